@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.20)
+project(kraken LANGUAGES C ASM)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  message(FATAL_ERROR "Kraken runs on x86-64 Linux only.")
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wno-unused-parameter)
+include_directories(executor)
+set(NATIVE kraken_server/_native)
+
+file(GLOB HOST_SOURCES CONFIGURE_DEPENDS executor/host/*.c)
+add_executable(kraken-host ${HOST_SOURCES})
+
+# The library that targets load. -fno-builtin keeps the compiler from turning the engine's own
+# loops into calls of libc.
+file(GLOB ENGINE_SOURCES CONFIGURE_DEPENDS executor/engine/*.[cS] executor/forkserver/*.[cS])
+add_library(kraken-engine MODULE ${ENGINE_SOURCES})
+target_compile_options(kraken-engine PRIVATE -fvisibility=hidden -fno-builtin -fno-stack-protector)
+target_link_options(kraken-engine PRIVATE -static-libgcc -Wl,--exclude-libs,ALL -Wl,-z,now
+                    -Wl,--no-undefined)
+
+# What the compilers link into targets. The first two must stay objects: from an archive, a
+# sanitizer's weak callbacks would win over ours, and coverage would silently disappear.
+foreach(part core shim)
+  add_library(${part} OBJECT executor/runtime/${part}.c)
+  install(FILES $<TARGET_OBJECTS:${part}> DESTINATION ${NATIVE} RENAME ${part}.o)
+endforeach()
+add_library(kraken-driver STATIC executor/runtime/driver.c)
+
+install(TARGETS kraken-host kraken-engine kraken-driver DESTINATION ${NATIVE})
+install(DIRECTORY llvm_pass DESTINATION ${NATIVE})

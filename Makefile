@@ -1,0 +1,54 @@
+# Each goal installs whatever it is missing: Debian packages, and Kraken itself into .venv.
+
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+PACKAGES := ca-certificates python3 python3-venv gcc libc6-dev cmake clang llvm llvm-dev libclang-rt-dev
+TEST_PACKAGES := git strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
+LINT_PACKAGES := clang-format clang-tidy
+BENCH_PACKAGES := afl++ tcl dpkg-dev bzip2 xz-utils
+
+NATIVE := $(shell find executor llvm_pass -type f -not -path 'executor/tests/*')
+C_FILES := $(shell find executor llvm_pass examples tests benchmarks -name '*.[ch]' -o -name '*.cpp')
+
+.PHONY: install packages demo test lint format bench
+
+install: .venv/installed
+
+packages:
+	@scripts/install-packages.sh $(PACKAGES)
+
+.venv/bin/uv: | packages
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/installed: .venv/bin/uv pyproject.toml constraints.txt CMakeLists.txt $(NATIVE) | packages
+	uv pip install --quiet --python $(BIN)/python --constraints constraints.txt \
+	  --reinstall-package kraken-server --editable . --group dev
+	@touch $@
+
+demo: install
+	@examples/demo.sh build/demo
+
+test: install
+	@scripts/install-packages.sh $(TEST_PACKAGES)
+	pytest $(ARGS)
+
+lint: install
+	@scripts/install-packages.sh $(LINT_PACKAGES)
+	ruff check .
+	ruff format --check .
+	mypy
+	clang-format --dry-run --Werror $(C_FILES)
+	scripts/tidy.sh
+
+format: install
+	@scripts/install-packages.sh $(LINT_PACKAGES)
+	ruff format .
+	ruff check --fix .
+	clang-format -i $(C_FILES)
+
+bench: install
+	@scripts/install-packages.sh $(BENCH_PACKAGES)
+	python -m benchmarks $(ARGS)

@@ -1,0 +1,1 @@
+"""Kraken beside libFuzzer and AFL++, on real programs. docs/benchmarks.md has the method."""

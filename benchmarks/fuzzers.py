@@ -1,0 +1,104 @@
+"""How each fuzzer is started, and where it leaves its results."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+from benchmarks.builds import binary
+from benchmarks.programs import Program
+
+
+class Fuzzer(ABC):
+    """Paths are relative to the trial's scratch folder."""
+
+    name: str
+    variants: tuple[str, ...]
+    corpus: str
+    environment: ClassVar[dict[str, str]] = {}
+
+    def supports(self, program: Program) -> bool:
+        return True
+
+    @abstractmethod
+    def command(self, program: Program, seconds: int, seed: int) -> list[str]: ...
+
+    @abstractmethod
+    def read_runs(self, folder: Path, stdout: str, stderr: str) -> int: ...
+
+    @abstractmethod
+    def count_crashes(self, folder: Path) -> int: ...
+
+
+class Kraken(Fuzzer):
+    name = "Kraken"
+    variants = ("kraken",)
+    corpus = "out/corpus"
+
+    def command(self, program: Program, seconds: int, seed: int) -> list[str]:
+        options = ["-o", "out", "-i", "seeds", "-j", "1", "--json"]
+        options += ["--duration", str(seconds), "--seed", str(seed)]
+        target = [str(binary(program, "kraken")), *program.arguments]
+        return ["kraken", "fuzz", *options, "--", *target]
+
+    def read_runs(self, folder: Path, stdout: str, stderr: str) -> int:
+        return int(json.loads(stdout)["execs"])
+
+    def count_crashes(self, folder: Path) -> int:
+        return len(list(folder.glob("out/bugs/*")))
+
+
+class LibFuzzer(Fuzzer):
+    name = "libFuzzer"
+    variants = ("libfuzzer",)
+    corpus = "out"
+
+    def supports(self, program: Program) -> bool:
+        return program.is_harness
+
+    def command(self, program: Program, seconds: int, seed: int) -> list[str]:
+        options = [f"-max_total_time={seconds}", f"-seed={seed}", "-timeout=1", "-verbosity=0"]
+        return [str(binary(program, "libfuzzer")), *options, "-print_final_stats=1", "out", "seeds"]
+
+    def read_runs(self, folder: Path, stdout: str, stderr: str) -> int:
+        return int(re.findall(r"number_of_executed_units: (\d+)", stderr)[-1])
+
+    def count_crashes(self, folder: Path) -> int:
+        return len(list(folder.glob("crash-*")))
+
+
+class AflPlusPlus(Fuzzer):
+    name = "AFL++"
+    variants = ("afl", "afl-cmplog")
+    corpus = "out/default/queue"
+    environment: ClassVar = dict.fromkeys(
+        (
+            "AFL_NO_UI",
+            "AFL_NO_AFFINITY",  # the trial is pinned already
+            "AFL_SKIP_CPUFREQ",
+            "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES",
+            # As FuzzBench runs it.
+            "AFL_FAST_CAL",
+            "AFL_DISABLE_TRIM",
+        ),
+        "1",
+    )
+
+    def command(self, program: Program, seconds: int, seed: int) -> list[str]:
+        options = ["-i", "seeds", "-o", "out", "-V", str(seconds), "-s", str(seed)]
+        options += ["-c", str(binary(program, "afl-cmplog"))]
+        return ["afl-fuzz", *options, "--", str(binary(program, "afl")), *program.arguments]
+
+    def read_runs(self, folder: Path, stdout: str, stderr: str) -> int:
+        stats = (folder / "out/default/fuzzer_stats").read_text()
+        return int(re.findall(r"execs_done\s*: (\d+)", stats)[0])
+
+    def count_crashes(self, folder: Path) -> int:
+        return len(list(folder.glob("out/default/crashes/id*")))
+
+
+KRAKEN = Kraken()
+LIBFUZZER = LibFuzzer()
+AFL = AflPlusPlus()
+PEERS = (LIBFUZZER, AFL)

@@ -1,0 +1,3 @@
+#!/bin/bash
+. "$(dirname "$0")/../common.sh"
+$CC $CFLAGS "$HERE/harness.c" $ENGINE -o "$OUT/empty"

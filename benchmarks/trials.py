@@ -1,0 +1,94 @@
+"""One fuzzer on one program, pinned to one core, for a fixed time."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from benchmarks.branches import BranchCounter
+from benchmarks.fuzzers import LIBFUZZER, Fuzzer
+from benchmarks.programs import Program
+
+_CHECKPOINTS_S = (1, 2, 3, 4, 6, 8, 10, 12, 15, 20, 30, 40, 50, 60, 120, 300, 600, 1800)
+
+
+class Trial(Struct, frozen=True):
+    program: str
+    fuzzer: str
+    seconds: int
+    seed: int
+    runs_per_s: float
+    crashes: int
+    curve: list[tuple[int, int]]  # seconds and branches
+
+    @property
+    def branches(self) -> int:
+        return self.curve[-1][1]
+
+
+def run_trial(
+    program: Program, fuzzer: Fuzzer, seconds: int, seed: int, core: int, with_curve: bool
+) -> Trial:
+    times = [*(t for t in _CHECKPOINTS_S if with_curve and t < seconds), seconds]
+    # In memory, so that no fuzzer waits for a disk.
+    with tempfile.TemporaryDirectory(dir="/dev/shm", prefix="kraken-bench-") as name:
+        folder = Path(name)
+        for part in ("out", "kept", "replay"):
+            (folder / part).mkdir()
+        shutil.copytree(program.seeds, folder / "seeds")
+        started = time.monotonic()
+        with ThreadPoolExecutor(1) as pool:
+            fuzzing = pool.submit(_fuzz, program, fuzzer, folder, seconds, seed, core)
+            saved = []
+            for moment in times[:-1]:
+                time.sleep(max(0, started + moment - time.monotonic()))
+                saved.append(_keep_new(folder / fuzzer.corpus, folder / "kept"))
+            runs = fuzzing.result()
+        speed = runs / (time.monotonic() - started)
+        saved.append(_keep_new(folder / fuzzer.corpus, folder / "kept"))
+        saved[0] += (folder / "seeds").iterdir()
+        counter = BranchCounter(program, folder / "replay")
+        curve = [(moment, counter.add(new)) for moment, new in zip(times, saved, strict=True)]
+        crashes = fuzzer.count_crashes(folder)
+    return Trial(program.name, fuzzer.name, seconds, seed, speed, crashes, curve)
+
+
+def _fuzz(
+    program: Program, fuzzer: Fuzzer, folder: Path, seconds: int, seed: int, core: int
+) -> int:
+    end = time.monotonic() + seconds
+    runs = 0
+    while (left := round(end - time.monotonic())) > 0:
+        done = subprocess.run(
+            ["taskset", "--cpu-list", str(core), *fuzzer.command(program, left, seed)],
+            cwd=folder,
+            env=os.environ | fuzzer.environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        try:
+            runs += fuzzer.read_runs(folder, done.stdout, done.stderr)
+        except (OSError, LookupError, ValueError):
+            output = done.stdout[-2000:] + done.stderr[-2000:]
+            raise SystemExit(f"{fuzzer.name} failed on {program.name}:\n{output}") from None
+        if fuzzer is not LIBFUZZER:  # which stops at a crash or a hang, and is started again
+            break
+        seed += 1000
+    return runs
+
+
+def _keep_new(corpus: Path, kept: Path) -> list[Path]:
+    """Links each new input, since a fuzzer may delete it once it has a smaller one."""
+    new = []
+    for path in corpus.glob("[!.]*"):
+        with suppress(FileExistsError, FileNotFoundError):
+            os.link(path, kept / path.name)
+            new.append(kept / path.name)
+    return new

@@ -1,0 +1,64 @@
+#include "engine/coverage.h"
+
+#include "engine/bytes.h"
+
+void coverage_add_module(struct coverage *coverage, const struct kraken_module *module) {
+  for (uint32_t edge = 0; edge < module->edge_count; edge += SCAN_LINE)
+    coverage->lines[coverage->line_count++] = module->first_edge + edge;
+  coverage->region_end = max_u32(coverage->region_end, module->first_region + module->region_count);
+}
+
+void coverage_add_stand_in(struct coverage *coverage, uint32_t edge, uint32_t region) {
+  coverage->has_stand_ins = true;
+  coverage->stand_ins[edge] = region + 1;
+}
+
+void coverage_collect(struct coverage *coverage, const uint8_t *known, struct features *out) {
+  struct scan scan = {.counters = coverage->counters,
+                      .known = known,
+                      .lines = coverage->lines,
+                      .line_count = coverage->line_count,
+                      .features = out->items};
+  out->count = coverage->scan(&scan);
+  coverage->hits = scan.hits;
+}
+
+void coverage_collect_all(struct coverage *coverage, struct features *out) {
+  coverage_collect(coverage, coverage->blank, out);
+}
+
+uint32_t coverage_partition(struct coverage *coverage, struct features *some,
+                            const struct features *all) {
+  uint8_t *present = coverage->blank;
+  for (uint32_t i = 0; i < all->count; i++)
+    present[feature_edge(all->items[i])] |= feature_bit(all->items[i]);
+  uint32_t shared = 0;
+  for (uint32_t i = 0; i < some->count; i++) {
+    uint32_t feature = some->items[i];
+    if (present[feature_edge(feature)] & feature_bit(feature)) {
+      some->items[i] = some->items[shared];
+      some->items[shared++] = feature;
+    }
+  }
+  for (uint32_t i = 0; i < all->count; i++)
+    present[feature_edge(all->items[i])] = 0;
+  return shared;
+}
+
+void coverage_clear_regions(struct coverage *coverage) {
+  bytes_fill(coverage->region_flags, 0, coverage->region_end);
+}
+
+uint32_t coverage_list_regions(const struct coverage *coverage, const struct features *features,
+                               uint32_t *regions) {
+  uint32_t count = 0;
+  for (uint32_t region = 0; region < coverage->region_end; region++)
+    if (coverage->region_flags[region])
+      regions[count++] = region;
+  for (uint32_t i = 0; coverage->has_stand_ins && i < features->count; i++) {
+    uint32_t stand_in = coverage->stand_ins[feature_edge(features->items[i])];
+    if (stand_in)
+      regions[count++] = stand_in - 1;
+  }
+  return count;
+}

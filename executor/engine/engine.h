@@ -1,0 +1,98 @@
+// The fuzzing loop, as runners see it: ask for an input, run it, say what happened.
+//
+// The loop is a coroutine whose stack and state are in shared memory. When a run kills its process,
+// the next child of the forkserver resumes the loop at the same place, so search code is plain
+// sequential code that sees a crash as a return value. The loop has no globals and calls nothing in
+// libc, so the target's hooks and sanitizers never see it.
+#pragma once
+
+#include "engine/bytes.h"
+#include "engine/coverage.h"
+#include "engine/tokens.h"
+#include "protocol.h"
+
+enum { ENGINE_STACK_BYTES = 1 << 18 };
+
+enum engine_phase {
+  ENGINE_IDLE,     // between batches
+  ENGINE_READY,    // for a call of engine_next
+  ENGINE_THINKING, // inside engine_next
+  ENGINE_WAITING,  // for the outcome of a run
+};
+
+struct run {
+  struct bytes input;
+  bool traced; // with comparisons reported
+};
+
+// Turns "run this input" into a function call, and keeps the time.
+struct executor {
+  struct kraken_channel *channel;
+  void *inside, *outside; // where the coroutine and its caller left off
+  enum engine_phase phase, next_phase;
+  struct run run;
+  enum kraken_outcome outcome;
+  bool patient;    // runs get the time limit for hangs
+  bool repeatable; // time is counted in edge hits
+  uint64_t now_ns;
+  uint32_t last_ns;     // what the last run cost, the engine's own work included
+  uint32_t base_ns;     // what a run costs besides its edge hits, when time is counted
+  uint64_t last_tick;   // of the processor's time-stamp counter
+  uint64_t ns_per_tick; // in units of 2^-20
+};
+
+// A find that waits in the outbox for its turn within the batch.
+struct lead {
+  struct bytes input;
+  uint32_t job, find;
+};
+
+// What the batch has found, and whose children new finds are.
+struct finds {
+  uint32_t job, parent;
+  uint32_t count;
+  uint32_t lead_count;
+  struct lead leads[1024];
+};
+
+struct faults {
+  uint64_t recheck_ns; // spent on giving slow inputs a second try
+  // The edges that reported faults have taken.
+  _Alignas(SCAN_LINE) uint8_t crash_edges[KRAKEN_MAX_EDGES];
+  uint8_t timeout_edges[KRAKEN_MAX_EDGES];
+};
+
+struct engine {
+  struct executor executor;
+  const struct kraken_arena *arena;
+  struct rng rng;
+  struct kraken_evidence evidence; // written by a run as it dies
+  struct finds finds;
+  struct tokens tokens;
+  struct faults faults;
+  struct coverage coverage;
+  bool knows_module[KRAKEN_MAX_MODULES];
+  struct features news, all;
+  uint8_t candidate[KRAKEN_MAX_INPUT];
+  _Alignas(16) uint8_t stack[ENGINE_STACK_BYTES];
+};
+
+// `engine` is zeroed shared memory.
+void engine_init(struct engine *engine, struct kraken_channel *channel,
+                 const struct kraken_arena *arena, uint64_t ns_per_tick);
+
+static inline void engine_begin_batch(struct engine *engine) {
+  engine->executor.phase = ENGINE_READY;
+}
+
+// Returns the next run, or null at the end of the batch.
+const struct run *engine_next(struct engine *engine);
+
+static inline void engine_finish_run(struct engine *engine, enum kraken_outcome outcome) {
+  engine->executor.outcome = outcome;
+  engine->executor.phase = ENGINE_READY;
+}
+
+// For when a process died inside engine_next, as when another thread of the target crashed. The
+// next call blames the last input, and ends the batch.
+void engine_recover(struct engine *engine, enum kraken_outcome outcome);

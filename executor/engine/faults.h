@@ -1,0 +1,8 @@
+// Runs that crashed, hung or used too much memory: all are counted, and the unseen are reported.
+#pragma once
+
+#include "engine/engine.h"
+
+// Deals with the run that just ended in `outcome`, and leaves the counters clear. Returns true if
+// it timed out on a path that makes a second, patient try worth its time.
+bool faults_handle(struct engine *engine, enum kraken_outcome outcome);

@@ -1,0 +1,66 @@
+// An input that is being mutated, and the edits that operators are made of.
+#pragma once
+
+#include "engine/bytes.h"
+#include "engine/random.h"
+#include "engine/tokens.h"
+#include "protocol.h"
+
+struct mutation {
+  uint8_t *data;
+  uint32_t size, capacity;
+  struct rng *rng;
+  const struct tokens *tokens;
+  const struct kraken_arena *arena; // other inputs, to splice from
+  uint32_t entry_count;
+};
+
+// An operator returns false, and leaves the input alone, where it does not apply.
+typedef bool mutator(struct mutation *mutation);
+
+static inline struct bytes entry_input(const struct kraken_arena *arena, uint32_t index) {
+  const struct kraken_entry *entry = &arena->entries[index];
+  size_t lists = sizeof(uint32_t) * ((size_t)entry->feature_count + entry->region_count);
+  return (struct bytes){(const uint8_t *)arena + entry->offset + lists, entry->size};
+}
+
+static inline struct bytes pick_donor(struct mutation *m) {
+  if (!m->entry_count)
+    return (struct bytes){0};
+  return entry_input(m->arena, rng_below(m->rng, m->entry_count));
+}
+
+// From 1 to `limit`, which must not be 0. Every doubling of length is about as likely.
+static inline uint32_t pick_length(struct mutation *m, uint32_t limit) {
+  uint32_t scale = 4U << rng_below(m->rng, rng_one_in(m->rng, 8) ? 12 : 5);
+  return 1 + rng_below(m->rng, min_u32(limit, scale));
+}
+
+// Makes `removed` bytes at `at` into `added` bytes, which the caller then fills.
+static inline bool resize_span(struct mutation *m, uint32_t at, uint32_t removed, uint32_t added) {
+  if (m->size - removed + added > m->capacity)
+    return false;
+  if (removed != added)
+    bytes_move(m->data + at + added, m->data + at + removed, m->size - at - removed);
+  m->size = m->size - removed + added;
+  return true;
+}
+
+// `with` must lie outside the input.
+static inline bool replace_span(struct mutation *m, uint32_t at, uint32_t removed,
+                                struct bytes with) {
+  if (!resize_span(m, at, removed, with.size))
+    return false;
+  bytes_move(m->data + at, with.data, with.size);
+  return true;
+}
+
+// Inserts a copy of the input's own `size` bytes at `from`.
+static inline bool insert_copy(struct mutation *m, uint32_t at, uint32_t from, uint32_t size) {
+  if (!resize_span(m, at, 0, size))
+    return false;
+  uint32_t before = from < at ? min_u32(size, at - from) : 0; // the rest has just moved
+  bytes_move(m->data + at, m->data + from, before);
+  bytes_move(m->data + at + before, m->data + from + before + size, size - before);
+  return true;
+}

@@ -1,0 +1,112 @@
+#include "forkserver/images.h"
+
+#include "forkserver/objects.h"
+#include "forkserver/server.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+static uint32_t whole_pages(uint32_t size) { return (size + KRAKEN_PAGE - 1) & -KRAKEN_PAGE; }
+
+static struct kraken_module describe(const struct kraken_image *image) {
+  struct kraken_module module = {
+      .edge_count = (uint32_t)(image->pcs_end - image->pcs),
+      .region_count = (uint32_t)(image->region_pcs_end - image->region_pcs),
+  };
+  module.has_regions = module.region_count > 0;
+  for (uint32_t i = 0; !module.has_regions && i < module.edge_count; i++)
+    module.region_count += image->pcs[i].is_function_entry & 1;
+  struct object object;
+  if (object_at((uintptr_t)image, &object)) {
+    object_path(&object, module.path);
+    object_id(&object, module.id);
+  }
+  return module;
+}
+
+// Returns the module's row in the channel, after appending it if it is not there.
+static uint32_t place(struct kraken_channel *channel, struct kraken_module module) {
+  for (uint32_t i = 0; i < channel->module_count; i++) {
+    const struct kraken_module *other = &channel->modules[i];
+    if (bytes_equal(other->id, module.id, sizeof module.id) &&
+        other->edge_count == module.edge_count && other->region_count == module.region_count)
+      return i;
+    module.first_edge = whole_pages(other->first_edge + other->edge_count);
+    module.first_region = whole_pages(other->first_region + other->region_count);
+  }
+  if (channel->module_count == KRAKEN_MAX_MODULES ||
+      module.first_edge + module.edge_count > KRAKEN_MAX_EDGES ||
+      module.first_region + module.region_count > KRAKEN_MAX_REGIONS) {
+    errno = E2BIG;
+    server_fail("the target has too many instrumented modules or edges");
+  }
+  channel->modules[channel->module_count] = module;
+  return channel->module_count++;
+}
+
+// Lays `shared` over the section, so that the target writes straight to it, even when it is killed.
+static void share(struct images *images, struct kraken_section section, uint8_t *shared,
+                  uint32_t count) {
+  size_t after = (size_t)(section.end - section.padding) - KRAKEN_PAGE;
+  if (!after && (uintptr_t)section.start % KRAKEN_PAGE == 0 &&
+      mremap(shared, 0, whole_pages(count), MREMAP_MAYMOVE | MREMAP_FIXED, section.start) !=
+          MAP_FAILED)
+    return;
+  size_t before = count - after;
+  bytes_fill(section.start, 0, (size_t)(section.end - section.start));
+  images->copied[images->copied_count++] = (struct copied){section.start, shared, before};
+  images->copied[images->copied_count++] =
+      (struct copied){section.padding + KRAKEN_PAGE, shared + before, after};
+}
+
+static void introduce(struct engine *engine, const struct kraken_image *image,
+                      const struct kraken_module *module) {
+  coverage_add_module(&engine->coverage, module);
+  tokens_add_records(&engine->tokens, image->tokens, (size_t)(image->tokens_end - image->tokens));
+  uint32_t region = module->first_region;
+  for (uint32_t i = 0; !module->has_regions && i < module->edge_count; i++)
+    if (image->pcs[i].is_function_entry & 1)
+      coverage_add_stand_in(&engine->coverage, module->first_edge + i, region++);
+}
+
+void images_add(struct images *images, struct engine *engine, struct kraken_image *image) {
+  if (image->pcs == image->pcs_end || images->count == COUNT_OF(images->items))
+    return;
+  struct kraken_channel *channel = engine->executor.channel;
+  uint32_t row = place(channel, describe(image));
+  const struct kraken_module *module = &channel->modules[row];
+  // A plug-in that is opened during runs comes here again in every child.
+  if (!engine->knows_module[row])
+    introduce(engine, image, module);
+  engine->knows_module[row] = true;
+
+  struct coverage *coverage = &engine->coverage;
+  share(images, image->counters, coverage->counters + module->first_edge, module->edge_count);
+  if (module->has_regions)
+    share(images, image->regions, coverage->region_flags + module->first_region,
+          module->region_count);
+  images->items[images->count++] = image;
+  *image->gate = images->gates_open;
+}
+
+bool images_have_function(const struct images *images, uintptr_t start) {
+  for (uint32_t i = 0; i < images->count; i++) {
+    const struct kraken_image *image = images->items[i];
+    for (const uintptr_t *pc = image->region_pcs; pc < image->region_pcs_end; pc++)
+      if (*pc == start)
+        return true;
+    for (const struct kraken_pc *pc = image->pcs; pc < image->pcs_end; pc++)
+      if (pc->address == start)
+        return true;
+  }
+  return false;
+}
+
+void images_copy_counters(struct images *images) {
+  for (uint32_t i = 0; i < images->copied_count; i++) {
+    struct copied part = images->copied[i];
+    bytes_move(part.to, part.from, part.size);
+    bytes_fill(part.from, 0, part.size);
+  }
+}

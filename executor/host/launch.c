@@ -1,0 +1,99 @@
+#include "host/host.h"
+#include "runtime/abi.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { EXIT_NOT_STARTED = 127, FIRST_SPARE_FD = KRAKEN_FD_INPUT + 1 };
+
+static _Noreturn void fail(const char *what) {
+  fprintf(stderr, "kraken: %s: %s\n", what, strerror(errno));
+  _exit(EXIT_NOT_STARTED);
+}
+
+// Returns whether any argument held `@@`.
+static bool fill_in_input(char **arguments, const char *path) {
+  bool found = false;
+  for (; *arguments; arguments++) {
+    const char *mark = strstr(*arguments, "@@");
+    if (!mark)
+      continue;
+    found = true;
+    if (asprintf(arguments, "%.*s%s%s", (int)(mark - *arguments), *arguments, path, mark + 2) < 0)
+      fail("cannot build the command");
+  }
+  return found;
+}
+
+// A descriptor may have another's final number, so all of them step aside first.
+static void place_descriptors(int (*moves)[2], size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if ((moves[i][0] = fcntl(moves[i][0], F_DUPFD_CLOEXEC, FIRST_SPARE_FD)) < 0)
+      fail("cannot set up the target's descriptors");
+  for (size_t i = 0; i < count; i++)
+    dup2(moves[i][0], moves[i][1]);
+}
+
+static void prepare_process(void) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  setpgid(0, 0); // so that the target's kill(0, ...) spares the host
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, NULL);
+  setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+  // Fixed addresses make runs repeat, and older sanitizers fail under wide randomisation.
+  // Containers may refuse this.
+  personality(ADDR_NO_RANDOMIZE);
+}
+
+static _Noreturn void become_target(const struct scratch *scratch, const char *engine, int channel,
+                                    int arena, int control, char **command) {
+  prepare_process();
+  if (chdir(scratch->path) < 0)
+    fail("cannot enter the scratch folder");
+  int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+  int input = open(scratch->input, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  bool by_name = fill_in_input(command + 1, scratch->input);
+  int moves[][2] = {
+      {by_name ? null : open(scratch->input, O_RDONLY | O_CLOEXEC), STDIN_FILENO},
+      {null, STDOUT_FILENO},
+      {channel, KRAKEN_FD_CHANNEL},
+      {arena, KRAKEN_FD_ARENA},
+      {control, KRAKEN_FD_CONTROL},
+      {input, KRAKEN_FD_INPUT},
+  };
+  place_descriptors(moves, sizeof moves / sizeof *moves);
+  setenv("TMPDIR", scratch->path, 1);
+  setenv("PWD", scratch->path, 1);
+  setenv(KRAKEN_ENGINE_VARIABLE, engine, 1);
+  execv(command[0], command);
+  fail("cannot start the target");
+}
+
+bool launch(struct target *target, const struct scratch *scratch, const char *engine, int channel,
+            int arena, char **command) {
+  int control[2], output[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control) < 0 ||
+      pipe2(output, O_CLOEXEC) < 0)
+    return false;
+  pid_t pid = fork();
+  if (pid == 0) {
+    dup2(output[1], STDERR_FILENO);
+    become_target(scratch, engine, channel, arena, control[1], command);
+  }
+  close(control[1]);
+  close(output[1]);
+  fcntl(output[0], F_SETFL, O_NONBLOCK);
+  *target = (struct target){.forkserver = pid, .control = control[0], .output = output[0]};
+  return pid > 0;
+}

@@ -1,0 +1,177 @@
+// kraken-host CHANNEL_FD ARENA_FD ENGINE SCRATCH_PREFIX MEMORY_BYTES STARTUP_MS TARGET [ARG]...
+//
+// Requests arrive on stdin and replies leave on stdout; see protocol.h.
+#include "host/host.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { ARG_CHANNEL = 1, ARG_ARENA, ARG_ENGINE, ARG_SCRATCH, ARG_MEMORY, ARG_STARTUP, ARG_TARGET };
+enum { BATCHES_PER_SWEEP = 32 };
+
+struct host {
+  struct kraken_channel *channel;
+  struct scratch scratch;
+  struct target target;
+  struct watchdog watchdog;
+  int signals;
+  int status;       // the forkserver's, once it has ended
+  uint64_t written; // to the output ring
+};
+
+enum event { NOTHING, ANSWER, REQUEST, TARGET_ENDED, TIMED_OUT, QUIT };
+
+static void drain_output(struct host *host) {
+  struct kraken_output *output = &host->channel->output;
+  // Two reads empty a pipe of the default size; a flood must not keep us from the limits.
+  for (int i = 0; i < 2 && host->target.output >= 0; i++) {
+    size_t at = host->written % sizeof output->text;
+    ssize_t size = read(host->target.output, output->text + at, sizeof output->text - at);
+    if (size == 0) {
+      close(host->target.output);
+      host->target.output = -1;
+    }
+    if (size <= 0)
+      break;
+    output->written = host->written += (uint64_t)size;
+  }
+}
+
+static enum event take_signal(struct host *host) {
+  struct signalfd_siginfo info;
+  if (read(host->signals, &info, sizeof info) != sizeof info || info.ssi_signo != SIGCHLD)
+    return QUIT;
+  enum event event = NOTHING;
+  int status = 0;
+  for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+    if (pid == host->target.forkserver) {
+      host->status = status;
+      event = TARGET_ENDED;
+    }
+  return event;
+}
+
+static enum event wait_for_event(struct host *host, int timeout_ms) {
+  struct pollfd sources[] = {
+      {.fd = STDIN_FILENO, .events = POLLIN},
+      {.fd = host->target.control, .events = POLLIN},
+      {.fd = host->target.output, .events = POLLIN},
+      {.fd = host->signals, .events = POLLIN},
+  };
+  if (poll(sources, sizeof sources / sizeof *sources, timeout_ms) <= 0)
+    return NOTHING;
+  if (sources[2].revents)
+    drain_output(host);
+  if (sources[3].revents)
+    return take_signal(host);
+  if (sources[1].revents) {
+    char word = 0;
+    if (read(host->target.control, &word, 1) == 1)
+      return ANSWER;
+    close(host->target.control);
+    host->target.control = -1;
+  }
+  return sources[0].revents ? REQUEST : NOTHING;
+}
+
+static enum event await_greeting(struct host *host, uint64_t limit_ms) {
+  uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + limit_ms * NS_PER_MS;
+  enum event event = NOTHING;
+  while (event == NOTHING)
+    event = clock_ns(CLOCK_MONOTONIC) < deadline ? wait_for_event(host, 100) : TIMED_OUT;
+  return event;
+}
+
+static enum event run_batch(struct host *host) {
+  enum event event = NOTHING;
+  while (event == NOTHING || event == ANSWER)
+    event = wait_for_event(host, -1);
+  struct kraken_request request;
+  if (event != REQUEST)
+    return event;
+  if (read(STDIN_FILENO, &request, sizeof request) != sizeof request)
+    return QUIT;
+
+  watchdog_start(&host->watchdog, request);
+  send(host->target.control, "", 1, MSG_NOSIGNAL);
+  for (event = NOTHING; event == NOTHING;) {
+    int wait_ms = watchdog_check(&host->watchdog);
+    event = wait_ms < 0 ? TIMED_OUT : wait_for_event(host, wait_ms);
+  }
+  return event;
+}
+
+// Returns whether to go on. While a reply is due, the worker's pipe can only have closed.
+static bool reply(struct host *host, enum event event, enum kraken_reply_kind success) {
+  if (event == QUIT || event == REQUEST)
+    return false;
+  drain_output(host);
+  struct kraken_reply message = {.kind = success, .status = host->status};
+  if (event != ANSWER)
+    message.kind = event == TARGET_ENDED ? KRAKEN_REPLY_DIED : KRAKEN_REPLY_SILENT;
+  return write(STDOUT_FILENO, &message, sizeof message) == sizeof message && event == ANSWER;
+}
+
+static void serve(struct host *host, uint64_t startup_ms) {
+  if (!reply(host, await_greeting(host, startup_ms), KRAKEN_REPLY_READY))
+    return;
+  clock_gettime(CLOCK_REALTIME, &host->scratch.ready);
+  for (uint64_t batch = 1; reply(host, run_batch(host), KRAKEN_REPLY_DONE); batch++)
+    if (batch % BATCHES_PER_SWEEP == 0)
+      scratch_sweep(&host->scratch);
+}
+
+static int catch_signals(void) {
+  static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM};
+  sigset_t set;
+  sigemptyset(&set);
+  for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+    sigaddset(&set, numbers[i]);
+    signal(numbers[i], SIG_DFL); // an inherited SIG_IGN would reach the target
+  }
+  sigprocmask(SIG_BLOCK, &set, NULL);
+  return signalfd(-1, &set, SFD_CLOEXEC);
+}
+
+static int fail(const char *what) {
+  perror(what);
+  return EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+  if (argc <= ARG_TARGET) {
+    fputs("kraken-host is started by Kraken, not by hand.\n", stderr);
+    return EXIT_FAILURE;
+  }
+  int channel = (int)strtol(argv[ARG_CHANNEL], NULL, 10);
+  int arena = (int)strtol(argv[ARG_ARENA], NULL, 10);
+  fcntl(channel, F_SETFD, FD_CLOEXEC);
+  fcntl(arena, F_SETFD, FD_CLOEXEC);
+  struct host host = {.signals = catch_signals()};
+  host.channel = mmap(NULL, sizeof *host.channel, PROT_READ | PROT_WRITE, MAP_SHARED, channel, 0);
+  if (host.channel == MAP_FAILED || host.signals < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+    return fail("kraken-host: cannot set up");
+  if (!scratch_create(&host.scratch, argv[ARG_SCRATCH]))
+    return fail("kraken-host: cannot create a scratch folder");
+  snprintf(host.channel->setup.input_path, KRAKEN_PATH_BYTES, "%s", host.scratch.input);
+  host.watchdog = (struct watchdog){.watch = &host.channel->watch,
+                                    .memory_limit = strtoull(argv[ARG_MEMORY], NULL, 10)};
+
+  int status = EXIT_SUCCESS;
+  if (launch(&host.target, &host.scratch, argv[ARG_ENGINE], channel, arena, argv + ARG_TARGET))
+    serve(&host, strtoull(argv[ARG_STARTUP], NULL, 10));
+  else
+    status = fail("kraken-host: cannot start the target");
+  kill_descendants();
+  scratch_remove(&host.scratch);
+  return status;
+}

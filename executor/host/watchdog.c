@@ -1,0 +1,80 @@
+#include "host/host.h"
+
+#include <signal.h>
+
+enum {
+  CHECK_MS = 10,
+  CLOSE_CHECK_MS = 4,   // while one run goes on
+  LONGEST_GAP_MS = 100, // more than this between checks means that we were suspended too
+  GRACE_MS = 250,       // for a run to record its stack
+  STUCK_MS = 10000,     // with no progress, beyond the limit for a run
+};
+
+uint64_t clock_ns(clockid_t clock) {
+  struct timespec now = {0};
+  clock_gettime(clock, &now);
+  return (uint64_t)now.tv_sec * 1000 * NS_PER_MS + (uint64_t)now.tv_nsec;
+}
+
+void watchdog_start(struct watchdog *watchdog, struct kraken_request limits) {
+  watchdog->limits = limits;
+  watchdog->checked_ns = clock_ns(CLOCK_MONOTONIC);
+  watchdog->spent_ns = watchdog->cpu_ns = watchdog->signalled_ns = 0;
+}
+
+// Waiting for a busy machine's processor is not the run's fault; sleeping is.
+static uint64_t chargeable_ns(struct watchdog *watchdog, pid_t pid, uint64_t elapsed) {
+  struct process process;
+  clockid_t cpu_clock = 0;
+  if (!process_read(pid, &process) || clock_getcpuclockid(pid, &cpu_clock) != 0)
+    return elapsed;
+  uint64_t before = watchdog->cpu_ns;
+  watchdog->cpu_ns = clock_ns(cpu_clock);
+  uint64_t used = before ? watchdog->cpu_ns - before : 0;
+  return process.state == 'R' && used < elapsed ? used : elapsed;
+}
+
+// The pid comes from memory that the target can write.
+static void send_signal(pid_t pid, int number) {
+  if (process_is_descendant(pid))
+    kill(pid, number);
+}
+
+static void end_run(struct watchdog *watchdog, pid_t pid, enum kraken_outcome verdict) {
+  if (watchdog->signalled_ns && watchdog->signalled == pid) {
+    if (watchdog->checked_ns - watchdog->signalled_ns > GRACE_MS * NS_PER_MS)
+      send_signal(pid, SIGKILL);
+    return;
+  }
+  watchdog->watch->verdict = verdict;
+  __atomic_store_n(&watchdog->watch->verdict_for, watchdog->clock, __ATOMIC_SEQ_CST);
+  watchdog->signalled = pid;
+  watchdog->signalled_ns = watchdog->checked_ns;
+  send_signal(pid, KRAKEN_VERDICT_SIGNAL);
+}
+
+int watchdog_check(struct watchdog *watchdog) {
+  const volatile struct kraken_watch *watch = watchdog->watch;
+  uint64_t now = clock_ns(CLOCK_MONOTONIC), elapsed = now - watchdog->checked_ns;
+  uint64_t clock = watch->clock;
+  pid_t pid = watch->pid;
+  bool moved = clock != watchdog->clock;
+  watchdog->checked_ns = now;
+  watchdog->clock = clock;
+  if (moved)
+    watchdog->spent_ns = watchdog->cpu_ns = 0;
+  else if (elapsed <= LONGEST_GAP_MS * NS_PER_MS)
+    watchdog->spent_ns += chargeable_ns(watchdog, pid, elapsed);
+
+  uint64_t limit_ms =
+      watch->patient ? watchdog->limits.hang_limit_ms : watchdog->limits.run_limit_ms;
+  if (process_own_bytes(pid) > watchdog->memory_limit)
+    end_run(watchdog, pid, KRAKEN_OUT_OF_MEMORY);
+  else if (clock % 2 && watchdog->spent_ns >= limit_ms * NS_PER_MS)
+    end_run(watchdog, pid, KRAKEN_TIMED_OUT);
+  else
+    watchdog->signalled_ns = 0;
+  if (watchdog->spent_ns > ((uint64_t)watchdog->limits.hang_limit_ms + STUCK_MS) * NS_PER_MS)
+    return -1;
+  return moved ? CHECK_MS : CLOSE_CHECK_MS;
+}

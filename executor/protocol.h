@@ -1,0 +1,217 @@
+// The wire between a worker (Python), kraken-host, and the engine inside the target.
+// kraken_server/executor/wire.py mirrors it, and a test compares every size and offset.
+//
+// Start-up. The worker fills in the channel's `setup`, lists the modules that the campaign already
+// knows, and starts kraken-host. The host makes a scratch folder and starts the target. The
+// target's runtime loads the engine, which maps the channel and the arena, adds its modules to the
+// list and greets the host. The host answers KRAKEN_REPLY_READY.
+//
+// Each batch. The worker fills in `batch` and `jobs`, and writes a kraken_request to the host. The
+// host wakes the forkserver and enforces the limits through `watch`. The engine works through the
+// jobs and leaves `tally`, `faults` and the outbox. The host answers KRAKEN_REPLY_DONE.
+//
+// Exit. When the worker's pipe closes, or the target fails, the host kills every process under it
+// and removes the scratch folder.
+//
+// The target can write to the whole channel, so neither host nor worker trusts what it reads there.
+#pragma once
+
+#include <stdint.h>
+
+enum {
+  KRAKEN_MAGIC = 0x4e4b524b,
+  KRAKEN_VERSION = 1,
+  KRAKEN_NONE = 0x7fffffff, // an index that refers to nothing
+
+  // Shared memory is sparse, so generous capacities cost address space only.
+  KRAKEN_MAX_INPUT = 1 << 20,
+  KRAKEN_MAX_EDGES = 1 << 24,
+  KRAKEN_MAX_REGIONS = 1 << 23,
+  KRAKEN_MAX_MODULES = 256,
+  KRAKEN_MAX_ENTRIES = 1 << 22,
+  KRAKEN_MAX_JOBS = 512,
+  KRAKEN_MAX_FAULTS = 8,
+  KRAKEN_MAX_FRAMES = 256,
+  KRAKEN_MAX_OBJECTS = 16,
+  KRAKEN_FAULT_KEYS = 4096,
+  KRAKEN_ID_BYTES = 32,
+  KRAKEN_PATH_BYTES = 1024,
+  KRAKEN_TEXT_BYTES = 1 << 16,
+  KRAKEN_DICTIONARY_BYTES = 1 << 20,
+  KRAKEN_INBOX_BYTES = 1 << 23,
+  KRAKEN_OUTBOX_BYTES = 1 << 27,
+};
+
+// Descriptors that the host passes to the target, above those that programs commonly use.
+enum { KRAKEN_FD_CHANNEL = 220, KRAKEN_FD_ARENA, KRAKEN_FD_CONTROL, KRAKEN_FD_INPUT };
+
+// How the host tells a run to record its stack and end: SIGXCPU.
+enum { KRAKEN_VERDICT_SIGNAL = 24 };
+
+// ---- The pipes between worker and host ----
+
+struct kraken_request {
+  uint32_t run_limit_ms;  // for an ordinary run
+  uint32_t hang_limit_ms; // for a run marked `patient`
+};
+
+enum kraken_reply_kind {
+  KRAKEN_REPLY_READY,
+  KRAKEN_REPLY_DONE,
+  KRAKEN_REPLY_DIED,   // the forkserver ended; `status` is its wait status
+  KRAKEN_REPLY_SILENT, // the forkserver did not answer in time
+};
+
+struct kraken_reply {
+  uint32_t kind;
+  int32_t status;
+};
+
+// ---- The channel: one per running target ----
+
+enum kraken_runner { KRAKEN_RUNNER_AUTO, KRAKEN_RUNNER_HARNESS, KRAKEN_RUNNER_FORK };
+
+struct kraken_setup {
+  uint64_t seed;
+  uint32_t runner;          // a request; the forkserver replaces it with its choice
+  uint32_t repeatable;      // count cost in edge hits, not in time
+  uint32_t replay;          // keep the target's stderr, report every fault, reuse no process
+  uint32_t dictionary_size; // records of a length byte and a token
+  char input_path[KRAKEN_PATH_BYTES]; // from the host: the file behind `@@` or stdin
+};
+
+// An executable or library. Edge (module, index) has the number `first_edge + index` in every
+// process of a campaign, whatever order the modules are loaded in; regions likewise.
+struct kraken_module {
+  uint8_t id[KRAKEN_ID_BYTES]; // the build id, padded with zeros
+  uint32_t first_edge, edge_count;
+  uint32_t first_region, region_count;
+  uint32_t has_regions; // otherwise built without the pass, and functions stand in
+  char path[KRAKEN_PATH_BYTES];
+};
+
+enum kraken_batch_kind {
+  KRAKEN_BATCH_FUZZ,    // mutate arena entries
+  KRAKEN_BATCH_MEASURE, // run inputs from the inbox as they are
+};
+
+struct kraken_batch {
+  uint64_t max_runs;
+  uint64_t budget_ns;
+  uint32_t kind;
+  uint32_t job_count;
+  uint32_t entry_count; // how much of the arena is valid
+  uint32_t recheck;     // whether a run that times out may get a second, patient try
+  uint32_t cancel;      // set at any time, to end the batch after the current run
+};
+
+struct kraken_job {
+  uint32_t source;    // an arena entry, or an offset into the inbox
+  uint32_t size;      // of an input in the inbox
+  uint32_t budget_ns; // how long to fuzz the entry
+  uint32_t runs;      // result: 0 if the batch ended first
+  uint32_t outcome;   // result, when measuring
+};
+
+struct kraken_tally {
+  uint64_t runs;
+  uint64_t timeouts;
+  uint32_t outbox_size;
+  uint32_t fault_count;
+};
+
+enum kraken_outcome {
+  KRAKEN_RAN,
+  KRAKEN_REJECTED, // the harness returned -1
+  KRAKEN_CRASHED,
+  KRAKEN_TIMED_OUT,
+  KRAKEN_OUT_OF_MEMORY,
+};
+
+// How the host follows runs without a system call on the engine's side.
+struct kraken_watch {
+  uint64_t clock;       // goes up when a run starts and when it ends: odd during a run
+  uint64_t verdict_for; // from the host: the value of `clock` that `verdict` applies to
+  uint32_t verdict;     // from the host: KRAKEN_TIMED_OUT or KRAKEN_OUT_OF_MEMORY
+  uint32_t patient;
+  int32_t pid; // the process that runs the input
+};
+
+// A feature is `edge << 3 | bucket`, where the bucket classes the edge's hit count.
+// In the outbox this header is followed by features, regions and the input, padded to 4 bytes.
+struct kraken_find {
+  uint32_t job;
+  uint32_t parent; // an earlier find of this batch, or KRAKEN_NONE for the job's own input
+  uint32_t cost_ns;
+  uint32_t feature_count, region_count, size;
+};
+
+struct kraken_frame {
+  uint64_t offset;       // an address within the instruction, as the object file numbers it
+  uint32_t object;       // index into `objects`, or KRAKEN_NONE
+  uint32_t instrumented; // whether the function was built by our compilers
+};
+
+// What a dying run leaves behind.
+struct kraken_evidence {
+  uint64_t address; // that a memory fault touched
+  uint32_t signal;
+  uint32_t stack_exhausted;
+  uint32_t frame_count, object_count, report_size;
+  struct kraken_frame frames[KRAKEN_MAX_FRAMES];
+  char objects[KRAKEN_MAX_OBJECTS][KRAKEN_PATH_BYTES];
+  char report[KRAKEN_TEXT_BYTES]; // what a sanitizer printed
+};
+
+struct kraken_fault {
+  uint64_t key; // the same for faults with the same top of stack
+  uint32_t outcome, size;
+  struct kraken_evidence evidence;
+  uint8_t input[KRAKEN_MAX_INPUT];
+};
+
+// Every fault is counted under its key, reported or not. The worker resets `hits`.
+struct kraken_fault_count {
+  uint64_t key;
+  uint32_t hits, reports;
+};
+
+// The end of the target's stderr, as a ring that the host fills.
+struct kraken_output {
+  uint64_t written;
+  char text[KRAKEN_TEXT_BYTES];
+};
+
+struct kraken_channel {
+  // One bit per feature that is no longer news. The worker adds those of other workers' finds.
+  // It comes first, to be aligned for the scan.
+  uint8_t seen[KRAKEN_MAX_EDGES];
+  uint32_t magic, version;
+  struct kraken_watch watch;
+  struct kraken_batch batch;
+  struct kraken_tally tally;
+  struct kraken_setup setup;
+  uint32_t module_count;
+  struct kraken_module modules[KRAKEN_MAX_MODULES];
+  struct kraken_job jobs[KRAKEN_MAX_JOBS];
+  struct kraken_fault_count fault_counts[KRAKEN_FAULT_KEYS];
+  struct kraken_fault faults[KRAKEN_MAX_FAULTS];
+  struct kraken_output output;
+  uint8_t dictionary[KRAKEN_DICTIONARY_BYTES];
+  uint8_t inbox[KRAKEN_INBOX_BYTES];
+  uint8_t outbox[KRAKEN_OUTBOX_BYTES];
+};
+
+// ---- The arena: one per machine, written by the node and read by all its workers ----
+
+// At `offset` in the arena lie the entry's features, its regions and its input.
+struct kraken_entry {
+  uint64_t offset;
+  uint32_t feature_count, region_count, size;
+  uint32_t cost_ns;
+};
+
+struct kraken_arena {
+  uint16_t region_owners[KRAKEN_MAX_REGIONS];
+  struct kraken_entry entries[KRAKEN_MAX_ENTRIES];
+};

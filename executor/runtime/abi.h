@@ -1,0 +1,72 @@
+// The interface between a built target and the engine that it loads.
+//
+// Targets outlive Kraken releases, so these structures only ever grow at their end, and
+// KRAKEN_ABI goes up when they do. An engine serves every ABI up to its own.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define KRAKEN_ABI 1
+#define KRAKEN_ENGINE_VARIABLE "KRAKEN_ENGINE"
+#define KRAKEN_PAGE 4096
+
+// Counters and region flags end in a page of padding, so that shared memory can be mapped over
+// them. Some linkers put the padding elsewhere.
+struct kraken_section {
+  uint8_t *start, *end, *padding;
+};
+
+// A row of clang's pc-table; row i describes counter i.
+struct kraken_pc {
+  uintptr_t address;
+  uintptr_t is_function_entry;
+};
+
+// What one executable or library registers.
+struct kraken_image {
+  uint32_t abi;
+  struct kraken_image *next;
+  const struct kraken_hooks *hooks;
+  uint8_t *gate; // comparisons are reported only while this is not zero
+  struct kraken_section counters, regions;
+  const struct kraken_pc *pcs, *pcs_end;
+  const uintptr_t *region_pcs, *region_pcs_end; // row i is the entry of region i
+  const uint8_t *tokens, *tokens_end;           // records of a length byte and a token
+};
+
+// Added to the width in bytes when the first operand is a constant.
+enum { KRAKEN_COMPARE_CONSTANT = 16 };
+
+// How a library call compares its two buffers.
+enum kraken_bytes_kind {
+  KRAKEN_BYTES_MEMORY,        // memcmp
+  KRAKEN_BYTES_STRING,        // strcmp, strncmp, strcasecmp: stops at a NUL
+  KRAKEN_BYTES_MEMORY_SEARCH, // memmem: looks for the second in the first
+  KRAKEN_BYTES_STRING_SEARCH, // strstr
+};
+
+struct kraken_harness {
+  int (*run)(const uint8_t *data, size_t size);
+};
+
+// A `site` identifies a comparison within its module, wherever that is loaded.
+struct kraken_hooks {
+  void *context;
+  void (*add_image)(void *context, struct kraken_image *image);
+  // Becomes the forkserver. Without a harness, it returns in each process that is to run main().
+  void (*serve)(void *context, const struct kraken_harness *harness);
+  void (*sanitizer_text)(void *context, const char *text);
+  void (*compare)(void *context, uint32_t site, uint64_t a, uint64_t b, uint32_t shape);
+  // `cases` holds their number, their width in bits, and then their values in order.
+  void (*compare_cases)(void *context, uint32_t site, uint64_t value, const uint64_t *cases);
+  void (*compare_bytes)(void *context, uint32_t site, const uint8_t *a, size_t a_limit,
+                        const uint8_t *b, size_t b_limit, uint32_t kind);
+};
+
+// The engine library's one export.
+const struct kraken_hooks *kraken_attach(uint32_t abi);
+
+// The core provides these: the first to every module, the second to the harness driver.
+void __kraken_register(struct kraken_image *image);
+void __kraken_serve(const struct kraken_harness *harness);

@@ -1,0 +1,91 @@
+// main() for libFuzzer-style harnesses. It is linked from an archive, so a program that has its own
+// main(), such as a build system's compiler check, keeps it.
+#include "runtime/abi.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+__attribute__((weak)) int LLVMFuzzerInitialize(int *argc, char ***argv);
+
+const char __kraken_driver = 1;
+
+// The harness gets a heap copy of exactly the input's size, so that a sanitizer sees over-reads.
+static int run(const uint8_t *data, size_t size) {
+  uint8_t *copy = malloc(size);
+  if (!copy)
+    return LLVMFuzzerTestOneInput(data, size);
+  memcpy(copy, data, size);
+  int verdict = LLVMFuzzerTestOneInput(copy, size);
+  free(copy);
+  return verdict;
+}
+
+static bool replay_stream(FILE *stream) {
+  uint8_t *data = NULL;
+  size_t size = 0;
+  for (size_t capacity = BUFSIZ; !feof(stream) && !ferror(stream); capacity *= 2) {
+    uint8_t *grown = realloc(data, capacity);
+    if (!grown)
+      break;
+    data = grown;
+    size += fread(data + size, 1, capacity - size, stream);
+  }
+  bool whole = data && feof(stream);
+  if (whole)
+    run(data, size);
+  free(data);
+  return whole;
+}
+
+static bool replay_file(const char *path) {
+  FILE *stream = fopen(path, "rb");
+  bool done = stream && replay_stream(stream);
+  if (!done)
+    fprintf(stderr, "cannot read %s: %s\n", path, strerror(errno));
+  if (stream)
+    fclose(stream);
+  return done;
+}
+
+static bool replay(const char *path) {
+  DIR *folder = opendir(path);
+  if (!folder)
+    return replay_file(path);
+  bool done = true;
+  for (const struct dirent *entry; (entry = readdir(folder));) {
+    char inner[PATH_MAX];
+    snprintf(inner, sizeof inner, "%s/%s", path, entry->d_name);
+    if (entry->d_type != DT_DIR)
+      done &= replay_file(inner);
+  }
+  closedir(folder);
+  return done;
+}
+
+int main(int argc, char **argv) {
+  if (LLVMFuzzerInitialize)
+    LLVMFuzzerInitialize(&argc, &argv);
+  static const struct kraken_harness harness = {run};
+  __kraken_serve(&harness); // returns only when no fuzzer is attached
+
+  bool done = true, any = false;
+  for (int i = 1; i < argc; i++) {
+    if (argv[i][0] == '-' && argv[i][1])
+      continue; // a flag for the harness, or for libFuzzer
+    any = true;
+    done &= strcmp(argv[i], "-") == 0 ? replay_stream(stdin) : replay(argv[i]);
+  }
+  if (!any)
+    fprintf(stderr,
+            "This is a fuzzing harness.\n"
+            "  To fuzz it:       kraken fuzz -o DIR -- %s\n"
+            "  To replay inputs: %s FILE|FOLDER|- ...\n",
+            argv[0], argv[0]);
+  return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}

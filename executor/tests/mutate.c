@@ -1,0 +1,89 @@
+// Each operator reaches what it is for, and stays within its buffer.
+#include "engine/mutate.h"
+#include "check.h"
+
+#include <sys/mman.h>
+
+#define ROW(name) mutate_##name,
+static mutator *const mutators[] = {MUTATORS(ROW)};
+
+static const struct {
+  mutator *mutate;
+  const char *from, *to;
+} goals[] = {
+    {mutate_flip_bit, "abc", "aBc"},
+    {mutate_set_byte, "abc",
+     "a\xfe"
+     "c"},
+    {mutate_set_boundary, "abc", "a\x7f\xff"},
+    {mutate_add_to_integer, "a\xff", "b\x01"},
+    {mutate_insert_byte, "abc", "abc!"},
+    {mutate_insert_run, "abc", "abbbbbc"},
+    {mutate_erase_block, "abcd", "ad"},
+    {mutate_clone_block, "abcd", "ababcdcd"},
+    {mutate_copy_block, "abcd", "cdcd"},
+    {mutate_repeat_block, "a[bc", "a[b[b[b[b[bc"},
+    {mutate_insert_token, "ab", "aTOKb"},
+    {mutate_overwrite_token, "abcd", "aTOK"},
+    {mutate_splice_insert, "ab", "aonob"},
+    {mutate_splice_overwrite, "abcd", "anod"},
+    {mutate_splice_tail, "abcd", "abnor"},
+};
+
+static struct rng rng = {1};
+static struct tokens tokens;
+
+static struct kraken_arena *arena_of(const char *donor) {
+  struct kraken_arena *arena = mmap(NULL, sizeof *arena + 64, PROT_READ | PROT_WRITE,
+                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  CHECK(arena != MAP_FAILED);
+  arena->entries[0] = (struct kraken_entry){.offset = sizeof *arena, .size = strlen(donor)};
+  memcpy(arena + 1, donor, strlen(donor) + 1);
+  return arena;
+}
+
+static bool reaches(struct mutation m, mutator *mutate, const char *from, const char *to) {
+  uint8_t data[64];
+  m.data = data, m.capacity = sizeof data;
+  for (int tries = 0; tries < 200000; tries++) {
+    m.size = strlen(from);
+    memcpy(data, from, m.size);
+    if (mutate(&m) && m.size == strlen(to) && memcmp(data, to, m.size) == 0)
+      return true;
+  }
+  fprintf(stderr, "%s never became %s\n", from, to);
+  return false;
+}
+
+// The buffer is exactly its capacity, so ASan sees any step outside.
+static void check_bounds(struct mutation m, mutator *mutate) {
+  static const char alphabet[] = "\0\1\4ab_19 \n()[],\"";
+  for (int round = 0; round < 20000; round++) {
+    m.capacity = 1 + rng_below(&rng, 80);
+    m.data = malloc(m.capacity);
+    m.size = (uint32_t[]){0, m.capacity, rng_below(&rng, m.capacity)}[round % 3];
+    for (uint32_t i = 0; i < m.capacity; i++)
+      m.data[i] = alphabet[rng_below(&rng, sizeof alphabet - 1)];
+    uint64_t before = bytes_hash(m.data, m.size);
+    CHECK(mutate(&m) || bytes_hash(m.data, m.size) == before);
+    CHECK(m.size <= m.capacity);
+    free(m.data);
+  }
+}
+
+int main(void) {
+  tokens_add_records(&tokens, (const uint8_t *)"\3TOK\0\3TOK\7cut", 13);
+  CHECK(tokens.count == 1);
+  struct mutation m = {
+      .rng = &rng, .tokens = &tokens, .arena = arena_of("donor"), .entry_count = 1};
+  for (uint32_t i = 0; i < COUNT_OF(mutators); i++) {
+    bool has_goal = false;
+    for (uint32_t j = 0; j < COUNT_OF(goals); j++)
+      if (goals[j].mutate == mutators[i]) {
+        has_goal = true;
+        CHECK(reaches(m, mutators[i], goals[j].from, goals[j].to));
+      }
+    CHECK(has_goal);
+    check_bounds(m, mutators[i]);
+  }
+}

@@ -1,0 +1,1 @@
+"""One target, fuzzed over a series of builds."""

@@ -1,0 +1,129 @@
+"""The fuzzing of one build: its arena, manager, node and triage."""
+
+import os
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from msgspec.structs import replace
+
+from kraken_server.campaign.journal import Journal
+from kraken_server.campaign.manager import Manager
+from kraken_server.campaign.preflight import Plan
+from kraken_server.campaign.seeder import Seeder
+from kraken_server.campaign.seeds import STAND_INS
+from kraken_server.executor.arena import Arena
+from kraken_server.executor.features import numbers
+from kraken_server.executor.records import Target
+from kraken_server.executor.wire import RunnerKind
+from kraken_server.models import Notice
+from kraken_server.node.budget import RunBudget
+from kraken_server.node.node import Node
+from kraken_server.settings import Parallelism, Settings
+from kraken_server.strategy.annealing import Annealing
+from kraken_server.strategy.controller import Fixed
+from kraken_server.text import printable
+from kraken_server.threads import in_thread
+from kraken_server.triage.desk import Desk
+from kraken_server.triage.ledger import Ledger
+from kraken_server.worker.messages import Report
+
+# A run is cut short at this multiple of the seeds' mean time, but not before the least limit.
+_SLOW_FACTOR = 10
+_LEAST_LIMIT_MS = 20
+
+_RUNS_TO_NOTICE = 2000
+_INPUT_IGNORED = Notice(
+    code="input-ignored",
+    message="No input has changed what the target does.",
+    remedy="If it reads a file, put @@ where the file's name goes. Otherwise give it valid seeds.",
+)
+
+
+class BuildRun:
+    def __init__(self, settings: Settings, plan: Plan, journal: Journal, ledger: Ledger) -> None:
+        self._settings = settings
+        self._plan = plan
+        self._journal = journal
+        self._is_new_build = journal.draft.build != plan.build.id
+        self._first_execs = journal.draft.execs
+        self._arena = Arena()
+        self.desk = Desk(plan.target, plan.build.id, ledger)
+        self._manager = Manager(plan.layout, journal, self.desk.receive)
+        self._node: Node | None = None
+        self._seeded = False
+        journal.set_build(plan.build, plan.runner.name.lower(), plan.notices)
+
+    async def seed(self, should_stop: Callable[[], bool]) -> None:
+        seeder = Seeder(self._plan.target, self._plan.layout, should_stop)
+        try:
+            await self._measure(seeder, (file.read() for file in self._plan.stored))
+            if not self._is_new_build:
+                self._manager.take_new_regions()  # they have been announced before
+            await self._measure(seeder, (file.read() for file in self._plan.seeds))
+            if not self._arena.length:
+                await self._measure(seeder, STAND_INS)
+        finally:
+            await in_thread(seeder.close)
+        self._seeded = not should_stop()
+        if self._seeded and not self._arena.length:  # a harness may reject every input so far
+            self._arena.append(self._manager.blank_entry())
+
+    def start_workers(self, rng: np.random.Generator, budget: RunBudget | None) -> None:
+        annealing = self._settings.parallelism is Parallelism.ANNEALING
+        self._node = Node(
+            self._calibrated_target(),
+            self._arena,
+            self._manager,
+            Annealing(rng.spawn(1)[0]) if annealing else Fixed(),
+            rng=rng,
+            budget=budget,
+            on_degree=self._journal.set_degree,
+        )
+
+    def steer(self, ceiling: int) -> None:
+        self.desk.check()
+        if self._node:
+            self._node.steer(ceiling)
+
+    def publish(self) -> None:
+        """Gives the journal the build's figures."""
+        if not self._seeded and not self._is_new_build:
+            return  # the stored figures are better than those of half the corpus
+        manager, journal = self._manager, self._journal
+        regions = {
+            "regions": manager.regions,
+            "regions_total": sum(module.region_count for module in manager.layout),
+        }
+        edges_total = sum(module.edge_count for module in manager.layout)
+        journal.update(edges=manager.edges, edges_total=edges_total, **regions)
+        for path, indexes in manager.take_new_regions():
+            place = {"build": self._plan.build.id, "module": printable(os.path.basename(path))}
+            journal.emit("region.covered", place | {"indexes": indexes} | regions)
+        if self._plan.runner is not RunnerKind.HARNESS:
+            tried = journal.draft.execs - self._first_execs >= _RUNS_TO_NOTICE
+            journal.set_notice(_INPUT_IGNORED, tried and self._arena.length <= 1)
+
+    async def close(self, reason: str, file_waiting: bool) -> None:
+        try:
+            if self._node:
+                await self._node.close(reason)
+            await self.desk.close(file_waiting)
+        finally:
+            self.publish()
+            self._arena.close()
+
+    async def _measure(self, seeder: Seeder, inputs: Iterable[bytes | None]) -> None:
+        results = seeder.measure(inputs)
+        while result := await in_thread(lambda: next(results, None)):
+            self._manager.adopt(seeder.layout)
+            for find in self._manager.receive(Report([], result)):
+                self._arena.claim(numbers(find.regions), None)
+                self._arena.append(find)
+
+    def _calibrated_target(self) -> Target:
+        target = self._plan.target
+        if self._settings.timeout_s or target.repeatable:
+            return target
+        mean_ms = self._arena.entries["cost_ns"][: self._arena.length].mean() / 1e6
+        limit_ms = max(_LEAST_LIMIT_MS, round(_SLOW_FACTOR * mean_ms))
+        return replace(target, run_limit_ms=min(limit_ms, target.hang_limit_ms))

@@ -1,0 +1,170 @@
+"""A campaign's life, the same under `kraken fuzz` and under the daemon."""
+
+import asyncio
+import logging
+import math
+import os
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from kraken_server.campaign.build_run import BuildRun
+from kraken_server.campaign.journal import Journal, Listener
+from kraken_server.campaign.preflight import Plan, prepare
+from kraken_server.campaign.watch import FileWatch
+from kraken_server.errors import KrakenError
+from kraken_server.executor.executor import StoppedError
+from kraken_server.models import State, Summary, now
+from kraken_server.node.budget import RunBudget
+from kraken_server.settings import Settings
+from kraken_server.store.campaign_writer import CampaignWriter
+from kraken_server.text import printable
+from kraken_server.triage.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+_TICK_S = 0.1
+_COMMIT_S = 0.5
+_SETTLE_S = 1.0  # for which a changed target must be left alone before it is run
+# How long crashes that are waiting may be replayed for, when time is short and when it is not.
+_HASTY_TRIAGE_S = 0.3
+_CALM_TRIAGE_S = 30
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+class Campaign:
+    """`seconds` and `runs` are what is left of the settings' limits. Paths must be absolute."""
+
+    def __init__(
+        self,
+        store: CampaignWriter,
+        settings: Settings,
+        *,
+        campaign_id: str,
+        seconds: float | None,
+        runs: int | None,
+        ceiling: Callable[[], int],
+        listener: Listener,
+    ) -> None:
+        self.settings = settings
+        self._corpus = str(store.corpus)
+        self._ceiling = ceiling
+        self._deadline = math.inf if seconds is None else time.monotonic() + seconds
+        self._budget = None if runs is None else RunBudget(runs)
+        name = settings.name or printable(os.path.basename(settings.command[0]))
+        summary = store.summary() or Summary(id=campaign_id, name=name, created_at=now())
+        summary = summary.model_copy(update={"name": name, "degree": 0})
+        # A resumed campaign must not try the same mutations again.
+        self._rng = np.random.default_rng(
+            None if settings.seed is None else [settings.seed, summary.execs]
+        )
+        self._journal = Journal(store, settings, summary, listener)
+        self._ledger = Ledger(store.bugs(), store.signatures(), self._journal)
+        self._requested: State | None = None
+        self._run: BuildRun | None = None
+        self._committed = 0.0
+
+    def stop(self, state: State = State.STOPPED) -> None:
+        self._requested = self._requested or state
+        if self._run:
+            self._run.desk.hurry(_HASTY_TRIAGE_S)
+
+    async def prepare(self) -> Plan:
+        """Stores nothing. Raises KrakenError if the target cannot be fuzzed, or StoppedError."""
+        return await prepare(self.settings, self._corpus, lambda: self._requested is not None)
+
+    async def begin(self) -> None:
+        self._journal.set_state(State.STARTING)
+        await self._commit()
+
+    async def run(self, plan: Plan | None) -> Summary:
+        """Follows `begin`, and returns at the end. A failure is told in the summary."""
+        try:
+            with suppress(StoppedError):
+                while await self._fuzz_build(plan or await self.prepare()):
+                    plan = None
+            self._journal.set_state(self._requested or State.FINISHED)
+        except KrakenError as error:
+            self._journal.set_state(State.FAILED, printable(str(error)))
+        except Exception as error:
+            log.exception("The campaign failed")
+            self._journal.set_state(State.FAILED, printable(f"Kraken has a bug: {error!r}"))
+        await self._commit()
+        return self._journal.draft
+
+    def _reason_to_end(self) -> str | None:
+        if self._requested:
+            return f"the campaign was {self._requested}"
+        if time.monotonic() >= self._deadline:
+            return "the time is up"
+        if self._budget and self._budget.left <= 0:
+            return "the runs are used up"
+        if self.settings.until_bug and self._ledger.open_bug_was_hit:
+            return "a bug was hit"
+        return None
+
+    def _should_end(self) -> bool:
+        return self._reason_to_end() is not None
+
+    async def _fuzz_build(self, plan: Plan) -> bool:
+        """Returns true if the target has changed, and its new build is ready."""
+        watch = FileWatch([plan.target.command[0], *(module.path for module in plan.layout)])
+        self._run = run = BuildRun(self.settings, plan, self._journal, self._ledger)
+        changed = False
+        try:
+            await self._seed(run)
+            if not self._should_end():
+                run.start_workers(self._rng, self._budget)
+                self._journal.set_state(State.RUNNING)
+                self._committed = 0
+            while not self._should_end() and not (changed := watch.changed()):
+                run.steer(self._ceiling())
+                await self._tick()
+        finally:
+            time_left = self._deadline - time.monotonic()
+            calm = not (changed or self._requested)
+            run.desk.hurry(max(_HASTY_TRIAGE_S, min(_CALM_TRIAGE_S * calm, time_left)))
+            reason = "the target changed" if changed else "the campaign failed"
+            # Addresses from the old build mean nothing in the new one.
+            await run.close(self._reason_to_end() or reason, file_waiting=not changed)
+            self._run = None
+        return changed and await self._await_rebuild(watch)
+
+    async def _seed(self, run: BuildRun) -> None:
+        failed = False
+        seeding = asyncio.create_task(run.seed(lambda: failed or self._should_end()))
+        try:
+            while not (await asyncio.wait([seeding], timeout=_COMMIT_S))[0]:
+                await self._commit()
+        finally:
+            failed = True
+            await seeding
+
+    async def _await_rebuild(self, watch: FileWatch) -> bool:
+        self._journal.set_state(State.STARTING)
+        quiet_since = time.monotonic()
+        while not self._should_end():
+            await self._tick()
+            if watch.changed() or not watch.all_exist:
+                quiet_since = time.monotonic()
+            elif time.monotonic() - quiet_since >= _SETTLE_S:
+                return True
+        return False
+
+    async def _tick(self) -> None:
+        if time.monotonic() - self._committed >= _COMMIT_S:
+            await self._commit()
+        await asyncio.sleep(min(_TICK_S, max(0, self._deadline - time.monotonic())))
+
+    async def _commit(self) -> None:
+        self._committed = time.monotonic()
+        if self._run:
+            self._run.publish()
+        self._journal.update(bugs=self._ledger.open_count)
+        await self._journal.commit()

@@ -1,0 +1,56 @@
+"""Checks a target's command line, without running it."""
+
+import mmap
+import os
+import shutil
+
+from kraken_server.errors import KrakenError
+from kraken_server.executor.startup import REBUILD
+from kraken_server.models import Notice
+from kraken_server.text import printable
+
+_RUNTIME_MARK = b"KRAKEN_ENGINE\0"  # survives stripping
+
+
+def locate(program: str) -> str:
+    """The absolute path of the target, which will run from a scratch folder."""
+    path = program if os.sep in program else shutil.which(program)
+    if path and os.path.lexists(path):
+        return os.path.abspath(path)
+    remedy = f"Did you mean ./{program}?" if os.path.isfile(program) else "Check the path."
+    raise KrakenError(f"The target {program or repr(program)} does not exist.", remedy)
+
+
+def check_program(path: str) -> None:
+    """A program that we did not build is never run: it could do anything with its arguments."""
+    if not os.path.isfile(path):
+        raise KrakenError(f"The target {path} is not a file.", "Name the program itself.")
+    if not os.access(path, os.R_OK | os.X_OK):
+        remedy = "Name the built program, not its source; or make it executable with chmod +x."
+        raise KrakenError(f"The target {path} is not executable.", remedy)
+    with open(path, "rb") as file:
+        start = file.read(4)
+        if start.startswith(b"#!"):
+            return  # such as libtool's wrappers
+        if start != b"\x7fELF":
+            raise KrakenError(f"The target {path} is not a Linux program.", REBUILD)
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
+            if image.find(_RUNTIME_MARK) < 0:
+                raise KrakenError(f"The target {path} is not instrumented.", REBUILD)
+
+
+def library_path() -> list[str]:
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    return [f if f.startswith("$") else os.path.abspath(f) for f in folders if f]
+
+
+def relative_path_notices(arguments: list[str]) -> list[Notice]:
+    return [
+        Notice(
+            code="relative-path",
+            message=f"The target runs in a scratch folder, so it will not find {printable(word)}.",
+            remedy="If it should read that file, give the absolute path.",
+        )
+        for word in arguments
+        if not os.path.isabs(word) and os.path.isfile(word)
+    ]

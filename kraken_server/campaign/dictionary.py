@@ -1,0 +1,75 @@
+"""Reads dictionaries in the format of AFL++ and libFuzzer. A bad line costs only itself."""
+
+import codecs
+import re
+
+import aiofiles
+
+from kraken_server.errors import KrakenError
+from kraken_server.executor import wire
+from kraken_server.models import Notice
+from kraken_server.text import printable
+
+_ENTRY = re.compile(rb'(?:[^"=]*=\s*|[\w@]*\s*)"(.*)"(?:\s*#.*)?')
+_PIECE = re.compile(rb'\\x([0-9a-fA-F]{2})|\\([\\"nrt])|(\\)')
+_LETTERS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
+_LONGEST_TOKEN = 255
+_LISTED_LINES = 10
+
+
+def parse_dictionary(text: bytes) -> tuple[list[bytes], list[int]]:
+    """Returns the tokens, and the numbers of the lines that could not be read."""
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = text.decode("utf-16", errors="replace").encode()
+    tokens, bad_lines = [], []
+    for number, raw in enumerate(text.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
+        line = raw.strip()
+        if not line or line.startswith(b"#"):
+            continue
+        entry = _ENTRY.fullmatch(line)
+        token = _unescape(entry[1]) if entry else b""
+        if 0 < len(token) <= _LONGEST_TOKEN:
+            tokens.append(token)
+        else:
+            bad_lines.append(number)
+    return tokens, bad_lines
+
+
+async def load_dictionaries(paths: list[str]) -> tuple[list[bytes], list[Notice]]:
+    tokens: list[bytes] = []
+    notices = []
+    for path in paths:
+        found, bad_lines = parse_dictionary(await _read(path))
+        tokens += found
+        if bad_lines or not found:
+            listed = ", ".join(map(str, bad_lines[:_LISTED_LINES]))
+            more = " and more" if len(bad_lines) > _LISTED_LINES else ""
+            fault = f"skipped line {listed}{more}" if bad_lines else "it holds no tokens"
+            notices.append(
+                Notice(
+                    code="dictionary",
+                    message=f"Dictionary {printable(path)}: {fault}.",
+                    remedy=r'Write each token as name="text", with \xNN for other bytes.',
+                )
+            )
+    return tokens, notices
+
+
+async def _read(path: str) -> bytes:
+    limit = wire.DICTIONARY_BYTES
+    try:
+        async with aiofiles.open(path, "rb") as file:
+            text = await file.read(limit + 1)
+    except OSError as error:
+        cause = f"Cannot read the dictionary {path}: {error.strerror}."
+        raise KrakenError(cause, "Correct the path.") from None
+    if len(text) > limit:
+        raise KrakenError(f"The dictionary {path} is larger than 1 MiB.", "Shorten it.")
+    return text
+
+
+def _unescape(text: bytes) -> bytes:
+    """Empty if there is an escape that the format lacks."""
+    if any(match[3] for match in _PIECE.finditer(text)):
+        return b""
+    return _PIECE.sub(lambda m: bytes([int(m[1], 16)]) if m[1] else _LETTERS.get(m[2], m[2]), text)

@@ -1,0 +1,134 @@
+"""Collects what happens in a campaign, and commits it in groups, off the event loop.
+
+Nothing is shown to anyone until it has been committed.
+"""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from kraken_server.models import (
+    Bug,
+    Build,
+    CoveragePoint,
+    DegreeChange,
+    Notice,
+    State,
+    Summary,
+    now,
+)
+from kraken_server.settings import Settings
+from kraken_server.store.campaign_writer import CampaignWriter
+from kraken_server.store.changes import Changes, NewEvent, NewInput, Reproducer
+from kraken_server.strategy.controller import Decision
+from kraken_server.threads import in_thread
+
+# Hears of each commit, in the thread that made it.
+Listener = Callable[[Summary, Changes], None]
+
+_SPEED_WINDOW = 6  # commits
+# The least and the most time between points on the curve, as parts of the time so far.
+_POINT_GAPS = (1 / 500, 1 / 10)
+
+
+class Journal:
+    def __init__(
+        self, store: CampaignWriter, settings: Settings, summary: Summary, listener: Listener
+    ) -> None:
+        self._store = store
+        self._settings = settings
+        self._listener = listener
+        self.draft = summary
+        self._changes = Changes()
+        self._stored = set(os.listdir(store.corpus) if store.corpus.is_dir() else ())
+        self._execs = summary.execs
+        self._clock = time.monotonic()
+        self._speeds = deque([(summary.elapsed_s, summary.execs)], _SPEED_WINDOW)
+        self._last_point: CoveragePoint | None = None
+
+    def update(self, **fields: object) -> None:
+        self.draft = self.draft.model_copy(update=fields)
+
+    def emit(self, kind: str, data: dict[str, Any]) -> None:
+        self._changes.events.append(NewEvent(now(), kind, data))
+
+    def set_state(self, state: State, error: str | None = None) -> None:
+        self.update(state=state, error=error)
+        self.emit("campaign.state", {"state": state, "error": error})
+
+    def set_build(self, build: Build, runner: str, notices: list[Notice]) -> None:
+        self._changes.builds.append(build)
+        self.update(build=build.id, runner=runner, warnings=notices)
+
+    def set_notice(self, notice: Notice, applies: bool) -> None:
+        if applies != (notice in self.draft.warnings):
+            others = [other for other in self.draft.warnings if other != notice]
+            self.update(warnings=others + [notice] * applies)
+
+    def set_degree(self, decision: Decision) -> None:
+        self._advance_clock()
+        self.update(degree=decision.degree)
+        elapsed_s = self.draft.elapsed_s
+        change = DegreeChange(time=now(), elapsed_s=elapsed_s, **vars(decision))
+        self._changes.degrees.append(change)
+        self.emit("parallelism.changed", vars(decision))
+
+    def add_runs(self, runs: int) -> None:
+        self._execs += runs
+
+    def add_input(self, name: str, data: bytes, parent: str | None) -> None:
+        if name not in self._stored:
+            self._stored.add(name)
+            self._changes.inputs.append(NewInput(name, data, parent))
+
+    def add_bug(self, bug: Bug, signature: str, reproducer: Reproducer) -> None:
+        self.update_bug(bug, reproducer)
+        self._changes.signatures[signature] = bug.id
+        self.emit("bug.found", bug.model_dump(mode="json"))
+
+    def update_bug(self, bug: Bug, reproducer: Reproducer | None = None) -> None:
+        self._changes.bugs[bug.id] = bug
+        if reproducer:
+            self._changes.reproducers[bug.id] = reproducer
+
+    async def commit(self) -> None:
+        self._advance_clock()
+        self.update(execs=self._execs, corpus_size=len(self._stored))
+        self.update(execs_per_s=self._speed())
+        if any(new.parent for new in self._changes.inputs):
+            self.update(last_find_at=now())
+        self._add_point()
+        changes, self._changes = self._changes, Changes()
+        await in_thread(self._write, self.draft, changes)
+
+    def _write(self, summary: Summary, changes: Changes) -> None:
+        self._store.commit(self._settings, summary, changes)
+        self._listener(summary, changes)
+
+    def _advance_clock(self) -> None:
+        before, self._clock = self._clock, time.monotonic()
+        passed, draft = self._clock - before, self.draft
+        self.update(
+            elapsed_s=round(draft.elapsed_s + passed, 4),
+            core_seconds=round(draft.core_seconds + passed * draft.degree, 4),
+        )
+
+    def _speed(self) -> float:
+        self._speeds.append((self.draft.elapsed_s, self._execs))
+        since, execs = self._speeds[0] if self.draft.state.is_active else (0, 0)
+        return round((self._execs - execs) / max(self.draft.elapsed_s - since, 1e-3), 1)
+
+    def _add_point(self) -> None:
+        """Points thin out as the campaign ages, so history grows with the logarithm of time."""
+        draft, last = self.draft, self._last_point
+        if draft.state is State.STARTING or not draft.build:
+            return  # the stored corpus is not measured yet
+        if last and draft.state is State.RUNNING and last.build == draft.build:
+            gap = _POINT_GAPS[last.corpus_size == draft.corpus_size] * draft.elapsed_s
+            if draft.elapsed_s - last.elapsed_s < gap:
+                return
+        figures = {name: value for name, value in draft if name in CoveragePoint.model_fields}
+        self._last_point = CoveragePoint(time=now(), **figures)
+        self._changes.points.append(self._last_point)

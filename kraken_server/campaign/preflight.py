@@ -1,0 +1,133 @@
+"""Shows that a target can be fuzzed, or says why not, before anything is stored."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from kraken_server.campaign import command as commands
+from kraken_server.campaign.dictionary import load_dictionaries
+from kraken_server.campaign.seeds import STAND_INS, SeedFile, list_seeds
+from kraken_server.errors import KrakenError
+from kraken_server.executor import wire
+from kraken_server.executor.executor import Executor, Role, StoppedError
+from kraken_server.executor.layout import Layout
+from kraken_server.executor.records import Target
+from kraken_server.executor.startup import REBUILD, stderr_tail
+from kraken_server.models import Build, Notice, Variant
+from kraken_server.settings import Runner, Settings
+from kraken_server.text import printable
+from kraken_server.threads import in_thread
+from kraken_server.toolchain.clang import find_symbolizer
+
+_HANG_S = 1.0
+_SAMPLED_SEEDS = 8
+_MOST_HANGS = 5
+
+_FAILURES = {
+    wire.Outcome.CRASHED: ("crashes", "Run it by hand, and mend it or its arguments."),
+    wire.Outcome.TIMED_OUT: ("times out", "Raise the time limit, or check what it waits for."),
+    wire.Outcome.OUT_OF_MEMORY: ("runs out of memory", "Raise the memory limit."),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: Target
+    build: Build
+    runner: wire.RunnerKind
+    layout: Layout
+    seeds: list[SeedFile]
+    stored: list[SeedFile]  # the campaign's own corpus
+    notices: list[Notice]
+
+
+def anchor(settings: Settings) -> Settings:
+    """Makes paths absolute, so that the campaign can resume from anywhere."""
+    program = commands.locate(settings.command[0])
+    return settings.model_copy(
+        update={
+            "command": [program, *settings.command[1:]],
+            "seeds": list(map(os.path.abspath, settings.seeds)),
+            "dictionaries": list(map(os.path.abspath, settings.dictionaries)),
+        }
+    )
+
+
+async def prepare(settings: Settings, corpus: str, should_stop: Callable[[], bool]) -> Plan:
+    await in_thread(commands.check_program, settings.command[0])
+    tokens, notices = await load_dictionaries(settings.dictionaries)
+    libraries = commands.library_path()
+    limit_ms = round((settings.timeout_s or _HANG_S) * 1000)
+    target = Target(
+        command=settings.command,
+        environment={"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {},
+        runner=wire.RunnerKind[settings.runner.name],
+        memory_bytes=settings.memory_bytes,
+        run_limit_ms=limit_ms,
+        hang_limit_ms=limit_ms,
+        dictionary=tokens,
+        repeatable=settings.is_repeatable,
+    )
+    seeds = await in_thread(list_seeds, settings.seeds)
+    stored = await in_thread(list_seeds, filter(os.path.isdir, [corpus]))
+    runner, layout = await in_thread(_try_out, target, sorted(seeds + stored), should_stop)
+    if settings.runner is Runner.HARNESS and runner is not wire.RunnerKind.HARNESS:
+        raise KrakenError(
+            f"{settings.command[0]} has its own main(), so the harness runner cannot run it.",
+            "Leave the runner on auto, or link LLVMFuzzerTestOneInput with -fsanitize=fuzzer.",
+        )
+    identity = repr((settings.command, sorted(module.id for module in layout)))
+    variant = Variant(name="fast", command=settings.command, environment={}, library_path=libraries)
+    build = Build(id=hashlib.sha1(identity.encode()).hexdigest()[:12], variants=[variant])
+    notices += commands.relative_path_notices(settings.command[1:]) + _notices(layout, seeds)
+    return Plan(target, build, runner, layout, seeds, stored, notices)
+
+
+def _try_out(
+    target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]
+) -> tuple[wire.RunnerKind, Layout]:
+    """Runs inputs until one does no harm."""
+    program = target.command[0]
+    sample = (seed.read() or b"" for seed in seeds[:: len(seeds) // _SAMPLED_SEEDS + 1])
+    outcomes: list[wire.Outcome] = []
+    with Executor(target, Role.REPLAY, should_stop=should_stop) as executor:
+        layout = executor.channel.layout
+        for data in [*sample, *STAND_INS]:
+            executor.channel.take_output()
+            outcomes += executor.measure([data]).outcomes
+            stderr = stderr_tail(executor.channel.take_output())
+            if should_stop():
+                raise StoppedError
+            if not executor.alive:
+                cause = f"{program} killed its forkserver, or wrote over the fuzzer's memory."
+                raise KrakenError(cause, "Keep it from signalling its parent.", stderr)
+            if not executor.channel.layout:
+                raise KrakenError(f"The code of {program} is not instrumented.", REBUILD, stderr)
+            if outcomes and outcomes[-1] not in _FAILURES:
+                return executor.runner, layout
+            if outcomes.count(wire.Outcome.TIMED_OUT) == _MOST_HANGS:
+                break
+    failure, remedy = _FAILURES[outcomes[-1]]
+    cause = f"{program} always {failure}: it failed on all {len(outcomes)} inputs that were tried."
+    raise KrakenError(cause, remedy, stderr)
+
+
+def _notices(layout: Layout, seeds: Sequence[SeedFile]) -> list[Notice]:
+    notices = [
+        Notice(
+            code="no-regions",
+            message=f"{printable(module.path)} was built without Kraken's LLVM pass, so it is "
+            "slower, and functions stand in for regions.",
+            remedy="Install LLVM's headers (on Debian: llvm-dev), and rebuild it with kraken-cc.",
+        )
+        for module in layout
+        if not module.has_regions
+    ]
+    if long := sum(seed.size > wire.MAX_INPUT for seed in seeds):
+        message = f"Only the first 1 MiB is used of {long} of the seeds."
+        notices.append(Notice(code="long-seeds", message=message, remedy="Use smaller seeds."))
+    if not find_symbolizer():
+        message = "llvm-symbolizer is missing, so bugs are grouped by address and have no names."
+        notices.append(Notice(code="no-symbolizer", message=message, remedy="Install llvm."))
+    return notices

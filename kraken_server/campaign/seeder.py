@@ -1,0 +1,42 @@
+"""Runs stored inputs and seeds as they are, to learn their coverage."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from kraken_server.executor.executor import Executor, Role
+from kraken_server.executor.layout import Layout
+from kraken_server.executor.records import BatchResult, Target
+
+_INPUTS_PER_BATCH = 256
+
+
+class Seeder:
+    """Calls block."""
+
+    def __init__(self, target: Target, layout: Layout, should_stop: Callable[[], bool]) -> None:
+        self._target = target
+        self._should_stop = should_stop
+        self._executor: Executor | None = None
+        self.layout = layout
+
+    def close(self) -> None:
+        if self._executor:
+            self._executor.close()
+
+    def measure(self, inputs: Iterable[bytes | None]) -> Iterator[BatchResult]:
+        readable = (data for data in inputs if data is not None)
+        waiting: list[bytes] = []
+        while not self._should_stop():
+            waiting += islice(readable, _INPUTS_PER_BATCH - len(waiting))
+            if not waiting:
+                return
+            if not (self._executor and self._executor.alive):
+                self._executor = Executor(
+                    self._target, Role.SEED, layout=self.layout, should_stop=self._should_stop
+                )
+            result = self._executor.measure(waiting)
+            self.layout = self._executor.channel.layout
+            # An input that took the forkserver with it has no outcome, and is skipped.
+            del waiting[: len(result.outcomes) + (not self._executor.alive)]
+            result.runs = 0  # only mutated inputs count as runs
+            yield result

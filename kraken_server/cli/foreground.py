@@ -1,0 +1,46 @@
+"""Runs one campaign in this process, until it ends or a signal stops it."""
+
+import asyncio
+import signal
+import time
+
+from kraken_server.campaign.campaign import Campaign, new_id
+from kraken_server.campaign.preflight import anchor
+from kraken_server.cli import STARTED
+from kraken_server.cli.progress import open_view
+from kraken_server.errors import KrakenError
+from kraken_server.executor.executor import StoppedError
+from kraken_server.models import Summary
+from kraken_server.settings import Settings
+from kraken_server.store.campaign_writer import CampaignWriter
+
+_CLOSING_S = 0.25  # kept back from the duration, for the last commit and the interpreter's exit
+
+
+def run_in_foreground(store: CampaignWriter, settings: Settings) -> Summary:
+    try:
+        return asyncio.run(_run(store, anchor(settings)))
+    except StoppedError:
+        raise KrakenError("Stopped before the target had started.", "Nothing was stored.") from None
+
+
+async def _run(store: CampaignWriter, settings: Settings) -> Summary:
+    seconds = settings.duration_s
+    if seconds:  # most of a very short one would otherwise go on starting up
+        seconds = max(seconds - (time.monotonic() - STARTED) - _CLOSING_S, seconds * 0.75)
+    with open_view() as view:
+        campaign = Campaign(
+            store,
+            settings,
+            campaign_id=new_id(),
+            seconds=seconds,
+            runs=settings.execs,
+            ceiling=lambda: settings.max_cores or 1,
+            listener=view.show,
+        )
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                asyncio.get_running_loop().add_signal_handler(number, campaign.stop)
+        plan = await campaign.prepare()
+        await campaign.begin()
+        return await campaign.run(plan)

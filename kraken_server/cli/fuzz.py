@@ -1,0 +1,112 @@
+"""`kraken fuzz`: its options, and the settings that they make."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+from pydantic import ValidationError
+
+from kraken_server.cli.bugs import format_bugs
+from kraken_server.errors import KrakenError
+from kraken_server.machine import available_cores
+from kraken_server.models import State
+from kraken_server.settings import Parallelism, Runner, Settings, explain
+from kraken_server.store.campaign_writer import CampaignWriter
+from kraken_server.units import parse_duration, parse_size
+
+T = TypeVar("T")
+
+OPEN_BUGS = 1
+
+_FLAGS = {
+    "command": "TARGET",
+    "seeds": "-i",
+    "dictionaries": "-x",
+    "duration_s": "--duration",
+    "timeout_s": "--timeout",
+    "memory_bytes": "--memory",
+}
+# What describes the target carries over to a command that names none; limits on the work do not.
+_CARRIED_OVER = {"command", "name", "dictionaries", "timeout_s", "memory_bytes", "runner"}
+
+
+def _flag(field: str) -> str:
+    return _FLAGS.get(field, f"--{field.replace('_', '-')}")
+
+
+def _option(field: str, *other_flags: str, **details: Any) -> Any:
+    description = Settings.model_fields[field].description
+    return typer.Option(*other_flags, _flag(field), help=description, **details)
+
+
+def _parser(parse: Callable[[str], T]) -> Callable[[str], T]:
+    def convert(text: str) -> T:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+
+    return convert
+
+
+_TIME: dict[str, Any] = {"metavar": "TIME", "parser": _parser(parse_duration)}
+_SIZE: dict[str, Any] = {"metavar": "SIZE", "parser": _parser(parse_size)}
+
+
+def fuzz(
+    folder: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="The campaign's folder.")
+    ],
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="-- TARGET [ARG | @@]...", show_default=False)
+    ] = None,
+    seeds: Annotated[list[str] | None, _option("seeds", "--seeds", metavar="PATH")] = None,
+    dictionaries: Annotated[
+        list[str] | None, _option("dictionaries", "--dictionary", metavar="FILE")
+    ] = None,
+    duration_s: Annotated[float | None, _option("duration_s", **_TIME)] = None,
+    execs: Annotated[int | None, _option("execs", metavar="N")] = None,
+    until_bug: Annotated[bool, _option("until_bug")] = False,
+    max_cores: Annotated[int | None, _option("max_cores", "-j", metavar="N")] = None,
+    seed: Annotated[int | None, _option("seed", metavar="N")] = None,
+    timeout_s: Annotated[float | None, _option("timeout_s", **_TIME)] = None,
+    memory_bytes: Annotated[int | None, _option("memory_bytes", **_SIZE)] = None,
+    runner: Annotated[Runner | None, _option("runner")] = None,
+    parallelism: Annotated[Parallelism | None, _option("parallelism")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print what the API would give.")] = False,
+) -> None:
+    """Fuzz a target. If DIR holds a campaign, resume it; the target may then be left out.
+
+    @@ stands for the input file; without it, a program reads its input from stdin. Exits 0 if no
+    bug is open, 1 if one is, and 2 if the campaign could not run.
+    """
+    given = {name: value for name, value in locals().items() if name in Settings.model_fields}
+    given = {name: value for name, value in given.items() if value not in (None, [])}
+    from kraken_server.cli.foreground import run_in_foreground
+
+    with CampaignWriter(folder) as store:
+        summary = run_in_foreground(store, _settle(given, store.settings()))
+        found = store.bugs()
+    if as_json:
+        print(summary.model_dump_json(indent=2))
+    elif found or summary.state is not State.FAILED:
+        print(format_bugs(folder, found))
+    if summary.state is State.FAILED:
+        raise KrakenError("The campaign failed.", summary.error or "")
+    raise typer.Exit(OPEN_BUGS if summary.bugs else 0)
+
+
+def _settle(given: dict[str, Any], stored: Settings | None) -> Settings:
+    defaults: dict[str, Any] = {"max_cores": available_cores()}
+    if "command" not in given:
+        if not stored:
+            raise KrakenError("No target was given.", "Put its command after `--`.")
+        defaults |= stored.model_dump(include=_CARRIED_OVER)
+        defaults["dictionaries"] = list(filter(os.path.exists, stored.dictionaries))
+    try:
+        return Settings.model_validate(defaults | given)
+    except ValidationError as error:
+        cause = " ".join(explain([_flag(str(e["loc"][0]))], e) for e in error.errors())
+        raise KrakenError(cause, "See `kraken fuzz --help`.") from None

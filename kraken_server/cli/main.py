@@ -1,0 +1,55 @@
+"""The entry point. Each command loads its heavy libraries only when it runs."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import kraken_server
+from kraken_server.arrays import load_numpy
+from kraken_server.cli.bugs import bugs
+from kraken_server.cli.fuzz import fuzz
+from kraken_server.cli.serve import serve
+from kraken_server.errors import KrakenError
+from kraken_server.text import printable
+
+COULD_NOT_RUN = 2
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (fuzz, bugs, serve):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"kraken {kraken_server.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _begin(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """A parallel greybox fuzzer for C and C++. Build targets with kraken-cc or kraken-c++."""
+    logging.basicConfig(format="kraken: %(message)s")
+    load_numpy()
+
+
+def main() -> None:
+    try:
+        app()
+    except KrakenError as error:
+        print(f"kraken: error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(COULD_NOT_RUN)
+    except Exception:  # Python's own status, 1, would say that the target has bugs
+        logging.exception("error: Kraken has a bug.")
+        sys.exit(COULD_NOT_RUN)

@@ -1,0 +1,42 @@
+"""The live view on a terminal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from kraken_server.cli.progress import View, figures
+from kraken_server.models import Summary
+from kraken_server.units import format_duration
+
+
+class PanelView(View):
+    def __init__(self, live: Live) -> None:
+        super().__init__()
+        self._live = live
+
+    def say(self, line: str) -> None:
+        self._live.console.print(Text(line, "yellow" if line.startswith("warning") else "bold red"))
+
+    def show_figures(self, summary: Summary) -> None:
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(style="dim")
+        grid.add_column(min_width=34)
+        grid.add_row("time", format_duration(summary.elapsed_s))
+        for name, value in figures(summary).items():
+            grid.add_row(name, Text(value, "bold red" if name == "bugs" and summary.bugs else ""))
+        title = Text(f"{summary.name}: {summary.state}, {summary.runner} runner")
+        hint = "Ctrl-C stops" if summary.state.is_active else None
+        self._live.update(Panel(grid, title=title, subtitle=hint, expand=False), refresh=True)
+
+
+@contextmanager
+def open_panel() -> Iterator[View]:
+    console = Console(stderr=True)
+    with Live("Starting the target", console=console, auto_refresh=False) as live:
+        live.refresh()
+        yield PanelView(live) if console.is_interactive else View()

@@ -1,0 +1,66 @@
+"""Shows a campaign on stderr: a live panel on a terminal, and plain lines elsewhere."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from kraken_server.models import Notice, State, Summary, now
+from kraken_server.store.changes import Changes
+from kraken_server.units import format_duration
+
+_LINE_GAPS_S = (2, 60)  # a tenth of the time so far, within these
+
+
+def figures(summary: Summary) -> dict[str, str]:
+    found = summary.last_find_at
+    return {
+        "runs": f"{summary.execs:,} ({summary.execs_per_s:,.0f}/s)",
+        "edges": f"{summary.edges:,} of {summary.edges_total:,}",
+        "regions": f"{summary.regions:,} of {summary.regions_total:,}",
+        "corpus": f"{summary.corpus_size:,}",
+        "last find": f"{format_duration((now() - found).total_seconds())} ago" if found else "none",
+        "workers": str(summary.degree),
+        "bugs": str(summary.bugs),
+    }
+
+
+class View:
+    def __init__(self) -> None:
+        self._warned: list[Notice] = []
+        self._state: State | None = None
+        self._next_line_s = 0.0
+
+    def show(self, summary: Summary, changes: Changes) -> None:
+        with suppress(OSError):  # a closed terminal or pipe must not end the campaign
+            for notice in summary.warnings:
+                if notice not in self._warned:
+                    self._warned.append(notice)
+                    self.say(f"warning: {notice.message} {notice.remedy}")
+            for event in changes.events:
+                if event.type == "bug.found":
+                    self.say(f"new bug {event.data['id']}: {event.data['title']}")
+            if summary.build:
+                self.show_figures(summary)
+
+    def say(self, line: str) -> None:
+        print(line, file=sys.stderr, flush=True)
+
+    def show_figures(self, summary: Summary) -> None:
+        if summary.state is self._state and summary.elapsed_s < self._next_line_s:
+            return
+        least, most = _LINE_GAPS_S
+        self._state = summary.state
+        self._next_line_s = summary.elapsed_s + min(max(least, summary.elapsed_s / 10), most)
+        text = ", ".join(f"{name} {value}" for name, value in figures(summary).items())
+        self.say(f"[{format_duration(summary.elapsed_s)}] {summary.state}: {text}")
+
+
+@contextmanager
+def open_view() -> Iterator[View]:
+    if not sys.stderr.isatty():
+        yield View()
+        return
+    from kraken_server.cli.panel import open_panel
+
+    with open_panel() as panel:
+        yield panel

@@ -1,0 +1,1 @@
+"""Running a target under kraken-host, and reading what its engine reports."""

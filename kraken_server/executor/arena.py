@@ -1,0 +1,71 @@
+"""The corpus in shared memory: one copy per machine, appended to by the node, read by all."""
+
+import ctypes
+import mmap
+import os
+
+import numpy as np
+
+from kraken_server.errors import KrakenError
+from kraken_server.executor import wire
+from kraken_server.executor.features import Numbers
+from kraken_server.executor.memory import create_memory
+from kraken_server.executor.records import Find
+
+_BYTES = 32 << 30  # of address space
+
+# A region's owner is 0 if nobody has reached it, and 1 + a worker's slot if that worker alone has.
+_SHARED = 0xFFFF
+
+
+class ArenaReader:
+    def __init__(self, descriptor: int, access: int = mmap.ACCESS_READ) -> None:
+        self._memory = mmap.mmap(descriptor, 0, access=access)
+        self._owners = np.frombuffer(self._memory, np.uint16, wire.MAX_REGIONS)
+        self.entries = np.frombuffer(
+            self._memory, np.dtype(wire.Entry), wire.MAX_ENTRIES, wire.Arena.entries.offset
+        )
+
+    def features(self, index: int) -> Numbers:
+        offset, feature_count, *_ = self.entries.item(index)
+        return np.frombuffer(self._memory, np.uint32, feature_count, offset)
+
+    def regions(self, index: int) -> Numbers:
+        offset, feature_count, region_count, *_ = self.entries.item(index)
+        return np.frombuffer(self._memory, np.uint32, region_count, offset + 4 * feature_count)
+
+    def count_unshared(self, regions: Numbers, slot: int) -> int:
+        """How many of the regions no other worker has reached by its own finds."""
+        owners = self._owners.take(regions)
+        return int(np.count_nonzero((owners == 0) | (owners == slot + 1)))
+
+
+class Arena(ArenaReader):
+    def __init__(self) -> None:
+        writable = create_memory("kraken-arena", _BYTES)
+        super().__init__(writable, mmap.ACCESS_WRITE)
+        self.descriptor = os.open(f"/proc/self/fd/{writable}", os.O_RDONLY)
+        os.close(writable)
+        self.length = 0
+        self._end = ctypes.sizeof(wire.Arena)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+    def append(self, find: Find) -> None:
+        record = find.features + find.regions + find.data
+        if self.length == wire.MAX_ENTRIES or self._end + len(record) > _BYTES:
+            raise KrakenError(
+                "The corpus has outgrown its memory.", "Start again with fewer seeds."
+            )
+        self._memory[self._end : self._end + len(record)] = record
+        counts = (len(find.features) // 4, len(find.regions) // 4, len(find.data))
+        self.entries[self.length] = (self._end, *counts, find.cost_ns)
+        self._end += (len(record) + 3) & ~3
+        self.length += 1
+
+    def claim(self, regions: Numbers, slot: int | None) -> None:
+        """Notes that a worker reached these regions. A seed (no slot) gives them to everyone."""
+        owner = _SHARED if slot is None else slot + 1
+        owners = self._owners.take(regions)
+        self._owners[regions] = np.where((owners == 0) | (owners == owner), owner, _SHARED)

@@ -1,0 +1,173 @@
+"""The memory shared with one target. Every length and index read from it is checked here."""
+
+import ctypes
+import mmap
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from kraken_server.executor import layout as layouts
+from kraken_server.executor import wire
+from kraken_server.executor.features import FeatureMap, numbers
+from kraken_server.executor.layout import Layout
+from kraken_server.executor.memory import create_memory
+from kraken_server.executor.records import BatchResult, Fault, Find, Module, RawFrame, Target
+
+_FIND = struct.Struct("6I")
+_FAULTS = (wire.Outcome.CRASHED, wire.Outcome.TIMED_OUT, wire.Outcome.OUT_OF_MEMORY)
+
+
+class CorruptChannelError(Exception):
+    """The target wrote over the memory that it shares with us."""
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise CorruptChannelError
+
+
+class Channel:
+    def __init__(self, target: Target, layout: Layout, seed: int, replay: bool) -> None:
+        self.descriptor = create_memory("kraken-channel", ctypes.sizeof(wire.Channel))
+        self._memory = mmap.mmap(self.descriptor, 0)
+        self.raw = raw = wire.Channel.from_buffer(self._memory)
+        self.seen: FeatureMap = np.frombuffer(raw.seen, np.uint8)
+        self.layout = list(layout)
+        self._jobs = np.frombuffer(raw.jobs, np.dtype(wire.Job))
+        self._fault_counts = np.frombuffer(raw.fault_counts, np.dtype(wire.FaultCount))
+        self._job_count = 0
+        self._max_runs = 0
+        self._output_read = 0
+
+        raw.magic, raw.version = wire.MAGIC, wire.VERSION
+        raw.setup = wire.Setup(seed, target.runner, target.repeatable, replay)
+        records = b"".join(bytes([len(token)]) + token for token in target.dictionary)
+        raw.setup.dictionary_size = self._write(
+            wire.Channel.dictionary.offset, records[: wire.DICTIONARY_BYTES]
+        )
+        raw.module_count = len(layout)
+        for row, module in zip(raw.modules, layout, strict=False):
+            row.id[:] = module.id
+            for name, *_ in wire.Module._fields_[1:]:
+                setattr(row, name, getattr(module, name))
+
+    def plan_fuzzing(self, batch: wire.Batch, entries: Sequence[int], budget_ns: int) -> None:
+        self._begin(batch, len(entries))
+        self._jobs["source"][: len(entries)] = entries
+        self._jobs["budget_ns"][: len(entries)] = budget_ns
+
+    def plan_measuring(self, inputs: Sequence[bytes]) -> None:
+        """Takes as many of the inputs as fit."""
+        sizes = np.array([len(data) for data in inputs[: wire.MAX_JOBS]])
+        ends = sizes.cumsum()
+        count = int((ends <= wire.INBOX_BYTES).sum())
+        self._begin(wire.Batch(max_runs=2**63, kind=wire.BatchKind.MEASURE), count)
+        self._write(wire.Channel.inbox.offset, b"".join(inputs[:count]))
+        self._jobs["source"][:count] = (ends - sizes)[:count]
+        self._jobs["size"][:count] = sizes[:count]
+
+    def read_modules(self) -> None:
+        count = self.raw.module_count
+        if count == len(self.layout):
+            return
+        _require(len(self.layout) < count <= wire.MAX_MODULES)
+        added = [_read_module(row) for row in self.raw.modules[len(self.layout) : count]]
+        grown = layouts.extend(self.layout, added)
+        _require(grown == self.layout + added and layouts.fits(grown))
+        self.layout = grown
+
+    def read_result(self) -> BatchResult:
+        self.read_modules()
+        tally = wire.Tally.from_buffer_copy(self.raw.tally)
+        _require(self.raw.magic == wire.MAGIC and tally.runs <= min(self._max_runs, 2**32))
+        _require(tally.outbox_size <= wire.OUTBOX_BYTES and tally.fault_count <= wire.MAX_FAULTS)
+        jobs = self._jobs[: self._job_count]
+        outcomes = jobs["outcome"][: np.count_nonzero(jobs["runs"])].tolist()
+        _require(max(outcomes, default=0) <= max(_FAULTS))
+        return BatchResult(
+            runs=tally.runs,
+            finds=self._read_finds(tally.outbox_size),
+            faults=[_read_fault(fault) for fault in self.raw.faults[: tally.fault_count]],
+            fault_hits=self._take_fault_hits(),
+            outcomes=list(map(wire.Outcome, outcomes)),
+        )
+
+    def take_output(self) -> bytes:
+        """What the target wrote to stderr since the last call, or the end of that."""
+        written = self.raw.output.written
+        size = min(max(written - self._output_read, 0), wire.TEXT_BYTES)
+        self._output_read = written
+        end = written % wire.TEXT_BYTES + wire.TEXT_BYTES
+        return (bytes(self.raw.output.text) * 2)[end - size : end]
+
+    def _begin(self, batch: wire.Batch, job_count: int) -> None:
+        self._job_count = batch.job_count = job_count
+        self._max_runs = batch.max_runs
+        self._jobs[:job_count] = 0
+        self.raw.batch = batch
+        self.raw.tally = wire.Tally()
+
+    def _write(self, offset: int, data: bytes) -> int:
+        self._memory[offset : offset + len(data)] = data
+        return len(data)
+
+    def _read_finds(self, size: int) -> list[Find]:
+        # A copy, since a thread of the target could change the original after it is checked.
+        start = wire.Channel.outbox.offset
+        outbox = self._memory[start : start + size]
+        edge_end, region_end = layouts.extent(self.layout)
+        finds: list[Find] = []
+        at = 0
+        while at < size:
+            _require(at + _FIND.size <= size)
+            job, parent, cost_ns, features, regions, length = _FIND.unpack_from(outbox, at)
+            features_at = at + _FIND.size
+            regions_at = features_at + 4 * features
+            data_at = regions_at + 4 * regions
+            at = (data_at + length + 3) & ~3
+            _require(at <= size and length <= wire.MAX_INPUT and job < self._job_count)
+            _require(parent == wire.NONE or parent < len(finds))
+            find = Find(
+                data=outbox[data_at : data_at + length],
+                features=outbox[features_at:regions_at],
+                regions=outbox[regions_at:data_at],
+                cost_ns=cost_ns,
+                job=job,
+                parent=None if parent == wire.NONE else parent,
+            )
+            _require(not features or numbers(find.features).max() < edge_end * 8)
+            _require(not regions or numbers(find.regions).max() < region_end)
+            finds.append(find)
+        return finds
+
+    def _take_fault_hits(self) -> dict[int, int]:
+        rows = self._fault_counts["hits"].nonzero()[0]
+        hits = {int(row["key"]): int(row["hits"]) for row in self._fault_counts[rows]}
+        self._fault_counts["hits"][rows] = 0
+        return hits
+
+
+def _read_module(row: wire.Module) -> Module:
+    places = (row.first_edge, row.edge_count, row.first_region, row.region_count)
+    return Module(bytes(row.id), *places, bool(row.has_regions), row.path)
+
+
+def _read_fault(fault: wire.Fault) -> Fault:
+    outcome, size = fault.outcome, fault.size
+    evidence = wire.Evidence.from_buffer_copy(fault.evidence)
+    _require(outcome in _FAULTS and size <= wire.MAX_INPUT)
+    paths = dict(enumerate(path.value for path in evidence.objects[: evidence.object_count]))
+    return Fault(
+        data=ctypes.string_at(fault.input, size),
+        key=fault.key,
+        outcome=wire.Outcome(outcome),
+        signal=evidence.signal,
+        address=evidence.address,
+        stack_exhausted=bool(evidence.stack_exhausted),
+        frames=[
+            RawFrame(paths.get(frame.object), frame.offset, bool(frame.instrumented))
+            for frame in evidence.frames[: evidence.frame_count]
+        ],
+        report=bytes(evidence.report)[: evidence.report_size],
+    )

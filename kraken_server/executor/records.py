@@ -1,0 +1,64 @@
+"""What goes to an executor and what comes back, as checked values that can cross a socket."""
+
+from msgspec import Struct
+
+from kraken_server.executor.wire import Outcome, RunnerKind
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    command: list[str]
+    environment: dict[str, str] = {}
+    runner: RunnerKind = RunnerKind.AUTO
+    memory_bytes: int = 2 << 30
+    run_limit_ms: int = 1000
+    hang_limit_ms: int = 1000
+    dictionary: list[bytes] = []
+    repeatable: bool = False
+
+
+class Module(Struct, frozen=True):
+    id: bytes
+    first_edge: int
+    edge_count: int
+    first_region: int
+    region_count: int
+    has_regions: bool
+    path: bytes
+
+    @property
+    def identity(self) -> tuple[bytes, int, int]:
+        return self.id, self.edge_count, self.region_count
+
+
+class Find(Struct, frozen=True):
+    data: bytes
+    features: bytes  # 32-bit numbers, as are the regions
+    regions: bytes
+    cost_ns: int
+    job: int = 0
+    parent: int | None = None  # an earlier find of the batch, if not the job's own input
+
+
+class RawFrame(Struct, frozen=True):
+    path: bytes | None
+    offset: int
+    instrumented: bool
+
+
+class Fault(Struct, frozen=True):
+    data: bytes
+    key: int
+    outcome: Outcome
+    signal: int
+    address: int
+    stack_exhausted: bool
+    frames: list[RawFrame]
+    report: bytes
+
+
+class BatchResult(Struct):
+    runs: int
+    finds: list[Find]
+    faults: list[Fault]
+    fault_hits: dict[int, int]  # by key
+    outcomes: list[Outcome]  # of the jobs that were reached, which are always the first ones

@@ -1,0 +1,166 @@
+"""The mirror of executor/protocol.h, which explains every field."""
+
+from ctypes import Structure, c_char, c_int32, c_uint8, c_uint16, c_uint32, c_uint64
+from enum import IntEnum
+from typing import Any
+
+MAGIC = 0x4E4B524B
+VERSION = 1
+NONE = 0x7FFFFFFF
+
+MAX_INPUT = 1 << 20
+MAX_EDGES = 1 << 24
+MAX_REGIONS = 1 << 23
+MAX_MODULES = 256
+MAX_ENTRIES = 1 << 22
+MAX_JOBS = 512
+MAX_FAULTS = 8
+MAX_FRAMES = 256
+MAX_OBJECTS = 16
+FAULT_KEYS = 4096
+ID_BYTES = 32
+PATH_BYTES = 1024
+TEXT_BYTES = 1 << 16
+DICTIONARY_BYTES = 1 << 20
+INBOX_BYTES = 1 << 23
+OUTBOX_BYTES = 1 << 27
+
+
+class ReplyKind(IntEnum):
+    READY = 0
+    DONE = 1
+    DIED = 2
+    SILENT = 3
+
+
+class RunnerKind(IntEnum):
+    AUTO = 0
+    HARNESS = 1
+    FORK = 2
+
+
+class BatchKind(IntEnum):
+    FUZZ = 0
+    MEASURE = 1
+
+
+class Outcome(IntEnum):
+    RAN = 0
+    REJECTED = 1
+    CRASHED = 2
+    TIMED_OUT = 3
+    OUT_OF_MEMORY = 4
+
+
+def _each(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Request(Structure):
+    _fields_ = _each(c_uint32, "run_limit_ms hang_limit_ms")
+
+
+class Reply(Structure):
+    _fields_ = (("kind", c_uint32), ("status", c_int32))
+
+
+class Setup(Structure):
+    _fields_ = (
+        ("seed", c_uint64),
+        *_each(c_uint32, "runner repeatable replay dictionary_size"),
+        ("input_path", c_char * PATH_BYTES),
+    )
+
+
+class Module(Structure):
+    _fields_ = (
+        ("id", c_uint8 * ID_BYTES),
+        *_each(c_uint32, "first_edge edge_count first_region region_count has_regions"),
+        ("path", c_char * PATH_BYTES),
+    )
+
+
+class Batch(Structure):
+    _fields_ = (
+        *_each(c_uint64, "max_runs budget_ns"),
+        *_each(c_uint32, "kind job_count entry_count recheck cancel"),
+    )
+
+
+class Job(Structure):
+    _fields_ = _each(c_uint32, "source size budget_ns runs outcome")
+
+
+class Tally(Structure):
+    _fields_ = (*_each(c_uint64, "runs timeouts"), *_each(c_uint32, "outbox_size fault_count"))
+
+
+class Watch(Structure):
+    _fields_ = (
+        *_each(c_uint64, "clock verdict_for"),
+        *_each(c_uint32, "verdict patient"),
+        ("pid", c_int32),
+    )
+
+
+class Find(Structure):
+    _fields_ = _each(c_uint32, "job parent cost_ns feature_count region_count size")
+
+
+class Frame(Structure):
+    _fields_ = (("offset", c_uint64), *_each(c_uint32, "object instrumented"))
+
+
+class Evidence(Structure):
+    _fields_ = (
+        ("address", c_uint64),
+        *_each(c_uint32, "signal stack_exhausted frame_count object_count report_size"),
+        ("frames", Frame * MAX_FRAMES),
+        ("objects", c_char * PATH_BYTES * MAX_OBJECTS),
+        ("report", c_uint8 * TEXT_BYTES),
+    )
+
+
+class Fault(Structure):
+    _fields_ = (
+        ("key", c_uint64),
+        *_each(c_uint32, "outcome size"),
+        ("evidence", Evidence),
+        ("input", c_uint8 * MAX_INPUT),
+    )
+
+
+class FaultCount(Structure):
+    _fields_ = (("key", c_uint64), *_each(c_uint32, "hits reports"))
+
+
+class Output(Structure):
+    _fields_ = (("written", c_uint64), ("text", c_uint8 * TEXT_BYTES))
+
+
+class Channel(Structure):
+    _fields_ = (
+        ("seen", c_uint8 * MAX_EDGES),
+        *_each(c_uint32, "magic version"),
+        ("watch", Watch),
+        ("batch", Batch),
+        ("tally", Tally),
+        ("setup", Setup),
+        ("module_count", c_uint32),
+        ("modules", Module * MAX_MODULES),
+        ("jobs", Job * MAX_JOBS),
+        ("fault_counts", FaultCount * FAULT_KEYS),
+        ("faults", Fault * MAX_FAULTS),
+        ("output", Output),
+        ("dictionary", c_uint8 * DICTIONARY_BYTES),
+        ("inbox", c_uint8 * INBOX_BYTES),
+        ("outbox", c_uint8 * OUTBOX_BYTES),
+    )
+
+
+class Entry(Structure):
+    _fields_ = (("offset", c_uint64), *_each(c_uint32, "feature_count region_count size cost_ns"))
+
+
+class Arena(Structure):
+    _fields_ = (("region_owners", c_uint16 * MAX_REGIONS), ("entries", Entry * MAX_ENTRIES))

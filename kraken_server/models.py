@@ -1,0 +1,145 @@
+"""What campaigns show: the objects of the API, of `--json`, and of the stores."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+T = TypeVar("T")
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Page(Model, Generic[T]):
+    items: list[T]
+    next: str | None = Field(None, description="Pass this as `after` to get the next page.")
+
+
+class State(StrEnum):
+    STARTING = "starting"  # measuring its seeds, or waiting for a rebuilt target
+    RUNNING = "running"
+    FINISHED = "finished"  # reached its duration, its number of runs, or the bug it waited for
+    STOPPED = "stopped"  # by a user
+    INTERRUPTED = "interrupted"  # by its daemon's shutdown; resumes when that starts again
+    FAILED = "failed"
+
+    @property
+    def is_active(self) -> bool:
+        return self in (State.STARTING, State.RUNNING)
+
+
+class Notice(Model):
+    code: str
+    message: str
+    remedy: str
+
+
+class Summary(Model):
+    id: str
+    name: str
+    state: State = State.STARTING
+    error: str | None = Field(None, description="Why the campaign failed.")
+    created_at: datetime
+    build: str | None = None
+    runner: str | None = None
+    elapsed_s: float = Field(0, description="Time spent running.")
+    core_seconds: float = 0
+    execs: int = 0
+    execs_per_s: float = Field(0, description="Recently; once it has ended, on average.")
+    edges: int = 0
+    edges_total: int = 0
+    regions: int = 0
+    regions_total: int = 0
+    corpus_size: int = 0
+    last_find_at: datetime | None = None
+    bugs: int = Field(0, description="How many are open.")
+    degree: int = Field(0, description="How many workers are fuzzing.")
+    warnings: list[Notice] = []
+
+
+class Variant(Model):
+    name: str
+    command: list[str]
+    environment: dict[str, str]
+    library_path: list[str]
+
+
+class Build(Model):
+    id: str
+    revision: str | None = None
+    source_root: str | None = None
+    variants: list[Variant]
+
+
+class CoveragePoint(Model):
+    time: datetime
+    elapsed_s: float
+    build: str
+    core_seconds: float
+    execs: int
+    edges: int
+    regions: int
+    corpus_size: int
+
+
+class CoverageCurve(Model):
+    points: list[CoveragePoint]
+
+
+class DegreeChange(Model):
+    time: datetime
+    elapsed_s: float
+    degree: int
+    reason: str
+
+
+class DegreeHistory(Model):
+    degree: int
+    history: list[DegreeChange]
+
+
+class Frame(Model):
+    function: str
+    file: str | None
+    line: int | None
+    module: str | None
+
+
+class Reproduction(Model):
+    attempts: int
+    crashes: int
+
+
+class BugStatus(StrEnum):
+    OPEN = "open"
+    IGNORED = "ignored"
+    FIXED = "fixed"
+
+
+class Bug(Model):
+    id: str
+    kind: str
+    title: str
+    status: BugStatus = BugStatus.OPEN
+    frames: list[Frame] = Field(description="The stack within the user's code, innermost first.")
+    count: int = Field(description="How many runs hit it.")
+    reproduction: Reproduction
+    input_size: int
+    found_in: str = Field(description="The build in which it was first seen.")
+    first_seen_at: datetime
+    last_seen_at: datetime
+
+
+class Event(Model):
+    cursor: str
+    time: datetime
+    campaign: str
+    type: str
+    data: dict[str, Any]

@@ -1,0 +1,72 @@
+"""One worker subprocess, from the node's side."""
+
+import asyncio
+import socket
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from kraken_server.worker import messages
+
+_EXIT_LIMIT_S = 5
+
+
+class WorkerProcess:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+        self._started = time.monotonic()
+        self.runs = 0
+        self.lease = 0
+
+    @property
+    def speed(self) -> float:
+        return self.runs / (time.monotonic() - self._started)
+
+    def send(self, message: messages.ToWorker) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(messages.frame(message))
+
+    async def receive(self) -> messages.ToNode | None:
+        """None once the worker has gone."""
+        try:
+            (size,) = messages.HEADER.unpack(await self._reader.readexactly(messages.HEADER.size))
+            message: messages.ToNode = messages.decode_for_node(
+                await self._reader.readexactly(size)
+            )
+        except (asyncio.IncompleteReadError, ConnectionError):
+            return None
+        return message
+
+
+@asynccontextmanager
+async def start_worker(arena: int) -> AsyncIterator[WorkerProcess]:
+    ours, theirs = socket.socketpair()
+    reader, writer = await asyncio.open_connection(sock=ours, limit=1 << 22)
+    try:
+        with theirs:
+            process = await asyncio.create_subprocess_exec(
+                # -P keeps the user's working folder off the module path.
+                *(sys.executable, "-P", "-m", "kraken_server.worker", str(theirs.fileno())),
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.DEVNULL,
+                pass_fds=(theirs.fileno(), arena),
+                start_new_session=True,
+            )
+        try:
+            yield WorkerProcess(reader, writer)
+        finally:
+            writer.close()  # which a worker takes as the word to stop
+            await _reap(process)
+    finally:
+        writer.close()
+
+
+async def _reap(process: asyncio.subprocess.Process) -> None:
+    try:
+        await asyncio.wait_for(process.wait(), _EXIT_LIMIT_S)
+    except TimeoutError:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()

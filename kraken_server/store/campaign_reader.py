@@ -1,0 +1,99 @@
+"""The layout of a campaign's folder, and reading it. That is safe while the campaign runs."""
+
+import json
+import sqlite3
+from datetime import datetime
+from pathlib import Path
+from typing import Self, TypeVar
+
+from pydantic import BaseModel
+
+from kraken_server.errors import KrakenError
+from kraken_server.models import Bug, CoveragePoint, DegreeChange, Summary
+from kraken_server.settings import Settings
+from kraken_server.store.changes import NewEvent
+from kraken_server.store.database import open_for_reading
+
+M = TypeVar("M", bound=BaseModel)
+
+DATABASE = "campaign.db"
+
+# A `body` is the JSON of the model that the table is named for.
+MIGRATIONS = [
+    """
+    CREATE TABLE campaign (only INTEGER PRIMARY KEY, settings TEXT NOT NULL, summary TEXT NOT NULL);
+    CREATE TABLE builds (id TEXT PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE inputs (name TEXT PRIMARY KEY, parent TEXT, build TEXT, elapsed_s REAL NOT NULL);
+    CREATE TABLE points (body TEXT NOT NULL);
+    CREATE TABLE degrees (body TEXT NOT NULL);
+    CREATE TABLE bugs (id TEXT PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE signatures (signature TEXT PRIMARY KEY, bug TEXT NOT NULL REFERENCES bugs);
+    CREATE TABLE outbox (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        time TEXT NOT NULL, type TEXT NOT NULL, data TEXT NOT NULL
+    )
+    """
+]
+
+MOST_POINTS = 1000
+
+
+def reproducer_path(folder: Path, bug: str) -> Path:
+    return folder / "bugs" / bug / "input"
+
+
+def report_path(folder: Path, bug: str) -> Path:
+    return folder / "bugs" / bug / "report.txt"
+
+
+class CampaignReader:
+    def __init__(self, folder: Path, connection: sqlite3.Connection | None = None) -> None:
+        if connection is None and not (folder / DATABASE).is_file():
+            raise KrakenError(
+                f"{folder} holds no campaign.", "Name the folder that `kraken fuzz -o` was given."
+            )
+        self.folder = folder
+        self._db = connection or open_for_reading(folder / DATABASE, MIGRATIONS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def settings(self) -> Settings | None:
+        return next(iter(self._select(Settings, "settings FROM campaign")), None)
+
+    def summary(self) -> Summary | None:
+        return next(iter(self._select(Summary, "summary FROM campaign")), None)
+
+    def bugs(self) -> list[Bug]:
+        return self._select(Bug, "body FROM bugs ORDER BY rowid")
+
+    def signatures(self) -> dict[str, str]:
+        return dict(self._db.execute("SELECT signature, bug FROM signatures"))
+
+    def degrees(self) -> list[DegreeChange]:
+        """The latest changes, oldest first."""
+        query = f"body FROM degrees ORDER BY rowid DESC LIMIT {MOST_POINTS}"
+        return self._select(DegreeChange, query)[::-1]
+
+    def points(self) -> list[CoveragePoint]:
+        """Evenly thinned, with both ends kept."""
+        (last,) = self._db.execute("SELECT coalesce(max(rowid), 0) FROM points").fetchone()
+        step = last // (MOST_POINTS - 1) + 1
+        query = f"body FROM points WHERE (rowid - 1) % {step} = 0 OR rowid = {last} ORDER BY rowid"
+        return self._select(CoveragePoint, query)
+
+    def outbox(self, after: int) -> dict[int, NewEvent]:
+        query = "SELECT number, time, type, data FROM outbox WHERE number > ? ORDER BY number"
+        return {
+            number: NewEvent(datetime.fromisoformat(time), kind, json.loads(data))
+            for number, time, kind, data in self._db.execute(query, (after,))
+        }
+
+    def _select(self, model: type[M], query: str) -> list[M]:
+        return [model.model_validate_json(body) for (body,) in self._db.execute(f"SELECT {query}")]

@@ -1,0 +1,103 @@
+"""The one writer of a campaign's folder.
+
+Files appear whole, by a rename, and before the rows that refer to them. So a kill at any moment
+loses nothing that was committed.
+"""
+
+import json
+import os
+import shutil
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+
+from kraken_server.errors import KrakenError
+from kraken_server.models import Summary
+from kraken_server.settings import Settings
+from kraken_server.store.campaign_reader import (
+    DATABASE,
+    MIGRATIONS,
+    CampaignReader,
+    report_path,
+    reproducer_path,
+)
+from kraken_server.store.changes import Changes
+from kraken_server.store.database import lock_folder, open_for_writing
+
+
+class CampaignWriter(CampaignReader):
+    def __init__(self, folder: Path) -> None:
+        self._made_folder = not folder.exists()
+        self._lock = lock_folder(folder)
+        try:
+            super().__init__(folder, open_for_writing(folder / DATABASE, MIGRATIONS))
+        except KrakenError:
+            os.close(self._lock)
+            raise
+        self.corpus = folder / "corpus"
+        self._incoming = f"{folder}/.incoming"
+
+    def close(self) -> None:
+        """A campaign that never started leaves nothing behind."""
+        unused = self.summary() is None
+        super().close()
+        if unused:
+            (self.folder / DATABASE).unlink(missing_ok=True)
+            if self._made_folder:
+                with suppress(OSError):
+                    self.folder.rmdir()
+        os.close(self._lock)
+
+    def commit(self, settings: Settings, summary: Summary, changes: Changes) -> None:
+        try:
+            self._write_files(changes)
+            with self._db:
+                self._write_rows(settings, summary, changes)
+        except (OSError, sqlite3.Error) as error:
+            cause = f"Cannot write to {self.folder}: {error}."
+            free = shutil.disk_usage(self.folder).free if self.folder.exists() else 1
+            remedy = "Check the folder" if free else "Free some disk space"
+            raise KrakenError(cause, f"{remedy}, and run the campaign again.") from None
+
+    def _write_files(self, changes: Changes) -> None:
+        self.corpus.mkdir(exist_ok=True)
+        for name, data, _ in changes.inputs:
+            self._place(f"{self.corpus}/{name}", data, durable=False)
+        for bug, (data, report) in changes.reproducers.items():
+            reproducer_path(self.folder, bug).parent.mkdir(parents=True, exist_ok=True)
+            self._place(reproducer_path(self.folder, bug), data, durable=True)
+            self._place(report_path(self.folder, bug), report.encode(), durable=True)
+
+    def _place(self, path: Path | str, data: bytes, durable: bool) -> None:
+        with open(self._incoming, "wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(self._incoming, path)
+
+    def _write_rows(self, settings: Settings, summary: Summary, changes: Changes) -> None:
+        insert = self._db.executemany
+        insert(
+            "REPLACE INTO campaign VALUES (1, ?, ?)",
+            [(settings.model_dump_json(), summary.model_dump_json())],
+        )
+        insert(
+            "INSERT OR IGNORE INTO builds VALUES (?, ?)",
+            [(build.id, build.model_dump_json()) for build in changes.builds],
+        )
+        insert(
+            "INSERT OR IGNORE INTO inputs VALUES (?, ?, ?, ?)",
+            [(new.name, new.parent, summary.build, summary.elapsed_s) for new in changes.inputs],
+        )
+        insert("INSERT INTO points VALUES (?)", [(p.model_dump_json(),) for p in changes.points])
+        insert("INSERT INTO degrees VALUES (?)", [(d.model_dump_json(),) for d in changes.degrees])
+        insert(
+            "INSERT INTO bugs VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET body = excluded.body",
+            [(bug.id, bug.model_dump_json()) for bug in changes.bugs.values()],
+        )
+        insert("INSERT OR IGNORE INTO signatures VALUES (?, ?)", changes.signatures.items())
+        insert(
+            "INSERT INTO outbox (time, type, data) VALUES (?, ?, ?)",
+            [(time.isoformat(), kind, json.dumps(data)) for time, kind, data in changes.events],
+        )

@@ -1,0 +1,73 @@
+"""SQLite files with versioned schemas, and the lock that gives each folder one writer."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+
+from kraken_server.errors import KrakenError
+
+
+def lock_folder(folder: Path) -> int:
+    """The lock lasts until the descriptor is closed, or its process dies."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        cause = f"Cannot use {folder} as a folder: {error.strerror}."
+        raise KrakenError(cause, "Name a folder that you can write to.") from None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        cause = f"Another Kraken is using {folder}."
+        raise KrakenError(cause, "Stop that one, or name another folder.") from None
+    return descriptor
+
+
+def open_for_writing(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+    """Migration i takes the schema from version i to i + 1. A released one is never edited."""
+    try:
+        connection = sqlite3.connect(path, check_same_thread=False)
+        version = _read_version(connection, path, len(migrations))
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = NORMAL")
+        for number, script in enumerate(migrations[version:], version + 1):
+            connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+    except sqlite3.Error as error:
+        raise _unreadable(path, error) from None
+    return connection
+
+
+def open_for_reading(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+    # WAL mode needs files beside the database, even to read it.
+    frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    address = f"{path.absolute().as_uri()}?{'immutable=1' if frozen else 'mode=ro'}"
+    try:
+        connection = sqlite3.connect(address, uri=True)
+        if _read_version(connection, path, len(migrations)) == len(migrations):
+            return connection
+        copy = sqlite3.connect(":memory:")  # a reader must not upgrade the file itself
+        connection.backup(copy)
+        connection.close()
+        for script in migrations[_read_version(copy, path, len(migrations)) :]:
+            copy.executescript(script)
+    except sqlite3.Error as error:
+        raise _unreadable(path, error) from None
+    return copy
+
+
+def _read_version(connection: sqlite3.Connection, path: Path, newest: int) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > newest:
+        connection.close()
+        raise KrakenError(
+            f"{path} is from a newer Kraken (format {version}; this one knows up to {newest}).",
+            "Upgrade Kraken.",
+        )
+    return version
+
+
+def _unreadable(path: Path, error: sqlite3.Error) -> KrakenError:
+    return KrakenError(f"Cannot open {path}: {error}.", "Check its permissions, or restore it.")

@@ -1,0 +1,58 @@
+"""Algorithm 1 of the paper: add or stop one worker per epoch, by how efficient the epoch was."""
+
+import math
+
+import numpy as np
+
+from kraken_server.strategy import dirichlet
+from kraken_server.strategy.controller import Decision, Epoch
+
+_FIRST_DEGREE = 2  # the paper's manager, which also fuzzes, and one worker
+
+
+class Annealing:
+    epoch_s = 20.0  # the paper decides after each seed, which is too short to measure
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._alphas: dict[int, dirichlet.Vector] = {}
+        self._highest = -math.inf
+        self._lowest = math.inf
+        self._best_degree = 0
+
+    def begin(self, ceiling: int) -> Decision:
+        if ceiling < _FIRST_DEGREE:
+            return Decision(ceiling, "one core is allowed")
+        return Decision(_FIRST_DEGREE, "annealing starts with two workers")
+
+    def decide(self, epoch: Epoch, ceiling: int) -> Decision:
+        if ceiling < _FIRST_DEGREE or epoch.degree < _FIRST_DEGREE:
+            return self.begin(ceiling)
+        if epoch.new + epoch.old + epoch.collisions == 0:
+            return Decision(min(epoch.degree, ceiling), "nothing ran")
+        step = self.step(epoch.degree, self.efficiency(epoch))
+        return Decision(min(step.degree, ceiling), step.reason)
+
+    def efficiency(self, epoch: Epoch) -> float:
+        counts = np.array([epoch.new, epoch.old, epoch.collisions], np.float64)
+        alpha = dirichlet.fit(self._alphas.get(epoch.degree, np.ones(3)), counts)
+        self._alphas[epoch.degree] = alpha
+        new, _, collision = dirichlet.posterior_mode(alpha, counts)
+        return float((1 + new) / (1 + collision) * epoch.speed)
+
+    def step(self, degree: int, efficiency: float) -> Decision:
+        self._lowest = min(self._lowest, efficiency)
+        if efficiency >= self._highest:
+            self._highest, self._best_degree = efficiency, degree
+            return Decision(degree + 1, f"efficiency {efficiency:,.0f} is the best so far")
+        distance = max(self._highest - efficiency, efficiency - self._lowest)
+        toward_best = self._rng.random() < distance / (self._highest - self._lowest)
+        add = toward_best == (degree < self._best_degree)
+        reason = (
+            f"efficiency {efficiency:,.0f} is below the best, {self._highest:,.0f} with "
+            f"{self._best_degree} workers; trying {{}}"
+        )
+        # Holding at the lowest degree could trap a slowing target there for good.
+        if add or degree == _FIRST_DEGREE:
+            return Decision(degree + 1, reason.format("one more"))
+        return Decision(degree - 1, reason.format("one fewer"))

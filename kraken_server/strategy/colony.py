@@ -1,0 +1,78 @@
+"""The paper's ant colony, which picks the inputs that a worker fuzzes next.
+
+An input's weight is its pheromone, which follows what fuzzing it has yielded, times its heuristic
+value, which favours inputs that are short and quick.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+GREEDY_SHARE = 0.5
+EVAPORATION = 0.1
+FIRST_PHEROMONE = 1.0  # above any reward, so untried inputs come first
+LEAST_PHEROMONE = 0.01
+LEAST_HEURISTIC = 0.05  # as printed, the costliest input would never be picked
+
+
+def cheapness(costs: Floats) -> Floats:
+    """1 for the cheapest input, falling in a line toward 0 for the costliest."""
+    spread = costs.max() - costs.min()
+    if spread == 0:
+        return np.ones_like(costs)
+    values: Floats = np.maximum(LEAST_HEURISTIC, (costs.max() - costs) / spread)
+    return values
+
+
+class AntColony:
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._current: int | None = None
+        self.pheromones: Floats = np.empty(0)
+        self._heuristics: Floats = np.empty(0)
+
+    def set_heuristics(self, values: Floats) -> None:
+        """Gives every input its value. Inputs beyond the known ones are new."""
+        added = np.full(len(values) - len(self.pheromones), FIRST_PHEROMONE)
+        self.pheromones = np.concatenate((self.pheromones, added))
+        self._heuristics = values
+
+    def draw(self, count: int) -> Indices:
+        """The next `count` inputs.
+
+        Pheromones stand still during a batch, so its greedy picks go down the ranking, where one
+        at a time they would have stayed at its top.
+        """
+        weights = self.pheromones * self._heuristics
+        if self._current is not None and np.count_nonzero(weights) > 1:
+            weights[self._current] = 0
+        totals = weights.cumsum()
+        greed, chance = self._rng.random((2, count))
+        picks: Indices = totals.searchsorted(chance * totals[-1], side="right")
+        greedy = np.flatnonzero(greed <= GREEDY_SHARE)
+        best = self._best(weights, len(greedy))
+        picks[greedy[: len(best)]] = best
+        self._current = int(picks[-1])
+        return picks
+
+    def reward(self, inputs: Indices, yields: ArrayLike) -> None:
+        """A yield counts the input's children, and the unshared regions of it and of them."""
+        amounts = np.asarray(yields, np.float64)
+        for index, gain in zip(inputs.tolist(), (amounts / (amounts + 1)).tolist(), strict=True):
+            level = (1 - EVAPORATION) * self.pheromones.item(index) + EVAPORATION * gain
+            self.pheromones[index] = max(LEAST_PHEROMONE, level)
+
+    def _best(self, weights: Floats, count: int) -> Indices:
+        """The heaviest inputs, newest first among equals.
+
+        Those whose pheromone has run out are left to chance; otherwise a few barren inputs would
+        take half of all picks.
+        """
+        count = min(count, len(weights))
+        if not count:
+            return np.empty(0, np.intp)
+        heavy = np.flatnonzero(weights >= np.partition(weights, -count)[-count])
+        best = heavy[weights[heavy].argsort(kind="stable")[::-1][:count]]
+        return best[(self.pheromones[best] > LEAST_PHEROMONE) & (weights[best] > 0)]

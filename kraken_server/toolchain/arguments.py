@@ -1,0 +1,106 @@
+"""Works out what a clang command line asks for."""
+
+import os
+import shlex
+from collections.abc import Iterator
+
+_STOPS_EARLY = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-r", "--precompile", "--analyze"}
+_MAKES_NO_CODE = {"-E", "-M", "-MM", "-fsyntax-only"}
+_TAKES_VALUE = {
+    *("-o", "-x", "-I", "-L", "-D", "-U", "-T", "-u", "-z", "-e", "-B", "-F", "-MF", "-MT", "-MQ"),
+    *("-MJ", "-include", "-include-pch", "-imacros", "-isystem", "-iquote", "-idirafter"),
+    *("-isysroot", "-iprefix", "-iwithprefix", "--sysroot", "-target", "-arch", "-mllvm"),
+    *("-Xclang", "-Xlinker", "-Xassembler", "-Xpreprocessor", "--param", "-rpath"),
+}
+_SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".i", ".ii", ".ll", ".bc")
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".H")
+_FUZZER = ("fuzzer", "fuzzer-no-link")
+_DEEPEST_RESPONSE_FILE = 16
+
+
+class Invocation:
+    def __init__(self, arguments: list[str]) -> None:
+        self.arguments: list[str] = []
+        """The same command, less libFuzzer, whose symbols would collide with our runtime's."""
+        self.sources: list[str] = []
+        self.sanitizers: set[str] = set()
+        self._flags: set[str] = set()
+        self._linkable = False
+        self._language = "none"
+        self._pending: str | None = None
+        for argument in arguments:
+            words = list(_expand(argument))
+            kept = [word for word in map(self._take, words) if word is not None]
+            # A response file stays one, as it may be there to keep the command short.
+            self.arguments += [argument] if kept == words else kept
+
+    @property
+    def compiles(self) -> bool:
+        return bool(self.sources) and not self._flags & _MAKES_NO_CODE
+
+    @property
+    def links(self) -> bool:
+        return self._linkable and not self._flags & _STOPS_EARLY
+
+    @property
+    def is_shared(self) -> bool:
+        return bool(self._flags & {"-shared", "--shared"})
+
+    @property
+    def is_harness(self) -> bool:
+        return "fuzzer" in self.sanitizers
+
+    @property
+    def is_sanitized(self) -> bool:
+        return bool(self.sanitizers.difference(_FUZZER))
+
+    def _take(self, word: str) -> str | None:
+        if self._pending:
+            if self._pending == "-x":
+                self._language = word
+            self._pending = None
+        elif word in _TAKES_VALUE:
+            self._pending = word
+        elif word.startswith(("-fsanitize=", "-fno-sanitize=")):
+            return self._take_sanitizers(word)
+        elif word.startswith("-x"):
+            self._language = word[2:]
+        elif word.startswith("-l"):
+            self._linkable = True
+        elif word.startswith("-") and word != "-":
+            self._flags.add(word)
+        else:
+            self._take_input(word)
+        return word
+
+    def _take_sanitizers(self, word: str) -> str | None:
+        option, _, value = word.partition("=")
+        names = value.split(",")
+        if option == "-fsanitize":
+            self.sanitizers.update(names)
+        else:
+            self.sanitizers.difference_update(set(self.sanitizers) if "all" in names else names)
+        others = [name for name in names if name not in _FUZZER]
+        return f"{option}={','.join(others)}" if others else None
+
+    def _take_input(self, path: str) -> None:
+        by_name = self._language == "none"
+        is_header = path.endswith(_HEADERS) if by_name else self._language.endswith("header")
+        is_source = path.endswith(_SOURCES) if by_name else "assembler" not in self._language
+        self._linkable |= not is_header
+        if is_source or is_header:
+            self.sources.append(path)
+
+
+def _expand(argument: str, depth: int = 0) -> Iterator[str]:
+    if argument[:1] != "@" or depth == _DEEPEST_RESPONSE_FILE or not os.path.isfile(argument[1:]):
+        yield argument
+        return
+    try:
+        with open(argument[1:], errors="surrogateescape") as file:
+            words = shlex.split(file.read())
+    except (OSError, ValueError):
+        yield argument  # clang will say what is wrong with it
+        return
+    for word in words:
+        yield from _expand(word, depth + 1)

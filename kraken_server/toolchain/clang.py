@@ -1,0 +1,48 @@
+"""Finds clang, and the LLVM tools that belong to it."""
+
+import os
+from collections.abc import Iterator
+
+from kraken_server.errors import KrakenError
+
+_NAMES = ["clang", *(f"clang-{major}" for major in range(30, 13, -1))]
+
+
+def find_clang() -> str:
+    """The real path of $KRAKEN_CLANG, else of `clang`, else of the newest `clang-N`."""
+    chosen = os.environ.get("KRAKEN_CLANG")
+    for name in [chosen] if chosen else _NAMES:
+        for path in _on_path(name):
+            real = os.path.realpath(path)
+            # A link to ccache, or back to us, may go by clang's name.
+            if not os.path.basename(real).startswith(("ccache", "kraken-c")):
+                return real
+    if chosen:
+        raise KrakenError(
+            f"KRAKEN_CLANG is {chosen}, which is not a program.", "Correct it, or unset it."
+        )
+    raise KrakenError(
+        "clang is not installed.", "On Debian: apt-get install clang llvm-dev libclang-rt-dev"
+    )
+
+
+def tool_beside(clang: str, name: str) -> str | None:
+    """Only a tool in clang's own folder is sure to be of its version."""
+    path = os.path.join(os.path.dirname(clang), name)
+    return path if os.access(path, os.X_OK) else None
+
+
+def find_symbolizer() -> str | None:
+    try:
+        own = tool_beside(find_clang(), "llvm-symbolizer")
+    except KrakenError:
+        own = None
+    names = (name.replace("clang", "llvm-symbolizer") for name in _NAMES)
+    return own or next((path for name in names for path in _on_path(name)), None)
+
+
+def _on_path(name: str) -> Iterator[str]:
+    for folder in [""] if os.sep in name else os.get_exec_path():
+        path = os.path.join(folder, name)
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            yield path

@@ -1,0 +1,1 @@
+"""From a faulting run to a bug."""

@@ -1,0 +1,5 @@
+"""The subprocess that keeps one core fuzzing."""
+
+from kraken_server.arrays import load_numpy
+
+load_numpy()

@@ -1,0 +1,63 @@
+"""A worker's end of the socket, and what it has last heard from its node."""
+
+import select
+import socket
+from collections.abc import Callable
+
+from kraken_server.executor.layout import Layout
+from kraken_server.worker import messages
+
+
+class Link:
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = connection
+        self._poller = select.poll()
+        self._poller.register(connection, select.POLLIN)
+        self.stopping = False
+        self.entry_count = 0
+        self.degree = 1
+        self.layout: Layout = []
+        self.lease = 0
+        self.start: messages.Start | None = None
+
+    def send(self, message: messages.ToNode) -> None:
+        try:
+            self._socket.sendall(messages.frame(message))
+        except ConnectionError:
+            self.stopping = True
+
+    def should_stop(self) -> bool:
+        """Takes in whatever has arrived."""
+        while not self.stopping and self._poller.poll(0):
+            self._receive()
+        return self.stopping
+
+    def wait_until(self, condition: Callable[[], object]) -> bool:
+        """Returns false if the node said to stop first."""
+        while not self.stopping and not condition():
+            self._receive()
+        return not self.stopping
+
+    def _receive(self) -> None:
+        try:
+            (size,) = messages.HEADER.unpack(self._read(messages.HEADER.size))
+            message = messages.decode_for_worker(self._read(size))
+        except ConnectionError:
+            message = messages.Stop()
+        if isinstance(message, messages.Start):
+            self.start, message = message, message.update
+        if isinstance(message, messages.Update):
+            self.entry_count, self.degree = message.entry_count, message.degree
+            self.layout = message.layout or self.layout
+        elif isinstance(message, messages.Lease):
+            self.lease = message.runs
+        else:
+            self.stopping = True
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (part := self._socket.recv(size - len(data))):
+                raise ConnectionResetError
+            data += part
+        return data

@@ -1,0 +1,100 @@
+"""A worker's life: plan a batch, have the engine run it, report, and take in others' finds."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from kraken_server.errors import KrakenError
+from kraken_server.executor import features
+from kraken_server.executor import layout as layouts
+from kraken_server.executor.arena import ArenaReader
+from kraken_server.executor.executor import Executor, Role
+from kraken_server.executor.records import BatchResult, Find
+from kraken_server.worker.link import Link
+from kraken_server.worker.messages import Loaded, Report, Start
+from kraken_server.worker.planner import Planner
+
+# Short jobs spread a batch over many inputs; a long batch keeps Python's share of the time small.
+JOB_NS = 2_000_000
+JOBS_PER_BATCH = 40
+_UNLIMITED = 2**32
+_MOST_FUTILE_STARTS = 5
+
+
+class Worker:
+    def __init__(self, link: Link, start: Start) -> None:
+        self._link = link
+        self._start = start
+        self._rng = np.random.default_rng(start.seed)
+        self._arena = ArenaReader(start.arena)
+        self._planner = Planner(self._arena, start.slot, self._rng)
+        self._imported = 0
+        self._misnumbered: list[Find] = []
+
+    def run(self) -> None:
+        futile_starts = 0
+        while not self._link.should_stop():
+            if futile_starts == _MOST_FUTILE_STARTS:
+                raise KrakenError(
+                    "The target keeps killing its forkserver, or writing over the fuzzer's memory.",
+                    "Build it with -fsanitize=address, and keep it from signalling its parent.",
+                )
+            with self._start_executor() as executor:
+                futile_starts += 1
+                self._imported = 0
+                while executor.alive and self._await_turn():
+                    self._run_batch(executor)
+                    if executor.alive:
+                        futile_starts = 0
+
+    def _start_executor(self) -> Executor:
+        return Executor(
+            self._start.target,
+            Role.FUZZ,
+            layout=self._link.layout,
+            arena=self._start.arena,
+            seed=int(self._rng.integers(2**63)),
+            should_stop=self._link.should_stop,
+        )
+
+    def _await_turn(self) -> bool:
+        if self._start.leased:
+            self._link.wait_until(lambda: self._link.lease)
+        return not self._link.should_stop()
+
+    def _run_batch(self, executor: Executor) -> None:
+        link = self._link
+        if not layouts.starts_with(executor.channel.layout, link.layout):
+            executor.close()  # another worker met a plug-in; start again with a place for it
+            return
+        entry_count = link.entry_count
+        self._import_entries(executor, entry_count)
+        if self._misnumbered:
+            result = executor.measure([find.data for find in self._misnumbered])
+            del self._misnumbered[: max(1, len(result.outcomes))]
+            self._report(executor, [], replace(result, runs=0))
+            return
+        entries = self._planner.plan(entry_count, JOBS_PER_BATCH)
+        max_runs = link.lease if self._start.leased else _UNLIMITED
+        result = executor.fuzz(entries.tolist(), entry_count, JOB_NS, max_runs)
+        self._planner.learn(entries, result, link.degree)
+        self._report(executor, entries.tolist(), result)
+
+    def _import_entries(self, executor: Executor, entry_count: int) -> None:
+        """Finds carry their coverage, so they need not be run again."""
+        seen = executor.channel.seen
+        for index in range(self._imported, entry_count):
+            features.mark(seen, features.unknown(seen, self._arena.features(index)))
+        self._imported = entry_count
+
+    def _report(self, executor: Executor, entries: list[int], result: BatchResult) -> None:
+        link, ours = self._link, executor.channel.layout
+        if not layouts.starts_with(link.layout, ours):
+            link.send(Loaded(ours))
+            link.wait_until(lambda: layouts.extend(link.layout, ours) == link.layout)
+        if not layouts.starts_with(link.layout, ours):
+            # Two workers met plug-ins in different orders, and ours has moved.
+            self._misnumbered += result.finds
+            result.finds = []
+            executor.close()
+        link.lease = 0
+        link.send(Report(entries, result))

@@ -1,0 +1,70 @@
+"""What a node and its workers say to each other: MessagePack, behind a 4-byte length."""
+
+import struct
+
+import msgspec
+
+from kraken_server.executor.layout import Layout
+from kraken_server.executor.records import BatchResult, Target
+
+HEADER = struct.Struct("<I")
+
+
+class Message(msgspec.Struct, tag=True):
+    pass
+
+
+class Update(Message):
+    """The state of the campaign, sent whenever it changes."""
+
+    entry_count: int
+    degree: int
+    layout: Layout | None = None  # if it has changed, or was asked for
+
+
+class Lease(Message):
+    """Where runs are budgeted, each batch needs one; unused runs go back with its report."""
+
+    runs: int
+
+
+class Stop(Message):
+    pass
+
+
+class Start(Message):
+    target: Target
+    slot: int
+    seed: int
+    arena: int  # an inherited descriptor
+    leased: bool
+    update: Update
+
+
+class Report(Message):
+    entries: list[int]  # that the jobs fuzzed
+    result: BatchResult
+
+
+class Loaded(Message):
+    """The target loaded modules that the campaign may not know. The answer has the layout."""
+
+    layout: Layout
+
+
+class Failed(Message):
+    cause: str
+    remedy: str
+    stderr: str
+
+
+ToWorker = Start | Update | Lease | Stop
+ToNode = Report | Loaded | Failed
+
+decode_for_worker = msgspec.msgpack.Decoder(ToWorker).decode
+decode_for_node = msgspec.msgpack.Decoder(ToNode).decode
+
+
+def frame(message: Message) -> bytes:
+    body = msgspec.msgpack.encode(message)
+    return HEADER.pack(len(body)) + body

@@ -1,0 +1,86 @@
+// Reports calls such as memcmp() to the engine, beside the integer comparisons that clang reports.
+#include "passes.h"
+
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/IR/InstIterator.h"
+
+using namespace llvm;
+
+namespace {
+
+// The values of `enum kraken_bytes_kind` in executor/runtime/abi.h.
+enum Kind : uint8_t { Memory, String, MemorySearch, StringSearch };
+
+// Which arguments hold the operands. The first buffer is always argument 0.
+struct Shape {
+  Kind kind;
+  unsigned arity; // 0 for a function that is no comparison
+  unsigned second, firstLimit, secondLimit;
+};
+
+constexpr unsigned unlimited = ~0U;
+
+Shape shapeOf(StringRef name) {
+  const Shape memory = {Memory, 3, 1, 2, 2};
+  const Shape string = {String, 2, 1, unlimited, unlimited};
+  const Shape prefix = {String, 3, 1, 2, 2};
+  const Shape search = {StringSearch, 2, 1, unlimited, unlimited};
+  return StringSwitch<Shape>(name)
+      .Case("memcmp", memory)
+      .Case("bcmp", memory)
+      .Case("strcmp", string)
+      .Case("strcasecmp", string)
+      .Case("strncmp", prefix)
+      .Case("strncasecmp", prefix)
+      .Case("strstr", search)
+      .Case("strcasestr", search)
+      .Case("memmem", {MemorySearch, 4, 2, 1, 3})
+      .Default({Memory, 0, 0, 0, 0});
+}
+
+// A program may have a function of its own under one of these names.
+bool fits(const CallBase &call, const Shape &shape) {
+  const auto isPointer = [&](unsigned i) {
+    return call.getArgOperand(i)->getType()->isPointerTy();
+  };
+  const auto isLimit = [&](unsigned i) {
+    return i == unlimited || call.getArgOperand(i)->getType()->isIntegerTy();
+  };
+  return shape.arity != 0 && call.arg_size() == shape.arity && isPointer(0) &&
+         isPointer(shape.second) && isLimit(shape.firstLimit) && isLimit(shape.secondLimit);
+}
+
+void trace(CallBase &call, const Shape &shape) {
+  IRBuilder<> builder(&call);
+  Type *pointer = PointerType::get(builder.getInt8Ty(), 0);
+  Type *size = builder.getInt64Ty();
+  const auto buffer = [&](unsigned i) {
+    return builder.CreatePointerCast(call.getArgOperand(i), pointer);
+  };
+  const auto limit = [&](unsigned i) -> Value * {
+    return i == unlimited ? builder.getInt64(UINT64_MAX)
+                          : builder.CreateZExtOrTrunc(call.getArgOperand(i), size);
+  };
+  const FunctionCallee hook =
+      call.getModule()->getOrInsertFunction("__kraken_trace_bytes", builder.getVoidTy(), pointer,
+                                            size, pointer, size, builder.getInt32Ty());
+  builder.CreateCall(hook, {buffer(0), limit(shape.firstLimit), buffer(shape.second),
+                            limit(shape.secondLimit), builder.getInt32(shape.kind)});
+}
+
+} // namespace
+
+void kraken::traceLibraryComparisons(Module &module) {
+  for (Function &function : module) {
+    if (!isInstrumentable(function))
+      continue;
+    for (Instruction &instruction : instructions(function)) {
+      auto *call = dyn_cast<CallBase>(&instruction);
+      if (!call || !call->getCalledFunction())
+        continue;
+      const Shape shape = shapeOf(call->getCalledFunction()->getName());
+      if (fits(*call, shape))
+        trace(*call, shape);
+    }
+  }
+}

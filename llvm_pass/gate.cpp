@@ -1,0 +1,45 @@
+// Puts every comparison callback behind an inline test of one byte, so that one binary serves both
+// for fast runs and for runs that log comparisons. The calls alone would double the run time.
+#include "passes.h"
+
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/MDBuilder.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+
+using namespace llvm;
+
+namespace {
+
+bool isCallback(const Instruction &instruction) {
+  const auto *call = dyn_cast<CallInst>(&instruction);
+  if (!call || !call->getCalledFunction())
+    return false;
+  const StringRef name = call->getCalledFunction()->getName();
+  return kraken::hasPrefix(name, "__sanitizer_cov_trace_cmp") ||
+         kraken::hasPrefix(name, "__sanitizer_cov_trace_const_cmp") ||
+         name == "__sanitizer_cov_trace_switch" || name == "__kraken_trace_bytes";
+}
+
+// Returns the end of a new block that runs before `position` while the gate is open.
+Instruction *whenGateIsOpen(Instruction *position) {
+  IRBuilder<> builder(position);
+  auto *gate = cast<GlobalVariable>(
+      position->getModule()->getOrInsertGlobal("__kraken_gate", builder.getInt8Ty()));
+  gate->setVisibility(GlobalValue::HiddenVisibility);
+  LoadInst *state = builder.CreateLoad(builder.getInt8Ty(), gate);
+  kraken::hideFromSanitizers(state);
+  MDNode *rarely = MDBuilder(builder.getContext()).createBranchWeights(1, 100000);
+  return SplitBlockAndInsertIfThen(builder.CreateIsNotNull(state), position, false, rarely);
+}
+
+} // namespace
+
+void kraken::gateComparisons(Module &module) {
+  SmallVector<Instruction *, 0> callbacks;
+  for (Function &function : module)
+    for (Instruction &instruction : instructions(function))
+      if (isCallback(instruction))
+        callbacks.push_back(&instruction);
+  for (Instruction *callback : callbacks)
+    callback->moveBefore(whenGateIsOpen(callback));
+}

@@ -1,0 +1,47 @@
+// Places each step in clang's pipeline.
+#include "passes.h"
+
+#include "llvm/Passes/PassBuilder.h"
+#if __has_include("llvm/Plugins/PassPlugin.h")
+#include "llvm/Plugins/PassPlugin.h"
+#else
+#include "llvm/Passes/PassPlugin.h"
+#endif
+
+using namespace llvm;
+
+namespace {
+
+struct KrakenStep : PassInfoMixin<KrakenStep> {
+  void (*apply)(Module &);
+
+  explicit KrakenStep(void (*step)(Module &)) : apply(step) {}
+  static bool isRequired() { return true; } // also at -O0
+
+  PreservedAnalyses run(Module &module, ModuleAnalysisManager &) const {
+    apply(module);
+    return PreservedAnalyses::none();
+  }
+};
+
+void registerSteps(PassBuilder &builder) {
+  builder.registerOptimizerLastEPCallback(
+      [](ModulePassManager &passes, auto...) { passes.addPass(KrakenStep(kraken::markRegions)); });
+  builder.registerPipelineStartEPCallback([&builder](ModulePassManager &passes, auto...) {
+    passes.addPass(KrakenStep(kraken::collectTokens));
+    passes.addPass(KrakenStep(kraken::keepFailuresApart));
+    // Clang registers its sanitizers after loading plug-ins. Only a callback that is registered as
+    // late as this runs after them.
+    builder.registerOptimizerLastEPCallback([](ModulePassManager &late, auto...) {
+      late.addPass(KrakenStep(kraken::saturateCounters));
+      late.addPass(KrakenStep(kraken::traceLibraryComparisons));
+      late.addPass(KrakenStep(kraken::gateComparisons));
+    });
+  });
+}
+
+} // namespace
+
+extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo() {
+  return {LLVM_PLUGIN_API_VERSION, "kraken", "1", registerSteps};
+}

@@ -1,0 +1,130 @@
+"""Stopping, killing and resuming."""
+
+import json
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from kraken_server.store.campaign_reader import CampaignReader
+from tests.support import (
+    bugs_in,
+    fuzz,
+    kraken,
+    marked_environment,
+    marked_processes,
+    wait_for,
+    write_seeds,
+)
+
+
+@contextmanager
+def running(out, target, *options):
+    command = ["kraken", "fuzz", "-o", out, "--json", *options, "--", target]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    environment = marked_environment(out)
+    with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
+        try:
+            process.first_line = next(line for line in process.stderr if "running" in line)
+            yield process
+        finally:
+            process.kill()
+
+
+def summary_of(out):
+    with CampaignReader(out) as reader:
+        return reader.summary()
+
+
+def await_progress(out):
+    for _ in range(2):  # the first change may hold runs from before now
+        execs = summary_of(out).execs
+        wait_for(lambda: summary_of(out).execs > execs)  # noqa: B023
+
+
+def test_running_again_resumes(build, out, tmp_path):
+    first = fuzz(out, build("ladder.c"), "-i", write_seeds(tmp_path / "seeds", b"FUZZ", b"FUZ."))
+    (bug,) = bugs_in(out)
+    again = kraken("fuzz", "-o", out, "--json", "--execs", 500_000)
+    second = json.loads(again.stdout)
+    assert again.returncode == 1
+    assert (second["id"], second["build"], second["execs"]) == (
+        first["id"],
+        first["build"],
+        520_000,
+    )
+    assert second["edges"] >= first["edges"]
+    (same,) = bugs_in(out)
+    assert (same["id"], same["count"] > bug["count"]) == (bug["id"], True)
+
+
+def test_bugs_keep_their_ids_in_a_new_build(build, out, tmp_path):
+    seeds = write_seeds(tmp_path / "seeds", b"FUZZ")
+    first = fuzz(out, build("ladder.c"), "-i", seeds)
+    (bug,) = bugs_in(out)
+    assert fuzz(out, build("ladder.c", "-O0"), "-i", seeds)["build"] != first["build"]
+    assert [same["id"] for same in bugs_in(out)] == [bug["id"]]
+
+
+def test_a_target_that_is_rebuilt_meanwhile_becomes_a_new_build(build, out):
+    shutil.copy(build("maze.c"), "target")
+    with running(out, "./target", "-j", "1"):
+        await_progress(out)
+        before = summary_of(out)
+        os.remove("target")
+        shutil.copy(build("ladder.c"), "target")
+        wait_for(lambda: summary_of(out).bugs)
+    assert summary_of(out).build != before.build
+    assert summary_of(out).corpus_size >= before.corpus_size
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_it_cleanly(build, out, number):
+    with running(out, build("maze.c"), "-j", "2") as process:
+        await_progress(out)
+        os.killpg(process.pid, number)
+        stdout, stderr = process.communicate()
+    assert (process.returncode, json.loads(stdout)["state"]) == (0, "stopped")
+    assert "Traceback" not in stderr
+    assert marked_processes(out) == {}
+
+
+def test_a_kill_loses_nothing_reported_and_leaves_no_process(build, out):
+    rng = random.Random(1)
+    for _ in range(5):
+        with running(out, build("maze.c"), "-j", "2") as process:
+            time.sleep(rng.uniform(0, 2.5))
+            process.kill()
+            log = process.first_line + process.stderr.read()
+        runs, size = re.findall(r"runs ([\d,]+) .* corpus ([\d,]+)", log)[-1]
+        assert summary_of(out).execs >= int(runs.replace(",", ""))
+        assert len(os.listdir(out / "corpus")) >= int(size.replace(",", ""))
+        wait_for(lambda: not marked_processes(out))
+
+
+@pytest.mark.parametrize("victim", ["kraken_server.worker", "kraken-host", "maze"])
+def test_a_killed_part_is_replaced(build, out, victim):
+    with running(out, build("maze.c"), "-j", "1") as process:
+        await_progress(out)
+        for pid, words in marked_processes(out).items():
+            if pid != process.pid and victim in (os.path.basename(words[0]), *words[3:4]):
+                os.kill(pid, signal.SIGKILL)
+                break
+        else:
+            pytest.fail(f"no {victim} was running")
+        await_progress(out)
+        assert summary_of(out).state == "running"
+
+
+def test_a_folder_has_one_writer(build, out):
+    with running(out, build("maze.c"), "-j", "1"):
+        second = kraken("fuzz", "-o", out, "--", build("maze.c"))
+        assert kraken("bugs", out).stdout == "No bugs.\n"
+    assert second.returncode == 2
+    assert "Another Kraken is using" in second.stderr

@@ -1,0 +1,30 @@
+import numpy as np
+
+from kraken_server.executor import layout
+from kraken_server.executor.arena import Arena, ArenaReader
+from kraken_server.executor.records import Find, Module
+
+
+def array(*values):
+    return np.array(values, np.uint32)
+
+
+def test_readers_see_entries_and_which_regions_are_their_own():
+    arena = Arena()
+    reader = ArenaReader(arena.descriptor)
+    for data in (b"odd", b"x"):
+        arena.append(Find(data, array(8, len(data)).tobytes(), array(5).tobytes(), cost_ns=1))
+    assert (reader.features(1).tolist(), reader.regions(1).tolist()) == ([8, 1], [5])
+
+    arena.claim(array(0), None)
+    arena.claim(array(0, 1, 2), 0)
+    arena.claim(array(2, 3, 4), 1)
+    assert [reader.count_unshared(array(0, 1, 2, 3, 4, 5), slot) for slot in (0, 1, 2)] == [2, 3, 1]
+    arena.close()
+
+
+def test_a_module_keeps_its_place_whatever_the_load_order():
+    one, two = (Module(name, 0, 10, 0, 3, True, name) for name in (b"one", b"two"))
+    first = layout.extend([], [one, two])
+    assert layout.extend(first, [two, one]) == first
+    assert first[1].first_edge >= 10

@@ -1,0 +1,121 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kraken_server.executor.arena import Arena
+from kraken_server.executor.channel import Channel, CorruptChannelError
+from kraken_server.executor.executor import Executor, Role
+from kraken_server.executor.features import numbers
+from kraken_server.executor.records import Target
+from kraken_server.executor.wire import Outcome, RunnerKind
+from tests.support import marked_processes, wait_for
+
+RUNNERS = [RunnerKind.HARNESS, RunnerKind.FORK]
+
+
+def start(program, *arguments, **settings):
+    return Executor(Target(command=[str(program), *arguments], **settings), Role.SEED)
+
+
+def outcome_of(executor, data):
+    return executor.measure([data]).outcomes[0]
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_every_outcome_leaves_the_executor_working(build, runner):
+    cases = {
+        b"fine": Outcome.RAN,
+        b"!!!!a": Outcome.CRASHED,
+        b"!!!!r": Outcome.CRASHED,
+        b"!!!!t": Outcome.TIMED_OUT,
+        b"!!!!m": Outcome.OUT_OF_MEMORY,
+        b"!!!!x": Outcome.RAN,
+        b"still fine": Outcome.RAN,
+    }
+    with start(build("faults.c"), runner=runner, memory_bytes=64 << 20) as executor:
+        assert executor.runner is runner
+        assert {data: outcome_of(executor, data) for data in cases} == cases
+
+
+@pytest.mark.parametrize("arguments", [["@@"], []], ids=["file", "stdin"])
+def test_programs_get_each_input_whole(build, arguments):
+    with start(build("ladder_main.c"), *arguments) as executor:
+        outcomes = [outcome_of(executor, data) for data in (b"FUZZ", b"FUZ", b"", b"FUZZY")]
+    assert outcomes == [Outcome.CRASHED, Outcome.RAN, Outcome.RAN, Outcome.CRASHED]
+
+
+def test_runners_agree_on_coverage(build):
+    found = []
+    for runner in RUNNERS:
+        with start(build("maze.c"), runner=runner) as executor:
+            finds = executor.measure([b"a", b"abc!", b"abcdefg"]).finds
+        found.append([(find.data, find.features, find.regions) for find in finds])
+    assert len(found[0]) == 3
+    assert found[0] == found[1]
+
+
+def test_counters_do_not_wrap(build):
+    with start(build("counts.c", "-O0")) as executor:
+        first, *others = executor.measure([bytes(256), bytes(200), bytes(512)]).finds
+    assert 7 in numbers(first.features) & 7
+    assert others == []
+
+
+def test_closing_ends_every_process_and_removes_the_scratch_folder(build, tmp_path):
+    with start(build("faults.c"), environment={"KRAKEN_TEST_MARK": str(tmp_path)}) as executor:
+        before = set(marked_processes(tmp_path))
+        executor.measure([b"!!!!f"])
+        assert len(set(marked_processes(tmp_path)) - before) >= 2  # the child and its orphan
+        scratch = Path(os.fsdecode(executor.channel.raw.setup.input_path)).parent
+        assert scratch.is_dir()
+    assert marked_processes(tmp_path) == {}
+    assert not scratch.exists()
+
+
+def test_a_lost_forkserver_ends_the_executor(build):
+    with start(build("faults.c")) as executor:
+        executor.measure([b"!!!!k"])
+        assert not executor.alive
+
+
+def test_the_harness_runner_makes_no_system_call_per_run(build, tmp_path):
+    arena = Arena()
+    target = Target(command=[str(build("maze.c"))], environment={"KRAKEN_TEST_MARK": "traced"})
+    with Executor(target, Role.FUZZ, arena=arena.descriptor) as executor:
+        arena.append(executor.measure([b"abc"]).finds[0])
+        child = executor.channel.raw.watch.pid
+        command = ["strace", "-o", tmp_path / "calls", "-p", str(child)]
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as tracer:
+            if b"attached" not in tracer.stderr.readline():
+                pytest.skip("ptrace is not permitted here")
+            wait_for(lambda: "SIGSTOP" in (tmp_path / "calls").read_text())
+            runs = executor.fuzz([0], 1, 2**31, 20_000).runs
+            tracer.send_signal(signal.SIGINT)
+    arena.close()
+    assert runs == 20_000
+    assert len((tmp_path / "calls").read_text().splitlines()) < 20
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("outbox_size", 2**31), ("outbox_size", 8), ("fault_count", 9), ("runs", 2**40)],
+)
+def test_figures_from_the_target_are_checked(field, value):
+    channel = Channel(Target(command=["x"]), [], seed=0, replay=False)
+    os.close(channel.descriptor)
+    channel.plan_measuring([b"x"])
+    assert channel.read_result().finds == []
+    setattr(channel.raw.tally, field, value)
+    with pytest.raises(CorruptChannelError):
+        channel.read_result()
+
+
+def test_workers_load_no_heavy_library():
+    script = "import sys, kraken_server.worker.__main__; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "numpy" in loaded
+    assert not {"fastapi", "scipy", "pydantic", "asyncio"} & set(loaded)

@@ -1,0 +1,33 @@
+"""Holds the Python mirror equal to executor/protocol.h."""
+
+import ctypes
+import re
+import subprocess
+from enum import IntEnum
+
+from kraken_server.executor import wire
+from tests.support import ROOT
+
+ENUM_PREFIXES = {"ReplyKind": "REPLY_", "RunnerKind": "RUNNER_", "BatchKind": "BATCH_"}
+
+
+def facts():
+    for name, value in vars(wire).items():
+        if isinstance(value, int) and name.isupper():
+            yield f"KRAKEN_{name} == {value}"
+        elif isinstance(value, type) and issubclass(value, IntEnum):
+            yield from (f"KRAKEN_{ENUM_PREFIXES.get(name, '')}{m.name} == {m}" for m in value)
+        elif hasattr(value, "_fields_"):
+            struct = "struct kraken" + re.sub("([A-Z])", r"_\1", name).lower()
+            yield f"sizeof({struct}) == {ctypes.sizeof(value)}"
+            for field, kind in value._fields_:
+                yield f"__builtin_offsetof({struct}, {field}) == {getattr(value, field).offset}"
+                yield f"sizeof((({struct} *)0)->{field}) == {ctypes.sizeof(kind)}"
+
+
+def test_every_size_offset_and_constant_agrees():
+    checks = [f'_Static_assert({fact}, "");' for fact in facts()]
+    assert len(checks) > 200
+    command = ["clang", "-fsyntax-only", "-include", ROOT / "executor/protocol.h", "-xc", "-"]
+    done = subprocess.run(command, input="\n".join(checks), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

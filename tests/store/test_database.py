@@ -1,0 +1,49 @@
+from contextlib import closing
+
+import pytest
+
+from kraken_server.errors import KrakenError
+from kraken_server.models import CoveragePoint, Summary, now
+from kraken_server.settings import Settings
+from kraken_server.store.campaign_writer import CampaignWriter
+from kraken_server.store.changes import Changes
+from kraken_server.store.database import open_for_reading, open_for_writing
+
+OLD = ["CREATE TABLE t (a); INSERT INTO t VALUES (1)"]
+NEW = [*OLD, "ALTER TABLE t ADD b DEFAULT 2"]
+
+
+def rows(connection):
+    with closing(connection):
+        return connection.execute("SELECT * FROM t").fetchall()
+
+
+def test_only_a_writer_migrates_the_file_and_a_newer_one_is_refused(tmp_path):
+    path = tmp_path / "a?b.db"
+    open_for_writing(path, OLD).close()
+    assert rows(open_for_reading(path, NEW)) == [(1, 2)]
+    assert rows(open_for_reading(path, OLD)) == [(1,)]
+    assert rows(open_for_writing(path, NEW)) == [(1, 2)]
+    for opener in (open_for_reading, open_for_writing):
+        with pytest.raises(KrakenError, match="newer Kraken"):
+            opener(path, OLD)
+
+
+def test_a_damaged_database_is_named_and_left_alone(tmp_path):
+    (tmp_path / "campaign.db").write_text("not a database, " * 100)
+    with pytest.raises(KrakenError, match=r"Cannot open .*campaign\.db"):
+        CampaignWriter(tmp_path)
+    assert (tmp_path / "campaign.db").read_text().startswith("not a database")
+
+
+def test_a_long_curve_is_thinned_with_both_ends(out):
+    same = {"time": now(), "elapsed_s": 0, "build": "b", "core_seconds": 0}
+    points = [
+        CoveragePoint(**same, execs=n, edges=0, regions=0, corpus_size=0) for n in range(2500)
+    ]
+    with CampaignWriter(out) as store:
+        summary = Summary(id="a", name="a", created_at=now())
+        store.commit(Settings(command=["a"]), summary, Changes(points=points))
+        thinned = [point.execs for point in store.points()]
+    assert 500 < len(thinned) <= 1000
+    assert (thinned[0], thinned[-1]) == (0, 2499)

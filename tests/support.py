@@ -1,0 +1,64 @@
+"""Helpers that many tests share."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+TARGETS = ROOT / "tests" / "targets"
+CLANGS = ["clang-14", "clang-19"]
+
+
+def kraken(*arguments, **options):
+    command = ["kraken", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def fuzz(folder, target, *options, arguments=(), runs=20_000, **how):
+    """A repeatable campaign. Returns its summary."""
+    fixed = ["-o", folder, "--json", "-j", 1, "--seed", 1, "--execs", runs]
+    done = kraken("fuzz", *fixed, *options, "--", target, *arguments, **how)
+    assert done.stdout, done.stderr
+    summary = json.loads(done.stdout)
+    assert done.returncode == min(summary["bugs"], 1), done.stderr
+    return summary
+
+
+def bugs_in(folder):
+    return json.loads(kraken("bugs", folder, "--json").stdout)["items"]
+
+
+def reproducer(folder, bug):
+    return (folder / "bugs" / bug["id"] / "input").read_bytes()
+
+
+def write_seeds(folder, *inputs):
+    folder.mkdir(exist_ok=True)
+    for number, data in enumerate(inputs):
+        (folder / f"seed{number}").write_bytes(data)
+    return folder
+
+
+def wait_for(condition):
+    """The test's own time limit ends a wait that never would."""
+    while not (value := condition()):
+        time.sleep(0.05)
+    return value
+
+
+def marked_environment(mark):
+    return os.environ | {"KRAKEN_TEST_MARK": str(mark)}
+
+
+def marked_processes(mark):
+    """The command lines, by pid, of all that was started in `marked_environment(mark)`."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            if f"KRAKEN_TEST_MARK={mark}\0".encode() in (folder / "environ").read_bytes():
+                found[int(folder.name)] = (folder / "cmdline").read_text().split("\0")
+        except OSError:
+            continue
+    return found

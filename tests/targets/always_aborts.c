@@ -1,0 +1,6 @@
+#include "harness.h"
+
+HARNESS {
+  fputs("licence server unreachable\n", stderr);
+  abort();
+}

@@ -1,0 +1,6 @@
+#include "ladder.h"
+
+HARNESS {
+  climb(data, size);
+  return 0;
+}

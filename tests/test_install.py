@@ -1,0 +1,19 @@
+import os
+import subprocess
+import sys
+
+from tests.support import ROOT, TARGETS
+
+
+def test_pip_installs_the_last_commit_into_a_fresh_environment(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "fresh"], check=True)
+    environment = os.environ | {"PATH": f"{tmp_path}/fresh/bin:/usr/bin:/bin"}
+
+    def run(*command):
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    installed = run("pip", "install", "-c", ROOT / "constraints.txt", f"git+file://{ROOT}")
+    assert installed.returncode == 0, installed.stderr
+    assert run("kraken-cc", "-fsanitize=fuzzer", TARGETS / "ladder.c").returncode == 0
+    options = ["-j", "1", "--seed", "1", "--execs", "2000000", "--until-bug"]
+    assert "abort in climb" in run("kraken", "fuzz", "-o", "out", *options, "./a.out").stdout
