@@ -71,7 +71,9 @@ static void introduce(struct engine *engine, const struct kraken_image *image,
 }
 
 void images_add(struct images *images, struct engine *engine, struct kraken_image *image) {
-  if (image->pcs == image->pcs_end || images->count == COUNT_OF(images->items))
+  // Clang gives no counter to a function that can only die, but the pass gives it a region.
+  if ((image->pcs == image->pcs_end && image->region_pcs == image->region_pcs_end) ||
+      images->count == COUNT_OF(images->items))
     return;
   struct kraken_channel *channel = engine->executor.channel;
   uint32_t row = place(channel, describe(image));
@@ -82,7 +84,8 @@ void images_add(struct images *images, struct engine *engine, struct kraken_imag
   engine->knows_module[row] = true;
 
   struct coverage *coverage = &engine->coverage;
-  share(images, image->counters, coverage->counters + module->first_edge, module->edge_count);
+  if (module->edge_count)
+    share(images, image->counters, coverage->counters + module->first_edge, module->edge_count);
   if (module->has_regions)
     share(images, image->regions, coverage->region_flags + module->first_region,
           module->region_count);

@@ -45,7 +45,7 @@ class BuildRun:
         self._plan = plan
         self._journal = journal
         self._is_new_build = journal.draft.build != plan.build.id
-        self._first_execs = journal.draft.execs
+        self._first_execs = journal.execs
         self._arena = Arena()
         self.desk = Desk(plan.target, plan.build.id, ledger)
         self._manager = Manager(plan.layout, journal, self.desk.receive)
@@ -100,7 +100,7 @@ class BuildRun:
             place = {"build": self._plan.build.id, "module": printable(os.path.basename(path))}
             journal.emit("region.covered", place | {"indexes": indexes} | regions)
         if self._plan.runner is not RunnerKind.HARNESS:
-            tried = journal.draft.execs - self._first_execs >= _RUNS_TO_NOTICE
+            tried = journal.execs - self._first_execs >= _RUNS_TO_NOTICE
             journal.set_notice(_INPUT_IGNORED, tried and self._arena.length <= 1)
 
     async def close(self, reason: str, file_waiting: bool) -> None:

@@ -43,7 +43,7 @@ class Journal:
         self.draft = summary
         self._changes = Changes()
         self._stored = set(os.listdir(store.corpus) if store.corpus.is_dir() else ())
-        self._execs = summary.execs
+        self.execs = summary.execs  # the draft catches up at each commit
         self._clock = time.monotonic()
         self._speeds = deque([(summary.elapsed_s, summary.execs)], _SPEED_WINDOW)
         self._last_point: CoveragePoint | None = None
@@ -76,7 +76,7 @@ class Journal:
         self.emit("parallelism.changed", vars(decision))
 
     def add_runs(self, runs: int) -> None:
-        self._execs += runs
+        self.execs += runs
 
     def add_input(self, name: str, data: bytes, parent: str | None) -> None:
         if name not in self._stored:
@@ -95,7 +95,7 @@ class Journal:
 
     async def commit(self) -> None:
         self._advance_clock()
-        self.update(execs=self._execs, corpus_size=len(self._stored))
+        self.update(execs=self.execs, corpus_size=len(self._stored))
         self.update(execs_per_s=self._speed())
         if any(new.parent for new in self._changes.inputs):
             self.update(last_find_at=now())
@@ -116,9 +116,9 @@ class Journal:
         )
 
     def _speed(self) -> float:
-        self._speeds.append((self.draft.elapsed_s, self._execs))
+        self._speeds.append((self.draft.elapsed_s, self.execs))
         since, execs = self._speeds[0] if self.draft.state.is_active else (0, 0)
-        return round((self._execs - execs) / max(self.draft.elapsed_s - since, 1e-3), 1)
+        return round((self.execs - execs) / max(self.draft.elapsed_s - since, 1e-3), 1)
 
     def _add_point(self) -> None:
         """Points thin out as the campaign ages, so history grows with the logarithm of time."""

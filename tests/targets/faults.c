@@ -6,9 +6,9 @@
 #define FAULT static NOINLINE __attribute__((optnone)) void
 
 FAULT die(void) { abort(); }
-FAULT first_abort(void) { die(); }
-FAULT second_abort(void) { die(); }
-FAULT other_caller(void) { first_abort(); }
+FAULT first_check(void) { die(); }
+FAULT second_check(void) { die(); }
+FAULT other_caller(void) { first_check(); }
 FAULT write_null(void) { *(volatile int *)(uintptr_t)(sink & 0) = 1; }
 FAULT divide(void) { sink /= sink & 0; }
 FAULT ping(void);
@@ -22,7 +22,7 @@ FAULT spin(void) {
 
 FAULT hoard(void) {
   for (;;)
-    sink = *(char *)memset(malloc(1 << 20), 1, 1 << 20);
+    sink = *(uint8_t *)memset(malloc(1 << 20), 1, 1 << 20);
 }
 
 FAULT overflow(void) {
@@ -49,7 +49,7 @@ FAULT orphan(void) {
 FAULT kill_parent(void) { kill(getppid(), SIGKILL); }
 
 static void (*const faults[256])(void) = {
-    ['a'] = first_abort, ['b'] = second_abort, ['c'] = other_caller, ['n'] = write_null,
+    ['a'] = first_check, ['b'] = second_check, ['c'] = other_caller, ['n'] = write_null,
     ['d'] = divide,      ['r'] = ping,         ['R'] = pong,         ['t'] = spin,
     ['m'] = hoard,       ['o'] = overflow,     ['s'] = shout,        ['x'] = leave,
     ['f'] = orphan,      ['k'] = kill_parent,

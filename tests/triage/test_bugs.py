@@ -23,8 +23,8 @@ def report_of(out, bug):
 def test_one_row_per_bug(build, out, clang, flags):
     bugs = run_faults(build, out, b"abcndrRtmx", *flags, clang=clang)
     assert sorted(bugs) == [
-        "abort in first_abort",
-        "abort in second_abort",
+        "abort in first_check",
+        "abort in second_check",
         "fpe in divide",
         "out-of-memory in hoard",
         "segv in write_null",
@@ -32,7 +32,7 @@ def test_one_row_per_bug(build, out, clang, flags):
         "timeout in spin",
     ]
     assert all(bug["reproduction"] == {"attempts": 3, "crashes": 3} for bug in bugs.values())
-    assert bugs["abort in first_abort"]["count"] == 2
+    assert bugs["abort in first_check"]["count"] == 2
     assert bugs["fpe in divide"]["frames"][0]["file"].endswith("faults.c")
     assert reproducer(out, bugs["fpe in divide"]) == b"!!!!d"
 
