@@ -15,6 +15,7 @@ C_FILES := $(shell find executor llvm_pass examples tests benchmarks -name '*.[c
 .PHONY: install packages demo test lint format bench
 
 install: .venv/installed
+	@$(BIN)/python -m compileall -q kraken_server
 
 packages:
 	@scripts/install-packages.sh $(PACKAGES)
@@ -23,9 +24,10 @@ packages:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
+# Without bytecode, which an environment may forbid Python to write, each start takes a second more.
 .venv/installed: .venv/bin/uv pyproject.toml constraints.txt CMakeLists.txt $(NATIVE) | packages
 	uv pip install --quiet --python $(BIN)/python --constraints constraints.txt \
-	  --reinstall-package kraken-server --editable . --group dev
+	  --compile-bytecode --reinstall-package kraken-server --editable . --group dev
 	@touch $@
 
 demo: install

@@ -144,6 +144,7 @@ struct kraken_find {
   uint32_t parent; // an earlier find of this batch, or KRAKEN_NONE for the job's own input
   uint32_t cost_ns;
   uint32_t feature_count, region_count, size;
+  uint32_t new_count; // the first so many features were not in `seen`
 };
 
 struct kraken_frame {
@@ -209,6 +210,8 @@ struct kraken_entry {
   uint64_t offset;
   uint32_t feature_count, region_count, size;
   uint32_t cost_ns;
+  uint32_t own_count;      // the first so many features are in no earlier entry
+  uint32_t own_edge_count; // and so many of those are of edges that are in none
 };
 
 struct kraken_arena {

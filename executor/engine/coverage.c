@@ -45,6 +45,18 @@ uint32_t coverage_partition(struct coverage *coverage, struct features *some,
   return shared;
 }
 
+uint32_t coverage_unknown_first(struct features *features, const uint8_t *known) {
+  uint32_t unknown = 0;
+  for (uint32_t i = 0; i < features->count; i++) {
+    uint32_t feature = features->items[i];
+    if (!(known[feature_edge(feature)] & feature_bit(feature))) {
+      features->items[i] = features->items[unknown];
+      features->items[unknown++] = feature;
+    }
+  }
+  return unknown;
+}
+
 void coverage_clear_regions(struct coverage *coverage) {
   bytes_fill(coverage->region_flags, 0, coverage->region_end);
 }

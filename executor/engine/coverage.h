@@ -36,6 +36,9 @@ void coverage_collect_all(struct coverage *coverage, struct features *out);
 uint32_t coverage_partition(struct coverage *coverage, struct features *some,
                             const struct features *all);
 
+// Moves the features that are not in `known` to the front, and returns their number.
+uint32_t coverage_unknown_first(struct features *features, const uint8_t *known);
+
 // Region flags pile up over runs: clear them before a run whose regions are wanted.
 void coverage_clear_regions(struct coverage *coverage);
 uint32_t coverage_list_regions(const struct coverage *coverage, const struct features *features,

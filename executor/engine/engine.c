@@ -87,14 +87,6 @@ void engine_init(struct engine *engine, struct kraken_channel *channel,
   engine->tokens.given = engine->tokens.count;
 }
 
-const struct run *engine_next(struct engine *engine) {
-  struct executor *executor = &engine->executor;
-  executor->phase = ENGINE_THINKING;
-  coroutine_switch(&executor->outside, executor->inside);
-  executor->phase = executor->next_phase; // only now could another process resume the coroutine
-  return executor->phase == ENGINE_WAITING ? &executor->run : NULL;
-}
-
 void engine_recover(struct engine *engine, enum kraken_outcome outcome) {
   engine->executor.inside =
       coroutine_prepare(engine->stack + ENGINE_STACK_BYTES, abandon_batch, engine);

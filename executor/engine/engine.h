@@ -7,6 +7,7 @@
 #pragma once
 
 #include "engine/bytes.h"
+#include "engine/coroutine.h"
 #include "engine/coverage.h"
 #include "engine/tokens.h"
 #include "protocol.h"
@@ -86,7 +87,13 @@ static inline void engine_begin_batch(struct engine *engine) {
 }
 
 // Returns the next run, or null at the end of the batch.
-const struct run *engine_next(struct engine *engine);
+static inline const struct run *engine_next(struct engine *engine) {
+  struct executor *executor = &engine->executor;
+  executor->phase = ENGINE_THINKING;
+  coroutine_switch(&executor->outside, executor->inside);
+  executor->phase = executor->next_phase; // only now could another process resume the coroutine
+  return executor->phase == ENGINE_WAITING ? &executor->run : NULL;
+}
 
 static inline void engine_finish_run(struct engine *engine, enum kraken_outcome outcome) {
   engine->executor.outcome = outcome;

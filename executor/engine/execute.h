@@ -1,7 +1,6 @@
 // Running an input, from inside the coroutine.
 #pragma once
 
-#include "engine/coroutine.h"
 #include "engine/engine.h"
 
 #include <x86intrin.h>

@@ -28,7 +28,8 @@ static size_t room_needed(const struct engine *engine, uint32_t features, uint32
 }
 
 // `engine->all` holds the input's features. Returns its copy in the outbox.
-static struct bytes post(struct engine *engine, struct bytes input, uint32_t cost_ns) {
+static struct bytes post(struct engine *engine, struct bytes input, uint32_t cost_ns,
+                         uint32_t new_count) {
   struct kraken_channel *channel = engine->executor.channel;
   struct kraken_find *find = (struct kraken_find *)(channel->outbox + channel->tally.outbox_size);
   uint32_t *features = (uint32_t *)(find + 1), *regions = features + engine->all.count;
@@ -40,6 +41,7 @@ static struct bytes post(struct engine *engine, struct bytes input, uint32_t cos
       .feature_count = engine->all.count,
       .region_count = coverage_list_regions(&engine->coverage, &engine->all, regions),
       .size = input.size,
+      .new_count = new_count,
   };
   uint8_t *data = (uint8_t *)(regions + find->region_count);
   bytes_move(data, input.data, input.size);
@@ -52,7 +54,7 @@ static struct bytes post(struct engine *engine, struct bytes input, uint32_t cos
 
 // Compares the first run's news with the second run. An edge whose count differed is unstable, and
 // none of its counts is news again; reaching it for the first time still is.
-static enum worth weigh(struct engine *engine, uint8_t *seen) {
+static enum worth weigh(struct engine *engine, uint8_t *seen, uint32_t *new_count) {
   struct features *news = &engine->news, *all = &engine->all;
   uint32_t stable = coverage_partition(&engine->coverage, news, all);
   enum worth worth = stable ? WORTH_BUCKET : WORTH_NOTHING;
@@ -60,11 +62,14 @@ static enum worth weigh(struct engine *engine, uint8_t *seen) {
     uint8_t *buckets = &seen[feature_edge(news->items[i])];
     if (!*buckets)
       worth = WORTH_EDGE;
+    else if (i >= stable)
+      *buckets = UINT8_MAX;
     if (i >= stable && !*buckets && all->count < COUNT_OF(all->items))
       all->items[all->count++] = news->items[i];
-    if (i >= stable)
-      *buckets = UINT8_MAX;
   }
+  *new_count = coverage_unknown_first(all, seen);
+  for (uint32_t i = stable; i < news->count; i++)
+    seen[feature_edge(news->items[i])] = UINT8_MAX;
   return worth;
 }
 
@@ -80,12 +85,13 @@ static enum worth examine(struct engine *engine, struct bytes input) {
       room_needed(engine, engine->all.count + engine->news.count, input.size) >
           KRAKEN_OUTBOX_BYTES - (size_t)channel->tally.outbox_size)
     return WORTH_NOTHING;
-  enum worth worth = weigh(engine, channel->seen);
+  uint32_t new_count = 0;
+  enum worth worth = weigh(engine, channel->seen, &new_count);
   if (worth == WORTH_NOTHING)
     return worth;
 
-  struct bytes copy = post(engine, input, min_u32(first_ns, executor->last_ns));
-  for (uint32_t i = 0; i < engine->all.count; i++)
+  struct bytes copy = post(engine, input, min_u32(first_ns, executor->last_ns), new_count);
+  for (uint32_t i = 0; i < new_count; i++)
     channel->seen[feature_edge(engine->all.items[i])] |= feature_bit(engine->all.items[i]);
   if (worth == WORTH_EDGE && !executor->patient && finds->lead_count < COUNT_OF(finds->leads))
     finds->leads[finds->lead_count++] = (struct lead){copy, finds->job, finds->count - 1};

@@ -1,9 +1,11 @@
 """One build's global coverage. It sorts finds into new ones and collisions, and names the new."""
 
 import hashlib
+from array import array
 from collections.abc import Callable
 
 import numpy as np
+from msgspec.structs import replace
 
 from kraken_server.campaign.journal import Journal
 from kraken_server.executor import features, wire
@@ -20,15 +22,11 @@ class Manager:
         self.layout = layout
         self._journal = journal
         self._on_faults = on_faults
-        self._seen = np.zeros(wire.MAX_EDGES, np.uint8)
+        self._seen = np.zeros(wire.MAX_EDGES, np.uint8).data
         self._reached = np.zeros(wire.MAX_REGIONS, np.bool_)
         self._names: list[str] = []  # of the arena's entries
         self._new_regions: list[features.Numbers] = []
-        self.regions = 0
-
-    @property
-    def edges(self) -> int:
-        return int(np.count_nonzero(self._seen[: layouts.extent(self.layout)[0]]))
+        self.edges = self.regions = 0
 
     def adopt(self, layout: Layout) -> None:
         self.layout = layouts.extend(self.layout, layout)
@@ -41,13 +39,15 @@ class Manager:
         new = []
         for find in report.result.finds:
             names.append(hashlib.sha1(find.data).hexdigest())
-            if len(unseen := features.unknown(self._seen, features.numbers(find.features))):
-                features.mark(self._seen, unseen)
+            if claimed := self._claim(find):
                 parent = names[find.parent] if find.parent is not None else None
                 if parent is None and report.entries:
                     parent = self._names[report.entries[find.job]]
-                self._admit(find, names[-1], parent)
-                new.append(find)
+                self._names.append(names[-1])
+                self._journal.add_input(names[-1], find.data, parent)
+                new.append(claimed)
+        if new:
+            self._reach(features.joined(find.regions for find in new))
         return new
 
     def blank_entry(self) -> Find:
@@ -55,13 +55,25 @@ class Manager:
         self._names.append(hashlib.sha1().hexdigest())
         return Find(data=b"", features=b"", regions=b"", cost_ns=1)
 
-    def _admit(self, find: Find, name: str, parent: str | None) -> None:
-        self._names.append(name)
-        self._journal.add_input(name, find.data, parent)
-        regions = features.numbers(find.regions)
-        if len(unreached := regions[~self._reached.take(regions)]):
-            self._reached[unreached] = True
-            self._new_regions.append(unreached)
+    def _claim(self, find: Find) -> Find | None:
+        """Marks the find's new features as seen. If it has any, returns it with those first."""
+        end = 4 * find.new_count
+        own, known, edges = array("I"), array("I"), 0
+        for feature in array("I", find.features[:end]):
+            buckets, bit = self._seen[feature >> 3], 1 << (feature & 7)
+            (known if buckets & bit else own).append(feature)
+            self._seen[feature >> 3] = buckets | bit
+            edges += not buckets
+        if not own:
+            return None
+        self.edges += edges
+        ordered = (own + known).tobytes() + find.features[end:] if known else find.features
+        return replace(find, features=ordered, new_count=len(own), new_edge_count=edges)
+
+    def _reach(self, regions: features.Numbers) -> None:
+        if unreached := set(regions[~self._reached.take(regions)].tolist()):
+            self._new_regions.append(np.fromiter(unreached, np.uint32))
+            self._reached[self._new_regions[-1]] = True
             self.regions += len(unreached)
 
     def take_new_regions(self) -> list[tuple[bytes, list[int]]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kraken_server.errors import KrakenError
 from kraken_server.executor import wire
-from kraken_server.executor.features import Numbers
+from kraken_server.executor.features import Numbers, joined
 from kraken_server.executor.memory import create_memory
 from kraken_server.executor.records import Find
 
@@ -26,9 +26,11 @@ class ArenaReader:
             self._memory, np.dtype(wire.Entry), wire.MAX_ENTRIES, wire.Arena.entries.offset
         )
 
-    def features(self, index: int) -> Numbers:
-        offset, feature_count, *_ = self.entries.item(index)
-        return np.frombuffer(self._memory, np.uint32, feature_count, offset)
+    def own_features(self, start: int, stop: int) -> Numbers:
+        """The features that these entries were the first to have, entry by entry."""
+        entries = self.entries[start:stop]
+        places = zip(entries["offset"].tolist(), entries["own_count"].tolist(), strict=True)
+        return joined(self._memory[offset : offset + 4 * count] for offset, count in places)
 
     def regions(self, index: int) -> Numbers:
         offset, feature_count, region_count, *_ = self.entries.item(index)
@@ -60,7 +62,8 @@ class Arena(ArenaReader):
             )
         self._memory[self._end : self._end + len(record)] = record
         counts = (len(find.features) // 4, len(find.regions) // 4, len(find.data))
-        self.entries[self.length] = (self._end, *counts, find.cost_ns)
+        own = (find.new_count, find.new_edge_count)
+        self.entries[self.length] = (self._end, *counts, find.cost_ns, *own)
         self._end += (len(record) + 3) & ~3
         self.length += 1
 

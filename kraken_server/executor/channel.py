@@ -9,12 +9,12 @@ import numpy as np
 
 from kraken_server.executor import layout as layouts
 from kraken_server.executor import wire
-from kraken_server.executor.features import FeatureMap, numbers
+from kraken_server.executor.features import FeatureMap, joined
 from kraken_server.executor.layout import Layout
 from kraken_server.executor.memory import create_memory
 from kraken_server.executor.records import BatchResult, Fault, Find, Module, RawFrame, Target
 
-_FIND = struct.Struct("6I")
+_FIND = struct.Struct("7I")
 _FAULTS = (wire.Outcome.CRASHED, wire.Outcome.TIMED_OUT, wire.Outcome.OUT_OF_MEMORY)
 
 
@@ -121,24 +121,26 @@ class Channel:
         at = 0
         while at < size:
             _require(at + _FIND.size <= size)
-            job, parent, cost_ns, features, regions, length = _FIND.unpack_from(outbox, at)
+            job, parent, cost_ns, features, regions, length, new = _FIND.unpack_from(outbox, at)
             features_at = at + _FIND.size
             regions_at = features_at + 4 * features
             data_at = regions_at + 4 * regions
             at = (data_at + length + 3) & ~3
             _require(at <= size and length <= wire.MAX_INPUT and job < self._job_count)
-            _require(parent == wire.NONE or parent < len(finds))
+            _require((parent == wire.NONE or parent < len(finds)) and new <= features)
             find = Find(
                 data=outbox[data_at : data_at + length],
                 features=outbox[features_at:regions_at],
                 regions=outbox[regions_at:data_at],
                 cost_ns=cost_ns,
+                new_count=new,
                 job=job,
                 parent=None if parent == wire.NONE else parent,
             )
-            _require(not features or numbers(find.features).max() < edge_end * 8)
-            _require(not regions or numbers(find.regions).max() < region_end)
             finds.append(find)
+        if finds:
+            _require(joined(find.features for find in finds).max(initial=0) < max(edge_end * 8, 1))
+            _require(joined(find.regions for find in finds).max(initial=0) < max(region_end, 1))
         return finds
 
     def _take_fault_hits(self) -> dict[int, int]:

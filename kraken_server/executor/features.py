@@ -1,5 +1,7 @@
 """Lists of features and regions, and maps that hold one bit per feature."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,13 +15,13 @@ def numbers(raw: bytes) -> Numbers:
     return np.frombuffer(raw, np.uint32)
 
 
+def joined(parts: Iterable[bytes]) -> Numbers:
+    """Calls into NumPy cost more than their work, so a batch's lists are handled as one."""
+    return numbers(b"".join(parts))
+
+
 def edges_of(features: Numbers) -> NDArray[np.intp]:
     return (features >> 3).astype(np.intp)
-
-
-def unknown(known: FeatureMap, features: Numbers) -> Numbers:
-    missing: Numbers = features[known.take(edges_of(features)) & _BITS.take(features & 7) == 0]
-    return missing
 
 
 def mark(known: FeatureMap, features: Numbers) -> None:

@@ -35,6 +35,8 @@ class Find(Struct, frozen=True):
     features: bytes  # 32-bit numbers, as are the regions
     regions: bytes
     cost_ns: int
+    new_count: int = 0  # the first so many features were new to whoever last looked
+    new_edge_count: int = 0  # of those, to the manager
     job: int = 0
     parent: int | None = None  # an earlier find of the batch, if not the job's own input
 

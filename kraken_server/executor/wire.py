@@ -104,7 +104,7 @@ class Watch(Structure):
 
 
 class Find(Structure):
-    _fields_ = _each(c_uint32, "job parent cost_ns feature_count region_count size")
+    _fields_ = _each(c_uint32, "job parent cost_ns feature_count region_count size new_count")
 
 
 class Frame(Structure):
@@ -159,7 +159,10 @@ class Channel(Structure):
 
 
 class Entry(Structure):
-    _fields_ = (("offset", c_uint64), *_each(c_uint32, "feature_count region_count size cost_ns"))
+    _fields_ = (
+        ("offset", c_uint64),
+        *_each(c_uint32, "feature_count region_count size cost_ns own_count own_edge_count"),
+    )
 
 
 class Arena(Structure):

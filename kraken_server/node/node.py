@@ -10,7 +10,7 @@ import numpy as np
 
 from kraken_server.errors import KrakenError
 from kraken_server.executor.arena import Arena
-from kraken_server.executor.features import numbers
+from kraken_server.executor.features import joined
 from kraken_server.executor.layout import Layout
 from kraken_server.executor.records import Find, Target
 from kraken_server.node.budget import RunBudget
@@ -164,8 +164,8 @@ class Node:
             return
         result = message.result
         new = self._manager.receive(message)
-        for find in result.finds:
-            self._arena.claim(numbers(find.regions), slot)
+        if result.finds:
+            self._arena.claim(joined(find.regions for find in result.finds), slot)
         for find in new:
             self._arena.append(find)
         worker.runs += result.runs

@@ -81,9 +81,9 @@ class Worker:
 
     def _import_entries(self, executor: Executor, entry_count: int) -> None:
         """Finds carry their coverage, so they need not be run again."""
-        seen = executor.channel.seen
-        for index in range(self._imported, entry_count):
-            features.mark(seen, features.unknown(seen, self._arena.features(index)))
+        if self._imported < entry_count:
+            added = self._arena.own_features(self._imported, entry_count)
+            features.mark(executor.channel.seen, added)
         self._imported = entry_count
 
     def _report(self, executor: Executor, entries: list[int], result: BatchResult) -> None:

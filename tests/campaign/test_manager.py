@@ -10,7 +10,10 @@ from kraken_server.worker.messages import Report
 
 def report(entries, data, features, regions):
     lists = (np.array(values, np.uint32).tobytes() for values in (features, regions))
-    return Report(entries, BatchResult(1, [Find(data, *lists, cost_ns=1)], [], {}, []))
+    return Report(
+        entries,
+        BatchResult(1, [Find(data, *lists, cost_ns=1, new_count=len(features))], [], {}, []),
+    )
 
 
 def test_finds_are_sorted_into_new_and_collision():

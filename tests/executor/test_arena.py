@@ -13,8 +13,9 @@ def test_readers_see_entries_and_which_regions_are_their_own():
     arena = Arena()
     reader = ArenaReader(arena.descriptor)
     for data in (b"odd", b"x"):
-        arena.append(Find(data, array(8, len(data)).tobytes(), array(5).tobytes(), cost_ns=1))
-    assert (reader.features(1).tolist(), reader.regions(1).tolist()) == ([8, 1], [5])
+        lists = array(len(data), 8).tobytes(), array(5).tobytes()
+        arena.append(Find(data, *lists, cost_ns=1, new_count=1))
+    assert (reader.own_features(0, 2).tolist(), reader.regions(1).tolist()) == ([3, 1], [5])
 
     arena.claim(array(0), None)
     arena.claim(array(0, 1, 2), 0)
