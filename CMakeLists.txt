@@ -10,6 +10,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wno-unused-parameter)
 include_directories(executor)
+include(CheckIPOSupported)
+check_ipo_supported(RESULT HAS_LTO LANGUAGES C)
 set(NATIVE kraken_server/_native)
 
 file(GLOB HOST_SOURCES CONFIGURE_DEPENDS executor/host/*.c)
@@ -17,11 +19,19 @@ add_executable(kraken-host ${HOST_SOURCES})
 
 # The library that targets load. -fno-builtin keeps the compiler from turning the engine's own
 # loops into calls of libc.
-file(GLOB ENGINE_SOURCES CONFIGURE_DEPENDS executor/engine/*.[cS] executor/forkserver/*.[cS])
+file(GLOB ENGINE_SOURCES CONFIGURE_DEPENDS executor/engine/*.[cS] executor/forkserver/*.[cS]
+     executor/rewind/*.c)
 add_library(kraken-engine MODULE ${ENGINE_SOURCES})
+set_property(TARGET kraken-engine PROPERTY INTERPROCEDURAL_OPTIMIZATION ${HAS_LTO})
 target_compile_options(kraken-engine PRIVATE -fvisibility=hidden -fno-builtin -fno-stack-protector)
 target_link_options(kraken-engine PRIVATE -static-libgcc -Wl,--exclude-libs,ALL -Wl,-z,now
                     -Wl,--no-undefined)
+
+file(GLOB PIN_SOURCES CONFIGURE_DEPENDS executor/pin/*.c)
+add_library(kraken-pin MODULE ${PIN_SOURCES})
+target_compile_options(kraken-pin PRIVATE -fvisibility=hidden)
+target_link_libraries(kraken-pin PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(kraken-engine PRIVATE ${CMAKE_DL_LIBS})
 
 # What the compilers link into targets. The first two must stay objects: from an archive, a
 # sanitizer's weak callbacks would win over ours, and coverage would silently disappear.
@@ -31,5 +41,5 @@ foreach(part core shim)
 endforeach()
 add_library(kraken-driver STATIC executor/runtime/driver.c)
 
-install(TARGETS kraken-host kraken-engine kraken-driver DESTINATION ${NATIVE})
+install(TARGETS kraken-host kraken-engine kraken-pin kraken-driver DESTINATION ${NATIVE})
 install(DIRECTORY llvm_pass DESTINATION ${NATIVE})

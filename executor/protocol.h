@@ -69,7 +69,38 @@ struct kraken_reply {
 
 // ---- The channel: one per running target ----
 
-enum kraken_runner { KRAKEN_RUNNER_AUTO, KRAKEN_RUNNER_HARNESS, KRAKEN_RUNNER_FORK };
+enum kraken_runner {
+  KRAKEN_RUNNER_AUTO,
+  KRAKEN_RUNNER_HARNESS,
+  KRAKEN_RUNNER_FORK,
+  KRAKEN_RUNNER_REWIND,
+};
+
+// Why the fork runner is used in place of the rewind runner.
+enum kraken_fallback {
+  KRAKEN_FALLBACK_NONE,
+  KRAKEN_FALLBACK_SANITIZER,
+  KRAKEN_FALLBACK_UNSUPPORTED, // by the kernel, or for this process's memory
+  KRAKEN_FALLBACK_SYSTEM_CALL, // too many runs made one that cannot be undone
+  KRAKEN_FALLBACK_DEATHS,      // too many runs killed their process
+  KRAKEN_FALLBACK_DISAGREED,
+  KRAKEN_FALLBACK_NO_FASTER,
+};
+
+// Tests and benchmarks switch these off, to show what each is worth.
+enum kraken_technique {
+  KRAKEN_COMPARISONS = 1,
+  KRAKEN_COLOURING = 2,
+  KRAKEN_CHECKSUMS = 4,
+  KRAKEN_VALUE_PROFILE = 8,
+  KRAKEN_BANDITS = 16,
+  KRAKEN_TOKEN_WEIGHTS = 32,
+  KRAKEN_LENGTH_GROWTH = 64,
+  KRAKEN_SHRINKING = 128,
+  KRAKEN_LENGTH_FIELDS = 256,
+  KRAKEN_TEXT = 512,
+  KRAKEN_SKIMMING = 1024,
+};
 
 struct kraken_setup {
   uint64_t seed;
@@ -77,6 +108,8 @@ struct kraken_setup {
   uint32_t repeatable;      // count cost in edge hits, not in time
   uint32_t replay;          // keep the target's stderr, report every fault, reuse no process
   uint32_t dictionary_size; // records of a length byte and a token
+  uint32_t without;         // techniques
+  uint32_t fallback, fallback_call;   // from the forkserver, which may change `runner` at any time
   char input_path[KRAKEN_PATH_BYTES]; // from the host: the file behind `@@` or stdin
 };
 
@@ -145,6 +178,7 @@ struct kraken_find {
   uint32_t cost_ns;
   uint32_t feature_count, region_count, size;
   uint32_t new_count; // the first so many features were not in `seen`
+  uint32_t replaces;  // an entry whose own features it has, and lists first; or KRAKEN_NONE
 };
 
 struct kraken_frame {
@@ -210,7 +244,9 @@ struct kraken_entry {
   uint64_t offset;
   uint32_t feature_count, region_count, size;
   uint32_t cost_ns;
-  uint32_t own_count;      // the first so many features are in no earlier entry
+  uint32_t is_seed;
+  uint32_t replaces;       // an earlier entry, which it takes over from, or KRAKEN_NONE
+  uint32_t own_count;      // the first so many features are in no earlier entry but that
   uint32_t own_edge_count; // and so many of those are of edges that are in none
 };
 

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 class Runner(StrEnum):
     AUTO = "auto"
     HARNESS = "harness"
+    REWIND = "rewind"
     FORK = "fork"
 
 
@@ -71,6 +72,9 @@ class Settings(BaseModel):
         2 << 30, ge=8 << 20, lt=2**63, description="A run with more resident memory is a bug."
     )
     runner: Runner = Field(Runner.AUTO, description="How inputs are run.")
+    pinning: bool = Field(
+        True, description="Give every run the same time of day and the same random bytes."
+    )
     parallelism: Parallelism = Field(
         Parallelism.ANNEALING, description="How the number of workers is chosen."
     )

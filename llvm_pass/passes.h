@@ -12,11 +12,13 @@ namespace kraken {
 // Before optimisation.
 void collectTokens(llvm::Module &module);
 void keepFailuresApart(llvm::Module &module);
+void keepBranches(llvm::Module &module);
 
 // After optimisation, before the sanitizers.
 void markRegions(llvm::Module &module);
 
 // After the sanitizers.
+void allowJumpTables(llvm::Module &module);
 void saturateCounters(llvm::Module &module);
 void traceLibraryComparisons(llvm::Module &module);
 void gateComparisons(llvm::Module &module);

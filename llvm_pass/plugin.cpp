@@ -30,9 +30,11 @@ void registerSteps(PassBuilder &builder) {
   builder.registerPipelineStartEPCallback([&builder](ModulePassManager &passes, auto...) {
     passes.addPass(KrakenStep(kraken::collectTokens));
     passes.addPass(KrakenStep(kraken::keepFailuresApart));
+    passes.addPass(KrakenStep(kraken::keepBranches));
     // Clang registers its sanitizers after loading plug-ins. Only a callback that is registered as
     // late as this runs after them.
     builder.registerOptimizerLastEPCallback([](ModulePassManager &late, auto...) {
+      late.addPass(KrakenStep(kraken::allowJumpTables));
       late.addPass(KrakenStep(kraken::saturateCounters));
       late.addPass(KrakenStep(kraken::traceLibraryComparisons));
       late.addPass(KrakenStep(kraken::gateComparisons));

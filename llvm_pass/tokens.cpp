@@ -1,12 +1,14 @@
 // Stores the module's short strings where the engine finds them, as a dictionary.
 //
 // Every constant string counts, not only the arguments of strcmp: lexers keep their keywords in
-// tables.
+// tables. Long strings are kept too, in pieces, for the words in them. The order is the source's,
+// since the engine tries the neighbours of a token that pays.
 #include "passes.h"
 
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
-#include <set>
 #include <string>
 
 using namespace llvm;
@@ -15,14 +17,22 @@ namespace {
 
 constexpr size_t shortestToken = 2;
 constexpr size_t longestToken = 32;
+constexpr size_t longestPiece = 255;
+constexpr size_t longestString = 4096;
 
-void findStrings(const Constant *value, std::set<std::string> &tokens) {
+bool isText(StringRef text) {
+  return all_of(text, [](char c) { return isPrint(c) || isSpace(c); });
+}
+
+void findStrings(const Constant *value, SetVector<StringRef> &tokens) {
   if (const auto *array = dyn_cast<ConstantDataArray>(value)) {
     if (!array->isString())
       return;
     const StringRef text = array->getAsString().rtrim('\0');
-    if (text.size() >= shortestToken && text.size() <= longestToken)
-      tokens.insert(text.str());
+    if (text.size() > longestString || (text.size() > longestToken && !isText(text)))
+      return;
+    for (size_t at = 0; at + shortestToken <= text.size(); at += longestPiece)
+      tokens.insert(text.substr(at, longestPiece));
   } else if (isa<ConstantAggregate>(value)) {
     for (const Use &part : value->operands())
       findStrings(cast<Constant>(part.get()), tokens);
@@ -40,7 +50,7 @@ bool isCompilerMade(const GlobalVariable &global) {
 } // namespace
 
 void kraken::collectTokens(Module &module) {
-  std::set<std::string> tokens;
+  SetVector<StringRef> tokens;
   for (const GlobalVariable &global : module.globals())
     if (global.hasInitializer() && !isCompilerMade(global))
       findStrings(global.getInitializer(), tokens);
@@ -48,8 +58,8 @@ void kraken::collectTokens(Module &module) {
     return;
 
   std::string records;
-  for (const std::string &token : tokens)
-    records += static_cast<char>(token.size()) + token;
+  for (const StringRef token : tokens)
+    records += static_cast<char>(token.size()) + token.str();
   Constant *data = ConstantDataArray::getString(module.getContext(), records, false);
   auto *table = new GlobalVariable(module, data->getType(), true, GlobalValue::PrivateLinkage, data,
                                    "__kraken_tokens");

@@ -1,5 +1,7 @@
 #include "engine/bytes.h"
 
+#include <emmintrin.h>
+
 typedef uint8_t block __attribute__((vector_size(16), aligned(1), may_alias));
 typedef uint32_t word __attribute__((aligned(1), may_alias));
 
@@ -59,4 +61,16 @@ uint64_t bytes_hash(const uint8_t *data, size_t size) {
   for (size_t i = 0; i < size; i++)
     hash = hash_mix(hash, data[i]);
   return hash;
+}
+
+uint32_t bytes_find(struct bytes in, uint32_t start, uint8_t byte, uint8_t ignored) {
+  byte |= ignored;
+  for (; start + sizeof(block) <= in.size; start += sizeof(block)) {
+    int hits = _mm_movemask_epi8((__m128i)((*(const block *)(in.data + start) | ignored) == byte));
+    if (hits)
+      return start + (uint32_t)__builtin_ctz((uint32_t)hits);
+  }
+  while (start < in.size && (in.data[start] | ignored) != byte)
+    start++;
+  return min_u32(start, in.size);
 }

@@ -18,6 +18,9 @@ void bytes_fill(void *to, uint8_t value, size_t size);
 bool bytes_equal(const void *a, const void *b, size_t size);
 uint64_t bytes_hash(const uint8_t *data, size_t size);
 
+// The first place from `start` on that holds `byte`, but for the `ignored` bits; else the size.
+uint32_t bytes_find(struct bytes in, uint32_t start, uint8_t byte, uint8_t ignored);
+
 static inline uint32_t min_u32(uint32_t a, uint32_t b) { return a < b ? a : b; }
 static inline uint32_t max_u32(uint32_t a, uint32_t b) { return a > b ? a : b; }
 

@@ -2,6 +2,8 @@
 
 #include "engine/bytes.h"
 
+typedef uint64_t word __attribute__((may_alias));
+
 void coverage_add_module(struct coverage *coverage, const struct kraken_module *module) {
   for (uint32_t edge = 0; edge < module->edge_count; edge += SCAN_LINE)
     coverage->lines[coverage->line_count++] = module->first_edge + edge;
@@ -13,14 +15,55 @@ void coverage_add_stand_in(struct coverage *coverage, uint32_t edge, uint32_t re
   coverage->stand_ins[edge] = region + 1;
 }
 
-void coverage_collect(struct coverage *coverage, const uint8_t *known, struct features *out) {
+static void collect(struct coverage *coverage, const uint32_t *lines, uint32_t line_count,
+                    const uint8_t *known, struct features *out) {
   struct scan scan = {.counters = coverage->counters,
                       .known = known,
-                      .lines = coverage->lines,
-                      .line_count = coverage->line_count,
+                      .lines = lines,
+                      .line_count = line_count,
                       .features = out->items};
   out->count = coverage->scan(&scan);
   coverage->hits = scan.hits;
+}
+
+void coverage_collect(struct coverage *coverage, const uint8_t *known, struct features *out) {
+  collect(coverage, coverage->lines, coverage->line_count, known, out);
+}
+
+void coverage_collect_hot(struct coverage *coverage, const uint8_t *known, struct features *out) {
+  collect(coverage, coverage->hot_lines, coverage->hot_count, known, out);
+}
+
+void coverage_warm(struct coverage *coverage, const struct features *features) {
+  for (uint32_t i = 0; i < features->count; i++) {
+    uint32_t line = feature_edge(features->items[i]) / SCAN_LINE;
+    if (!coverage->is_hot[line])
+      coverage->hot_lines[coverage->hot_count++] = line * SCAN_LINE;
+    coverage->is_hot[line] = true;
+  }
+}
+
+void coverage_cool(struct coverage *coverage) {
+  while (coverage->hot_count)
+    coverage->is_hot[coverage->hot_lines[--coverage->hot_count] / SCAN_LINE] = false;
+}
+
+bool coverage_has(const struct coverage *coverage, const uint32_t *features, uint32_t count) {
+  for (uint32_t i = 0; i < count; i++) {
+    uint8_t hits = coverage->counters[feature_edge(features[i])];
+    if (!hits || bucket_of(hits) != (features[i] & 7))
+      return false;
+  }
+  return true;
+}
+
+uint64_t coverage_digest(const struct coverage *coverage) {
+  uint64_t digest = 0;
+  for (uint32_t i = 0; i < coverage->line_count; i++)
+    for (uint32_t at = coverage->lines[i]; at < coverage->lines[i] + SCAN_LINE; at += sizeof(word))
+      if (*(const word *)(coverage->counters + at))
+        digest = hash_mix(hash_mix(digest, at), *(const word *)(coverage->counters + at));
+  return digest;
 }
 
 void coverage_collect_all(struct coverage *coverage, struct features *out) {
@@ -64,9 +107,9 @@ void coverage_clear_regions(struct coverage *coverage) {
 uint32_t coverage_list_regions(const struct coverage *coverage, const struct features *features,
                                uint32_t *regions) {
   uint32_t count = 0;
-  for (uint32_t region = 0; region < coverage->region_end; region++)
-    if (coverage->region_flags[region])
-      regions[count++] = region;
+  struct bytes flags = {coverage->region_flags, coverage->region_end};
+  for (uint32_t region = 0; (region = bytes_find(flags, region, 1, 0)) < flags.size; region++)
+    regions[count++] = region;
   for (uint32_t i = 0; coverage->has_stand_ins && i < features->count; i++) {
     uint32_t stand_in = coverage->stand_ins[feature_edge(features->items[i])];
     if (stand_in)

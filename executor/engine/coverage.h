@@ -21,6 +21,9 @@ struct coverage {
   uint32_t region_end;
   uint32_t line_count;
   uint32_t lines[KRAKEN_MAX_EDGES / SCAN_LINE];
+  uint32_t hot_count;
+  uint32_t hot_lines[KRAKEN_MAX_EDGES / SCAN_LINE];
+  bool is_hot[KRAKEN_MAX_EDGES / SCAN_LINE];
   bool has_stand_ins;
   uint32_t stand_ins[KRAKEN_MAX_EDGES]; // 1 + the region that a function's entry edge stands for
 };
@@ -31,6 +34,16 @@ void coverage_add_stand_in(struct coverage *coverage, uint32_t edge, uint32_t re
 // Lists the last run's features that are not in `known`, and clears the counters.
 void coverage_collect(struct coverage *coverage, const uint8_t *known, struct features *out);
 void coverage_collect_all(struct coverage *coverage, struct features *out);
+
+// Like coverage_collect, but only for the lines of features that were warmed since the last
+// cooling.
+void coverage_collect_hot(struct coverage *coverage, const uint8_t *known, struct features *out);
+void coverage_warm(struct coverage *coverage, const struct features *features);
+void coverage_cool(struct coverage *coverage);
+
+// These two look at a run that is not yet collected.
+bool coverage_has(const struct coverage *coverage, const uint32_t *features, uint32_t count);
+uint64_t coverage_digest(const struct coverage *coverage);
 
 // Moves the features of `some` that are also in `all` to its front, and returns their number.
 uint32_t coverage_partition(struct coverage *coverage, struct features *some,

@@ -15,7 +15,7 @@ static void measure(struct engine *engine) {
     struct kraken_job *job = &channel->jobs[i];
     engine->finds.job = i;
     engine->finds.parent = KRAKEN_NONE;
-    judge(engine, (struct run){.input = {channel->inbox + job->source, job->size}});
+    judge(engine, (struct bytes){channel->inbox + job->source, job->size});
     job->outcome = executor->outcome;
     job->runs = 1;
   }
@@ -27,7 +27,7 @@ static void work_on(struct engine *engine, struct lead lead) {
   uint64_t runs = channel->tally.runs;
   engine->finds.job = lead.job;
   engine->finds.parent = lead.find;
-  job_run(engine, lead.input, job->budget_ns);
+  job_run(engine, lead.input, lead.find == KRAKEN_NONE ? job->source : KRAKEN_NONE, job->budget_ns);
   job->runs += (uint32_t)(channel->tally.runs - runs);
 }
 
@@ -53,7 +53,7 @@ static void serve_batches(void *argument) {
   struct executor *executor = &engine->executor;
   for (;;) {
     executor->last_tick = __rdtsc();
-    engine->finds.count = engine->finds.lead_count = 0;
+    engine->finds.count = engine->finds.lead_count = engine->search.shrinker.below = 0;
     coverage_collect_all(&engine->coverage, &engine->all); // drops what ran between batches
     if (executor->channel->batch.kind == KRAKEN_BATCH_MEASURE)
       measure(engine);
@@ -83,8 +83,11 @@ void engine_init(struct engine *engine, struct kraken_channel *channel,
   engine->arena = arena;
   engine->rng.state = hash_mix(1, channel->setup.seed);
   engine->coverage.scan = scan_fastest();
-  tokens_add_records(&engine->tokens, channel->dictionary, channel->setup.dictionary_size);
-  engine->tokens.given = engine->tokens.count;
+  job_init(&engine->search, channel->setup.without);
+  // The user's tokens are tokens whatever their length.
+  struct tokens *tokens = &engine->search.tokens;
+  tokens_add_records(tokens, tokens, channel->dictionary, channel->setup.dictionary_size);
+  tokens->given = tokens->count;
 }
 
 void engine_recover(struct engine *engine, enum kraken_outcome outcome) {

@@ -9,7 +9,7 @@
 #include "engine/bytes.h"
 #include "engine/coroutine.h"
 #include "engine/coverage.h"
-#include "engine/tokens.h"
+#include "engine/search.h"
 #include "protocol.h"
 
 enum { ENGINE_STACK_BYTES = 1 << 18 };
@@ -34,6 +34,7 @@ struct executor {
   struct run run;
   enum kraken_outcome outcome;
   bool patient;    // runs get the time limit for hangs
+  bool retrying;   // so does the current input
   bool repeatable; // time is counted in edge hits
   uint64_t now_ns;
   uint32_t last_ns;     // what the last run cost, the engine's own work included
@@ -50,6 +51,7 @@ struct lead {
 
 // What the batch has found, and whose children new finds are.
 struct finds {
+  uint64_t reward; // for all finds so far
   uint32_t job, parent;
   uint32_t count;
   uint32_t lead_count;
@@ -69,11 +71,11 @@ struct engine {
   struct rng rng;
   struct kraken_evidence evidence; // written by a run as it dies
   struct finds finds;
-  struct tokens tokens;
+  struct search search;
   struct faults faults;
   struct coverage coverage;
   bool knows_module[KRAKEN_MAX_MODULES];
-  struct features news, all;
+  struct features news, all, discarded;
   uint8_t candidate[KRAKEN_MAX_INPUT];
   _Alignas(16) uint8_t stack[ENGINE_STACK_BYTES];
 };
@@ -98,6 +100,21 @@ static inline const struct run *engine_next(struct engine *engine) {
 static inline void engine_finish_run(struct engine *engine, enum kraken_outcome outcome) {
   engine->executor.outcome = outcome;
   engine->executor.phase = ENGINE_READY;
+}
+
+static inline void engine_clear_evidence(struct engine *engine) {
+  engine->evidence.signal = engine->evidence.stack_exhausted = 0;
+  engine->evidence.frame_count = engine->evidence.object_count = engine->evidence.report_size = 0;
+}
+
+// For a runner that is going to make the current run again. It restarts the time limit.
+static inline void engine_discard_run(struct engine *engine) {
+  coverage_collect_all(&engine->coverage, &engine->discarded);
+  coverage_clear_regions(&engine->coverage);
+  engine_clear_evidence(engine);
+  if (engine->executor.run.traced)
+    tracer_begin(&engine->search.tracer, engine->search.tracer.mode);
+  engine->executor.channel->watch.clock += 2;
 }
 
 // For when a process died inside engine_next, as when another thread of the target crashed. The

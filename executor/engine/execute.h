@@ -14,6 +14,10 @@ static inline bool must_stop(const struct executor *executor) {
          __atomic_load_n(&channel->batch.cancel, __ATOMIC_RELAXED);
 }
 
+static inline bool is_patient(const struct executor *executor) {
+  return executor->patient || executor->retrying;
+}
+
 static inline void yield(struct executor *executor, enum engine_phase phase) {
   executor->next_phase = phase;
   coroutine_switch(&executor->inside, executor->outside);
@@ -24,7 +28,7 @@ static inline enum kraken_outcome execute(struct executor *executor, struct run 
   struct kraken_channel *channel = executor->channel;
   executor->run = run;
   channel->tally.runs++;
-  channel->watch.patient = executor->patient;
+  channel->watch.patient = is_patient(executor);
   channel->watch.clock |= 1;
   yield(executor, ENGINE_WAITING);
   channel->watch.clock++;

@@ -79,8 +79,8 @@ bool faults_handle(struct engine *engine, enum kraken_outcome outcome) {
   struct executor *executor = &engine->executor;
   struct faults *faults = &engine->faults;
   bool timed_out = outcome == KRAKEN_TIMED_OUT;
-  bool provisional = timed_out && !executor->patient && executor->channel->batch.recheck;
-  uint8_t *edges = timed_out && !executor->patient ? faults->timeout_edges : faults->crash_edges;
+  bool provisional = timed_out && !is_patient(executor) && executor->channel->batch.recheck;
+  uint8_t *edges = timed_out && !is_patient(executor) ? faults->timeout_edges : faults->crash_edges;
   coverage_collect(&engine->coverage, edges, &engine->all);
   charge(executor, timed_out ? 0 : engine->coverage.hits);
   executor->channel->tally.timeouts += timed_out;
@@ -91,7 +91,6 @@ bool faults_handle(struct engine *engine, enum kraken_outcome outcome) {
     mark_edges(edges, &engine->all);
   if (!provisional)
     count_and_report(engine, outcome, edges);
-  engine->evidence.signal = engine->evidence.stack_exhausted = 0;
-  engine->evidence.frame_count = engine->evidence.object_count = engine->evidence.report_size = 0;
+  engine_clear_evidence(engine);
   return recheck;
 }

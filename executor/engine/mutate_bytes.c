@@ -131,12 +131,6 @@ static bool overwrite_somewhere(struct mutation *m, struct bytes block) {
          replace_span(m, pick_start(m, m->size, block.size), block.size, block);
 }
 
-static struct bytes pick_token(struct mutation *m) {
-  if (!m->tokens->count)
-    return (struct bytes){0};
-  return tokens_get(m->tokens, tokens_pick(m->tokens, m->rng));
-}
-
 bool mutate_insert_token(struct mutation *m) { return insert_somewhere(m, pick_token(m)); }
 bool mutate_overwrite_token(struct mutation *m) { return overwrite_somewhere(m, pick_token(m)); }
 

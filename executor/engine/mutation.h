@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/bytes.h"
+#include "engine/comparisons.h"
 #include "engine/random.h"
 #include "engine/tokens.h"
 #include "protocol.h"
@@ -10,7 +11,9 @@ struct mutation {
   uint8_t *data;
   uint32_t size, capacity;
   struct rng *rng;
-  const struct tokens *tokens;
+  const struct tokens *tokens, *phrases;
+  struct bytes token; // result: the last one that was used
+  const struct comparisons *log;
   const struct kraken_arena *arena; // other inputs, to splice from
   uint32_t entry_count;
 };
@@ -24,10 +27,29 @@ static inline struct bytes entry_input(const struct kraken_arena *arena, uint32_
   return (struct bytes){(const uint8_t *)arena + entry->offset + lists, entry->size};
 }
 
+static inline struct bytes mutation_input(const struct mutation *m) {
+  return (struct bytes){m->data, m->size};
+}
+
+static inline void mutation_reset(struct mutation *m, struct bytes input) {
+  bytes_move(m->data, input.data, input.size);
+  m->size = input.size;
+}
+
+static inline struct bytes pick_token(struct mutation *m) {
+  if (!m->tokens->count)
+    return (struct bytes){0};
+  return m->token = tokens_get(m->tokens, tokens_pick(m->tokens, m->rng));
+}
+
 static inline struct bytes pick_donor(struct mutation *m) {
   if (!m->entry_count)
-    return (struct bytes){0};
-  return entry_input(m->arena, rng_below(m->rng, m->entry_count));
+    return (struct bytes){m->data, 0};
+  // Those that reached new edges hold more of the format, and less filler.
+  uint32_t index = rng_below(m->rng, m->entry_count);
+  for (int tries = 0; tries < 3 && !m->arena->entries[index].own_edge_count; tries++)
+    index = rng_below(m->rng, m->entry_count);
+  return entry_input(m->arena, index);
 }
 
 // From 1 to `limit`, which must not be 0. Every doubling of length is about as likely.

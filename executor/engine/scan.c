@@ -4,14 +4,6 @@
 
 typedef uint64_t word __attribute__((may_alias));
 
-static uint32_t bucket_of(uint8_t count) {
-  if (count < 4)
-    return count - 1U;
-  if (count < 32)
-    return 32U - (uint32_t)__builtin_clz(count);
-  return count < 128 ? 6 : 7;
-}
-
 static uint32_t scan_word(struct scan *scan, uint32_t first, uint32_t found) {
   for (uint32_t edge = first; edge < first + sizeof(word); edge++) {
     uint8_t count = scan->counters[edge];

@@ -20,5 +20,13 @@ scanner scan_portable, scan_avx2;
 scanner *scan_fastest(void);
 
 // Hit counts fall into 8 buckets: 1, 2, 3, 4-7, 8-15, 16-31, 32-127 and 128 or more.
+static inline uint32_t bucket_of(uint8_t count) {
+  if (count < 4)
+    return count - 1U;
+  if (count < 32)
+    return 32U - (uint32_t)__builtin_clz(count);
+  return count < 128 ? 6 : 7;
+}
+
 static inline uint32_t feature_edge(uint32_t feature) { return feature >> 3; }
 static inline uint8_t feature_bit(uint32_t feature) { return (uint8_t)(1U << (feature & 7)); }

@@ -1,5 +1,7 @@
 #include "engine/tokens.h"
 
+enum { NEIGHBOURS = 16 };
+
 uint32_t tokens_add(struct tokens *tokens, struct bytes token) {
   uint32_t slot = bytes_hash(token.data, token.size) % COUNT_OF(tokens->slots);
   for (; tokens->slots[slot]; slot = (slot + 1) % COUNT_OF(tokens->slots)) {
@@ -18,15 +20,29 @@ uint32_t tokens_add(struct tokens *tokens, struct bytes token) {
   return tokens->count - 1;
 }
 
-void tokens_add_records(struct tokens *tokens, const uint8_t *records, size_t size) {
+void tokens_add_records(struct tokens *tokens, struct tokens *phrases, const uint8_t *records,
+                        size_t size) {
   // Empty records are padding from the linker.
   for (size_t at = 0; at < size && records[at] < size - at; at += 1U + records[at])
     if (records[at])
-      tokens_add(tokens, (struct bytes){records + at + 1, records[at]});
+      tokens_add(records[at] > LONGEST_TOKEN ? phrases : tokens,
+                 (struct bytes){records + at + 1, records[at]});
+}
+
+void tokens_reward(struct tokens *tokens, struct bytes token) {
+  uint32_t index = tokens_add(tokens, token);
+  if (index < TOKENS_MAX)
+    tokens->winners[tokens->wins++ % COUNT_OF(tokens->winners)] = index;
 }
 
 uint32_t tokens_pick(const struct tokens *tokens, struct rng *rng) {
+  uint32_t way = rng_below(rng, 4), winners = min_u32(tokens->wins, COUNT_OF(tokens->winners));
+  if (way < 2 && rng_below(rng, 8) < winners) {
+    uint32_t winner = tokens->winners[rng_below(rng, winners)];
+    // Tokens are in the order of the source, where keywords stand together.
+    uint32_t neighbour = winner + rng_below(rng, 2 * NEIGHBOURS + 1) - NEIGHBOURS;
+    return way && neighbour < tokens->count ? neighbour : winner;
+  }
   // A short dictionary must not drown among a large program's strings.
-  bool given = tokens->given && rng_one_in(rng, 2);
-  return rng_below(rng, given ? tokens->given : tokens->count);
+  return rng_below(rng, tokens->given && way % 2 ? tokens->given : tokens->count);
 }

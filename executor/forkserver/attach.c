@@ -1,5 +1,6 @@
 // The engine library's entry: maps the shared memory, and hands the runtime its hooks.
 #include "forkserver/evidence.h"
+#include "forkserver/kernel.h"
 #include "forkserver/server.h"
 
 #include <errno.h>
@@ -27,8 +28,8 @@ static void *map_file(int descriptor, int protection) {
 }
 
 static uint64_t monotonic_ns(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  struct timespec now = {0};
+  KERNEL(clock_gettime, CLOCK_MONOTONIC, &now); // libc's is pinned
   return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
@@ -77,10 +78,13 @@ __attribute__((visibility("default"))) const struct kraken_hooks *kraken_attach(
     server_fail("cannot map the engine's memory");
   engine_init(server.engine, server.channel, arena, measure_ns_per_tick());
   hooks = (struct kraken_hooks){
-      .context = server.engine,
+      .context = &server.engine->search.tracer,
       .add_image = add_image,
       .serve = serve,
       .sanitizer_text = sanitizer_text,
+      .compare = tracer_integers,
+      .compare_cases = tracer_cases,
+      .compare_bytes = tracer_buffers,
   };
   return &hooks;
 }

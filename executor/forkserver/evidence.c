@@ -1,10 +1,10 @@
 #include "forkserver/evidence.h"
 
+#include "forkserver/kernel.h"
 #include "forkserver/objects.h"
 
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
 #include <unwind.h>
@@ -81,10 +81,7 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
 }
 
 // Exiting, not dying of the signal, spares the machine a core dump.
-static _Noreturn void leave(void) {
-  for (;;)
-    syscall(SYS_exit_group, 1);
-}
+static _Noreturn void leave(void) { kernel_exit(1); }
 
 static _Noreturn void record_stack_and_leave(struct server *server) {
   static bool entered;

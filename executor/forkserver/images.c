@@ -63,7 +63,8 @@ static void share(struct images *images, struct kraken_section section, uint8_t 
 static void introduce(struct engine *engine, const struct kraken_image *image,
                       const struct kraken_module *module) {
   coverage_add_module(&engine->coverage, module);
-  tokens_add_records(&engine->tokens, image->tokens, (size_t)(image->tokens_end - image->tokens));
+  tokens_add_records(&engine->search.tokens, &engine->search.phrases, image->tokens,
+                     (size_t)(image->tokens_end - image->tokens));
   uint32_t region = module->first_region;
   for (uint32_t i = 0; !module->has_regions && i < module->edge_count; i++)
     if (image->pcs[i].is_function_entry & 1)

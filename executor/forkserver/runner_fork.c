@@ -1,33 +1,26 @@
 // A new child for every run: slow, but right for any target.
+#include "forkserver/input_file.h"
 #include "forkserver/server.h"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
-enum { EXIT_REJECTED = 119 };
-
-// Returns only if the program's main() is to run.
-static void be_child(struct server *server, const struct run *run) {
-  images_set_gates(&server->images, run->traced);
-  if (!server->harness)
-    return;
-  int verdict = server->harness->run(run->input.data, run->input.size);
-  images_flush(&server->images);
-  _exit(verdict == -1 ? EXIT_REJECTED : 0);
+bool run_in_fork(struct server *server, int *status) {
+  if (!server->harness) {
+    input_file_claim(server->channel->setup.input_path);
+    input_file_write(server->engine->executor.run.input);
+  }
+  pid_t child = server_fork(server);
+  if (child == 0) {
+    server_enter_run(server);
+    return true;
+  }
+  *status = server_wait(child, 0);
+  return false;
 }
 
 bool run_batch_by_forking(struct server *server) {
-  for (const struct run *run; (run = engine_next(server->engine));) {
-    if (!server->harness)
-      server_deliver(server, run->input);
-    pid_t child = server_fork(server);
-    if (child == 0) {
-      be_child(server, run);
+  for (int status = 0; engine_next(server->engine);) {
+    if (run_in_fork(server, &status))
       return true;
-    }
-    int status = server_wait(child, 0);
-    bool rejected = server->harness && WIFEXITED(status) && WEXITSTATUS(status) == EXIT_REJECTED;
-    engine_finish_run(server->engine, rejected ? KRAKEN_REJECTED : server_outcome(server, status));
+    engine_finish_run(server->engine, server_outcome(server, status));
   }
   return false;
 }

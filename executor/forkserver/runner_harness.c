@@ -40,6 +40,7 @@ static _Noreturn void be_child(struct server *server) {
       if (first)
         server->channel->watch.patient = true; // harnesses often set up on their first call
       images_set_gates(&server->images, run->traced);
+      server->reset_pins();
       int verdict = server->harness->run(run->input.data, run->input.size);
       if (!*is_original)
         _exit(0);

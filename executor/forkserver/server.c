@@ -1,17 +1,19 @@
 #include "forkserver/server.h"
 
 #include "forkserver/evidence.h"
+#include "pin/pin.h"
 
+#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum { EXIT_REJECTED = 119 };
 
 static const struct {
   runner *run_batch;
@@ -19,6 +21,7 @@ static const struct {
 } runners[] = {
     [KRAKEN_RUNNER_HARNESS] = {run_batch_in_harness, 4000},
     [KRAKEN_RUNNER_FORK] = {run_batch_by_forking, 100000},
+    [KRAKEN_RUNNER_REWIND] = {run_batch_by_rewinding, 20000},
 };
 
 _Noreturn void server_fail(const char *what) {
@@ -55,34 +58,42 @@ enum kraken_outcome server_outcome(struct server *server, int status) {
     return KRAKEN_CRASHED;
   if (watch->verdict_for == watch->clock && watch->clock % 2)
     return watch->verdict == KRAKEN_OUT_OF_MEMORY ? KRAKEN_OUT_OF_MEMORY : KRAKEN_TIMED_OUT;
-  return KRAKEN_RAN;
+  return server_outcome_of_exit(server, status);
 }
 
-// Targets delete, rename and replace their input.
-static void restore_input_file(const char *path) {
-  struct stat by_name, ours;
-  if (stat(path, &by_name) == 0 && fstat(KRAKEN_FD_INPUT, &ours) == 0 &&
-      by_name.st_ino == ours.st_ino)
+enum kraken_outcome server_outcome_of_exit(const struct server *server, int status) {
+  bool rejected = server->harness && WIFEXITED(status) && WEXITSTATUS(status) == EXIT_REJECTED;
+  return rejected ? KRAKEN_REJECTED : KRAKEN_RAN;
+}
+
+void server_enter_run(struct server *server) {
+  const struct run *run = &server->engine->executor.run;
+  images_set_gates(&server->images, run->traced);
+  if (!server->harness)
     return;
-  unlink(path);
-  int file = open(path, O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
-  if (file < 0 || dup3(file, KRAKEN_FD_INPUT, O_CLOEXEC) < 0)
-    server_fail("cannot create the input file");
-  close(file);
+  int verdict = server->harness->run(run->input.data, run->input.size);
+  images_flush(&server->images);
+  _exit(verdict == -1 ? EXIT_REJECTED : 0);
 }
 
-void server_deliver(struct server *server, struct bytes input) {
-  restore_input_file(server->channel->setup.input_path);
-  if (pwrite(KRAKEN_FD_INPUT, input.data, input.size, 0) != (ssize_t)input.size ||
-      ftruncate(KRAKEN_FD_INPUT, input.size) < 0)
-    server_fail("cannot write the input file");
-  lseek(STDIN_FILENO, 0, SEEK_SET);
-}
-
-static enum kraken_runner choose_runner(const struct server *server) {
-  if (server->harness && server->channel->setup.runner != KRAKEN_RUNNER_FORK)
+static enum kraken_runner choose_runner(struct server *server) {
+  struct kraken_setup *setup = &server->channel->setup;
+  if (setup->runner == KRAKEN_RUNNER_FORK)
+    return KRAKEN_RUNNER_FORK;
+  if (server->harness && setup->runner != KRAKEN_RUNNER_REWIND)
     return KRAKEN_RUNNER_HARNESS;
-  return KRAKEN_RUNNER_FORK;
+  setup->fallback = rewind_prepare(server);
+  return setup->fallback ? KRAKEN_RUNNER_FORK : KRAKEN_RUNNER_REWIND;
+}
+
+static void leave_unpinned(void) {}
+
+// A pipe would wake the host at each write. And parsers complain of nearly every input, a few bytes
+// to a system call, so a buffer is worth having even for the null device.
+static void silence_stderr(void) {
+  static char buffer[BUFSIZ];
+  dup2(STDOUT_FILENO, STDERR_FILENO);
+  setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
 }
 
 void server_serve(struct server *server) {
@@ -90,12 +101,17 @@ void server_serve(struct server *server) {
   enum kraken_runner chosen = choose_runner(server);
   setup->runner = chosen;
   server->engine->executor.base_ns = runners[chosen].base_ns;
+  if (setup->replay && chosen == KRAKEN_RUNNER_REWIND)
+    chosen = KRAKEN_RUNNER_FORK;
   server->pid = getpid();
+  if (!(server->reset_pins = dlsym(RTLD_DEFAULT, PIN_RESET_NAME)))
+    server->reset_pins = leave_unpinned;
+  server->reset_pins();
   signal(SIGCHLD, SIG_DFL); // if it were ignored, there would be no status to wait for
   evidence_install(server);
   fflush(NULL);
   if (!setup->replay)
-    dup2(STDOUT_FILENO, STDERR_FILENO); // the null device: a pipe would wake the host at each write
+    silence_stderr();
 
   for (char word = 0;;) {
     if (TEMP_FAILURE_RETRY(write(KRAKEN_FD_CONTROL, &word, 1)) != 1 ||

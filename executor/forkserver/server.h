@@ -13,13 +13,22 @@ struct server {
   struct kraken_channel *channel;
   struct images images;
   const struct kraken_harness *harness;
+  struct rewinder *rewinder;
+  void (*reset_pins)(void);
   pid_t pid;
   pid_t child; // one that is stopped between batches, or 0
 };
 
 // A runner works through one batch. It returns true in a process that must go on to run main().
 typedef bool runner(struct server *server);
-runner run_batch_in_harness, run_batch_by_forking;
+runner run_batch_in_harness, run_batch_by_forking, run_batch_by_rewinding;
+
+// Makes the engine's current run in a new child, and gives its wait status. Returns as a runner
+// does.
+bool run_in_fork(struct server *server, int *status);
+
+// Returns why this target cannot be rewound, if that is plain from the start.
+enum kraken_fallback rewind_prepare(struct server *server);
 
 // Answers the host's requests. Returns only in a process that must run main().
 void server_serve(struct server *server);
@@ -32,9 +41,10 @@ int server_wait(pid_t child, int options);
 
 // Says how the run went that a child with this wait status had in hand.
 enum kraken_outcome server_outcome(struct server *server, int status);
+enum kraken_outcome server_outcome_of_exit(const struct server *server, int status);
 
-// Puts an input where a program reads it: in the file behind `@@` or stdin.
-void server_deliver(struct server *server, struct bytes input);
+// Begins the current run in a process that is there for it alone. Returns if main() is to run.
+void server_enter_run(struct server *server);
 
 // Says what failed, with errno's text, on the target's stderr.
 _Noreturn void server_fail(const char *what);

@@ -30,9 +30,14 @@ struct target {
   int output;  // the target's stderr
 };
 
+struct order {
+  char **command;
+  const char *engine, *pin;
+  int channel, arena;
+};
+
 // Failures after the fork are reported on the target's stderr.
-bool launch(struct target *target, const struct scratch *scratch, const char *engine, int channel,
-            int arena, char **command);
+bool launch(struct target *target, const struct scratch *scratch, struct order order);
 
 // ---- processes.c: what /proc knows ----
 

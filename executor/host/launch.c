@@ -56,32 +56,43 @@ static void prepare_process(void) {
   personality(ADDR_NO_RANDOMIZE);
 }
 
-static _Noreturn void become_target(const struct scratch *scratch, const char *engine, int channel,
-                                    int arena, int control, char **command) {
+// The loader splits its list at spaces and colons, so the library goes by a link's plain name.
+static void preload(const struct scratch *scratch, const char *library) {
+  const char *others = getenv("LD_PRELOAD");
+  char *link = NULL, *list = NULL;
+  if (asprintf(&link, "%s/.pin.so", scratch->path) < 0 || symlink(library, link) < 0 ||
+      asprintf(&list, "%s%s%s", others ? others : "", others ? ":" : "", link) < 0)
+    fail("cannot pin the target's clock");
+  setenv("LD_PRELOAD", list, 1);
+}
+
+static _Noreturn void become_target(const struct scratch *scratch, struct order order,
+                                    int control) {
   prepare_process();
   if (chdir(scratch->path) < 0)
     fail("cannot enter the scratch folder");
   int null = open("/dev/null", O_RDWR | O_CLOEXEC);
   int input = open(scratch->input, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
-  bool by_name = fill_in_input(command + 1, scratch->input);
+  bool by_name = fill_in_input(order.command + 1, scratch->input);
   int moves[][2] = {
       {by_name ? null : open(scratch->input, O_RDONLY | O_CLOEXEC), STDIN_FILENO},
       {null, STDOUT_FILENO},
-      {channel, KRAKEN_FD_CHANNEL},
-      {arena, KRAKEN_FD_ARENA},
+      {order.channel, KRAKEN_FD_CHANNEL},
+      {order.arena, KRAKEN_FD_ARENA},
       {control, KRAKEN_FD_CONTROL},
       {input, KRAKEN_FD_INPUT},
   };
   place_descriptors(moves, sizeof moves / sizeof *moves);
   setenv("TMPDIR", scratch->path, 1);
   setenv("PWD", scratch->path, 1);
-  setenv(KRAKEN_ENGINE_VARIABLE, engine, 1);
-  execv(command[0], command);
+  setenv(KRAKEN_ENGINE_VARIABLE, order.engine, 1);
+  if (*order.pin)
+    preload(scratch, order.pin);
+  execv(order.command[0], order.command);
   fail("cannot start the target");
 }
 
-bool launch(struct target *target, const struct scratch *scratch, const char *engine, int channel,
-            int arena, char **command) {
+bool launch(struct target *target, const struct scratch *scratch, struct order order) {
   int control[2], output[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control) < 0 ||
       pipe2(output, O_CLOEXEC) < 0)
@@ -89,7 +100,7 @@ bool launch(struct target *target, const struct scratch *scratch, const char *en
   pid_t pid = fork();
   if (pid == 0) {
     dup2(output[1], STDERR_FILENO);
-    become_target(scratch, engine, channel, arena, control[1], command);
+    become_target(scratch, order, control[1]);
   }
   close(control[1]);
   close(output[1]);

@@ -1,6 +1,7 @@
-// kraken-host CHANNEL_FD ARENA_FD ENGINE SCRATCH_PREFIX MEMORY_BYTES STARTUP_MS TARGET [ARG]...
+// kraken-host CHANNEL_FD ARENA_FD ENGINE PIN SCRATCH_PREFIX MEMORY_BYTES STARTUP_MS TARGET [ARG]...
 //
-// Requests arrive on stdin and replies leave on stdout; see protocol.h.
+// PIN is the library to preload, or empty. Requests arrive on stdin and replies leave on stdout;
+// see protocol.h.
 #include "host/host.h"
 
 #include <fcntl.h>
@@ -15,7 +16,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { ARG_CHANNEL = 1, ARG_ARENA, ARG_ENGINE, ARG_SCRATCH, ARG_MEMORY, ARG_STARTUP, ARG_TARGET };
+enum {
+  ARG_CHANNEL = 1,
+  ARG_ARENA,
+  ARG_ENGINE,
+  ARG_PIN,
+  ARG_SCRATCH,
+  ARG_MEMORY,
+  ARG_STARTUP,
+  ARG_TARGET
+};
 enum { BATCHES_PER_SWEEP = 32 };
 
 struct host {
@@ -167,7 +177,8 @@ int main(int argc, char **argv) {
                                     .memory_limit = strtoull(argv[ARG_MEMORY], NULL, 10)};
 
   int status = EXIT_SUCCESS;
-  if (launch(&host.target, &host.scratch, argv[ARG_ENGINE], channel, arena, argv + ARG_TARGET))
+  struct order order = {argv + ARG_TARGET, argv[ARG_ENGINE], argv[ARG_PIN], channel, arena};
+  if (launch(&host.target, &host.scratch, order))
     serve(&host, strtoull(argv[ARG_STARTUP], NULL, 10));
   else
     status = fail("kraken-host: cannot start the target");

@@ -4,7 +4,7 @@
 
 #include <sys/mman.h>
 
-#define ROW(name) mutate_##name,
+#define ROW(name, techniques) mutate_##name,
 static mutator *const mutators[] = {MUTATORS(ROW)};
 
 static const struct {
@@ -27,11 +27,35 @@ static const struct {
     {mutate_overwrite_token, "abcd", "aTOK"},
     {mutate_splice_insert, "ab", "aonob"},
     {mutate_splice_overwrite, "abcd", "anod"},
-    {mutate_splice_tail, "abcd", "abnor"},
+    {mutate_splice_tail, "abcd", "ab;z;"},
+    {mutate_resize_field, "\4\3abc", "\3\2ac"},
+    {mutate_swap_operand, "n=0012;", "n=4660;"},
+    {mutate_swap_operand, "a KEY b", "a secret b"},
+    {mutate_plant_operand, "ab",
+     "a\x12\x34"
+     "b"},
+    {mutate_word_to_token, "a long b", "a TOK b"},
+    {mutate_add_token_word, "a b", "a TOK b"},
+    {mutate_splice_word, "x=old;", "x=donor;"},
+    {mutate_reuse_word, "one=two", "one=one"},
+    {mutate_quote_phrase, "x y", "x quoted y"},
+    {mutate_set_symbol, "a+b", "a<<b"},
+    {mutate_set_number, "x[12]", "x[255]"},
+    {mutate_erase_lexemes, "one, two, three", "one, three"},
+    {mutate_splice_lexemes, "x", "x donor(y"},
+    {mutate_splice_between, "f(x,w)", "f(y,w)"},
+    {mutate_splice_line, "a;b;", "a;z;b;"},
+    {mutate_splice_group, "f(x)g", "f(y,(1))g"},
 };
 
 static struct rng rng = {1};
-static struct tokens tokens;
+static struct tokens tokens, phrases;
+static struct comparisons compared = {
+    .count = 2,
+    .items = {{.kind = COMPARED_CONSTANT, .width = 4, .integers = {12, 0x1234}},
+              {.kind = COMPARED_STRINGS,
+               .buffers = {{(const uint8_t *)"key", 3}, {(const uint8_t *)"secret", 6}}}},
+};
 
 static struct kraken_arena *arena_of(const char *donor) {
   struct kraken_arena *arena = mmap(NULL, sizeof *arena + 64, PROT_READ | PROT_WRITE,
@@ -72,10 +96,17 @@ static void check_bounds(struct mutation m, mutator *mutate) {
 }
 
 int main(void) {
-  tokens_add_records(&tokens, (const uint8_t *)"\3TOK\0\3TOK\7cut", 13);
+  tokens_add_records(&tokens, &phrases, (const uint8_t *)"\3TOK\0\3TOK\7cut", 13);
   CHECK(tokens.count == 1);
-  struct mutation m = {
-      .rng = &rng, .tokens = &tokens, .arena = arena_of("donor"), .entry_count = 1};
+  static const char phrase[] = "\50a long message with one word quoted here";
+  tokens_add_records(&tokens, &phrases, (const uint8_t *)phrase, sizeof phrase);
+  CHECK(tokens.count == 1 && phrases.count == 1);
+  struct mutation m = {.phrases = &phrases,
+                       .log = &compared,
+                       .rng = &rng,
+                       .tokens = &tokens,
+                       .arena = arena_of("donor(y,(1));z;"),
+                       .entry_count = 1};
   for (uint32_t i = 0; i < COUNT_OF(mutators); i++) {
     bool has_goal = false;
     for (uint32_t j = 0; j < COUNT_OF(goals); j++)

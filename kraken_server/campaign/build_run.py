@@ -9,16 +9,17 @@ from msgspec.structs import replace
 from kraken_server.campaign.journal import Journal
 from kraken_server.campaign.manager import Manager
 from kraken_server.campaign.preflight import Plan
+from kraken_server.campaign.retreat import explain_retreat
 from kraken_server.campaign.seeder import Seeder
 from kraken_server.campaign.seeds import STAND_INS
 from kraken_server.executor.arena import Arena
 from kraken_server.executor.features import numbers
-from kraken_server.executor.records import Target
-from kraken_server.executor.wire import RunnerKind
+from kraken_server.executor.records import BatchResult, Target
+from kraken_server.executor.wire import Fallback, RunnerKind
 from kraken_server.models import Notice
 from kraken_server.node.budget import RunBudget
 from kraken_server.node.node import Node
-from kraken_server.settings import Parallelism, Settings
+from kraken_server.settings import Parallelism, Runner, Settings
 from kraken_server.strategy.annealing import Annealing
 from kraken_server.strategy.controller import Fixed
 from kraken_server.text import printable
@@ -48,9 +49,9 @@ class BuildRun:
         self._first_execs = journal.execs
         self._arena = Arena()
         self.desk = Desk(plan.target, plan.build.id, ledger)
-        self._manager = Manager(plan.layout, journal, self.desk.receive)
+        self._manager = Manager(plan.layout, journal, self._hear)
         self._node: Node | None = None
-        self._seeded = False
+        self._seeded = self._has_retreated = False
         journal.set_build(plan.build, plan.runner.name.lower(), plan.notices)
 
     async def seed(self, should_stop: Callable[[], bool]) -> None:
@@ -112,13 +113,23 @@ class BuildRun:
             self.publish()
             self._arena.close()
 
+    def _hear(self, result: BatchResult) -> None:
+        self.desk.receive(result)
+        if result.retreat and not self._has_retreated:
+            self._has_retreated = True
+            self._journal.update(runner=Runner.FORK.value)
+            # Nobody expects a sanitized build to be rewound, unless they asked for it.
+            expected = result.retreat.reason is Fallback.SANITIZER
+            if not expected or self._settings.runner is Runner.REWIND:
+                self._journal.set_notice(explain_retreat(result.retreat), True)
+
     async def _measure(self, seeder: Seeder, inputs: Iterable[bytes | None]) -> None:
         results = seeder.measure(inputs)
         while result := await in_thread(lambda: next(results, None)):
             self._manager.adopt(seeder.layout)
             for find in self._manager.receive(Report([], result)):
                 self._arena.claim(numbers(find.regions), None)
-                self._arena.append(find)
+                self._arena.append(find, is_seed=True)
 
     def _calibrated_target(self) -> Target:
         target = self._plan.target

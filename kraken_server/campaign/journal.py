@@ -46,6 +46,7 @@ class Journal:
         self.execs = summary.execs  # the draft catches up at each commit
         self._clock = time.monotonic()
         self._speeds = deque([(summary.elapsed_s, summary.execs)], _SPEED_WINDOW)
+        self._has_found = False
         self._last_point: CoveragePoint | None = None
 
     def update(self, **fields: object) -> None:
@@ -78,10 +79,20 @@ class Journal:
     def add_runs(self, runs: int) -> None:
         self.execs += runs
 
-    def add_input(self, name: str, data: bytes, parent: str | None) -> None:
-        if name not in self._stored:
-            self._stored.add(name)
-            self._changes.inputs.append(NewInput(name, data, parent))
+    def add_input(self, name: str, data: bytes, parent: str | None, is_find: bool) -> bool:
+        """Returns false if it is stored already."""
+        if name in self._stored:
+            return False
+        self._stored.add(name)
+        self._changes.removed_inputs.discard(name)
+        self._changes.inputs.append(NewInput(name, data, parent))
+        self._has_found |= is_find and parent is not None
+        return True
+
+    def remove_input(self, name: str) -> None:
+        """Its lineage stays."""
+        self._stored.discard(name)
+        self._changes.removed_inputs.add(name)
 
     def add_bug(self, bug: Bug, signature: str, reproducer: Reproducer) -> None:
         self.update_bug(bug, reproducer)
@@ -97,7 +108,8 @@ class Journal:
         self._advance_clock()
         self.update(execs=self.execs, corpus_size=len(self._stored))
         self.update(execs_per_s=self._speed())
-        if any(new.parent for new in self._changes.inputs):
+        if self._has_found:
+            self._has_found = False
             self.update(last_find_at=now())
         self._add_point()
         changes, self._changes = self._changes, Changes()

@@ -3,6 +3,7 @@
 import hashlib
 from array import array
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,16 +16,26 @@ from kraken_server.executor.records import BatchResult, Find
 from kraken_server.worker.messages import Report
 
 
+@dataclass(slots=True)
+class _Entry:
+    name: str
+    size: int = 0
+    own: bytes = b""  # the features that it answers for; none once it has been replaced
+    own_edge_count: int = 0
+    # Seeds are the user's, and what earlier builds found may matter to later ones.
+    is_disposable: bool = False
+
+
 class Manager:
     def __init__(
-        self, layout: Layout, journal: Journal, on_faults: Callable[[BatchResult], None]
+        self, layout: Layout, journal: Journal, on_result: Callable[[BatchResult], None]
     ) -> None:
         self.layout = layout
         self._journal = journal
-        self._on_faults = on_faults
+        self._on_result = on_result
         self._seen = np.zeros(wire.MAX_EDGES, np.uint8).data
         self._reached = np.zeros(wire.MAX_REGIONS, np.bool_)
-        self._names: list[str] = []  # of the arena's entries
+        self._entries: list[_Entry] = []  # as in the arena
         self._new_regions: list[features.Numbers] = []
         self.edges = self.regions = 0
 
@@ -33,27 +44,48 @@ class Manager:
 
     def receive(self, report: Report) -> list[Find]:
         """Returns the finds that are new, which must become the arena's next entries."""
-        self._on_faults(report.result)
+        self._on_result(report.result)
         self._journal.add_runs(report.result.runs)
         names: list[str] = []
         new = []
         for find in report.result.finds:
             names.append(hashlib.sha1(find.data).hexdigest())
-            if claimed := self._claim(find):
+            if kept := self._claim(find) if find.replaces is None else self._succeed(find):
                 parent = names[find.parent] if find.parent is not None else None
                 if parent is None and report.entries:
-                    parent = self._names[report.entries[find.job]]
-                self._names.append(names[-1])
-                self._journal.add_input(names[-1], find.data, parent)
-                new.append(claimed)
+                    parent = self._entries[report.entries[find.job]].name
+                self._admit(kept, names[-1], parent)
+                new.append(kept)
         if new:
             self._reach(features.joined(find.regions for find in new))
         return new
 
     def blank_entry(self) -> Find:
         """An empty input to mutate, for an arena that would have none. It is not stored."""
-        self._names.append(hashlib.sha1().hexdigest())
+        self._entries.append(_Entry(hashlib.sha1().hexdigest()))
         return Find(data=b"", features=b"", regions=b"", cost_ns=1)
+
+    def _admit(self, find: Find, name: str, parent: str | None) -> None:
+        added = self._journal.add_input(name, find.data, parent, is_find=find.replaces is None)
+        own = find.features[: 4 * find.new_count]
+        disposable = added and parent is not None
+        self._entries.append(_Entry(name, len(find.data), own, find.new_edge_count, disposable))
+
+    def _succeed(self, find: Find) -> Find | None:
+        """Retires the entry that the find replaces, and returns the find with its own features."""
+        assert find.replaces is not None
+        old = self._entries[find.replaces]
+        if not old.own or len(find.data) >= old.size:
+            return None
+        # The engine has put them first.
+        others = find.features[len(old.own) :]
+        if sorted(array("I", find.features[: len(old.own)])) != sorted(array("I", old.own)):
+            return None
+        own, old.own = old.own, b""
+        if old.is_disposable:
+            self._journal.remove_input(old.name)
+        counts = {"new_count": len(own) // 4, "new_edge_count": old.own_edge_count}
+        return replace(find, features=own + others, **counts)
 
     def _claim(self, find: Find) -> Find | None:
         """Marks the find's new features as seen. If it has any, returns it with those first."""

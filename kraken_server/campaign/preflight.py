@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from kraken_server import switches
 from kraken_server.campaign import command as commands
 from kraken_server.campaign.dictionary import load_dictionaries
 from kraken_server.campaign.seeds import STAND_INS, SeedFile, list_seeds
@@ -68,6 +69,8 @@ async def prepare(settings: Settings, corpus: str, should_stop: Callable[[], boo
         hang_limit_ms=limit_ms,
         dictionary=tokens,
         repeatable=settings.is_repeatable,
+        pinning=settings.pinning,
+        without=switches.techniques_off(),
     )
     seeds = await in_thread(list_seeds, settings.seeds)
     stored = await in_thread(list_seeds, filter(os.path.isdir, [corpus]))

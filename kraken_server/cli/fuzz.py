@@ -27,9 +27,18 @@ _FLAGS = {
     "duration_s": "--duration",
     "timeout_s": "--timeout",
     "memory_bytes": "--memory",
+    "pinning": "--pinning/--no-pinning",
 }
 # What describes the target carries over to a command that names none; limits on the work do not.
-_CARRIED_OVER = {"command", "name", "dictionaries", "timeout_s", "memory_bytes", "runner"}
+_CARRIED_OVER = {
+    "command",
+    "name",
+    "dictionaries",
+    "timeout_s",
+    "memory_bytes",
+    "runner",
+    "pinning",
+}
 
 
 def _flag(field: str) -> str:
@@ -74,6 +83,7 @@ def fuzz(
     timeout_s: Annotated[float | None, _option("timeout_s", **_TIME)] = None,
     memory_bytes: Annotated[int | None, _option("memory_bytes", **_SIZE)] = None,
     runner: Annotated[Runner | None, _option("runner")] = None,
+    pinning: Annotated[bool | None, _option("pinning", show_default=False)] = None,
     parallelism: Annotated[Parallelism | None, _option("parallelism")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print what the API would give.")] = False,
 ) -> None:

@@ -26,10 +26,17 @@ class ArenaReader:
             self._memory, np.dtype(wire.Entry), wire.MAX_ENTRIES, wire.Arena.entries.offset
         )
 
+    def features(self, start: int, stop: int) -> Numbers:
+        """Those of these entries, end to end."""
+        return self._lists(start, stop, "feature_count")
+
     def own_features(self, start: int, stop: int) -> Numbers:
-        """The features that these entries were the first to have, entry by entry."""
+        """Likewise, but only those that each entry was the first to have."""
+        return self._lists(start, stop, "own_count")
+
+    def _lists(self, start: int, stop: int, length: str) -> Numbers:
         entries = self.entries[start:stop]
-        places = zip(entries["offset"].tolist(), entries["own_count"].tolist(), strict=True)
+        places = zip(entries["offset"].tolist(), entries[length].tolist(), strict=True)
         return joined(self._memory[offset : offset + 4 * count] for offset, count in places)
 
     def regions(self, index: int) -> Numbers:
@@ -54,7 +61,7 @@ class Arena(ArenaReader):
     def close(self) -> None:
         os.close(self.descriptor)
 
-    def append(self, find: Find) -> None:
+    def append(self, find: Find, is_seed: bool = False) -> None:
         record = find.features + find.regions + find.data
         if self.length == wire.MAX_ENTRIES or self._end + len(record) > _BYTES:
             raise KrakenError(
@@ -62,8 +69,9 @@ class Arena(ArenaReader):
             )
         self._memory[self._end : self._end + len(record)] = record
         counts = (len(find.features) // 4, len(find.regions) // 4, len(find.data))
+        replaces = wire.NONE if find.replaces is None else find.replaces
         own = (find.new_count, find.new_edge_count)
-        self.entries[self.length] = (self._end, *counts, find.cost_ns, *own)
+        self.entries[self.length] = (self._end, *counts, find.cost_ns, is_seed, replaces, *own)
         self._end += (len(record) + 3) & ~3
         self.length += 1
 

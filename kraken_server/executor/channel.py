@@ -12,9 +12,17 @@ from kraken_server.executor import wire
 from kraken_server.executor.features import FeatureMap, joined
 from kraken_server.executor.layout import Layout
 from kraken_server.executor.memory import create_memory
-from kraken_server.executor.records import BatchResult, Fault, Find, Module, RawFrame, Target
+from kraken_server.executor.records import (
+    BatchResult,
+    Fault,
+    Find,
+    Module,
+    RawFrame,
+    Retreat,
+    Target,
+)
 
-_FIND = struct.Struct("7I")
+_FIND = struct.Struct("8I")
 _FAULTS = (wire.Outcome.CRASHED, wire.Outcome.TIMED_OUT, wire.Outcome.OUT_OF_MEMORY)
 
 
@@ -37,11 +45,14 @@ class Channel:
         self._jobs = np.frombuffer(raw.jobs, np.dtype(wire.Job))
         self._fault_counts = np.frombuffer(raw.fault_counts, np.dtype(wire.FaultCount))
         self._job_count = 0
+        self._entry_count = 0
         self._max_runs = 0
         self._output_read = 0
 
         raw.magic, raw.version = wire.MAGIC, wire.VERSION
-        raw.setup = wire.Setup(seed, target.runner, target.repeatable, replay)
+        raw.setup = wire.Setup(
+            seed, target.runner, target.repeatable, replay, without=target.without
+        )
         records = b"".join(bytes([len(token)]) + token for token in target.dictionary)
         raw.setup.dictionary_size = self._write(
             wire.Channel.dictionary.offset, records[: wire.DICTIONARY_BYTES]
@@ -91,7 +102,16 @@ class Channel:
             faults=[_read_fault(fault) for fault in self.raw.faults[: tally.fault_count]],
             fault_hits=self._take_fault_hits(),
             outcomes=list(map(wire.Outcome, outcomes)),
+            retreat=self.read_retreat(),
         )
+
+    def read_retreat(self) -> Retreat | None:
+        reason, call = self.raw.setup.fallback, self.raw.setup.fallback_call
+        if not reason:
+            return None
+        _require(reason <= max(wire.Fallback))
+        known = reason == wire.Fallback.SYSTEM_CALL and call != wire.NONE
+        return Retreat(wire.Fallback(reason), call if known else None)
 
     def take_output(self) -> bytes:
         """What the target wrote to stderr since the last call, or the end of that."""
@@ -103,6 +123,7 @@ class Channel:
 
     def _begin(self, batch: wire.Batch, job_count: int) -> None:
         self._job_count = batch.job_count = job_count
+        self._entry_count = batch.entry_count
         self._max_runs = batch.max_runs
         self._jobs[:job_count] = 0
         self.raw.batch = batch
@@ -121,13 +142,16 @@ class Channel:
         at = 0
         while at < size:
             _require(at + _FIND.size <= size)
-            job, parent, cost_ns, features, regions, length, new = _FIND.unpack_from(outbox, at)
+            job, parent, cost_ns, features, regions, length, new, old = _FIND.unpack_from(
+                outbox, at
+            )
             features_at = at + _FIND.size
             regions_at = features_at + 4 * features
             data_at = regions_at + 4 * regions
             at = (data_at + length + 3) & ~3
             _require(at <= size and length <= wire.MAX_INPUT and job < self._job_count)
             _require((parent == wire.NONE or parent < len(finds)) and new <= features)
+            _require(old == wire.NONE or old < self._entry_count)
             find = Find(
                 data=outbox[data_at : data_at + length],
                 features=outbox[features_at:regions_at],
@@ -136,6 +160,7 @@ class Channel:
                 new_count=new,
                 job=job,
                 parent=None if parent == wire.NONE else parent,
+                replaces=None if old == wire.NONE else old,
             )
             finds.append(find)
         if finds:

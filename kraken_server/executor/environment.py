@@ -24,5 +24,6 @@ def target_environment(target: Target, replay: bool) -> dict[str, str]:
     for name in ("ASAN_OPTIONS", "LSAN_OPTIONS", "MSAN_OPTIONS", "UBSAN_OPTIONS"):
         preferred = _PREFERRED if name == "ASAN_OPTIONS" else ""
         environment[name] = ":".join(filter(None, (preferred, environment.get(name), required)))
+    environment["ASAN_OPTIONS"] += ":verify_asan_link_order=0"  # the clock's pin is preloaded
     environment.setdefault("LD_BIND_NOW", "1")  # or every child would look up symbols again
     return environment

@@ -152,6 +152,7 @@ def _start_host(target: Target, role: Role, channel: int, arena: int) -> subproc
         channel,
         arena,
         native_path("libkraken-engine.so"),
+        native_path("libkraken-pin.so") if target.pinning else "",
         f"{folder}/kraken-{os.getuid()}-{role}-",
         target.memory_bytes,
         STARTUP_LIMIT_S * 1000,

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from kraken_server.executor.wire import Outcome, RunnerKind
+from kraken_server.executor.wire import Fallback, Outcome, RunnerKind
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -14,6 +14,8 @@ class Target(Struct, frozen=True, kw_only=True):
     hang_limit_ms: int = 1000
     dictionary: list[bytes] = []
     repeatable: bool = False
+    pinning: bool = True
+    without: int = 0  # techniques
 
 
 class Module(Struct, frozen=True):
@@ -39,6 +41,7 @@ class Find(Struct, frozen=True):
     new_edge_count: int = 0  # of those, to the manager
     job: int = 0
     parent: int | None = None  # an earlier find of the batch, if not the job's own input
+    replaces: int | None = None  # an entry whose own features it has in fewer bytes
 
 
 class RawFrame(Struct, frozen=True):
@@ -58,9 +61,17 @@ class Fault(Struct, frozen=True):
     report: bytes
 
 
+class Retreat(Struct, frozen=True):
+    """Why the fork runner has taken over from the rewind runner."""
+
+    reason: Fallback
+    system_call: int | None = None
+
+
 class BatchResult(Struct):
     runs: int
     finds: list[Find]
     faults: list[Fault]
     fault_hits: dict[int, int]  # by key
     outcomes: list[Outcome]  # of the jobs that were reached, which are always the first ones
+    retreat: Retreat | None = None

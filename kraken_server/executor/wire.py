@@ -37,6 +37,31 @@ class RunnerKind(IntEnum):
     AUTO = 0
     HARNESS = 1
     FORK = 2
+    REWIND = 3
+
+
+class Fallback(IntEnum):
+    NONE = 0
+    SANITIZER = 1
+    UNSUPPORTED = 2
+    SYSTEM_CALL = 3
+    DEATHS = 4
+    DISAGREED = 5
+    NO_FASTER = 6
+
+
+class Technique(IntEnum):
+    COMPARISONS = 1
+    COLOURING = 2
+    CHECKSUMS = 4
+    VALUE_PROFILE = 8
+    BANDITS = 16
+    TOKEN_WEIGHTS = 32
+    LENGTH_GROWTH = 64
+    SHRINKING = 128
+    LENGTH_FIELDS = 256
+    TEXT = 512
+    SKIMMING = 1024
 
 
 class BatchKind(IntEnum):
@@ -67,7 +92,7 @@ class Reply(Structure):
 class Setup(Structure):
     _fields_ = (
         ("seed", c_uint64),
-        *_each(c_uint32, "runner repeatable replay dictionary_size"),
+        *_each(c_uint32, "runner repeatable replay dictionary_size without fallback fallback_call"),
         ("input_path", c_char * PATH_BYTES),
     )
 
@@ -104,7 +129,9 @@ class Watch(Structure):
 
 
 class Find(Structure):
-    _fields_ = _each(c_uint32, "job parent cost_ns feature_count region_count size new_count")
+    _fields_ = _each(
+        c_uint32, "job parent cost_ns feature_count region_count size new_count replaces"
+    )
 
 
 class Frame(Structure):
@@ -161,7 +188,10 @@ class Channel(Structure):
 class Entry(Structure):
     _fields_ = (
         ("offset", c_uint64),
-        *_each(c_uint32, "feature_count region_count size cost_ns own_count own_edge_count"),
+        *_each(
+            c_uint32,
+            "feature_count region_count size cost_ns is_seed replaces own_count own_edge_count",
+        ),
     )
 
 

@@ -170,8 +170,9 @@ class Node:
             self._arena.append(find)
         worker.runs += result.runs
         self._runs += result.runs
-        self._new += len(new)
-        self._collisions += len(result.finds) - len(new)
+        found, kept = (sum(f.replaces is None for f in finds) for finds in (result.finds, new))
+        self._new += kept
+        self._collisions += found - kept
         if new:
             self._broadcast()
         self._settle(worker, result.runs)

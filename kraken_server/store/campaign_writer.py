@@ -62,7 +62,11 @@ class CampaignWriter(CampaignReader):
     def _write_files(self, changes: Changes) -> None:
         self.corpus.mkdir(exist_ok=True)
         for name, data, _ in changes.inputs:
-            self._place(f"{self.corpus}/{name}", data, durable=False)
+            if name not in changes.removed_inputs:
+                self._place(f"{self.corpus}/{name}", data, durable=False)
+        for name in changes.removed_inputs:
+            with suppress(FileNotFoundError):
+                os.unlink(f"{self.corpus}/{name}")
         for bug, (data, report) in changes.reproducers.items():
             reproducer_path(self.folder, bug).parent.mkdir(parents=True, exist_ok=True)
             self._place(reproducer_path(self.folder, bug), data, durable=True)

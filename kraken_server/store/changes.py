@@ -28,6 +28,7 @@ class NewEvent(NamedTuple):
 class Changes:
     builds: list[Build] = field(default_factory=list)
     inputs: list[NewInput] = field(default_factory=list)
+    removed_inputs: set[str] = field(default_factory=set)  # smaller ones have replaced them
     points: list[CoveragePoint] = field(default_factory=list)
     degrees: list[DegreeChange] = field(default_factory=list)
     bugs: dict[str, Bug] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """The paper's ant colony, which picks the inputs that a worker fuzzes next.
 
 An input's weight is its pheromone, which follows what fuzzing it has yielded, times its heuristic
-value, which favours inputs that are short and quick.
+value, which says how promising it looks.
 """
 
 import numpy as np

@@ -1,0 +1,21 @@
+// System calls that bypass libc: they touch no errno, meet no sanitizer, and pass the rewind
+// filter.
+#pragma once
+
+#include <stdbool.h>
+#include <sys/syscall.h>
+
+// Returns the result, or minus the error number.
+long kernel_call(long number, long a, long b, long c, long d, long e, long f);
+
+// The address after kernel_call's one `syscall` instruction.
+extern const char kernel_call_return[] __attribute__((visibility("hidden")));
+
+#define KERNEL(name, ...) KERNEL_SIX(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
+#define KERNEL_SIX(number, a, b, c, d, e, f, ...)                                                  \
+  kernel_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+static inline _Noreturn void kernel_exit(int status) {
+  for (;;)
+    KERNEL(exit_group, status);
+}

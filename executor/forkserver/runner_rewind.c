@@ -1,0 +1,132 @@
+// One child runs main() for input after input, and is rewound in between. Whatever it cannot
+// finish, and every crash, is run again in a plain fork; only that fork's word counts.
+#include "forkserver/server.h"
+#include "rewind/child.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <x86intrin.h>
+
+enum kraken_fallback rewind_prepare(struct server *server) {
+  // Their shadow memory is vast, and their allocators map and unmap at will.
+  static const char *const sanitizers[] = {"__asan_init", "__msan_init", "__tsan_init",
+                                           "__lsan_do_leak_check"};
+  for (uint32_t i = 0; i < COUNT_OF(sanitizers); i++)
+    if (dlsym(RTLD_DEFAULT, sanitizers[i]))
+      return KRAKEN_FALLBACK_SANITIZER;
+  dlerror();
+  struct rewinder *r = mmap(NULL, sizeof *r, PROT_READ | PROT_WRITE,
+                            MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (r == MAP_FAILED)
+    return KRAKEN_FALLBACK_UNSUPPORTED;
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); // or one byte would dirty 512 pages
+  r->server = server;
+  server->rewinder = r;
+  audit_begin(&r->audit);
+  return KRAKEN_FALLBACK_NONE;
+}
+
+// Like a runner, each of these returns true in a process that must go on to run main().
+
+static bool run_again(struct server *server, int *status) {
+  engine_discard_run(server->engine);
+  return run_in_fork(server, status);
+}
+
+static uint64_t digest_of(const struct server *server, int status) {
+  return hash_mix(coverage_digest(&server->engine->coverage), (uint64_t)status);
+}
+
+// If two forks differ, the target is fickle, and a difference from the rewound run says nothing.
+static bool check(struct server *server, int *status) {
+  struct rewinder *r = server->rewinder;
+  uint64_t rewound = digest_of(server, r->status), start = __rdtsc();
+  if (run_again(server, status))
+    return true;
+  if (r->ticks && !server->channel->setup.repeatable)
+    audit_count_race(&r->audit, r->ticks < __rdtsc() - start);
+  uint64_t forked = digest_of(server, *status);
+  bool comparable = forked != rewound && server_outcome(server, *status) < KRAKEN_CRASHED;
+  if (comparable && run_again(server, status))
+    return true;
+  audit_count_check(&r->audit, !comparable || digest_of(server, *status) != forked);
+  return false;
+}
+
+static bool redo(struct server *server, int *status, bool lost_child) {
+  struct rewinder *r = server->rewinder;
+  // Threads and processes are started with all signals blocked, so the filter's signal kills.
+  bool by_filter = lost_child && WIFSIGNALED(*status) && WTERMSIG(*status) == SIGSYS;
+  bool crashed =
+      lost_child ? server->engine->evidence.signal && !by_filter : r->refused == SYS_tgkill;
+  bool died = (lost_child && !by_filter) || crashed;
+  if (!died)
+    server->channel->setup.fallback_call = lost_child ? KRAKEN_NONE : (uint32_t)r->refused;
+  audit_count_redo(&r->audit, died ? KRAKEN_FALLBACK_DEATHS : KRAKEN_FALLBACK_SYSTEM_CALL,
+                   lost_child);
+  if (run_again(server, status))
+    return true;
+  if (crashed && server_outcome(server, *status) != KRAKEN_CRASHED && WIFEXITED(*status))
+    audit_count_check(&r->audit, false);
+  return false;
+}
+
+static bool finish_for_child(struct server *server, int status) {
+  bool lost_child = !WIFSTOPPED(status);
+  // A second try would double the wait, and a hang is replayed anyway before it is a bug.
+  if (!lost_child || server_outcome(server, status) != KRAKEN_TIMED_OUT) {
+    bool checking = !lost_child && server->rewinder->errand == ERRAND_CHECK;
+    if (checking ? check(server, &status) : redo(server, &status, lost_child))
+      return true;
+  }
+  engine_finish_run(server->engine, server_outcome(server, status));
+  return false;
+}
+
+static bool fall_back(struct server *server) {
+  if (server->child) {
+    kill(server->child, SIGKILL);
+    server_wait(server->child, 0);
+    server->child = 0;
+  }
+  server->channel->setup.fallback = server->rewinder->audit.fallback;
+  server->channel->setup.runner = KRAKEN_RUNNER_FORK;
+  return run_batch_by_forking(server);
+}
+
+bool run_batch_by_rewinding(struct server *server) {
+  struct rewinder *r = server->rewinder;
+  struct engine *engine = server->engine;
+  while (engine->executor.phase != ENGINE_IDLE) {
+    if (r->audit.fallback && engine->executor.phase == ENGINE_READY)
+      return fall_back(server);
+    r->errand = ERRAND_NONE;
+    if (server->child) {
+      server->channel->watch.pid = server->child;
+      kill(server->child, SIGCONT);
+    } else if (!(server->child = server_fork(server))) {
+      rewinder_serve(r);
+      server_enter_run(server);
+      return true;
+    }
+    int status = server_wait(server->child, WUNTRACED);
+    if (WIFSTOPPED(status) && r->errand == ERRAND_NONE)
+      continue;
+    if (!WIFSTOPPED(status))
+      server->child = 0;
+    if (engine->executor.phase == ENGINE_WAITING) {
+      if (finish_for_child(server, status))
+        return true;
+    } else if (status) { // between runs, so no fork can confirm it
+      engine_clear_evidence(engine);
+      audit_count_redo(&r->audit, KRAKEN_FALLBACK_DEATHS, true);
+      if (engine->executor.phase == ENGINE_THINKING)
+        engine_recover(engine, KRAKEN_RAN);
+    }
+  }
+  return false;
+}

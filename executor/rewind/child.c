@@ -1,0 +1,111 @@
+#include "rewind/child.h"
+
+#include "forkserver/input_file.h"
+#include "forkserver/kernel.h"
+#include "rewind/filter.h"
+
+#include <signal.h>
+#include <ucontext.h>
+#include <x86intrin.h>
+
+enum { SENT_BY_SECCOMP = 1, WARM_UP_RUNS = 3 };
+
+static struct rewinder *handlers_rewinder; // signal handlers take no context
+
+long call_execute(struct call *call) {
+  const long *a = call->arguments;
+  return call->result = kernel_call(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+static bool perform(struct rewinder *r, struct call *call) {
+  if (call->number == SYS_prlimit64 && !call->arguments[2]) // a query
+    return call_execute(call), true;
+  return mappings_perform(&r->mappings, call) || descriptors_perform(&r->descriptors, call) ||
+         signals_perform(&r->signals, call);
+}
+
+// A refused call was not executed, so the run can be rewound like one that has ended.
+static void on_trap(int number, siginfo_t *info, void *context) {
+  struct rewinder *r = handlers_rewinder;
+  greg_t *at = ((ucontext_t *)context)->uc_mcontext.gregs;
+  struct call call = {
+      .number = info->si_code == SENT_BY_SECCOMP ? info->si_syscall : SYS_kill,
+      .arguments = {at[REG_RDI], at[REG_RSI], at[REG_RDX], at[REG_R10], at[REG_R8], at[REG_R9]},
+  };
+  bool exits = call.number == SYS_exit_group || call.number == SYS_exit;
+  if (!exits && perform(r, &call)) {
+    at[REG_RAX] = call.result;
+    return;
+  }
+  r->refused = exits ? -1 : call.number;
+  r->status = (int)(call.arguments[0] & 0xff) << 8;
+  void *unused = NULL;
+  coroutine_switch(&unused, r->loop);
+}
+
+static bool set_up(struct rewinder *r) {
+  handlers_rewinder = r;
+  stack_t stack = {.ss_sp = r->signal_stack, .ss_size = sizeof r->signal_stack};
+  struct sigaction action = {.sa_sigaction = on_trap,
+                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
+  __asm__("stmxcsr %0; fnstcw %1" : "=m"(r->sse_control), "=m"(r->x87_control));
+  mappings_begin(&r->mappings);
+  signals_begin(&r->signals);
+  return sigaltstack(&stack, NULL) == 0 && sigaction(SIGSYS, &action, NULL) == 0 &&
+         descriptors_begin(&r->descriptors) && snapshot_take(&r->snapshot, FD_PAGEMAP) &&
+         filter_install(r->descriptors.first_own, FD_PAGEMAP);
+}
+
+// Returns false if the process cannot go on to another.
+static bool run_once(struct rewinder *r, struct bytes input) {
+  if (r->descriptors.names_changed)
+    input_file_claim(r->server->channel->setup.input_path);
+  r->descriptors.names_changed = false;
+  input_file_write(input);
+  // The kernel resets both for a signal handler, which is where the last run was left.
+  __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(r->sse_control), "m"(r->x87_control));
+  coroutine_switch(&r->loop, r->program);
+
+  signals_undo(&r->signals);
+  descriptors_undo(&r->descriptors);
+  mappings_undo(&r->mappings);
+  r->snapshot.faults += r->mappings.own_faults;
+  r->mappings.own_faults = 0;
+  return snapshot_restore(&r->snapshot);
+}
+
+static void hand_over(struct rewinder *r, enum errand errand) {
+  r->errand = errand;
+  KERNEL(kill, KERNEL(getpid, 0), SIGSTOP);
+  r->descriptors.names_changed = true; // for all that is known of a fork
+}
+
+static void serve_runs(void *argument) {
+  struct rewinder *r = argument;
+  struct engine *engine = r->server->engine;
+  if (!set_up(r)) {
+    r->audit.fallback = KRAKEN_FALLBACK_UNSUPPORTED;
+    kernel_exit(0);
+  }
+  for (bool fit = true; fit;) {
+    const struct run *run = engine_next(engine);
+    if (!run) {
+      hand_over(r, ERRAND_NONE);
+      continue;
+    }
+    uint64_t start = __rdtsc();
+    fit = run_once(r, run->input);
+    r->ticks = r->snapshot.restores > WARM_UP_RUNS ? __rdtsc() - start : 0;
+    if (r->refused >= 0)
+      hand_over(r, ERRAND_REDO);
+    else if (audit_count_run(&r->audit) && !run->traced)
+      hand_over(r, ERRAND_CHECK);
+    else
+      engine_finish_run(engine, server_outcome_of_exit(r->server, r->status));
+  }
+  kernel_exit(0);
+}
+
+void rewinder_serve(struct rewinder *r) {
+  coroutine_switch(&r->program, coroutine_prepare(r->stack + sizeof r->stack, serve_runs, r));
+}

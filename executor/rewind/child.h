@@ -1,0 +1,38 @@
+// The process that runs main() again and again.
+//
+// Its loop has a stack of its own in shared memory. A run is a switch back to the program's stack,
+// as it was in the snapshot, and ends in the handler for the trapped exit_group.
+#pragma once
+
+#include "forkserver/server.h"
+#include "rewind/audit.h"
+#include "rewind/snapshot.h"
+#include "rewind/undo.h"
+
+// What a child that has stopped itself wants the forkserver to do with the current run.
+enum errand {
+  ERRAND_NONE,  // the batch is over
+  ERRAND_REDO,  // it made the system call `refused`
+  ERRAND_CHECK, // compare it with a fork
+};
+
+// In shared memory, and so out of reach of a rewind.
+struct rewinder {
+  struct server *server;
+  struct audit audit;
+  enum errand errand;
+  long refused;   // or -1, if the run reached its exit
+  int status;     // as wait() would give it
+  uint64_t ticks; // that the run and its rewind took, or 0 if the child was still warming up
+  void *loop, *program;
+  uint32_t sse_control;
+  uint16_t x87_control;
+  struct mappings mappings;
+  struct descriptors descriptors;
+  struct signals signals;
+  struct snapshot snapshot;
+  _Alignas(16) uint8_t stack[1 << 16], signal_stack[1 << 18];
+};
+
+// Called in a new child. Returns at the start of each run.
+void rewinder_serve(struct rewinder *rewinder);

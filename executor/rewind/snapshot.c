@@ -1,0 +1,163 @@
+#include "rewind/snapshot.h"
+
+#include "engine/bytes.h"
+#include "forkserver/kernel.h"
+#include "runtime/abi.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+enum {
+  PAGE = KRAKEN_PAGE,
+  DEEPEST_STACK = 64 << 20,
+  MOST_PAGES = 1 << 22, // 16 GiB of writable address space
+  // A page stays on the list for good, since the kernel's mark can be lost. So every so often the
+  // needless copies are counted, and the child ends when they have cost more than a new one would.
+  RESTORES_PER_AUDIT = 32,
+  SPARE_PAGES = 64,
+  COPIES_PER_FORK = 20000,
+};
+
+// The bits of an entry in the pagemap.
+static const uint64_t present = 1ULL << 63, swapped = 1ULL << 62, of_file = 1ULL << 61,
+                      exclusive = 1ULL << 56;
+
+// Far from where the kernel puts mappings, so that a run's own land where they would in a fork.
+static const uintptr_t copy_address = 0x200000000000;
+
+static bool is_written(uint64_t entry) {
+  return entry & swapped || (entry & (present | of_file | exclusive)) == (present | exclusive);
+}
+
+static void copy_page(void *to, const void *from) {
+  size_t size = PAGE;
+  __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+long snapshot_count_faults(void) {
+  struct rusage usage = {0};
+  KERNEL(getrusage, RUSAGE_THREAD, &usage);
+  return usage.ru_minflt + usage.ru_majflt;
+}
+
+static uintptr_t read_hex(const char **text) {
+  uintptr_t value = 0;
+  for (char c; (c = *(*text)++) >= '0';)
+    value = value << 4 | (uintptr_t)(c > '9' ? c - 'a' + 10 : c - '0');
+  return value;
+}
+
+// The stack may grow down to its limit.
+static uintptr_t lowest_stack(uintptr_t start, uintptr_t end) {
+  struct rlimit limit = {0};
+  KERNEL(getrlimit, RLIMIT_STACK, &limit);
+  uintptr_t lowest =
+      end - (limit.rlim_cur < DEEPEST_STACK ? limit.rlim_cur & -PAGE : DEEPEST_STACK);
+  return lowest < start ? lowest : start;
+}
+
+// A line is "start-end perms offset device inode path". Returns the next one.
+static const char *read_area(struct snapshot *snapshot, const char *line) {
+  uintptr_t start = read_hex(&line), end = read_hex(&line);
+  bool wanted = line[1] == 'w' && line[3] == 'p', is_file = false;
+  for (; *line != '\n'; line++)
+    is_file |= *line == '/';
+  if (bytes_equal(line - 8, " [stack]", 8))
+    start = lowest_stack(start, end);
+  if (wanted && snapshot->area_count < COUNT_OF(snapshot->areas)) {
+    size_t pages = (end - start) / PAGE;
+    snapshot->areas[snapshot->area_count++] =
+        (struct area){(uint8_t *)start, pages, snapshot->pages, is_file};
+    snapshot->pages += pages;
+  }
+  return line + 1;
+}
+
+static bool read_areas(struct snapshot *snapshot) {
+  long file = KERNEL(open, "/proc/self/maps", O_RDONLY), size = 0, part = 0;
+  while ((part = KERNEL(read, file, snapshot->maps + size, sizeof snapshot->maps - size)) > 0)
+    size += part;
+  KERNEL(close, file);
+  if (part < 0 || !size || size == sizeof snapshot->maps)
+    return false;
+  for (const char *line = snapshot->maps; line < snapshot->maps + size;)
+    line = read_area(snapshot, line);
+  return snapshot->area_count < COUNT_OF(snapshot->areas) && snapshot->pages <= MOST_PAGES;
+}
+
+static bool read_entries(struct snapshot *snapshot, const uint8_t *start, size_t count) {
+  long size = (long)(count * sizeof(uint64_t));
+  return KERNEL(pread64, snapshot->pagemap, snapshot->entries, size,
+                (uintptr_t)start / PAGE * sizeof(uint64_t)) == size;
+}
+
+// Saves each page that is not all zeros by nature, or else lists those that have been written.
+static bool walk(struct snapshot *snapshot, bool saving) {
+  for (const struct area *area = snapshot->areas; area < snapshot->areas + snapshot->area_count;
+       area++)
+    for (size_t done = 0, count = 0; done < area->pages; done += count) {
+      count = min_u32((uint32_t)(area->pages - done), COUNT_OF(snapshot->entries));
+      if (!read_entries(snapshot, area->start + done * PAGE, count))
+        return false;
+      for (size_t i = 0; i < count; i++) {
+        uint64_t entry = snapshot->entries[i];
+        size_t index = area->first + done + i;
+        uint8_t *page = area->start + (done + i) * PAGE, *copy = snapshot->copy + index * PAGE;
+        if (saving && (area->is_file || entry & (present | swapped)))
+          copy_page(copy, page);
+        if (!saving && is_written(entry) && !snapshot->listed[index]) {
+          snapshot->listed[index] = true;
+          snapshot->dirty[snapshot->dirty_count++] = (struct dirty_page){page, copy};
+        }
+      }
+    }
+  return true;
+}
+
+bool snapshot_take(struct snapshot *snapshot, int pagemap) {
+  snapshot->pagemap = pagemap;
+  snapshot->area_count = 0;
+  snapshot->pages = snapshot->dirty_count = snapshot->restores = snapshot->waste = 0;
+  snapshot->faults = -1;
+  long file = KERNEL(open, "/proc/self/pagemap", O_RDONLY);
+  if (file < 0 || KERNEL(dup2, file, pagemap) < 0 || KERNEL(close, file) < 0 ||
+      !read_areas(snapshot))
+    return false;
+  long memory = KERNEL(mmap, copy_address, snapshot->pages * (PAGE + sizeof(struct dirty_page) + 1),
+                       PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+  if (memory < 0)
+    return false;
+  snapshot->copy = (uint8_t *)memory;
+  snapshot->dirty = (struct dirty_page *)(snapshot->copy + snapshot->pages * PAGE);
+  snapshot->listed = (bool *)(snapshot->dirty + snapshot->pages);
+  // Some sandboxes give a pagemap that says nothing.
+  *(volatile bool *)snapshot->listed = false;
+  return read_entries(snapshot, (const uint8_t *)snapshot->listed, 1) &&
+         is_written(snapshot->entries[0]) && walk(snapshot, true);
+}
+
+static bool has_changed(struct dirty_page dirty) {
+  typedef uint64_t word __attribute__((may_alias));
+  word difference = 0;
+  for (size_t i = 0; i < PAGE / sizeof(word); i++)
+    difference |= ((const word *)dirty.page)[i] ^ ((const word *)dirty.copy)[i];
+  return difference;
+}
+
+bool snapshot_restore(struct snapshot *snapshot) {
+  long faults = snapshot_count_faults();
+  if (faults != snapshot->faults && !walk(snapshot, false))
+    return false;
+  snapshot->faults = faults;
+  if (++snapshot->restores % RESTORES_PER_AUDIT == 0) {
+    size_t changed = 0;
+    for (size_t i = 0; i < snapshot->dirty_count; i++)
+      changed += has_changed(snapshot->dirty[i]);
+    if (snapshot->dirty_count > 2 * changed + SPARE_PAGES)
+      snapshot->waste += (snapshot->dirty_count - changed) * RESTORES_PER_AUDIT;
+  }
+  for (size_t i = 0; i < snapshot->dirty_count; i++)
+    copy_page(snapshot->dirty[i].page, snapshot->dirty[i].copy);
+  return snapshot->waste < COPIES_PER_FORK;
+}
