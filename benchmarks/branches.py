@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.builds import binary
@@ -13,7 +14,8 @@ _LIMIT_S = 10
 
 
 class BranchCounter:
-    def __init__(self, program: Program, scratch: Path) -> None:
+    def __init__(self, program: Program, scratch: Path, processes: int) -> None:
+        self._processes = processes
         self._program = program
         self._binary = str(binary(program, "neutral"))
         self._scratch = scratch
@@ -22,8 +24,9 @@ class BranchCounter:
     def add(self, inputs: list[Path]) -> int:
         """Returns the branches covered by all the inputs so far."""
         step = _FILES_PER_PROCESS if self._program.is_harness else 1
-        for start in range(0, len(inputs), step):
-            self._replay([str(path) for path in inputs[start : start + step]])
+        paths = list(map(str, inputs))
+        with ThreadPoolExecutor(self._processes) as pool:
+            list(pool.map(self._replay, (paths[i : i + step] for i in range(0, len(paths), step))))
         if inputs:
             self._count = self._read_profile()
         return self._count
@@ -35,7 +38,7 @@ class BranchCounter:
                 subprocess.run(
                     [self._binary, *(arguments or paths)],
                     cwd=self._scratch,
-                    env=os.environ | {"LLVM_PROFILE_FILE": f"{self._scratch}/%1m.profraw"},
+                    env=os.environ | {"LLVM_PROFILE_FILE": f"{self._scratch}/%4m.profraw"},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,

@@ -53,7 +53,9 @@ def run_trial(
         speed = runs / (time.monotonic() - started)
         saved.append(_keep_new(folder / fuzzer.corpus, folder / "kept"))
         saved[0] += (folder / "seeds").iterdir()
-        counter = BranchCounter(program, folder / "replay")
+        # Trials with curves run one at a time, so the other cores are free by now.
+        processes = len(os.sched_getaffinity(0)) if with_curve else 1
+        counter = BranchCounter(program, folder / "replay", processes)
         curve = [(moment, counter.add(new)) for moment, new in zip(times, saved, strict=True)]
         crashes = fuzzer.count_crashes(folder)
     return Trial(program.name, fuzzer.name, seconds, seed, speed, crashes, curve)

@@ -87,7 +87,7 @@ def test_workers_share_a_budget_and_record_lineage(build, out):
     degrees = [json.loads(body)["degree"] for (body,) in database.execute("SELECT * FROM degrees")]
     database.close()
     assert degrees == [3, 0]
-    assert set(parents) == set(corpus(out))
+    assert set(parents) > set(corpus(out))  # lineage outlives an input that a smaller one replaced
     assert sum(parent in parents for parent in parents.values()) > len(parents) / 2
 
 

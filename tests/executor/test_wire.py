@@ -8,7 +8,12 @@ from enum import IntEnum
 from kraken_server.executor import wire
 from tests.support import ROOT
 
-ENUM_PREFIXES = {"ReplyKind": "REPLY_", "RunnerKind": "RUNNER_", "BatchKind": "BATCH_"}
+ENUM_PREFIXES = {
+    "ReplyKind": "REPLY_",
+    "RunnerKind": "RUNNER_",
+    "BatchKind": "BATCH_",
+    "Fallback": "FALLBACK_",
+}
 
 
 def facts():

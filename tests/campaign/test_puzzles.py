@@ -1,0 +1,93 @@
+"""Each technique solves its puzzle from a fixed seed, and the search without it does not."""
+
+import os
+import struct
+import subprocess
+
+import pytest
+
+from tests.support import CLANGS, TARGETS, fuzz, write_seeds
+
+# The technique, the budget in runs, and the seeds.
+PUZZLES = {
+    "integers": ("comparisons,value_profile", 30_000, []),
+    "numerals": ("comparisons,value_profile", 30_000, [b"1 2 3"]),
+    "cases": ("comparisons,value_profile", 5_000, []),
+    "strings": ("comparisons,value_profile", 30_000, [bytes(range(48, 112))]),
+    "zeros": ("colouring", 3_000, [bytes(4096)]),
+    "checksums": ("checksums", 30_000, []),
+    "computed": ("value_profile", 800_000, []),
+    "lengths": ("length_fields", 50_000, [struct.pack(">3I", 12, 8, 4) + b"data"]),
+    "words": ("text", 30_000, [b"rule always fit"]),
+    "vocabulary": ("token_weights", 150_000, []),
+    "long_input": ("length_growth", 200_000, [b"short"]),
+    "corridor": ("bandits", 800_000, [bytes(8)]),
+}
+
+
+def search(folder, target, runs, seeds=(), without="", until_bug=True, **environment):
+    options = ["-i", write_seeds(folder.parent / "seeds", *seeds)] if seeds else []
+    environment = os.environ | environment | {"KRAKEN_WITHOUT": without}
+    return fuzz(folder, target, *["--until-bug"] * until_bug, *options, runs=runs, env=environment)
+
+
+@pytest.mark.parametrize("name", PUZZLES)
+def test_puzzle(build, tmp_path, name):
+    technique, runs, seeds = PUZZLES[name]
+    target = build(f"puzzles/{name}.c")
+    assert search(tmp_path / "with", target, runs, seeds)["bugs"] == 1
+    assert search(tmp_path / "without", target, runs, seeds, technique)["bugs"] == 0
+
+
+@pytest.mark.parametrize("clang", CLANGS)
+@pytest.mark.parametrize("name", ["integers", "strings"])
+def test_comparisons_are_seen_under_asan(build, out, name, clang):
+    target = build(f"puzzles/{name}.c", "-O2", "-fsanitize=address", clang=clang)
+    assert search(out, target, *PUZZLES[name][1:])["bugs"] == 1
+
+
+def test_smaller_inputs_replace_larger_ones(build, tmp_path):
+    def corpus_sizes(without):
+        folder = tmp_path / f"out{without}"
+        search(folder, build("puzzles/integers.c"), 50_000, [b"x" * 900], without, until_bug=False)
+        return sorted(path.stat().st_size for path in (folder / "corpus").iterdir())
+
+    shrunk, kept = corpus_sizes(""), corpus_sizes("shrinking")
+    assert shrunk[-1] == 900  # a seed is never removed
+    assert sum(shrunk) < sum(kept) / 3
+
+
+def test_replaced_inputs_take_no_coverage_with_them(build, out):
+    first = search(out, build("maze.c"), 200_000, [b"x" * 300])
+    again = search(
+        out.parent / "again",
+        build("maze.c"),
+        1,
+        [p.read_bytes() for p in (out / "corpus").iterdir()],
+    )
+    assert again["edges"] == first["edges"]
+
+
+def test_unstable_edges_do_not_fill_the_corpus(build, out):
+    assert search(out, build("flickers.c", "-O0"), 100_000)["corpus_size"] <= 6
+
+
+def test_slow_inputs_get_few_runs(build, out, tmp_path):
+    (tmp_path / "counts").write_bytes(bytes(16))
+    seeds = [b"S" * 200, b"f" * 200]
+    search(out, build("slow_branch.c", "-O0"), 100_000, seeds, COUNTS=str(tmp_path / "counts"))
+    fast, slow = struct.unpack("2Q", (tmp_path / "counts").read_bytes())
+    assert 0 < slow < fast / 4
+
+
+def test_new_edges_are_found_in_a_map_too_large_to_scan_after_each_run(out, tmp_path):
+    count = 200_000
+    (tmp_path / "padding.s").write_text(
+        f'.section __sancov_cntrs,"aw"\n.zero {count}\n.section __sancov_pcs,"aw"\n'
+        f'.zero {16 * count}\n.section .note.GNU-stack,""\n'
+    )
+    sources = [TARGETS / "uses_library.c", "padding.s", TARGETS / "library.c"]
+    subprocess.run(["kraken-cc", "-O1", "-fsanitize=fuzzer", *sources, "-o", "wide"], check=True)
+    summary = search(out, tmp_path / "wide", 3_000_000, without="comparisons,value_profile")
+    assert summary["edges_total"] > count
+    assert summary["bugs"] == 1
