@@ -148,7 +148,8 @@ struct kraken_job {
 
 struct kraken_tally {
   uint64_t runs;
-  uint64_t timeouts;
+  uint64_t work;   // what they would cost on an idle machine, going by their edge hits
+  uint64_t cpu_ns; // that the target's processes had
   uint32_t outbox_size;
   uint32_t fault_count;
 };
@@ -251,6 +252,7 @@ struct kraken_entry {
 };
 
 struct kraken_arena {
+  uint64_t length; // raised once an entry is whole; this is how workers learn of it
   uint16_t region_owners[KRAKEN_MAX_REGIONS];
   struct kraken_entry entries[KRAKEN_MAX_ENTRIES];
 };

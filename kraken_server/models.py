@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ class Page(Model, Generic[T]):
 class State(StrEnum):
     STARTING = "starting"  # measuring its seeds, or waiting for a rebuilt target
     RUNNING = "running"
-    FINISHED = "finished"  # reached its duration, its number of runs, or the bug it waited for
+    FINISHED = "finished"  # reached its duration, runs or plateau, or the bug it waited for
     STOPPED = "stopped"  # by a user
     INTERRUPTED = "interrupted"  # by its daemon's shutdown; resumes when that starts again
     FAILED = "failed"
@@ -61,6 +61,10 @@ class Summary(Model):
     last_find_at: datetime | None = None
     bugs: int = Field(0, description="How many are open.")
     degree: int = Field(0, description="How many workers are fuzzing.")
+    max_cores: int | None = None
+    weight: float = 1
+    parallelism: str | None = None
+    plateau_s: float | None = None
     warnings: list[Notice] = []
 
 
@@ -100,7 +104,54 @@ class DegreeChange(Model):
     reason: str
 
 
-class DegreeHistory(Model):
+class ScalingPoint(Model):
+    degree: int
+    speedup: float = Field(description="The speed of so many workers, over that of one.")
+
+
+class Outcomes(Model):
+    """What became of the inputs that the workers ran."""
+
+    new: int = Field(0, description="Finds that added to the campaign's coverage.")
+    old: int = Field(0, description="Runs that found nothing.")
+    collisions: int = Field(0, description="Finds that another worker had reported first.")
+
+
+class Scaling(Model):
+    ceiling: int = Field(0, description="The most workers that it may run.")
+    share: float = Field(0, description="The cores that it is granted, on average over its turns.")
+    expected_edges_per_core_s: float | None = Field(
+        None, description="From its last core, over the next ten minutes."
+    )
+    curve: list[ScalingPoint] = Field([], description="The adaptive controller's estimate.")
+    outcomes: Outcomes = Outcomes()
+
+    @computed_field(description="The part of the workers' finds that were new.")  # type: ignore[prop-decorator]
+    @property
+    def contribution_ratio(self) -> float | None:
+        finds = self.outcomes.new + self.outcomes.collisions
+        return self.outcomes.new / finds if finds else None
+
+
+class WorkerState(StrEnum):
+    STARTING = "starting"
+    FUZZING = "fuzzing"
+    PAUSED = "paused"
+    STOPPED = "stopped"  # after a long pause
+
+
+class Worker(Model):
+    id: int
+    state: WorkerState
+    execs: int
+    execs_per_s: float
+    finds: int = Field(description="That were new to the campaign.")
+    collisions: int
+    unique_regions: int = Field(description="How many regions no other worker's finds reach.")
+    unique_region_indexes: dict[str, list[int]] = Field(description="Those regions, by module.")
+
+
+class DegreeHistory(Scaling):
     degree: int
     history: list[DegreeChange]
 

@@ -16,6 +16,7 @@ class Runner(StrEnum):
 
 
 class Parallelism(StrEnum):
+    ADAPTIVE = "adaptive"
     ANNEALING = "annealing"
     FIXED = "fixed"
 
@@ -34,9 +35,26 @@ Word = Annotated[str, AfterValidator(_check_word)]
 PathName = Annotated[str, Field(min_length=1), AfterValidator(_check_word)]
 
 
-class Settings(BaseModel):
+class Controls(BaseModel):
+    """The settings that can be changed while a campaign runs."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    max_cores: int | None = Field(
+        None, ge=1, le=4096, description="The most workers to run. By default, one per core."
+    )
+    weight: float = Field(
+        1, ge=0.001, le=1000, description="What its coverage is worth, beside other campaigns'."
+    )
+    parallelism: Parallelism = Field(
+        Parallelism.ADAPTIVE, description="How the number of workers is chosen."
+    )
+    plateau_s: float | None = Field(
+        None, gt=0, description="Stop after fuzzing for this long without reaching a new edge."
+    )
+
+
+class Settings(Controls):
     command: list[Word] = Field(
         min_length=1,
         description="The target and its arguments. @@ stands for the input file; without it, "
@@ -48,9 +66,6 @@ class Settings(BaseModel):
     seeds: list[PathName] = Field([], description="Files or folders of example inputs.")
     dictionaries: list[PathName] = Field(
         [], description="Files of tokens, in the format of AFL++ and libFuzzer."
-    )
-    max_cores: int | None = Field(
-        None, ge=1, le=4096, description="The most workers to run. By default, one per core."
     )
     duration_s: float | None = Field(None, gt=0, description="Stop after this long.")
     execs: int | None = Field(None, ge=1, lt=2**63, description="Stop after this many runs.")
@@ -75,9 +90,6 @@ class Settings(BaseModel):
     pinning: bool = Field(
         True, description="Give every run the same time of day and the same random bytes."
     )
-    parallelism: Parallelism = Field(
-        Parallelism.ANNEALING, description="How the number of workers is chosen."
-    )
 
     @property
     def is_repeatable(self) -> bool:
@@ -91,6 +103,8 @@ def explain(place: Sequence[int | str], error: Mapping[str, Any]) -> str:
         return f"The body is not valid JSON: {error['ctx']['error']}."
     if error["type"] != "extra_forbidden":
         return f"{name}: {error['msg'].removeprefix('Value error, ')}."
+    if name in Settings.model_fields:
+        return f"{name} cannot be changed. These can: {', '.join(Controls.model_fields)}."
     if close := get_close_matches(name, Settings.model_fields, 1):
         return f"There is no field {name}. Did you mean {close[0]}?"
     return f"There is no field {name}. The fields are {', '.join(Settings.model_fields)}."

@@ -4,12 +4,23 @@ They are no settings: `KRAKEN_WITHOUT` lists them, with commas between, and its 
 """
 
 import os
+from enum import IntEnum
 
 from kraken_server.errors import KrakenError
 from kraken_server.executor.wire import Technique
 
 _VARIABLE = "KRAKEN_WITHOUT"
-_TECHNIQUES = {technique.name.lower(): technique.value for technique in Technique}
+
+
+class Scheduling(IntEnum):
+    """Bits above those of the engine's techniques."""
+
+    COLONY = 1 << 24  # a favoured set chooses instead
+    REGIONS = 1 << 25  # only finds earn pheromone
+    PROMISE = 1 << 26  # the heuristic term is the paper's
+
+
+_TECHNIQUES = {member.name.lower(): member.value for member in (*Technique, *Scheduling)}
 
 
 def techniques_off() -> int:

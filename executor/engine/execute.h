@@ -5,7 +5,7 @@
 
 #include <x86intrin.h>
 
-// The order of a cost that is counted, not timed. Only ratios matter.
+// A cost that is counted, not timed, is the same on a busy machine. Only its ratios matter.
 enum { NS_PER_HIT = 4 };
 
 static inline bool must_stop(const struct executor *executor) {
@@ -37,6 +37,7 @@ static inline enum kraken_outcome execute(struct executor *executor, struct run 
 
 static inline void charge(struct executor *executor, uint64_t hits) {
   uint64_t cost = executor->base_ns + hits * NS_PER_HIT;
+  executor->channel->tally.work += cost;
   if (!executor->repeatable) {
     uint64_t tick = __rdtsc();
     // Another processor's counter may lag.

@@ -83,7 +83,6 @@ bool faults_handle(struct engine *engine, enum kraken_outcome outcome) {
   uint8_t *edges = timed_out && !is_patient(executor) ? faults->timeout_edges : faults->crash_edges;
   coverage_collect(&engine->coverage, edges, &engine->all);
   charge(executor, timed_out ? 0 : engine->coverage.hits);
-  executor->channel->tally.timeouts += timed_out;
 
   bool recheck =
       provisional && engine->all.count && faults->recheck_ns * RECHECK_SHARE <= executor->now_ns;

@@ -27,19 +27,13 @@ static void *map_file(int descriptor, int protection) {
   return memory;
 }
 
-static uint64_t monotonic_ns(void) {
-  struct timespec now = {0};
-  KERNEL(clock_gettime, CLOCK_MONOTONIC, &now); // libc's is pinned
-  return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 // In units of 2^-20. Being preempted between two readings can only lower a trial's result.
 static uint64_t measure_ns_per_tick(void) {
   uint64_t best = 1;
   for (int trial = 0; trial < 3; trial++) {
-    uint64_t first_tick = __rdtsc(), start = monotonic_ns(), elapsed = 0;
+    uint64_t first_tick = __rdtsc(), start = kernel_clock_ns(CLOCK_MONOTONIC), elapsed = 0;
     while (elapsed < CALIBRATION_NS)
-      elapsed = monotonic_ns() - start;
+      elapsed = kernel_clock_ns(CLOCK_MONOTONIC) - start;
     uint64_t result = (elapsed << 20) / (__rdtsc() - first_tick);
     best = result > best ? result : best;
   }

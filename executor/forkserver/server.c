@@ -1,6 +1,7 @@
 #include "forkserver/server.h"
 
 #include "forkserver/evidence.h"
+#include "forkserver/kernel.h"
 #include "pin/pin.h"
 
 #include <dlfcn.h>
@@ -10,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -96,6 +99,18 @@ static void silence_stderr(void) {
   setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
 }
 
+// Of this process, the children that have ended, and the one that waits for the next batch.
+static uint64_t cpu_so_far_ns(const struct server *server) {
+  struct rusage ended = {0};
+  getrusage(RUSAGE_CHILDREN, &ended);
+  timeradd(&ended.ru_utime, &ended.ru_stime, &ended.ru_utime);
+  uint64_t total = (uint64_t)(ended.ru_utime.tv_sec * 1000000 + ended.ru_utime.tv_usec) * 1000;
+  clockid_t child = 0;
+  if (server->child && clock_getcpuclockid(server->child, &child) == 0)
+    total += kernel_clock_ns(child);
+  return total + kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+}
+
 void server_serve(struct server *server) {
   struct kraken_setup *setup = &server->channel->setup;
   enum kraken_runner chosen = choose_runner(server);
@@ -113,6 +128,7 @@ void server_serve(struct server *server) {
   if (!setup->replay)
     silence_stderr();
 
+  uint64_t cpu_ns = cpu_so_far_ns(server);
   for (char word = 0;;) {
     if (TEMP_FAILURE_RETRY(write(KRAKEN_FD_CONTROL, &word, 1)) != 1 ||
         TEMP_FAILURE_RETRY(read(KRAKEN_FD_CONTROL, &word, 1)) != 1)
@@ -120,5 +136,8 @@ void server_serve(struct server *server) {
     engine_begin_batch(server->engine);
     if (runners[chosen].run_batch(server))
       return;
+    uint64_t before = cpu_ns;
+    cpu_ns = cpu_so_far_ns(server);
+    server->channel->tally.cpu_ns = cpu_ns > before ? cpu_ns - before : 0;
   }
 }

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from kraken_server.api.access import CURSOR, GuardedRoute, TheCampaign, TheDaemon, find_campaign
-from kraken_server.models import CoverageCurve, DegreeHistory, Page, Summary
-from kraken_server.settings import Settings
+from kraken_server.models import CoverageCurve, DegreeHistory, Page, Summary, Worker
+from kraken_server.settings import Controls, Settings
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.threads import in_thread
 
@@ -40,6 +40,15 @@ def get_campaign(campaign: TheCampaign) -> Summary:
     return campaign
 
 
+@router.patch("/{campaign_id}")
+async def change_campaign(daemon: TheDaemon, campaign: TheCampaign, controls: Controls) -> Summary:
+    """Changes the fields that are given, at once. A campaign that has ended gives a 409."""
+    live = daemon.live(campaign.id)
+    if not live or not await live.adjust(controls):
+        raise HTTPException(409, "The campaign has ended, so its settings cannot be changed.")
+    return await in_thread(find_campaign, daemon, campaign.id)
+
+
 @router.post("/{campaign_id}/stop")
 async def stop_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Summary:
     """Answers once it has ended. One that has ended already is left as it is."""
@@ -56,7 +65,15 @@ def get_coverage(daemon: TheDaemon, campaign: TheCampaign) -> CoverageCurve:
 
 @router.get("/{campaign_id}/parallelism")
 def get_parallelism(daemon: TheDaemon, campaign: TheCampaign) -> DegreeHistory:
-    """The number of workers, and its last 1,000 changes."""
+    """The number of workers, its last 1,000 changes, and what lies behind them."""
     with CampaignReader(daemon.folder_of(campaign.id)) as reader:
-        history = reader.degrees()
-    return DegreeHistory(degree=campaign.degree, history=history)
+        return DegreeHistory(
+            degree=campaign.degree, history=reader.degrees(), **dict(reader.scaling())
+        )
+
+
+@router.get("/{campaign_id}/workers")
+async def list_workers(daemon: TheDaemon, campaign: TheCampaign) -> Page[Worker]:
+    """As they are now. A campaign that has ended has none."""
+    live = daemon.live(campaign.id)
+    return Page(items=live.workers() if live else [])

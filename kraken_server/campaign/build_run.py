@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from msgspec.structs import replace
 
+from kraken_server.campaign.cores import Cores
 from kraken_server.campaign.journal import Journal
 from kraken_server.campaign.manager import Manager
 from kraken_server.campaign.preflight import Plan
 from kraken_server.campaign.retreat import explain_retreat
 from kraken_server.campaign.seeder import Seeder
 from kraken_server.campaign.seeds import STAND_INS
+from kraken_server.campaign.workforce import Workforce
 from kraken_server.executor.arena import Arena
 from kraken_server.executor.features import numbers
 from kraken_server.executor.records import BatchResult, Target
@@ -19,9 +21,7 @@ from kraken_server.executor.wire import Fallback, RunnerKind
 from kraken_server.models import Notice
 from kraken_server.node.budget import RunBudget
 from kraken_server.node.node import Node
-from kraken_server.settings import Parallelism, Runner, Settings
-from kraken_server.strategy.annealing import Annealing
-from kraken_server.strategy.controller import Fixed
+from kraken_server.settings import Runner, Settings
 from kraken_server.text import printable
 from kraken_server.threads import in_thread
 from kraken_server.triage.desk import Desk
@@ -50,7 +50,7 @@ class BuildRun:
         self._arena = Arena()
         self.desk = Desk(plan.target, plan.build.id, ledger)
         self._manager = Manager(plan.layout, journal, self._hear)
-        self._node: Node | None = None
+        self.workforce: Workforce | None = None
         self._seeded = self._has_retreated = False
         journal.set_build(plan.build, plan.runner.name.lower(), plan.notices)
 
@@ -69,22 +69,14 @@ class BuildRun:
         if self._seeded and not self._arena.length:  # a harness may reject every input so far
             self._arena.append(self._manager.blank_entry())
 
-    def start_workers(self, rng: np.random.Generator, budget: RunBudget | None) -> None:
-        annealing = self._settings.parallelism is Parallelism.ANNEALING
-        self._node = Node(
-            self._calibrated_target(),
-            self._arena,
-            self._manager,
-            Annealing(rng.spawn(1)[0]) if annealing else Fixed(),
-            rng=rng,
-            budget=budget,
-            on_degree=self._journal.set_degree,
-        )
-
-    def steer(self, ceiling: int) -> None:
-        self.desk.check()
-        if self._node:
-            self._node.steer(ceiling)
+    def start_workers(
+        self, cores: Cores, rng: np.random.Generator, budget: RunBudget | None
+    ) -> Workforce:
+        arena, manager = self._arena, self._manager
+        node = Node(self._calibrated_target(), arena, manager, rng=rng, budget=budget)
+        own_rng = rng.spawn(1)[0]  # the controller draws by the clock, and the search must not
+        self.workforce = Workforce(node, arena, manager, self._journal, cores=cores, rng=own_rng)
+        return self.workforce
 
     def publish(self) -> None:
         """Gives the journal the build's figures."""
@@ -97,6 +89,8 @@ class BuildRun:
         }
         edges_total = sum(module.edge_count for module in manager.layout)
         journal.update(edges=manager.edges, edges_total=edges_total, **regions)
+        if self.workforce:
+            journal.set_scaling(self.workforce.scaling())
         for path, indexes in manager.take_new_regions():
             place = {"build": self._plan.build.id, "module": printable(os.path.basename(path))}
             journal.emit("region.covered", place | {"indexes": indexes} | regions)
@@ -106,8 +100,8 @@ class BuildRun:
 
     async def close(self, reason: str, file_waiting: bool) -> None:
         try:
-            if self._node:
-                await self._node.close(reason)
+            if self.workforce:
+                await self.workforce.close(reason)
             await self.desk.close(file_waiting)
         finally:
             self.publish()

@@ -6,23 +6,24 @@ import math
 import os
 import secrets
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
 from kraken_server.campaign.build_run import BuildRun
+from kraken_server.campaign.cores import Cores
 from kraken_server.campaign.journal import Journal, Listener
 from kraken_server.campaign.preflight import Plan, prepare
 from kraken_server.campaign.watch import FileWatch
 from kraken_server.errors import KrakenError
 from kraken_server.executor.executor import StoppedError
-from kraken_server.models import State, Summary, now
+from kraken_server.models import State, Summary, Worker, now
 from kraken_server.node.budget import RunBudget
-from kraken_server.settings import Settings
+from kraken_server.settings import Controls, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.text import printable
 from kraken_server.triage.ledger import Ledger
+from kraken_server.units import format_duration
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +50,12 @@ class Campaign:
         campaign_id: str,
         seconds: float | None,
         runs: int | None,
-        ceiling: Callable[[], int],
+        cores: Cores,
         listener: Listener,
     ) -> None:
         self.settings = settings
         self._corpus = str(store.corpus)
-        self._ceiling = ceiling
+        self._cores = cores
         self._deadline = math.inf if seconds is None else time.monotonic() + seconds
         self._budget = None if runs is None else RunBudget(runs)
         name = settings.name or printable(os.path.basename(settings.command[0]))
@@ -69,11 +70,25 @@ class Campaign:
         self._requested: State | None = None
         self._run: BuildRun | None = None
         self._committed = 0.0
+        self._committing = asyncio.Lock()
 
     def stop(self, state: State = State.STOPPED) -> None:
         self._requested = self._requested or state
         if self._run:
             self._run.desk.hurry(_HASTY_TRIAGE_S)
+
+    async def adjust(self, controls: Controls) -> bool:
+        """Takes the fields that were given, and stores them. Returns false if it has ended."""
+        if not self._journal.draft.state.is_active:
+            return False
+        given = {name: getattr(controls, name) for name in controls.model_fields_set}
+        self.settings = self.settings.model_copy(update=given)
+        self._journal.set_settings(self.settings)
+        await self._commit()
+        return True
+
+    def workers(self) -> list[Worker]:
+        return self._run.workforce.workers() if self._run and self._run.workforce else []
 
     async def prepare(self) -> Plan:
         """Stores nothing. Raises KrakenError if the target cannot be fuzzed, or StoppedError."""
@@ -107,6 +122,9 @@ class Campaign:
             return "the runs are used up"
         if self.settings.until_bug and self._ledger.open_bug_was_hit:
             return "a bug was hit"
+        workforce = self._run and self._run.workforce
+        if workforce and workforce.barren_s >= (self.settings.plateau_s or math.inf):
+            return f"no new edge was reached in {format_duration(workforce.barren_s)} of fuzzing"
         return None
 
     def _should_end(self) -> bool:
@@ -120,12 +138,13 @@ class Campaign:
         try:
             await self._seed(run)
             if not self._should_end():
-                run.start_workers(self._rng, self._budget)
+                workforce = run.start_workers(self._cores, self._rng, self._budget)
                 self._journal.set_state(State.RUNNING)
                 self._committed = 0
-            while not self._should_end() and not (changed := watch.changed()):
-                run.steer(self._ceiling())
-                await self._tick()
+                while not self._should_end() and not (changed := watch.changed()):
+                    run.desk.check()
+                    workforce.steer(self.settings)
+                    await self._tick()
         finally:
             time_left = self._deadline - time.monotonic()
             calm = not (changed or self._requested)
@@ -163,8 +182,9 @@ class Campaign:
         await asyncio.sleep(min(_TICK_S, max(0, self._deadline - time.monotonic())))
 
     async def _commit(self) -> None:
-        self._committed = time.monotonic()
-        if self._run:
-            self._run.publish()
-        self._journal.update(bugs=self._ledger.open_count)
-        await self._journal.commit()
+        async with self._committing:
+            self._committed = time.monotonic()
+            if self._run:
+                self._run.publish()
+            self._journal.update(bugs=self._ledger.open_count)
+            await self._journal.commit()

@@ -15,11 +15,12 @@ from kraken_server.models import (
     CoveragePoint,
     DegreeChange,
     Notice,
+    Scaling,
     State,
     Summary,
     now,
 )
-from kraken_server.settings import Settings
+from kraken_server.settings import Controls, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.changes import Changes, NewEvent, NewInput, Reproducer
 from kraken_server.strategy.controller import Decision
@@ -38,9 +39,10 @@ class Journal:
         self, store: CampaignWriter, settings: Settings, summary: Summary, listener: Listener
     ) -> None:
         self._store = store
-        self._settings = settings
         self._listener = listener
         self.draft = summary
+        self.set_settings(settings)
+        self.scaling = store.scaling()
         self._changes = Changes()
         self._stored = set(os.listdir(store.corpus) if store.corpus.is_dir() else ())
         self.execs = summary.execs  # the draft catches up at each commit
@@ -54,6 +56,13 @@ class Journal:
 
     def emit(self, kind: str, data: dict[str, Any]) -> None:
         self._changes.events.append(NewEvent(now(), kind, data))
+
+    def set_settings(self, settings: Settings) -> None:
+        self._settings = settings
+        self.update(**settings.model_dump(mode="json", include=set(Controls.model_fields)))
+
+    def set_scaling(self, scaling: Scaling) -> None:
+        self.scaling = self._changes.scaling = scaling
 
     def set_state(self, state: State, error: str | None = None) -> None:
         self.update(state=state, error=error)
@@ -113,10 +122,10 @@ class Journal:
             self.update(last_find_at=now())
         self._add_point()
         changes, self._changes = self._changes, Changes()
-        await in_thread(self._write, self.draft, changes)
+        await in_thread(self._write, self._settings, self.draft, changes)
 
-    def _write(self, summary: Summary, changes: Changes) -> None:
-        self._store.commit(self._settings, summary, changes)
+    def _write(self, settings: Settings, summary: Summary, changes: Changes) -> None:
+        self._store.commit(settings, summary, changes)
         self._listener(summary, changes)
 
     def _advance_clock(self) -> None:

@@ -5,6 +5,7 @@ import signal
 import time
 
 from kraken_server.campaign.campaign import Campaign, new_id
+from kraken_server.campaign.cores import OwnCores
 from kraken_server.campaign.preflight import anchor
 from kraken_server.cli import STARTED
 from kraken_server.cli.progress import open_view
@@ -35,7 +36,7 @@ async def _run(store: CampaignWriter, settings: Settings) -> Summary:
             campaign_id=new_id(),
             seconds=seconds,
             runs=settings.execs,
-            ceiling=lambda: settings.max_cores or 1,
+            cores=OwnCores(),
             listener=view.show,
         )
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

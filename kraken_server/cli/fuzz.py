@@ -25,6 +25,7 @@ _FLAGS = {
     "seeds": "-i",
     "dictionaries": "-x",
     "duration_s": "--duration",
+    "plateau_s": "--plateau",
     "timeout_s": "--timeout",
     "memory_bytes": "--memory",
     "pinning": "--pinning/--no-pinning",
@@ -76,6 +77,7 @@ def fuzz(
         list[str] | None, _option("dictionaries", "--dictionary", metavar="FILE")
     ] = None,
     duration_s: Annotated[float | None, _option("duration_s", **_TIME)] = None,
+    plateau_s: Annotated[float | None, _option("plateau_s", **_TIME)] = None,
     execs: Annotated[int | None, _option("execs", metavar="N")] = None,
     until_bug: Annotated[bool, _option("until_bug")] = False,
     max_cores: Annotated[int | None, _option("max_cores", "-j", metavar="N")] = None,

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from kraken_server.errors import KrakenError
-from kraken_server.machine import available_cores
 
 
 def serve(
@@ -19,7 +18,10 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8750,
     cores: Annotated[
-        int | None, typer.Option(min=1, help="For all campaigns together. By default, all.")
+        int | None,
+        typer.Option(
+            min=1, help="For all campaigns together. By default, what CPU affinity and quota allow."
+        ),
     ] = None,
 ) -> None:
     """Run the daemon and its API.
@@ -37,7 +39,7 @@ def serve(
             print(f"Your token, which is shown only once: {tokens.generated}")
         address = f"[{host}]" if ":" in host else host
         print(f"Listening on http://{address}:{listener.getsockname()[1]}", flush=True)
-        run_server(Daemon(data.absolute(), store, cores or available_cores()), tokens, listener)
+        run_server(Daemon(data.absolute(), store, cores), tokens, listener)
 
 
 def _listen(host: str, port: int) -> socket.socket:

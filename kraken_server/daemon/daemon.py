@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kraken_server.campaign.campaign import Campaign, new_id
 from kraken_server.campaign.preflight import Plan, anchor
-from kraken_server.daemon.cores import split_cores
+from kraken_server.daemon.cores import CorePool, SharedCores
 from kraken_server.daemon.events import EventFeed
 from kraken_server.errors import KrakenError
 from kraken_server.models import State, Summary
@@ -23,11 +23,11 @@ log = logging.getLogger(__name__)
 
 
 class Daemon:
-    def __init__(self, folder: Path, store: DaemonStore, cores: int) -> None:
+    def __init__(self, folder: Path, store: DaemonStore, cores: int | None) -> None:
         self.store = store
         self.feed = EventFeed(store)
         self._folder = folder
-        self._cores = cores
+        self._pool = CorePool(cores)
         self._campaigns: dict[str, Campaign] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
@@ -63,6 +63,10 @@ class Daemon:
             raise
         self._tasks[campaign_id] = asyncio.create_task(self._run(campaign_id, store, plan))
         return campaign_id
+
+    def live(self, campaign_id: str) -> Campaign | None:
+        """The campaign, unless it has ended."""
+        return self._campaigns.get(campaign_id)
 
     async def stop(self, campaign_id: str) -> None:
         if task := self._tasks.get(campaign_id):
@@ -105,7 +109,7 @@ class Daemon:
             campaign_id=campaign_id,
             seconds=settings.duration_s and settings.duration_s - elapsed_s,
             runs=settings.execs and settings.execs - execs,
-            ceiling=lambda: self._share_of(campaign_id),
+            cores=SharedCores(self._pool, campaign_id),
             listener=on_commit,
         )
         return self._campaigns[campaign_id]
@@ -132,9 +136,3 @@ class Daemon:
 
     def _copy(self, store: CampaignWriter, summary: Summary) -> None:
         self.store.record(summary, store.outbox(after=self.store.copied(summary.id)))
-
-    def _share_of(self, campaign_id: str) -> int:
-        limits = {
-            key: self._campaigns[key].settings.max_cores or self._cores for key in self._tasks
-        }
-        return split_cores(self._cores, limits)[campaign_id]

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -21,10 +22,17 @@ _SHARED = 0xFFFF
 class ArenaReader:
     def __init__(self, descriptor: int, access: int = mmap.ACCESS_READ) -> None:
         self._memory = mmap.mmap(descriptor, 0, access=access)
-        self._owners = np.frombuffer(self._memory, np.uint16, wire.MAX_REGIONS)
+        self._owners = np.frombuffer(
+            self._memory, np.uint16, wire.MAX_REGIONS, wire.Arena.region_owners.offset
+        )
+        self._length = np.frombuffer(self._memory, np.uint64, 1)
         self.entries = np.frombuffer(
             self._memory, np.dtype(wire.Entry), wire.MAX_ENTRIES, wire.Arena.entries.offset
         )
+
+    @property
+    def length(self) -> int:
+        return int(self._length.item())
 
     def features(self, start: int, stop: int) -> Numbers:
         """Those of these entries, end to end."""
@@ -55,7 +63,6 @@ class Arena(ArenaReader):
         super().__init__(writable, mmap.ACCESS_WRITE)
         self.descriptor = os.open(f"/proc/self/fd/{writable}", os.O_RDONLY)
         os.close(writable)
-        self.length = 0
         self._end = ctypes.sizeof(wire.Arena)
 
     def close(self) -> None:
@@ -73,7 +80,13 @@ class Arena(ArenaReader):
         own = (find.new_count, find.new_edge_count)
         self.entries[self.length] = (self._end, *counts, find.cost_ns, is_seed, replaces, *own)
         self._end += (len(record) + 3) & ~3
-        self.length += 1
+        self._length[0] = self.length + 1
+
+    def sole_owners(self, first: int, count: int) -> Iterator[tuple[int, int]]:
+        """For each of these regions that just one worker has reached: its slot, and the index."""
+        owners = self._owners[first : first + count]
+        indexes = np.flatnonzero((owners != 0) & (owners != _SHARED))
+        return zip((owners[indexes] - 1).tolist(), indexes.tolist(), strict=True)
 
     def claim(self, regions: Numbers, slot: int | None) -> None:
         """Notes that a worker reached these regions. A seed (no slot) gives them to everyone."""

@@ -98,6 +98,8 @@ class Channel:
         _require(max(outcomes, default=0) <= max(_FAULTS))
         return BatchResult(
             runs=tally.runs,
+            work=min(tally.work, 2**48),
+            cpu_ns=min(tally.cpu_ns, 2**48),
             finds=self._read_finds(tally.outbox_size),
             faults=[_read_fault(fault) for fault in self.raw.faults[: tally.fault_count]],
             fault_hits=self._take_fault_hits(),

@@ -128,7 +128,7 @@ class Executor:
             return self.channel.read_result()
         except CorruptChannelError:
             self.close()
-            return BatchResult(runs=0, finds=[], faults=[], fault_hits={}, outcomes=[])
+            return BatchResult()
 
     def _await_batch(self) -> wire.Reply | None:
         started = time.monotonic()

@@ -69,9 +69,11 @@ class Retreat(Struct, frozen=True):
 
 
 class BatchResult(Struct):
-    runs: int
-    finds: list[Find]
-    faults: list[Fault]
-    fault_hits: dict[int, int]  # by key
-    outcomes: list[Outcome]  # of the jobs that were reached, which are always the first ones
+    runs: int = 0
+    finds: list[Find] = []
+    faults: list[Fault] = []
+    fault_hits: dict[int, int] = {}  # by key
+    outcomes: list[Outcome] = []  # of the jobs that were reached, which are always the first ones
     retreat: Retreat | None = None
+    work: int = 0  # the runs, each weighed by its edge hits
+    cpu_ns: int = 0

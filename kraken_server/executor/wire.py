@@ -117,7 +117,7 @@ class Job(Structure):
 
 
 class Tally(Structure):
-    _fields_ = (*_each(c_uint64, "runs timeouts"), *_each(c_uint32, "outbox_size fault_count"))
+    _fields_ = (*_each(c_uint64, "runs work cpu_ns"), *_each(c_uint32, "outbox_size fault_count"))
 
 
 class Watch(Structure):
@@ -196,4 +196,8 @@ class Entry(Structure):
 
 
 class Arena(Structure):
-    _fields_ = (("region_owners", c_uint16 * MAX_REGIONS), ("entries", Entry * MAX_ENTRIES))
+    _fields_ = (
+        ("length", c_uint64),
+        ("region_owners", c_uint16 * MAX_REGIONS),
+        ("entries", Entry * MAX_ENTRIES),
+    )

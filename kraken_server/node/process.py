@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import sys
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -16,13 +15,8 @@ class WorkerProcess:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
-        self._started = time.monotonic()
         self.runs = 0
         self.lease = 0
-
-    @property
-    def speed(self) -> float:
-        return self.runs / (time.monotonic() - self._started)
 
     def send(self, message: messages.ToWorker) -> None:
         if not self._writer.is_closing():

@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 from pydantic import BaseModel
 
 from kraken_server.errors import KrakenError
-from kraken_server.models import Bug, CoveragePoint, DegreeChange, Summary
+from kraken_server.models import Bug, CoveragePoint, DegreeChange, Scaling, Summary
 from kraken_server.settings import Settings
 from kraken_server.store.changes import NewEvent
 from kraken_server.store.database import open_for_reading
@@ -32,7 +32,8 @@ MIGRATIONS = [
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         time TEXT NOT NULL, type TEXT NOT NULL, data TEXT NOT NULL
     )
-    """
+    """,
+    "CREATE TABLE scaling (only INTEGER PRIMARY KEY, body TEXT NOT NULL)",
 ]
 
 MOST_POINTS = 1000
@@ -69,6 +70,9 @@ class CampaignReader:
 
     def summary(self) -> Summary | None:
         return next(iter(self._select(Summary, "summary FROM campaign")), None)
+
+    def scaling(self) -> Scaling:
+        return next(iter(self._select(Scaling, "body FROM scaling")), Scaling())
 
     def bugs(self) -> list[Bug]:
         return self._select(Bug, "body FROM bugs ORDER BY rowid")

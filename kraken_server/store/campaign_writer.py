@@ -94,6 +94,8 @@ class CampaignWriter(CampaignReader):
             "INSERT OR IGNORE INTO inputs VALUES (?, ?, ?, ?)",
             [(new.name, new.parent, summary.build, summary.elapsed_s) for new in changes.inputs],
         )
+        if changes.scaling:
+            insert("REPLACE INTO scaling VALUES (1, ?)", [(changes.scaling.model_dump_json(),)])
         insert("INSERT INTO points VALUES (?)", [(p.model_dump_json(),) for p in changes.points])
         insert("INSERT INTO degrees VALUES (?)", [(d.model_dump_json(),) for d in changes.degrees])
         insert(

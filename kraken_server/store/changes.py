@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from kraken_server.models import Bug, Build, CoveragePoint, DegreeChange
+from kraken_server.models import Bug, Build, CoveragePoint, DegreeChange, Scaling
 
 
 class NewInput(NamedTuple):
@@ -31,6 +31,7 @@ class Changes:
     removed_inputs: set[str] = field(default_factory=set)  # smaller ones have replaced them
     points: list[CoveragePoint] = field(default_factory=list)
     degrees: list[DegreeChange] = field(default_factory=list)
+    scaling: Scaling | None = None
     bugs: dict[str, Bug] = field(default_factory=dict)
     reproducers: dict[str, Reproducer] = field(default_factory=dict)  # by bug
     signatures: dict[str, str] = field(default_factory=dict)  # to bugs

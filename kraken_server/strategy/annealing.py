@@ -33,6 +33,9 @@ class Annealing:
         step = self.step(epoch.degree, self.efficiency(epoch))
         return Decision(min(step.degree, ceiling), step.reason)
 
+    def speedups(self) -> None:
+        return None
+
     def efficiency(self, epoch: Epoch) -> float:
         counts = np.array([epoch.new, epoch.old, epoch.collisions], np.float64)
         alpha = dirichlet.fit(self._alphas.get(epoch.degree, np.ones(3)), counts)

@@ -4,8 +4,11 @@ An input's weight is its pheromone, which follows what fuzzing it has yielded, t
 value, which says how promising it looks.
 """
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -29,6 +32,7 @@ def cheapness(costs: Floats) -> Floats:
 class AntColony:
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
+        self._turns: Counter[int] = Counter()
         self._current: int | None = None
         self.pheromones: Floats = np.empty(0)
         self._heuristics: Floats = np.empty(0)
@@ -57,11 +61,18 @@ class AntColony:
         self._current = int(picks[-1])
         return picks
 
-    def reward(self, inputs: Indices, yields: ArrayLike) -> None:
-        """A yield counts the input's children, and the unshared regions of it and of them."""
-        amounts = np.asarray(yields, np.float64)
-        for index, gain in zip(inputs.tolist(), (amounts / (amounts + 1)).tolist(), strict=True):
-            level = (1 - EVAPORATION) * self.pheromones.item(index) + EVAPORATION * gain
+    def reward(self, inputs: Indices, yields: Sequence[int], regions: Sequence[int]) -> None:
+        """A yield counts the input's children and their unshared regions; `regions` are its own.
+
+        Those fade with each turn, or a few inputs at dead ends would stay on top for good.
+        """
+        for index, found, own in zip(inputs.tolist(), yields, regions, strict=True):
+            amount = float(found)
+            if own:
+                amount += own * (1 - EVAPORATION) ** self._turns[index]
+                self._turns[index] += 1
+            level = (1 - EVAPORATION) * self.pheromones.item(index)
+            level += EVAPORATION * amount / (amount + 1)
             self.pheromones[index] = max(LEAST_PHEROMONE, level)
 
     def _best(self, weights: Floats, count: int) -> Indices:

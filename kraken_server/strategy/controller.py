@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from kraken_server.strategy.colony import Floats
+
 
 @dataclass(frozen=True)
 class Epoch:
@@ -13,6 +15,8 @@ class Epoch:
     old: int
     collisions: int
     speed: float  # the sum, over workers, of each one's runs per second since it started
+    throughput: float = 0  # of all workers in this epoch, with each run weighed by its cost
+    cpus: float = 0  # that their targets kept busy, if known
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,9 @@ class Controller(Protocol):
 
     def decide(self, epoch: Epoch, ceiling: int) -> Decision: ...
 
+    def speedups(self) -> Floats | None:
+        """Its estimate for one worker and up, if it makes one."""
+
 
 class Fixed:
     """Uses every core that it is allowed."""
@@ -39,3 +46,6 @@ class Fixed:
 
     def decide(self, epoch: Epoch, ceiling: int) -> Decision:
         return self.begin(ceiling)
+
+    def speedups(self) -> None:
+        return None

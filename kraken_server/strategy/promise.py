@@ -24,6 +24,7 @@ class Arrivals:
     """Inputs that have joined the corpus, with a value for each unless it says otherwise."""
 
     edges: Indices  # that they take, end to end
+    edge_counts: NDArray[np.uint32]
     own_edges: Indices  # of their own features, end to end
     own_counts: NDArray[np.uint32]
     has_own_edge: NDArray[np.bool_]
@@ -40,8 +41,7 @@ class Promise:
         self._owners: Indices = np.empty(0, np.intp)
         self._factors: Floats = np.empty(0)
 
-    def add(self, new: Arrivals) -> Floats:
-        """Returns the value of every input so far."""
+    def add(self, new: Arrivals) -> None:
         takers = np.bincount(new.edges, minlength=len(self._takers))
         takers[: len(self._takers)] += self._takers
         self._takers = takers
@@ -55,7 +55,8 @@ class Promise:
         # A seed stays, for it may have structure that coverage does not show.
         self._factors[new.retired] *= new.retired_seeds
 
+    def values(self) -> Floats:
         count = len(self._factors)
-        rarity = np.bincount(self._owners, 1 / takers[self._own_edges], count) + 1 / count
+        rarity = np.bincount(self._owners, 1 / self._takers[self._own_edges], count) + 1 / count
         values: Floats = self._factors * rarity**_RARITY_POWER
         return values

@@ -14,7 +14,6 @@ class Link:
         self._poller = select.poll()
         self._poller.register(connection, select.POLLIN)
         self.stopping = False
-        self.entry_count = 0
         self.degree = 1
         self.layout: Layout = []
         self.lease = 0
@@ -47,7 +46,7 @@ class Link:
         if isinstance(message, messages.Start):
             self.start, message = message, message.update
         if isinstance(message, messages.Update):
-            self.entry_count, self.degree = message.entry_count, message.degree
+            self.degree = message.degree
             self.layout = message.layout or self.layout
         elif isinstance(message, messages.Lease):
             self.lease = message.runs

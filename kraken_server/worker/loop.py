@@ -10,8 +10,9 @@ from kraken_server.executor.arena import ArenaReader
 from kraken_server.executor.executor import Executor, Role
 from kraken_server.executor.records import BatchResult, Find
 from kraken_server.worker.link import Link
-from kraken_server.worker.messages import Loaded, Report, Start
+from kraken_server.worker.messages import Loaded, Start
 from kraken_server.worker.planner import Planner
+from kraken_server.worker.tally import Tally
 
 # Short jobs spread a batch over many inputs; a long batch keeps Python's share of the time small.
 JOB_NS = 2_000_000
@@ -26,7 +27,8 @@ class Worker:
         self._start = start
         self._rng = np.random.default_rng(start.seed)
         self._arena = ArenaReader(start.arena)
-        self._planner = Planner(self._arena, start.slot, self._rng)
+        self._planner = Planner(self._arena, start.slot, self._rng, start.target.without)
+        self._tally = Tally()
         self._imported = 0
         self._misnumbered: list[Find] = []
 
@@ -41,10 +43,12 @@ class Worker:
             with self._start_executor() as executor:
                 futile_starts += 1
                 self._imported = 0
+                self._tally.restart_clock()
                 while executor.alive and self._await_turn():
                     self._run_batch(executor)
                     if executor.alive:
                         futile_starts = 0
+            self._flush()
 
     def _start_executor(self) -> Executor:
         return Executor(
@@ -57,21 +61,41 @@ class Worker:
         )
 
     def _await_turn(self) -> bool:
-        if self._start.leased:
-            self._link.wait_until(lambda: self._link.lease)
-        return not self._link.should_stop()
+        link = self._link
+        while not link.should_stop():
+            if self._is_paused():
+                self._flush()
+                link.wait_until(lambda: not self._is_paused())
+                self._tally.restart_clock()
+            elif self._start.leased and not link.lease:
+                link.wait_until(lambda: link.lease or self._is_paused())
+            else:
+                return True
+        return False
+
+    def _is_paused(self) -> bool:
+        return self._start.slot >= self._link.degree
+
+    def _flush(self) -> None:
+        """Reports what was held back, and returns an unused lease."""
+        if self._tally.runs or self._link.lease:
+            self._send([], BatchResult())
+
+    def _send(self, entries: list[int], result: BatchResult) -> None:
+        self._link.lease = 0
+        self._link.send(self._tally.report(entries, result))
 
     def _run_batch(self, executor: Executor) -> None:
         link = self._link
         if not layouts.starts_with(executor.channel.layout, link.layout):
             executor.close()  # another worker met a plug-in; start again with a place for it
             return
-        entry_count = link.entry_count
+        entry_count = self._arena.length
         self._import_entries(executor, entry_count)
         if self._misnumbered:
             result = executor.measure([find.data for find in self._misnumbered])
             del self._misnumbered[: max(1, len(result.outcomes))]
-            self._report(executor, [], replace(result, runs=0))
+            self._report(executor, [], replace(result, runs=0, work=0))
             return
         entries = self._planner.plan(entry_count, JOBS_PER_BATCH)
         max_runs = link.lease if self._start.leased else _UNLIMITED
@@ -96,5 +120,5 @@ class Worker:
             self._misnumbered += result.finds
             result.finds = []
             executor.close()
-        link.lease = 0
-        link.send(Report(entries, result))
+        if self._start.leased or not self._tally.hold(result, link.degree):
+            self._send(entries, result)

@@ -17,8 +17,7 @@ class Message(msgspec.Struct, tag=True):
 class Update(Message):
     """The state of the campaign, sent whenever it changes."""
 
-    entry_count: int
-    degree: int
+    degree: int  # workers in slots from this one on are paused
     layout: Layout | None = None  # if it has changed, or was asked for
 
 
@@ -44,6 +43,7 @@ class Start(Message):
 class Report(Message):
     entries: list[int]  # that the jobs fuzzed
     result: BatchResult
+    seconds: float = 0  # that it covers
 
 
 class Loaded(Message):

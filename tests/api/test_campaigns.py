@@ -8,7 +8,14 @@ from tests.support import marked_processes, wait_for, write_seeds
 
 
 async def test_a_campaign_on_two_workers_shows_its_curve_degree_regions_and_bugs(server, build):
-    path = server.create(build("ladder.c"), max_cores=2, until_bug=True, execs=50_000_000, seed=1)
+    path = server.create(
+        build("ladder.c"),
+        max_cores=2,
+        until_bug=True,
+        execs=50_000_000,
+        seed=1,
+        parallelism="annealing",
+    )
     address = f"{server.events_url}?campaign={path.split('/')[-1]}"
     events = {}
     async with connect(address, additional_headers=server.headers) as socket:
@@ -50,16 +57,6 @@ async def test_events_resume_from_a_cursor(server, build):
     address = f"{server.events_url}?after={first['cursor']}"
     async with connect(address, subprotocols=[server.token]) as socket:
         assert json.loads(await socket.recv()) == second
-
-
-def test_campaigns_share_the_cores_and_can_be_stopped(server, build):
-    first = server.create(build("maze.c"), parallelism="fixed")
-    server.wait_until(first, lambda campaign: campaign["degree"] == 2)
-    second = server.create(build("maze.c"))
-    for path in (first, second):
-        server.wait_until(path, lambda campaign: campaign["degree"] == 1)
-    assert server.api.post(f"{first}/stop").json()["state"] == "stopped"
-    server.wait_until(second, lambda campaign: campaign["degree"] == 2)
 
 
 def test_lists_come_in_pages(server, build):

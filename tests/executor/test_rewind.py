@@ -13,7 +13,7 @@ UNDONE = {
     "globals": b"g", "stack": b"s", "mask and rounding": b"m", "handlers and alarm": b"h",
     "vast bss": b"b", "streams": b"o", "descriptors": b"d", "closefrom": b"c", "_exit": b"q",
     "exit hooks": b"x", "dlopen and locale": b"l", "input removed": b"u", "heap": b"H",
-    "mappings": b"M",
+    "mappings": b"M", "input mapped": b"i",
 }  # fmt: skip
 REDONE = {
     "chdir": b"F", "umask": b"U", "setrlimit": b"L", "mprotect": b"P", "thread": b"T",

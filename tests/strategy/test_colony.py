@@ -23,10 +23,20 @@ def test_cheapness():
 
 def test_rewards():
     colony = colony_of([1, 1, 1])
-    colony.reward(np.array([0, 1]), [4, 0])
+    colony.reward(np.array([0, 1]), [3, 0], regions=[1, 0])
     assert colony.pheromones == pytest.approx([0.98, 0.9, 1])
-    colony.reward(np.zeros(100, int), np.zeros(100))
+    colony.reward(np.zeros(100, int), [0] * 100, regions=[0] * 100)
     assert colony.pheromones[0] == 0.01
+
+
+def test_unshared_regions_keep_an_input_ahead_for_a_while():
+    colony = colony_of([1, 1])
+    turns = np.tile([0, 1], 30), [0] * 60, [20, 0] * 30
+    colony.reward(*turns)
+    assert colony.pheromones[0] > 10 * colony.pheromones[1]
+    for _ in range(5):
+        colony.reward(*turns)
+    assert colony.pheromones.tolist() == [0.01, 0.01]
 
 
 def test_the_current_input_is_skipped_unless_alone():

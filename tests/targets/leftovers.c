@@ -68,12 +68,19 @@ static void mappings(void) {
   block = mmap(FAR_AWAY, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
+static void map_input(void) {
+  int file = arguments[1] ? open(arguments[1], O_RDONLY) : STDIN_FILENO;
+  uint8_t *input = mmap(FAR_AWAY, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
+  if (input[0]++ != 'i')
+    exit(1);
+}
+
 static void (*const mischief[256])(void) = {
     ['g'] = globals,   ['s'] = stack,        ['m'] = mask,      ['h'] = handlers, ['b'] = big_bss,
     ['o'] = streams,   ['d'] = descriptors,  ['c'] = close_all, ['q'] = quick,    ['x'] = hooks,
     ['l'] = libraries, ['u'] = remove_input, ['H'] = heap,      ['M'] = mappings, ['F'] = folder,
     ['U'] = modes,     ['L'] = limits,       ['P'] = protect,   ['T'] = thread,   ['K'] = process,
-    ['R'] = trim,
+    ['R'] = trim,      ['i'] = map_input,
 };
 
 #define EXPECT(condition) ((condition) ? (void)0 : exit(__LINE__))

@@ -1,0 +1,49 @@
+"""A worker's place on its node, and its record, which outlasts any one process."""
+
+import math
+from dataclasses import dataclass
+
+from kraken_server.executor.records import BatchResult
+from kraken_server.models import WorkerState
+from kraken_server.node.process import WorkerProcess
+
+_SMOOTHING_S = 2.0
+
+
+@dataclass
+class Slot:
+    index: int
+    worker: WorkerProcess | None = None
+    paused_at: float | None = None
+    runs: int = 0
+    work: int = 0  # runs, each weighed by its cost
+    cpu_ns: int = 0
+    new: int = 0
+    collisions: int = 0
+    busy_s: float = 0
+    reported_at: float = 0
+    recent_speed: float = 0
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.paused_at is None
+
+    @property
+    def state(self) -> WorkerState:
+        if not self.is_wanted:
+            return WorkerState.PAUSED if self.worker else WorkerState.STOPPED
+        return WorkerState.FUZZING if self.worker and self.worker.runs else WorkerState.STARTING
+
+    @property
+    def lifetime_speed(self) -> float:
+        return self.runs / self.busy_s if self.busy_s else 0
+
+    def record(self, result: BatchResult, seconds: float, now: float) -> None:
+        if seconds:
+            kept = math.exp(-seconds / _SMOOTHING_S) if self.busy_s else 0
+            self.recent_speed = kept * self.recent_speed + (1 - kept) * result.runs / seconds
+        self.runs += result.runs
+        self.work += result.work
+        self.cpu_ns += result.cpu_ns
+        self.busy_s += seconds
+        self.reported_at = now

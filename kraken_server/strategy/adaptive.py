@@ -1,0 +1,125 @@
+"""The default controller: runs as many workers as each add a tenth of a lone worker's speed.
+
+Runs per second tell of every kind of contention, but swing with the inputs being fuzzed. Processor
+time is steady, and no worker adds speed without adding some. So a curve is learnt from each, and
+the lower one counts.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from kraken_server.strategy.colony import Floats
+from kraken_server.strategy.controller import Decision, Epoch
+from kraken_server.strategy.scaling import ScalingModel
+
+LEAST_GAIN = 0.1
+_DRAWS = 16  # one would be Thompson sampling; the mean of several wanders less
+_RETENTION = 0.985  # of the evidence, at each epoch
+
+# Most targets scale, so the first epochs leap toward the ceiling, and the next few may double.
+_LEAPS, _LEAP, _BOLD_EPOCHS = 2, 4, 6
+
+# Epochs are as short as the noise allows.
+_SHORTEST_EPOCH_S, _LONGEST_EPOCH_S = 1.5, 20.0
+_WANTED_NOISE = 0.06
+_EPOCH_STEP = 1.15
+
+# A degree that never changes teaches nothing. So if none of the last so many epochs had fewer
+# workers, or none had more, that is tried.
+_RECENT_EPOCHS = 64
+# Fewer are tried sooner, and more often, if workers are seen to wait for a lock or a processor.
+_EPOCHS_IF_WAITING, _EPOCHS_IF_BUSY = 2, 16
+_TRIES_IF_WAITING = 3
+_BUSY = 0.85  # of a processor for each worker
+_CPU_NOISE = 0.04
+
+
+class Adaptive:
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.epoch_s = _SHORTEST_EPOCH_S
+        self._rng = rng
+        self._ceiling = 1
+        self._by_speed = self._by_cpu = ScalingModel(1)
+        self._recent: deque[Epoch] = deque(maxlen=_RECENT_EPOCHS)
+        self._epochs = 0
+
+    def speedups(self) -> Floats | None:
+        return self._lower(ScalingModel.mean) if self._epochs else None
+
+    def begin(self, ceiling: int) -> Decision:
+        if ceiling == 1:
+            return Decision(1, "one core is allowed")
+        return Decision(2, "starting with two workers, to learn how the target scales")
+
+    def decide(self, epoch: Epoch, ceiling: int) -> Decision:
+        degree = epoch.degree
+        if ceiling == 1:
+            return self.begin(ceiling)
+        if not epoch.throughput or degree > ceiling:
+            return Decision(min(degree, ceiling), "nothing was measured")
+        has_changed = self._learn(epoch, ceiling)
+        if self._epochs <= _LEAPS and degree < ceiling:
+            return Decision(
+                min(ceiling, degree * _LEAP), "trying more workers, as most targets scale"
+            )
+
+        curve = self._lower(lambda model: model.sample(self._rng, _DRAWS))
+        best = 1 + int(np.argmax(curve - LEAST_GAIN * np.arange(ceiling)))
+        step = degree if self._epochs <= _BOLD_EPOCHS else math.ceil(degree / 4)
+        choice = max(degree - min(step, max(1, degree // 2)), min(best, degree + step))
+        if choice == degree and (probe := self._probe(degree, ceiling)):
+            cause = "the speed has changed; " if has_changed else ""
+            return Decision(probe.degree, cause + probe.reason)
+        return Decision(choice, _explain(curve, degree, choice))
+
+    def _lower(self, curve_of: Callable[[ScalingModel], Floats]) -> Floats:
+        curve = curve_of(self._by_speed)
+        return np.minimum(curve, curve_of(self._by_cpu)) if self._recent[-1].cpus else curve
+
+    def _observe(self, epoch: Epoch) -> bool:
+        """Returns true if the machine or the target has changed."""
+        surprised = self._by_speed.observe(epoch.degree, epoch.throughput, _RETENTION)
+        if not epoch.cpus:
+            return surprised
+        return self._by_cpu.observe(epoch.degree, epoch.cpus, _RETENTION)
+
+    def _learn(self, epoch: Epoch, ceiling: int) -> bool:
+        if ceiling != self._ceiling:
+            self._ceiling, self._epochs = ceiling, 0
+            self._by_speed, self._by_cpu = ScalingModel(ceiling), ScalingModel(ceiling, _CPU_NOISE)
+            for past in self._recent:
+                if past.degree <= ceiling:
+                    self._observe(past)
+        self._epochs += 1
+        if has_changed := self._observe(epoch):
+            self._recent.clear()
+        self._recent.append(epoch)
+        if self._epochs > 2 * _BOLD_EPOCHS:
+            self.epoch_s *= _EPOCH_STEP ** (1 if self._by_speed.noise > _WANTED_NOISE else -1)
+            self.epoch_s = min(max(self.epoch_s, _SHORTEST_EPOCH_S), _LONGEST_EPOCH_S)
+        return has_changed
+
+    def _probe(self, degree: int, ceiling: int) -> Decision | None:
+        is_busy = self._recent[-1].cpus >= _BUSY * degree
+        if len(self._recent) < (_EPOCHS_IF_BUSY if is_busy else _EPOCHS_IF_WAITING):
+            return None
+        tried = [past.degree for past in self._recent]
+        step = math.ceil(degree / 4)
+        if degree > 1 and sum(past < degree for past in tried) < (
+            1 if is_busy else _TRIES_IF_WAITING
+        ):
+            return Decision(degree - step, "checking whether fewer workers would do as well")
+        if degree < ceiling and max(tried) <= degree:
+            return Decision(min(ceiling, degree + step), "checking whether more workers would help")
+        return None
+
+
+def _explain(curve: Floats, degree: int, choice: int) -> str:
+    now, then = curve[degree - 1], curve[choice - 1]
+    if choice == degree:
+        return f"{degree} is the best number, at about {now:.1f}x the speed of one worker"
+    speeds = f"{choice} should run at {then:.1f}x the speed of one, and {degree} at {now:.1f}x"
+    return f"{'more workers pay' if choice > degree else 'the last workers add little'}: {speeds}"

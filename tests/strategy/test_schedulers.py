@@ -1,0 +1,50 @@
+import numpy as np
+
+from kraken_server.strategy.favoured import FavouredSet
+from kraken_server.strategy.promise import Arrivals, Promise
+
+
+def arrival(edges, own, size=10, has_own_edge=True, retires=(), a_seed=False):
+    return Arrivals(
+        edges=np.array(edges),
+        edge_counts=np.array([len(edges)]),
+        own_edges=np.array(own),
+        own_counts=np.array([len(own)]),
+        has_own_edge=np.array([has_own_edge]),
+        sizes=np.array([size]),
+        costs_ns=np.array([1000]),
+        retired=np.array(retires, np.intp),
+        retired_seeds=np.full(len(retires), a_seed),
+    )
+
+
+def values_of(*arrivals):
+    promise = Promise()
+    for one in arrivals:
+        promise.add(one)
+    return promise.values()
+
+
+def test_rare_edges_short_inputs_and_new_edges_are_promising():
+    common, rare, long, counts = values_of(
+        arrival([0], [0]),
+        arrival([0, 1], [1]),
+        arrival([0, 2], [2], size=5000),
+        arrival([0, 3], [3], has_own_edge=False),
+    )
+    assert rare > max(common, long, counts)
+
+
+def test_a_replaced_input_is_retired_unless_it_is_a_seed():
+    for a_seed in (False, True):
+        old, _ = values_of(arrival([0], [0]), arrival([0], [0], 5, retires=[0], a_seed=a_seed))
+        assert (old > 0) == a_seed
+
+
+def test_each_edge_favours_its_cheapest_input():
+    scheduler = FavouredSet(np.random.default_rng(1))
+    for one in (arrival([0, 1], [0, 1], 100), arrival([0], [0], 5), arrival([0, 1], [1], 50)):
+        scheduler.add(one)
+    assert scheduler.draw(2).tolist() == [2, 1]
+    scheduler.mark_fuzzed(np.array([1, 2]))
+    assert 0 < np.mean(scheduler.draw(1000) == 0) < 0.05
