@@ -35,7 +35,7 @@ class Bench:
             return msgspec.json.decode(saved.read_bytes(), type=Trial)
         core = self._cores.get()
         try:
-            trial = run_trial(program, fuzzer, seconds, seed, core, with_curve=not self._quick)
+            trial = run_trial(program, fuzzer, seconds, seed, [core], with_curve=not self._quick)
         finally:
             self._cores.put(core)
         figures = f"{trial.branches:,} branches at {trial.runs_per_s:,.0f} runs/s"

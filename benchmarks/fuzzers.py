@@ -3,8 +3,8 @@
 import json
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
 
 from benchmarks.builds import binary
 from benchmarks.programs import Program
@@ -15,8 +15,8 @@ class Fuzzer(ABC):
 
     name: str
     variants: tuple[str, ...]
-    corpus: str
-    environment: ClassVar[dict[str, str]] = {}
+    corpus: str  # a pattern
+    environment: Mapping[str, str] = {}
 
     def supports(self, program: Program) -> bool:
         return True
@@ -32,12 +32,16 @@ class Fuzzer(ABC):
 
 
 class Kraken(Fuzzer):
-    name = "Kraken"
     variants = ("kraken",)
     corpus = "out/corpus"
 
+    def __init__(self, name: str, options: Sequence[str], without: str = "") -> None:
+        self.name = name
+        self.environment = {"KRAKEN_WITHOUT": without}
+        self._options = options
+
     def command(self, program: Program, seconds: int, seed: int) -> list[str]:
-        options = ["-o", "out", "-i", "seeds", "-j", "1", "--json"]
+        options = ["-o", "out", "-i", "seeds", "--json", *self._options]
         options += ["--duration", str(seconds), "--seed", str(seed)]
         target = [str(binary(program, "kraken")), *program.arguments]
         return ["kraken", "fuzz", *options, "--", *target]
@@ -71,8 +75,8 @@ class LibFuzzer(Fuzzer):
 class AflPlusPlus(Fuzzer):
     name = "AFL++"
     variants = ("afl", "afl-cmplog")
-    corpus = "out/default/queue"
-    environment: ClassVar = dict.fromkeys(
+    corpus = "out/*/queue"
+    environment = dict.fromkeys(
         (
             "AFL_NO_UI",
             "AFL_NO_AFFINITY",  # the trial is pinned already
@@ -91,14 +95,15 @@ class AflPlusPlus(Fuzzer):
         return ["afl-fuzz", *options, "--", str(binary(program, "afl")), *program.arguments]
 
     def read_runs(self, folder: Path, stdout: str, stderr: str) -> int:
-        stats = (folder / "out/default/fuzzer_stats").read_text()
-        return int(re.findall(r"execs_done\s*: (\d+)", stats)[0])
+        stats = [(instance / "fuzzer_stats").read_text() for instance in folder.glob("out/*")]
+        counts = [int(re.findall(r"execs_done\s*: (\d+)", text)[0]) for text in stats]
+        return counts[0] + sum(counts[1:])  # raises if it never started
 
     def count_crashes(self, folder: Path) -> int:
-        return len(list(folder.glob("out/default/crashes/id*")))
+        return len(list(folder.glob("out/*/crashes/id*")))
 
 
-KRAKEN = Kraken()
+KRAKEN = Kraken("Kraken", ["-j", "1"])
 LIBFUZZER = LibFuzzer()
 AFL = AflPlusPlus()
 PEERS = (LIBFUZZER, AFL)

@@ -64,11 +64,11 @@ def render(results: Results, with_curves: bool) -> str:
 def _branch_table(results: Results, with_curves: bool) -> str:
     rows = [["Branches", *FUZZERS, "To AFL++", "To the better peer", *["Sooner"] * with_curves]]
     for program in results.real_programs:
-        counts = (_spread([t.branches for t in results.of(program, name)]) for name in FUZZERS)
+        counts = (spread([t.branches for t in results.of(program, name)]) for name in FUZZERS)
         leads = (results.lead(program, peer) for peer in (AFL.name, results.better_peer(program)))
         rows.append([program, *counts, *(f"{lead:.2f}x" for lead in leads)])
         rows[-1] += [f"{results.sooner(program):.1f}x"] * with_curves
-    return _table(rows)
+    return table(rows)
 
 
 def _headline(results: Results, with_curves: bool) -> str:
@@ -86,22 +86,22 @@ def _headline(results: Results, with_curves: bool) -> str:
 def _speed_table(results: Results) -> str:
     rows = [["Runs per second", *FUZZERS, "To libFuzzer", "To AFL++"]]
     for program in results.programs:
-        speeds = (_spread([t.runs_per_s for t in results.of(program, name)]) for name in FUZZERS)
+        speeds = (spread([t.runs_per_s for t in results.of(program, name)]) for name in FUZZERS)
         ours = results.speed(program, KRAKEN.name)
         ratios = (
             f"{ours / results.speed(program, peer):.1f}x" if results.of(program, peer) else ""
             for peer in (LIBFUZZER.name, AFL.name)
         )
         rows.append([program, *speeds, *ratios])
-    return _table(rows)
+    return table(rows)
 
 
-def _spread(values: Sequence[float]) -> str:
+def spread(values: Sequence[float]) -> str:
     if len(values) < 2:
         return "".join(f"{value:,.0f}" for value in values)
     return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
 
 
-def _table(rows: Sequence[Iterable[str]]) -> str:
+def table(rows: Sequence[Iterable[str]]) -> str:
     lines = [f"| {' | '.join(row)} |" for row in rows]
     return "\n".join([lines[0], "|---" * (lines[0].count("|") - 1) + "|", *lines[1:]])

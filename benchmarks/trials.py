@@ -1,4 +1,4 @@
-"""One fuzzer on one program, pinned to one core, for a fixed time."""
+"""One fuzzer on one program, pinned to its cores, for a fixed time."""
 
 import os
 import shutil
@@ -33,7 +33,7 @@ class Trial(Struct, frozen=True):
 
 
 def run_trial(
-    program: Program, fuzzer: Fuzzer, seconds: int, seed: int, core: int, with_curve: bool
+    program: Program, fuzzer: Fuzzer, seconds: int, seed: int, cores: list[int], with_curve: bool
 ) -> Trial:
     times = [*(t for t in _CHECKPOINTS_S if with_curve and t < seconds), seconds]
     # In memory, so that no fuzzer waits for a disk.
@@ -44,17 +44,17 @@ def run_trial(
         shutil.copytree(program.seeds, folder / "seeds")
         started = time.monotonic()
         with ThreadPoolExecutor(1) as pool:
-            fuzzing = pool.submit(_fuzz, program, fuzzer, folder, seconds, seed, core)
+            fuzzing = pool.submit(_fuzz, program, fuzzer, folder, seconds, seed, cores)
             saved = []
             for moment in times[:-1]:
                 time.sleep(max(0, started + moment - time.monotonic()))
-                saved.append(_keep_new(folder / fuzzer.corpus, folder / "kept"))
+                saved.append(_keep_new(folder, fuzzer))
             runs = fuzzing.result()
         speed = runs / (time.monotonic() - started)
-        saved.append(_keep_new(folder / fuzzer.corpus, folder / "kept"))
+        saved.append(_keep_new(folder, fuzzer))
         saved[0] += (folder / "seeds").iterdir()
         # Trials with curves run one at a time, so the other cores are free by now.
-        processes = len(os.sched_getaffinity(0)) if with_curve else 1
+        processes = len(os.sched_getaffinity(0)) if with_curve else len(cores)
         counter = BranchCounter(program, folder / "replay", processes)
         curve = [(moment, counter.add(new)) for moment, new in zip(times, saved, strict=True)]
         crashes = fuzzer.count_crashes(folder)
@@ -62,15 +62,20 @@ def run_trial(
 
 
 def _fuzz(
-    program: Program, fuzzer: Fuzzer, folder: Path, seconds: int, seed: int, core: int
+    program: Program, fuzzer: Fuzzer, folder: Path, seconds: int, seed: int, cores: list[int]
 ) -> int:
     end = time.monotonic() + seconds
     runs = 0
     while (left := round(end - time.monotonic())) > 0:
         done = subprocess.run(
-            ["taskset", "--cpu-list", str(core), *fuzzer.command(program, left, seed)],
+            [
+                "taskset",
+                "--cpu-list",
+                ",".join(map(str, cores)),
+                *fuzzer.command(program, left, seed),
+            ],
             cwd=folder,
-            env=os.environ | fuzzer.environment,
+            env={**os.environ, **fuzzer.environment},
             capture_output=True,
             text=True,
             errors="replace",
@@ -86,10 +91,10 @@ def _fuzz(
     return runs
 
 
-def _keep_new(corpus: Path, kept: Path) -> list[Path]:
+def _keep_new(folder: Path, fuzzer: Fuzzer) -> list[Path]:
     """Links each new input, since a fuzzer may delete it once it has a smaller one."""
-    new = []
-    for path in corpus.glob("[!.]*"):
+    new, kept = [], folder / "kept"
+    for path in folder.glob(f"{fuzzer.corpus}/[!.]*"):
         with suppress(FileExistsError, FileNotFoundError):
             os.link(path, kept / path.name)
             new.append(kept / path.name)

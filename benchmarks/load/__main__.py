@@ -1,0 +1,117 @@
+"""`python -m benchmarks.load`"""
+
+import asyncio
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle
+from multiprocessing import get_context
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from benchmarks.builds import WORK, binary, build
+from benchmarks.load import policies
+from benchmarks.load.crowd import WORKERS, Crowd
+from benchmarks.programs import PROGRAMS
+from benchmarks.service import Service, serve
+from kraken_server.campaign.seeder import Seeder
+from kraken_server.executor.records import Find, Target
+
+_PROGRAM = PROGRAMS["libxml2"]
+_TARGET = str(binary(_PROGRAM, "kraken"))
+_INPUTS = 100_000
+_FILLING_PER_S, _FINDS_PER_S = 5000, 1000
+_SECONDS = 20
+_ROUTES = ("", "/coverage", "/parallelism", "/workers", "/bugs")
+
+
+def _record(folder: Path) -> list[Find]:
+    command = [
+        "kraken",
+        "fuzz",
+        "-o",
+        folder,
+        "-i",
+        _PROGRAM.seeds,
+        "--duration",
+        "5",
+        "--",
+        _TARGET,
+    ]
+    subprocess.run(list(map(str, command)), capture_output=True)
+    seeder = Seeder(Target(command=[_TARGET]), [], lambda: False)
+    results = list(seeder.measure(path.read_bytes() for path in (folder / "corpus").iterdir()))
+    seeder.close()
+    return [find for result in results for find in result.finds]
+
+
+def _time_requests(url: str, headers: dict[str, str]) -> list[float]:
+    """In a process of its own, so that the crowd does not delay it."""
+    times = []
+    end = time.monotonic() + _SECONDS
+    with httpx.Client(headers=headers, trust_env=False) as api:
+        for route in cycle(_ROUTES):
+            if (start := time.monotonic()) > end:
+                break
+            api.get(url + route).raise_for_status()
+            times.append(time.monotonic() - start)
+            time.sleep(0.04)
+    return times
+
+
+def _cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+async def _load(service: Service, address: str, finds: list[Find]) -> None:
+    daemon, url, headers = service
+    crowd = Crowd(finds, daemon)
+    await asyncio.start_unix_server(crowd.serve, address, backlog=WORKERS)
+    body = {"command": [_TARGET], "seeds": [str(_PROGRAM.seeds)], "parallelism": "fixed"}
+    async with httpx.AsyncClient(headers=headers, timeout=60, trust_env=False) as api:
+        url += "/" + (await api.post(url, json=body)).raise_for_status().json()["id"]
+        crowd.finds_per_s = _FILLING_PER_S
+        while not crowd.arena or crowd.arena.length < _INPUTS:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        crowd.finds_per_s, crowd.collision_share = _FINDS_PER_S, 0.5
+        while (await api.get(url)).json()["corpus_size"] < crowd.arena.length - _FINDS_PER_S:  # noqa: ASYNC110
+            await asyncio.sleep(0.5)
+
+        crowd.delays.clear()
+        start, cpu = time.monotonic(), _cpu_seconds(daemon)
+        with ProcessPoolExecutor(1, get_context("fork")) as pool:
+            times = await asyncio.get_running_loop().run_in_executor(
+                pool, _time_requests, url, headers
+            )
+        cores = (_cpu_seconds(daemon) - cpu) / (time.monotonic() - start)
+        campaign = (await api.get(url)).json()
+        print(f"{campaign['degree']} workers, {campaign['corpus_size']:,} inputs")
+        print(f"The daemon took {cores:.2f} of a core.")
+        print(f"A find reached every worker within {max(crowd.delays):.2f} s.")
+        p99_ms = np.percentile(times, 99) * 1000
+        print(f"The API answered within {p99_ms:.0f} ms (p99 of {len(times)}).")
+        await api.post(f"{url}/stop")
+
+
+def main() -> None:
+    build(_PROGRAM, "kraken")
+    with tempfile.TemporaryDirectory(dir=WORK) as data, tempfile.TemporaryDirectory() as sockets:
+        finds = _record(Path(data, "recorded"))
+        print(f"The controller takes {policies.controller_cost():.3%} of a core.")
+        for entries in (5000, _INPUTS):
+            cost = policies.scheduler_cost(finds, entries)
+            print(f"With {entries:,} inputs, the scheduler takes {cost:.2%} of a worker's time.")
+        address = f"{sockets}/crowd"
+        kraken = [sys.executable, "-m", "benchmarks.load.daemon", address]
+        with serve(Path(data, "daemon"), WORKERS, kraken) as service:
+            asyncio.run(_load(service, address, finds))
+
+
+if __name__ == "__main__":
+    main()

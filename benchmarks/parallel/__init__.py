@@ -1,0 +1,1 @@
+"""Real campaigns on two cores: against the peers, against variants, and under the controller."""

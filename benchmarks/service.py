@@ -1,0 +1,32 @@
+"""Runs a daemon on a free loopback port, for as long as a benchmark needs it."""
+
+import os
+import re
+import secrets
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Service(NamedTuple):
+    pid: int
+    campaigns: str  # the URL
+    headers: dict[str, str]
+
+
+@contextmanager
+def serve(data: Path, cores: int, kraken: Sequence[str] = ("kraken",)) -> Iterator[Service]:
+    token = secrets.token_hex()
+    command = [*kraken, "serve", "--data", str(data), "--port", "0", "--cores", str(cores)]
+    environment = os.environ | {"KRAKEN_TOKEN": token}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as daemon:
+        try:
+            assert daemon.stdout
+            (url,) = re.findall(r"http://\S+", daemon.stdout.readline())
+            yield Service(
+                daemon.pid, f"{url}/api/v1/campaigns", {"Authorization": f"Bearer {token}"}
+            )
+        finally:
+            daemon.terminate()
