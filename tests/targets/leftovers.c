@@ -8,6 +8,7 @@
 #include <locale.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -24,7 +25,7 @@ static _Alignas(4096) char page[4096];
 static char **arguments;
 
 static void ignore(int number) {}
-static void *idle(void *unused) { return pause(), unused; }
+static void *idle(void *started) { return sem_post(started), pause(), NULL; }
 static void at_exit(void) { sink++; }
 
 static void globals(void) { initialised = zeroed = own = 1; }
@@ -42,8 +43,14 @@ static void folder(void) { sink = chdir("/"); }
 static void modes(void) { umask(0777); }
 static void limits(void) { setrlimit(RLIMIT_FSIZE, &(struct rlimit){12345, RLIM_INFINITY}); }
 static void protect(void) { mprotect(page, sizeof page, PROT_NONE); }
-static void thread(void) { pthread_create(&(pthread_t){0}, NULL, idle, NULL); }
 static void process(void) { fork() ? (void)wait(NULL) : exit(0); }
+
+// It waits, or the thread's own edge would be covered in some runs and not in others.
+static void thread(void) {
+  static sem_t started;
+  sem_init(&started, 0, 0), pthread_create(&(pthread_t){0}, NULL, idle, &started);
+  sem_wait(&started);
+}
 
 static void mask(void) {
   sigset_t set;
