@@ -34,10 +34,9 @@ uint32_t bandit_merit(const struct bandit *bandit, uint32_t arm) {
 
 void bandit_refresh(struct bandit *bandit) {
   struct arm total = total_of(bandit);
-  uint64_t ends[BANDIT_MAX_ARMS], sum = 0;
+  uint64_t ends[BANDIT_MAX_ARMS], sum = 0, mean_ns = total.cost_ns / total.uses + 1;
   for (uint32_t i = 0; i < bandit->count; i++) {
     uint64_t merit = merit_of(bandit->arms[i], total);
-    uint64_t mean_ns = total.cost_ns / total.uses + 1;
     uint64_t own_ns =
         (bandit->arms[i].cost_ns + PRIOR_USES * mean_ns) / (bandit->arms[i].uses + PRIOR_USES);
     ends[i] = sum += merit * merit * mean_ns / (own_ns + mean_ns / WIDEST_RATIO + 1) + 1;

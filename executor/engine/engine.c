@@ -65,6 +65,7 @@ static void serve_batches(void *argument) {
 
 static void abandon_batch(void *argument) {
   struct engine *engine = argument;
+  engine->executor.retrying = false;
   if (engine->executor.outcome == KRAKEN_CRASHED)
     faults_handle(engine, KRAKEN_CRASHED);
   engine->executor.channel->watch.clock += engine->executor.channel->watch.clock % 2;

@@ -50,10 +50,12 @@ static bool check(struct server *server, int *status) {
   if (r->ticks && !server->channel->setup.repeatable)
     audit_count_race(&r->audit, r->ticks < __rdtsc() - start);
   uint64_t forked = digest_of(server, *status);
-  bool comparable = forked != rewound && server_outcome(server, *status) < KRAKEN_CRASHED;
+  enum kraken_outcome outcome = server_outcome(server, *status);
+  bool comparable = forked != rewound && outcome < KRAKEN_CRASHED;
   if (comparable && run_again(server, status))
     return true;
-  audit_count_check(&r->audit, !comparable || digest_of(server, *status) != forked);
+  bool agrees = comparable ? digest_of(server, *status) != forked : outcome != KRAKEN_CRASHED;
+  audit_count_check(&r->audit, agrees);
   return false;
 }
 

@@ -118,7 +118,6 @@ void server_serve(struct server *server) {
   server->engine->executor.base_ns = runners[chosen].base_ns;
   if (setup->replay && chosen == KRAKEN_RUNNER_REWIND)
     chosen = KRAKEN_RUNNER_FORK;
-  server->pid = getpid();
   if (!(server->reset_pins = dlsym(RTLD_DEFAULT, PIN_RESET_NAME)))
     server->reset_pins = leave_unpinned;
   server->reset_pins();

@@ -15,7 +15,6 @@ struct server {
   const struct kraken_harness *harness;
   struct rewinder *rewinder;
   void (*reset_pins)(void);
-  pid_t pid;
   pid_t child; // one that is stopped between batches, or 0
 };
 

@@ -166,8 +166,8 @@ class Channel:
             )
             finds.append(find)
         if finds:
-            _require(joined(find.features for find in finds).max(initial=0) < max(edge_end * 8, 1))
-            _require(joined(find.regions for find in finds).max(initial=0) < max(region_end, 1))
+            _require((joined(find.features for find in finds) < edge_end * 8).all())
+            _require((joined(find.regions for find in finds) < region_end).all())
         return finds
 
     def _take_fault_hits(self) -> dict[int, int]:
