@@ -12,6 +12,7 @@ WORK = ROOT / "build" / "bench"
 
 _VARIANTS = {
     "kraken": {"CC": "kraken-cc"},
+    "kraken-asan": {"CC": "kraken-cc", "CFLAGS": "-O2 -fsanitize=address"},
     "libfuzzer": {"CC": "clang", "CFLAGS": "-O2 -fsanitize=fuzzer-no-link"},
     "afl": {"CC": "afl-clang-fast"},
     "afl-cmplog": {"CC": "afl-clang-fast", "AFL_LLVM_CMPLOG": "1"},
@@ -33,7 +34,7 @@ def binary(program: Program, variant: str) -> Path:
 def build(program: Program, variant: str) -> None:
     """Does nothing if the binary is up to date."""
     folders = [RECIPES / program.recipe]
-    if variant == "kraken":
+    if variant.startswith("kraken"):
         folders += [ROOT / part for part in _KRAKEN_PARTS]
     files = sorted(path for folder in folders for path in folder.iterdir() if path.is_file())
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -33,6 +33,7 @@ enum {
   KRAKEN_MAX_FAULTS = 8,
   KRAKEN_MAX_FRAMES = 256,
   KRAKEN_MAX_OBJECTS = 16,
+  KRAKEN_MAX_LOOP = 64,
   KRAKEN_FAULT_KEYS = 4096,
   KRAKEN_ID_BYTES = 32,
   KRAKEN_PATH_BYTES = 1024,
@@ -42,10 +43,13 @@ enum {
   KRAKEN_OUTBOX_BYTES = 1 << 27,
 };
 
+// Stands for the address of a memory fault that the processor refused without looking it up.
+#define KRAKEN_NO_ADDRESS INT64_MAX
+
 // Descriptors that the host passes to the target, above those that programs commonly use.
 enum { KRAKEN_FD_CHANNEL = 220, KRAKEN_FD_ARENA, KRAKEN_FD_CONTROL, KRAKEN_FD_INPUT };
 
-// How the host tells a run to record its stack and end: SIGXCPU.
+// How the host tells a run to record its stack and end: SIGXCPU. A hang waits for a second one.
 enum { KRAKEN_VERDICT_SIGNAL = 24 };
 
 // ---- The pipes between worker and host ----
@@ -58,8 +62,9 @@ struct kraken_request {
 enum kraken_reply_kind {
   KRAKEN_REPLY_READY,
   KRAKEN_REPLY_DONE,
-  KRAKEN_REPLY_DIED,   // the forkserver ended; `status` is its wait status
-  KRAKEN_REPLY_SILENT, // the forkserver did not answer in time
+  KRAKEN_REPLY_DIED,    // the forkserver ended; `status` is its wait status
+  KRAKEN_REPLY_SILENT,  // the forkserver did not answer in time
+  KRAKEN_REPLY_BLOATED, // it passed the memory limit while starting
 };
 
 struct kraken_reply {
@@ -102,13 +107,25 @@ enum kraken_technique {
   KRAKEN_SKIMMING = 1024,
 };
 
+enum kraken_sanitizer {
+  KRAKEN_SANITIZER_ADDRESS = 1,
+  KRAKEN_SANITIZER_MEMORY = 2,
+  KRAKEN_SANITIZER_THREAD = 4,
+  KRAKEN_SANITIZER_LEAK = 8,
+  KRAKEN_SANITIZER_UNDEFINED = 16, // its runtime is part of the first three
+};
+
 struct kraken_setup {
   uint64_t seed;
-  uint32_t runner;          // a request; the forkserver replaces it with its choice
-  uint32_t repeatable;      // count cost in edge hits, not in time
-  uint32_t replay;          // keep the target's stderr, report every fault, reuse no process
-  uint32_t dictionary_size; // records of a length byte and a token
-  uint32_t without;         // techniques
+  uint32_t runner;                    // a request; the forkserver replaces it with its choice
+  uint32_t repeatable;                // count cost in edge hits, not in time
+  uint32_t faults_only;               // report every fault, and no finds
+  uint32_t replay;                    // keep the target's stderr, and reuse no process
+  uint32_t leaks;                     // look for them after each run of a harness
+  uint32_t dictionary_size;           // records of a length byte and a token
+  uint32_t without;                   // techniques
+  uint32_t first_size;                // the host starts the input file with so much of the inbox
+  uint32_t sanitizers;                // from the forkserver
   uint32_t fallback, fallback_call;   // from the forkserver, which may change `runner` at any time
   char input_path[KRAKEN_PATH_BYTES]; // from the host: the file behind `@@` or stdin
 };
@@ -135,6 +152,7 @@ struct kraken_batch {
   uint32_t job_count;
   uint32_t entry_count; // how much of the arena is valid
   uint32_t recheck;     // whether a run that times out may get a second, patient try
+  uint32_t path_quota;  // how many inputs with new paths to leave in the inbox
   uint32_t cancel;      // set at any time, to end the batch after the current run
 };
 
@@ -152,6 +170,7 @@ struct kraken_tally {
   uint64_t cpu_ns; // that the target's processes had
   uint32_t outbox_size;
   uint32_t fault_count;
+  uint32_t path_count;
 };
 
 enum kraken_outcome {
@@ -194,6 +213,9 @@ struct kraken_evidence {
   uint32_t signal;
   uint32_t stack_exhausted;
   uint32_t frame_count, object_count, report_size;
+  // For a hang: the outermost frame that was still taking edges, and the offsets of those.
+  uint32_t loop_frame, loop_count;
+  uint64_t loop[KRAKEN_MAX_LOOP];
   struct kraken_frame frames[KRAKEN_MAX_FRAMES];
   char objects[KRAKEN_MAX_OBJECTS][KRAKEN_PATH_BYTES];
   char report[KRAKEN_TEXT_BYTES]; // what a sanitizer printed
@@ -230,6 +252,7 @@ struct kraken_channel {
   uint32_t module_count;
   struct kraken_module modules[KRAKEN_MAX_MODULES];
   struct kraken_job jobs[KRAKEN_MAX_JOBS];
+  uint32_t path_ends[KRAKEN_MAX_JOBS]; // in the inbox
   struct kraken_fault_count fault_counts[KRAKEN_FAULT_KEYS];
   struct kraken_fault faults[KRAKEN_MAX_FAULTS];
   struct kraken_output output;

@@ -65,6 +65,8 @@ class Summary(Model):
     weight: float = 1
     parallelism: str | None = None
     plateau_s: float | None = None
+    ignore_frames: list[str] = []
+    split_functions: list[str] = []
     warnings: list[Notice] = []
 
 
@@ -73,6 +75,7 @@ class Variant(Model):
     command: list[str]
     environment: dict[str, str]
     library_path: list[str]
+    sanitizers: list[str] = []
 
 
 class Build(Model):
@@ -160,7 +163,21 @@ class Frame(Model):
     function: str
     file: str | None
     line: int | None
+    column: int | None = None
+    function_line: int | None = Field(None, description="Where the function begins.")
     module: str | None
+
+
+class Location(Model):
+    function: str
+    file: str = Field(description="Relative to the source root, if it is under that.")
+    line: int
+    column: int | None
+
+
+class Snippet(Model):
+    first_line: int
+    lines: list[str]
 
 
 class Reproduction(Model):
@@ -174,18 +191,64 @@ class BugStatus(StrEnum):
     FIXED = "fixed"
 
 
-class Bug(Model):
-    id: str
+class Severity(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+
+
+class Evidence(Model):
+    """What a bug's reproducer shows."""
+
     kind: str
     title: str
-    status: BugStatus = BugStatus.OPEN
+    severity: Severity = Severity.LOW
+    detail: str = Field("", description="Such as the size of an access, or a failed assertion.")
+    location: Location | None = None
+    snippet: Snippet | None = Field(None, description="The source around its location.")
     frames: list[Frame] = Field(description="The stack within the user's code, innermost first.")
-    count: int = Field(description="How many runs hit it.")
+    variant: str = Field("fast", description="The build that shows it: `fast`, or a twin.")
     reproduction: Reproduction
     input_size: int
+
+    @computed_field(description="The part of its replays that hit it.")  # type: ignore[prop-decorator]
+    @property
+    def reproduction_rate(self) -> float | None:
+        attempts = self.reproduction.attempts
+        return self.reproduction.crashes / attempts if attempts else None
+
+    @computed_field(description="Whether a replay has missed it.")  # type: ignore[prop-decorator]
+    @property
+    def flaky(self) -> bool:
+        return self.reproduction.crashes < self.reproduction.attempts
+
+
+class _Identified(Model):
+    id: str
+
+
+class Bug(Evidence, _Identified):
+    status: BugStatus = BugStatus.OPEN
+    duplicate_of: str | None = Field(None, description="The bug that its hits are counted for.")
+    fingerprint: str | None = Field(None, description="The same in any campaign that finds it.")
+    count: int = Field(description="How many runs hit it.")
+    minimised: bool = False
+    original_size: int | None = None
     found_in: str = Field(description="The build in which it was first seen.")
     first_seen_at: datetime
     last_seen_at: datetime
+    updated_at: datetime | None = Field(None, description="Of all but `count` and `last_seen_at`.")
+
+
+class BugEdit(BaseModel):
+    """Only the fields that are given change."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    status: BugStatus = BugStatus.OPEN
+    duplicate_of: str | None = Field(
+        None, pattern=r"^\w{1,64}$", description="Another bug. This one is then `ignored`."
+    )
 
 
 class Event(Model):

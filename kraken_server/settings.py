@@ -52,6 +52,13 @@ class Controls(BaseModel):
     plateau_s: float | None = Field(
         None, gt=0, description="Stop after fuzzing for this long without reaching a new edge."
     )
+    ignore_frames: list[Word] = Field(
+        [],
+        description="Functions or files, with * as a wildcard, that are never to blame for a bug.",
+    )
+    split_functions: list[Word] = Field(
+        [], description="Functions or files in which each line that fails is a bug of its own."
+    )
 
 
 class Settings(Controls):
@@ -66,6 +73,14 @@ class Settings(Controls):
     seeds: list[PathName] = Field([], description="Files or folders of example inputs.")
     dictionaries: list[PathName] = Field(
         [], description="Files of tokens, in the format of AFL++ and libFuzzer."
+    )
+    sanitized: list[PathName] = Field(
+        [],
+        max_length=8,
+        description="Builds of the same target with sanitizers, to replay finds on.",
+    )
+    source_root: PathName | None = Field(
+        None, description="The folder of the target's source. By default, its repository."
     )
     duration_s: float | None = Field(None, gt=0, description="Stop after this long.")
     execs: int | None = Field(None, ge=1, lt=2**63, description="Stop after this many runs.")

@@ -1,15 +1,26 @@
-// The optimiser folds all of a function's calls to abort() into one, inlined ones included. Their
-// stacks would then be the same, and different bugs would be filed as one.
+// Keeps the optimiser from blurring the stacks by which bugs are told apart.
 #include "passes.h"
 
 #include "llvm/IR/InstIterator.h"
 
 using namespace llvm;
 
+// Otherwise all of a function's calls to abort() are folded into one, inlined ones included.
 void kraken::keepFailuresApart(Module &module) {
   for (Function &function : module)
     for (Instruction &instruction : instructions(function))
       if (auto *call = dyn_cast<CallBase>(&instruction))
         if (call->doesNotReturn())
           call->addFnAttr(Attribute::NoMerge);
+}
+
+// A function that ends in a jump to memcpy() or free() is gone from the stack when that fails.
+// Calls within the file may stay jumps, since a program may rely on that to recurse.
+void kraken::keepCallers(Module &module) {
+  for (Function &function : module)
+    for (Instruction &instruction : instructions(function))
+      if (auto *call = dyn_cast<CallInst>(&instruction))
+        if (call->getTailCallKind() == CallInst::TCK_Tail && call->getCalledFunction() &&
+            call->getCalledFunction()->isDeclaration())
+          call->setTailCall(false);
 }

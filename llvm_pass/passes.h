@@ -16,8 +16,11 @@ void keepBranches(llvm::Module &module);
 
 // After optimisation, before the sanitizers.
 void markRegions(llvm::Module &module);
+void sketchOutlines(llvm::Module &module);
 
 // After the sanitizers.
+void storeOutlines(llvm::Module &module);
+void keepCallers(llvm::Module &module);
 void allowJumpTables(llvm::Module &module);
 void saturateCounters(llvm::Module &module);
 void traceLibraryComparisons(llvm::Module &module);

@@ -25,8 +25,10 @@ struct KrakenStep : PassInfoMixin<KrakenStep> {
 };
 
 void registerSteps(PassBuilder &builder) {
-  builder.registerOptimizerLastEPCallback(
-      [](ModulePassManager &passes, auto...) { passes.addPass(KrakenStep(kraken::markRegions)); });
+  builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, auto...) {
+    passes.addPass(KrakenStep(kraken::markRegions));
+    passes.addPass(KrakenStep(kraken::sketchOutlines));
+  });
   builder.registerPipelineStartEPCallback([&builder](ModulePassManager &passes, auto...) {
     passes.addPass(KrakenStep(kraken::collectTokens));
     passes.addPass(KrakenStep(kraken::keepFailuresApart));
@@ -34,6 +36,8 @@ void registerSteps(PassBuilder &builder) {
     // Clang registers its sanitizers after loading plug-ins. Only a callback that is registered as
     // late as this runs after them.
     builder.registerOptimizerLastEPCallback([](ModulePassManager &late, auto...) {
+      late.addPass(KrakenStep(kraken::storeOutlines));
+      late.addPass(KrakenStep(kraken::keepCallers));
       late.addPass(KrakenStep(kraken::allowJumpTables));
       late.addPass(KrakenStep(kraken::saturateCounters));
       late.addPass(KrakenStep(kraken::traceLibraryComparisons));

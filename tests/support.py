@@ -11,8 +11,8 @@ TARGETS = ROOT / "tests" / "targets"
 CLANGS = ["clang-14", "clang-19"]
 
 
-def kraken(*arguments, **options):
-    command = ["kraken", *map(str, arguments)]
+def kraken(*arguments, under=(), **options):
+    command = [*under, "kraken", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 

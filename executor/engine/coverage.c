@@ -2,6 +2,8 @@
 
 #include "engine/bytes.h"
 
+#include <emmintrin.h>
+
 typedef uint64_t word __attribute__((may_alias));
 
 void coverage_add_module(struct coverage *coverage, const struct kraken_module *module) {
@@ -64,6 +66,21 @@ uint64_t coverage_digest(const struct coverage *coverage) {
       if (*(const word *)(coverage->counters + at))
         digest = hash_mix(hash_mix(digest, at), *(const word *)(coverage->counters + at));
   return digest;
+}
+
+uint64_t coverage_path(const struct coverage *coverage, bool hot_only) {
+  const uint32_t *lines = hot_only ? coverage->hot_lines : coverage->lines;
+  uint64_t path = 0;
+  for (uint32_t i = 0; i < (hot_only ? coverage->hot_count : coverage->line_count); i++) {
+    const __m128i *line = (const __m128i *)(coverage->counters + lines[i]);
+    uint64_t untaken = 0;
+    for (uint32_t part = 0; part < SCAN_LINE / sizeof *line; part++)
+      untaken = untaken << sizeof *line |
+                (uint32_t)_mm_movemask_epi8(_mm_cmpeq_epi8(line[part], _mm_setzero_si128()));
+    if (~untaken) // a sum, since hot lines are in no fixed order
+      path += hash_mix(hash_mix(1, lines[i]), ~untaken);
+  }
+  return hash_mix(1, path);
 }
 
 void coverage_collect_all(struct coverage *coverage, struct features *out) {

@@ -41,9 +41,10 @@ void coverage_collect_hot(struct coverage *coverage, const uint8_t *known, struc
 void coverage_warm(struct coverage *coverage, const struct features *features);
 void coverage_cool(struct coverage *coverage);
 
-// These two look at a run that is not yet collected.
+// These three look at a run that is not yet collected.
 bool coverage_has(const struct coverage *coverage, const uint32_t *features, uint32_t count);
 uint64_t coverage_digest(const struct coverage *coverage);
+uint64_t coverage_path(const struct coverage *coverage, bool hot_only); // a hash without counts
 
 // Moves the features of `some` that are also in `all` to its front, and returns their number.
 uint32_t coverage_partition(struct coverage *coverage, struct features *some,

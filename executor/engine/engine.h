@@ -24,6 +24,7 @@ enum engine_phase {
 struct run {
   struct bytes input;
   bool traced; // with comparisons reported
+  bool fresh;  // in a process that has survived no crash
 };
 
 // Turns "run this input" into a function call, and keeps the time.
@@ -59,10 +60,19 @@ struct finds {
 };
 
 struct faults {
-  uint64_t recheck_ns; // spent on giving slow inputs a second try
+  uint64_t recheck_ns;   // spent on giving slow inputs a second try
+  bool tainted;          // the running process has survived a crash, and may be the worse for it
+  uint32_t false_alarms; // faults of tainted processes that fresh ones did not have
+  uint32_t totals[KRAKEN_FAULT_KEYS]; // the hits of each row of the channel's `fault_counts`
+  uint64_t functions[1024]; // a cache: a start, and in the lowest bit if it is instrumented
   // The edges that reported faults have taken.
   _Alignas(SCAN_LINE) uint8_t crash_edges[KRAKEN_MAX_EDGES];
   uint8_t timeout_edges[KRAKEN_MAX_EDGES];
+};
+
+struct paths {
+  uint64_t count;
+  uint8_t seen[1 << 20]; // a bit for each hash
 };
 
 struct engine {
@@ -73,6 +83,7 @@ struct engine {
   struct finds finds;
   struct search search;
   struct faults faults;
+  struct paths paths;
   struct coverage coverage;
   bool knows_module[KRAKEN_MAX_MODULES];
   struct features news, all, discarded;
@@ -103,7 +114,7 @@ static inline void engine_finish_run(struct engine *engine, enum kraken_outcome 
 }
 
 static inline void engine_clear_evidence(struct engine *engine) {
-  engine->evidence.signal = engine->evidence.stack_exhausted = 0;
+  engine->evidence.signal = engine->evidence.stack_exhausted = engine->evidence.loop_count = 0;
   engine->evidence.frame_count = engine->evidence.object_count = engine->evidence.report_size = 0;
 }
 

@@ -8,6 +8,8 @@ enum {
   // One stack can hide different bugs, so a few more paths to it are reported.
   REPORTS_PER_STACK = 4,
   REPORTS_WITHOUT_STACK = 64,
+  // So many deaths of fresh processes show that a crash is real.
+  FAMILIAR_HITS = 8,
   // Second tries of slow inputs get at most one part in so many of the time.
   RECHECK_SHARE = 20,
 };
@@ -29,8 +31,16 @@ static uint64_t stack_hash(const struct kraken_evidence *evidence) {
   return sum;
 }
 
+// Where a hang is when it is stopped is chance, but its loop is not.
+static uint64_t place_hash(const struct kraken_evidence *evidence) {
+  return evidence->loop_count ? hash_mix(1, evidence->loop[0]) : stack_hash(evidence);
+}
+
 // When the table is crowded, keys share a row.
-static struct kraken_fault_count *count_for(struct kraken_channel *channel, uint64_t key) {
+static struct kraken_fault_count *count_for(struct engine *engine, enum kraken_outcome outcome) {
+  struct kraken_channel *channel = engine->executor.channel;
+  uint64_t key =
+      hash_mix(place_hash(&engine->evidence), outcome << 8 | engine->evidence.signal) | 1;
   struct kraken_fault_count *row = NULL;
   for (uint32_t probe = 0; probe < 16; probe++) {
     row = &channel->fault_counts[(key + probe) % KRAKEN_FAULT_KEYS];
@@ -60,19 +70,27 @@ static void mark_edges(uint8_t *edges, const struct features *features) {
     edges[feature_edge(features->items[i])] = UINT8_MAX;
 }
 
+static uint32_t *total_of(struct engine *engine, const struct kraken_fault_count *count) {
+  return &engine->faults.totals[count - engine->executor.channel->fault_counts];
+}
+
 static void count_and_report(struct engine *engine, enum kraken_outcome outcome, uint8_t *edges) {
   struct kraken_channel *channel = engine->executor.channel;
-  // Where a run is when it is stopped from outside is chance.
-  uint64_t stack = outcome == KRAKEN_CRASHED ? stack_hash(&engine->evidence) : 0;
-  uint64_t key = hash_mix(stack, outcome << 8 | engine->evidence.signal) | 1;
-  struct kraken_fault_count *count = count_for(channel, key);
+  struct kraken_fault_count *count = count_for(engine, outcome);
   count->hits++;
-  uint32_t allowed = stack ? REPORTS_PER_STACK : REPORTS_WITHOUT_STACK;
-  if (channel->setup.replay || !count->reports || (engine->all.count && count->reports < allowed)) {
+  *total_of(engine, count) += *total_of(engine, count) < FAMILIAR_HITS;
+  uint32_t allowed = place_hash(&engine->evidence) ? REPORTS_PER_STACK : REPORTS_WITHOUT_STACK;
+  if (channel->setup.faults_only || !count->reports ||
+      (engine->all.count && count->reports < allowed)) {
     count->reports++;
     mark_edges(edges, &engine->all);
-    report(engine, outcome, key);
+    report(engine, outcome, count->key);
   }
+}
+
+bool faults_is_familiar(struct engine *engine) {
+  return !engine->executor.channel->setup.faults_only && stack_hash(&engine->evidence) &&
+         *total_of(engine, count_for(engine, KRAKEN_CRASHED)) >= FAMILIAR_HITS;
 }
 
 bool faults_handle(struct engine *engine, enum kraken_outcome outcome) {

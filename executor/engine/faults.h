@@ -6,3 +6,6 @@
 // Deals with the run that just ended in `outcome`, and leaves the counters clear. Returns true if
 // it timed out on a path that makes a second, patient try worth its time.
 bool faults_handle(struct engine *engine, enum kraken_outcome outcome);
+
+// Whether the crash in the evidence has been hit so often that it need only be counted.
+bool faults_is_familiar(struct engine *engine);

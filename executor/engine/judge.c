@@ -2,6 +2,7 @@
 
 #include "engine/execute.h"
 #include "engine/faults.h"
+#include "engine/paths.h"
 
 // A new count of a known edge is seldom a step forward.
 enum { REWARD_EDGE = BANDIT_FIND, REWARD_BUCKET = BANDIT_FIND / 8 };
@@ -37,6 +38,8 @@ static inline bool observe(struct engine *engine, struct run run, struct view vi
   if (outcome >= KRAKEN_CRASHED)
     return faults_handle(engine, outcome) && !must_stop(executor) &&
            retry_patiently(engine, run, view);
+  if (paths_are_wanted(executor->channel))
+    paths_consider(engine, view.hot_only);
   if (view.hot_only)
     coverage_collect_hot(&engine->coverage, view.known, view.unknown);
   else
@@ -107,7 +110,7 @@ static void examine(struct engine *engine, struct bytes input) {
   struct executor *executor = &engine->executor;
   struct finds *finds = &engine->finds;
   struct kraken_find header = {.cost_ns = executor->last_ns, .replaces = KRAKEN_NONE};
-  if (executor->channel->setup.replay || !observe_whole(engine, input))
+  if (executor->channel->setup.faults_only || !observe_whole(engine, input))
     return;
   uint32_t reward = weigh(engine, executor->channel->seen, &header.new_count);
   if (!reward)
@@ -121,7 +124,13 @@ static void examine(struct engine *engine, struct bytes input) {
 
 static inline bool judge_run(struct engine *engine, struct run run) {
   struct executor *executor = &engine->executor;
-  bool ran = observe(engine, run, (struct view){executor->channel->seen, &engine->news, false});
+  struct view view = {executor->channel->seen, &engine->news, false};
+  bool ran = observe(engine, run, view);
+  if (ran && engine->news.count && engine->faults.tainted) { // it may be the crash's doing
+    run.fresh = true;
+    engine->news.count = 0;
+    ran = must_stop(executor) || observe(engine, run, view);
+  }
   if (ran && engine->news.count)
     examine(engine, run.input);
   executor->retrying = false;

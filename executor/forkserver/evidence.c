@@ -1,13 +1,13 @@
 #include "forkserver/evidence.h"
 
+#include "engine/faults.h"
 #include "forkserver/kernel.h"
-#include "forkserver/objects.h"
+#include "forkserver/stack.h"
 
 #include <signal.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>
-#include <unwind.h>
 
 enum {
   SIGNAL_STACK_BYTES = 1 << 18,
@@ -20,13 +20,6 @@ static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SI
 
 static struct server *handlers_server; // signal handlers take no context
 
-struct walk {
-  struct server *server;
-  bool reached_target; // past the handler's own frames
-  uintptr_t biases[KRAKEN_MAX_OBJECTS];
-  uintptr_t starts[KRAKEN_MAX_FRAMES]; // of each frame's function
-};
-
 bool evidence_is_crash_signal(int number) {
   for (uint32_t i = 0; i < COUNT_OF(crash_signals); i++)
     if (crash_signals[i] == number)
@@ -34,65 +27,21 @@ bool evidence_is_crash_signal(int number) {
   return false;
 }
 
-static struct kraken_frame locate(struct walk *walk, uintptr_t address) {
-  struct kraken_evidence *evidence = &walk->server->engine->evidence;
-  struct kraken_frame unknown = {.offset = address, .object = KRAKEN_NONE};
-  struct object object;
-  if (!object_at(address, &object))
-    return unknown;
-  uint32_t index = 0;
-  while (index < evidence->object_count && walk->biases[index] != object.bias)
-    index++;
-  if (index == KRAKEN_MAX_OBJECTS)
-    return unknown;
-  if (index == evidence->object_count) {
-    walk->biases[index] = object.bias;
-    object_path(&object, evidence->objects[evidence->object_count++]);
-  }
-  return (struct kraken_frame){.offset = address - object.bias, .object = index};
-}
-
-// Deep stacks repeat a few functions, and the full search is long.
-static bool is_instrumented(const struct walk *walk, uintptr_t start) {
-  const struct kraken_evidence *evidence = &walk->server->engine->evidence;
-  for (uint32_t i = 0; i < evidence->frame_count; i++)
-    if (walk->starts[i] == start)
-      return evidence->frames[i].instrumented;
-  return images_have_function(&walk->server->images, start);
-}
-
-static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {
-  struct walk *walk = argument;
-  struct kraken_evidence *evidence = &walk->server->engine->evidence;
-  int interrupted = 0;
-  uintptr_t address = _Unwind_GetIPInfo(context, &interrupted);
-  walk->reached_target |= interrupted;
-  if (!walk->reached_target)
-    return _URC_NO_REASON;
-  if (!address || evidence->frame_count >= KRAKEN_MAX_FRAMES)
-    return _URC_END_OF_STACK;
-  // A return address is one past its call.
-  struct kraken_frame frame = locate(walk, interrupted ? address : address - 1);
-  uintptr_t start = _Unwind_GetRegionStart(context);
-  frame.instrumented = frame.object != KRAKEN_NONE && is_instrumented(walk, start);
-  walk->starts[evidence->frame_count] = start;
-  evidence->frames[evidence->frame_count++] = frame;
-  return _URC_NO_REASON;
-}
-
 // Exiting, not dying of the signal, spares the machine a core dump.
 static _Noreturn void leave(void) { kernel_exit(1); }
 
-static _Noreturn void record_stack_and_leave(struct server *server) {
-  static bool entered;
-  // A broken stack can crash the unwinder, and two threads can die at once.
-  if (!__atomic_exchange_n(&entered, true, __ATOMIC_SEQ_CST)) {
-    images_flush(&server->images);
-    server->engine->evidence.frame_count = server->engine->evidence.object_count = 0;
-    struct walk walk = {.server = server};
-    _Unwind_Backtrace(add_frame, &walk);
-  }
-  leave();
+// A broken stack can crash the unwinder, and two threads can die at once.
+static void record_stack(struct server *server) {
+  static bool is_busy;
+  if (__atomic_exchange_n(&is_busy, true, __ATOMIC_SEQ_CST))
+    leave();
+  stack_record(server);
+  is_busy = false;
+}
+
+static bool can_survive(struct server *server) {
+  return server->survive && gettid() == server->channel->watch.pid &&
+         server->engine->executor.phase == ENGINE_WAITING && faults_is_familiar(server->engine);
 }
 
 static void note_memory_fault(struct kraken_evidence *evidence, uintptr_t address,
@@ -121,19 +70,56 @@ static void on_crash(int number, siginfo_t *info, void *context) {
   if (!evidence->signal) {
     evidence->signal = number;
     evidence->address = 0;
-    if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0)
+    bool is_memory_fault = (number == SIGSEGV || number == SIGBUS) && info->si_code > 0;
+    if (is_memory_fault && info->si_code == SI_KERNEL)
+      evidence->address = KRAKEN_NO_ADDRESS;
+    else if (is_memory_fault)
       note_memory_fault(evidence, (uintptr_t)info->si_addr,
                         ((ucontext_t *)context)->uc_mcontext.gregs);
   }
-  record_stack_and_leave(server);
+  images_flush(&server->images);
+  record_stack(server);
+  if (can_survive(server))
+    server->survive(server);
+  leave();
+}
+
+bool evidence_is_familiar_abort(struct server *server) {
+  server->engine->evidence.signal = SIGABRT;
+  record_stack(server);
+  if (can_survive(server))
+    return images_flush(&server->images), true;
+  engine_clear_evidence(server->engine);
+  return false;
+}
+
+// A system call that was interrupted may return early, and the run then end as if all were well.
+static bool is_in_system_call(const ucontext_t *context) {
+  const greg_t *registers = context->uc_mcontext.gregs;
+  // The instruction leaves its return address in RCX. A call to be restarted is backed up to it.
+  return registers[REG_RCX] == registers[REG_RIP] || registers[REG_RCX] == registers[REG_RIP] + 2;
 }
 
 // The host's signal can arrive late, when the run that it meant is over.
 static void on_verdict(int number, siginfo_t *info, void *context) {
-  const struct kraken_watch *watch = &handlers_server->channel->watch;
-  if (watch->verdict_for == watch->clock && getpid() == watch->pid &&
-      handlers_server->engine->executor.phase == ENGINE_WAITING)
-    record_stack_and_leave(handlers_server);
+  static uint64_t marked_run;
+  struct server *server = handlers_server;
+  const struct kraken_watch *watch = &server->channel->watch;
+  if (watch->verdict_for != watch->clock || getpid() != watch->pid ||
+      server->engine->executor.phase != ENGINE_WAITING)
+    return;
+  if (marked_run == watch->clock) {
+    stack_find_loop(server);
+  } else {
+    record_stack(server);
+    if (watch->verdict == KRAKEN_TIMED_OUT && watch->patient && !is_in_system_call(context)) {
+      marked_run = watch->clock;
+      stack_mark(server);
+      return;
+    }
+  }
+  images_flush(&server->images);
+  leave();
 }
 
 static void handle(int number, void (*handler)(int, siginfo_t *, void *)) {

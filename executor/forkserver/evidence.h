@@ -10,5 +10,8 @@ void evidence_install(struct server *server);
 
 void evidence_add_text(struct server *server, const char *text);
 
+// For a run that is about to raise SIGABRT. If that need only be counted, records it.
+bool evidence_is_familiar_abort(struct server *server);
+
 // Whether dying of this signal means that the program went wrong.
 bool evidence_is_crash_signal(int number);

@@ -94,17 +94,33 @@ void images_add(struct images *images, struct engine *engine, struct kraken_imag
   *image->gate = images->gates_open;
 }
 
+static struct function function_at(const struct kraken_image *image, const struct kraken_pc *pcs) {
+  struct kraken_section section = image->counters;
+  uint32_t count = 1;
+  while (pcs + count < image->pcs_end && !(pcs[count].is_function_entry & 1))
+    count++;
+  // The last counters may lie beyond the padding.
+  uint8_t *from_end = section.end - (image->pcs_end - pcs);
+  bool is_beyond = from_end >= section.padding + KRAKEN_PAGE;
+  return (struct function){pcs, is_beyond ? from_end : section.start + (pcs - image->pcs), count};
+}
+
+struct function images_function(const struct images *images, uintptr_t start) {
+  for (uint32_t i = 0; i < images->count; i++)
+    for (const struct kraken_pc *pc = images->items[i]->pcs; pc < images->items[i]->pcs_end; pc++)
+      if (pc->address == start && pc->is_function_entry & 1)
+        return function_at(images->items[i], pc);
+  return (struct function){0};
+}
+
 bool images_have_function(const struct images *images, uintptr_t start) {
   for (uint32_t i = 0; i < images->count; i++) {
     const struct kraken_image *image = images->items[i];
     for (const uintptr_t *pc = image->region_pcs; pc < image->region_pcs_end; pc++)
       if (*pc == start)
         return true;
-    for (const struct kraken_pc *pc = image->pcs; pc < image->pcs_end; pc++)
-      if (pc->address == start)
-        return true;
   }
-  return false;
+  return images_function(images, start).edge_count;
 }
 
 void images_copy_counters(struct images *images) {

@@ -22,6 +22,15 @@ void images_add(struct images *images, struct engine *engine, struct kraken_imag
 // Whether a function that starts at this address was instrumented.
 bool images_have_function(const struct images *images, uintptr_t start);
 
+// The edges of a function, and the counters that the target writes for them.
+struct function {
+  const struct kraken_pc *pcs;
+  uint8_t *counters;
+  uint32_t edge_count;
+};
+
+struct function images_function(const struct images *images, uintptr_t start);
+
 void images_copy_counters(struct images *images);
 
 // Called at the end of a run, however it ends.

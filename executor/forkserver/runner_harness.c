@@ -1,5 +1,9 @@
 // One child calls the harness for input after input, with no system call in between. It stops
 // itself at the end of a batch, so it needs no descriptor that the target could close.
+//
+// A child survives a familiar crash by jumping back to its loop, and is then tainted: whatever else
+// happens in it, a fault or a find, counts only if it happens in a fresh child too.
+#include "forkserver/sanitizers.h"
 #include "forkserver/server.h"
 
 #include <signal.h>
@@ -12,7 +16,16 @@ enum {
   // A fresh child sheds leaks and leftover state, at the price of a first, slow run.
   BATCHES_PER_CHILD = 256,
   GROWTH_PER_CHILD_KIB = 256 << 10,
+  // These bound what a crash's leftovers can cost.
+  CRASHES_PER_CHILD = 256,
+  RUNS_AFTER_A_CRASH = 2000,
+  MOST_FALSE_ALARMS = 3,
 };
+
+static struct {
+  void *loop[5]; // for __builtin_setjmp
+  uint32_t crashes, runs_since;
+} survival;
 
 static long peak_kib(void) {
   struct rusage usage = {0};
@@ -30,29 +43,85 @@ static volatile bool *mark_this_process(void) {
   return flag;
 }
 
+static void survive(struct server *server) { __builtin_longjmp(survival.loop, 1); }
+
+static enum kraken_outcome call_harness(struct server *server, const struct run *run) {
+  images_set_gates(&server->images, run->traced);
+  server->reset_pins();
+  int verdict = 0;
+  if (server->channel->setup.sanitizers) {
+    engine_clear_evidence(server->engine); // or earlier runs' warnings would crowd out a report
+    verdict = sanitizers_run_harness(server->harness, run->input);
+  } else {
+    verdict = server->harness->run(run->input.data, run->input.size);
+  }
+  return verdict == -1 ? KRAKEN_REJECTED : KRAKEN_RAN;
+}
+
+// Starts with `run`, if there is one, and returns at the end of the batch.
+static __attribute__((noinline)) void run_inputs(struct server *server, const struct run *run,
+                                                 const volatile bool *is_original) {
+  static bool is_warm;
+  struct engine *engine = server->engine;
+  for (bool is_retrial = run && !run->fresh; run || (run = engine_next(engine)); run = NULL) {
+    if (engine->faults.tainted && run->fresh)
+      _exit(0);
+    if (!is_warm) // harnesses often set up on their first call
+      server->channel->watch.patient = is_warm = true;
+    enum kraken_outcome outcome = call_harness(server, run);
+    if (!*is_original)
+      _exit(0);
+    images_flush(&server->images);
+    engine->faults.false_alarms += is_retrial;
+    is_retrial = false;
+    engine_finish_run(engine, outcome);
+    if (server->channel->setup.replay ||
+        (engine->faults.tainted && ++survival.runs_since == RUNS_AFTER_A_CRASH))
+      _exit(0);
+  }
+}
+
+static __attribute__((noinline)) void run_batch(struct server *server,
+                                                const volatile bool *is_original) {
+  if (__builtin_setjmp(survival.loop)) {
+    engine_finish_run(server->engine, KRAKEN_CRASHED);
+    server->engine->faults.tainted = true;
+    survival.runs_since = 0;
+    if (++survival.crashes == CRASHES_PER_CHILD)
+      _exit(0);
+  }
+  const struct executor *executor = &server->engine->executor;
+  run_inputs(server, executor->phase == ENGINE_WAITING ? &executor->run : NULL, is_original);
+}
+
 static _Noreturn void be_child(struct server *server) {
   const volatile bool *is_original = mark_this_process();
-  const bool replay = server->channel->setup.replay;
   const long limit_kib = peak_kib() + GROWTH_PER_CHILD_KIB;
-  bool first = true;
+  struct faults *faults = &server->engine->faults;
+  faults->tainted = false;
+  // A sanitizer does not expect to go on after its report.
+  if (!server->channel->setup.sanitizers && faults->false_alarms < MOST_FALSE_ALARMS)
+    server->survive = survive;
   for (int batch = 1;; batch++) {
-    for (const struct run *run; (run = engine_next(server->engine)); first = false) {
-      if (first)
-        server->channel->watch.patient = true; // harnesses often set up on their first call
-      images_set_gates(&server->images, run->traced);
-      server->reset_pins();
-      int verdict = server->harness->run(run->input.data, run->input.size);
-      if (!*is_original)
-        _exit(0);
-      images_flush(&server->images);
-      engine_finish_run(server->engine, verdict == -1 ? KRAKEN_REJECTED : KRAKEN_RAN);
-      if (replay)
-        _exit(0);
-    }
-    if (batch == BATCHES_PER_CHILD || peak_kib() > limit_kib)
+    run_batch(server, is_original);
+    if (batch == BATCHES_PER_CHILD || faults->tainted || peak_kib() > limit_kib)
       _exit(0);
     kill(getpid(), SIGSTOP);
   }
+}
+
+// The next child takes up a run that is left waiting.
+static void settle_for_child(struct server *server, int status) {
+  struct engine *engine = server->engine;
+  enum kraken_outcome outcome = server_outcome(server, status);
+  bool doubtful =
+      engine->faults.tainted && (outcome >= KRAKEN_CRASHED || engine->executor.run.fresh);
+  if (engine->executor.phase == ENGINE_THINKING)
+    engine_recover(engine, outcome);
+  else if (engine->executor.phase == ENGINE_WAITING && doubtful)
+    engine_discard_run(engine);
+  else if (engine->executor.phase == ENGINE_WAITING)
+    engine_finish_run(engine, outcome);
 }
 
 bool run_batch_in_harness(struct server *server) {
@@ -66,10 +135,7 @@ bool run_batch_in_harness(struct server *server) {
     if (WIFSTOPPED(status))
       continue;
     server->child = 0;
-    if (engine->executor.phase == ENGINE_WAITING)
-      engine_finish_run(engine, server_outcome(server, status));
-    else if (engine->executor.phase == ENGINE_THINKING)
-      engine_recover(engine, server_outcome(server, status));
+    settle_for_child(server, status);
   }
   return false;
 }

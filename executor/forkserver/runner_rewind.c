@@ -1,9 +1,8 @@
 // One child runs main() for input after input, and is rewound in between. Whatever it cannot
-// finish, and every crash, is run again in a plain fork; only that fork's word counts.
+// finish, and every unfamiliar crash, is run again in a plain fork; only that fork's word counts.
 #include "forkserver/server.h"
 #include "rewind/child.h"
 
-#include <dlfcn.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -13,12 +12,8 @@
 
 enum kraken_fallback rewind_prepare(struct server *server) {
   // Their shadow memory is vast, and their allocators map and unmap at will.
-  static const char *const sanitizers[] = {"__asan_init", "__msan_init", "__tsan_init",
-                                           "__lsan_do_leak_check"};
-  for (uint32_t i = 0; i < COUNT_OF(sanitizers); i++)
-    if (dlsym(RTLD_DEFAULT, sanitizers[i]))
-      return KRAKEN_FALLBACK_SANITIZER;
-  dlerror();
+  if (server->channel->setup.sanitizers & ~KRAKEN_SANITIZER_UNDEFINED)
+    return KRAKEN_FALLBACK_SANITIZER;
   struct rewinder *r = mmap(NULL, sizeof *r, PROT_READ | PROT_WRITE,
                             MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (r == MAP_FAILED)

@@ -2,6 +2,7 @@
 
 #include "forkserver/evidence.h"
 #include "forkserver/kernel.h"
+#include "forkserver/sanitizers.h"
 #include "pin/pin.h"
 
 #include <dlfcn.h>
@@ -33,7 +34,7 @@ _Noreturn void server_fail(const char *what) {
 }
 
 pid_t server_fork(struct server *server) {
-  pid_t child = fork();
+  pid_t child = sanitizers_fork();
   if (child < 0)
     server_fail("cannot fork the target");
   if (child == 0) {
@@ -72,9 +73,12 @@ enum kraken_outcome server_outcome_of_exit(const struct server *server, int stat
 void server_enter_run(struct server *server) {
   const struct run *run = &server->engine->executor.run;
   images_set_gates(&server->images, run->traced);
-  if (!server->harness)
+  engine_clear_evidence(server->engine);
+  if (!server->harness) {
+    sanitizers_enter_target();
     return;
-  int verdict = server->harness->run(run->input.data, run->input.size);
+  }
+  int verdict = sanitizers_run_harness(server->harness, run->input);
   images_flush(&server->images);
   _exit(verdict == -1 ? EXIT_REJECTED : 0);
 }
@@ -113,6 +117,7 @@ static uint64_t cpu_so_far_ns(const struct server *server) {
 
 void server_serve(struct server *server) {
   struct kraken_setup *setup = &server->channel->setup;
+  sanitizers_attach(setup);
   enum kraken_runner chosen = choose_runner(server);
   setup->runner = chosen;
   server->engine->executor.base_ns = runners[chosen].base_ns;

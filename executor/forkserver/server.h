@@ -15,6 +15,8 @@ struct server {
   const struct kraken_harness *harness;
   struct rewinder *rewinder;
   void (*reset_pins)(void);
+  // If set, it takes a run that has hit a familiar crash back to the runner, to spare a fork.
+  void (*survive)(struct server *server);
   pid_t child; // one that is stopped between batches, or 0
 };
 

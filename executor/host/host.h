@@ -34,6 +34,8 @@ struct order {
   char **command;
   const char *engine, *pin;
   int channel, arena;
+  const uint8_t *input; // for a program that has no forkserver to write its input
+  size_t input_size;
 };
 
 // Failures after the fork are reported on the target's stderr.
@@ -57,12 +59,13 @@ struct watchdog {
   struct kraken_watch *watch;
   uint64_t memory_limit;
   struct kraken_request limits;
-  uint64_t clock;        // the engine's, at the last check
-  uint64_t checked_ns;   // when that was
-  uint64_t cpu_ns;       // of the running process by then, or 0 if not yet known
-  uint64_t spent_ns;     // since the engine's clock last moved
-  uint64_t signalled_ns; // when the process was told to end, or 0
-  pid_t signalled;
+  uint64_t clock;      // the engine's, at the last check
+  uint64_t checked_ns; // when that was
+  uint64_t cpu_ns;     // of the running process by then, or 0 if not yet known
+  uint64_t spent_ns;   // since the engine's clock last moved
+  pid_t signalled;     // the process that was told to end,
+  uint32_t signals;    // how often,
+  uint64_t signalled_ns, signalled_spent_ns; // and when it last was
 };
 
 uint64_t clock_ns(clockid_t clock);

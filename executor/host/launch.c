@@ -73,6 +73,8 @@ static _Noreturn void become_target(const struct scratch *scratch, struct order 
     fail("cannot enter the scratch folder");
   int null = open("/dev/null", O_RDWR | O_CLOEXEC);
   int input = open(scratch->input, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  if (write(input, order.input, order.input_size) != (ssize_t)order.input_size)
+    fail("cannot write the input file");
   bool by_name = fill_in_input(order.command + 1, scratch->input);
   int moves[][2] = {
       {by_name ? null : open(scratch->input, O_RDONLY | O_CLOEXEC), STDIN_FILENO},
@@ -85,7 +87,8 @@ static _Noreturn void become_target(const struct scratch *scratch, struct order 
   place_descriptors(moves, sizeof moves / sizeof *moves);
   setenv("TMPDIR", scratch->path, 1);
   setenv("PWD", scratch->path, 1);
-  setenv(KRAKEN_ENGINE_VARIABLE, order.engine, 1);
+  if (*order.engine)
+    setenv(KRAKEN_ENGINE_VARIABLE, order.engine, 1);
   if (*order.pin)
     preload(scratch, order.pin);
   execv(order.command[0], order.command);

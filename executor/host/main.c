@@ -1,7 +1,7 @@
 // kraken-host CHANNEL_FD ARENA_FD ENGINE PIN SCRATCH_PREFIX MEMORY_BYTES STARTUP_MS TARGET [ARG]...
 //
-// PIN is the library to preload, or empty. Requests arrive on stdin and replies leave on stdout;
-// see protocol.h.
+// PIN is the library to preload. It and ENGINE may be empty. Requests arrive on stdin and replies
+// leave on stdout; see protocol.h.
 #include "host/host.h"
 
 #include <fcntl.h>
@@ -38,7 +38,7 @@ struct host {
   uint64_t written; // to the output ring
 };
 
-enum event { NOTHING, ANSWER, REQUEST, TARGET_ENDED, TIMED_OUT, QUIT };
+enum event { NOTHING, ANSWER, REQUEST, TARGET_ENDED, TIMED_OUT, BLOATED, QUIT };
 
 static void drain_output(struct host *host) {
   struct kraken_output *output = &host->channel->output;
@@ -96,8 +96,11 @@ static enum event wait_for_event(struct host *host, int timeout_ms) {
 static enum event await_greeting(struct host *host, uint64_t limit_ms) {
   uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + limit_ms * NS_PER_MS;
   enum event event = NOTHING;
-  while (event == NOTHING)
-    event = clock_ns(CLOCK_MONOTONIC) < deadline ? wait_for_event(host, 100) : TIMED_OUT;
+  while (event == NOTHING) {
+    if (process_own_bytes(host->target.forkserver) > host->watchdog.memory_limit)
+      return BLOATED;
+    event = clock_ns(CLOCK_MONOTONIC) < deadline ? wait_for_event(host, 20) : TIMED_OUT;
+  }
   return event;
 }
 
@@ -126,8 +129,10 @@ static bool reply(struct host *host, enum event event, enum kraken_reply_kind su
     return false;
   drain_output(host);
   struct kraken_reply message = {.kind = success, .status = host->status};
-  if (event != ANSWER)
-    message.kind = event == TARGET_ENDED ? KRAKEN_REPLY_DIED : KRAKEN_REPLY_SILENT;
+  if (event == TARGET_ENDED)
+    message.kind = KRAKEN_REPLY_DIED;
+  else if (event != ANSWER)
+    message.kind = event == BLOATED ? KRAKEN_REPLY_BLOATED : KRAKEN_REPLY_SILENT;
   return write(STDOUT_FILENO, &message, sizeof message) == sizeof message && event == ANSWER;
 }
 
@@ -177,7 +182,13 @@ int main(int argc, char **argv) {
                                     .memory_limit = strtoull(argv[ARG_MEMORY], NULL, 10)};
 
   int status = EXIT_SUCCESS;
-  struct order order = {argv + ARG_TARGET, argv[ARG_ENGINE], argv[ARG_PIN], channel, arena};
+  struct order order = {argv + ARG_TARGET,
+                        argv[ARG_ENGINE],
+                        argv[ARG_PIN],
+                        channel,
+                        arena,
+                        host.channel->inbox,
+                        host.channel->setup.first_size};
   if (launch(&host.target, &host.scratch, order))
     serve(&host, strtoull(argv[ARG_STARTUP], NULL, 10));
   else

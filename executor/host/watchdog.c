@@ -6,6 +6,7 @@ enum {
   CHECK_MS = 10,
   CLOSE_CHECK_MS = 4,   // while one run goes on
   LONGEST_GAP_MS = 100, // more than this between checks means that we were suspended too
+  LOOP_MS = 25,         // for a hang to go round its loop, between the two signals
   GRACE_MS = 250,       // for a run to record its stack
   STUCK_MS = 10000,     // with no progress, beyond the limit for a run
 };
@@ -19,7 +20,7 @@ uint64_t clock_ns(clockid_t clock) {
 void watchdog_start(struct watchdog *watchdog, struct kraken_request limits) {
   watchdog->limits = limits;
   watchdog->checked_ns = clock_ns(CLOCK_MONOTONIC);
-  watchdog->spent_ns = watchdog->cpu_ns = watchdog->signalled_ns = 0;
+  watchdog->spent_ns = watchdog->cpu_ns = watchdog->signals = 0;
 }
 
 // Waiting for a busy machine's processor is not the run's fault; sleeping is.
@@ -41,16 +42,20 @@ static void send_signal(pid_t pid, int number) {
 }
 
 static void end_run(struct watchdog *watchdog, pid_t pid, enum kraken_outcome verdict) {
-  if (watchdog->signalled_ns && watchdog->signalled == pid) {
-    if (watchdog->checked_ns - watchdog->signalled_ns > GRACE_MS * NS_PER_MS)
-      send_signal(pid, SIGKILL);
-    return;
+  if (!watchdog->signals || watchdog->signalled != pid) {
+    watchdog->watch->verdict = verdict;
+    __atomic_store_n(&watchdog->watch->verdict_for, watchdog->clock, __ATOMIC_SEQ_CST);
+    watchdog->signalled = pid;
+    watchdog->signals = 0;
   }
-  watchdog->watch->verdict = verdict;
-  __atomic_store_n(&watchdog->watch->verdict_for, watchdog->clock, __ATOMIC_SEQ_CST);
-  watchdog->signalled = pid;
+  // The next step is due when the run has had its time, or the machine has been busy for too long.
+  uint64_t due_ms = watchdog->signals == 1 ? LOOP_MS : GRACE_MS;
+  if (watchdog->signals && watchdog->spent_ns < watchdog->signalled_spent_ns + due_ms * NS_PER_MS &&
+      watchdog->checked_ns < watchdog->signalled_ns + GRACE_MS * NS_PER_MS)
+    return;
   watchdog->signalled_ns = watchdog->checked_ns;
-  send_signal(pid, KRAKEN_VERDICT_SIGNAL);
+  watchdog->signalled_spent_ns = watchdog->spent_ns;
+  send_signal(pid, ++watchdog->signals <= 2 ? KRAKEN_VERDICT_SIGNAL : SIGKILL);
 }
 
 int watchdog_check(struct watchdog *watchdog) {
@@ -73,7 +78,7 @@ int watchdog_check(struct watchdog *watchdog) {
   else if (clock % 2 && watchdog->spent_ns >= limit_ms * NS_PER_MS)
     end_run(watchdog, pid, KRAKEN_TIMED_OUT);
   else
-    watchdog->signalled_ns = 0;
+    watchdog->signals = 0;
   if (watchdog->spent_ns > ((uint64_t)watchdog->limits.hang_limit_ms + STUCK_MS) * NS_PER_MS)
     return -1;
   return moved ? CHECK_MS : CLOSE_CHECK_MS;

@@ -1,5 +1,6 @@
 #include "rewind/child.h"
 
+#include "forkserver/evidence.h"
 #include "forkserver/input_file.h"
 #include "forkserver/kernel.h"
 #include "rewind/filter.h"
@@ -24,6 +25,11 @@ static bool perform(struct rewinder *r, struct call *call) {
          signals_perform(&r->signals, call);
 }
 
+static void end_run(struct server *server) {
+  void *unused = NULL;
+  coroutine_switch(&unused, server->rewinder->loop);
+}
+
 // A refused call was not executed, so the run can be rewound like one that has ended.
 static void on_trap(int number, siginfo_t *info, void *context) {
   struct rewinder *r = handlers_rewinder;
@@ -37,14 +43,16 @@ static void on_trap(int number, siginfo_t *info, void *context) {
     at[REG_RAX] = call.result;
     return;
   }
-  r->refused = exits ? -1 : call.number;
+  bool aborts = call.number == SYS_tgkill && call.arguments[2] == SIGABRT;
+  if (!exits && !(aborts && evidence_is_familiar_abort(r->server)))
+    r->refused = call.number;
   r->status = (int)(call.arguments[0] & 0xff) << 8;
-  void *unused = NULL;
-  coroutine_switch(&unused, r->loop);
+  end_run(r->server);
 }
 
 static bool set_up(struct rewinder *r) {
   handlers_rewinder = r;
+  r->server->survive = end_run;
   stack_t stack = {.ss_sp = r->signal_stack, .ss_size = sizeof r->signal_stack};
   struct sigaction action = {.sa_sigaction = on_trap,
                              .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
@@ -62,6 +70,7 @@ static bool run_once(struct rewinder *r, struct bytes input) {
     input_file_claim(r->server->channel->setup.input_path);
   r->descriptors.names_changed = false;
   input_file_write(input);
+  r->refused = -1;
   // The kernel resets both for a signal handler, which is where the last run was left.
   __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(r->sse_control), "m"(r->x87_control));
   coroutine_switch(&r->loop, r->program);
@@ -98,6 +107,8 @@ static void serve_runs(void *argument) {
     r->ticks = r->snapshot.restores > WARM_UP_RUNS ? __rdtsc() - start : 0;
     if (r->refused >= 0)
       hand_over(r, ERRAND_REDO);
+    else if (engine->evidence.signal)
+      engine_finish_run(engine, KRAKEN_CRASHED);
     else if (audit_count_run(&r->audit) && !run->traced)
       hand_over(r, ERRAND_CHECK);
     else

@@ -21,7 +21,7 @@ struct rewinder {
   struct server *server;
   struct audit audit;
   enum errand errand;
-  long refused;   // or -1, if the run reached its exit
+  long refused;   // or -1, if the run reached its exit or a familiar crash
   int status;     // as wait() would give it
   uint64_t ticks; // that the run and its rewind took, or 0 if the child was still warming up
   void *loop, *program;

@@ -4,7 +4,7 @@ from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 import kraken_server
-from kraken_server.api import bugs, campaigns, events, problems
+from kraken_server.api import bugs, campaigns, events, insight, problems
 from kraken_server.daemon.daemon import Daemon
 from kraken_server.daemon.tokens import Tokens
 
@@ -23,7 +23,7 @@ def create_app(daemon: Daemon, tokens: Tokens) -> FastAPI:
     app.state.daemon, app.state.tokens = daemon, tokens
     problems.install(app)
     documented = [Depends(HTTPBearer(auto_error=False))]  # the routes' class does the checking
-    for router in (campaigns.router, bugs.router):
+    for router in (campaigns.router, bugs.router, insight.router):
         app.include_router(
             router, prefix=PREFIX, dependencies=documented, responses=problems.RESPONSES
         )

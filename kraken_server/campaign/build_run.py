@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from msgspec.structs import replace
 
+from kraken_server.campaign.census import Census
 from kraken_server.campaign.cores import Cores
 from kraken_server.campaign.journal import Journal
 from kraken_server.campaign.manager import Manager
@@ -38,6 +39,11 @@ _INPUT_IGNORED = Notice(
     message="No input has changed what the target does.",
     remedy="If it reads a file, put @@ where the file's name goes. Otherwise give it valid seeds.",
 )
+_NO_LEAK_CHECK = Notice(
+    code="no-leak-check",
+    message="LeakSanitizer cannot run here, so leaks are not found.",
+    remedy="It needs ptrace: allow that in the container, and run Kraken under no debugger.",
+)
 
 
 class BuildRun:
@@ -48,7 +54,8 @@ class BuildRun:
         self._is_new_build = journal.draft.build != plan.build.id
         self._first_execs = journal.execs
         self._arena = Arena()
-        self.desk = Desk(plan.target, plan.build.id, ledger)
+        self._census = Census(self._arena)
+        self.desk = Desk(plan.target, plan.build, ledger, self._arena, [f.read for f in plan.seeds])
         self._manager = Manager(plan.layout, journal, self._hear)
         self.workforce: Workforce | None = None
         self._seeded = self._has_retreated = False
@@ -66,6 +73,7 @@ class BuildRun:
         finally:
             await in_thread(seeder.close)
         self._seeded = not should_stop()
+        self.desk.is_seeding = False
         if self._seeded and not self._arena.length:  # a harness may reject every input so far
             self._arena.append(self._manager.blank_entry())
 
@@ -78,7 +86,7 @@ class BuildRun:
         self.workforce = Workforce(node, arena, manager, self._journal, cores=cores, rng=own_rng)
         return self.workforce
 
-    def publish(self) -> None:
+    async def publish(self, is_last: bool = False) -> None:
         """Gives the journal the build's figures."""
         if not self._seeded and not self._is_new_build:
             return  # the stored figures are better than those of half the corpus
@@ -97,6 +105,10 @@ class BuildRun:
         if self._plan.runner is not RunnerKind.HARNESS:
             tried = journal.execs - self._first_execs >= _RUNS_TO_NOTICE
             journal.set_notice(_INPUT_IGNORED, tried and self._arena.length <= 1)
+        journal.set_notice(_NO_LEAK_CHECK, not self.desk.can_check_leaks)
+        if self._census.is_due(is_last):
+            state = (manager.layout, self._arena.length, manager.reached_regions())
+            journal.changes.coverage = await in_thread(self._census.take, *state)
 
     async def close(self, reason: str, file_waiting: bool) -> None:
         try:
@@ -104,7 +116,6 @@ class BuildRun:
                 await self.workforce.close(reason)
             await self.desk.close(file_waiting)
         finally:
-            self.publish()
             self._arena.close()
 
     def _hear(self, result: BatchResult) -> None:

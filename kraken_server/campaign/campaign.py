@@ -17,12 +17,13 @@ from kraken_server.campaign.preflight import Plan, prepare
 from kraken_server.campaign.watch import FileWatch
 from kraken_server.errors import KrakenError
 from kraken_server.executor.executor import StoppedError
-from kraken_server.models import State, Summary, Worker, now
+from kraken_server.models import Bug, BugEdit, State, Summary, Worker, now
 from kraken_server.node.budget import RunBudget
 from kraken_server.settings import Controls, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.text import printable
 from kraken_server.triage.ledger import Ledger
+from kraken_server.triage.signature import Rules
 from kraken_server.units import format_duration
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 _TICK_S = 0.1
 _COMMIT_S = 0.5
 _SETTLE_S = 1.0  # for which a changed target must be left alone before it is run
-# How long crashes that are waiting may be replayed for, when time is short and when it is not.
+# How long triage may go on for at the end, when time is short and when it is not.
 _HASTY_TRIAGE_S = 0.3
 _CALM_TRIAGE_S = 30
 
@@ -66,8 +67,10 @@ class Campaign:
             None if settings.seed is None else [settings.seed, summary.execs]
         )
         self._journal = Journal(store, settings, summary, listener)
-        self._ledger = Ledger(store.bugs(), store.signatures(), self._journal)
+        self._ledger = Ledger(store, lambda: self._journal.changes)
+        self._ledger.set_rules(Rules(settings.ignore_frames, settings.split_functions))
         self._requested: State | None = None
+        self._has_failed = False
         self._run: BuildRun | None = None
         self._committed = 0.0
         self._committing = asyncio.Lock()
@@ -84,8 +87,17 @@ class Campaign:
         given = {name: getattr(controls, name) for name in controls.model_fields_set}
         self.settings = self.settings.model_copy(update=given)
         self._journal.set_settings(self.settings)
+        self._ledger.set_rules(Rules(self.settings.ignore_frames, self.settings.split_functions))
         await self._commit()
         return True
+
+    async def edit_bug(self, bug_id: str, edit: BugEdit) -> Bug | None:
+        """Returns none if it has ended."""
+        if not self._journal.draft.state.is_active:
+            return None
+        bug = self._ledger.edit(bug_id, edit)
+        await self._commit()
+        return bug
 
     def workers(self) -> list[Worker]:
         return self._run.workforce.workers() if self._run and self._run.workforce else []
@@ -128,15 +140,16 @@ class Campaign:
         return None
 
     def _should_end(self) -> bool:
-        return self._reason_to_end() is not None
+        return self._has_failed or self._reason_to_end() is not None
 
     async def _fuzz_build(self, plan: Plan) -> bool:
         """Returns true if the target has changed, and its new build is ready."""
-        watch = FileWatch([plan.target.command[0], *(module.path for module in plan.layout)])
+        programs = (variant.command[0] for variant in plan.build.variants)
+        watch = FileWatch([*programs, *(module.path for module in plan.layout)])
         self._run = run = BuildRun(self.settings, plan, self._journal, self._ledger)
         changed = False
         try:
-            await self._seed(run)
+            await self._keep_committing(asyncio.create_task(run.seed(self._should_end)))
             if not self._should_end():
                 workforce = run.start_workers(self._cores, self._rng, self._budget)
                 self._journal.set_state(State.RUNNING)
@@ -147,23 +160,28 @@ class Campaign:
                     await self._tick()
         finally:
             time_left = self._deadline - time.monotonic()
-            calm = not (changed or self._requested)
+            calm = not (changed or self._requested or self._has_failed)
             run.desk.hurry(max(_HASTY_TRIAGE_S, min(_CALM_TRIAGE_S * calm, time_left)))
             reason = "the target changed" if changed else "the campaign failed"
             # Addresses from the old build mean nothing in the new one.
-            await run.close(self._reason_to_end() or reason, file_waiting=not changed)
-            self._run = None
+            closing = run.close(self._reason_to_end() or reason, file_waiting=not changed)
+            try:
+                await self._keep_committing(asyncio.create_task(closing))
+            finally:
+                async with self._committing:
+                    await run.publish(is_last=True)
+                    self._run = None
         return changed and await self._await_rebuild(watch)
 
-    async def _seed(self, run: BuildRun) -> None:
-        failed = False
-        seeding = asyncio.create_task(run.seed(lambda: failed or self._should_end()))
+    async def _keep_committing(self, task: asyncio.Task[None]) -> None:
         try:
-            while not (await asyncio.wait([seeding], timeout=_COMMIT_S))[0]:
-                await self._commit()
+            while not (await asyncio.wait([task], timeout=_TICK_S))[0]:
+                await self._commit_if_due()
+        except BaseException:
+            self._has_failed = True
+            raise
         finally:
-            failed = True
-            await seeding
+            await task
 
     async def _await_rebuild(self, watch: FileWatch) -> bool:
         self._journal.set_state(State.STARTING)
@@ -176,15 +194,19 @@ class Campaign:
                 return True
         return False
 
-    async def _tick(self) -> None:
-        if time.monotonic() - self._committed >= _COMMIT_S:
+    async def _commit_if_due(self) -> None:
+        has_new_bug = self._ledger.open_count > self._journal.draft.bugs
+        if has_new_bug or time.monotonic() - self._committed >= _COMMIT_S:
             await self._commit()
+
+    async def _tick(self) -> None:
+        await self._commit_if_due()
         await asyncio.sleep(min(_TICK_S, max(0, self._deadline - time.monotonic())))
 
     async def _commit(self) -> None:
         async with self._committing:
             self._committed = time.monotonic()
             if self._run:
-                self._run.publish()
+                await self._run.publish()
             self._journal.update(bugs=self._ledger.open_count)
             await self._journal.commit()

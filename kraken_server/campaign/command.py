@@ -10,6 +10,7 @@ from kraken_server.models import Notice
 from kraken_server.text import printable
 
 _RUNTIME_MARK = b"KRAKEN_ENGINE\0"  # survives stripping
+_DRIVER_MARKS = (b"This is a fuzzing harness.", b"ERROR: libFuzzer:")
 
 
 def locate(program: str) -> str:
@@ -21,22 +22,41 @@ def locate(program: str) -> str:
     raise KrakenError(f"The target {program or repr(program)} does not exist.", remedy)
 
 
-def check_program(path: str) -> None:
-    """A program that we did not build is never run: it could do anything with its arguments."""
+def check_executable(path: str) -> None:
     if not os.path.isfile(path):
         raise KrakenError(f"The target {path} is not a file.", "Name the program itself.")
     if not os.access(path, os.R_OK | os.X_OK):
         remedy = "Name the built program, not its source; or make it executable with chmod +x."
         raise KrakenError(f"The target {path} is not executable.", remedy)
+
+
+def check_program(path: str) -> None:
+    """A program that we did not build is never fuzzed: it could do anything with its arguments."""
+    check_executable(path)
     with open(path, "rb") as file:
         start = file.read(4)
-        if start.startswith(b"#!"):
-            return  # such as libtool's wrappers
-        if start != b"\x7fELF":
-            raise KrakenError(f"The target {path} is not a Linux program.", REBUILD)
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
-            if image.find(_RUNTIME_MARK) < 0:
-                raise KrakenError(f"The target {path} is not instrumented.", REBUILD)
+    if start.startswith(b"#!"):
+        return  # such as libtool's wrappers
+    if start != b"\x7fELF":
+        raise KrakenError(f"The target {path} is not a Linux program.", REBUILD)
+    if not is_instrumented(path):
+        raise KrakenError(f"The target {path} is not instrumented.", REBUILD)
+
+
+def is_instrumented(path: str) -> bool:
+    return _holds(path, _RUNTIME_MARK)
+
+
+def is_harness(path: str) -> bool:
+    """Whether its main() is that of our driver, or of libFuzzer."""
+    return any(_holds(path, mark) for mark in _DRIVER_MARKS)
+
+
+def _holds(path: str, mark: bytes) -> bool:
+    if not os.path.getsize(path):
+        return False
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
+        return image.find(mark) >= 0
 
 
 def library_path() -> list[str]:

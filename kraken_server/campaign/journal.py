@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any
 
 from kraken_server.models import (
-    Bug,
     Build,
     CoveragePoint,
     DegreeChange,
@@ -22,7 +21,7 @@ from kraken_server.models import (
 )
 from kraken_server.settings import Controls, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
-from kraken_server.store.changes import Changes, NewEvent, NewInput, Reproducer
+from kraken_server.store.changes import Changes, NewEvent, NewInput
 from kraken_server.strategy.controller import Decision
 from kraken_server.threads import in_thread
 
@@ -43,7 +42,7 @@ class Journal:
         self.draft = summary
         self.set_settings(settings)
         self.scaling = store.scaling()
-        self._changes = Changes()
+        self.changes = Changes()
         self._stored = set(os.listdir(store.corpus) if store.corpus.is_dir() else ())
         self.execs = summary.execs  # the draft catches up at each commit
         self._clock = time.monotonic()
@@ -55,21 +54,21 @@ class Journal:
         self.draft = self.draft.model_copy(update=fields)
 
     def emit(self, kind: str, data: dict[str, Any]) -> None:
-        self._changes.events.append(NewEvent(now(), kind, data))
+        self.changes.events.append(NewEvent(now(), kind, data))
 
     def set_settings(self, settings: Settings) -> None:
         self._settings = settings
         self.update(**settings.model_dump(mode="json", include=set(Controls.model_fields)))
 
     def set_scaling(self, scaling: Scaling) -> None:
-        self.scaling = self._changes.scaling = scaling
+        self.scaling = self.changes.scaling = scaling
 
     def set_state(self, state: State, error: str | None = None) -> None:
         self.update(state=state, error=error)
         self.emit("campaign.state", {"state": state, "error": error})
 
     def set_build(self, build: Build, runner: str, notices: list[Notice]) -> None:
-        self._changes.builds.append(build)
+        self.changes.builds.append(build)
         self.update(build=build.id, runner=runner, warnings=notices)
 
     def set_notice(self, notice: Notice, applies: bool) -> None:
@@ -82,7 +81,7 @@ class Journal:
         self.update(degree=decision.degree)
         elapsed_s = self.draft.elapsed_s
         change = DegreeChange(time=now(), elapsed_s=elapsed_s, **vars(decision))
-        self._changes.degrees.append(change)
+        self.changes.degrees.append(change)
         self.emit("parallelism.changed", vars(decision))
 
     def add_runs(self, runs: int) -> None:
@@ -93,25 +92,15 @@ class Journal:
         if name in self._stored:
             return False
         self._stored.add(name)
-        self._changes.removed_inputs.discard(name)
-        self._changes.inputs.append(NewInput(name, data, parent))
+        self.changes.removed_inputs.discard(name)
+        self.changes.inputs.append(NewInput(name, data, parent))
         self._has_found |= is_find and parent is not None
         return True
 
     def remove_input(self, name: str) -> None:
         """Its lineage stays."""
         self._stored.discard(name)
-        self._changes.removed_inputs.add(name)
-
-    def add_bug(self, bug: Bug, signature: str, reproducer: Reproducer) -> None:
-        self.update_bug(bug, reproducer)
-        self._changes.signatures[signature] = bug.id
-        self.emit("bug.found", bug.model_dump(mode="json"))
-
-    def update_bug(self, bug: Bug, reproducer: Reproducer | None = None) -> None:
-        self._changes.bugs[bug.id] = bug
-        if reproducer:
-            self._changes.reproducers[bug.id] = reproducer
+        self.changes.removed_inputs.add(name)
 
     async def commit(self) -> None:
         self._advance_clock()
@@ -121,7 +110,7 @@ class Journal:
             self._has_found = False
             self.update(last_find_at=now())
         self._add_point()
-        changes, self._changes = self._changes, Changes()
+        changes, self.changes = self.changes, Changes()
         await in_thread(self._write, self._settings, self.draft, changes)
 
     def _write(self, settings: Settings, summary: Summary, changes: Changes) -> None:
@@ -152,4 +141,4 @@ class Journal:
                 return
         figures = {name: value for name, value in draft if name in CoveragePoint.model_fields}
         self._last_point = CoveragePoint(time=now(), **figures)
-        self._changes.points.append(self._last_point)
+        self.changes.points.append(self._last_point)

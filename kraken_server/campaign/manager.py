@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from kraken_server.campaign.journal import Journal
 from kraken_server.executor import features, wire
@@ -59,6 +60,9 @@ class Manager:
         if new:
             self._reach(features.joined(find.regions for find in new))
         return new
+
+    def reached_regions(self) -> NDArray[np.bool_]:
+        return self._reached[: layouts.extent(self.layout)[1]].copy()
 
     def blank_entry(self) -> Find:
         """An empty input to mutate, for an arena that would have none. It is not stored."""

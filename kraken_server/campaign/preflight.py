@@ -1,21 +1,24 @@
 """Shows that a target can be fuzzed, or says why not, before anything is stored."""
 
-import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, takewhile
+
+from msgspec.structs import replace
 
 from kraken_server import switches
 from kraken_server.campaign import command as commands
 from kraken_server.campaign.dictionary import load_dictionaries
 from kraken_server.campaign.seeds import STAND_INS, SeedFile, list_seeds
+from kraken_server.campaign.variants import Probe, describe_build, probe_twin, twin_notices
 from kraken_server.errors import KrakenError
 from kraken_server.executor import wire
-from kraken_server.executor.executor import Executor, Role, StoppedError
+from kraken_server.executor.executor import Executor, StoppedError
 from kraken_server.executor.layout import Layout
-from kraken_server.executor.records import Target
+from kraken_server.executor.records import Role, Target
 from kraken_server.executor.startup import REBUILD, stderr_tail
-from kraken_server.models import Build, Notice, Variant
+from kraken_server.models import Build, Notice
 from kraken_server.settings import Runner, Settings
 from kraken_server.text import printable
 from kraken_server.threads import in_thread
@@ -49,54 +52,63 @@ def anchor(settings: Settings) -> Settings:
     return settings.model_copy(
         update={
             "command": [program, *settings.command[1:]],
+            "sanitized": list(map(commands.locate, settings.sanitized)),
+            "source_root": settings.source_root and os.path.abspath(settings.source_root),
             "seeds": list(map(os.path.abspath, settings.seeds)),
             "dictionaries": list(map(os.path.abspath, settings.dictionaries)),
         }
     )
 
 
-async def prepare(settings: Settings, corpus: str, should_stop: Callable[[], bool]) -> Plan:
-    await in_thread(commands.check_program, settings.command[0])
-    tokens, notices = await load_dictionaries(settings.dictionaries)
-    libraries = commands.library_path()
+def target_of(settings: Settings, libraries: list[str]) -> Target:
     limit_ms = round((settings.timeout_s or _HANG_S) * 1000)
-    target = Target(
+    return Target(
         command=settings.command,
+        twins=settings.sanitized,
         environment={"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {},
         runner=wire.RunnerKind[settings.runner.name],
         memory_bytes=settings.memory_bytes,
         run_limit_ms=limit_ms,
         hang_limit_ms=limit_ms,
-        dictionary=tokens,
         repeatable=settings.is_repeatable,
         pinning=settings.pinning,
         without=switches.techniques_off(),
     )
+
+
+async def prepare(settings: Settings, corpus: str, should_stop: Callable[[], bool]) -> Plan:
+    await in_thread(commands.check_program, settings.command[0])
+    tokens, notices = await load_dictionaries(settings.dictionaries)
+    target = replace(target_of(settings, commands.library_path()), dictionary=tokens)
     seeds = await in_thread(list_seeds, settings.seeds)
     stored = await in_thread(list_seeds, filter(os.path.isdir, [corpus]))
-    runner, layout = await in_thread(_try_out, target, sorted(seeds + stored), should_stop)
-    if settings.runner is Runner.HARNESS and runner is not wire.RunnerKind.HARNESS:
+    fast = await in_thread(_try_out, target, sorted(seeds + stored), should_stop)
+    if settings.runner is Runner.HARNESS and fast.runner is not wire.RunnerKind.HARNESS:
         raise KrakenError(
             f"{settings.command[0]} has its own main(), so the harness runner cannot run it.",
             "Leave the runner on auto, or link LLVMFuzzerTestOneInput with -fsanitize=fuzzer.",
         )
-    identity = repr((settings.command, sorted(module.id for module in layout)))
-    variant = Variant(name="fast", command=settings.command, environment={}, library_path=libraries)
-    build = Build(id=hashlib.sha1(identity.encode()).hexdigest()[:12], variants=[variant])
-    notices += commands.relative_path_notices(settings.command[1:]) + _notices(layout, seeds)
-    return Plan(target, build, runner, layout, seeds, stored, notices)
+    twins = [await in_thread(probe_twin, twin, should_stop) for twin in target.variants()[1:]]
+    build = await in_thread(describe_build, target, [fast, *twins], settings.source_root)
+    notices += commands.relative_path_notices(settings.command[1:])
+    notices += _notices(fast.layout, seeds) + twin_notices(build)
+    return Plan(target, build, fast.runner, fast.layout, seeds, stored, notices)
 
 
-def _try_out(
-    target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]
-) -> tuple[wire.RunnerKind, Layout]:
+def _try_out(target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]) -> Probe:
     """Runs inputs until one does no harm."""
     program = target.command[0]
-    sample = (seed.read() or b"" for seed in seeds[:: len(seeds) // _SAMPLED_SEEDS + 1])
+    sample: Iterable[bytes] = (
+        seed.read() or b"" for seed in seeds[:: len(seeds) // _SAMPLED_SEEDS + 1]
+    )
     outcomes: list[wire.Outcome] = []
     with Executor(target, Role.REPLAY, should_stop=should_stop) as executor:
-        layout = executor.channel.layout
-        for data in [*sample, *STAND_INS]:
+        probe = Probe(executor)
+        # Seeds that hang must leave room for the stand-ins.
+        sample = takewhile(
+            lambda _: outcomes.count(wire.Outcome.TIMED_OUT) < _MOST_HANGS - 2, sample
+        )
+        for data in chain(sample, STAND_INS):
             executor.channel.take_output()
             outcomes += executor.measure([data]).outcomes
             stderr = stderr_tail(executor.channel.take_output())
@@ -108,7 +120,7 @@ def _try_out(
             if not executor.channel.layout:
                 raise KrakenError(f"The code of {program} is not instrumented.", REBUILD, stderr)
             if outcomes and outcomes[-1] not in _FAILURES:
-                return executor.runner, layout
+                return probe
             if outcomes.count(wire.Outcome.TIMED_OUT) == _MOST_HANGS:
                 break
     failure, remedy = _FAILURES[outcomes[-1]]

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from kraken_server.executor.executor import Executor, Role
+from kraken_server.executor.executor import Executor
 from kraken_server.executor.layout import Layout
-from kraken_server.executor.records import BatchResult, Target
+from kraken_server.executor.records import BatchResult, Role, Target
 
 _INPUTS_PER_BATCH = 256
 

@@ -1,24 +1,65 @@
-"""`kraken bugs`"""
+"""`kraken bugs` and `kraken mark`"""
 
-import os
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from kraken_server.models import Bug, Page
+from kraken_server.cli.options import AsJson, BugId, Folder
+from kraken_server.errors import KrakenError
+from kraken_server.models import Bug, BugEdit, BugStatus, Page
 from kraken_server.store.campaign_reader import CampaignReader, report_path, reproducer_path
+from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.text import printable
+from kraken_server.triage.sarif import write_sarif
 
 
 def bugs(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A campaign's folder.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print what the API would give.")] = False,
+    folder: Folder,
+    as_json: AsJson = False,
+    sarif: Annotated[bool, typer.Option("--sarif", help="Print the open ones as SARIF.")] = False,
 ) -> None:
     """List a campaign's bugs, of every status."""
     with CampaignReader(folder) as reader:
-        found = reader.bugs()
-    print(Page(items=found).model_dump_json(indent=2) if as_json else format_bugs(folder, found))
+        if sarif:
+            print(json.dumps(write_sarif(reader), indent=2))
+        elif as_json:
+            print(Page(items=reader.bugs()).model_dump_json(indent=2))
+        else:
+            print(format_bugs(folder, reader.bugs()))
+
+
+def mark(
+    folder: Folder,
+    bug: BugId,
+    status: Annotated[BugStatus | None, typer.Argument(metavar="[open|ignored|fixed]")] = None,
+    duplicate_of: Annotated[
+        str | None, typer.Option(metavar="BUG", help="Ignore it, and count its hits for this one.")
+    ] = None,
+) -> None:
+    """Set a bug's status, while its campaign is not running."""
+    from kraken_server.campaign.edits import edit_stored_bug
+
+    with CampaignReader(folder) as reader:
+        chosen = find_bug(reader, bug)
+        if status and not duplicate_of:
+            edit = BugEdit(status=status)
+        elif duplicate_of and status in (None, BugStatus.IGNORED):
+            edit = BugEdit(duplicate_of=find_bug(reader, duplicate_of).id)
+        else:
+            raise KrakenError("It is not clear how to mark it.", "Give a status or --duplicate-of.")
+    with CampaignWriter(folder) as store:
+        print(_format_bug(folder, edit_stored_bug(store, chosen.id, edit)))
+
+
+def find_bug(reader: CampaignReader, start: str) -> Bug:
+    found = [bug for bug in reader.bugs() if bug.id.startswith(start)]
+    if len(found) != 1:
+        count = "several bugs" if found else "no bug"
+        cause = f"{reader.folder} has {count}{f' whose id starts with {start}' if start else ''}."
+        raise KrakenError(cause, f"See `kraken bugs {reader.folder}`.")
+    return found[0]
 
 
 def format_bugs(folder: Path, found: list[Bug]) -> str:
@@ -28,15 +69,18 @@ def format_bugs(folder: Path, found: list[Bug]) -> str:
 def _format_bug(folder: Path, bug: Bug) -> str:
     attempts, crashes = bug.reproduction.attempts, bug.reproduction.crashes
     replays = f"{crashes} of {attempts} replays hit it" if attempts else "not replayed"
-    flaky = " (flaky)" if crashes < attempts else ""
-    lines = [f"{bug.id}  {bug.title}  [{bug.status}]"]
+    twin = f", on the {bug.variant} twin" if bug.variant != "fast" else ""
+    status = f"duplicate of {bug.duplicate_of}" if bug.duplicate_of else bug.status
+    lines = [f"{bug.id}  {bug.title}  [{status}]", f"  harm    {bug.severity}"]
+    lines[-1] += f"; {bug.detail}" if bug.detail else ""
+    if place := bug.location:
+        lines.append(f"  at      {place.file}:{place.line} in {place.function}")
+        if bug.snippet:
+            lines.append(
+                f"          {bug.snippet.lines[place.line - bug.snippet.first_line].strip()}"
+            )
     lines += [
-        f"  at      {os.path.basename(frame.file)}:{frame.line} in {frame.function}"
-        for frame in bug.frames
-        if frame.file and frame.line
-    ][:1]
-    lines += [
-        f"  hits    {bug.count:,}; {replays}{flaky}",
+        f"  hits    {bug.count:,}; {replays}{' (flaky)' if bug.flaky else ''}{twin}",
         f"  input   {reproducer_path(folder, bug.id)} ({bug.input_size:,} bytes)",
         f"  report  {report_path(folder, bug.id)}",
     ]

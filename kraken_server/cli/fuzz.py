@@ -1,22 +1,19 @@
 """`kraken fuzz`: its options, and the settings that they make."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
 
 from kraken_server.cli.bugs import format_bugs
+from kraken_server.cli.options import SIZE, TIME, AsJson
 from kraken_server.errors import KrakenError
 from kraken_server.machine import available_cores
 from kraken_server.models import State
 from kraken_server.settings import Parallelism, Runner, Settings, explain
 from kraken_server.store.campaign_writer import CampaignWriter
-from kraken_server.units import parse_duration, parse_size
-
-T = TypeVar("T")
 
 OPEN_BUGS = 1
 
@@ -29,12 +26,16 @@ _FLAGS = {
     "timeout_s": "--timeout",
     "memory_bytes": "--memory",
     "pinning": "--pinning/--no-pinning",
+    "ignore_frames": "--ignore-frame",
+    "split_functions": "--split-function",
 }
 # What describes the target carries over to a command that names none; limits on the work do not.
 _CARRIED_OVER = {
     "command",
     "name",
     "dictionaries",
+    "sanitized",
+    "source_root",
     "timeout_s",
     "memory_bytes",
     "runner",
@@ -46,23 +47,9 @@ def _flag(field: str) -> str:
     return _FLAGS.get(field, f"--{field.replace('_', '-')}")
 
 
-def _option(field: str, *other_flags: str, **details: Any) -> Any:
+def option(field: str, *other_flags: str, **details: Any) -> Any:
     description = Settings.model_fields[field].description
     return typer.Option(*other_flags, _flag(field), help=description, **details)
-
-
-def _parser(parse: Callable[[str], T]) -> Callable[[str], T]:
-    def convert(text: str) -> T:
-        try:
-            return parse(text)
-        except ValueError as error:
-            raise typer.BadParameter(str(error)) from None
-
-    return convert
-
-
-_TIME: dict[str, Any] = {"metavar": "TIME", "parser": _parser(parse_duration)}
-_SIZE: dict[str, Any] = {"metavar": "SIZE", "parser": _parser(parse_size)}
 
 
 def fuzz(
@@ -72,22 +59,28 @@ def fuzz(
     command: Annotated[
         list[str] | None, typer.Argument(metavar="-- TARGET [ARG | @@]...", show_default=False)
     ] = None,
-    seeds: Annotated[list[str] | None, _option("seeds", "--seeds", metavar="PATH")] = None,
+    seeds: Annotated[list[str] | None, option("seeds", "--seeds", metavar="PATH")] = None,
     dictionaries: Annotated[
-        list[str] | None, _option("dictionaries", "--dictionary", metavar="FILE")
+        list[str] | None, option("dictionaries", "--dictionary", metavar="FILE")
     ] = None,
-    duration_s: Annotated[float | None, _option("duration_s", **_TIME)] = None,
-    plateau_s: Annotated[float | None, _option("plateau_s", **_TIME)] = None,
-    execs: Annotated[int | None, _option("execs", metavar="N")] = None,
-    until_bug: Annotated[bool, _option("until_bug")] = False,
-    max_cores: Annotated[int | None, _option("max_cores", "-j", metavar="N")] = None,
-    seed: Annotated[int | None, _option("seed", metavar="N")] = None,
-    timeout_s: Annotated[float | None, _option("timeout_s", **_TIME)] = None,
-    memory_bytes: Annotated[int | None, _option("memory_bytes", **_SIZE)] = None,
-    runner: Annotated[Runner | None, _option("runner")] = None,
-    pinning: Annotated[bool | None, _option("pinning", show_default=False)] = None,
-    parallelism: Annotated[Parallelism | None, _option("parallelism")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print what the API would give.")] = False,
+    sanitized: Annotated[list[str] | None, option("sanitized", metavar="BINARY")] = None,
+    source_root: Annotated[str | None, option("source_root", metavar="DIR")] = None,
+    ignore_frames: Annotated[list[str] | None, option("ignore_frames", metavar="PATTERN")] = None,
+    split_functions: Annotated[
+        list[str] | None, option("split_functions", metavar="PATTERN")
+    ] = None,
+    duration_s: Annotated[float | None, option("duration_s", **TIME)] = None,
+    plateau_s: Annotated[float | None, option("plateau_s", **TIME)] = None,
+    execs: Annotated[int | None, option("execs", metavar="N")] = None,
+    until_bug: Annotated[bool, option("until_bug")] = False,
+    max_cores: Annotated[int | None, option("max_cores", "-j", metavar="N")] = None,
+    seed: Annotated[int | None, option("seed", metavar="N")] = None,
+    timeout_s: Annotated[float | None, option("timeout_s", **TIME)] = None,
+    memory_bytes: Annotated[int | None, option("memory_bytes", **SIZE)] = None,
+    runner: Annotated[Runner | None, option("runner")] = None,
+    pinning: Annotated[bool | None, option("pinning", show_default=False)] = None,
+    parallelism: Annotated[Parallelism | None, option("parallelism")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Fuzz a target. If DIR holds a campaign, resume it; the target may then be left out.
 
@@ -95,11 +88,10 @@ def fuzz(
     bug is open, 1 if one is, and 2 if the campaign could not run.
     """
     given = {name: value for name, value in locals().items() if name in Settings.model_fields}
-    given = {name: value for name, value in given.items() if value not in (None, [])}
     from kraken_server.cli.foreground import run_in_foreground
 
     with CampaignWriter(folder) as store:
-        summary = run_in_foreground(store, _settle(given, store.settings()))
+        summary = run_in_foreground(store, settle(given, store.settings()))
         found = store.bugs()
     if as_json:
         print(summary.model_dump_json(indent=2))
@@ -110,8 +102,11 @@ def fuzz(
     raise typer.Exit(OPEN_BUGS if summary.bugs else 0)
 
 
-def _settle(given: dict[str, Any], stored: Settings | None) -> Settings:
+def settle(given: dict[str, Any], stored: Settings | None) -> Settings:
+    given = {name: value for name, value in given.items() if value not in (None, [])}
     defaults: dict[str, Any] = {"max_cores": available_cores()}
+    if stored:  # what says which faults are one bug must not change by accident
+        defaults |= stored.model_dump(include={"ignore_frames", "split_functions"})
     if "command" not in given:
         if not stored:
             raise KrakenError("No target was given.", "Put its command after `--`.")
@@ -121,4 +116,4 @@ def _settle(given: dict[str, Any], stored: Settings | None) -> Settings:
         return Settings.model_validate(defaults | given)
     except ValidationError as error:
         cause = " ".join(explain([_flag(str(e["loc"][0]))], e) for e in error.errors())
-        raise KrakenError(cause, "See `kraken fuzz --help`.") from None
+        raise KrakenError(cause, "See --help.") from None

@@ -8,8 +8,11 @@ import typer
 
 import kraken_server
 from kraken_server.arrays import load_numpy
-from kraken_server.cli.bugs import bugs
+from kraken_server.cli.bugs import bugs, mark
+from kraken_server.cli.cmin import cmin
+from kraken_server.cli.cover import cover
 from kraken_server.cli.fuzz import fuzz
+from kraken_server.cli.repro import repro
 from kraken_server.cli.serve import serve
 from kraken_server.errors import KrakenError
 from kraken_server.text import printable
@@ -23,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fuzz, bugs, serve):
+for command in (fuzz, bugs, mark, repro, cover, cmin, serve):
     app.command()(command)
 
 

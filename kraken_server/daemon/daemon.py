@@ -8,11 +8,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from kraken_server.campaign.campaign import Campaign, new_id
+from kraken_server.campaign.edits import edit_stored_bug
 from kraken_server.campaign.preflight import Plan, anchor
 from kraken_server.daemon.cores import CorePool, SharedCores
 from kraken_server.daemon.events import EventFeed
 from kraken_server.errors import KrakenError
-from kraken_server.models import State, Summary
+from kraken_server.models import Bug, BugEdit, State, Summary
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.daemon_store import DaemonStore
@@ -29,6 +30,7 @@ class Daemon:
         self._folder = folder
         self._pool = CorePool(cores)
         self._campaigns: dict[str, Campaign] = {}
+        self._editing = asyncio.Lock()
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def folder_of(self, campaign_id: str) -> Path:
@@ -72,6 +74,23 @@ class Daemon:
         if task := self._tasks.get(campaign_id):
             self._campaigns[campaign_id].stop()
             await asyncio.shield(task)
+
+    async def edit_bug(self, campaign_id: str, bug_id: str, edit: BugEdit) -> Bug:
+        live = self.live(campaign_id)
+        if live and (bug := await live.edit_bug(bug_id, edit)):
+            return bug
+        await self.stop(campaign_id)  # it has ended, but may still hold its folder
+        async with self._editing:
+            bug = await in_thread(self._edit_stored_bug, campaign_id, bug_id, edit)
+        self.feed.notify()
+        return bug
+
+    def _edit_stored_bug(self, campaign_id: str, bug_id: str, edit: BugEdit) -> Bug:
+        with CampaignWriter(self.folder_of(campaign_id)) as store:
+            bug = edit_stored_bug(store, bug_id, edit)
+            if summary := store.summary():
+                self._copy(store, summary)
+        return bug
 
     async def _resume(self, summary: Summary) -> None:
         try:

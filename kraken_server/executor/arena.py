@@ -51,6 +51,11 @@ class ArenaReader:
         offset, feature_count, region_count, *_ = self.entries.item(index)
         return np.frombuffer(self._memory, np.uint32, region_count, offset + 4 * feature_count)
 
+    def data(self, index: int) -> bytes:
+        offset, feature_count, region_count, size, *_ = self.entries.item(index)
+        start = offset + 4 * (feature_count + region_count)
+        return self._memory[start : start + size]
+
     def count_unshared(self, regions: Numbers, slot: int) -> int:
         """How many of the regions no other worker has reached by its own finds."""
         owners = self._owners.take(regions)

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import struct
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from kraken_server.executor.records import (
     Module,
     RawFrame,
     Retreat,
+    Role,
     Target,
 )
 
@@ -36,7 +38,7 @@ def _require(condition: object) -> None:
 
 
 class Channel:
-    def __init__(self, target: Target, layout: Layout, seed: int, replay: bool) -> None:
+    def __init__(self, target: Target, layout: Layout, seed: int, role: Role) -> None:
         self.descriptor = create_memory("kraken-channel", ctypes.sizeof(wire.Channel))
         self._memory = mmap.mmap(self.descriptor, 0)
         self.raw = raw = wire.Channel.from_buffer(self._memory)
@@ -51,7 +53,13 @@ class Channel:
 
         raw.magic, raw.version = wire.MAGIC, wire.VERSION
         raw.setup = wire.Setup(
-            seed, target.runner, target.repeatable, replay, without=target.without
+            seed=seed,
+            runner=target.runner,
+            repeatable=target.repeatable,
+            faults_only=role.is_triage,
+            replay=role is Role.REPLAY,
+            leaks=target.leaks,
+            without=target.without,
         )
         records = b"".join(bytes([len(token)]) + token for token in target.dictionary)
         raw.setup.dictionary_size = self._write(
@@ -77,6 +85,19 @@ class Channel:
         self._write(wire.Channel.inbox.offset, b"".join(inputs[:count]))
         self._jobs["source"][:count] = (ends - sizes)[:count]
         self._jobs["size"][:count] = sizes[:count]
+
+    def set_first_input(self, data: bytes) -> None:
+        self.raw.setup.first_size = self._write(wire.Channel.inbox.offset, data[: wire.MAX_INPUT])
+
+    def read_paths(self) -> list[bytes]:
+        """The inputs that the last batch set aside for their new paths."""
+        ends = self.raw.path_ends[: min(self.raw.tally.path_count, wire.MAX_JOBS)]
+        start = wire.Channel.inbox.offset
+        return [
+            self._memory[start + begin : start + end]
+            for begin, end in pairwise([0, *ends])
+            if begin <= end <= min(begin + wire.MAX_INPUT, wire.INBOX_BYTES)
+        ]
 
     def read_modules(self) -> None:
         count = self.raw.module_count
@@ -187,6 +208,11 @@ def _read_fault(fault: wire.Fault) -> Fault:
     evidence = wire.Evidence.from_buffer_copy(fault.evidence)
     _require(outcome in _FAULTS and size <= wire.MAX_INPUT)
     paths = dict(enumerate(path.value for path in evidence.objects[: evidence.object_count]))
+    frames = [
+        RawFrame(paths.get(frame.object), frame.offset, bool(frame.instrumented))
+        for frame in evidence.frames[: evidence.frame_count]
+    ]
+    loop = evidence.loop[: evidence.loop_count] if evidence.loop_frame < len(frames) else []
     return Fault(
         data=ctypes.string_at(fault.input, size),
         key=fault.key,
@@ -194,9 +220,8 @@ def _read_fault(fault: wire.Fault) -> Fault:
         signal=evidence.signal,
         address=evidence.address,
         stack_exhausted=bool(evidence.stack_exhausted),
-        frames=[
-            RawFrame(paths.get(frame.object), frame.offset, bool(frame.instrumented))
-            for frame in evidence.frames[: evidence.frame_count]
-        ],
+        frames=frames,
+        loop=[RawFrame(frames[evidence.loop_frame].path, offset, True) for offset in loop],
+        loop_frame=evidence.loop_frame,
         report=bytes(evidence.report)[: evidence.report_size],
     )

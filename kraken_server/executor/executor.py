@@ -1,35 +1,23 @@
 """One target, running under kraken-host."""
 
 import ctypes
-import os
 import select
-import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from enum import StrEnum
 from typing import Self
 
 from kraken_server.errors import KrakenError
 from kraken_server.executor import wire
 from kraken_server.executor.channel import Channel, CorruptChannelError
-from kraken_server.executor.environment import target_environment
+from kraken_server.executor.host import start_host
 from kraken_server.executor.layout import Layout
-from kraken_server.executor.memory import create_memory
-from kraken_server.executor.records import BatchResult, Target
+from kraken_server.executor.records import BatchResult, Role, Target
 from kraken_server.executor.startup import STARTUP_LIMIT_S, startup_error
-from kraken_server.native import native_path
 
 _POLL_S = 0.1
 _LONGEST_BATCH_S = 0.5  # so that finds are shared within a second, however slow the target
 _CANCEL_GRACE_S = 0.2  # for the current run to end, once the caller wants to stop
-
-
-class Role(StrEnum):
-    FUZZ = "fuzz"
-    SEED = "seed"
-    REPLAY = "replay"  # every input gets a fresh process, and its stderr is kept
 
 
 class StoppedError(Exception):
@@ -51,14 +39,9 @@ class Executor:
     ) -> None:
         self._target = target
         self._should_stop = should_stop
-        self.channel = Channel(target, layout or [], seed, replay=role is Role.REPLAY)
+        self.channel = Channel(target, layout or [], seed, role)
         self.alive = True
-        arena = create_memory("kraken-no-arena", 1) if arena is None else os.dup(arena)
-        try:
-            self._host = _start_host(target, role, self.channel.descriptor, arena)
-        finally:
-            os.close(arena)
-            os.close(self.channel.descriptor)
+        self._host = start_host(target, role, self.channel, arena, STARTUP_LIMIT_S * 1000)
         assert self._host.stdin
         assert self._host.stdout
         self._requests, self._replies = self._host.stdin, self._host.stdout
@@ -84,22 +67,24 @@ class Executor:
         self._replies.close()
 
     def fuzz(
-        self, entries: Sequence[int], entry_count: int, job_ns: int, max_runs: int
+        self, entries: Sequence[int], entry_count: int, job_ns: int, max_runs: int, paths: int = 0
     ) -> BatchResult:
+        """Up to so many `paths` are left for the channel's `read_paths`."""
         batch = wire.Batch(
             kind=wire.BatchKind.FUZZ,
             max_runs=max_runs,
             budget_ns=job_ns * len(entries),
             entry_count=entry_count,
+            path_quota=paths,
             recheck=self._target.run_limit_ms < self._target.hang_limit_ms,
         )
         self.channel.plan_fuzzing(batch, entries, job_ns)
-        return self._run_batch()
+        return self._run_batch(self._target.hang_limit_ms)
 
-    def measure(self, inputs: Sequence[bytes]) -> BatchResult:
+    def measure(self, inputs: Sequence[bytes], limit_ms: int | None = None) -> BatchResult:
         """Runs the first of the inputs, and as many more as suit one batch."""
         self.channel.plan_measuring(inputs)
-        return self._run_batch()
+        return self._run_batch(limit_ms or self._target.hang_limit_ms)
 
     def _await_greeting(self) -> wire.RunnerKind:
         while not self._poller.poll(_POLL_S * 1000):
@@ -116,10 +101,10 @@ class Executor:
             cause = f"{program} wrote over the fuzzer's memory while starting up."
             raise KrakenError(cause, "Build it with -fsanitize=address to see where.") from None
 
-    def _run_batch(self) -> BatchResult:
+    def _run_batch(self, hang_limit_ms: int) -> BatchResult:
         """If the forkserver is lost, `alive` turns false; what it had found is still returned."""
         with suppress(BrokenPipeError):
-            request = wire.Request(self._target.run_limit_ms, self._target.hang_limit_ms)
+            request = wire.Request(self._target.run_limit_ms, hang_limit_ms)
             self._requests.write(bytes(request))
         reply = self._await_batch()
         if reply is None or reply.kind != wire.ReplyKind.DONE:
@@ -143,26 +128,3 @@ class Executor:
     def _read_reply(self) -> wire.Reply | None:
         raw = self._replies.read(ctypes.sizeof(wire.Reply))
         return wire.Reply.from_buffer_copy(raw) if raw else None
-
-
-def _start_host(target: Target, role: Role, channel: int, arena: int) -> subprocess.Popen[bytes]:
-    # Each run writes a file, which is much cheaper in memory than on a disk.
-    folder = "/dev/shm" if os.access("/dev/shm", os.W_OK) else tempfile.gettempdir()
-    arguments = [
-        channel,
-        arena,
-        native_path("libkraken-engine.so"),
-        native_path("libkraken-pin.so") if target.pinning else "",
-        f"{folder}/kraken-{os.getuid()}-{role}-",
-        target.memory_bytes,
-        STARTUP_LIMIT_S * 1000,
-    ]
-    return subprocess.Popen(
-        [native_path("kraken-host"), *map(str, arguments), *target.command],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        bufsize=0,
-        pass_fds=(channel, arena),
-        env=target_environment(target, replay=role is Role.REPLAY),
-        start_new_session=True,  # Ctrl-C is for the command, which then stops things in order
-    )

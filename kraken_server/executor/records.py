@@ -1,8 +1,25 @@
 """What goes to an executor and what comes back, as checked values that can cross a socket."""
 
+from enum import StrEnum
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kraken_server.executor.wire import Fallback, Outcome, RunnerKind
+
+_SANITIZED_SLOWDOWN = 5
+
+
+class Role(StrEnum):
+    FUZZ = "fuzz"
+    SEED = "seed"
+    SCREEN = "screen"  # every fault is reported, and coverage is of no interest
+    REPLAY = "replay"  # likewise, and every input gets a fresh process, whose stderr is kept
+    ALONE = "alone"  # one run of a program that our compilers did not build
+
+    @property
+    def is_triage(self) -> bool:
+        return self not in (Role.FUZZ, Role.SEED)
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -16,6 +33,18 @@ class Target(Struct, frozen=True, kw_only=True):
     repeatable: bool = False
     pinning: bool = True
     without: int = 0  # techniques
+    leaks: bool = False  # look for them, if it has LeakSanitizer
+    twins: list[str] = []  # sanitized builds of the program
+
+    def variants(self) -> list["Target"]:
+        """Itself, and then its twins. A fault names its variant by its place here."""
+        twin = replace(
+            self,
+            twins=[],
+            run_limit_ms=self.run_limit_ms * _SANITIZED_SLOWDOWN,
+            hang_limit_ms=self.hang_limit_ms * _SANITIZED_SLOWDOWN,
+        )
+        return [self, *(replace(twin, command=[path, *self.command[1:]]) for path in self.twins)]
 
 
 class Module(Struct, frozen=True):
@@ -59,6 +88,9 @@ class Fault(Struct, frozen=True):
     stack_exhausted: bool
     frames: list[RawFrame]
     report: bytes
+    loop: list[RawFrame] = []  # edges that a hang kept taking, all in the function of this frame:
+    loop_frame: int = 0
+    variant: int = 0
 
 
 class Retreat(Struct, frozen=True):

@@ -34,6 +34,9 @@ def startup_error(program: str, reply: wire.Reply | None, output: bytes) -> Krak
             "Check that it was built with kraken-cc, and that its set-up waits for nothing.",
             stderr,
         )
+    if reply.kind == wire.ReplyKind.BLOATED:
+        cause = f"{program} ran out of memory while starting up."
+        return KrakenError(cause, "Raise the memory limit.", stderr)
     if os.WIFSIGNALED(reply.status):
         name = signal.strsignal(os.WTERMSIG(reply.status))
         return KrakenError(

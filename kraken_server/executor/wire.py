@@ -7,6 +7,7 @@ from typing import Any
 MAGIC = 0x4E4B524B
 VERSION = 1
 NONE = 0x7FFFFFFF
+NO_ADDRESS = 0x7FFFFFFFFFFFFFFF
 
 MAX_INPUT = 1 << 20
 MAX_EDGES = 1 << 24
@@ -17,6 +18,7 @@ MAX_JOBS = 512
 MAX_FAULTS = 8
 MAX_FRAMES = 256
 MAX_OBJECTS = 16
+MAX_LOOP = 64
 FAULT_KEYS = 4096
 ID_BYTES = 32
 PATH_BYTES = 1024
@@ -31,6 +33,7 @@ class ReplyKind(IntEnum):
     DONE = 1
     DIED = 2
     SILENT = 3
+    BLOATED = 4
 
 
 class RunnerKind(IntEnum):
@@ -64,6 +67,14 @@ class Technique(IntEnum):
     SKIMMING = 1024
 
 
+class Sanitizer(IntEnum):
+    ADDRESS = 1
+    MEMORY = 2
+    THREAD = 4
+    LEAK = 8
+    UNDEFINED = 16
+
+
 class BatchKind(IntEnum):
     FUZZ = 0
     MEASURE = 1
@@ -92,7 +103,8 @@ class Reply(Structure):
 class Setup(Structure):
     _fields_ = (
         ("seed", c_uint64),
-        *_each(c_uint32, "runner repeatable replay dictionary_size without fallback fallback_call"),
+        *_each(c_uint32, "runner repeatable faults_only replay leaks dictionary_size without"),
+        *_each(c_uint32, "first_size sanitizers fallback fallback_call"),
         ("input_path", c_char * PATH_BYTES),
     )
 
@@ -108,7 +120,7 @@ class Module(Structure):
 class Batch(Structure):
     _fields_ = (
         *_each(c_uint64, "max_runs budget_ns"),
-        *_each(c_uint32, "kind job_count entry_count recheck cancel"),
+        *_each(c_uint32, "kind job_count entry_count recheck path_quota cancel"),
     )
 
 
@@ -117,7 +129,10 @@ class Job(Structure):
 
 
 class Tally(Structure):
-    _fields_ = (*_each(c_uint64, "runs work cpu_ns"), *_each(c_uint32, "outbox_size fault_count"))
+    _fields_ = (
+        *_each(c_uint64, "runs work cpu_ns"),
+        *_each(c_uint32, "outbox_size fault_count path_count"),
+    )
 
 
 class Watch(Structure):
@@ -142,6 +157,8 @@ class Evidence(Structure):
     _fields_ = (
         ("address", c_uint64),
         *_each(c_uint32, "signal stack_exhausted frame_count object_count report_size"),
+        *_each(c_uint32, "loop_frame loop_count"),
+        ("loop", c_uint64 * MAX_LOOP),
         ("frames", Frame * MAX_FRAMES),
         ("objects", c_char * PATH_BYTES * MAX_OBJECTS),
         ("report", c_uint8 * TEXT_BYTES),
@@ -176,6 +193,7 @@ class Channel(Structure):
         ("module_count", c_uint32),
         ("modules", Module * MAX_MODULES),
         ("jobs", Job * MAX_JOBS),
+        ("path_ends", c_uint32 * MAX_JOBS),
         ("fault_counts", FaultCount * FAULT_KEYS),
         ("faults", Fault * MAX_FAULTS),
         ("output", Output),

@@ -5,13 +5,14 @@ import sqlite3
 from datetime import datetime
 from pathlib import Path
 from typing import Self, TypeVar
+from zlib import decompress
 
 from pydantic import BaseModel
 
 from kraken_server.errors import KrakenError
-from kraken_server.models import Bug, CoveragePoint, DegreeChange, Scaling, Summary
+from kraken_server.models import Bug, Build, CoveragePoint, DegreeChange, Scaling, Summary
 from kraken_server.settings import Settings
-from kraken_server.store.changes import NewEvent
+from kraken_server.store.changes import ModuleCoverage, NewEvent
 from kraken_server.store.database import open_for_reading
 
 M = TypeVar("M", bound=BaseModel)
@@ -34,6 +35,13 @@ MIGRATIONS = [
     )
     """,
     "CREATE TABLE scaling (only INTEGER PRIMARY KEY, body TEXT NOT NULL)",
+    # Of the latest build. The last two columns are compressed with zlib.
+    """
+    CREATE TABLE coverage (
+        path BLOB NOT NULL, id BLOB NOT NULL, has_regions INTEGER NOT NULL,
+        edges BLOB NOT NULL, regions BLOB NOT NULL
+    )
+    """,
 ]
 
 MOST_POINTS = 1000
@@ -41,6 +49,14 @@ MOST_POINTS = 1000
 
 def reproducer_path(folder: Path, bug: str) -> Path:
     return folder / "bugs" / bug / "input"
+
+
+def original_path(folder: Path, bug: str) -> Path:
+    return folder / "bugs" / bug / "original"
+
+
+def samples_path(folder: Path, bug: str) -> Path:
+    return folder / "bugs" / bug / "samples"
 
 
 def report_path(folder: Path, bug: str) -> Path:
@@ -77,6 +93,31 @@ class CampaignReader:
     def bugs(self) -> list[Bug]:
         return self._select(Bug, "body FROM bugs ORDER BY rowid")
 
+    def bug(self, bug_id: str) -> Bug | None:
+        return next(iter(self._select(Bug, "body FROM bugs WHERE id = ?", bug_id)), None)
+
+    def reproducer(self, bug: str) -> bytes | None:
+        try:
+            return reproducer_path(self.folder, bug).read_bytes()
+        except OSError:
+            return None
+
+    def samples(self, bug: str) -> list[Path]:
+        return sorted(samples_path(self.folder, bug).glob("*"))
+
+    def build(self) -> Build | None:
+        """The latest."""
+        summary = self.summary()
+        found = self._select(Build, "body FROM builds WHERE id = ?", summary and summary.build)
+        return next(iter(found), None)
+
+    def coverage(self) -> list[ModuleCoverage]:
+        rows = self._db.execute("SELECT * FROM coverage ORDER BY rowid")
+        return [
+            ModuleCoverage(path, module, bool(has_regions), decompress(edges), decompress(regions))
+            for path, module, has_regions, edges, regions in rows
+        ]
+
     def signatures(self) -> dict[str, str]:
         return dict(self._db.execute("SELECT signature, bug FROM signatures"))
 
@@ -99,5 +140,6 @@ class CampaignReader:
             for number, time, kind, data in self._db.execute(query, (after,))
         }
 
-    def _select(self, model: type[M], query: str) -> list[M]:
-        return [model.model_validate_json(body) for (body,) in self._db.execute(f"SELECT {query}")]
+    def _select(self, model: type[M], query: str, *values: object) -> list[M]:
+        rows = self._db.execute(f"SELECT {query}", values)
+        return [model.model_validate_json(body) for (body,) in rows]

@@ -10,6 +10,7 @@ import shutil
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
+from zlib import compress
 
 from kraken_server.errors import KrakenError
 from kraken_server.models import Summary
@@ -18,8 +19,10 @@ from kraken_server.store.campaign_reader import (
     DATABASE,
     MIGRATIONS,
     CampaignReader,
+    original_path,
     report_path,
     reproducer_path,
+    samples_path,
 )
 from kraken_server.store.changes import Changes
 from kraken_server.store.database import lock_folder, open_for_writing
@@ -67,8 +70,15 @@ class CampaignWriter(CampaignReader):
         for name in changes.removed_inputs:
             with suppress(FileNotFoundError):
                 os.unlink(f"{self.corpus}/{name}")
+        for bug, data in changes.originals.items():
+            if not (path := original_path(self.folder, bug)).exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                # Bugs from before originals were kept have only a reproducer.
+                self._place(path, self.reproducer(bug) or data, durable=True)
+        for (bug, name), data in changes.samples.items():
+            samples_path(self.folder, bug).mkdir(parents=True, exist_ok=True)
+            self._place(samples_path(self.folder, bug) / name, data, durable=False)
         for bug, (data, report) in changes.reproducers.items():
-            reproducer_path(self.folder, bug).parent.mkdir(parents=True, exist_ok=True)
             self._place(reproducer_path(self.folder, bug), data, durable=True)
             self._place(report_path(self.folder, bug), report.encode(), durable=True)
 
@@ -87,7 +97,7 @@ class CampaignWriter(CampaignReader):
             [(settings.model_dump_json(), summary.model_dump_json())],
         )
         insert(
-            "INSERT OR IGNORE INTO builds VALUES (?, ?)",
+            "REPLACE INTO builds VALUES (?, ?)",
             [(build.id, build.model_dump_json()) for build in changes.builds],
         )
         insert(
@@ -96,6 +106,12 @@ class CampaignWriter(CampaignReader):
         )
         if changes.scaling:
             insert("REPLACE INTO scaling VALUES (1, ?)", [(changes.scaling.model_dump_json(),)])
+        if changes.coverage is not None:
+            self._db.execute("DELETE FROM coverage")
+            insert(
+                "INSERT INTO coverage VALUES (?, ?, ?, ?, ?)",
+                [(*m[:3], compress(m.edges, 1), compress(m.regions, 1)) for m in changes.coverage],
+            )
         insert("INSERT INTO points VALUES (?)", [(p.model_dump_json(),) for p in changes.points])
         insert("INSERT INTO degrees VALUES (?)", [(d.model_dump_json(),) for d in changes.degrees])
         insert(

@@ -18,6 +18,14 @@ class Reproducer(NamedTuple):
     report: str
 
 
+class ModuleCoverage(NamedTuple):
+    path: bytes
+    id: bytes
+    has_regions: bool
+    edges: bytes  # for each, a 32-bit count of the inputs that reach it
+    regions: bytes  # for each, 1 if it is reached
+
+
 class NewEvent(NamedTuple):
     time: datetime
     type: str
@@ -34,5 +42,8 @@ class Changes:
     scaling: Scaling | None = None
     bugs: dict[str, Bug] = field(default_factory=dict)
     reproducers: dict[str, Reproducer] = field(default_factory=dict)  # by bug
+    originals: dict[str, bytes] = field(default_factory=dict)  # for bugs that have none yet
+    samples: dict[tuple[str, str], bytes] = field(default_factory=dict)  # by bug and name
+    coverage: list[ModuleCoverage] | None = None
     signatures: dict[str, str] = field(default_factory=dict)  # to bugs
     events: list[NewEvent] = field(default_factory=list)

@@ -38,6 +38,9 @@ def _quiet(flags: list[str]) -> list[str]:
 
 def _compile_flags(name: str, clang: str, invocation: Invocation) -> list[str]:
     flags = ["-fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp", "-gline-tables-only"]
+    flags.append("-fdebug-info-for-profiling")  # inlined functions keep their whole names
+    if invocation.is_sanitized:
+        flags.append("-fno-omit-frame-pointer")  # for the stacks of allocations
     try:
         flags.append(f"-fpass-plugin={find_plugin(clang)}")
     except KrakenError as error:

@@ -3,31 +3,60 @@
 import asyncio
 import math
 import time
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
+from kraken_server.executor.arena import ArenaReader
 from kraken_server.executor.records import BatchResult, Fault, Target
+from kraken_server.models import Bug, Build
 from kraken_server.threads import in_thread
-from kraken_server.toolchain.clang import find_symbolizer
-from kraken_server.triage.examiner import Examiner
+from kraken_server.triage.chores import Chores
+from kraken_server.triage.examiner import Diagnosis, Examiner
 from kraken_server.triage.ledger import Ledger
-from kraken_server.triage.signature import kind_of
-from kraken_server.triage.symbolizer import Symbolizer
+from kraken_server.triage.replayer import Replayer
+from kraken_server.triage.screener import Screener
+from kraken_server.triage.sighting import Sighting, sight
+
+_IDLE_S = 0.2
+_STRAY_WAIT_S = 5  # for a twin to find the cause of a crash that would not recur
 
 
 class Desk:
-    def __init__(self, target: Target, build: str, ledger: Ledger) -> None:
+    def __init__(
+        self,
+        target: Target,
+        build: Build,
+        ledger: Ledger,
+        arena: ArenaReader,
+        seeds: Iterable[Callable[[], bytes | None]],
+    ) -> None:
         self._build = build
         self._ledger = ledger
         self._replays_end = math.inf
-        self._examiner = Examiner(target, Symbolizer(find_symbolizer()), self._is_out_of_time)
-        self._faults: asyncio.Queue[Fault | None] = asyncio.Queue()
+        self._replayer = replayer = Replayer(target, lambda: time.monotonic() >= self._replays_end)
+        self._examiner = Examiner(replayer, build, ledger.rules)
+        screened = [i for i, each in enumerate(build.variants) if i or "leak" in each.sanitizers]
+        self._screener = Screener(replayer, screened, arena, seeds)
+        self._chores = Chores(replayer, self._examiner, self._screener, ledger, build)
+        self._faults: deque[Fault] = deque()
+        self._strays: deque[tuple[float, Diagnosis, int]] = deque()
         self._bug_by_key: dict[int, str] = {}
         self._uncounted: Counter[int] = Counter()
+        self._news = asyncio.Event()
+        self.is_seeding = True  # the seeds' own crashes come first
+        self._is_closing = False
         self._task = asyncio.create_task(self._work())
+
+    @property
+    def can_check_leaks(self) -> bool:
+        return self._replayer.can_check_leaks
 
     def receive(self, result: BatchResult) -> None:
         for fault in result.faults:
-            self._faults.put_nowait(fault)
+            self._faults.append(fault)
+            self._screener.skip(fault.data)
+            self._news.set()
         self._uncounted.update(result.fault_hits)
         for key in result.fault_hits:
             self._count(key)
@@ -38,32 +67,80 @@ class Desk:
             self._task.result()
 
     def hurry(self, seconds: float) -> None:
-        """After so long, crashes are filed without replays."""
+        """After so long, crashes are filed without replays, and the rest is left undone."""
         self._replays_end = min(self._replays_end, time.monotonic() + seconds)
 
     async def close(self, file_waiting: bool = True) -> None:
-        while not file_waiting and not self._faults.empty():
-            self._faults.get_nowait()
-        self._faults.put_nowait(None)
+        if not file_waiting:
+            self._faults.clear()
+            self.hurry(0)
+        self._is_closing = True
+        self._news.set()
         try:
             await self._task
         finally:
-            await in_thread(self._examiner.close)
-
-    def _is_out_of_time(self) -> bool:
-        return time.monotonic() >= self._replays_end
+            await in_thread(self._replayer.close)
 
     async def _work(self) -> None:
-        while fault := await self._faults.get():
-            stack = await in_thread(self._examiner.stack, fault)
-            bug = self._ledger.recognise(kind_of(fault), stack, len(fault.data))
-            if not bug and (diagnosis := await in_thread(self._examiner.examine, fault)):
-                known = len(self._ledger)
-                bug = self._ledger.file(diagnosis, self._build)
-                self._uncounted[fault.key] -= len(self._ledger) - known  # a new bug has one hit
-            if bug:
-                self._bug_by_key[fault.key] = bug
-                self._count(fault.key)
+        while True:
+            self._news.clear()
+            self._examiner.rules = self._ledger.rules
+            self._settle_strays(time.monotonic() - _STRAY_WAIT_S)
+            if self._faults:
+                fault = self._faults.popleft()
+                await self._triage(fault, fault.key)
+            elif self._may_do_chores() and (faults := await self._chores.step()) is not None:
+                for fault in faults:
+                    await self._triage(fault, None)
+            elif self._is_closing and not self._news.is_set():
+                self._settle_strays(math.inf)
+                return
+            else:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._news.wait(), _IDLE_S)
+
+    def _may_do_chores(self) -> bool:
+        is_due = self._is_closing or (self._chores.has_credit and not self.is_seeding)
+        return is_due and self._replayer.may_go_on
+
+    async def _triage(self, fault: Fault, key: int | None) -> None:
+        """Workers count their faults under a key. One that triage itself met has none."""
+        for sighting in await in_thread(sight, fault, self._replayer.symbolizer):
+            for stranger in await self._file(sighting, key):
+                await self._file(stranger, None)
+
+    async def _file(self, sighting: Sighting, key: int | None) -> list[Sighting]:
+        """Returns the other bugs that the input showed on other variants."""
+        known = len(self._ledger)
+        if bug := self._ledger.recognise(sighting):
+            self._credit(bug, sighting, key, is_new=False)
+            return []
+        kin, strangers = await in_thread(self._examiner.compare_variants, sighting)
+        if diagnosis := await in_thread(self._examiner.examine, kin[0], kin[1:]):
+            is_stray = diagnosis.sighting.is_wild and not diagnosis.evidence.reproduction.crashes
+            if is_stray and key and self._build.variants[1:]:
+                self._strays.append((time.monotonic(), diagnosis, key))
+            else:
+                bug = self._ledger.file(diagnosis, self._build.id)
+                self._credit(bug, sighting, key, is_new=len(self._ledger) > known)
+        return strangers
+
+    def _settle_strays(self, before: float) -> None:
+        """Damage that one run does to the fast build's memory can crash any later run."""
+        while self._strays and self._strays[0][0] < before:
+            _, diagnosis, key = self._strays.popleft()
+            known = len(self._ledger)
+            bug = self._ledger.corrupter() or self._ledger.file(diagnosis, self._build.id)
+            self._credit(bug, diagnosis.sighting, key, is_new=len(self._ledger) > known)
+
+    def _credit(self, bug: Bug, sighting: Sighting, key: int | None, is_new: bool) -> None:
+        self._ledger.keep_sample(bug, sighting)
+        self._bug_by_key[key or sighting.fault.key] = bug.id
+        if key:
+            self._uncounted[key] -= is_new  # a new bug has one hit
+            self._count(key)
+        elif not is_new:
+            self._ledger.count(bug.id, 1)
 
     def _count(self, key: int) -> None:
         if key in self._bug_by_key and self._uncounted[key] > 0:

@@ -1,83 +1,109 @@
 """Replays a fault in fresh processes, and says what it is. Calls block."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kraken_server.errors import KrakenError
-from kraken_server.executor.executor import Executor, Role, StoppedError
-from kraken_server.executor.records import Fault, Target
 from kraken_server.executor.wire import Outcome
-from kraken_server.models import Frame, Reproduction
+from kraken_server.insight.sources import SourceTree
+from kraken_server.models import Build, Evidence, Frame, Location, Reproduction, Snippet
+from kraken_server.triage import kinds, kinship
+from kraken_server.triage.replayer import Replayer
 from kraken_server.triage.report import write_report
-from kraken_server.triage.signature import Signature, kind_of, sign
-from kraken_server.triage.symbolizer import Symbolizer
+from kraken_server.triage.sighting import Sighting
+from kraken_server.triage.signature import Rules, Signature
 
 REPLAYS = 3
+_STORED_FRAMES = 32
+_SNIPPET_MARGIN = 3  # lines
+_LONGEST_LINE = 300
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    sighting: Sighting
     signature: Signature
-    frames: list[Frame]
-    reproduction: Reproduction
-    data: bytes
+    aliases: list[Signature]  # how the same bug shows elsewhere
+    evidence: Evidence
     report: str
 
 
 class Examiner:
-    def __init__(
-        self, target: Target, symbolizer: Symbolizer, should_stop: Callable[[], bool]
-    ) -> None:
-        self._target = target
-        self._symbolizer = symbolizer
-        self._should_stop = should_stop
-        self._executor: Executor | None = None
+    def __init__(self, replayer: Replayer, build: Build, rules: Rules) -> None:
+        self.rules = rules
+        self._replayer = replayer
+        self._build = build
+        self._sources = SourceTree(build.source_root)
 
-    def close(self) -> None:
-        if self._executor:
-            self._executor.close()
+    def compare_variants(self, first: Sighting) -> tuple[list[Sighting], list[Sighting]]:
+        """How every variant sees the input: this bug, clearest first; and other bugs."""
+        kin = [first]
+        strangers: list[Sighting] = []
+        if first.fault.outcome is Outcome.CRASHED and first.kind != kinds.LEAK:
+            for variant in range(len(self._replayer.variants)):
+                if variant != first.fault.variant:
+                    for other in self._replayer.replay(variant, first.fault.data) or []:
+                        (kin if kinship.are_one_bug(first, other) else strangers).append(other)
+        # A hang that a twin ends by overflowing its stack is told by the twin.
+        kin.sort(key=lambda s: (s.kind != kinds.TIMEOUT, kinship.clarity(s)), reverse=True)
+        return kin, strangers
 
-    def stack(self, fault: Fault, whole: bool = False) -> list[Frame]:
-        """The frames in instrumented code, or all those down to the outermost such frame."""
-        end = max((i for i, f in enumerate(fault.frames) if f.instrumented), default=None)
-        raw = fault.frames if end is None else fault.frames[: end + 1]
-        addresses = [(f.path, f.offset) for f in raw if f.path and (whole or f.instrumented)]
-        known = self._symbolizer.resolve((f.path, f.offset) for f in raw if f.path)
-        return [frame for address in addresses for frame in known[address]]
-
-    def examine(self, fault: Fault) -> Diagnosis | None:
+    def examine(self, first: Sighting, kin: Sequence[Sighting] = ()) -> Diagnosis | None:
         """A crash that does not recur keeps its first report. A hang that does not is no bug."""
-        replays = self._replay(fault.data)
-        recurred = [(again, stderr) for again, stderr in replays if again]
-        if fault.outcome is not Outcome.CRASHED and not recurred:
+        attempts, recurred = self._replay(first)
+        if first.fault.outcome is not Outcome.CRASHED and not recurred:
             return None
-        best, stderr = recurred[0] if recurred else (fault, b"")
-        alike = [best, *(f for f, _ in [*recurred, (fault, b"")] if f.outcome is best.outcome)]
-        signature = sign(kind_of(best), [self.stack(one) for one in alike])
-        whole = self.stack(best, whole=True)
-        return Diagnosis(
-            signature=signature,
-            frames=self.stack(best),
-            reproduction=Reproduction(attempts=len(replays), crashes=len(recurred)),
-            data=fault.data,
-            report=write_report(signature.title, best, whole, stderr, self._symbolizer),
+        best = recurred[0] if recurred else first
+        related = [other for other in kin if kinship.share_a_function(best, other)]
+        if best.fault.outcome is not Outcome.CRASHED:
+            alike = [each for each in (*recurred, first) if each.kind == best.kind]
+            related += alike if best.kind == kinds.OUT_OF_MEMORY else []
+            best = dataclasses.replace(best, stacks=[s for each in alike for s in each.stacks])
+        signature = best.signature(self.rules)
+        others = [other.signature(self.rules) for other in related]
+        aliases = [*others, *(part for each in (signature, *others) for part in each.parts())]
+        evidence = self._describe(best, Reproduction(attempts=attempts, crashes=len(recurred)))
+        report = write_report(evidence.title, best, self._replayer.symbolizer)
+        return Diagnosis(best, signature, aliases, evidence, report)
+
+    def _replay(self, first: Sighting) -> tuple[int, list[Sighting]]:
+        attempts, recurred = 0, []
+        signature = first.signature(self.rules)
+        for _ in range(REPLAYS):
+            seen = self._replayer.replay(first.fault.variant, first.fault.data)
+            attempts += seen is not None
+            same = [each for each in seen or [] if each.signature(self.rules) == signature]
+            recurred += (same or [each for each in seen or [] if each.kind != kinds.LEAK])[:1]
+        return attempts, recurred
+
+    def _describe(self, sighting: Sighting, reproduction: Reproduction) -> Evidence:
+        # Code that the optimiser has merged from several lines has none.
+        placed = [
+            frame.model_copy(update={"line": frame.line or frame.function_line})
+            for frame in sighting.blame(self.rules)
+            if frame.file and (frame.line or frame.function_line)
+        ]
+        within = (frame for frame in placed if self._sources.relative(frame.file or ""))
+        culprit = next(within, placed[0] if placed else None)
+        return Evidence(
+            kind=sighting.kind,
+            title=sighting.signature(self.rules).title,
+            severity=kinds.severity_of(sighting.kind, sighting.writes, sighting.is_wild),
+            detail=sighting.detail,
+            location=self._locate(culprit) if culprit else None,
+            snippet=self._quote(culprit) if culprit else None,
+            frames=list(sighting.stacks[0][:_STORED_FRAMES]),
+            variant=self._build.variants[sighting.fault.variant].name,
+            reproduction=reproduction,
+            input_size=len(sighting.fault.data),
         )
 
-    def _replay(self, data: bytes) -> list[tuple[Fault | None, bytes]]:
-        replays: list[tuple[Fault | None, bytes]] = []
-        for _ in range(REPLAYS):
-            if self._should_stop() or not (executor := self._running_executor()):
-                break
-            executor.channel.take_output()
-            result = executor.measure([data])
-            if result.outcomes:
-                replays.append((next(iter(result.faults), None), executor.channel.take_output()))
-        return replays
+    def _locate(self, frame: Frame) -> Location:
+        file = self._sources.show(frame.file or "")
+        return Location(function=frame.function, file=file, line=frame.line, column=frame.column)
 
-    def _running_executor(self) -> Executor | None:
-        if not (self._executor and self._executor.alive):
-            try:
-                self._executor = Executor(self._target, Role.REPLAY, should_stop=self._should_stop)
-            except (KrakenError, StoppedError):
-                return None  # the fault is then filed without its replays
-        return self._executor
+    def _quote(self, frame: Frame) -> Snippet | None:
+        lines, line = self._sources.read(frame.file or "") or [], frame.line or 0
+        first = max(1, line - _SNIPPET_MARGIN)
+        shown = [text[:_LONGEST_LINE] for text in lines[first - 1 : line + _SNIPPET_MARGIN]]
+        return Snippet(first_line=first, lines=shown) if line <= len(lines) else None

@@ -1,81 +1,220 @@
 """A campaign's bugs: which signatures lead to each, how often it was hit, its best reproducer."""
 
+import hashlib
 import secrets
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable
 
-from kraken_server.models import Bug, BugStatus, Frame, now
-from kraken_server.store.changes import Reproducer
+from kraken_server.errors import KrakenError
+from kraken_server.models import Bug, BugEdit, BugStatus, Severity, now
+from kraken_server.store.campaign_reader import CampaignReader
+from kraken_server.store.changes import Changes, NewEvent, Reproducer
+from kraken_server.triage import kinds
 from kraken_server.triage.examiner import Diagnosis
-from kraken_server.triage.signature import OUT_OF_MEMORY, TIMEOUT, Signature, function_names, sign
+from kraken_server.triage.sighting import Sighting
+from kraken_server.triage.signature import NO_RULES, Rules, Signature, sign
 
-_STORED_FRAMES = 32
-
-
-class BugSink(Protocol):
-    def add_bug(self, bug: Bug, signature: str, reproducer: Reproducer) -> None: ...
-
-    def update_bug(self, bug: Bug, reproducer: Reproducer | None = None) -> None: ...
+_MOST_SAMPLES = 16  # of one bug
+_SAMPLE_FRAMES = 4
 
 
 class Ledger:
-    def __init__(self, bugs: list[Bug], signatures: dict[str, str], sink: BugSink) -> None:
-        self._bugs = {bug.id: bug for bug in bugs}
-        self._signatures = signatures
-        self._sink = sink
-        self.open_bug_was_hit = False
+    """What it changes goes into `changes()`, for the next commit."""
 
-    @property
-    def open_count(self) -> int:
-        return sum(bug.status is BugStatus.OPEN for bug in self._bugs.values())
-
-    def recognise(self, kind: str, stack: Sequence[Frame], size: int) -> str | None:
-        """The known bug behind a fault, if replaying the fault could add nothing to it."""
-        if kind in (TIMEOUT, OUT_OF_MEMORY):  # slow to replay, and stopped at no fixed place
-            candidates = (self._find(Signature(kind, (name,))) for name in function_names(stack))
-            return next((bug.id for bug in candidates if bug), None)
-        bug = self._find(sign(kind, [stack]))
-        return bug.id if bug and bug.reproduction.crashes and bug.input_size <= size else None
-
-    def file(self, diagnosis: Diagnosis, build: str) -> str:
-        reproducer = Reproducer(diagnosis.data, diagnosis.report)
-        evidence = {
-            "frames": diagnosis.frames[:_STORED_FRAMES],
-            "reproduction": diagnosis.reproduction,
-            "input_size": len(diagnosis.data),
+    def __init__(self, store: CampaignReader, changes: Callable[[], Changes]) -> None:
+        self._store = store
+        self._changes = changes
+        self._bugs = {bug.id: bug for bug in store.bugs()}
+        self._signatures = store.signatures()
+        self._examined: set[str] = set()
+        self._samples: dict[str, set[str]] = {}
+        # With the reproducer, if it may not be on the disk yet.
+        self._unminimised: dict[str, bytes | None] = {
+            bug.id: None for bug in self._bugs.values() if not bug.minimised
         }
-        bug = self._find(diagnosis.signature)
-        if bug is None:
-            bug = Bug.model_validate(
-                evidence
-                | {"id": secrets.token_hex(6), "count": 1, "found_in": build}
-                | {"kind": diagnosis.signature.kind, "title": diagnosis.signature.title}
-                | dict.fromkeys(("first_seen_at", "last_seen_at"), now())
-            )
-            self._signatures[str(diagnosis.signature)] = bug.id
-            self._sink.add_bug(bug, str(diagnosis.signature), reproducer)
-            self.open_bug_was_hit = True
-        elif _is_better(diagnosis, bug):
-            bug = bug.model_copy(update=evidence)
-            self._sink.update_bug(bug, reproducer)
-        self._bugs[bug.id] = bug
-        return bug.id
+        stored = store.settings()
+        self.rules = Rules(stored.ignore_frames, stored.split_functions) if stored else NO_RULES
+        self.open_count = sum(bug.status is BugStatus.OPEN for bug in self._bugs.values())
+        self.open_bug_was_hit = False
+        self.wants_review = False  # of its samples, under new rules
 
-    def count(self, bug_id: str, hits: int) -> None:
-        bug = self._bugs[bug_id]
-        bug = bug.model_copy(update={"count": bug.count + hits, "last_seen_at": now()})
-        self._bugs[bug_id] = bug
-        self._sink.update_bug(bug)
-        self.open_bug_was_hit |= bug.status is BugStatus.OPEN
+    def __getitem__(self, bug_id: str) -> Bug:
+        return self._bugs[bug_id]
 
     def __len__(self) -> int:
         return len(self._bugs)
 
-    def _find(self, signature: Signature) -> Bug | None:
+    def find(self, signature: Signature) -> Bug | None:
         return self._bugs.get(self._signatures.get(str(signature), ""))
+
+    def recognise(self, sighting: Sighting) -> Bug | None:
+        """The known bug behind a fault, if replaying the fault could add nothing to it."""
+        bug = self.find(sighting.signature(self.rules))
+        if bug and sighting.kind not in (kinds.TIMEOUT, kinds.OUT_OF_MEMORY):  # slow to replay
+            could_add = not bug.reproduction.crashes or len(sighting.fault.data) < bug.input_size
+            # The first sighting since the start may be the first that a twin can be asked about.
+            could_add |= bug.id not in self._examined
+            return None if could_add else bug
+        return bug
+
+    def file(self, diagnosis: Diagnosis, build: str) -> Bug:
+        bug = self._match(diagnosis)
+        if bug is None:
+            bug = Bug(
+                **dict(diagnosis.evidence),
+                id=secrets.token_hex(6),
+                fingerprint=_digest(diagnosis.signature),
+                count=1,
+                original_size=diagnosis.evidence.input_size,
+                found_in=build,
+                first_seen_at=now(),
+                last_seen_at=now(),
+            )
+            self._save(bug, "bug.found")
+            self._save_reproducer(bug, diagnosis)
+            self.open_bug_was_hit = True
+        elif _is_better(diagnosis, bug):
+            self._take_evidence(bug, diagnosis, minimised=False)
+        self._examined.add(bug.id)
+        for signature in (diagnosis.signature, *diagnosis.aliases):
+            self._claim(signature, bug)
+        return self._bugs[bug.id]
+
+    def finish_minimising(self, bug_id: str, size: int, smaller: Diagnosis | None) -> None:
+        """`size` is that of the reproducer that it began with."""
+        bug = self._bugs[bug_id]
+        if smaller and not smaller.evidence.flaky and self._match(smaller) == bug:
+            if smaller.evidence.input_size <= bug.input_size:
+                self._take_evidence(bug, smaller, minimised=True)
+        elif bug.input_size == size:
+            self._save(bug.model_copy(update={"minimised": True}))
+
+    def next_to_minimise(self) -> tuple[Bug, bytes] | None:
+        """Each reproducer is given out once."""
+        while self._unminimised:
+            bug_id = next(iter(self._unminimised))
+            bug, data = self._bugs[bug_id], self._unminimised.pop(bug_id)
+            data = self._store.reproducer(bug_id) if data is None else data
+            if data is not None and bug.status is BugStatus.OPEN and not bug.flaky:
+                return bug, data
+        return None
+
+    def keep_sample(self, bug: Bug, sighting: Sighting) -> None:
+        """One input for each way into the bug, in case the user's rules come to part them."""
+        frames = sighting.stacks[0][:_SAMPLE_FRAMES] if len(sighting.stacks) == 1 else []
+        lines = [(frame.line or 0) - (frame.function_line or 0) for frame in frames[:2]]
+        name = _digest((sighting.kind, lines, [frame.function for frame in frames]))
+        if bug.id not in self._samples:
+            self._samples[bug.id] = {path.name for path in self._store.samples(bug.id)}
+        if name not in self._samples[bug.id] and len(self._samples[bug.id]) < _MOST_SAMPLES:
+            self._samples[bug.id].add(name)
+            self._changes().samples[bug.id, name] = sighting.fault.data
+
+    def samples(self) -> list[Callable[[], bytes]]:
+        return [path.read_bytes for bug in self._bugs for path in self._store.samples(bug)]
+
+    def corrupter(self) -> Bug | None:
+        """The latest bug that damages memory, and so can crash the fast build anywhere."""
+        suspects = (
+            bug
+            for bug in self._bugs.values()
+            if bug.kind in kinds.MEMORY_ERRORS and bug.status is not BugStatus.FIXED
+        )
+        harmful = (bug for bug in suspects if bug.severity is Severity.HIGH)
+        return max(harmful, key=lambda bug: bug.last_seen_at, default=None)
+
+    def count(self, bug_id: str, hits: int) -> None:
+        bug = self._bugs[self._bugs[bug_id].duplicate_of or bug_id]
+        update: dict[str, object] = {"count": bug.count + hits, "last_seen_at": now()}
+        if bug.status is BugStatus.FIXED:
+            self._save(bug.model_copy(update=update | {"status": BugStatus.OPEN}), "bug.reopened")
+        else:
+            self._save(bug.model_copy(update=update))
+        self.open_bug_was_hit |= bug.status is not BugStatus.IGNORED
+
+    def edit(self, bug_id: str, edit: BugEdit) -> Bug:
+        update = {name: getattr(edit, name) for name in edit.model_fields_set}
+        if edit.duplicate_of:
+            original = self._original(bug_id, edit.duplicate_of)
+            update |= {"duplicate_of": original, "status": BugStatus.IGNORED}
+            for other in [b for b in self._bugs.values() if b.duplicate_of == bug_id]:
+                self._save(other.model_copy(update={"duplicate_of": original}), "bug.updated")
+        elif "status" in update:
+            update["duplicate_of"] = None
+        elif "duplicate_of" in update and self._bugs[bug_id].duplicate_of:
+            update["status"] = BugStatus.OPEN
+        self._save(self._bugs[bug_id].model_copy(update=update), "bug.updated")
+        return self._bugs[bug_id]
+
+    def set_rules(self, rules: Rules) -> None:
+        """Each bug keeps its id, and takes the signature that its reproducer now has."""
+        if tuple(map(list, rules)) == tuple(map(list, self.rules)):
+            return
+        self.rules, self.wants_review = rules, True
+        for bug in self._bugs.values():
+            if bug.kind not in (kinds.STACK_OVERFLOW, kinds.TIMEOUT):  # one stack does not tell
+                signature = sign(bug.kind, [bug.frames], rules)
+                self._claim(signature, bug)
+                if signature.title != bug.title:  # minimising will describe it anew
+                    self._unminimised.setdefault(bug.id, None)
+
+    def _original(self, bug_id: str, other: str) -> str:
+        if other not in self._bugs:
+            raise KrakenError(f"This campaign has no bug {other}.", "Name one of its bugs.")
+        original = self._bugs[other].duplicate_of or other
+        if original == bug_id:
+            raise KrakenError("A bug cannot be a duplicate of itself.", "Name another bug.")
+        return original
+
+    def _match(self, diagnosis: Diagnosis) -> Bug | None:
+        if bug := self.find(diagnosis.signature):
+            return bug
+        # An alias leads only to a bug that nothing clearer is known of: two different memory errors
+        # in one function may both end in the same signal.
+        for alias in diagnosis.aliases:
+            if (bug := self.find(alias)) and bug.kind == alias.kind:
+                return bug
+        # One bad access has several names, depending on what it lands on.
+        evidence = diagnosis.evidence
+        if evidence.location and evidence.kind in kinds.MEMORY_ERRORS:
+            for kind in sorted(kinds.MEMORY_ERRORS):
+                bug = self.find(diagnosis.signature._replace(kind=kind))
+                if bug and bug.location == evidence.location:
+                    return bug
+        return None
+
+    def _claim(self, signature: Signature, bug: Bug) -> None:
+        if str(signature) not in self._signatures:
+            self._signatures[str(signature)] = self._changes().signatures[str(signature)] = bug.id
+
+    def _take_evidence(self, bug: Bug, diagnosis: Diagnosis, minimised: bool) -> None:
+        bug = bug.model_copy(update=dict(diagnosis.evidence) | {"minimised": minimised})
+        self._save(bug, "bug.updated")
+        self._save_reproducer(bug, diagnosis)
+
+    def _save_reproducer(self, bug: Bug, diagnosis: Diagnosis) -> None:
+        data = diagnosis.sighting.fault.data
+        if not bug.minimised:
+            self._unminimised[bug.id] = data
+        self._changes().originals.setdefault(bug.id, data)
+        self._changes().reproducers[bug.id] = Reproducer(data, diagnosis.report)
+
+    def _save(self, bug: Bug, event: str | None = None) -> None:
+        was_open = bug.id in self._bugs and self._bugs[bug.id].status is BugStatus.OPEN
+        self.open_count += (bug.status is BugStatus.OPEN) - was_open
+        if event:
+            bug = bug.model_copy(update={"updated_at": now()})
+            self._changes().events.append(NewEvent(now(), event, bug.model_dump(mode="json")))
+        self._bugs[bug.id] = self._changes().bugs[bug.id] = bug
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha1(str(value).encode()).hexdigest()[:16]
 
 
 def _is_better(diagnosis: Diagnosis, bug: Bug) -> bool:
-    """More reliable first, then smaller."""
-    crashes, size = diagnosis.reproduction.crashes, len(diagnosis.data)
-    return crashes > 0 and (crashes, -size) > (bug.reproduction.crashes, -bug.input_size)
+    """More reliable first, then in a sanitizer's words, then smaller."""
+    new, old = (
+        (each.reproduction.crashes, kinds.is_from_sanitizer(each.kind), -each.input_size)
+        for each in (diagnosis.evidence, bug)
+    )
+    return new[0] > 0 and new > old

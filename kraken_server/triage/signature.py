@@ -4,38 +4,25 @@ A signature is the kind of fault and the innermost function of the user's code. 
 callers and addresses, so that it survives a rebuild.
 """
 
-import re
-import signal
 from collections import Counter
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from kraken_server.executor.records import Fault
-from kraken_server.executor.wire import Outcome
 from kraken_server.models import Frame
+from kraken_server.triage import kinds, names
 
-TIMEOUT = "timeout"
-OUT_OF_MEMORY = "out-of-memory"
-STACK_OVERFLOW = "stack-overflow"
+Stack = Sequence[Frame]  # the instrumented frames, innermost first
 
-_SIGNALS = {
-    signal.SIGABRT.value: "abort",
-    signal.SIGSEGV.value: "segv",
-    signal.SIGBUS.value: "bus",
-    signal.SIGFPE.value: "fpe",
-    signal.SIGILL.value: "ill",
-    signal.SIGTRAP.value: "trap",
-    signal.SIGSYS.value: "sys",
-}
-_SUMMARY = re.compile(rb"^SUMMARY: \w+Sanitizer: ([A-Za-z][\w-]{0,60})", re.MULTILINE)
-_ONLY_DIES = re.compile(
-    r"(?:^|_|::)(?:die|fatal|panic|abort|crash|unreachable|assert_?fail(?:ed|ure)?)"
-    r"(?:_?(?:error|impl|now|with|msg|message|helper|internal|at|v|f|\d))*_*$",
-    re.IGNORECASE,
-)
-_LIBRARY_HEADER = re.compile(r"^/usr/(?:include|lib)/")
-_ARGUMENTS_OR_CLONE = re.compile(r"(?<!operator)\(.*|\.(?:cold|part|isra|llvm|specialized|\d).*")
 _LEAST_REPEATS = 4  # in a stack, for a function to count as part of the recursion
+_DEEPEST_HELPER = 6  # frames; what a helper that dies calls is taken to be part of it
+
+
+class Rules(NamedTuple):
+    """The user's patterns."""
+
+    ignore_frames: Sequence[str] = ()
+    split_functions: Sequence[str] = ()
 
 
 class Signature(NamedTuple):
@@ -49,34 +36,65 @@ class Signature(NamedTuple):
     def title(self) -> str:
         return f"{self.kind} in {', '.join(self.functions) or 'an unknown place'}"
 
-
-def kind_of(fault: Fault) -> str:
-    if fault.outcome is not Outcome.CRASHED:
-        return TIMEOUT if fault.outcome is Outcome.TIMED_OUT else OUT_OF_MEMORY
-    if summary := _SUMMARY.search(fault.report):
-        return summary[1].decode().lower()
-    return STACK_OVERFLOW if fault.stack_exhausted else _SIGNALS.get(fault.signal, "crash")
+    def parts(self) -> list["Signature"]:
+        """Cycles that share a function, as those of one recursive parser do, are one bug."""
+        return [Signature(self.kind, (name,)) for name in self.functions if self.functions[1:]]
 
 
-def sign(kind: str, stacks: Sequence[Sequence[Frame]]) -> Signature:
-    """`stacks` are the instrumented frames from each run of one input, innermost first."""
-    names = [function_names(stack) for stack in stacks]
-    if kind == STACK_OVERFLOW:
-        cycle = [name for name, count in Counter(names[0]).items() if count >= _LEAST_REPEATS]
-        if cycle:
-            return Signature(kind, tuple(sorted(cycle)))
-    if kind in (TIMEOUT, OUT_OF_MEMORY):
-        # A run is stopped anywhere beneath the loop that it is in.
-        common = [name for name in names[0] if all(name in other for other in names if other)]
-        return Signature(kind, tuple(common[:1]))
-    culprits = [name for name in names[0] if not _ONLY_DIES.search(name)] or names[0]
-    return Signature(kind, tuple(culprits[:1]))
+NO_RULES = Rules()
 
 
-def function_names(stack: Sequence[Frame]) -> list[str]:
-    """Without arguments, and without what was inlined from the system's headers."""
-    own = [frame for frame in stack if not _LIBRARY_HEADER.match(frame.file or "")]
-    return [
-        _ARGUMENTS_OR_CLONE.sub("", frame.function.replace("(anonymous namespace)::", ""))
-        for frame in own or stack
-    ]
+def sign(kind: str, stacks: Sequence[Stack], rules: Rules = NO_RULES) -> Signature:
+    """A fault that stops at no fixed place has several stacks."""
+    if kind == kinds.STACK_OVERFLOW and (cycle := _cycle(_own(stacks[0], rules))):
+        return Signature(kind, tuple(sorted(cycle)))
+    frame = next(iter(blame(kind, stacks, rules)), None)
+    if frame is None:
+        return Signature(kind, ())
+    name = names.bare_name(frame.function)
+    if frame.line and len(stacks) == 1 and _matches(frame, rules.split_functions):
+        name += f"+{frame.line - (frame.function_line or 0)}"
+    return Signature(kind, (name,))
+
+
+def blame(kind: str, stacks: Sequence[Stack], rules: Rules = NO_RULES) -> list[Frame]:
+    """The user's frames, from the one that is at fault outwards."""
+    frames, *others = (_own(stack, rules) for stack in stacks)
+    if kind == kinds.STACK_OVERFLOW:
+        shared = _cycle(frames)
+    else:
+        shared = set(_names(frames)).intersection(*(_names(other) for other in others if other))
+    start = next((i for i, name in enumerate(_names(frames)) if name in shared), 0)
+    if kind in (kinds.LEAK, kinds.OUT_OF_MEMORY):
+        while frames[start + 1 :] and names.only_allocates(frames[start]):
+            start += 1
+    elif kind not in (kinds.TIMEOUT, kinds.STACK_OVERFLOW):
+        # A memory error in what such a helper calls is a bug of its own.
+        depth = _DEEPEST_HELPER if kind in (kinds.ABORT, "trap", "ill") else 1
+        for index, frame in enumerate(frames[:-1]):
+            if index < start + depth and names.only_dies(frame):
+                start = index + 1
+    return frames[start:]
+
+
+def _own(stack: Stack, rules: Rules) -> list[Frame]:
+    users = [frame for frame in stack if not names.is_system(frame)] or list(stack)
+    return [frame for frame in users if not _matches(frame, rules.ignore_frames)] or users
+
+
+def _matches(frame: Frame, patterns: Sequence[str]) -> bool:
+    file = frame.file or ""
+    return any(
+        fnmatchcase(names.bare_name(frame.function), pattern)
+        or fnmatchcase(file, pattern)
+        or fnmatchcase(file, f"*/{pattern}")
+        for pattern in filter(None, patterns)
+    )
+
+
+def _names(frames: Stack) -> list[str]:
+    return [names.bare_name(frame.function) for frame in frames]
+
+
+def _cycle(frames: Stack) -> set[str]:
+    return {name for name, count in Counter(_names(frames)).items() if count >= _LEAST_REPEATS}

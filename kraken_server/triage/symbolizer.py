@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kraken_server.models import Frame
 from kraken_server.text import printable
@@ -25,6 +25,10 @@ class Symbolizer:
         self._known |= {address: [_unnamed(address)] for address in missing}
         self._known |= self._look_up([a for a in missing if _can_ask_about(a[0])])
         return {address: self._known[address] for address in wanted}
+
+    def frames(self, stack: Sequence[Address]) -> list[Frame]:
+        known = self.resolve(stack)
+        return [frame for address in stack for frame in known[address]]
 
     def _look_up(self, addresses: list[Address]) -> dict[Address, list[Frame]]:
         if not self._program or not addresses:
@@ -64,5 +68,7 @@ def _frame(address: Address, symbol: dict[str, str]) -> Frame:
         function=printable(symbol["FunctionName"]) or unnamed.function,
         file=printable(os.path.normpath(symbol["FileName"])) if symbol["FileName"] else None,
         line=int(symbol["Line"]) or None,
+        column=int(symbol["Column"]) or None,
+        function_line=int(symbol["StartLine"]) or None,
         module=unnamed.module,
     )

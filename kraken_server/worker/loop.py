@@ -1,5 +1,7 @@
 """A worker's life: plan a batch, have the engine run it, report, and take in others' finds."""
 
+from contextlib import closing
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -7,12 +9,13 @@ from kraken_server.errors import KrakenError
 from kraken_server.executor import features
 from kraken_server.executor import layout as layouts
 from kraken_server.executor.arena import ArenaReader
-from kraken_server.executor.executor import Executor, Role
-from kraken_server.executor.records import BatchResult, Find
+from kraken_server.executor.executor import Executor
+from kraken_server.executor.records import BatchResult, Role
 from kraken_server.worker.link import Link
 from kraken_server.worker.messages import Loaded, Start
 from kraken_server.worker.planner import Planner
 from kraken_server.worker.tally import Tally
+from kraken_server.worker.twins import Twins
 
 # Short jobs spread a batch over many inputs; a long batch keeps Python's share of the time small.
 JOB_NS = 2_000_000
@@ -30,9 +33,14 @@ class Worker:
         self._planner = Planner(self._arena, start.slot, self._rng, start.target.without)
         self._tally = Tally()
         self._imported = 0
-        self._misnumbered: list[Find] = []
+        self._unmeasured: list[bytes] = []  # finds whose coverage is in other numbers than ours
+        self._twins = Twins(start, self._rng, link.should_stop)
 
     def run(self) -> None:
+        with closing(self._twins):
+            self._keep_fuzzing()
+
+    def _keep_fuzzing(self) -> None:
         futile_starts = 0
         while not self._link.should_stop():
             if futile_starts == _MOST_FUTILE_STARTS:
@@ -92,15 +100,18 @@ class Worker:
             return
         entry_count = self._arena.length
         self._import_entries(executor, entry_count)
-        if self._misnumbered:
-            result = executor.measure([find.data for find in self._misnumbered])
-            del self._misnumbered[: max(1, len(result.outcomes))]
+        if self._unmeasured:
+            result = executor.measure(self._unmeasured)
+            del self._unmeasured[: max(1, len(result.outcomes))]
             self._report(executor, [], replace(result, runs=0, work=0))
             return
         entries = self._planner.plan(entry_count, JOBS_PER_BATCH)
         max_runs = link.lease if self._start.leased else _UNLIMITED
-        result = executor.fuzz(entries.tolist(), entry_count, JOB_NS, max_runs)
+        result = executor.fuzz(entries.tolist(), entry_count, JOB_NS, max_runs, self._twins.quota)
         self._planner.learn(entries, result, link.degree)
+        if self._start.target.twins:
+            paths = executor.channel.read_paths()
+            self._unmeasured += self._twins.follow(result, paths, entries.tolist(), entry_count)
         self._report(executor, entries.tolist(), result)
 
     def _import_entries(self, executor: Executor, entry_count: int) -> None:
@@ -117,7 +128,7 @@ class Worker:
             link.wait_until(lambda: layouts.extend(link.layout, ours) == link.layout)
         if not layouts.starts_with(link.layout, ours):
             # Two workers met plug-ins in different orders, and ours has moved.
-            self._misnumbered += result.finds
+            self._unmeasured += (find.data for find in result.finds)
             result.finds = []
             executor.close()
         if self._start.leased or not self._tally.hold(result, link.degree):

@@ -8,9 +8,9 @@ import pytest
 
 from kraken_server.executor.arena import Arena
 from kraken_server.executor.channel import Channel, CorruptChannelError
-from kraken_server.executor.executor import Executor, Role
+from kraken_server.executor.executor import Executor
 from kraken_server.executor.features import numbers
-from kraken_server.executor.records import Target
+from kraken_server.executor.records import Role, Target
 from kraken_server.executor.wire import Outcome, RunnerKind
 from tests.support import marked_processes, wait_for
 
@@ -105,7 +105,7 @@ def test_the_harness_runner_makes_no_system_call_per_run(build, tmp_path):
     [("outbox_size", 2**31), ("outbox_size", 8), ("fault_count", 9), ("runs", 2**40)],
 )
 def test_figures_from_the_target_are_checked(field, value):
-    channel = Channel(Target(command=["x"]), [], seed=0, replay=False)
+    channel = Channel(Target(command=["x"]), [], seed=0, role=Role.SEED)
     os.close(channel.descriptor)
     channel.plan_measuring([b"x"])
     assert channel.read_result().finds == []

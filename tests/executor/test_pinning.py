@@ -1,7 +1,7 @@
 import pytest
 
-from kraken_server.executor.executor import Executor, Role
-from kraken_server.executor.records import Target
+from kraken_server.executor.executor import Executor
+from kraken_server.executor.records import Role, Target
 from kraken_server.executor.wire import RunnerKind
 from tests.support import fuzz
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from kraken_server.executor.executor import Executor, Role
-from kraken_server.executor.records import Target
+from kraken_server.executor.executor import Executor
+from kraken_server.executor.records import Role, Target
 from kraken_server.executor.wire import Fallback, Outcome, RunnerKind
 from tests.support import bugs_in, fuzz, reproducer
 

@@ -12,6 +12,7 @@ ENUM_PREFIXES = {
     "ReplyKind": "REPLY_",
     "RunnerKind": "RUNNER_",
     "BatchKind": "BATCH_",
+    "Sanitizer": "SANITIZER_",
     "Fallback": "FALLBACK_",
 }
 

@@ -38,3 +38,22 @@ def test_recursion_is_its_sorted_cycle():
 def test_a_hang_is_where_its_stacks_meet():
     stacks = [stack("peek", "loop", "main"), stack("next", "loop", "main")]
     assert sign("timeout", stacks).functions == ("loop",)
+
+
+def test_what_a_dying_helper_calls_is_skipped_with_it():
+    frames = stack("flush_log", "say", "die", "parse", "main")
+    assert sign("abort", [frames]).functions == ("parse",)
+    assert sign("heap-buffer-overflow", [frames]).functions == ("flush_log",)
+
+
+@pytest.mark.parametrize(
+    ("name", "bare"),
+    [
+        ("void app::Box<std::pair<int, int>>::put<char>(char)", "app::Box::put"),
+        ("app::Box::operator<<(int)", "app::Box::operator<<"),
+        ("app::Box<int>::operator()(int) const", "app::Box::operator()"),
+        ("app::parse[abi:cxx11](int)::$_0::operator()() const", "app::parse"),
+    ],
+)
+def test_instances_of_a_template_and_lambdas_go_by_their_function(name, bare):
+    assert sign("segv", [stack(name)]).functions == (bare,)

@@ -1,0 +1,1 @@
+"""Programs with planted bugs, and how soon each fuzzer finds them."""

@@ -1,0 +1,79 @@
+#include "forkserver/sanitizers.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const struct {
+  const char *symbol;
+  enum kraken_sanitizer sanitizer;
+} marks[] = {
+    {"__asan_init", KRAKEN_SANITIZER_ADDRESS},
+    {"__msan_init", KRAKEN_SANITIZER_MEMORY},
+    {"__tsan_init", KRAKEN_SANITIZER_THREAD},
+    {"__lsan_do_leak_check", KRAKEN_SANITIZER_LEAK},
+    {"__ubsan_handle_add_overflow", KRAKEN_SANITIZER_UNDEFINED},
+};
+
+// MSan does not see the engine's writes, so it would take the engine's arguments for uninitialised.
+static void (*stop_checking)(void), (*start_checking)(void), (*trust_arguments)(size_t count);
+
+static pid_t (*bare_fork)(void);
+
+static int (*find_leaks)(void);
+static long blocks; // allocated, less freed
+
+static void on_malloc(const volatile void *block, size_t size) {
+  __atomic_add_fetch(&blocks, 1, __ATOMIC_RELAXED);
+}
+
+static void on_free(const volatile void *block) {
+  __atomic_sub_fetch(&blocks, 1, __ATOMIC_RELAXED);
+}
+
+static void watch_for_leaks(void) {
+  int (*install_hooks)(__typeof__(&on_malloc), __typeof__(&on_free)) =
+      dlsym(RTLD_DEFAULT, "__sanitizer_install_malloc_and_free_hooks");
+  if (install_hooks && install_hooks(on_malloc, on_free))
+    find_leaks = dlsym(RTLD_DEFAULT, "__lsan_do_recoverable_leak_check");
+}
+
+void sanitizers_attach(struct kraken_setup *setup) {
+  for (uint32_t i = 0; i < COUNT_OF(marks); i++)
+    if (dlsym(RTLD_DEFAULT, marks[i].symbol))
+      setup->sanitizers |= marks[i].sanitizer;
+  if (setup->sanitizers & KRAKEN_SANITIZER_MEMORY) {
+    stop_checking = dlsym(RTLD_DEFAULT, "__msan_scoped_disable_interceptor_checks");
+    start_checking = dlsym(RTLD_DEFAULT, "__msan_scoped_enable_interceptor_checks");
+    trust_arguments = dlsym(RTLD_DEFAULT, "__msan_unpoison_param");
+    const char *single_threaded = dlsym(RTLD_DEFAULT, "__libc_single_threaded");
+    bare_fork = single_threaded && *single_threaded ? dlsym(RTLD_DEFAULT, "_Fork") : NULL;
+  }
+  if (setup->leaks && setup->sanitizers & KRAKEN_SANITIZER_LEAK)
+    watch_for_leaks();
+  dlerror();
+  if (stop_checking)
+    stop_checking();
+}
+
+// MSan's fork() takes two million locks, which only other threads could be holding.
+pid_t sanitizers_fork(void) { return bare_fork ? bare_fork() : fork(); }
+
+void sanitizers_enter_target(void) {
+  if (start_checking)
+    start_checking();
+}
+
+int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes input) {
+  long before = blocks;
+  sanitizers_enter_target();
+  if (trust_arguments)
+    trust_arguments(2);
+  int verdict = harness->run(input.data, input.size);
+  if (stop_checking)
+    stop_checking();
+  // The search takes milliseconds, so it is made only if the run kept something.
+  if (find_leaks && blocks > before && find_leaks())
+    abort();
+  return verdict;
+}

@@ -1,0 +1,68 @@
+"""Routes that show a campaign's results in terms of its source."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi.responses import JSONResponse
+
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon
+from kraken_server.api.responses import Text
+from kraken_server.errors import KrakenError
+from kraken_server.insight.lcov import write_lcov
+from kraken_server.insight.models import AnnotatedSource, Blocker, FileCoverage
+from kraken_server.insight.survey import Survey
+from kraken_server.models import Page
+from kraken_server.store.campaign_reader import CampaignReader
+from kraken_server.triage import sarif
+
+router = APIRouter(prefix="/campaigns/{campaign_id}", tags=["insight"], route_class=GuardedRoute)
+
+
+def _survey(daemon: TheDaemon, campaign: TheCampaign) -> Survey:
+    with CampaignReader(daemon.folder_of(campaign.id)) as reader:
+        try:
+            return Survey(reader)
+        except KrakenError as error:
+            raise HTTPException(409, str(error)) from None
+
+
+TheSurvey = Annotated[Survey, Depends(_survey)]
+
+
+@router.get("/regions")
+def list_regions(survey: TheSurvey) -> Page[FileCoverage]:
+    """Covered regions, edges and lines, by file and function. A 409 if the target has changed."""
+    return Page(items=survey.files())
+
+
+@router.get("/source")
+def get_source(survey: TheSurvey, file: str) -> AnnotatedSource:
+    """Only of a file that the target's debug information names, under the source root."""
+    try:
+        return survey.annotate(survey.find_file(file))
+    except KrakenError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+@router.get("/blockers")
+def list_blockers(
+    survey: TheSurvey, limit: Annotated[int, Query(ge=1, le=1000)] = 20
+) -> Page[Blocker]:
+    """Branches that are reached but never taken. The first has the most code behind it."""
+    return Page(items=survey.blockers(limit))
+
+
+@router.get("/lcov", response_class=Text)
+def get_lcov(survey: TheSurvey) -> Response:
+    return Text(write_lcov(survey))
+
+
+class Sarif(JSONResponse):
+    media_type = sarif.MEDIA_TYPE
+
+
+@router.get("/sarif", response_class=Sarif)
+def get_sarif(daemon: TheDaemon, campaign: TheCampaign) -> Response:
+    """The open bugs, as SARIF 2.1.0."""
+    with CampaignReader(daemon.folder_of(campaign.id)) as reader:
+        return Sarif(sarif.write_sarif(reader))

@@ -1,0 +1,112 @@
+"""Replays a stored bug for a developer. Calls block."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kraken_server.campaign import command as commands
+from kraken_server.campaign.preflight import target_of
+from kraken_server.errors import KrakenError
+from kraken_server.executor.alone import run_alone
+from kraken_server.executor.environment import target_environment
+from kraken_server.executor.records import Role, Target
+from kraken_server.executor.wire import RunnerKind
+from kraken_server.models import Bug
+from kraken_server.native import native_path
+from kraken_server.store.campaign_reader import CampaignReader
+from kraken_server.text import printable
+from kraken_server.triage import kinds
+from kraken_server.triage.examiner import REPLAYS
+from kraken_server.triage.replayer import Replayer
+from kraken_server.triage.report import write_report
+from kraken_server.triage.signature import NO_RULES
+
+_FLAKY_REPLAYS = 20
+
+
+class Verdict(NamedTuple):
+    attempts: int
+    fault: str | None = None
+    report: str = ""
+
+
+def target_for(store: CampaignReader, bug: Bug, command: list[str]) -> Target:
+    """The user's command, or else the variant that shows the bug. The limits are the campaign's."""
+    settings, build = store.settings(), store.build()
+    if not settings or not build:
+        raise KrakenError(f"{store.folder} holds no build.", "Run the campaign again.")
+    names = [variant.name for variant in build.variants]
+    if not command and bug.variant not in names:
+        raise KrakenError(
+            f"Bug {bug.id} shows on the {bug.variant} twin, which the campaign no longer has.",
+            "Put the command of such a build after `--`.",
+        )
+    index = names.index(bug.variant) if bug.variant in names else 0
+    libraries = commands.library_path() if command else build.variants[index].library_path
+    variants = target_of(settings, libraries).variants()
+    target = replace(variants[min(index, len(variants) - 1)], twins=[], runner=RunnerKind.AUTO)
+    command = command or build.variants[index].command
+    program = commands.locate(command[0])
+    commands.check_executable(program)
+    if not any("@@" in word for word in command[1:]):
+        # Another fuzzer's harness would start fuzzing, and ours would print its usage.
+        command = [*command, "@@"] if commands.is_harness(program) else command
+    return replace(target, command=[program, *command[1:]], leaks=bug.kind == kinds.LEAK)
+
+
+def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> Verdict:
+    attempts = _FLAKY_REPLAYS if bug.flaky else REPLAYS
+    if not was_fuzzed and not commands.is_instrumented(target.command[0]):
+        for attempt in range(1, attempts + 1):
+            fault, stderr = run_alone(_with_time_to_start(target, bug), data)
+            if fault:
+                return Verdict(attempt, printable(fault), printable(stderr))
+        return Verdict(attempts)
+    with closing(Replayer(target)) as replayer:
+        replayer.can_check_leaks = target.leaks
+        for attempt in range(1, attempts + 1):
+            if (seen := replayer.replay(0, data)) is None:
+                cause = f"{target.command[0]} killed its forkserver."
+                raise replayer.error or KrakenError(cause, "Run it by hand.")
+            if seen:
+                title = seen[0].signature(NO_RULES).title
+                return Verdict(attempt, title, write_report(title, seen[0], replayer.symbolizer))
+        if target.leaks and not replayer.can_check_leaks:
+            raise KrakenError("LeakSanitizer cannot run here.", "It needs ptrace to be allowed.")
+    return Verdict(attempts)
+
+
+def debug(target: Target, data: bytes) -> int:
+    """Returns the debugger's exit status."""
+    if not (gdb := shutil.which("gdb")):
+        raise KrakenError("gdb is not installed.", "On Debian: apt-get install gdb")
+    with tempfile.TemporaryDirectory(prefix="kraken-gdb-") as scratch:
+        path = Path(scratch, "input")
+        path.write_bytes(data)
+        arguments = shlex.join(word.replace("@@", str(path)) for word in target.command[1:])
+        if not any("@@" in word for word in target.command[1:]):
+            arguments += f" < {shlex.quote(str(path))}"
+        steps = ["set debuginfod enabled off", f"set args {arguments}", "run", "backtrace"]
+        if target.pinning:  # by a link, since the loader splits its list at spaces
+            os.symlink(native_path("libkraken-pin.so"), f"{scratch}/.pin.so")
+            steps.insert(0, "set exec-wrapper env LD_PRELOAD=./.pin.so")
+        # LeakSanitizer does not work under a debugger.
+        environment = target_environment(replace(target, leaks=False), Role.ALONE)
+        command = [gdb, "-q", *(f"-ex={step}" for step in steps), target.command[0]]
+        with subprocess.Popen(command, cwd=scratch, env=environment | {"TMPDIR": scratch}) as child:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the debugger
+            return child.wait()
+
+
+def _with_time_to_start(target: Target, bug: Bug) -> Target:
+    """Without a forkserver, the limit covers the program's start, and its sanitizer's report."""
+    extra_ms = 2000 if bug.kind == kinds.TIMEOUT else 30_000
+    return replace(target, hang_limit_ms=target.hang_limit_ms + extra_ms)

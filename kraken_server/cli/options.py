@@ -1,0 +1,29 @@
+"""Options and arguments that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from kraken_server.units import parse_duration, parse_size
+
+T = TypeVar("T")
+
+
+def _parser(parse: Callable[[str], T]) -> Callable[[str], T]:
+    def convert(text: str) -> T:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+
+    return convert
+
+
+TIME: dict[str, Any] = {"metavar": "TIME", "parser": _parser(parse_duration)}
+SIZE: dict[str, Any] = {"metavar": "SIZE", "parser": _parser(parse_size)}
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A campaign's folder.")]
+BugId = Annotated[str, typer.Argument(metavar="BUG", help="A bug's id, or the start of it.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print what the API would give.")]

@@ -1,0 +1,99 @@
+"""The blocks of a whole build, numbered from 0, with their places in the source.
+
+It depends on the build alone, and not on what was covered.
+"""
+
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from kraken_server.insight.elf import open_module
+from kraken_server.insight.outline import Function, Place, Scope, read_functions
+from kraken_server.text import printable
+from kraken_server.toolchain.clang import find_symbolizer
+from kraken_server.triage.names import is_system_file
+from kraken_server.triage.symbolizer import Symbolizer
+
+
+class ModuleKey(NamedTuple):
+    path: bytes
+    id: bytes
+    edge_count: int
+    region_count: int
+    has_regions: bool
+
+
+class Atlas:
+    """Edges and regions are numbered through the modules, with no gaps. -1 stands for none."""
+
+    def __init__(self, modules: Sequence[ModuleKey]) -> None:
+        self.scopes: list[Scope] = []
+        self._numbers: dict[Scope, int] = {}
+        self._is_system: list[bool] = []
+        # For each block:
+        self.dominators: list[int] = []
+        self.successors: list[list[int]] = []
+        self.calls: list[list[str]] = []
+        self.places: list[Place] = []
+        self.choices: list[Place | None] = []
+        self.entries: dict[str, int] = {}  # the first block of each function, by its key
+        self.edge_blocks = np.full(sum(module.edge_count for module in modules), -1)
+        self.region_blocks = np.full(sum(module.region_count for module in modules), -1)
+        self._lines: list[int] = []
+        symbolizer = Symbolizer(find_symbolizer())
+        first_edge = first_region = 0
+        for module in modules:
+            with open_module(module.path, module.id) as elf:
+                for function in read_functions(elf, module.path, module.has_regions, symbolizer):
+                    self._add(function, first_edge, first_region)
+            first_edge += module.edge_count
+            first_region += module.region_count
+        # A row for each line that a block has code of: the block, the scope and the line.
+        self.lines = np.array(self._lines, np.int64).reshape(-1, 3)
+        self._lines = []
+
+    def _add(self, function: Function, first_edge: int, first_region: int) -> None:
+        outline, base = function.outline, len(self.places)
+        scopes = list(map(self._number, outline.scopes))
+        own = (scopes[0], outline.scopes[0].line)
+        self.entries.setdefault(outline.key, base)
+        self._lines += (base, *own) if own[1] else ()
+        for index, block in enumerate(outline.blocks):
+            self.dominators.append(base + block.dominator if block.dominator >= 0 else -1)
+            self.successors.append([base + successor for successor in block.successors])
+            self.calls.append(block.calls)
+            self.choices.append(self._users_place(block.choice, scopes))
+            place = self._users_place(block.first, scopes) if index else own
+            self.places.append(place or (scopes[0], 0))
+            for scope, line in block.lines:
+                self._lines += (base + index, scopes[scope], line)
+        for table, first, blocks in (
+            (self.edge_blocks, first_edge + function.first_edge, outline.edge_blocks),
+            (self.region_blocks, first_region + function.first_region, outline.region_blocks),
+        ):
+            if blocks:
+                table[first : first + len(blocks)] = [base + block for block in blocks]
+
+    def _number(self, scope: Scope) -> int:
+        if scope not in self._numbers:
+            file = printable(os.path.normpath(scope.file)) if scope.file else ""
+            clean = Scope(printable(scope.name), file, scope.line)
+            if clean not in self._numbers:
+                self._numbers[clean] = len(self.scopes)
+                self.scopes.append(clean)
+                self._is_system.append(is_system_file(file))
+            self._numbers[scope] = self._numbers[clean]
+        return self._numbers[scope]
+
+    def _users_place(self, places: list[Place], scopes: list[int]) -> Place | None:
+        """What was inlined from the system's headers belongs to the line that called it."""
+        for scope, line in places:
+            if not self._is_system[scopes[scope]]:
+                return scopes[scope], line
+        return None
+
+
+load_atlas = lru_cache(maxsize=4)(Atlas)

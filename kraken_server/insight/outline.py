@@ -1,0 +1,120 @@
+"""Reads the outlines of functions that llvm_pass/outline.cpp leaves in a module.
+
+A record of the section `__kraken_outline` is three 64-bit numbers and then an `Outline` in JSON,
+padded to 8 bytes. The numbers are the length of that, and the distances from the record to the
+function's rows in the tables of edges and of regions. Targets outlive releases, so a format is
+never changed, only succeeded.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from kraken_server.insight.elf import Elf
+from kraken_server.triage.symbolizer import Symbolizer
+
+_HEADER = struct.Struct("<Qqq")
+_EDGES, _EDGE_BYTES = "__sancov_pcs", 16
+_REGIONS, _REGION_BYTES = "__kraken_region_pcs", 8
+
+Place = tuple[int, int]  # a scope, and a line
+
+
+class Scope(NamedTuple):
+    """A function in the source."""
+
+    name: str
+    file: str
+    line: int
+
+
+class Block(msgspec.Struct, array_like=True, gc=False):
+    dominator: int  # or -1
+    successors: list[int]
+    calls: list[str]  # the keys of the functions that it calls, or takes the address of
+    first: list[Place]  # of its first instruction, and then of the calls that this was inlined at
+    lines: list[Place]
+    choice: list[Place]  # likewise, of the test that it ends in
+
+
+class _Heading(msgspec.Struct, array_like=True, gc=False):
+    format: int
+    key: str
+    scopes: list[Scope]  # its own, and then those that were inlined
+
+
+class Outline(_Heading, array_like=True, gc=False):
+    blocks: list[Block]  # the entry first
+    edge_blocks: list[int]
+    region_blocks: list[int]
+
+
+class Function(NamedTuple):
+    outline: Outline
+    first_edge: int  # within its module
+    first_region: int
+
+
+def source_files(elf: Elf) -> list[str]:
+    """The file of each function."""
+    decode = msgspec.json.Decoder(_Heading).decode
+    return [decode(text).scopes[0].file for text, _, _ in _records(elf)]
+
+
+def read_functions(
+    elf: Elf, path: bytes, has_regions: bool, symbolizer: Symbolizer
+) -> list[Function]:
+    decode = msgspec.json.Decoder(Outline).decode
+    edges, regions = elf.section(_EDGES).address, elf.section(_REGIONS).address
+    functions = [
+        Function(decode(text), (edge - edges) // _EDGE_BYTES, (region - regions) // _REGION_BYTES)
+        for text, edge, region in _records(elf)
+    ]
+    outlined = {function.first_edge for function in functions if function.outline.edge_blocks}
+    return functions + _sketch_others(elf, path, outlined, has_regions, symbolizer)
+
+
+def _records(elf: Elf) -> Iterator[tuple[memoryview, int, int]]:
+    address, data = elf.section("__kraken_outline")
+    at = 0
+    while at + _HEADER.size <= len(data):
+        size, edges, regions = _HEADER.unpack_from(data, at)
+        start = at + _HEADER.size
+        if size:
+            yield (
+                memoryview(data)[start : start + size],
+                address + at + edges,
+                address + at + regions,
+            )
+        at = (start + size + 7) & ~7 if size else at + 8
+
+
+def _sketch_others(
+    elf: Elf, path: bytes, outlined: set[int], has_regions: bool, symbolizer: Symbolizer
+) -> list[Function]:
+    """Of code that was built without the pass, only the line of each edge is known."""
+    addresses, flags = elf.words(_EDGES).reshape(-1, 2).T
+    starts = (flags & 1).nonzero()[0].tolist()
+    spans = {
+        number: addresses[start:end].tolist()
+        for number, (start, end) in enumerate(zip(starts, [*starts[1:], None], strict=False))
+        if start not in outlined
+    }
+    known = symbolizer.resolve((path, address) for span in spans.values() for address in span)
+    functions = []
+    for number, span in spans.items():
+        scopes: dict[Scope, int] = {}
+        blocks: list[Block] = []
+        for address in span:
+            places = []
+            for frame in reversed(known[path, address]):
+                scope = Scope(frame.function, frame.file or "", frame.function_line or 0)
+                places.append((scopes.setdefault(scope, len(scopes)), frame.line or 0))
+            places = [place for place in reversed(places) if place[1]]
+            blocks.append(Block(0 if blocks else -1, [], [], places, places, []))
+        stand_in = [] if has_regions else [0]
+        outline = Outline(1, "", list(scopes), blocks, list(range(len(span))), stand_in)
+        functions.append(Function(outline, starts[number], number))
+    return functions

@@ -1,0 +1,58 @@
+"""The kinds of bug, and how much harm each could do."""
+
+import signal
+
+from kraken_server.models import Severity
+
+ABORT = "abort"
+SEGV = "segv"
+LEAK = "memory-leak"
+TIMEOUT = "timeout"
+OUT_OF_MEMORY = "out-of-memory"
+STACK_OVERFLOW = "stack-overflow"
+
+BY_SIGNAL = {
+    signal.SIGABRT.value: ABORT,
+    signal.SIGSEGV.value: SEGV,
+    signal.SIGBUS.value: "bus",
+    signal.SIGFPE.value: "fpe",
+    signal.SIGILL.value: "ill",
+    signal.SIGTRAP.value: "trap",
+    signal.SIGSYS.value: "sys",
+}
+
+_STALE_MEMORY = {
+    "heap-use-after-free",
+    "double-free",
+    "bad-free",
+    "stack-use-after-return",
+    "stack-use-after-scope",
+    "use-after-poison",
+}
+_STRAY_ACCESS = {
+    "heap-buffer-overflow",
+    "stack-buffer-overflow",
+    "stack-buffer-underflow",
+    "dynamic-stack-buffer-overflow",
+    "global-buffer-overflow",
+    "container-overflow",
+    "intra-object-overflow",
+    "negative-size-param",
+    "memcpy-param-overlap",
+    "unknown-crash",
+}
+MEMORY_ERRORS = _STALE_MEMORY | _STRAY_ACCESS  # as ASan names them
+
+_HIGH = _STALE_MEMORY | {"dynamic-type-mismatch"}
+_MEDIUM = _STRAY_ACCESS | {"use-of-uninitialized-value", "out-of-bounds-index"}
+
+
+def is_from_sanitizer(kind: str) -> bool:
+    return kind not in (*BY_SIGNAL.values(), "crash", TIMEOUT, OUT_OF_MEMORY, STACK_OVERFLOW)
+
+
+def severity_of(kind: str, writes: bool, is_wild: bool) -> Severity:
+    """The scale is ClusterFuzz's, with `low` for all that it does not count as a security bug."""
+    if kind in _HIGH or (kind in _MEDIUM and writes):
+        return Severity.HIGH
+    return Severity.MEDIUM if kind in _MEDIUM or is_wild else Severity.LOW

@@ -1,0 +1,55 @@
+"""What the names and files of a stack's frames say about them."""
+
+import re
+
+from kraken_server.models import Frame
+
+_ONLY_DIES = re.compile(
+    r"(?:^|_|::)(?:die|fatal|panic|abort|crash|bail(?:_?out)?|unreachable|call_terminate|"
+    r"(?:assert|check)(?:ion)?_?fail(?:ed|ure)?|^fail)"
+    r"(?:_?(?:error|impl|inner|now|with|msg|message|helper|internal|at|v|f|\d))*_*$",
+    re.IGNORECASE,
+)
+_ONLY_ALLOCATES = re.compile(
+    r"(?:malloc|calloc|zalloc|realloc(?:array)?|strn?dup)\d?$|^operator new", re.IGNORECASE
+)
+_SYSTEM_FILE = re.compile(r"/usr/(?:include|lib)/|.*/compiler-rt/")
+_OUR_DRIVER = re.compile(r".*/executor/runtime/driver\.c$")
+_SYSTEM_NAME = re.compile(r"std::|__gnu_cxx::")
+_OPERATOR = re.compile(r"\boperator\s*(?:\(\)|[^\w\s(]+|\s[^(]+)")
+_TEMPLATE = re.compile(r"<[^<>]*>")
+_DECORATION = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]")
+_CLONE = re.compile(r"\.(?:cold|part|isra|llvm|specialized|\d).*")
+
+
+def bare_name(function: str) -> str:
+    """Without what a rebuild or another instance of a template could change."""
+    name = _DECORATION.sub("", function)
+    operator = _OPERATOR.search(name)
+    head = name[: operator.start()] if operator else name
+    while _TEMPLATE.search(head):
+        head = _TEMPLATE.sub("", head)
+    if "(" in head or not operator:  # a lambda goes by the function that it is in
+        return _CLONE.sub("", head.partition("(")[0].rpartition(" ")[2]) or function
+    return head.rpartition(" ")[2] + operator[0].strip()
+
+
+def is_system_file(path: str | None) -> bool:
+    return bool(path and _SYSTEM_FILE.match(path))
+
+
+def is_system(frame: Frame) -> bool:
+    """Inlined or instantiated from the system's headers."""
+    return is_system_file(frame.file) or bool(_SYSTEM_NAME.match(bare_name(frame.function)))
+
+
+def is_krakens(frame: Frame) -> bool:
+    return frame.module == "libkraken-engine.so" or bool(_OUR_DRIVER.match(frame.file or ""))
+
+
+def only_dies(frame: Frame) -> bool:
+    return bool(_ONLY_DIES.search(bare_name(frame.function)))
+
+
+def only_allocates(frame: Frame) -> bool:
+    return bool(_ONLY_ALLOCATES.search(bare_name(frame.function)))

@@ -1,0 +1,105 @@
+"""Open bugs as SARIF 2.1.0, in the form that code-scanning services accept."""
+
+import os
+from typing import Any
+from urllib.parse import quote
+
+import kraken_server
+from kraken_server.insight.sources import SourceTree
+from kraken_server.models import Bug, BugStatus, Location, Severity
+from kraken_server.store.campaign_reader import CampaignReader
+
+MEDIA_TYPE = "application/sarif+json"
+
+Json = dict[str, Any]
+
+_SCORES = {Severity.HIGH: "8.0", Severity.MEDIUM: "5.5", Severity.LOW: "3.0"}
+_HELP = "Replay the bug with `kraken repro`, which prints its stack and the sanitizer's report."
+_MOST_RESULTS = 25_000
+
+
+def write_sarif(store: CampaignReader) -> Json:
+    summary, build = store.summary(), store.build()
+    name = summary.name if summary else ""
+    sources = SourceTree(build.source_root if build else None)
+    shown = [bug for bug in store.bugs() if bug.status is BugStatus.OPEN][:_MOST_RESULTS]
+    driver = {
+        "name": "Kraken",
+        "semanticVersion": kraken_server.__version__,
+        "rules": list({_rule_id(bug): _rule(bug) for bug in shown}.values()),
+    }
+    run = {
+        "tool": {"driver": driver},
+        # Uploads of one category replace each other.
+        "automationDetails": {"id": f"kraken/{name}/"},
+        "results": [_result(bug, name, sources) for bug in shown],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return {"$schema": schema, "version": "2.1.0", "runs": [run]}
+
+
+def _rule_id(bug: Bug) -> str:
+    """Severity belongs to the rule, and an overflow that writes is worse than one that reads."""
+    return f"{bug.kind}/{bug.severity}"
+
+
+def _rule(bug: Bug) -> Json:
+    return {
+        "id": _rule_id(bug),
+        "shortDescription": {"text": bug.kind},
+        "fullDescription": {"text": f"Fuzzing found an input that ends in {bug.kind}."},
+        "help": {"text": _HELP},
+        "properties": {"tags": ["security", "fuzzing"], "security-severity": _SCORES[bug.severity]},
+    }
+
+
+def _result(bug: Bug, name: str, sources: SourceTree) -> Json:
+    stack = [
+        Location(function=frame.function, file=file, line=frame.line, column=frame.column)
+        for frame in bug.frames
+        if frame.line and (file := sources.relative(frame.file or ""))
+    ]
+    # A result must have a location, even if the target has no debug information.
+    nowhere = Location(function="", file=os.path.basename(name) or "target", line=1, column=None)
+    location = bug.location or next(iter(stack), nowhere)
+    detail = f": {bug.detail}" if bug.detail else ""
+    flaky = " It does not always recur." if bug.flaky else ""
+    fingerprint = bug.fingerprint or bug.id
+    result: Json = {
+        "ruleId": _rule_id(bug),
+        "level": "warning" if bug.flaky else "error",
+        "message": _message(f"{bug.title}{detail} (bug {bug.id}).{flaky}"),
+        "locations": [{"physicalLocation": _physical(location)}],
+        # GitHub reads only the first of these, and does not fill it in for its REST API.
+        "partialFingerprints": {
+            "primaryLocationLineHash": fingerprint,
+            "krakenBug/v1": fingerprint,
+        },
+        "occurrenceCount": max(1, bug.count),
+    }
+    if stack:
+        steps = [
+            {"location": {"physicalLocation": _physical(step), "message": _message(step.function)}}
+            for step in reversed(stack)
+        ]
+        result["codeFlows"] = [{"threadFlows": [{"locations": steps}]}]
+    return result
+
+
+def _physical(location: Location) -> Json:
+    line, column = location.line, location.column or 1
+    return {
+        "artifactLocation": {"uri": quote(location.file.lstrip("/"))},
+        "region": {
+            "startLine": line,
+            "startColumn": column,
+            "endLine": line,
+            "endColumn": column + 1,
+        },
+    }
+
+
+def _message(text: str) -> Json:
+    """Braces would be placeholders, and brackets links."""
+    escapes = {"{": "{{", "}": "}}", "[": "\\[", "]": "\\]"}
+    return {"text": text.translate(str.maketrans(escapes))}

@@ -1,0 +1,104 @@
+"""A fault, with names put to it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kraken_server.executor.records import Fault, RawFrame
+from kraken_server.executor.wire import Outcome
+from kraken_server.models import Frame
+from kraken_server.triage import kinds, names, sanitizer
+from kraken_server.triage.signature import Rules, Signature, Stack, blame, sign
+from kraken_server.triage.symbolizer import Address, Symbolizer
+
+_NEAR_NULL = 1 << 16
+_DELIBERATE = re.compile(r"abort|raise|signal|kill|assert")
+
+
+@dataclass(frozen=True)
+class Sighting:
+    fault: Fault
+    kind: str
+    stacks: list[Stack]
+    whole: Stack  # with the frames of libraries
+    detail: str
+    writes: bool
+    by_sanitizer: bool
+    is_wild: bool  # it looks like the aftermath of a memory error, which may lie anywhere
+    stderr: bytes
+
+    def signature(self, rules: Rules) -> Signature:
+        return sign(self.kind, self.stacks, rules)
+
+    def blame(self, rules: Rules) -> list[Frame]:
+        return blame(self.kind, self.stacks, rules)
+
+    def site(self, rules: Rules) -> tuple[object, ...]:
+        """Within one build, this tells apart two bugs of one function."""
+        has_line = self.fault.outcome is Outcome.CRASHED and self.kind != kinds.STACK_OVERFLOW
+        return self.signature(rules), *(frame.line for frame in self.blame(rules)[:has_line])
+
+
+def sight(fault: Fault, symbolizer: Symbolizer, stderr: bytes = b"") -> list[Sighting]:
+    """Just one, unless the run leaked in several places. Calls block."""
+    crashed = fault.outcome is Outcome.CRASHED
+    findings = sanitizer.parse_report(fault.report) if crashed else []
+    end = max((i + 1 for i, f in enumerate(fault.frames) if f.instrumented), default=None)
+    raw = fault.frames[:end]
+    symbolizer.resolve(_addresses([*raw, *fault.loop]))  # in one call
+    own = [frame for frame in raw if frame.instrumented]
+    stacks: list[Stack] = [symbolizer.frames(_addresses(own))]
+    if fault.loop:
+        callers = [frame for frame in raw[fault.loop_frame + 1 :] if frame.instrumented]
+        stacks += (symbolizer.frames(_addresses([edge, *callers])) for edge in fault.loop)
+    sightings = []
+    for finding in findings or [sanitizer.Finding(_kind_of(fault), sanitizer.last_words(stderr))]:
+        whole = symbolizer.frames(finding.allocation or _addresses(raw))
+        sightings.append(
+            Sighting(
+                fault=fault,
+                kind=finding.kind,
+                stacks=stacks if finding.allocation is None else [_users_frames(whole)],
+                whole=whole,
+                detail=finding.detail,
+                writes=finding.writes,
+                by_sanitizer=bool(findings),
+                is_wild=not findings and _is_wild(finding.kind, fault, symbolizer),
+                stderr=stderr,
+            )
+        )
+    return sightings
+
+
+def _addresses(frames: Sequence[RawFrame]) -> list[Address]:
+    return [(frame.path, frame.offset) for frame in frames if frame.path]
+
+
+def _kind_of(fault: Fault) -> str:
+    if fault.outcome is not Outcome.CRASHED:
+        return kinds.TIMEOUT if fault.outcome is Outcome.TIMED_OUT else kinds.OUT_OF_MEMORY
+    if fault.stack_exhausted:
+        return kinds.STACK_OVERFLOW
+    return kinds.BY_SIGNAL.get(fault.signal, "crash")
+
+
+def _users_frames(allocation: Stack) -> Stack:
+    """A sanitizer's stack does not say what is instrumented, but that has lines."""
+    located = [frame for frame in allocation[1:] if frame.file and frame.file.startswith("/")]
+    return [f for f in located if f.line and not names.is_krakens(f)] or allocation[1:]
+
+
+def _is_wild(kind: str, fault: Fault, symbolizer: Symbolizer) -> bool:
+    if kind not in (kinds.SEGV, "bus", kinds.ABORT):
+        return False
+    first = next((i for i, frame in enumerate(fault.frames) if frame.instrumented), None)
+    if first is None:
+        return True
+    if kind != kinds.ABORT:
+        return fault.address >= _NEAR_NULL
+    # The C library aborts in free() and the like when it finds its heap damaged.
+    called = symbolizer.frames(_addresses(fault.frames[:first][-1:]))[-1:]
+    return any(
+        (f.module or "").startswith("libc.so") and not _DELIBERATE.search(f.function)
+        for f in called
+    )

@@ -1,0 +1,97 @@
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support import CLANGS, TARGETS, fuzz, kraken
+
+GATE = (TARGETS / "gate.c").read_text().splitlines()
+
+
+def line_of(text):
+    return next(number for number, line in enumerate(GATE, 1) if text in line)
+
+
+def cover(out, *options):
+    done = kraken("cover", out, *options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout) if "--json" in options else done.stdout
+
+
+@pytest.mark.parametrize("clang", CLANGS)
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2"], ["-O1", "-fsanitize=address"]], ids=" ".join)
+def test_the_top_blocker_is_the_planted_gate(build, out, clang, flags):
+    summary = fuzz(out, build("gate.c", *flags, clang=clang))
+    view = cover(out, "--json")
+    top = view["blockers"][0]
+    assert (top["file"], top["line"]) == ("tests/targets/gate.c", line_of("the gate"))
+    assert top["edges_behind"] > 3 * view["blockers"][1]["edges_behind"]
+    for name in ("edges", "edges_total", "regions", "regions_total"):
+        assert sum(file[name] for file in view["files"]) == summary[name]
+
+    lines = cover(out, "gate.c", "--json")["lines"]
+    assert [line["text"] for line in lines] == GATE
+    inputs = [lines[line_of(text) - 1]["inputs"] for text in ("#include", "never reached")]
+    assert inputs == [None, 0]
+    assert 0 < lines[line_of("always reached") - 1]["inputs"] <= summary["corpus_size"]
+
+
+def test_text_and_lcov(build, out):
+    fuzz(out, build("gate.c"))
+    assert re.search(r"gate.c:\d+ in LLVMFuzzerTestOneInput\n +if \(hash.* the gate", cover(out))
+    assert re.search(r" 0/\d+ +0% +inner\n", cover(out, "--functions"))
+    assert re.search(r"#####.* never reached", cover(out, "tests/targets/gate.c"))
+    (out / "info").write_text(cover(out, "--lcov"))
+    assert f"SF:{TARGETS.resolve()}/gate.c\n" in (out / "info").read_text()
+    command = ["genhtml", "--branch-coverage", "-o", out / "html", out / "info"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    (file,) = (f for f in cover(out, "--json")["files"] if f["file"].endswith("gate.c"))
+    assert re.search(r"lines\.+: .* of \d+ lines", done.stdout)
+    assert f"LF:{file['lines_total']}\nLH:{file['lines']}\n" in (out / "info").read_text()
+
+
+@pytest.mark.parametrize(
+    "flags", [["-fuse-ld=lld", "-flto"], ["-Wl,--gc-sections", "-s"]], ids=" ".join
+)
+def test_cxx_and_other_ways_to_link(build, out, flags):
+    summary = fuzz(out, build("throws.cpp", *flags))
+    files = cover(out, "--json")["files"]
+    assert sum(file["edges"] for file in files) == summary["edges"]
+    assert "tests/targets/throws.cpp" in [file["file"] for file in files]
+
+
+def test_code_that_was_built_without_the_pass_has_its_edges(out):
+    flags = ["-g", "-fsanitize=fuzzer-no-link", "-c", TARGETS / "gate.c"]
+    subprocess.run(["clang-14", *flags], check=True)
+    subprocess.run(["kraken-cc", "-fsanitize=fuzzer", "gate.o", "-o", "gate"], check=True)
+    summary = fuzz(out, "./gate", "--source-root", TARGETS)
+    files = {file["file"]: file for file in cover(out, "--json")["files"]}
+    assert sum(file["regions"] for file in files.values()) == summary["regions"]
+    edges = {function["name"]: function["edges"] for function in files["gate.c"]["functions"]}
+    assert edges["inner"] == 0 < edges["hash"]
+
+
+def test_only_named_files_under_the_source_root_are_shown(build, out, tmp_path):
+    (tmp_path / "root").mkdir()
+    (tmp_path / "root" / "secret").write_text("unnamed")
+    (tmp_path / "root" / "gate.c").symlink_to(TARGETS / "gate.c")
+    fuzz(out, build("gate.c"), "--source-root", "root")
+    for name in ("gate.c", str(TARGETS / "gate.c"), "secret", "../root/secret"):
+        done = kraken("cover", out, name)
+        assert (done.returncode, done.stdout) == (2, "")
+    assert cover(out, "--json")["blockers"][0]["text"] is None
+
+
+def test_sources_are_found_after_a_build_elsewhere_but_not_for_a_changed_target(build, out):
+    shutil.copytree(TARGETS, "container/src")
+    subprocess.run(
+        ["kraken-cc", "-fsanitize=fuzzer", "container/src/gate.c", "-o", "t"], check=True
+    )
+    shutil.move("container", "checkout")
+    fuzz(out, "./t", "--source-root", "checkout")
+    assert cover(out, "gate.c", "--json")["file"] == "src/gate.c"
+    shutil.copy(build("maze.c"), "t")
+    assert "has changed since it was fuzzed" in kraken("cover", out).stderr

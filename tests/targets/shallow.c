@@ -1,0 +1,3 @@
+#include "shallow.h"
+
+HARNESS { return parse(data, size), 0; }
