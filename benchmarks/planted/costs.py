@@ -80,8 +80,11 @@ def _pairs() -> Iterator[tuple[str, list[object], object, object]]:
 
 def shallow(seeds: Sequence[int], seconds: int, core: int) -> str:
     rows = [["Half of all inputs crash", "Runs", "Trials that found the deeper bug"]]
-    builds = {"harness": ("shallow.c", []), "program": ("shallow_main.c", [])}
-    for name, (source, flags) in (builds | {"harness with ASan": ("shallow.c", _ASAN)}).items():
+    for name, source, *flags in (
+        ("harness", "shallow.c"),
+        ("program", "shallow_main.c"),
+        ("harness with ASan", "shallow.c", *_ASAN),
+    ):
         with _scratch() as folder:
             target = compile_harness(ROOT / "tests/targets" / source, "kraken", folder / "t", flags)
             trials = [_fuzz(core, seed, seconds, "--", target) for seed in seeds]

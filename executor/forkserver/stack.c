@@ -79,15 +79,31 @@ void stack_mark(struct server *server) {
   }
 }
 
+static bool is_recursive(uint32_t frame) {
+  for (uint32_t inner = 0; inner < frame; inner++)
+    if (starts[inner] == starts[frame])
+      return true;
+  return false;
+}
+
 void stack_find_loop(struct server *server) {
   struct kraken_evidence *evidence = &server->engine->evidence;
+  uint32_t caller = KRAKEN_NONE;
   for (uint32_t i = min_u32(evidence->frame_count, KRAKEN_MAX_FRAMES);
        i-- > 0 && !evidence->loop_count;) {
     struct function function = function_of(server, i);
+    // It has been called again, by a loop that has no way out, and so no edge to count.
+    if (function.edge_count && function.counters[0] > 1 && caller != KRAKEN_NONE &&
+        !is_recursive(i)) {
+      evidence->loop_frame = caller;
+      evidence->loop[evidence->loop_count++] = evidence->frames[caller].offset;
+      return;
+    }
     evidence->loop_frame = i;
     for (uint32_t edge = 0; edge < function.edge_count; edge++)
       if (function.counters[edge] > 1 && evidence->loop_count < KRAKEN_MAX_LOOP)
         evidence->loop[evidence->loop_count++] =
             function.pcs[edge].address - biases[evidence->frames[i].object % KRAKEN_MAX_OBJECTS];
+    caller = evidence->frames[i].instrumented ? i : caller;
   }
 }
