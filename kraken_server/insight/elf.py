@@ -1,20 +1,27 @@
-"""The parts of a module's file that describe its instrumentation."""
+"""The parts of a module's file that describe its instrumentation.
 
+Every campaign reads one as it starts, and loading an ELF library would add a fifth to that time.
+"""
+
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
+from msgspec import DecodeError
 from numpy.typing import NDArray
 
 from kraken_server.errors import KrakenError
 from kraken_server.executor import wire
 from kraken_server.text import printable
 
+_FILE_HEADER = struct.Struct("<40xQ12xHH")  # the section table's place and length, and its names
+_SECTION_HEADER = struct.Struct("<I12xQQQ24x")  # name, address, place and size
+_NOTE_HEADER_BYTES = 16  # with the name "GNU"
 _RELOCATION = np.dtype([("place", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
 _SYMBOL = np.dtype([("name", "<u4"), ("kind", "<u4"), ("value", "<i8"), ("size", "<u8")])
+_LARGEST_SECTION = 1 << 32
 
 
 class Section(NamedTuple):
@@ -23,17 +30,20 @@ class Section(NamedTuple):
 
 
 class Elf:
-    def __init__(self, file: Any) -> None:
-        self._sections = {section.name: section for section in ELFFile(file).iter_sections()}
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        table, count, names_index = _FILE_HEADER.unpack(self._read(0, _FILE_HEADER.size))
+        rows = list(_SECTION_HEADER.iter_unpack(self._read(table, count * _SECTION_HEADER.size)))
+        names = self._read(*rows[names_index][2:])
+        self._sections = {names[at : names.index(0, at)]: rest for at, *rest in rows}
 
     def section(self, name: str) -> Section:
-        found = self._sections.get(name)
-        return Section(found["sh_addr"], found.data()) if found else Section(0, b"")
+        address, place, size = self._sections.get(name.encode(), (0, 0, 0))
+        return Section(address, self._read(place, size))
 
     def build_id(self) -> bytes | None:
-        notes = self._sections.get(".note.gnu.build-id")
-        ids = [bytes.fromhex(note["n_desc"]) for note in notes.iter_notes()] if notes else []  # type: ignore[attr-defined]
-        return ids[0][: wire.ID_BYTES].ljust(wire.ID_BYTES, b"\0") if ids else None
+        found = self.section(".note.gnu.build-id").data[_NOTE_HEADER_BYTES:]
+        return found[: wire.ID_BYTES].ljust(wire.ID_BYTES, b"\0") if found else None
 
     def words(self, name: str) -> NDArray[np.int64]:
         """A section of addresses, as they would be if the module were loaded at 0."""
@@ -47,6 +57,10 @@ class Elf:
             words[(rows["place"] - address) // 8] = values
         return words
 
+    def _read(self, place: int, size: int) -> bytes:
+        self._file.seek(place)
+        return self._file.read(min(size, _LARGEST_SECTION))
+
 
 @contextmanager
 def open_module(path: bytes, module_id: bytes) -> Iterator[Elf]:
@@ -59,5 +73,5 @@ def open_module(path: bytes, module_id: bytes) -> Iterator[Elf]:
             yield elf
     except OSError as error:
         raise KrakenError(f"Cannot read {printable(path)}: {error.strerror}.", remedy) from None
-    except (ELFError, ValueError, IndexError):
+    except (struct.error, DecodeError, ValueError, IndexError):
         raise KrakenError(f"{printable(path)} is damaged.", "Build it again.") from None
