@@ -5,7 +5,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 PACKAGES := ca-certificates python3 python3-venv gcc libc6-dev cmake clang llvm llvm-dev libclang-rt-dev
-TEST_PACKAGES := git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
+TEST_PACKAGES := curl jq openssl libfaketime git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
 LINT_PACKAGES := clang-format clang-tidy
 BENCH_PACKAGES := afl++ tcl dpkg-dev bzip2 xz-utils
 

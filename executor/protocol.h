@@ -67,9 +67,18 @@ enum kraken_reply_kind {
   KRAKEN_REPLY_BLOATED, // it passed the memory limit while starting
 };
 
+enum kraken_protection {
+  KRAKEN_PROTECT_FILES = 1,
+  KRAKEN_PROTECT_SECRETS = 2,
+  KRAKEN_PROTECT_NETWORK = 4,
+  KRAKEN_PROTECT_SIGNALS = 8,
+  KRAKEN_PROTECT_PRIVILEGES = 16,
+};
+
 struct kraken_reply {
   uint32_t kind;
   int32_t status;
+  uint32_t protections;
 };
 
 // ---- The channel: one per running target ----

@@ -11,5 +11,27 @@ class KrakenError(Exception):
         self.stderr = stderr
 
     def __str__(self) -> str:
-        text = f"{self.cause} {self.remedy}"
+        text = f"{self.cause} {self.remedy}".rstrip()
         return f"{text}\nThe target's stderr:\n{self.stderr.rstrip()}" if self.stderr else text
+
+
+class DiskFullError(KrakenError):
+    def __init__(self, place: object) -> None:
+        super().__init__(f"The disk that holds {place} is full.", "Free some space.")
+
+
+class ConflictError(KrakenError):
+    """The request is sound, but does not suit the state that things are in."""
+
+
+class NotFoundError(KrakenError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"There is no {what}.", "")
+
+
+class ForbiddenError(KrakenError):
+    """The daemon's operator has not allowed it."""
+
+
+class TooLargeError(KrakenError):
+    pass

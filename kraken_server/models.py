@@ -2,9 +2,11 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+from kraken_server.settings import IS_WORD, Request, example
 
 T = TypeVar("T")
 
@@ -14,7 +16,7 @@ def now() -> datetime:
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
 
 
 class Page(Model, Generic[T]):
@@ -23,8 +25,10 @@ class Page(Model, Generic[T]):
 
 
 class State(StrEnum):
+    QUEUED = "queued"  # until its daemon has room for it
     STARTING = "starting"  # measuring its seeds, or waiting for a rebuilt target
     RUNNING = "running"
+    PAUSED = "paused"  # by a user, or by a full disk
     FINISHED = "finished"  # reached its duration, runs or plateau, or the bug it waited for
     STOPPED = "stopped"  # by a user
     INTERRUPTED = "interrupted"  # by its daemon's shutdown; resumes when that starts again
@@ -41,9 +45,18 @@ class Notice(Model):
     remedy: str
 
 
+DISK_FULL = Notice(
+    code="disk-full",
+    message="The disk is full, so the campaign is paused.",
+    remedy="Free some space. It then goes on by itself.",
+)
+
+
 class Summary(Model):
     id: str
     name: str
+    labels: list[str] = []
+    command: list[str] = []
     state: State = State.STARTING
     error: str | None = Field(None, description="Why the campaign failed.")
     created_at: datetime
@@ -64,10 +77,21 @@ class Summary(Model):
     max_cores: int | None = None
     weight: float = 1
     parallelism: str | None = None
+    duration_s: float | None = None
     plateau_s: float | None = None
     ignore_frames: list[str] = []
     split_functions: list[str] = []
+    confinement: list[str] = Field(
+        [],
+        description="The protections in force, of: environment, files, network, privileges, "
+        "processes, secrets, signals.",
+    )
     warnings: list[Notice] = []
+
+    @property
+    def wants_to_run(self) -> bool:
+        waits = self.state in (State.QUEUED, State.INTERRUPTED) or DISK_FULL in self.warnings
+        return waits or self.state.is_active
 
 
 class Variant(Model):
@@ -228,7 +252,10 @@ class _Identified(Model):
 
 
 class Bug(Evidence, _Identified):
+    campaign: str
     status: BugStatus = BugStatus.OPEN
+    note: str = ""
+    external_ref: str | None = Field(None, description="Such as its ticket in your tracker.")
     duplicate_of: str | None = Field(None, description="The bug that its hits are counted for.")
     fingerprint: str | None = Field(None, description="The same in any campaign that finds it.")
     count: int = Field(description="How many runs hit it.")
@@ -238,14 +265,17 @@ class Bug(Evidence, _Identified):
     first_seen_at: datetime
     last_seen_at: datetime
     updated_at: datetime | None = Field(None, description="Of all but `count` and `last_seen_at`.")
+    updated_by: str | None = Field(None, description="The token that last edited it.")
 
 
-class BugEdit(BaseModel):
+class BugEdit(Request):
     """Only the fields that are given change."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = example(status="ignored", note="Needs a 4 GB file.", external_ref="SEC-42")
 
-    status: BugStatus = BugStatus.OPEN
+    status: BugStatus = Field(BugStatus.OPEN, strict=False)
+    note: Annotated[str, Field(max_length=10_000), IS_WORD] = ""
+    external_ref: Annotated[str, Field(max_length=2000), IS_WORD] | None = None
     duplicate_of: str | None = Field(
         None, pattern=r"^\w{1,64}$", description="Another bug. This one is then `ignored`."
     )
@@ -257,3 +287,7 @@ class Event(Model):
     campaign: str
     type: str
     data: dict[str, Any]
+
+
+class EventPage(Page[Event]):
+    cursor: str = Field(description="Where to go on from, even if there were no events.")

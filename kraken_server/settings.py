@@ -31,15 +31,46 @@ def _check_word(word: str) -> str:
     return word
 
 
-Word = Annotated[str, AfterValidator(_check_word)]
-PathName = Annotated[str, Field(min_length=1), AfterValidator(_check_word)]
+def _check_token(token: str) -> str:
+    if len(token.encode()) > LONGEST_TOKEN:
+        raise ValueError(f"must be at most {LONGEST_TOKEN} bytes long")
+    return token
 
 
-class Controls(BaseModel):
+LONGEST_TOKEN = 255
+MOST_ITEMS = 10_000  # in a list of paths or tokens
+
+IS_WORD = AfterValidator(_check_word)
+Word = Annotated[str, IS_WORD]
+PathName = Annotated[str, Field(min_length=1), IS_WORD]
+Label = Annotated[str, Field(min_length=1, max_length=100), IS_WORD]
+Token = Annotated[str, Field(min_length=1), AfterValidator(_check_token)]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class Request(BaseModel):
+    """What a user sends."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    def given(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+
+def example(**fields: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
+class Controls(Request):
     """The settings that can be changed while a campaign runs."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = example(max_cores=4, labels=["nightly"])
 
+    name: Word | None = Field(
+        None, max_length=200, description="What to call it. By default, the target's file name."
+    )
+    labels: list[Label] = Field([], max_length=50, description="Words to find the campaign by.")
+    duration_s: float | None = Field(None, gt=0, description="Stop after this long.")
     max_cores: int | None = Field(
         None, ge=1, le=4096, description="The most workers to run. By default, one per core."
     )
@@ -47,7 +78,7 @@ class Controls(BaseModel):
         1, ge=0.001, le=1000, description="What its coverage is worth, beside other campaigns'."
     )
     parallelism: Parallelism = Field(
-        Parallelism.ADAPTIVE, description="How the number of workers is chosen."
+        Parallelism.ADAPTIVE, strict=False, description="How the number of workers is chosen."
     )
     plateau_s: float | None = Field(
         None, gt=0, description="Stop after fuzzing for this long without reaching a new edge."
@@ -62,18 +93,20 @@ class Controls(BaseModel):
 
 
 class Settings(Controls):
+    model_config = example(command=["/work/fuzz_parser"], seeds=["/work/seeds"], duration_s=3600)
+
     command: list[Word] = Field(
         min_length=1,
         description="The target and its arguments. @@ stands for the input file; without it, "
         "a program reads its input from stdin.",
     )
-    name: Word | None = Field(
-        None, max_length=200, description="A label. By default, the target's file name."
+    seeds: list[PathName] = Field(
+        [], max_length=MOST_ITEMS, description="Files or folders of example inputs."
     )
-    seeds: list[PathName] = Field([], description="Files or folders of example inputs.")
     dictionaries: list[PathName] = Field(
-        [], description="Files of tokens, in the format of AFL++ and libFuzzer."
+        [], max_length=MOST_ITEMS, description="Files of tokens, as for AFL++ and libFuzzer."
     )
+    tokens: list[Token] = Field([], max_length=MOST_ITEMS, description="More tokens, as text.")
     sanitized: list[PathName] = Field(
         [],
         max_length=8,
@@ -82,7 +115,6 @@ class Settings(Controls):
     source_root: PathName | None = Field(
         None, description="The folder of the target's source. By default, its repository."
     )
-    duration_s: float | None = Field(None, gt=0, description="Stop after this long.")
     execs: int | None = Field(None, ge=1, lt=2**63, description="Stop after this many runs.")
     until_bug: bool = Field(False, description="Stop at the first open bug that is hit.")
     seed: int | None = Field(
@@ -101,25 +133,49 @@ class Settings(Controls):
     memory_bytes: int = Field(
         2 << 30, ge=8 << 20, lt=2**63, description="A run with more resident memory is a bug."
     )
-    runner: Runner = Field(Runner.AUTO, description="How inputs are run.")
+    runner: Runner = Field(Runner.AUTO, strict=False, description="How inputs are run.")
     pinning: bool = Field(
         True, description="Give every run the same time of day and the same random bytes."
     )
+    environment: dict[VariableName, Word] = Field(
+        {}, max_length=200, description="Variables for the target, which inherits none."
+    )
+    writable: list[PathName] = Field(
+        [], max_length=100, description="Where the target may write, besides its scratch folder."
+    )
+    network: bool = Field(False, description="Let the target open sockets.")
+    confinement: bool = Field(True, description="Without it, the target has all of your rights.")
 
     @property
     def is_repeatable(self) -> bool:
         return self.seed is not None and self.execs is not None and self.max_cores == 1
 
 
-def explain(place: Sequence[int | str], error: Mapping[str, Any]) -> str:
-    """One of pydantic's errors as a sentence. `place` names the field."""
+class MoreSeeds(Request):
+    model_config = example(seeds=["/work/more-seeds"])
+
+    seeds: list[PathName] = Field(min_length=1, max_length=MOST_ITEMS)
+
+
+class MoreTokens(Request):
+    model_config = example(tokens=["<!DOCTYPE"])
+
+    tokens: list[Token] = Field([], max_length=MOST_ITEMS)
+    dictionaries: list[PathName] = Field([], max_length=MOST_ITEMS)
+
+
+def explain(
+    place: Sequence[int | str], error: Mapping[str, Any], model: type[BaseModel] | None = Settings
+) -> str:
+    """One of pydantic's errors as a sentence. `place` names the field of `model`."""
     name = ".".join(map(str, place))
     if error["type"] == "json_invalid":
         return f"The body is not valid JSON: {error['ctx']['error']}."
-    if error["type"] != "extra_forbidden":
+    if error["type"] != "extra_forbidden" or not model:
         return f"{name}: {error['msg'].removeprefix('Value error, ')}."
-    if name in Settings.model_fields:
-        return f"{name} cannot be changed. These can: {', '.join(Controls.model_fields)}."
-    if close := get_close_matches(name, Settings.model_fields, 1):
+    fields = model.model_fields
+    if model is Controls and name in Settings.model_fields:
+        return f"{name} cannot be changed. These can: {', '.join(fields)}."
+    if close := get_close_matches(name, fields, 1):
         return f"There is no field {name}. Did you mean {close[0]}?"
-    return f"There is no field {name}. The fields are {', '.join(Settings.model_fields)}."
+    return f"There is no field {name}. The fields are {', '.join(fields)}."

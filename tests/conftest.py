@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.daemon")
 
+from tests.daemon import Receiver, Server  # noqa: E402
 from tests.support import TARGETS  # noqa: E402
 
 os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1,localhost"
 
 
 @pytest.fixture(scope="session")
@@ -39,3 +41,30 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a daemon with the given options. It must not log a bug of its own."""
+    servers = []
+
+    def start(*options, **details):
+        servers.append(Server(tmp_path / "data", *options, **details))
+        return servers[-1].start()
+
+    yield start
+    for server in servers:
+        server.stop()
+        assert "Traceback" not in server.log.read_text()
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
+        receiver.shutdown()

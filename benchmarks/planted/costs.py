@@ -94,7 +94,7 @@ def shallow(seeds: Sequence[int], seconds: int, core: int) -> str:
 
 
 def cmin(seeds: Sequence[int], seconds: int, core: int) -> str:
-    """A new campaign on each corpus counts its edges."""
+    """A new campaign on each corpus counts its edges, with a fresh process for each input."""
     program = PROGRAMS["libxml2"]
     build(program, "kraken")
     target = ["--", binary(program, "kraken")]
@@ -108,6 +108,7 @@ def cmin(seeds: Sequence[int], seconds: int, core: int) -> str:
             _kraken(core, "cmin", "-i", top / "out", "-o", folder, *flags, *target)
         for name, corpus in corpora.items():
             count = ["-o", top / f"count{len(rows)}", "-i", corpus, "--json", "--execs", 1]
+            count += ["--runner", "fork", "--seed", 1, "-j", 1]
             edges = json.loads(_kraken(core, "fuzz", *count, *target))["edges"]
             rows.append([name, f"{len(list(corpus.iterdir())):,}", f"{edges:,}"])
     return table(rows)

@@ -117,8 +117,7 @@ static void try_goal(struct pass *pass, const struct comparison *c, uint32_t sid
     found |= try_spelling(pass, c, side, spelling, *tries < 2 && *failures < 8);
   count_try(tries, found);
   count_try(failures, found && is_two_sided(c));
-  if (pass->engine->finds.reward != reward &&
-      !(search->without & KRAKEN_TOKEN_WEIGHTS))
+  if (pass->engine->finds.reward != reward && !(search->without & KRAKEN_TOKEN_WEIGHTS))
     *failures = 0;
   struct bytes other = c->buffers[!side];
   if (found && has_buffers(c) && other.size > 1 && pass->engine->finds.reward != reward)

@@ -1,6 +1,7 @@
 // kraken-host starts a target, watches it from outside its address space, and cleans up after it.
 #pragma once
 
+#include "host/confinement.h"
 #include "protocol.h"
 
 #include <stdbool.h>
@@ -15,12 +16,22 @@
 struct scratch {
   char path[KRAKEN_PATH_BYTES - 16];
   char input[KRAKEN_PATH_BYTES];
-  struct timespec ready; // files from before this are the target's set-up, and are kept
+  int lock;
+  uint64_t ready_ns; // files from before this are the target's set-up, and are kept
+  uint64_t looked_ns, next_look_ns, clock;
+  bool is_littered;
 };
 
 bool scratch_create(struct scratch *scratch, const char *prefix);
-void scratch_sweep(const struct scratch *scratch); // removes the files that runs left
 void scratch_remove(const struct scratch *scratch);
+
+// Removes the files that runs have left, once there are many. `clock` is the engine's.
+void scratch_tend(struct scratch *scratch, uint64_t clock);
+
+// ---- guardian.c ----
+
+// The host is two processes, and each cleans up if the other is killed. Returns in the younger.
+bool guardian_split(const struct scratch *scratch);
 
 // ---- launch.c ----
 
@@ -36,6 +47,7 @@ struct order {
   int channel, arena;
   const uint8_t *input; // for a program that has no forkserver to write its input
   size_t input_size;
+  const struct confinement *confinement;
 };
 
 // Failures after the fork are reported on the target's stderr.

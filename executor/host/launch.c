@@ -66,9 +66,17 @@ static void preload(const struct scratch *scratch, const char *library) {
   setenv("LD_PRELOAD", list, 1);
 }
 
+static void reveal_environment(void) {
+  static const char disguise[] = "TARGET_";
+  for (char **variable = environ; *variable; variable++)
+    if (strncmp(*variable, disguise, sizeof disguise - 1) == 0)
+      *variable += sizeof disguise - 1;
+}
+
 static _Noreturn void become_target(const struct scratch *scratch, struct order order,
                                     int control) {
   prepare_process();
+  reveal_environment();
   if (chdir(scratch->path) < 0)
     fail("cannot enter the scratch folder");
   int null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -86,11 +94,14 @@ static _Noreturn void become_target(const struct scratch *scratch, struct order 
   };
   place_descriptors(moves, sizeof moves / sizeof *moves);
   setenv("TMPDIR", scratch->path, 1);
+  setenv("HOME", scratch->path, 0);
   setenv("PWD", scratch->path, 1);
   if (*order.engine)
     setenv(KRAKEN_ENGINE_VARIABLE, order.engine, 1);
   if (*order.pin)
     preload(scratch, order.pin);
+  if (!confine(order.confinement, scratch->path))
+    fail("cannot confine the target");
   execv(order.command[0], order.command);
   fail("cannot start the target");
 }

@@ -1,7 +1,9 @@
-// kraken-host CHANNEL_FD ARENA_FD ENGINE PIN SCRATCH_PREFIX MEMORY_BYTES STARTUP_MS TARGET [ARG]...
+// kraken-host [OPTION]... CHANNEL ARENA ENGINE PIN SCRATCH MEMORY_BYTES STARTUP_MS TARGET [ARG]...
 //
-// PIN is the library to preload. It and ENGINE may be empty. Requests arrive on stdin and replies
-// leave on stdout; see protocol.h.
+// The first two are descriptors. PIN is the library to preload; it and ENGINE may be empty. SCRATCH
+// is the start of the folder's name. Requests arrive on stdin and replies leave on stdout; see
+// protocol.h. The options set the fields of `struct confinement`. The target's environment is
+// ours, less the TARGET_ before each name.
 #include "host/host.h"
 
 #include <fcntl.h>
@@ -10,14 +12,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-  ARG_CHANNEL = 1,
+  ARG_CHANNEL,
   ARG_ARENA,
   ARG_ENGINE,
   ARG_PIN,
@@ -26,13 +27,14 @@ enum {
   ARG_STARTUP,
   ARG_TARGET
 };
-enum { BATCHES_PER_SWEEP = 32 };
 
 struct host {
   struct kraken_channel *channel;
+  struct confinement confinement;
   struct scratch scratch;
   struct target target;
   struct watchdog watchdog;
+  uint32_t protections;
   int signals;
   int status;       // the forkserver's, once it has ended
   uint64_t written; // to the output ring
@@ -118,6 +120,7 @@ static enum event run_batch(struct host *host) {
   send(host->target.control, "", 1, MSG_NOSIGNAL);
   for (event = NOTHING; event == NOTHING;) {
     int wait_ms = watchdog_check(&host->watchdog);
+    scratch_tend(&host->scratch, host->watchdog.clock);
     event = wait_ms < 0 ? TIMED_OUT : wait_for_event(host, wait_ms);
   }
   return event;
@@ -128,7 +131,8 @@ static bool reply(struct host *host, enum event event, enum kraken_reply_kind su
   if (event == QUIT || event == REQUEST)
     return false;
   drain_output(host);
-  struct kraken_reply message = {.kind = success, .status = host->status};
+  struct kraken_reply message = {
+      .kind = success, .status = host->status, .protections = host->protections};
   if (event == TARGET_ENDED)
     message.kind = KRAKEN_REPLY_DIED;
   else if (event != ANSWER)
@@ -139,10 +143,9 @@ static bool reply(struct host *host, enum event event, enum kraken_reply_kind su
 static void serve(struct host *host, uint64_t startup_ms) {
   if (!reply(host, await_greeting(host, startup_ms), KRAKEN_REPLY_READY))
     return;
-  clock_gettime(CLOCK_REALTIME, &host->scratch.ready);
-  for (uint64_t batch = 1; reply(host, run_batch(host), KRAKEN_REPLY_DONE); batch++)
-    if (batch % BATCHES_PER_SWEEP == 0)
-      scratch_sweep(&host->scratch);
+  host->scratch.ready_ns = clock_ns(CLOCK_REALTIME);
+  while (reply(host, run_batch(host), KRAKEN_REPLY_DONE))
+    continue;
 }
 
 static int catch_signals(void) {
@@ -162,21 +165,44 @@ static int fail(const char *what) {
   return EXIT_FAILURE;
 }
 
+static bool add_path(struct paths *paths, const char *path) {
+  return paths->count < MOST_PATHS && (paths->items[paths->count++] = path);
+}
+
+static bool read_options(int argc, char **argv, struct confinement *confinement) {
+  bool valid = true;
+  for (int option; valid && (option = getopt(argc, argv, "+unw:h:r:")) != -1;)
+    if (option == 'u')
+      confinement->is_off = true;
+    else if (option == 'n')
+      confinement->has_network = true;
+    else if (option == 'w')
+      valid = add_path(&confinement->writable, optarg);
+    else
+      valid = option != '?' &&
+              add_path(option == 'h' ? &confinement->hidden : &confinement->readable, optarg);
+  return valid && argc - optind > ARG_TARGET;
+}
+
 int main(int argc, char **argv) {
-  if (argc <= ARG_TARGET) {
+  struct host host = {.signals = catch_signals()};
+  if (!read_options(argc, argv, &host.confinement)) {
     fputs("kraken-host is started by Kraken, not by hand.\n", stderr);
     return EXIT_FAILURE;
   }
+  argv += optind;
+  host.protections = confinement_protections(&host.confinement);
   int channel = (int)strtol(argv[ARG_CHANNEL], NULL, 10);
   int arena = (int)strtol(argv[ARG_ARENA], NULL, 10);
   fcntl(channel, F_SETFD, FD_CLOEXEC);
   fcntl(arena, F_SETFD, FD_CLOEXEC);
-  struct host host = {.signals = catch_signals()};
   host.channel = mmap(NULL, sizeof *host.channel, PROT_READ | PROT_WRITE, MAP_SHARED, channel, 0);
-  if (host.channel == MAP_FAILED || host.signals < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+  if (host.channel == MAP_FAILED || host.signals < 0 || chdir("/") < 0)
     return fail("kraken-host: cannot set up");
   if (!scratch_create(&host.scratch, argv[ARG_SCRATCH]))
     return fail("kraken-host: cannot create a scratch folder");
+  if (!guardian_split(&host.scratch))
+    return scratch_remove(&host.scratch), fail("kraken-host: cannot fork");
   snprintf(host.channel->setup.input_path, KRAKEN_PATH_BYTES, "%s", host.scratch.input);
   host.watchdog = (struct watchdog){.watch = &host.channel->watch,
                                     .memory_limit = strtoull(argv[ARG_MEMORY], NULL, 10)};
@@ -188,7 +214,8 @@ int main(int argc, char **argv) {
                         channel,
                         arena,
                         host.channel->inbox,
-                        host.channel->setup.first_size};
+                        host.channel->setup.first_size,
+                        &host.confinement};
   if (launch(&host.target, &host.scratch, order))
     serve(&host, strtoull(argv[ARG_STARTUP], NULL, 10));
   else

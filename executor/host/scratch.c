@@ -3,55 +3,117 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { NAME_LIMIT = 100000, OPEN_FOLDERS = 16, WALK = FTW_PHYS | FTW_MOUNT };
+enum { NAME_LIMIT = 100000, OPEN_FOLDERS = 64 };
+// Entries go by their bare names, since the target could turn a folder on their path into a link.
+enum { WALK = FTW_PHYS | FTW_MOUNT | FTW_CHDIR };
+enum {
+  // Less than this may be files that the target makes once and relies on.
+  TOLERATED_BYTES = 16 << 20,
+  BYTES_PER_ENTRY = 16 << 10,
+  LARGEST_FILE = 128 << 20, // such as a log, which is never old
+  WALK_SHARE = 200,         // looking gets one part in so many of the time
+};
 
-static const struct scratch *swept; // nftw passes no context
+// nftw passes no context.
+static const struct scratch *walked;
+static uint64_t litter_bytes, old_before_ns;
 
-// The name is the first free one, not a random one: targets see it, and a seeded run must repeat.
-bool scratch_create(struct scratch *scratch, const char *prefix) {
-  for (int number = 0; number < NAME_LIMIT; number++) {
-    snprintf(scratch->path, sizeof scratch->path, "%s%05d", prefix, number);
-    snprintf(scratch->input, sizeof scratch->input, "%s/input", scratch->path);
-    if (mkdir(scratch->path, S_IRWXU) == 0)
-      return true;
-    if (errno != EEXIST)
-      break;
-  }
-  return false;
-}
-
-static int remove_if_new(const char *path, const struct stat *status, int type, struct FTW *place) {
-  struct timespec changed = status->st_ctim, ready = swept->ready;
-  bool is_new = changed.tv_sec > ready.tv_sec ||
-                (changed.tv_sec == ready.tv_sec && changed.tv_nsec > ready.tv_nsec);
-  struct stat input;
-  if (type == FTW_F && is_new &&
-      (lstat(swept->input, &input) < 0 || input.st_ino != status->st_ino))
-    unlink(path);
-  return 0;
-}
-
-void scratch_sweep(const struct scratch *scratch) {
-  swept = scratch;
-  nftw(scratch->path, remove_if_new, OPEN_FOLDERS, WALK);
+static uint64_t changed_ns(const struct stat *status) {
+  return (uint64_t)status->st_ctim.tv_sec * 1000 * NS_PER_MS + (uint64_t)status->st_ctim.tv_nsec;
 }
 
 static int unlock(const char *path, const struct stat *status, int type, struct FTW *place) {
   if (type == FTW_D || type == FTW_DNR)
-    chmod(path, S_IRWXU);
+    fchmodat(AT_FDCWD, path + place->base, S_IRWXU, AT_SYMLINK_NOFOLLOW);
   return 0;
 }
 
-static int remove_any(const char *path, const struct stat *status, int type, struct FTW *place) {
-  remove(path);
+// nftw reports a folder that it has been through from inside it.
+static int remove_entry(const char *name, int type) {
+  char way[sizeof "../" + NAME_MAX];
+  snprintf(way, sizeof way, "%s%s", type == FTW_DP ? "../" : "", name);
+  return remove(way);
+}
+
+static int remove_inner(const char *path, const struct stat *status, int type, struct FTW *place) {
+  if (place->level)
+    remove_entry(path + place->base, type);
   return 0;
+}
+
+static void empty(const struct scratch *scratch) {
+  nftw(scratch->path, unlock, OPEN_FOLDERS, WALK);
+  nftw(scratch->path, remove_inner, OPEN_FOLDERS, WALK | FTW_DEPTH);
+}
+
+static bool is_ours(const struct scratch *scratch) {
+  struct stat held, named;
+  return fstat(scratch->lock, &held) == 0 && lstat(scratch->path, &named) == 0 &&
+         held.st_ino == named.st_ino && held.st_uid == geteuid();
+}
+
+// The name is the first free one, not a random one: targets see it, and a seeded run must repeat.
+// A folder belongs to whoever holds its lock, so one that a killed host has left is used again.
+bool scratch_create(struct scratch *scratch, const char *prefix) {
+  for (int number = 0; number < NAME_LIMIT; number++) {
+    snprintf(scratch->path, sizeof scratch->path, "%s%05d", prefix, number);
+    snprintf(scratch->input, sizeof scratch->input, "%s/input", scratch->path);
+    if (mkdir(scratch->path, S_IRWXU) < 0 && errno != EEXIST)
+      break;
+    scratch->lock = open(scratch->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (scratch->lock < 0)
+      continue;
+    if (flock(scratch->lock, LOCK_EX | LOCK_NB) == 0 && is_ours(scratch))
+      return empty(scratch), true;
+    close(scratch->lock);
+  }
+  return false;
+}
+
+static int sweep_one(const char *path, const struct stat *status, int type, struct FTW *place) {
+  if (!place->level || changed_ns(status) <= walked->ready_ns || !strcmp(path, walked->input))
+    return 0;
+  const char *name = path + place->base;
+  uint64_t bytes = (uint64_t)status->st_blocks * S_BLKSIZE;
+  if (S_ISREG(status->st_mode) && bytes > LARGEST_FILE) {
+    int file = open(name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_TRUNC | O_CLOEXEC);
+    if (file >= 0)
+      close(file);
+  } else if (changed_ns(status) >= old_before_ns || remove_entry(name, type) < 0) {
+    litter_bytes += bytes + BYTES_PER_ENTRY;
+  }
+  return 0;
+}
+
+void scratch_tend(struct scratch *scratch, uint64_t clock) {
+  uint64_t now = clock_ns(CLOCK_MONOTONIC);
+  if (now < scratch->next_look_ns)
+    return;
+  // If a run has ended since the last look, what was changed before that is of runs that are over.
+  bool sweeps = scratch->is_littered && clock != scratch->clock;
+  uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  walked = scratch;
+  old_before_ns = sweeps ? scratch->looked_ns : 0;
+  litter_bytes = 0;
+  scratch->clock = clock;
+  scratch->looked_ns = clock_ns(CLOCK_REALTIME_COARSE); // by which files are stamped
+  nftw(scratch->path, sweep_one, OPEN_FOLDERS, WALK | FTW_DEPTH);
+  scratch->is_littered = litter_bytes > TOLERATED_BYTES;
+  // The time for removing must not put off the next look, or each sweep would find more to do.
+  uint64_t pause_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * WALK_SHARE;
+  scratch->next_look_ns = sweeps || scratch->is_littered ? now : now + pause_ns;
 }
 
 void scratch_remove(const struct scratch *scratch) {
-  nftw(scratch->path, unlock, OPEN_FOLDERS, WALK);
-  nftw(scratch->path, remove_any, OPEN_FOLDERS, WALK | FTW_DEPTH);
+  if (!is_ours(scratch))
+    return;
+  empty(scratch);
+  rmdir(scratch->path);
 }

@@ -8,7 +8,7 @@ enum {
   LONGEST_GAP_MS = 100, // more than this between checks means that we were suspended too
   LOOP_MS = 25,         // for a hang to go round its loop, between the two signals
   GRACE_MS = 250,       // for a run to record its stack
-  STUCK_MS = 10000,     // with no progress, beyond the limit for a run
+  STUCK_MS = 5000,      // with no progress, beyond the limit for a run
 };
 
 uint64_t clock_ns(clockid_t clock) {

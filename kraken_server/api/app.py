@@ -1,36 +1,65 @@
 """Puts the HTTP application together."""
 
-from fastapi import Depends, FastAPI
+from collections.abc import Collection
+
+from fastapi import Depends
 from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp
 
 import kraken_server
-from kraken_server.api import bugs, campaigns, events, insight, problems
+from kraken_server.api import (
+    bugs,
+    campaigns,
+    events,
+    insight,
+    metrics,
+    problems,
+    progress,
+    tokens,
+    uploads,
+    webhooks,
+)
+from kraken_server.api.access import PREFIX
+from kraken_server.api.gate import Gate
 from kraken_server.daemon.daemon import Daemon
-from kraken_server.daemon.tokens import Tokens
 
-PREFIX = "/api/v1"
+_ROUTERS = [
+    *(campaigns.router, progress.router, insight.router, bugs.of_all, bugs.router),
+    *(uploads.router, events.router, webhooks.router, tokens.router),
+]
 
 
-def create_app(daemon: Daemon, tokens: Tokens) -> FastAPI:
-    app = FastAPI(
+def create_app(daemon: Daemon, hosts: Collection[str], prefix: str) -> ASGIApp:
+    """`prefix` is the path that a proxy serves it under."""
+    app = FastAPIOffline(
         title="Kraken",
+        summary="A parallel greybox fuzzer. Each operation's `x-role` is the role that it needs.",
         version=kraken_server.__version__,
         lifespan=lambda _: daemon.running(),
-        docs_url=None,  # these pages would load scripts from elsewhere
         redoc_url=None,
+        static_url="/docs/files",
+        swagger_ui_parameters={"validatorUrl": None},
+        redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.daemon, app.state.tokens = daemon, tokens
+    app.state.daemon, app.state.metrics = daemon, metrics.Metrics(daemon)
     problems.install(app)
-    documented = [Depends(HTTPBearer(auto_error=False))]  # the routes' class does the checking
-    for router in (campaigns.router, bugs.router, insight.router):
+    documented = [Depends(_Documented(scheme_name="token"))]
+    for router, place in [*((router, PREFIX) for router in _ROUTERS), (metrics.router, "")]:
         app.include_router(
-            router, prefix=PREFIX, dependencies=documented, responses=problems.RESPONSES
+            router, prefix=place, dependencies=documented, responses=problems.RESPONSES
         )
-    app.include_router(events.router, prefix=PREFIX)
 
     @app.get("/healthz", tags=["service"])
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    return app
+    return Gate(app, app.state.metrics, hosts, prefix)
+
+
+class _Documented(HTTPBearer):
+    """Only puts the token in the OpenAPI document: the routes' class does the checking."""
+
+    async def __call__(self) -> None:  # type: ignore[override]
+        pass

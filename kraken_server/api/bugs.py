@@ -1,67 +1,104 @@
-"""Routes for a campaign's bugs."""
+"""Routes for bugs: those of one campaign, and those of all."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import aiofiles
 import aiofiles.os
-from fastapi import APIRouter, Depends, HTTPException, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from pydantic import BeforeValidator
 
-from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheToken, needs, read
+from kraken_server.api.pages import TheWindow
 from kraken_server.api.responses import Bytes, Text
-from kraken_server.models import Bug, BugEdit, Page
-from kraken_server.store.campaign_reader import (
-    CampaignReader,
-    original_path,
-    report_path,
-    reproducer_path,
-)
+from kraken_server.errors import NotFoundError
+from kraken_server.models import Bug, BugEdit, BugStatus, Page
+from kraken_server.resources import Role
+from kraken_server.store.campaign_reader import original_path, report_path, reproducer_path
+from kraken_server.store.daemon.bugs import stamp_of
 
 router = APIRouter(prefix="/campaigns/{campaign_id}/bugs", tags=["bugs"], route_class=GuardedRoute)
+of_all = APIRouter(prefix="/bugs", tags=["bugs"], route_class=GuardedRoute)
+
+# In a query, a plus sign that was not escaped arrives as a space.
+_Time = Annotated[datetime, BeforeValidator(lambda t: datetime.fromisoformat(t.replace(" ", "+")))]
+
+
+@of_all.get("")
+def list_all_bugs(
+    daemon: TheDaemon,
+    window: TheWindow,
+    status: Annotated[list[BugStatus] | None, Query(description="Any of these.")] = None,
+    campaign: str | None = None,
+    updated_after: Annotated[
+        _Time | None, Query(description="To poll, pass the latest `updated_at` seen here.")
+    ] = None,
+) -> Page[Bug]:
+    """Of every campaign, in the order in which they last changed."""
+    after = max(window.after, stamp_of(updated_after) if updated_after else 0)
+    return window.page(daemon.bugs.select(after, window.limit + 1, status or [], campaign).items())
+
+
+@of_all.get("/{bug_id}")
+def find_bug(daemon: TheDaemon, bug_id: str) -> Bug:
+    if bug := daemon.bugs.find(bug_id):
+        return bug
+    raise NotFoundError(f"bug {bug_id}")
+
+
+@of_all.patch("/{bug_id}")
+@needs(Role.TRIAGER)
+async def change_any_bug(
+    daemon: TheDaemon, token: TheToken, bug: Annotated[Bug, Depends(find_bug)], edit: BugEdit
+) -> Bug:
+    return await change_bug(daemon, token, bug, edit)
 
 
 @router.get("")
 def list_bugs(daemon: TheDaemon, campaign: TheCampaign) -> Page[Bug]:
-    """Bugs of every status, oldest first."""
-    with CampaignReader(daemon.folder_of(campaign.id)) as reader:
+    """All of them, oldest first. `/bugs?campaign=` gives them in pages."""
+    with read(daemon, campaign.id) as reader:
         return Page(items=reader.bugs())
 
 
 @router.get("/{bug_id}")
 def get_bug(daemon: TheDaemon, campaign: TheCampaign, bug_id: str) -> Bug:
-    with CampaignReader(daemon.folder_of(campaign.id)) as reader:
+    with read(daemon, campaign.id) as reader:
         if bug := reader.bug(bug_id):
             return bug
-    raise HTTPException(404, f"Campaign {campaign.id} has no bug {bug_id}.")
+    raise NotFoundError(f"bug {bug_id} in campaign {campaign.id}")
 
 
 TheBug = Annotated[Bug, Depends(get_bug)]
 
 
 @router.patch("/{bug_id}")
-async def change_bug(daemon: TheDaemon, campaign: TheCampaign, bug: TheBug, edit: BugEdit) -> Bug:
-    """Marks it ignored, a duplicate, fixed or open again. A fixed bug reopens if it is hit."""
-    return await daemon.edit_bug(campaign.id, bug.id, edit)
+@needs(Role.TRIAGER)
+async def change_bug(daemon: TheDaemon, token: TheToken, bug: TheBug, edit: BugEdit) -> Bug:
+    """Sets its status, note or reference. A fixed bug reopens if it is hit."""
+    async with daemon.cabinet.opened(bug.campaign) as dossier:
+        return await dossier.edit_bug(bug.id, edit, token.name)
 
 
 @router.get("/{bug_id}/input", response_class=Bytes)
-async def get_reproducer(daemon: TheDaemon, campaign: TheCampaign, bug: TheBug) -> Response:
+async def get_reproducer(daemon: TheDaemon, bug: TheBug) -> Response:
     """The smallest input that is known to hit the bug."""
-    return await _send(Bytes, reproducer_path(daemon.folder_of(campaign.id), bug.id))
+    return await _send(Bytes, reproducer_path(daemon.cabinet.folder_of(bug.campaign), bug.id))
 
 
 @router.get("/{bug_id}/original", response_class=Bytes)
-async def get_original(daemon: TheDaemon, campaign: TheCampaign, bug: TheBug) -> Response:
+async def get_original(daemon: TheDaemon, bug: TheBug) -> Response:
     """The input that first hit the bug."""
-    folder = daemon.folder_of(campaign.id)
+    folder = daemon.cabinet.folder_of(bug.campaign)
     is_kept = await aiofiles.os.path.exists(original_path(folder, bug.id))
     return await _send(Bytes, (original_path if is_kept else reproducer_path)(folder, bug.id))
 
 
 @router.get("/{bug_id}/report", response_class=Text)
-async def get_report(daemon: TheDaemon, campaign: TheCampaign, bug: TheBug) -> Response:
+async def get_report(daemon: TheDaemon, bug: TheBug) -> Response:
     """The symbolised stack, and what the target and its sanitizer printed."""
-    return await _send(Text, report_path(daemon.folder_of(campaign.id), bug.id))
+    return await _send(Text, report_path(daemon.cabinet.folder_of(bug.campaign), bug.id))
 
 
 async def _send(kind: type[Response], path: Path) -> Response:

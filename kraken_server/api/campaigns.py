@@ -1,79 +1,101 @@
-"""Routes for campaigns, and their history."""
+"""Routes for the life of a campaign."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 
-from kraken_server.api.access import CURSOR, GuardedRoute, TheCampaign, TheDaemon, find_campaign
-from kraken_server.models import CoverageCurve, DegreeHistory, Page, Summary, Worker
-from kraken_server.settings import Controls, Settings
-from kraken_server.store.campaign_reader import CampaignReader
-from kraken_server.threads import in_thread
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, set_location
+from kraken_server.api.pages import TheWindow
+from kraken_server.models import Page, State, Summary
+from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Settings
 
 router = APIRouter(prefix="/campaigns", tags=["campaigns"], route_class=GuardedRoute)
+
+_Key = Header(min_length=1, max_length=255, description="With it, a request is safe to repeat.")
 
 
 @router.post("", status_code=201)
 async def create_campaign(
-    daemon: TheDaemon, settings: Settings, request: Request, response: Response
+    daemon: TheDaemon,
+    settings: Settings,
+    request: Request,
+    response: Response,
+    idempotency_key: Annotated[str | None, _Key] = None,
 ) -> Summary:
-    """Answers once the target has run an input. One that cannot be fuzzed gives a 422."""
-    campaign_id = await daemon.create(settings)
-    response.headers["Location"] = request.url_for("get_campaign", campaign_id=campaign_id).path
-    return await in_thread(find_campaign, daemon, campaign_id)
+    """Answers once the target has run an input. One that cannot be fuzzed gives a 422.
+
+    Each path is the server's, an upload's id, or ID/PATH for a file in an uploaded archive.
+    """
+    campaign_id = await daemon.create(settings, idempotency_key)
+    set_location(request, response, f"/campaigns/{campaign_id}")
+    return daemon.catalog[campaign_id]
 
 
 @router.get("")
-def list_campaigns(
+async def list_campaigns(
     daemon: TheDaemon,
-    after: Annotated[str, Query(pattern=CURSOR)] = "0",
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    window: TheWindow,
+    state: Annotated[list[State] | None, Query(description="Any of these.")] = None,
+    label: Annotated[list[str] | None, Query(description="All of these.")] = None,
 ) -> Page[Summary]:
     """Oldest first."""
-    found = daemon.store.summaries(int(after), limit + 1)
-    cursor = str(list(found)[limit - 1]) if len(found) > limit else None
-    return Page(items=list(found.values())[:limit], next=cursor)
+    states, labels = set(state or State), set(label or ())
+    return window.page(
+        (number, summary)
+        for number, summary, *_ in daemon.catalog.listings()
+        if summary.state in states and labels.issubset(summary.labels)
+    )
 
 
 @router.get("/{campaign_id}")
-def get_campaign(campaign: TheCampaign) -> Summary:
+async def get_campaign(campaign: TheCampaign) -> Summary:
     return campaign
 
 
 @router.patch("/{campaign_id}")
 async def change_campaign(daemon: TheDaemon, campaign: TheCampaign, controls: Controls) -> Summary:
-    """Changes the fields that are given, at once. A campaign that has ended gives a 409."""
-    live = daemon.live(campaign.id)
-    if not live or not await live.adjust(controls):
-        raise HTTPException(409, "The campaign has ended, so its settings cannot be changed.")
-    return await in_thread(find_campaign, daemon, campaign.id)
+    """Changes the fields that are given, at once."""
+    async with daemon.cabinet.opened(campaign.id) as dossier:
+        await dossier.adjust(controls)
+    return daemon.catalog[campaign.id]
+
+
+@router.delete("/{campaign_id}", status_code=204)
+async def delete_campaign(daemon: TheDaemon, campaign: TheCampaign) -> None:
+    """Stops it, and deletes its corpus and its bugs."""
+    await daemon.roster.delete(campaign.id)
+
+
+@router.post("/{campaign_id}/pause")
+async def pause_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Summary:
+    """Answers once its processes have gone. One that has ended gives a 409."""
+    await daemon.roster.halt(campaign.id, State.PAUSED)
+    return daemon.catalog[campaign.id]
+
+
+@router.post("/{campaign_id}/resume")
+async def resume_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Summary:
+    """Also one that has ended, unless it has had all its time or runs: that gives a 409."""
+    await daemon.roster.resume(campaign.id)
+    return daemon.catalog[campaign.id]
 
 
 @router.post("/{campaign_id}/stop")
 async def stop_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Summary:
     """Answers once it has ended. One that has ended already is left as it is."""
-    await daemon.stop(campaign.id)
-    return await in_thread(find_campaign, daemon, campaign.id)
+    await daemon.roster.halt(campaign.id, State.STOPPED)
+    return daemon.catalog[campaign.id]
 
 
-@router.get("/{campaign_id}/coverage")
-def get_coverage(daemon: TheDaemon, campaign: TheCampaign) -> CoverageCurve:
-    """The coverage curve, thinned to at most 1,000 points."""
-    with CampaignReader(daemon.folder_of(campaign.id)) as reader:
-        return CoverageCurve(points=reader.points())
+@router.post("/{campaign_id}/seeds", status_code=202)
+async def add_seeds(daemon: TheDaemon, campaign: TheCampaign, more: MoreSeeds) -> Summary:
+    """They are stored at once, and run as soon as the campaign is running."""
+    await daemon.add_seeds(campaign.id, more)
+    return daemon.catalog[campaign.id]
 
 
-@router.get("/{campaign_id}/parallelism")
-def get_parallelism(daemon: TheDaemon, campaign: TheCampaign) -> DegreeHistory:
-    """The number of workers, its last 1,000 changes, and what lies behind them."""
-    with CampaignReader(daemon.folder_of(campaign.id)) as reader:
-        return DegreeHistory(
-            degree=campaign.degree, history=reader.degrees(), **dict(reader.scaling())
-        )
-
-
-@router.get("/{campaign_id}/workers")
-async def list_workers(daemon: TheDaemon, campaign: TheCampaign) -> Page[Worker]:
-    """As they are now. A campaign that has ended has none."""
-    live = daemon.live(campaign.id)
-    return Page(items=live.workers() if live else [])
+@router.post("/{campaign_id}/tokens", status_code=202)
+async def add_tokens(daemon: TheDaemon, campaign: TheCampaign, more: MoreTokens) -> Summary:
+    """Adds to the campaign's dictionary."""
+    await daemon.add_tokens(campaign.id, more)
+    return daemon.catalog[campaign.id]

@@ -1,43 +1,99 @@
-"""The WebSocket that streams events."""
+"""Events, as a WebSocket and as a list."""
 
 import asyncio
-import re
 from contextlib import suppress
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, HTTPException, Query, Response, WebSocket, WebSocketDisconnect
 
-from kraken_server.api.access import CURSOR, TheDaemon, accepts, find_campaign, require_token
+from kraken_server.api.access import GuardedRoute, TheDaemon, bearer_of, identify
+from kraken_server.api.pages import Limit
 from kraken_server.daemon.daemon import Daemon
+from kraken_server.errors import NotFoundError
+from kraken_server.models import EventPage
 
-router = APIRouter()
+router = APIRouter(tags=["events"], route_class=GuardedRoute)
+
+SEND_LIMIT_S = 10
+_REVOKED = 1008  # "policy violation"
+
+_After = Annotated[
+    str, Query(description="An event's cursor, or `now`. By default, from the oldest.")
+]
+
+
+@router.get("/events", response_model=EventPage)
+async def list_events(
+    daemon: TheDaemon,
+    campaign: str | None = None,
+    after: _After = "",
+    limit: Limit = 100,
+    wait_s: Annotated[float, Query(ge=0, le=30, description="For one, if there is none.")] = 0,
+) -> Response:
+    """The same path is also a WebSocket. A cursor whose successors are gone gives a 410."""
+    position = await _starting_point(daemon, campaign, after)
+    events, position = await daemon.feed.read(position, campaign or None, limit)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(wait_s):
+            while wait_s and not events and not daemon.roster.is_closing:
+                await daemon.feed.wait(position)
+                events, position = await daemon.feed.read(position, campaign or None, limit)
+    items = ", ".join(event.json for event in events)
+    more = f'"{position}"' if len(events) == limit else "null"
+    body = f'{{"items": [{items}], "next": {more}, "cursor": "{position}"}}'
+    return Response(body, media_type="application/json")
 
 
 @router.websocket("/events")
 async def stream_events(
     socket: WebSocket, daemon: TheDaemon, campaign: str | None = None, after: str = ""
 ) -> None:
-    """Sends the events after a cursor: by default all of them, and with `now` only new ones."""
     # Browsers cannot set headers here, so they offer the token as a subprotocol.
     offered: list[str] = socket.scope["subprotocols"]
-    subprotocol = next((name for name in offered if accepts(socket, name)), None)
-    if subprotocol is None:
-        require_token(socket)
-    if campaign:
-        await asyncio.to_thread(find_campaign, daemon, campaign)
-    if after == "now":
-        after = str(await asyncio.to_thread(daemon.store.last_event))
-    if after and not re.fullmatch(CURSOR, after):
-        raise HTTPException(422, "`after` must be the cursor of an event, or `now`.")
-
+    subprotocol = next((name for name in offered if daemon.tokens.identify(name)), None)
+    secret = subprotocol or bearer_of(socket)
+    identify(socket, secret)
+    position = await _starting_point(daemon, campaign, after)
     await socket.accept(subprotocol)
     async with asyncio.TaskGroup() as tasks:
-        sending = tasks.create_task(_send(socket, daemon, int(after or 0), campaign))
-        while (await socket.receive())["type"] != "websocket.disconnect":
-            pass
-        sending.cancel()
+        listening = tasks.create_task(_await_disconnect(socket))
+        sending = tasks.create_task(_send(socket, daemon, secret, position, campaign or None))
+        listening.add_done_callback(lambda _: sending.cancel())
+        sending.add_done_callback(lambda _: listening.cancel())
 
 
-async def _send(socket: WebSocket, daemon: Daemon, after: int, campaign: str | None) -> None:
-    with suppress(WebSocketDisconnect):
-        async for event in daemon.feed.follow(after, campaign):
-            await socket.send_text(event.model_dump_json())
+async def _starting_point(daemon: Daemon, campaign: str | None, after: str) -> int:
+    if campaign and campaign not in daemon.catalog:
+        raise NotFoundError(f"campaign {campaign}")
+    last = await daemon.feed.catch_up()
+    if not after:
+        return 0
+    if after == "now":
+        return last
+    if not (after.isascii() and after.isdigit() and len(after) < 19):
+        raise HTTPException(422, "`after` must be the cursor of an event, or `now`.")
+    if not await asyncio.to_thread(daemon.feed.table.horizon) <= int(after) <= last:
+        detail = "The events after that cursor are not here. List what you need, and use `now`."
+        raise HTTPException(410, detail)
+    return int(after)
+
+
+async def _await_disconnect(socket: WebSocket) -> None:
+    while (await socket.receive())["type"] != "websocket.disconnect":
+        pass
+
+
+async def _send(
+    socket: WebSocket, daemon: Daemon, secret: str, position: int, campaign: str | None
+) -> None:
+    """Nothing is queued for a client: one that does not read is dropped, and can resume."""
+    with suppress(WebSocketDisconnect, TimeoutError):
+        while daemon.tokens.identify(secret):
+            events, position = await daemon.feed.read(position, campaign)
+            for event in events:
+                async with asyncio.timeout(SEND_LIMIT_S):
+                    await socket.send_text(event.json)
+            await asyncio.sleep(0)
+            await daemon.feed.wait(position)
+        async with asyncio.timeout(SEND_LIMIT_S):
+            await socket.close(_REVOKED, "The token has been revoked.")

@@ -2,24 +2,24 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Response
 from fastapi.responses import JSONResponse
 
-from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, read
+from kraken_server.api.pages import Limit
 from kraken_server.api.responses import Text
 from kraken_server.errors import KrakenError
 from kraken_server.insight.lcov import write_lcov
 from kraken_server.insight.models import AnnotatedSource, Blocker, FileCoverage
 from kraken_server.insight.survey import Survey
 from kraken_server.models import Page
-from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.triage import sarif
 
 router = APIRouter(prefix="/campaigns/{campaign_id}", tags=["insight"], route_class=GuardedRoute)
 
 
 def _survey(daemon: TheDaemon, campaign: TheCampaign) -> Survey:
-    with CampaignReader(daemon.folder_of(campaign.id)) as reader:
+    with read(daemon, campaign.id) as reader:
         try:
             return Survey(reader)
         except KrakenError as error:
@@ -45,9 +45,7 @@ def get_source(survey: TheSurvey, file: str) -> AnnotatedSource:
 
 
 @router.get("/blockers")
-def list_blockers(
-    survey: TheSurvey, limit: Annotated[int, Query(ge=1, le=1000)] = 20
-) -> Page[Blocker]:
+def list_blockers(survey: TheSurvey, limit: Limit = 20) -> Page[Blocker]:
     """Branches that are reached but never taken. The first has the most code behind it."""
     return Page(items=survey.blockers(limit))
 
@@ -64,5 +62,5 @@ class Sarif(JSONResponse):
 @router.get("/sarif", response_class=Sarif)
 def get_sarif(daemon: TheDaemon, campaign: TheCampaign) -> Response:
     """The open bugs, as SARIF 2.1.0."""
-    with CampaignReader(daemon.folder_of(campaign.id)) as reader:
+    with read(daemon, campaign.id) as reader:
         return Sarif(sarif.write_sarif(reader))

@@ -8,13 +8,24 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.routing import compile_path
 
-from kraken_server.errors import KrakenError
+from kraken_server import errors
 from kraken_server.executor.executor import StoppedError
 from kraken_server.settings import explain
 from kraken_server.text import printable
 
 MEDIA_TYPE = "application/problem+json"
+
+_STATUSES = {
+    errors.ForbiddenError: 403,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.TooLargeError: 413,
+    errors.DiskFullError: 507,
+}
+_LONGEST_TEXT = 20_000
+_MOST_FIELDS = 20
 
 
 class Problem(BaseModel):
@@ -24,42 +35,64 @@ class Problem(BaseModel):
     detail: str
     remedy: str | None = None
     stderr: str | None = Field(None, description="The end of what the target wrote.")
+    fields: dict[str, str] | None = Field(None, description="What is wrong, by field.")
 
 
+_CONTENT = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
 RESPONSES: dict[int | str, dict[str, Any]] = {
-    "4XX": {
-        "description": "The request was refused.",
-        "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
-    }
+    "4XX": {"description": "The request was refused.", "content": _CONTENT},
+    "5XX": {"description": "503: shutting down. 507: the disk is full.", "content": _CONTENT},
 }
 
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
-    def refused(_: Request, error: HTTPException) -> Response:
-        return _respond(error.status_code, error.detail, error.headers)
+    async def refused(request: Request, error: HTTPException) -> Response:
+        if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+            error.headers = _allowed(app, request) or error.headers
+        return respond(error.status_code, error.detail, error.headers)
 
     @app.exception_handler(RequestValidationError)
-    def malformed(_: Request, error: RequestValidationError) -> Response:
-        return _respond(422, " ".join(explain(e["loc"][1:] or e["loc"], e) for e in error.errors()))
+    async def malformed(request: Request, error: RequestValidationError) -> Response:
+        model = getattr(request.state, "model", None)
+        places = [(e["loc"][1:] or e["loc"], e) for e in error.errors()[:_MOST_FIELDS]]
+        fields = {_plain(str(at[0])): _plain(explain(at, e, model)) for at, e in reversed(places)}
+        return respond(422, " ".join(reversed(fields.values())), fields=fields)
 
-    @app.exception_handler(KrakenError)
-    def unusable(_: Request, error: KrakenError) -> Response:
-        detail = f"{error.cause} {error.remedy}"
-        return _respond(422, detail, remedy=error.remedy, stderr=error.stderr)
+    @app.exception_handler(errors.KrakenError)
+    async def unusable(_: Request, error: errors.KrakenError) -> Response:
+        return respond(
+            _STATUSES.get(type(error), 422),
+            f"{error.cause} {error.remedy}".rstrip(),
+            remedy=_plain(error.remedy) or None,
+            stderr=_plain(error.stderr) or None,
+        )
 
     @app.exception_handler(StoppedError)
-    def stopping(_: Request, error: StoppedError) -> Response:
-        return _respond(503, "The daemon is shutting down.")
+    async def stopping(_: Request, error: StoppedError) -> Response:
+        return respond(503, "The daemon is shutting down.")
 
     @app.exception_handler(Exception)
-    def broken(_: Request, error: Exception) -> Response:
-        return _respond(500, "Kraken has a bug. The daemon's log has the details.")
+    async def broken(_: Request, error: Exception) -> Response:
+        return respond(500, "Kraken has a bug. The daemon's log has the details.")
 
 
-def _respond(
-    status: int, detail: str, headers: Mapping[str, str] | None = None, **extras: str
+def respond(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, **extras: Any
 ) -> Response:
-    texts = {name: printable(text) for name, text in (extras | {"detail": detail}).items() if text}
-    problem = Problem(title=HTTPStatus(status).phrase, status=status, **texts)
+    title = HTTPStatus(status).phrase
+    problem = Problem(title=title, status=status, detail=_plain(detail), **extras)
     return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+
+
+def _allowed(app: FastAPI, request: Request) -> dict[str, str]:
+    """Starlette names the methods of only the first route with the path."""
+    path = request.scope["path"].removeprefix(request.scope["root_path"])
+    for template, operations in app.openapi()["paths"].items():
+        if compile_path(template)[0].match(path):
+            return {"Allow": ", ".join(operations).upper()}
+    return {}
+
+
+def _plain(text: str) -> str:
+    return printable(text[:_LONGEST_TEXT])

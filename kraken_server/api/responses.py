@@ -1,16 +1,11 @@
-"""Bodies that are not our JSON. They may hold a target's bytes, so no browser may guess a type."""
+"""Bodies that are not our JSON."""
 
 from fastapi import Response
 
 
-class _Raw(Response):
-    def __init__(self, content: bytes | str, status_code: int = 200) -> None:
-        super().__init__(content, status_code, {"X-Content-Type-Options": "nosniff"})
-
-
-class Bytes(_Raw):
+class Bytes(Response):
     media_type = "application/octet-stream"
 
 
-class Text(_Raw):
+class Text(Response):
     media_type = "text/plain"

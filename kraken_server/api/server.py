@@ -1,36 +1,101 @@
 """Serves the application with uvicorn, until a signal."""
 
+import asyncio
+import resource
 import signal
 import socket
+import ssl
+from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from kraken_server.api.app import create_app
+from kraken_server.api.problems import MEDIA_TYPE, respond
 from kraken_server.daemon.daemon import Daemon
-from kraken_server.daemon.tokens import Tokens
+from kraken_server.errors import KrakenError
 
+MOST_CONNECTIONS = 1000
+_DESCRIPTORS = 8192  # for those, and for the campaigns
+_HEADER_LIMIT_S = 10
+_UNREAD_LIMIT_S = 30  # after which the kernel drops a client that takes nothing
 _SHUTDOWN_LIMIT_S = 5  # for requests in progress
+_LARGEST_MESSAGE = 4096  # from a WebSocket's client, which has nothing to say
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, daemon: Daemon) -> None:
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        cause = f"Cannot listen on {host}, port {port}: {error.strerror}."
+        raise KrakenError(cause, "Choose another --host or --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_LIMIT_S * 1000)
+    return listener
+
+
+class _Connection(H11Protocol):
+    """uvicorn itself would keep any number of connections that never finish a request."""
+
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._expect_request()
+        if len(self.connections) > MOST_CONNECTIONS:
+            body = bytes(respond(429, f"The daemon takes {MOST_CONNECTIONS} connections.").body)
+            head = f"HTTP/1.1 429 \r\ncontent-type: {MEDIA_TYPE}\r\ncontent-length: {len(body)}"
+            transport.write(f"{head}\r\nconnection: close\r\n\r\n".encode() + body)
+            transport.pause_reading()
+            self.loop.call_later(0.5, transport.close)  # at once, the answer could be lost
+
+    def on_response_complete(self) -> None:
+        self._expect_request()
+        super().on_response_complete()
+
+    def _expect_request(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self.loop.call_later(_HEADER_LIMIT_S, self._close_unless_new, self.cycle)
+
+    def _close_unless_new(self, cycle: object) -> None:
+        if self.cycle is cycle and self in self.connections:  # a WebSocket has left them
+            self.transport.close()
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp, daemon: Daemon, tls: dict[str, Any]) -> None:
+        config = uvicorn.Config(
+            app,
+            loop="asyncio",
+            http=_Connection,
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            ws_max_size=_LARGEST_MESSAGE,
+            ws_per_message_deflate=False,  # it would be done anew for each client
+            timeout_graceful_shutdown=_SHUTDOWN_LIMIT_S,
+            **tls,
+        )
+        try:
+            config.load()
+        except (OSError, ssl.SSLError) as error:
+            cause = f"Cannot load the TLS certificate or its key: {error}."
+            raise KrakenError(cause, "Check --ssl-certfile and --ssl-keyfile.") from None
         super().__init__(config)
         self._daemon = daemon
 
+    def serve_until_signal(self, listener: socket.socket) -> None:
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
+        # Once it has shut down, uvicorn raises the signal again. That must be a clean exit.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self.handle_exit)
+        self.run([listener])
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._daemon.interrupt()  # a request may be waiting for a slow target to start
+        self._daemon.roster.interrupt()  # a request may be waiting for a slow target to start,
+        self._daemon.feed.notify()  # or for an event
         await super().shutdown(sockets)
-
-
-def run_server(daemon: Daemon, tokens: Tokens, listener: socket.socket) -> None:
-    config = uvicorn.Config(
-        create_app(daemon, tokens),
-        loop="asyncio",
-        log_config=None,
-        timeout_graceful_shutdown=_SHUTDOWN_LIMIT_S,
-    )
-    server = _Server(config, daemon)
-    # Once it has shut down, uvicorn raises the signal again. That must be a clean exit.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, server.handle_exit)
-    server.run([listener])

@@ -1,7 +1,9 @@
 """The fuzzing of one build: its arena, manager, node and triage."""
 
+import asyncio
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,9 +15,11 @@ from kraken_server.campaign.manager import Manager
 from kraken_server.campaign.preflight import Plan
 from kraken_server.campaign.retreat import explain_retreat
 from kraken_server.campaign.seeder import Seeder
-from kraken_server.campaign.seeds import STAND_INS
+from kraken_server.campaign.seeds import STAND_INS, SeedFile
 from kraken_server.campaign.workforce import Workforce
+from kraken_server.errors import KrakenError
 from kraken_server.executor.arena import Arena
+from kraken_server.executor.executor import StoppedError
 from kraken_server.executor.features import numbers
 from kraken_server.executor.records import BatchResult, Target
 from kraken_server.executor.wire import Fallback, RunnerKind
@@ -58,8 +62,12 @@ class BuildRun:
         self.desk = Desk(plan.target, plan.build, ledger, self._arena, [f.read for f in plan.seeds])
         self._manager = Manager(plan.layout, journal, self._hear)
         self.workforce: Workforce | None = None
-        self._seeded = self._has_retreated = False
-        journal.set_build(plan.build, plan.runner.name.lower(), plan.notices)
+        self._seeded = self._has_retreated = self._is_closing = False
+        self._adding: asyncio.Task[None] | None = None
+        runner = plan.runner.name.lower()
+        journal.set_build(
+            plan.build, runner=runner, warnings=plan.notices, confinement=plan.confinement
+        )
 
     async def seed(self, should_stop: Callable[[], bool]) -> None:
         seeder = Seeder(self._plan.target, self._plan.layout, should_stop)
@@ -76,6 +84,24 @@ class BuildRun:
         self.desk.is_seeding = False
         if self._seeded and not self._arena.length:  # a harness may reject every input so far
             self._arena.append(self._manager.blank_entry())
+
+    @property
+    def is_adding_seeds(self) -> bool:
+        return bool(self._adding and not self._adding.done())
+
+    def add_seeds(self, files: list[SeedFile]) -> None:
+        """They are measured beside the fuzzing."""
+        self.desk.screen(file.read for file in files)
+        self._adding = asyncio.create_task(self._add_seeds(files))
+
+    async def _add_seeds(self, files: list[SeedFile]) -> None:
+        seeder = Seeder(self._plan.target, self._manager.layout, lambda: self._is_closing)
+        try:
+            # Then the campaign is ending, and they are measured when it next starts.
+            with suppress(StoppedError, KrakenError):
+                await self._measure(seeder, (file.read() for file in files))
+        finally:
+            await in_thread(seeder.close)
 
     def start_workers(
         self, cores: Cores, rng: np.random.Generator, budget: RunBudget | None
@@ -111,9 +137,12 @@ class BuildRun:
             journal.changes.coverage = await in_thread(self._census.take, *state)
 
     async def close(self, reason: str, file_waiting: bool) -> None:
+        self._is_closing = True
         try:
             if self.workforce:
                 await self.workforce.close(reason)
+            if self._adding:
+                await self._adding
             await self.desk.close(file_waiting)
         finally:
             self._arena.close()

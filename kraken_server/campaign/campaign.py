@@ -3,33 +3,33 @@
 import asyncio
 import logging
 import math
-import os
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
 from kraken_server.campaign.build_run import BuildRun
 from kraken_server.campaign.cores import Cores
-from kraken_server.campaign.journal import Journal, Listener
+from kraken_server.campaign.dossier import Dossier
 from kraken_server.campaign.preflight import Plan, prepare
 from kraken_server.campaign.watch import FileWatch
-from kraken_server.errors import KrakenError
+from kraken_server.campaign.workforce import Workforce
+from kraken_server.errors import DiskFullError, KrakenError
 from kraken_server.executor.executor import StoppedError
-from kraken_server.models import Bug, BugEdit, State, Summary, Worker, now
+from kraken_server.executor.records import Fence
+from kraken_server.models import DISK_FULL, State, Summary, Worker
 from kraken_server.node.budget import RunBudget
-from kraken_server.settings import Controls, Settings
-from kraken_server.store.campaign_writer import CampaignWriter
+from kraken_server.store.space import has_room
 from kraken_server.text import printable
-from kraken_server.triage.ledger import Ledger
-from kraken_server.triage.signature import Rules
 from kraken_server.units import format_duration
 
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.1
 _COMMIT_S = 0.5
+_IDLE_COMMIT_S = 2.0  # while it waits for a core
 _SETTLE_S = 1.0  # for which a changed target must be left alone before it is run
 # How long triage may go on for at the end, when time is short and when it is not.
 _HASTY_TRIAGE_S = 0.3
@@ -41,137 +41,141 @@ def new_id() -> str:
 
 
 class Campaign:
-    """`seconds` and `runs` are what is left of the settings' limits. Paths must be absolute."""
+    """One spell of running. The settings' limits count from `from_s` and `from_execs`.
+
+    Paths must be absolute. `site` says what the target must not see of the daemon.
+    """
 
     def __init__(
         self,
-        store: CampaignWriter,
-        settings: Settings,
+        dossier: Dossier,
         *,
-        campaign_id: str,
-        seconds: float | None,
-        runs: int | None,
         cores: Cores,
-        listener: Listener,
+        site: Fence | None = None,
+        from_s: float = 0,
+        from_execs: int = 0,
+        on_hold: Callable[[], None] = lambda: None,
     ) -> None:
-        self.settings = settings
-        self._corpus = str(store.corpus)
+        self._dossier = dossier
+        self._journal, self._ledger = dossier.journal, dossier.ledger
         self._cores = cores
-        self._deadline = math.inf if seconds is None else time.monotonic() + seconds
-        self._budget = None if runs is None else RunBudget(runs)
-        name = settings.name or printable(os.path.basename(settings.command[0]))
-        summary = store.summary() or Summary(id=campaign_id, name=name, created_at=now())
-        summary = summary.model_copy(update={"name": name, "degree": 0})
+        self._site = site or Fence()
+        self._from_s = from_s
+        self._on_hold = on_hold  # a full disk may not take the news
+        settings, execs = dossier.settings, self._journal.execs
+        self._budget = RunBudget(from_execs + settings.execs - execs) if settings.execs else None
         # A resumed campaign must not try the same mutations again.
-        self._rng = np.random.default_rng(
-            None if settings.seed is None else [settings.seed, summary.execs]
-        )
-        self._journal = Journal(store, settings, summary, listener)
-        self._ledger = Ledger(store, lambda: self._journal.changes)
-        self._ledger.set_rules(Rules(settings.ignore_frames, settings.split_functions))
+        self._rng = np.random.default_rng(None if settings.seed is None else [settings.seed, execs])
         self._requested: State | None = None
         self._has_failed = False
         self._run: BuildRun | None = None
         self._committed = 0.0
-        self._committing = asyncio.Lock()
+        self._held_from: State | None = None
+        self._journal.set_timing(True)
 
     def stop(self, state: State = State.STOPPED) -> None:
-        self._requested = self._requested or state
+        if self._requested in (None, State.QUEUED):
+            self._requested = state
         if self._run:
             self._run.desk.hurry(_HASTY_TRIAGE_S)
-
-    async def adjust(self, controls: Controls) -> bool:
-        """Takes the fields that were given, and stores them. Returns false if it has ended."""
-        if not self._journal.draft.state.is_active:
-            return False
-        given = {name: getattr(controls, name) for name in controls.model_fields_set}
-        self.settings = self.settings.model_copy(update=given)
-        self._journal.set_settings(self.settings)
-        self._ledger.set_rules(Rules(self.settings.ignore_frames, self.settings.split_functions))
-        await self._commit()
-        return True
-
-    async def edit_bug(self, bug_id: str, edit: BugEdit) -> Bug | None:
-        """Returns none if it has ended."""
-        if not self._journal.draft.state.is_active:
-            return None
-        bug = self._ledger.edit(bug_id, edit)
-        await self._commit()
-        return bug
 
     def workers(self) -> list[Worker]:
         return self._run.workforce.workers() if self._run and self._run.workforce else []
 
     async def prepare(self) -> Plan:
         """Stores nothing. Raises KrakenError if the target cannot be fuzzed, or StoppedError."""
-        return await prepare(self.settings, self._corpus, lambda: self._requested is not None)
-
-    async def begin(self) -> None:
-        self._journal.set_state(State.STARTING)
-        await self._commit()
+        dossier = self._dossier
+        dossier.new_seeds, dossier.new_tokens = [], None  # the plan will have them
+        return await prepare(
+            dossier.settings, dossier.store, self._site, lambda: self._requested is not None
+        )
 
     async def run(self, plan: Plan | None) -> Summary:
-        """Follows `begin`, and returns at the end. A failure is told in the summary."""
+        """Follows the state `starting`, and returns at the end. The summary tells of a failure."""
+        state, cause = State.FAILED, None
         try:
             with suppress(StoppedError):
                 while await self._fuzz_build(plan or await self.prepare()):
                     plan = None
-            self._journal.set_state(self._requested or State.FINISHED)
+            state = self._requested or State.FINISHED
         except KrakenError as error:
-            self._journal.set_state(State.FAILED, printable(str(error)))
+            cause = printable(str(error))
         except Exception as error:
             log.exception("The campaign failed")
-            self._journal.set_state(State.FAILED, printable(f"Kraken has a bug: {error!r}"))
-        await self._commit()
+            cause = printable(f"Kraken has a bug: {error!r}")
+        await self._dossier.set_state(state, cause)
         return self._journal.draft
 
+    def _time_left(self) -> float:
+        duration_s = self._dossier.settings.duration_s or math.inf
+        return self._from_s + duration_s - self._journal.elapsed_s()
+
     def _reason_to_end(self) -> str | None:
+        settings = self._dossier.settings
         if self._requested:
             return f"the campaign was {self._requested}"
-        if time.monotonic() >= self._deadline:
+        if self._time_left() <= 0:
             return "the time is up"
         if self._budget and self._budget.left <= 0:
             return "the runs are used up"
-        if self.settings.until_bug and self._ledger.open_bug_was_hit:
+        if settings.until_bug and self._ledger.open_bug_was_hit:
             return "a bug was hit"
         workforce = self._run and self._run.workforce
-        if workforce and workforce.barren_s >= (self.settings.plateau_s or math.inf):
+        if workforce and workforce.barren_s >= (settings.plateau_s or math.inf):
             return f"no new edge was reached in {format_duration(workforce.barren_s)} of fuzzing"
         return None
 
     def _should_end(self) -> bool:
+        """Any thread may ask."""
         return self._has_failed or self._reason_to_end() is not None
 
     async def _fuzz_build(self, plan: Plan) -> bool:
         """Returns true if the target has changed, and its new build is ready."""
         programs = (variant.command[0] for variant in plan.build.variants)
         watch = FileWatch([*programs, *(module.path for module in plan.layout)])
-        self._run = run = BuildRun(self.settings, plan, self._journal, self._ledger)
+        self._run = run = BuildRun(self._dossier.settings, plan, self._journal, self._ledger)
+        self._dossier.publish = run.publish
         changed = False
         try:
             await self._keep_committing(asyncio.create_task(run.seed(self._should_end)))
             if not self._should_end():
                 workforce = run.start_workers(self._cores, self._rng, self._budget)
-                self._journal.set_state(State.RUNNING)
+                self._set_state(State.RUNNING)
                 self._committed = 0
-                while not self._should_end() and not (changed := watch.changed()):
-                    run.desk.check()
-                    workforce.steer(self.settings)
-                    await self._tick()
+                changed = await self._steer(run, workforce, watch)
         finally:
-            time_left = self._deadline - time.monotonic()
             calm = not (changed or self._requested or self._has_failed)
-            run.desk.hurry(max(_HASTY_TRIAGE_S, min(_CALM_TRIAGE_S * calm, time_left)))
+            run.desk.hurry(max(_HASTY_TRIAGE_S, min(_CALM_TRIAGE_S * calm, self._time_left())))
             reason = "the target changed" if changed else "the campaign failed"
             # Addresses from the old build mean nothing in the new one.
             closing = run.close(self._reason_to_end() or reason, file_waiting=not changed)
             try:
                 await self._keep_committing(asyncio.create_task(closing))
             finally:
-                async with self._committing:
+                async with self._dossier.committing:
                     await run.publish(is_last=True)
-                    self._run = None
+                    self._run = self._dossier.publish = None
         return changed and await self._await_rebuild(watch)
+
+    async def _steer(self, run: BuildRun, workforce: Workforce, watch: FileWatch) -> bool:
+        """Returns true if the target has changed."""
+        dossier = self._dossier
+        while not self._should_end():
+            if watch.changed():
+                return True
+            run.desk.check()
+            if dossier.new_tokens is not None:
+                workforce.set_dictionary(dossier.new_tokens)
+                dossier.new_tokens = None
+            if dossier.new_seeds and not run.is_adding_seeds:
+                run.add_seeds(dossier.new_seeds)
+                dossier.new_seeds = []
+            if self._held_from:
+                workforce.hold("the disk is full")
+            else:
+                workforce.steer(dossier.settings)
+            await self._tick()
+        return False
 
     async def _keep_committing(self, task: asyncio.Task[None]) -> None:
         try:
@@ -184,7 +188,7 @@ class Campaign:
             await task
 
     async def _await_rebuild(self, watch: FileWatch) -> bool:
-        self._journal.set_state(State.STARTING)
+        self._set_state(State.STARTING)
         quiet_since = time.monotonic()
         while not self._should_end():
             await self._tick()
@@ -194,19 +198,32 @@ class Campaign:
                 return True
         return False
 
-    async def _commit_if_due(self) -> None:
-        has_new_bug = self._ledger.open_count > self._journal.draft.bugs
-        if has_new_bug or time.monotonic() - self._committed >= _COMMIT_S:
-            await self._commit()
-
     async def _tick(self) -> None:
         await self._commit_if_due()
-        await asyncio.sleep(min(_TICK_S, max(0, self._deadline - time.monotonic())))
+        await asyncio.sleep(min(_TICK_S, max(0, self._time_left())))
 
-    async def _commit(self) -> None:
-        async with self._committing:
+    async def _commit_if_due(self) -> None:
+        shown = self._dossier.committed
+        is_idle = shown.state is State.RUNNING and not (shown.degree or self._journal.draft.degree)
+        gap_s = _IDLE_COMMIT_S if is_idle else _COMMIT_S
+        if self._ledger.open_count > shown.bugs or time.monotonic() - self._committed >= gap_s:
             self._committed = time.monotonic()
-            if self._run:
-                await self._run.publish()
-            self._journal.update(bugs=self._ledger.open_count)
-            await self._journal.commit()
+            try:
+                await self._dossier.commit()
+                self._hold(not has_room(self._dossier.store.folder))
+            except DiskFullError:
+                self._hold(True)
+                self._on_hold()
+
+    def _hold(self, is_full: bool) -> None:
+        if is_full != bool(self._held_from):
+            state = self._held_from or State.PAUSED
+            self._held_from = self._journal.draft.state if is_full else None
+            self._journal.set_state(state)
+        self._journal.set_notice(DISK_FULL, is_full)
+
+    def _set_state(self, state: State) -> None:
+        if self._held_from:
+            self._held_from = state
+        else:
+            self._journal.set_state(state)

@@ -11,6 +11,7 @@ from kraken_server.text import printable
 
 _RUNTIME_MARK = b"KRAKEN_ENGINE\0"  # survives stripping
 _DRIVER_MARKS = (b"This is a fuzzing harness.", b"ERROR: libFuzzer:")
+_LONGEST_COMMAND = 100_000  # bytes, which any Linux can pass to a program
 
 
 def locate(program: str) -> str:
@@ -41,6 +42,13 @@ def check_program(path: str) -> None:
         raise KrakenError(f"The target {path} is not a Linux program.", REBUILD)
     if not is_instrumented(path):
         raise KrakenError(f"The target {path} is not instrumented.", REBUILD)
+
+
+def check_size(command: list[str], environment: dict[str, str]) -> None:
+    words = [*command, *environment, *environment.values()]
+    if sum(len(os.fsencode(word)) + 8 for word in words) > _LONGEST_COMMAND:
+        cause = f"The command and its environment are longer than {_LONGEST_COMMAND:,} bytes."
+        raise KrakenError(cause, "Shorten them.")
 
 
 def is_instrumented(path: str) -> bool:

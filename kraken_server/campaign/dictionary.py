@@ -4,16 +4,17 @@ import codecs
 import re
 
 import aiofiles
+import aiofiles.os
 
 from kraken_server.errors import KrakenError
 from kraken_server.executor import wire
 from kraken_server.models import Notice
+from kraken_server.settings import LONGEST_TOKEN, Settings
 from kraken_server.text import printable
 
 _ENTRY = re.compile(rb'(?:[^"=]*=\s*|[\w@]*\s*)"(.*)"(?:\s*#.*)?')
 _PIECE = re.compile(rb'\\x([0-9a-fA-F]{2})|\\([\\"nrt])|(\\)')
 _LETTERS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
-_LONGEST_TOKEN = 255
 _LISTED_LINES = 10
 
 
@@ -28,17 +29,17 @@ def parse_dictionary(text: bytes) -> tuple[list[bytes], list[int]]:
             continue
         entry = _ENTRY.fullmatch(line)
         token = _unescape(entry[1]) if entry else b""
-        if 0 < len(token) <= _LONGEST_TOKEN:
+        if 0 < len(token) <= LONGEST_TOKEN:
             tokens.append(token)
         else:
             bad_lines.append(number)
     return tokens, bad_lines
 
 
-async def load_dictionaries(paths: list[str]) -> tuple[list[bytes], list[Notice]]:
-    tokens: list[bytes] = []
+async def load_tokens(settings: Settings) -> tuple[list[bytes], list[Notice]]:
+    tokens = [token.encode() for token in settings.tokens]
     notices = []
-    for path in paths:
+    for path in settings.dictionaries:
         found, bad_lines = parse_dictionary(await _read(path))
         tokens += found
         if bad_lines or not found:
@@ -57,6 +58,8 @@ async def load_dictionaries(paths: list[str]) -> tuple[list[bytes], list[Notice]
 
 async def _read(path: str) -> bytes:
     limit = wire.DICTIONARY_BYTES
+    if await aiofiles.os.path.exists(path) and not await aiofiles.os.path.isfile(path):
+        raise KrakenError(f"The dictionary {path} is not a file.", "Correct the path.")
     try:
         async with aiofiles.open(path, "rb") as file:
             text = await file.read(limit + 1)

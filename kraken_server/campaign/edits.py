@@ -11,7 +11,7 @@ def edit_stored_bug(store: CampaignWriter, bug_id: str, edit: BugEdit) -> Bug:
     assert settings
     assert summary
     changes = Changes()
-    ledger = Ledger(store, lambda: changes)
-    bug = ledger.edit(bug_id, edit)
+    ledger = Ledger(summary.id, store, lambda: changes)
+    bug = ledger.edit(bug_id, edit, author=None)
     store.commit(settings, summary.model_copy(update={"bugs": ledger.open_count}), changes)
     return bug

@@ -4,11 +4,11 @@ Nothing is shown to anyone until it has been committed.
 """
 
 import os
-import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from kraken_server.clock import Stopwatch
 from kraken_server.models import (
     Build,
     CoveragePoint,
@@ -23,6 +23,7 @@ from kraken_server.settings import Controls, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.changes import Changes, NewEvent, NewInput
 from kraken_server.strategy.controller import Decision
+from kraken_server.text import printable
 from kraken_server.threads import in_thread
 
 # Hears of each commit, in the thread that made it.
@@ -45,9 +46,12 @@ class Journal:
         self.changes = Changes()
         self._stored = set(os.listdir(store.corpus) if store.corpus.is_dir() else ())
         self.execs = summary.execs  # the draft catches up at each commit
-        self._clock = time.monotonic()
+        self._stopwatch = Stopwatch()
+        self._is_timing = False
+        self._unwritten: tuple[Settings, Summary, Changes] | None = None
         self._speeds = deque([(summary.elapsed_s, summary.execs)], _SPEED_WINDOW)
         self._has_found = False
+        self._has_run = False  # so the curve needs a last point
         self._last_point: CoveragePoint | None = None
 
     def update(self, **fields: object) -> None:
@@ -58,18 +62,29 @@ class Journal:
 
     def set_settings(self, settings: Settings) -> None:
         self._settings = settings
-        self.update(**settings.model_dump(mode="json", include=set(Controls.model_fields)))
+        self.update(**settings.model_dump(mode="json", include={"command", *Controls.model_fields}))
+        self.update(name=settings.name or printable(os.path.basename(settings.command[0])))
+
+    def set_timing(self, is_on: bool) -> None:
+        self._advance_clock()
+        self._is_timing = is_on
+
+    def elapsed_s(self) -> float:
+        """Any thread may ask."""
+        return self.draft.elapsed_s + self._stopwatch.peek() * self._is_timing
 
     def set_scaling(self, scaling: Scaling) -> None:
         self.scaling = self.changes.scaling = scaling
 
     def set_state(self, state: State, error: str | None = None) -> None:
+        self.set_timing(state.is_active)
         self.update(state=state, error=error)
         self.emit("campaign.state", {"state": state, "error": error})
 
-    def set_build(self, build: Build, runner: str, notices: list[Notice]) -> None:
+    def set_build(self, build: Build, **fields: object) -> None:
         self.changes.builds.append(build)
-        self.update(build=build.id, runner=runner, warnings=notices)
+        self.update(build=build.id, **fields)
+        self._has_run = True
 
     def set_notice(self, notice: Notice, applies: bool) -> None:
         if applies != (notice in self.draft.warnings):
@@ -102,7 +117,9 @@ class Journal:
         self._stored.discard(name)
         self.changes.removed_inputs.add(name)
 
-    async def commit(self) -> None:
+    async def commit(self) -> Summary:
+        """If it fails, nothing is dropped: the next one tries again."""
+        await self._flush()
         self._advance_clock()
         self.update(execs=self.execs, corpus_size=len(self._stored))
         self.update(execs_per_s=self._speed())
@@ -110,16 +127,22 @@ class Journal:
             self._has_found = False
             self.update(last_find_at=now())
         self._add_point()
-        changes, self.changes = self.changes, Changes()
-        await in_thread(self._write, self._settings, self.draft, changes)
+        summary = self.draft
+        self._unwritten, self.changes = (self._settings, summary, self.changes), Changes()
+        await self._flush()
+        return summary
+
+    async def _flush(self) -> None:
+        if self._unwritten:
+            await in_thread(self._write, *self._unwritten)
 
     def _write(self, settings: Settings, summary: Summary, changes: Changes) -> None:
         self._store.commit(settings, summary, changes)
+        self._unwritten = None
         self._listener(summary, changes)
 
     def _advance_clock(self) -> None:
-        before, self._clock = self._clock, time.monotonic()
-        passed, draft = self._clock - before, self.draft
+        passed, draft = self._stopwatch.lap() * self._is_timing, self.draft
         self.update(
             elapsed_s=round(draft.elapsed_s + passed, 4),
             core_seconds=round(draft.core_seconds + passed * draft.degree, 4),
@@ -135,6 +158,9 @@ class Journal:
         draft, last = self.draft, self._last_point
         if draft.state is State.STARTING or not draft.build:
             return  # the stored corpus is not measured yet
+        if draft.state is not State.RUNNING and not self._has_run:
+            return
+        self._has_run = draft.state is State.RUNNING
         if last and draft.state is State.RUNNING and last.build == draft.build:
             gap = _POINT_GAPS[last.corpus_size == draft.corpus_size] * draft.elapsed_s
             if draft.elapsed_s - last.elapsed_s < gap:

@@ -1,6 +1,8 @@
 """One build's global coverage. It sorts finds into new ones and collisions, and names the new."""
 
 import hashlib
+import math
+import time
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +17,8 @@ from kraken_server.executor import layout as layouts
 from kraken_server.executor.layout import Layout
 from kraken_server.executor.records import BatchResult, Find
 from kraken_server.worker.messages import Report
+
+_RESTART_NOTES_S = 0.5
 
 
 @dataclass(slots=True)
@@ -38,6 +42,7 @@ class Manager:
         self._reached = np.zeros(wire.MAX_REGIONS, np.bool_)
         self._entries: list[_Entry] = []  # as in the arena
         self._new_regions: list[features.Numbers] = []
+        self._restart_noted = -math.inf
         self.edges = self.regions = 0
 
     def adopt(self, layout: Layout) -> None:
@@ -60,6 +65,12 @@ class Manager:
         if new:
             self._reach(features.joined(find.regions for find in new))
         return new
+
+    def note_restart(self, worker: int, cause: str) -> None:
+        # A target that keeps killing its forkserver must not flood the events.
+        if time.monotonic() - self._restart_noted >= _RESTART_NOTES_S:
+            self._restart_noted = time.monotonic()
+            self._journal.emit("worker.restarted", {"worker": worker, "cause": cause})
 
     def reached_regions(self) -> NDArray[np.bool_]:
         return self._reached[: layouts.extent(self.layout)[1]].copy()

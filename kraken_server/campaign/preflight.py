@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, takewhile
 
@@ -9,17 +10,19 @@ from msgspec.structs import replace
 
 from kraken_server import switches
 from kraken_server.campaign import command as commands
-from kraken_server.campaign.dictionary import load_dictionaries
+from kraken_server.campaign.confinement import describe_confinement, fence_of
+from kraken_server.campaign.dictionary import load_tokens
 from kraken_server.campaign.seeds import STAND_INS, SeedFile, list_seeds
 from kraken_server.campaign.variants import Probe, describe_build, probe_twin, twin_notices
 from kraken_server.errors import KrakenError
 from kraken_server.executor import wire
 from kraken_server.executor.executor import Executor, StoppedError
 from kraken_server.executor.layout import Layout
-from kraken_server.executor.records import Role, Target
+from kraken_server.executor.records import Fence, Role, Target
 from kraken_server.executor.startup import REBUILD, stderr_tail
 from kraken_server.models import Build, Notice
 from kraken_server.settings import Runner, Settings
+from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.text import printable
 from kraken_server.threads import in_thread
 from kraken_server.toolchain.clang import find_symbolizer
@@ -27,12 +30,17 @@ from kraken_server.toolchain.clang import find_symbolizer
 _HANG_S = 1.0
 _SAMPLED_SEEDS = 8
 _MOST_HANGS = 5
+_TRIES = 4
 
 _FAILURES = {
     wire.Outcome.CRASHED: ("crashes", "Run it by hand, and mend it or its arguments."),
     wire.Outcome.TIMED_OUT: ("times out", "Raise the time limit, or check what it waits for."),
     wire.Outcome.OUT_OF_MEMORY: ("runs out of memory", "Raise the memory limit."),
 }
+
+
+class _ForkserverLostError(KrakenError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,7 @@ class Plan:
     layout: Layout
     seeds: list[SeedFile]
     stored: list[SeedFile]  # the campaign's own corpus
+    confinement: list[str]
     notices: list[Notice]
 
 
@@ -56,16 +65,20 @@ def anchor(settings: Settings) -> Settings:
             "source_root": settings.source_root and os.path.abspath(settings.source_root),
             "seeds": list(map(os.path.abspath, settings.seeds)),
             "dictionaries": list(map(os.path.abspath, settings.dictionaries)),
+            "writable": list(map(os.path.abspath, settings.writable)),
         }
     )
 
 
-def target_of(settings: Settings, libraries: list[str]) -> Target:
+def target_of(settings: Settings, libraries: list[str], site: Fence | None = None) -> Target:
+    """`site` says what the target must not see of the daemon that runs it."""
+    inherited = {"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {}
     limit_ms = round((settings.timeout_s or _HANG_S) * 1000)
     return Target(
         command=settings.command,
         twins=settings.sanitized,
-        environment={"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {},
+        environment=inherited | settings.environment,
+        fence=fence_of(settings, site or Fence()),
         runner=wire.RunnerKind[settings.runner.name],
         memory_bytes=settings.memory_bytes,
         run_limit_ms=limit_ms,
@@ -76,12 +89,16 @@ def target_of(settings: Settings, libraries: list[str]) -> Target:
     )
 
 
-async def prepare(settings: Settings, corpus: str, should_stop: Callable[[], bool]) -> Plan:
+async def prepare(
+    settings: Settings, store: CampaignReader, site: Fence, should_stop: Callable[[], bool]
+) -> Plan:
     await in_thread(commands.check_program, settings.command[0])
-    tokens, notices = await load_dictionaries(settings.dictionaries)
-    target = replace(target_of(settings, commands.library_path()), dictionary=tokens)
-    seeds = await in_thread(list_seeds, settings.seeds)
-    stored = await in_thread(list_seeds, filter(os.path.isdir, [corpus]))
+    commands.check_size(settings.command, settings.environment)
+    tokens, notices = await load_tokens(settings)
+    target = replace(target_of(settings, commands.library_path(), site), dictionary=tokens)
+    added, corpus = (filter(os.path.isdir, [str(f)]) for f in (store.added_seeds, store.corpus))
+    seeds = await in_thread(list_seeds, [*settings.seeds, *added])
+    stored = await in_thread(list_seeds, corpus)
     fast = await in_thread(_try_out, target, sorted(seeds + stored), should_stop)
     if settings.runner is Runner.HARNESS and fast.runner is not wire.RunnerKind.HARNESS:
         raise KrakenError(
@@ -92,11 +109,20 @@ async def prepare(settings: Settings, corpus: str, should_stop: Callable[[], boo
     build = await in_thread(describe_build, target, [fast, *twins], settings.source_root)
     notices += commands.relative_path_notices(settings.command[1:])
     notices += _notices(fast.layout, seeds) + twin_notices(build)
-    return Plan(target, build, fast.runner, fast.layout, seeds, stored, notices)
+    confinement, gaps = describe_confinement(target.fence, fast.protections)
+    return Plan(target, build, fast.runner, fast.layout, seeds, stored, confinement, notices + gaps)
 
 
 def _try_out(target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]) -> Probe:
-    """Runs inputs until one does no harm."""
+    for _ in range(_TRIES - 1):  # something else may have killed it
+        with suppress(_ForkserverLostError):
+            return _find_harmless_input(target, seeds, should_stop)
+    return _find_harmless_input(target, seeds, should_stop)
+
+
+def _find_harmless_input(
+    target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]
+) -> Probe:
     program = target.command[0]
     sample: Iterable[bytes] = (
         seed.read() or b"" for seed in seeds[:: len(seeds) // _SAMPLED_SEEDS + 1]
@@ -116,7 +142,7 @@ def _try_out(target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[]
                 raise StoppedError
             if not executor.alive:
                 cause = f"{program} killed its forkserver, or wrote over the fuzzer's memory."
-                raise KrakenError(cause, "Keep it from signalling its parent.", stderr)
+                raise _ForkserverLostError(cause, "Keep it from signalling its parent.", stderr)
             if not executor.channel.layout:
                 raise KrakenError(f"The code of {program} is not instrumented.", REBUILD, stderr)
             if outcomes and outcomes[-1] not in _FAILURES:

@@ -17,7 +17,7 @@ from kraken_server.campaign.preflight import target_of
 from kraken_server.errors import KrakenError
 from kraken_server.executor.alone import run_alone
 from kraken_server.executor.environment import target_environment
-from kraken_server.executor.records import Role, Target
+from kraken_server.executor.records import Fence, Role, Target
 from kraken_server.executor.wire import RunnerKind
 from kraken_server.models import Bug
 from kraken_server.native import native_path
@@ -99,7 +99,9 @@ def debug(target: Target, data: bytes) -> int:
             os.symlink(native_path("libkraken-pin.so"), f"{scratch}/.pin.so")
             steps.insert(0, "set exec-wrapper env LD_PRELOAD=./.pin.so")
         # LeakSanitizer does not work under a debugger.
-        environment = target_environment(replace(target, leaks=False), Role.ALONE)
+        environment = target_environment(
+            replace(target, leaks=False, fence=Fence(is_on=False)), Role.ALONE
+        )
         command = [gdb, "-q", *(f"-ex={step}" for step in steps), target.command[0]]
         with subprocess.Popen(command, cwd=scratch, env=environment | {"TMPDIR": scratch}) as child:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the debugger

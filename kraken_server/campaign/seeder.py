@@ -26,6 +26,7 @@ class Seeder:
     def measure(self, inputs: Iterable[bytes | None]) -> Iterator[BatchResult]:
         readable = (data for data in inputs if data is not None)
         waiting: list[bytes] = []
+        was_lost = False
         while not self._should_stop():
             waiting += islice(readable, _INPUTS_PER_BATCH - len(waiting))
             if not waiting:
@@ -36,7 +37,9 @@ class Seeder:
                 )
             result = self._executor.measure(waiting)
             self.layout = self._executor.channel.layout
-            # An input that took the forkserver with it has no outcome, and is skipped.
-            del waiting[: len(result.outcomes) + (not self._executor.alive)]
+            # An input that twice takes the forkserver with it has no outcome, and is skipped.
+            is_guilty = was_lost and not result.outcomes and not self._executor.alive
+            was_lost = not self._executor.alive and not is_guilty
+            del waiting[: len(result.outcomes) + is_guilty]
             result.runs = 0  # only mutated inputs count as runs
             yield result

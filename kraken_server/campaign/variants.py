@@ -25,6 +25,7 @@ class Probe:
 
     def __init__(self, executor: Executor) -> None:
         self.runner = executor.runner
+        self.protections = executor.protections
         self.layout = executor.channel.layout
         found = [each for each in Sanitizer if executor.channel.raw.setup.sanitizers & each]
         # The other runtimes include UBSan's, whether or not any code calls it.

@@ -1,7 +1,6 @@
 """A build's workers: how many it should have, and an account of what they do."""
 
 import os
-import time
 from collections import defaultdict
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from kraken_server.campaign.cores import Cores
 from kraken_server.campaign.journal import Journal
 from kraken_server.campaign.manager import Manager
+from kraken_server.clock import Stopwatch
 from kraken_server.executor.arena import Arena
 from kraken_server.models import Outcomes, Scaling, ScalingPoint, Worker, WorkerState
 from kraken_server.node.helm import Helm
@@ -41,7 +41,7 @@ class Workforce:
         self._prospect = Prospect(manager.edges)
         self._claim = Claim(want=0)
         self._grant = Grant(0, 0)
-        self._clock = time.monotonic()
+        self._stopwatch = Stopwatch()
         self._edges = manager.edges
         self.barren_s = 0.0  # spent fuzzing since the last new edge
 
@@ -53,6 +53,17 @@ class Workforce:
         self._claim = Claim(want, settings.weight, speedups, prospect.harvest, prospect.effort)
         self._grant = self._cores.request(self._claim)
         self._helm.follow(self._grant)
+
+    def hold(self, reason: str) -> None:
+        """In place of `steer`, for as long as no worker may run."""
+        self._stopwatch.lap()
+        self._node.crew.tend()
+        if self._node.crew.degree:
+            self._helm.set_degree(Decision(0, reason))
+            self._cores.release()
+
+    def set_dictionary(self, tokens: list[bytes]) -> None:
+        self._node.set_dictionary(tokens)
 
     async def close(self, reason: str) -> None:
         self._helm.set_degree(Decision(0, reason))
@@ -101,8 +112,7 @@ class Workforce:
         ]
 
     def _take_stock(self) -> None:
-        before, self._clock = self._clock, time.monotonic()
-        passed, edges = self._clock - before, self._manager.edges
+        passed, edges = self._stopwatch.lap(), self._manager.edges
         fuzzing = sum(slot.state is WorkerState.FUZZING for slot in self._node.crew.active)
         self._prospect.record(passed * self._claim.speedup(fuzzing), edges)
         self.barren_s = 0 if edges > self._edges else self.barren_s + passed * (fuzzing > 0)

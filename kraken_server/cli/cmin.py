@@ -8,14 +8,14 @@ from typing import Annotated
 
 import typer
 
-from kraken_server.cli.fuzz import option, settle
-from kraken_server.cli.options import SIZE, TIME
+from kraken_server.cli.flags import CONFINEMENT, Given, validate, with_settings
 from kraken_server.errors import KrakenError
-from kraken_server.settings import Runner, Settings
 from kraken_server.store.campaign_reader import DATABASE
 
 
+@with_settings("timeout_s", "memory_bytes", "runner", *CONFINEMENT)
 def cmin(
+    given: Given,
     seeds: Annotated[
         list[str], typer.Option("-i", "--seeds", metavar="PATH", help="Files or folders of inputs.")
     ],
@@ -27,19 +27,16 @@ def cmin(
         bool,
         typer.Option("--edges-only", help="Ignore how often an edge is taken: far fewer inputs."),
     ] = False,
-    timeout_s: Annotated[float | None, option("timeout_s", **TIME)] = None,
-    memory_bytes: Annotated[int | None, option("memory_bytes", **SIZE)] = None,
-    runner: Annotated[Runner | None, option("runner")] = None,
 ) -> None:
     """Copy a small set of the inputs that has the same coverage as all of them."""
-    given = {name: value for name, value in locals().items() if name in Settings.model_fields}
     from kraken_server.campaign import command as commands
     from kraken_server.campaign.distil import distil
     from kraken_server.campaign.preflight import anchor, target_of
     from kraken_server.campaign.seeds import list_seeds
     from kraken_server.executor import wire
 
-    settings = anchor(settle(given, None))
+    # In a shared process, what an input covers could depend on those before it.
+    settings = anchor(validate({"runner": "fork"} | given | {"command": command, "seeds": seeds}))
     commands.check_program(settings.command[0])
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise KrakenError(f"{folder} is not an empty folder.", "Name a new one.")

@@ -6,12 +6,13 @@ import time
 
 from kraken_server.campaign.campaign import Campaign, new_id
 from kraken_server.campaign.cores import OwnCores
+from kraken_server.campaign.dossier import Dossier
 from kraken_server.campaign.preflight import anchor
 from kraken_server.cli import STARTED
 from kraken_server.cli.progress import open_view
 from kraken_server.errors import KrakenError
 from kraken_server.executor.executor import StoppedError
-from kraken_server.models import Summary
+from kraken_server.models import DISK_FULL, State, Summary
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 
@@ -26,22 +27,20 @@ def run_in_foreground(store: CampaignWriter, settings: Settings) -> Summary:
 
 
 async def _run(store: CampaignWriter, settings: Settings) -> Summary:
-    seconds = settings.duration_s
-    if seconds:  # most of a very short one would otherwise go on starting up
-        seconds = max(seconds - (time.monotonic() - STARTED) - _CLOSING_S, seconds * 0.75)
+    # Most of a very short duration would otherwise go on starting up.
+    overhead_s = min(time.monotonic() - STARTED + _CLOSING_S, (settings.duration_s or 0) / 4)
     with open_view() as view:
+        dossier = Dossier(store, settings, new_id(), view.show)
         campaign = Campaign(
-            store,
-            settings,
-            campaign_id=new_id(),
-            seconds=seconds,
-            runs=settings.execs,
+            dossier,
             cores=OwnCores(),
-            listener=view.show,
+            from_s=dossier.committed.elapsed_s - overhead_s,
+            from_execs=dossier.committed.execs,
+            on_hold=lambda: view.warn(DISK_FULL),
         )
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 asyncio.get_running_loop().add_signal_handler(number, campaign.stop)
         plan = await campaign.prepare()
-        await campaign.begin()
+        await dossier.set_state(State.STARTING)
         return await campaign.run(plan)

@@ -1,5 +1,6 @@
 """Options and arguments that several commands share."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -27,3 +28,9 @@ SIZE: dict[str, Any] = {"metavar": "SIZE", "parser": _parser(parse_size)}
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A campaign's folder.")]
 BugId = Annotated[str, typer.Argument(metavar="BUG", help="A bug's id, or the start of it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print what the API would give.")]
+
+
+def split_at_dashes(words: list[str]) -> tuple[list[str], list[str]]:
+    """The parser drops the `--`, so its place is counted from the end."""
+    count = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0
+    return words[: len(words) - count], words[len(words) - count :]

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from kraken_server.models import Notice, State, Summary, now
 from kraken_server.store.changes import Changes
@@ -31,16 +32,27 @@ class View:
         self._next_line_s = 0.0
 
     def show(self, summary: Summary, changes: Changes) -> None:
-        with suppress(OSError):  # a closed terminal or pipe must not end the campaign
-            for notice in summary.warnings:
-                if notice not in self._warned:
-                    self._warned.append(notice)
-                    self.say(f"warning: {notice.message} {notice.remedy}")
-            for event in changes.events:
-                if event.type == "bug.found":
-                    self.say(f"new bug {event.data['id']}: {event.data['title']}")
-            if summary.build:
+        for event in changes.events:
+            self.show_event(event.type, event.data)
+        self.show_campaign(summary)
+
+    def show_event(self, kind: str, data: dict[str, Any]) -> None:
+        if kind == "bug.found":
+            with suppress(OSError):  # a closed terminal or pipe must not end the campaign
+                self.say(f"new bug {data['id']}: {data['title']}")
+
+    def show_campaign(self, summary: Summary) -> None:
+        for notice in summary.warnings:
+            self.warn(notice)
+        if summary.build:
+            with suppress(OSError):
                 self.show_figures(summary)
+
+    def warn(self, notice: Notice) -> None:
+        if notice not in self._warned:
+            self._warned.append(notice)
+            with suppress(OSError):
+                self.say(f"warning: {notice.message} {notice.remedy}")
 
     def say(self, line: str) -> None:
         print(line, file=sys.stderr, flush=True)

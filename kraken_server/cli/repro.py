@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from kraken_server.cli.bugs import find_bug
+from kraken_server.cli.options import split_at_dashes
 from kraken_server.errors import KrakenError
 from kraken_server.store.campaign_reader import (
     DATABASE,
@@ -59,9 +60,7 @@ def repro(
 
 
 def _split(words: list[str]) -> tuple[Path, str, list[str]]:
-    # The parser drops the `--`, so the place of the command is counted from the end.
-    count = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0
-    own, command = words[: len(words) - count], words[len(words) - count :]
+    own, command = split_at_dashes(words)
     if len(own) not in (1, 2):
         raise KrakenError("Name one campaign and one bug.", "Put a command of your own after `--`.")
     folder = Path(own[0])

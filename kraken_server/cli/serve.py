@@ -1,51 +1,89 @@
 """`kraken serve`"""
 
+import ipaddress
 import os
 import socket
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from kraken_server.errors import KrakenError
 
 
+def _option(metavar: str, text: str, **details: Any) -> Any:
+    return typer.Option(metavar=metavar, help=text, **details)
+
+
 def serve(
-    data: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where campaigns and tokens are kept.")
-    ] = Path("kraken-data"),
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8750,
+    data: Annotated[Path, _option("DIR", "Where it keeps everything.")] = Path("kraken-data"),
+    host: Annotated[str, _option("ADDRESS", "The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, _option("N", "0 takes a free one.", min=0, max=65535)] = 8750,
     cores: Annotated[
         int | None,
-        typer.Option(
-            min=1, help="For all campaigns together. By default, what CPU affinity and quota allow."
+        _option("N", "For all campaigns together. By default, all that it may use.", min=1),
+    ] = None,
+    allow_path: Annotated[
+        list[Path] | None,
+        _option(
+            "DIR",
+            "Where requests may name paths. By default: anywhere on loopback, else nowhere.",
+            exists=True,
         ),
     ] = None,
+    allow_host: Annotated[
+        list[str] | None, _option("NAME", "A name that clients or a proxy reach it by.")
+    ] = None,
+    webhook_host: Annotated[
+        list[str] | None, _option("HOST[:PORT]", "Where webhooks may be sent.")
+    ] = None,
+    root_path: Annotated[str, _option("PREFIX", "The path that a proxy serves it under.")] = "",
+    ssl_certfile: Annotated[Path | None, _option("FILE", "Serve HTTPS.", exists=True)] = None,
+    ssl_keyfile: Annotated[Path | None, _option("FILE", "Its key.", exists=True)] = None,
+    ssl_keyfile_password: Annotated[
+        str | None, _option("TEXT", "The key's password.", envvar="KRAKEN_SSL_KEYFILE_PASSWORD")
+    ] = None,
+    ssl_ca_certs: Annotated[
+        Path | None, _option("FILE", "Authorities for clients' certificates.", exists=True)
+    ] = None,
+    ssl_cert_reqs: Annotated[
+        int, _option("N", "Clients' certificates: 0 none, 1 optional, 2 required.", min=0, max=2)
+    ] = 0,
+    ssl_ciphers: Annotated[str | None, _option("LIST", "In OpenSSL's notation.")] = None,
 ) -> None:
     """Run the daemon and its API.
 
-    The token is $KRAKEN_TOKEN. Without that, one is generated and shown on the first start.
+    The first token is $KRAKEN_TOKEN. Without that, one is generated and shown on the first start.
     """
-    from kraken_server.api.server import run_server
-    from kraken_server.daemon.daemon import Daemon
-    from kraken_server.daemon.tokens import Tokens
-    from kraken_server.store.daemon_store import DaemonStore
+    tls = {name: value for name, value in locals().items() if name.startswith("ssl_") and value}
+    if tls and not ssl_certfile:
+        raise KrakenError("TLS options were given without a certificate.", "Add --ssl-certfile.")
+    from kraken_server.api.app import create_app
+    from kraken_server.api.server import Server, listen
+    from kraken_server.daemon.daemon import Daemon, Options
+    from kraken_server.daemon.logs import start_logging
+    from kraken_server.daemon.tokens import VARIABLE
+    from kraken_server.store.daemon.database import DaemonDatabase
 
-    with _listen(host, port) as listener, closing(DaemonStore(data)) as store:
-        tokens = Tokens(store, os.environ.get("KRAKEN_TOKEN", "").strip())
-        if tokens.generated:
-            print(f"Your token, which is shown only once: {tokens.generated}")
-        address = f"[{host}]" if ":" in host else host
-        print(f"Listening on http://{address}:{listener.getsockname()[1]}", flush=True)
-        run_server(Daemon(data.absolute(), store, cores), tokens, listener)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=1024)
-    except OSError as error:
-        cause = f"Cannot listen on {host}, port {port}: {error.strerror}."
-        raise KrakenError(cause, "Choose another --host or --port.") from None
+    os.environ.pop("KRAKEN_SSL_KEYFILE_PASSWORD", None)  # so that no child inherits it
+    with listen(host, port) as listener, closing(DaemonDatabase(data.resolve())) as database:
+        address, port = listener.getsockname()[:2]
+        is_local = ipaddress.ip_address(address).is_loopback
+        options = Options(
+            cores=cores,
+            token=os.environ.pop(VARIABLE, "").strip(),
+            roots=allow_path or (None if is_local else []),
+            webhook_hosts=webhook_host or [],
+            secrets=[key] if (key := ssl_keyfile or ssl_certfile) else [],
+        )
+        daemon = Daemon(database, options)
+        names = [host, socket.gethostname()] * (not is_local) + (allow_host or [])
+        prefix = f"/{root_path.strip('/')}".rstrip("/")
+        server = Server(create_app(daemon, names, prefix), daemon, tls)
+        if first := daemon.tokens.ensure_operator():
+            print(f"Your token, which is shown only once: {first.token}")
+        authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        print(f"Listening on http{'s' * bool(tls)}://{authority}{prefix}", flush=True)
+        start_logging()
+        server.serve_until_signal(listener)

@@ -1,157 +1,148 @@
-"""Runs campaigns side by side, and copies their summaries and events into its own store."""
+"""Puts a daemon's parts together, and looks after them from its start to its end."""
 
 import asyncio
+import hashlib
 import logging
-import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import shutil
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from kraken_server.campaign.campaign import Campaign, new_id
-from kraken_server.campaign.edits import edit_stored_bug
-from kraken_server.campaign.preflight import Plan, anchor
-from kraken_server.daemon.cores import CorePool, SharedCores
+from kraken_server.campaign.campaign import new_id
+from kraken_server.daemon.cabinet import Cabinet
+from kraken_server.daemon.catalog import Catalog
+from kraken_server.daemon.cores import CorePool
 from kraken_server.daemon.events import EventFeed
+from kraken_server.daemon.paths import PathPolicy
+from kraken_server.daemon.roster import Roster
+from kraken_server.daemon.tokens import Tokens
+from kraken_server.daemon.webhooks import Webhooks
 from kraken_server.errors import KrakenError
-from kraken_server.models import Bug, BugEdit, State, Summary
-from kraken_server.settings import Settings
-from kraken_server.store.campaign_writer import CampaignWriter
-from kraken_server.store.daemon_store import DaemonStore
-from kraken_server.text import printable
+from kraken_server.settings import MoreSeeds, MoreTokens, Settings
+from kraken_server.store.daemon.audit import AuditTable
+from kraken_server.store.daemon.bugs import BugTable
+from kraken_server.store.daemon.campaigns import CampaignTable
+from kraken_server.store.daemon.database import FILES, DaemonDatabase
+from kraken_server.store.daemon.events import EventTable
+from kraken_server.store.daemon.webhooks import WebhookTable
+from kraken_server.store.uploads import Uploads
 from kraken_server.threads import in_thread
 
 log = logging.getLogger(__name__)
 
+_PRUNE_S = 600
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    cores: int | None = None
+    token: str | None = None
+    roots: Sequence[Path] | None = None  # of the paths that requests may name; none for any
+    webhook_hosts: Sequence[str] = ()
+    secrets: Sequence[Path] = ()  # besides its own folder's
+
 
 class Daemon:
-    def __init__(self, folder: Path, store: DaemonStore, cores: int | None) -> None:
-        self.store = store
-        self.feed = EventFeed(store)
-        self._folder = folder
-        self._pool = CorePool(cores)
-        self._campaigns: dict[str, Campaign] = {}
-        self._editing = asyncio.Lock()
-        self._tasks: dict[str, asyncio.Task[None]] = {}
-
-    def folder_of(self, campaign_id: str) -> Path:
-        return self._folder / "campaigns" / campaign_id
+    def __init__(self, database: DaemonDatabase, options: Options) -> None:
+        folder = database.folder
+        self.tokens = Tokens(database, options.token)
+        self.audit = AuditTable(database)
+        self.bugs = BugTable(database)
+        self.feed = EventFeed(EventTable(database))
+        self.webhooks = Webhooks(WebhookTable(database), self.feed, options.webhook_hosts)
+        self.uploads = Uploads(folder / "uploads")
+        self.catalog = Catalog(CampaignTable(database), self.feed.notify)
+        self.cabinet = Cabinet(folder / "campaigns", self.catalog)
+        self.pool = CorePool(options.cores)
+        own = [self.uploads.folder, self.cabinet.folder, *(folder / name for name in FILES)]
+        self._paths = PathPolicy(self.uploads, options.roots, [*own, *options.secrets])
+        self.roster = Roster(self.cabinet, self.catalog, self.pool, self._paths)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        for summary in (await in_thread(self.store.summaries)).values():
-            if summary.state.is_active or summary.state is State.INTERRUPTED:
-                await self._resume(summary)
-        try:
-            yield
-        finally:
-            self.interrupt()
-            await asyncio.gather(*self._tasks.values())
+        leftovers = await in_thread(self._find_leftovers)  # before any request can add to them
+        self.webhooks.start()
+        async with asyncio.TaskGroup() as tasks:
+            chores = [tasks.create_task(self.feed.run()), tasks.create_task(self._prune())]
+            recovering = tasks.create_task(self._recover(*leftovers))
+            running = tasks.create_task(self.roster.run())
+            try:
+                yield
+            finally:
+                self.roster.interrupt()
+                await asyncio.wait([recovering, running])
+                await self.webhooks.close()
+                for chore in chores:
+                    chore.cancel()
 
-    def interrupt(self) -> None:
-        for campaign in self._campaigns.values():
-            campaign.stop(State.INTERRUPTED)
+    async def create(self, settings: Settings, key: str | None) -> str:
+        """Returns the campaign's id. The same idempotency key gives the same campaign."""
+        if key is None:
+            return await self._create(new_id(), settings)
+        digest = hashlib.sha256(
+            settings.model_dump_json(exclude_defaults=True).encode()
+        ).hexdigest()
+        async with self.cabinet.lock(f"key {key}"):
+            known = await in_thread(self.catalog.table.request, key)
+            if known and known[1] not in self.catalog:  # a kill may have kept it from being listed
+                await self.roster.recover(known[1])
+            if not known or known[1] not in self.catalog:
+                await in_thread(self.catalog.table.set_request, key, digest, made := new_id())
+                return await self._create(made, settings)
+            if known[0] != digest:
+                raise KrakenError("That key was used with another body.", "Choose a new key.")
+            return known[1]
 
-    async def create(self, settings: Settings) -> str:
-        """Returns the new campaign's id, once its target has run an input."""
-        campaign_id = new_id()
-        settings = anchor(settings)
-        store = await in_thread(CampaignWriter, self.folder_of(campaign_id))
+    async def add_seeds(self, campaign_id: str, more: MoreSeeds) -> None:
+        paths = await in_thread(self._paths.seeds, more.seeds)
+        async with self.cabinet.opened(campaign_id) as dossier:
+            await dossier.add_seeds(paths)
+
+    async def add_tokens(self, campaign_id: str, more: MoreTokens) -> None:
+        paths = await in_thread(self._paths.files, more.dictionaries)
+        async with self.cabinet.opened(campaign_id) as dossier:
+            uploads = self._paths.uploads_in(paths)
+            await in_thread(self.catalog.table.use_uploads, campaign_id, uploads)
+            await dossier.add_tokens(more.model_copy(update={"dictionaries": paths}))
+
+    async def _create(self, campaign_id: str, settings: Settings) -> str:
         try:
-            campaign = self._admit(campaign_id, store, settings, None)
-            plan = await campaign.prepare()
-            await campaign.begin()
-        except BaseException:
-            self._dismiss(campaign_id, store)
+            settings = await in_thread(self._paths.resolve, settings)
+            uploads = self._paths.uploads_of(settings)
+            await in_thread(self.catalog.table.use_uploads, campaign_id, uploads)
+            await self.roster.create(campaign_id, settings)
+        except KrakenError:
+            await self.cabinet.discard(campaign_id)
             raise
-        self._tasks[campaign_id] = asyncio.create_task(self._run(campaign_id, store, plan))
         return campaign_id
 
-    def live(self, campaign_id: str) -> Campaign | None:
-        """The campaign, unless it has ended."""
-        return self._campaigns.get(campaign_id)
+    def _find_leftovers(self) -> tuple[list[Path], list[str], list[str]]:
+        """Half-made uploads, half-deleted campaigns, and campaigns that need a look."""
+        names = [path.name for path in self.cabinet.folder.glob("*")]
+        doomed = [name[1:] for name in names if name.startswith(".")]
+        summaries = [listing.summary for listing in self.catalog.listings()]
+        summaries.sort(key=lambda summary: not summary.state.is_active)
+        waiting = [summary.id for summary in summaries if summary.wants_to_run]
+        stale = [n for n in names if not self.catalog.is_current(n, self.cabinet.folder_of(n))]
+        unsettled = [n for n in dict.fromkeys(waiting + stale) if n[0] != "." and n not in doomed]
+        return list(self.uploads.folder.glob(".*")), doomed, unsettled
 
-    async def stop(self, campaign_id: str) -> None:
-        if task := self._tasks.get(campaign_id):
-            self._campaigns[campaign_id].stop()
-            await asyncio.shield(task)
+    async def _recover(self, stagings: list[Path], doomed: list[str], unsettled: list[str]) -> None:
+        for campaign_id in doomed:
+            with suppress(KrakenError):
+                await self.cabinet.finish_discarding(campaign_id)
+        for staging in stagings:
+            await in_thread(shutil.rmtree, staging, ignore_errors=True)
+        for campaign_id in unsettled:
+            await self.roster.recover(campaign_id)
 
-    async def edit_bug(self, campaign_id: str, bug_id: str, edit: BugEdit) -> Bug:
-        live = self.live(campaign_id)
-        if live and (bug := await live.edit_bug(bug_id, edit)):
-            return bug
-        await self.stop(campaign_id)  # it has ended, but may still hold its folder
-        async with self._editing:
-            bug = await in_thread(self._edit_stored_bug, campaign_id, bug_id, edit)
-        self.feed.notify()
-        return bug
-
-    def _edit_stored_bug(self, campaign_id: str, bug_id: str, edit: BugEdit) -> Bug:
-        with CampaignWriter(self.folder_of(campaign_id)) as store:
-            bug = edit_stored_bug(store, bug_id, edit)
-            if summary := store.summary():
-                self._copy(store, summary)
-        return bug
-
-    async def _resume(self, summary: Summary) -> None:
-        try:
-            store = await in_thread(CampaignWriter, self.folder_of(summary.id))
-        except KrakenError as error:
-            await self._fail(summary, str(error))
-            return
-        settings, stored = store.settings(), store.summary()
-        if not settings or not stored:
-            store.close()
-            await self._fail(summary, "The campaign's folder is gone.")
-        elif not stored.state.is_active and stored.state is not State.INTERRUPTED:
-            self._copy(store, stored)  # it ended just before the daemon was killed
-            store.close()
-        else:
-            # Seeds that are gone were measured into the corpus long ago.
-            seeds = list(filter(os.path.exists, settings.seeds))
-            settings = settings.model_copy(update={"seeds": seeds})
-            await self._admit(summary.id, store, settings, stored).begin()
-            self._tasks[summary.id] = asyncio.create_task(self._run(summary.id, store, None))
-
-    def _admit(
-        self, campaign_id: str, store: CampaignWriter, settings: Settings, spent: Summary | None
-    ) -> Campaign:
-        loop = asyncio.get_running_loop()
-
-        def on_commit(summary: Summary, _: object) -> None:
-            self._copy(store, summary)
-            loop.call_soon_threadsafe(self.feed.notify)
-
-        elapsed_s, execs = (spent.elapsed_s, spent.execs) if spent else (0, 0)
-        self._campaigns[campaign_id] = Campaign(
-            store,
-            settings,
-            campaign_id=campaign_id,
-            seconds=settings.duration_s and settings.duration_s - elapsed_s,
-            runs=settings.execs and settings.execs - execs,
-            cores=SharedCores(self._pool, campaign_id),
-            listener=on_commit,
-        )
-        return self._campaigns[campaign_id]
-
-    def _dismiss(self, campaign_id: str, store: CampaignWriter) -> None:
-        self._campaigns.pop(campaign_id, None)
-        self._tasks.pop(campaign_id, None)
-        store.close()
-
-    async def _run(self, campaign_id: str, store: CampaignWriter, plan: Plan | None) -> None:
-        try:
-            await self._campaigns[campaign_id].run(plan)
-        except KrakenError as error:  # its own folder cannot take the news
-            if summary := await in_thread(self.store.summary, campaign_id):
-                await self._fail(summary, str(error))
-        finally:
-            self._dismiss(campaign_id, store)
-
-    async def _fail(self, summary: Summary, error: str) -> None:
-        log.error("Campaign %s failed. %s", summary.id, error)
-        fields = {"state": State.FAILED, "error": printable(error), "degree": 0}
-        await in_thread(self.store.record, summary.model_copy(update=fields), {})
-        self.feed.notify()
-
-    def _copy(self, store: CampaignWriter, summary: Summary) -> None:
-        self.store.record(summary, store.outbox(after=self.store.copied(summary.id)))
+    async def _prune(self) -> None:
+        while True:
+            await asyncio.sleep(_PRUNE_S)
+            try:
+                await in_thread(self.feed.table.prune)
+                await in_thread(self.webhooks.table.prune)
+                await in_thread(lambda: self.uploads.prune(self.catalog.table.used_uploads()))
+            except KrakenError as error:
+                log.warning("prune.failed", extra={"error": str(error)})

@@ -3,21 +3,59 @@
 import hashlib
 import secrets
 
-from kraken_server.store.daemon_store import DaemonStore
+from kraken_server.errors import ConflictError, NotFoundError
+from kraken_server.models import now
+from kraken_server.resources import AccessToken, IssuedToken, NewToken, Role
+from kraken_server.store.daemon.database import DaemonDatabase
+
+VARIABLE = "KRAKEN_TOKEN"  # also the name of the token that it gives
 
 
 class Tokens:
-    def __init__(self, store: DaemonStore, given: str | None) -> None:
-        """A given token is the only valid one. Otherwise one is generated, on the first start."""
-        self._digests = [_digest(given)] if given else store.token_digests()
-        self.generated = None if self._digests else secrets.token_urlsafe(32)
-        if self.generated:
-            self._digests = [_digest(self.generated)]
-            store.add_token(self._digests[0], "first")
+    """Changes block, and must be made one at a time."""
 
-    def accepts(self, token: str) -> bool:
-        digest = _digest(token)
-        return any(secrets.compare_digest(digest, known) for known in self._digests)
+    def __init__(self, database: DaemonDatabase, given: str | None) -> None:
+        self._database = database
+        query = "SELECT digest, name, role, created_at FROM tokens ORDER BY rowid"
+        self._known = {
+            digest: AccessToken(name=name, role=role, created_at=created_at)
+            for digest, name, role, created_at in database.query(query)
+        }
+        if given:
+            token = AccessToken(name=VARIABLE, role=Role.OPERATOR, created_at=now())
+            self._known[_digest(given)] = token
+
+    def ensure_operator(self) -> IssuedToken | None:
+        """So that nobody is locked out for longer than a restart."""
+        if any(token.role is Role.OPERATOR for token in self.all()):
+            return None
+        name = "first" if not self._known else f"operator-{secrets.token_hex(3)}"
+        return self.issue(NewToken(name=name, role=Role.OPERATOR))
+
+    def identify(self, token: str) -> AccessToken | None:
+        return self._known.get(_digest(token))  # timing can tell only of the digest
+
+    def all(self) -> list[AccessToken]:
+        return list(self._known.values())
+
+    def issue(self, new: NewToken) -> IssuedToken:
+        if new.name in (VARIABLE, *(token.name for token in self.all())):
+            raise ConflictError(f"The name {new.name} is taken.", "Choose another.")
+        secret = f"kraken_{secrets.token_hex(24)}"
+        token = AccessToken(name=new.name, role=new.role, created_at=now())
+        row = (_digest(secret), token.name, token.created_at.isoformat(), token.role)
+        self._database.query("INSERT INTO tokens VALUES (?, ?, ?, ?)", *row)
+        self._known[_digest(secret)] = token
+        return IssuedToken(**dict(token), token=secret)
+
+    def revoke(self, name: str) -> None:
+        if name not in (token.name for token in self.all()):
+            raise NotFoundError(f"token {name}")
+        if name == VARIABLE:
+            remedy = f"Start the daemon without {VARIABLE}."
+            raise ConflictError("That token comes from the daemon's environment.", remedy)
+        self._database.query("DELETE FROM tokens WHERE name = ?", name)
+        self._known = {key: token for key, token in self._known.items() if token.name != name}
 
 
 def _digest(token: str) -> str:

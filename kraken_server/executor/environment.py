@@ -22,12 +22,14 @@ _OWN = {
     "MSAN_OPTIONS": "report_umrs=1:poison_in_malloc=1:keep_going=0",
     "UBSAN_OPTIONS": "",
 }
+_PATH = "/usr/local/bin:/usr/bin:/bin"
 _SIGNALS = ("segv", "sigbus", "sigfpe", "sigill", "abort", "sigtrap")
 
 
 def target_environment(target: Target, role: Role) -> dict[str, str]:
-    environment = {name: value for name, value in os.environ.items() if name != "KRAKEN_TOKEN"}
-    environment |= target.environment
+    kept = _OWN if target.fence.is_on else os.environ.keys() - {"KRAKEN_TOKEN"}
+    environment = {name: os.environ[name] for name in kept if name in os.environ}
+    environment = {"PATH": _PATH} | environment | target.environment
     # The engine's handlers take the signals, so that a crash looks the same with and without a
     # sanitizer. A program without the engine has only its sanitizer to say what happened.
     alone = int(role is Role.ALONE)

@@ -2,6 +2,7 @@
 
 import ctypes
 import select
+import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from kraken_server.executor.records import BatchResult, Role, Target
 from kraken_server.executor.startup import STARTUP_LIMIT_S, startup_error
 
 _POLL_S = 0.1
+_STARTS = 5  # of a target that is killed from outside as it starts
 _LONGEST_BATCH_S = 0.5  # so that finds are shared within a second, however slow the target
 _CANCEL_GRACE_S = 0.2  # for the current run to end, once the caller wants to stop
 
@@ -39,19 +41,25 @@ class Executor:
     ) -> None:
         self._target = target
         self._should_stop = should_stop
-        self.channel = Channel(target, layout or [], seed, role)
-        self.alive = True
-        self._host = start_host(target, role, self.channel, arena, STARTUP_LIMIT_S * 1000)
-        assert self._host.stdin
-        assert self._host.stdout
-        self._requests, self._replies = self._host.stdin, self._host.stdout
-        self._poller = select.poll()
-        self._poller.register(self._replies, select.POLLIN)
-        try:
-            self.runner = self._await_greeting()
-        except BaseException:
+        self.was_lost = False  # and not closed
+        for attempts_left in reversed(range(_STARTS)):
+            self.channel = Channel(target, layout or [], seed, role)
+            self._host = start_host(target, role, self.channel, arena, STARTUP_LIMIT_S * 1000)
+            self.alive = True
+            assert self._host.stdin
+            assert self._host.stdout
+            self._requests, self._replies = self._host.stdin, self._host.stdout
+            self._poller = select.poll()
+            self._poller.register(self._replies, select.POLLIN)
+            try:
+                reply = self._await_greeting()
+                if not attempts_left or not _was_killed(reply):
+                    self.runner, self.protections = self._read_greeting(reply)
+                    return
+            except BaseException:
+                self.close()
+                raise
             self.close()
-            raise
 
     def __enter__(self) -> Self:
         return self
@@ -63,6 +71,7 @@ class Executor:
         """Returns once the host has ended every process of the target."""
         self.alive = False
         self._requests.close()
+        self._host.send_signal(signal.SIGCONT)  # in case someone has stopped it
         self._host.wait()
         self._replies.close()
 
@@ -86,17 +95,19 @@ class Executor:
         self.channel.plan_measuring(inputs)
         return self._run_batch(limit_ms or self._target.hang_limit_ms)
 
-    def _await_greeting(self) -> wire.RunnerKind:
+    def _await_greeting(self) -> wire.Reply | None:
         while not self._poller.poll(_POLL_S * 1000):
             if self._should_stop():
                 raise StoppedError
-        reply = self._read_reply()
+        return self._read_reply()
+
+    def _read_greeting(self, reply: wire.Reply | None) -> tuple[wire.RunnerKind, int]:
         program = self._target.command[0]
         if reply is None or reply.kind != wire.ReplyKind.READY:
             raise startup_error(program, reply, self.channel.take_output())
         try:
             self.channel.read_modules()
-            return wire.RunnerKind(self.channel.raw.setup.runner)
+            return wire.RunnerKind(self.channel.raw.setup.runner), reply.protections
         except (CorruptChannelError, ValueError):
             cause = f"{program} wrote over the fuzzer's memory while starting up."
             raise KrakenError(cause, "Build it with -fsanitize=address to see where.") from None
@@ -108,10 +119,12 @@ class Executor:
             self._requests.write(bytes(request))
         reply = self._await_batch()
         if reply is None or reply.kind != wire.ReplyKind.DONE:
+            self.was_lost = True
             self.close()
         try:
             return self.channel.read_result()
         except CorruptChannelError:
+            self.was_lost = True
             self.close()
             return BatchResult()
 
@@ -128,3 +141,7 @@ class Executor:
     def _read_reply(self) -> wire.Reply | None:
         raw = self._replies.read(ctypes.sizeof(wire.Reply))
         return wire.Reply.from_buffer_copy(raw) if raw else None
+
+
+def _was_killed(reply: wire.Reply | None) -> bool:
+    return reply is None or (reply.kind, reply.status) == (wire.ReplyKind.DIED, signal.SIGKILL)

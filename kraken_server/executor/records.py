@@ -22,6 +22,16 @@ class Role(StrEnum):
         return self not in (Role.FUZZ, Role.SEED)
 
 
+class Fence(Struct, frozen=True, kw_only=True):
+    """How a target is confined."""
+
+    is_on: bool = True
+    network: bool = False
+    writable: list[str] = []
+    hidden: list[str] = []
+    readable: list[str] = []  # although they are within what is hidden
+
+
 class Target(Struct, frozen=True, kw_only=True):
     command: list[str]
     environment: dict[str, str] = {}
@@ -33,6 +43,7 @@ class Target(Struct, frozen=True, kw_only=True):
     repeatable: bool = False
     pinning: bool = True
     without: int = 0  # techniques
+    fence: Fence = Fence()
     leaks: bool = False  # look for them, if it has LeakSanitizer
     twins: list[str] = []  # sanitized builds of the program
 

@@ -36,6 +36,14 @@ class ReplyKind(IntEnum):
     BLOATED = 4
 
 
+class Protection(IntEnum):
+    FILES = 1
+    SECRETS = 2
+    NETWORK = 4
+    SIGNALS = 8
+    PRIVILEGES = 16
+
+
 class RunnerKind(IntEnum):
     AUTO = 0
     HARNESS = 1
@@ -97,7 +105,7 @@ class Request(Structure):
 
 
 class Reply(Structure):
-    _fields_ = (("kind", c_uint32), ("status", c_int32))
+    _fields_ = (("kind", c_uint32), ("status", c_int32), ("protections", c_uint32))
 
 
 class Setup(Structure):

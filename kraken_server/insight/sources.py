@@ -56,9 +56,16 @@ class SourceTree:
             return None
         path = self.root / file
         candidates = [path]
-        if not os.path.lexists(path) and not file.startswith(_SYSTEM_FOLDERS):
+        is_here = os.path.lexists(path) and Path(os.path.realpath(path)).is_relative_to(self.root)
+        if not is_here and not file.startswith(_SYSTEM_FOLDERS):
             # It was built elsewhere, so look for the longest end of its path that is here.
             ends = (self.root.joinpath(*path.parts[start:]) for start in range(1, len(path.parts)))
-            candidates = [*filter(os.path.isfile, ends), path]
+            candidates = [*(end for end in ends if _may_be_copy(end, path)), path]
         real = Path(os.path.realpath(candidates[0]))
         return str(real.relative_to(self.root)) if real.is_relative_to(self.root) else None
+
+
+def _may_be_copy(copy: Path, original: Path) -> bool:
+    if not os.path.isfile(copy):
+        return False
+    return not os.path.exists(original) or os.path.getsize(copy) == os.path.getsize(original)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kraken_server.clock import Stopwatch
 from kraken_server.node.meter import Meter
 from kraken_server.node.node import Node
 from kraken_server.settings import Parallelism
@@ -26,12 +27,16 @@ class Helm:
         self._meter = Meter([], 0)
         self._wish = Decision(0, "")
         self._was_short = self._has_spoken = False
+        self._stopwatch = Stopwatch()
         self.ceiling = 0
         self.speedups: list[float] = []  # if the controller estimates them
 
     def consult(self, strategy: Parallelism, ceiling: int) -> int:
         """Called several times a second. Returns the degree that the controller wants."""
         self._node.crew.tend()
+        self._stopwatch.lap()
+        if self._stopwatch.had_gap:  # the epoch would look slow
+            self._meter = Meter(self._node.crew.active, time.monotonic())
         was, self.ceiling = self.ceiling, ceiling
         if strategy is not self._strategy:
             self._strategy, self.speedups = strategy, []

@@ -4,6 +4,7 @@ import time
 from typing import Protocol
 
 import numpy as np
+from msgspec.structs import replace
 
 from kraken_server.executor.arena import Arena
 from kraken_server.executor.features import joined
@@ -26,6 +27,8 @@ class Upstream(Protocol):
 
     def receive(self, report: Report) -> list[Find]:
         """Returns the finds that are new, which become the next entries."""
+
+    def note_restart(self, worker: int, cause: str) -> None: ...
 
 
 class Node:
@@ -77,6 +80,13 @@ class Node:
 
     def part_with(self, worker: WorkerProcess) -> None:
         self._settle(worker, 0)
+
+    def note_restart(self, slot: Slot, cause: str) -> None:
+        self._manager.note_restart(slot.index, cause)
+
+    def set_dictionary(self, tokens: list[bytes]) -> None:
+        self._target = replace(self._target, dictionary=tokens)
+        self.crew.dismiss_all()
 
     def _broadcast(self, layout: Layout | None = None) -> None:
         update = Update(self.crew.degree, layout)

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from kraken_server.worker import messages
 
 _EXIT_LIMIT_S = 5
+_START_ALLOWANCE_S = 30  # many may start at once
 
 
 class WorkerProcess:
@@ -17,6 +18,17 @@ class WorkerProcess:
         self._writer = writer
         self.runs = 0
         self.lease = 0
+        self.silent_s = -float(_START_ALLOWANCE_S)
+        self.is_dismissed = self.is_frozen = False
+        self.status: int | None = None
+
+    def dismiss(self) -> None:
+        self.is_dismissed = True
+        self.send(messages.Stop())
+
+    def abandon(self) -> None:
+        self.is_frozen = True
+        self._writer.transport.abort()
 
     def send(self, message: messages.ToWorker) -> None:
         if not self._writer.is_closing():
@@ -31,6 +43,7 @@ class WorkerProcess:
             )
         except (asyncio.IncompleteReadError, ConnectionError):
             return None
+        self.silent_s = 0
         return message
 
 
@@ -48,18 +61,20 @@ async def start_worker(arena: int) -> AsyncIterator[WorkerProcess]:
                 pass_fds=(theirs.fileno(), arena),
                 start_new_session=True,
             )
+        worker = WorkerProcess(reader, writer)
         try:
-            yield WorkerProcess(reader, writer)
+            yield worker
         finally:
             writer.close()  # which a worker takes as the word to stop
-            await _reap(process)
+            await _reap(process, 0 if worker.is_frozen else _EXIT_LIMIT_S)
+            worker.status = process.returncode
     finally:
         writer.close()
 
 
-async def _reap(process: asyncio.subprocess.Process) -> None:
+async def _reap(process: asyncio.subprocess.Process, limit_s: float) -> None:
     try:
-        await asyncio.wait_for(process.wait(), _EXIT_LIMIT_S)
+        await asyncio.wait_for(process.wait(), limit_s)
     except TimeoutError:
         with suppress(ProcessLookupError):
             process.kill()

@@ -42,6 +42,12 @@ MIGRATIONS = [
         edges BLOB NOT NULL, regions BLOB NOT NULL
     )
     """,
+    # The rules under which the bugs' samples were last replayed.
+    """
+    CREATE TABLE rules (only INTEGER PRIMARY KEY, body TEXT NOT NULL);
+    UPDATE bugs
+    SET body = json_set(body, '$.campaign', (SELECT json_extract(summary, '$.id') FROM campaign))
+    """,
 ]
 
 MOST_POINTS = 1000
@@ -70,6 +76,8 @@ class CampaignReader:
                 f"{folder} holds no campaign.", "Name the folder that `kraken fuzz -o` was given."
             )
         self.folder = folder
+        self.corpus = folder / "corpus"
+        self.added_seeds = folder / "seeds"
         self._db = connection or open_for_reading(folder / DATABASE, MIGRATIONS)
 
     def __enter__(self) -> Self:
@@ -121,6 +129,10 @@ class CampaignReader:
     def signatures(self) -> dict[str, str]:
         return dict(self._db.execute("SELECT signature, bug FROM signatures"))
 
+    def reviewed_rules(self) -> list[list[str]]:
+        rows = self._db.execute("SELECT body FROM rules")
+        return next((json.loads(body) for (body,) in rows), [])
+
     def degrees(self) -> list[DegreeChange]:
         """The latest changes, oldest first."""
         query = f"body FROM degrees ORDER BY rowid DESC LIMIT {MOST_POINTS}"
@@ -128,10 +140,10 @@ class CampaignReader:
 
     def points(self) -> list[CoveragePoint]:
         """Evenly thinned, with both ends kept."""
-        (last,) = self._db.execute("SELECT coalesce(max(rowid), 0) FROM points").fetchone()
-        step = last // (MOST_POINTS - 1) + 1
-        query = f"body FROM points WHERE (rowid - 1) % {step} = 0 OR rowid = {last} ORDER BY rowid"
-        return self._select(CoveragePoint, query)
+        rows = [row for (row,) in self._db.execute("SELECT rowid FROM points ORDER BY rowid")]
+        kept = json.dumps(rows[:: len(rows) // (MOST_POINTS - 1) + 1] + rows[-1:])
+        query = "body FROM points WHERE rowid IN (SELECT value FROM json_each(?)) ORDER BY rowid"
+        return self._select(CoveragePoint, query, kept)
 
     def outbox(self, after: int) -> dict[int, NewEvent]:
         query = "SELECT number, time, type, data FROM outbox WHERE number > ? ORDER BY number"

@@ -4,10 +4,9 @@ Files appear whole, by a rename, and before the rows that refer to them. So a ki
 loses nothing that was committed.
 """
 
+import hashlib
 import json
 import os
-import shutil
-import sqlite3
 from contextlib import suppress
 from pathlib import Path
 from zlib import compress
@@ -18,6 +17,7 @@ from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import (
     DATABASE,
     MIGRATIONS,
+    MOST_POINTS,
     CampaignReader,
     original_path,
     report_path,
@@ -26,6 +26,10 @@ from kraken_server.store.campaign_reader import (
 )
 from kraken_server.store.changes import Changes
 from kraken_server.store.database import lock_folder, open_for_writing
+from kraken_server.store.space import writing_to
+
+_STORED_POINTS = 20_000  # beyond which every other one is dropped
+_OUTBOX_EVENTS = 10_000  # a daemon copies them at each commit
 
 
 class CampaignWriter(CampaignReader):
@@ -37,7 +41,6 @@ class CampaignWriter(CampaignReader):
         except KrakenError:
             os.close(self._lock)
             raise
-        self.corpus = folder / "corpus"
         self._incoming = f"{folder}/.incoming"
 
     def close(self) -> None:
@@ -52,15 +55,19 @@ class CampaignWriter(CampaignReader):
         os.close(self._lock)
 
     def commit(self, settings: Settings, summary: Summary, changes: Changes) -> None:
-        try:
+        with writing_to(self.folder):
             self._write_files(changes)
             with self._db:
                 self._write_rows(settings, summary, changes)
-        except (OSError, sqlite3.Error) as error:
-            cause = f"Cannot write to {self.folder}: {error}."
-            free = shutil.disk_usage(self.folder).free if self.folder.exists() else 1
-            remedy = "Check the folder" if free else "Free some disk space"
-            raise KrakenError(cause, f"{remedy}, and run the campaign again.") from None
+                self._trim(changes)
+
+    def add_seed(self, data: bytes) -> Path:
+        """It need not wait for a commit."""
+        path = self.added_seeds / hashlib.sha1(data).hexdigest()
+        with writing_to(self.folder):
+            self.added_seeds.mkdir(exist_ok=True)
+            _place(f"{self._incoming}-seed", path, data, durable=False)
+        return path
 
     def _write_files(self, changes: Changes) -> None:
         self.corpus.mkdir(exist_ok=True)
@@ -83,12 +90,18 @@ class CampaignWriter(CampaignReader):
             self._place(report_path(self.folder, bug), report.encode(), durable=True)
 
     def _place(self, path: Path | str, data: bytes, durable: bool) -> None:
-        with open(self._incoming, "wb") as file:
-            file.write(data)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        os.replace(self._incoming, path)
+        _place(self._incoming, path, data, durable)
+
+    def _trim(self, changes: Changes) -> None:
+        for table, most in (("degrees", MOST_POINTS), ("outbox", _OUTBOX_EVENTS)):
+            self._db.execute(
+                f"DELETE FROM {table} WHERE rowid <= (SELECT max(rowid) - {most} FROM {table})"
+            )
+        if changes.points:
+            (count,) = self._db.execute("SELECT count(*) FROM points").fetchone()
+            if count > _STORED_POINTS:
+                rows = self._db.execute("SELECT rowid FROM points ORDER BY rowid").fetchall()
+                self._db.executemany("DELETE FROM points WHERE rowid = ?", rows[1:-1:2])
 
     def _write_rows(self, settings: Settings, summary: Summary, changes: Changes) -> None:
         insert = self._db.executemany
@@ -106,6 +119,8 @@ class CampaignWriter(CampaignReader):
         )
         if changes.scaling:
             insert("REPLACE INTO scaling VALUES (1, ?)", [(changes.scaling.model_dump_json(),)])
+        if changes.reviewed_rules is not None:
+            insert("REPLACE INTO rules VALUES (1, ?)", [(json.dumps(changes.reviewed_rules),)])
         if changes.coverage is not None:
             self._db.execute("DELETE FROM coverage")
             insert(
@@ -123,3 +138,12 @@ class CampaignWriter(CampaignReader):
             "INSERT INTO outbox (time, type, data) VALUES (?, ?, ?)",
             [(time.isoformat(), kind, json.dumps(data)) for time, kind, data in changes.events],
         )
+
+
+def _place(temporary: str, path: Path | str, data: bytes, durable: bool) -> None:
+    with open(temporary, "wb") as file:
+        file.write(data)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    os.replace(temporary, path)

@@ -1,5 +1,6 @@
 """What a campaign has to store since its last commit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -46,4 +47,5 @@ class Changes:
     samples: dict[tuple[str, str], bytes] = field(default_factory=dict)  # by bug and name
     coverage: list[ModuleCoverage] | None = None
     signatures: dict[str, str] = field(default_factory=dict)  # to bugs
+    reviewed_rules: Sequence[Sequence[str]] | None = None
     events: list[NewEvent] = field(default_factory=list)

@@ -6,7 +6,8 @@ import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
-from kraken_server.errors import KrakenError
+from kraken_server.errors import DiskFullError, KrakenError
+from kraken_server.store.space import has_room, is_full
 
 
 def lock_folder(folder: Path) -> int:
@@ -15,6 +16,8 @@ def lock_folder(folder: Path) -> int:
         folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except OSError as error:
+        if is_full(folder, error):
+            raise DiskFullError(folder) from None
         cause = f"Cannot use {folder} as a folder: {error.strerror}."
         raise KrakenError(cause, "Name a folder that you can write to.") from None
     try:
@@ -42,7 +45,8 @@ def open_for_writing(path: Path, migrations: Sequence[str]) -> sqlite3.Connectio
 
 def open_for_reading(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     # WAL mode needs files beside the database, even to read it.
-    frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    can_write = os.access(path.parent, os.W_OK) and has_room(path.parent)
+    frozen = not can_write and not Path(f"{path}-wal").exists()
     address = f"{path.absolute().as_uri()}?{'immutable=1' if frozen else 'mode=ro'}"
     try:
         connection = sqlite3.connect(address, uri=True)
@@ -70,4 +74,6 @@ def _read_version(connection: sqlite3.Connection, path: Path, newest: int) -> in
 
 
 def _unreadable(path: Path, error: sqlite3.Error) -> KrakenError:
+    if is_full(path.parent, error):
+        return DiskFullError(path.parent)
     return KrakenError(f"Cannot open {path}: {error}.", "Check its permissions, or restore it.")

@@ -33,6 +33,7 @@ class Chores:
         self._ledger = ledger
         self._variants = [variant.name for variant in build.variants]
         self._samples: deque[Callable[[], bytes]] = deque()
+        self._is_reviewing = False
         self._minimising: tuple[Bug, Minimiser] | None = None
         self._credit_s = _MOST_CREDIT_S
         self._clock = time.monotonic()
@@ -64,7 +65,13 @@ class Chores:
         if self._ledger.wants_review:
             self._ledger.wants_review = False
             self._samples = deque(self._ledger.samples())
-        return await in_thread(self._try_sample, self._samples.popleft()) if self._samples else None
+            self._is_reviewing = True
+        if self._samples:
+            return await in_thread(self._try_sample, self._samples.popleft())
+        if self._is_reviewing:
+            self._is_reviewing = False
+            self._ledger.finish_review()
+        return None
 
     def _try_sample(self, read: Callable[[], bytes]) -> list[Fault]:
         try:

@@ -61,6 +61,9 @@ class Desk:
         for key in result.fault_hits:
             self._count(key)
 
+    def screen(self, seeds: Iterable[Callable[[], bytes | None]]) -> None:
+        self._screener.add(seeds)
+
     def check(self) -> None:
         """Raises if triage has failed."""
         if self._task.done():

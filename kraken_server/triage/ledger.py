@@ -4,14 +4,14 @@ import hashlib
 import secrets
 from collections.abc import Callable
 
-from kraken_server.errors import KrakenError
+from kraken_server.errors import KrakenError, NotFoundError
 from kraken_server.models import Bug, BugEdit, BugStatus, Severity, now
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.store.changes import Changes, NewEvent, Reproducer
 from kraken_server.triage import kinds
 from kraken_server.triage.examiner import Diagnosis
 from kraken_server.triage.sighting import Sighting
-from kraken_server.triage.signature import NO_RULES, Rules, Signature, sign
+from kraken_server.triage.signature import Rules, Signature, sign
 
 _MOST_SAMPLES = 16  # of one bug
 _SAMPLE_FRAMES = 4
@@ -20,7 +20,10 @@ _SAMPLE_FRAMES = 4
 class Ledger:
     """What it changes goes into `changes()`, for the next commit."""
 
-    def __init__(self, store: CampaignReader, changes: Callable[[], Changes]) -> None:
+    def __init__(
+        self, campaign: str, store: CampaignReader, changes: Callable[[], Changes]
+    ) -> None:
+        self._campaign = campaign
         self._store = store
         self._changes = changes
         self._bugs = {bug.id: bug for bug in store.bugs()}
@@ -31,8 +34,7 @@ class Ledger:
         self._unminimised: dict[str, bytes | None] = {
             bug.id: None for bug in self._bugs.values() if not bug.minimised
         }
-        stored = store.settings()
-        self.rules = Rules(stored.ignore_frames, stored.split_functions) if stored else NO_RULES
+        self.rules = Rules(*store.reviewed_rules())
         self.open_count = sum(bug.status is BugStatus.OPEN for bug in self._bugs.values())
         self.open_bug_was_hit = False
         self.wants_review = False  # of its samples, under new rules
@@ -62,6 +64,7 @@ class Ledger:
             bug = Bug(
                 **dict(diagnosis.evidence),
                 id=secrets.token_hex(6),
+                campaign=self._campaign,
                 fingerprint=_digest(diagnosis.signature),
                 count=1,
                 original_size=diagnosis.evidence.input_size,
@@ -131,8 +134,10 @@ class Ledger:
             self._save(bug.model_copy(update=update))
         self.open_bug_was_hit |= bug.status is not BugStatus.IGNORED
 
-    def edit(self, bug_id: str, edit: BugEdit) -> Bug:
-        update = {name: getattr(edit, name) for name in edit.model_fields_set}
+    def edit(self, bug_id: str, edit: BugEdit, author: str | None) -> Bug:
+        if bug_id not in self._bugs:
+            raise NotFoundError(f"bug {bug_id} in campaign {self._campaign}")
+        update = edit.given() | {"updated_by": author}
         if edit.duplicate_of:
             original = self._original(bug_id, edit.duplicate_of)
             update |= {"duplicate_of": original, "status": BugStatus.IGNORED}
@@ -156,6 +161,10 @@ class Ledger:
                 self._claim(signature, bug)
                 if signature.title != bug.title:  # minimising will describe it anew
                     self._unminimised.setdefault(bug.id, None)
+
+    def finish_review(self) -> None:
+        if not self.wants_review:
+            self._changes().reviewed_rules = self.rules
 
     def _original(self, bug_id: str, other: str) -> str:
         if other not in self._bugs:

@@ -34,6 +34,9 @@ class Screener:
         has_more = bool(self._seeds) or self._next_entry < self._arena.length
         return bool(self._waiting) and (has_more or any(self._waiting.values()))
 
+    def add(self, seeds: Iterable[Callable[[], bytes | None]]) -> None:
+        self._seeds += seeds if self._waiting else ()
+
     def skip(self, data: bytes) -> None:
         """For an input that triage has in hand already."""
         self._taken.add(hash(data))

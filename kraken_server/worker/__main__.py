@@ -1,5 +1,7 @@
 """`python -m kraken_server.worker SOCKET_FD`, as started by a node."""
 
+import ctypes
+import signal
 import socket
 import sys
 
@@ -9,8 +11,12 @@ from kraken_server.worker.link import Link
 from kraken_server.worker.loop import Worker
 from kraken_server.worker.messages import Failed
 
+_PR_SET_PDEATHSIG = 1
+
 
 def main() -> None:
+    # One that is frozen would not notice that its node has gone.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
     link = Link(socket.socket(fileno=int(sys.argv[1])))
     if not link.wait_until(lambda: link.start) or link.start is None:
         return

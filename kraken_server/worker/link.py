@@ -2,10 +2,13 @@
 
 import select
 import socket
+import time
 from collections.abc import Callable
 
 from kraken_server.executor.layout import Layout
 from kraken_server.worker import messages
+
+_HEARTBEAT_S = 2
 
 
 class Link:
@@ -13,6 +16,7 @@ class Link:
         self._socket = connection
         self._poller = select.poll()
         self._poller.register(connection, select.POLLIN)
+        self._sent_at = 0.0
         self.stopping = False
         self.degree = 1
         self.layout: Layout = []
@@ -20,6 +24,7 @@ class Link:
         self.start: messages.Start | None = None
 
     def send(self, message: messages.ToNode) -> None:
+        self._sent_at = time.monotonic()
         try:
             self._socket.sendall(messages.frame(message))
         except ConnectionError:
@@ -27,15 +32,22 @@ class Link:
 
     def should_stop(self) -> bool:
         """Takes in whatever has arrived."""
+        if time.monotonic() - self._sent_at >= _HEARTBEAT_S:
+            self.send(messages.Alive())
         while not self.stopping and self._poller.poll(0):
             self._receive()
         return self.stopping
 
     def wait_until(self, condition: Callable[[], object]) -> bool:
         """Returns false if the node said to stop first."""
-        while not self.stopping and not condition():
-            self._receive()
+        while not self.should_stop() and not condition():
+            self._poller.poll(_HEARTBEAT_S * 1000)
         return not self.stopping
+
+    def sleep(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while not self.should_stop() and (left := end - time.monotonic()) > 0:
+            self._poller.poll(min(left, _HEARTBEAT_S) * 1000)
 
     def _receive(self) -> None:
         try:

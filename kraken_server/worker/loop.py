@@ -12,7 +12,7 @@ from kraken_server.executor.arena import ArenaReader
 from kraken_server.executor.executor import Executor
 from kraken_server.executor.records import BatchResult, Role
 from kraken_server.worker.link import Link
-from kraken_server.worker.messages import Loaded, Start
+from kraken_server.worker.messages import Loaded, Restarted, Start
 from kraken_server.worker.planner import Planner
 from kraken_server.worker.tally import Tally
 from kraken_server.worker.twins import Twins
@@ -21,7 +21,7 @@ from kraken_server.worker.twins import Twins
 JOB_NS = 2_000_000
 JOBS_PER_BATCH = 40
 _UNLIMITED = 2**32
-_MOST_FUTILE_STARTS = 5
+_RESTART_DELAYS_S = (0, 0, 0.05, 0.1, 0.2, 0.5, 1, 2)  # by how many starts in a row did no work
 
 
 class Worker:
@@ -43,11 +43,12 @@ class Worker:
     def _keep_fuzzing(self) -> None:
         futile_starts = 0
         while not self._link.should_stop():
-            if futile_starts == _MOST_FUTILE_STARTS:
+            if futile_starts == len(_RESTART_DELAYS_S):
                 raise KrakenError(
                     "The target keeps killing its forkserver, or writing over the fuzzer's memory.",
                     "Build it with -fsanitize=address, and keep it from signalling its parent.",
                 )
+            self._link.sleep(_RESTART_DELAYS_S[futile_starts])
             with self._start_executor() as executor:
                 futile_starts += 1
                 self._imported = 0
@@ -57,6 +58,8 @@ class Worker:
                     if executor.alive:
                         futile_starts = 0
             self._flush()
+            if executor.was_lost and not self._link.should_stop():
+                self._link.send(Restarted())
 
     def _start_executor(self) -> Executor:
         return Executor(

@@ -52,6 +52,14 @@ class Loaded(Message):
     layout: Layout
 
 
+class Alive(Message):
+    """Sent when there has been nothing else to say for a while."""
+
+
+class Restarted(Message):
+    """The target's forkserver was lost, and is being replaced."""
+
+
 class Failed(Message):
     cause: str
     remedy: str
@@ -59,7 +67,7 @@ class Failed(Message):
 
 
 ToWorker = Start | Update | Lease | Stop
-ToNode = Report | Loaded | Failed
+ToNode = Report | Loaded | Alive | Restarted | Failed
 
 decode_for_worker = msgspec.msgpack.Decoder(ToWorker).decode
 decode_for_node = msgspec.msgpack.Decoder(ToNode).decode

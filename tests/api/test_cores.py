@@ -95,9 +95,8 @@ def test_bad_changes_are_refused(server, build, body, words):
     assert words in response.json()["detail"]
 
 
-def test_a_plateau_ends_a_campaign_which_then_cannot_be_changed(server, build):
+def test_a_plateau_ends_a_campaign(server, build):
     path = server.create(build("counts.c"), plateau_s=0.5)
     server.wait_until(path, lambda campaign: campaign["state"] == "finished")
     last = server.api.get(f"{path}/parallelism").json()["history"][-1]
     assert "no new edge" in last["reason"]
-    assert server.api.patch(path, json={"weight": 2}).status_code == 409

@@ -1,15 +1,15 @@
+import resource
+import socket
+from contextlib import ExitStack, suppress
+
 import httpx
 import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
-from tests.support import kraken, marked_processes
-
-
-def problem(response, status):
-    assert response.status_code == response.json()["status"] == status
-    assert response.headers["Content-Type"] == "application/problem+json"
-    return response.json()
+from kraken_server.api.server import MOST_CONNECTIONS
+from tests.daemon import problem
+from tests.support import kraken, marked_processes, wait_for
 
 
 def test_every_route_needs_the_token(server):
@@ -33,8 +33,8 @@ async def test_the_websocket_refuses(server, query, token, status):
     assert refusal.value.response.status_code == status
 
 
-@pytest.mark.parametrize("server", [""], indirect=True)
-def test_a_generated_token_is_shown_once_and_not_stored(server):
+def test_a_generated_token_is_shown_once_and_not_stored(serve):
+    server = serve(token="")
     server.stop()
     server.start()
     assert server.token not in server.greeting
@@ -44,10 +44,10 @@ def test_a_generated_token_is_shown_once_and_not_stored(server):
 
 def test_targets_do_not_get_the_token(server, build):
     server.wait_until(server.create(build("maze.c")), lambda campaign: campaign["execs"])
-    targets = [p for p, words in marked_processes(server.folder).items() if "maze" in words[0]]
-    assert targets
-    for pid in targets:
-        with open(f"/proc/{pid}/environ", "rb") as environment:
+    children = marked_processes(server.folder)
+    assert any("maze" in words[0] for words in children.values())
+    for pid in set(children) - {server.process.pid}:
+        with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as environment:
             assert server.token.encode() not in environment.read()
 
 
@@ -61,6 +61,9 @@ def test_bad_bodies_are_explained(server, build):
         ({"command": maze, "seeds": ["/no/such"]}, "/no/such does not exist"),
         ({"command": ["a\0b"]}, "NUL"),
         ({"command": ["x" * 5000]}, "does not exist"),
+        ({"command": [*maze, "x" * 200_000]}, "longer than"),
+        ({"command": maze, "max_cores": True}, "valid integer"),
+        ({"command": maze, "dictionaries": ["/dev/zero"]}, "not a file"),
         ({"command": [""]}, "does not exist"),
         ({"command": ["/bin/true"]}, "not instrumented"),
     ]:
@@ -83,3 +86,43 @@ def test_a_folder_and_a_port_have_one_daemon(server):
     assert (same_folder.returncode, same_port.returncode) == (2, 2)
     assert "Another Kraken" in same_folder.stderr
     assert "Cannot listen" in same_port.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "status"),
+    [
+        (b" " * (2 << 20), 413),
+        (lambda: iter([b" " * 65536] * 20), 413),
+        (b"[" * 100_000, 422),
+        (b'{"command": ["\\ud800"], "\\ud800": 1}', 422),
+        (b'{"command": ["a"], "weight": NaN}', 422),
+        (b"\xff\xfe\xfd", 400),
+    ],
+    ids=["large", "large in chunks", "nested", "surrogates", "nan", "binary"],
+)
+def test_limits_on_bodies(server, content, status):
+    content = content() if callable(content) else content
+    headers = {"Content-Type": "application/json"}
+    problem(server.api.post("/campaigns", content=content, headers=headers), status)
+
+
+def test_an_upload_that_is_too_large_is_refused_before_it_is_sent(server):
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        head = f"Host: localhost\r\nAuthorization: Bearer {server.token}\r\nContent-Length: {2**40}"
+        connection.sendall(f"POST /api/v1/uploads HTTP/1.1\r\n{head}\r\n\r\n".encode())
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_connections_are_limited_and_silent_ones_are_closed(server):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * MOST_CONNECTIONS), hard))
+    server.api.get("/whoami")
+    with ExitStack() as stack:
+        address = ("127.0.0.1", server.port)
+        idle = [
+            stack.enter_context(socket.create_connection(address)) for _ in range(MOST_CONNECTIONS)
+        ]
+        problem(httpx.get(f"{server.url}/healthz"), 429)
+        while idle[0].recv(1000):
+            pass
+    wait_for(lambda: httpx.get(f"{server.url}/healthz").is_success)

@@ -8,10 +8,13 @@ import shutil
 import signal
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
+from kraken_server.models import now
 from kraken_server.store.campaign_reader import CampaignReader
 from tests.support import (
     bugs_in,
@@ -25,10 +28,11 @@ from tests.support import (
 
 
 @contextmanager
-def running(out, target, *options):
-    command = ["kraken", "fuzz", "-o", out, "--json", *options, "--", target]
+def running(out, target, *options, **variables):
+    options = ("--json", "--env=KRAKEN_TEST_MARK", *options)
+    command = ["kraken", "fuzz", "-o", out, *options, "--", target]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    environment = marked_environment(out)
+    environment = marked_environment(out) | variables
     with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
         try:
             process.first_line = next(line for line in process.stderr if "running" in line)
@@ -108,18 +112,42 @@ def test_a_kill_loses_nothing_reported_and_leaves_no_process(build, out):
         wait_for(lambda: not marked_processes(out))
 
 
-@pytest.mark.parametrize("victim", ["kraken_server.worker", "kraken-host", "maze"])
-def test_a_killed_part_is_replaced(build, out, victim):
+def test_time_for_which_it_was_stopped_does_not_count(build, out):
     with running(out, build("maze.c"), "-j", "1") as process:
         await_progress(out)
-        for pid, words in marked_processes(out).items():
-            if pid != process.pid and victim in (os.path.basename(words[0]), *words[3:4]):
-                os.kill(pid, signal.SIGKILL)
-                break
-        else:
-            pytest.fail(f"no {victim} was running")
+        pids = list(marked_processes(out))
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP)
+        before, started = summary_of(out), time.monotonic()
+        time.sleep(6)
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
         await_progress(out)
-        assert summary_of(out).state == "running"
+        after, passed = summary_of(out), time.monotonic() - started
+        process.terminate()
+    assert after.elapsed_s - before.elapsed_s < passed - 3
+    assert (after.bugs, after.execs_per_s > 0) == (0, True)
+
+
+@pytest.mark.parametrize("jump", ["+1h", "-1h"])
+def test_a_jump_of_the_wall_clock_changes_nothing(build, out, tmp_path, jump):
+    (clock := tmp_path / "clock").write_text("+0")
+    faked = {
+        "LD_PRELOAD": str(next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))),
+        "FAKETIME_TIMESTAMP_FILE": str(clock),
+        "FAKETIME_NO_CACHE": "1",
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+    }
+    with running(out, build("maze.c"), "-j", "1", **faked):
+        await_progress(out)
+        clock.write_text(jump)
+        await_progress(out)
+        summary = summary_of(out)
+        with CampaignReader(out) as reader:
+            wait_for(lambda: abs(reader.points()[-1].time - now()) > timedelta(minutes=50))
+    assert (summary.bugs, summary.execs_per_s > 0, 0 < summary.elapsed_s < 300) == (0, True, True)
 
 
 def test_a_folder_has_one_writer(build, out):

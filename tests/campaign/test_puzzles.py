@@ -25,9 +25,9 @@ PUZZLES = {
 }
 
 
-def search(folder, target, runs, seeds=(), without="", until_bug=True, **environment):
-    options = ["-i", write_seeds(folder.parent / "seeds", *seeds)] if seeds else []
-    environment = os.environ | environment | {"KRAKEN_WITHOUT": without}
+def search(folder, target, runs, seeds=(), without="", until_bug=True, options=()):
+    options = [*options, *(["-i", write_seeds(folder.parent / "seeds", *seeds)] if seeds else [])]
+    environment = os.environ | {"KRAKEN_WITHOUT": without}
     return fuzz(folder, target, *["--until-bug"] * until_bug, *options, runs=runs, env=environment)
 
 
@@ -75,7 +75,8 @@ def test_unstable_edges_do_not_fill_the_corpus(build, out):
 def test_slow_inputs_get_few_runs(build, out, tmp_path):
     (tmp_path / "counts").write_bytes(bytes(16))
     seeds = [b"S" * 200, b"f" * 200]
-    search(out, build("slow_branch.c", "-O0"), 100_000, seeds, COUNTS=str(tmp_path / "counts"))
+    options = [f"--env=COUNTS={tmp_path / 'counts'}", "--writable=counts"]
+    search(out, build("slow_branch.c", "-O0"), 100_000, seeds, options=options)
     fast, slow = struct.unpack("2Q", (tmp_path / "counts").read_bytes())
     assert 0 < slow < fast / 4
 

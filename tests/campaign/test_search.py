@@ -74,8 +74,8 @@ def test_a_shared_library_is_covered(build, out):
 
 
 def test_a_plugin_that_opens_late_is_covered(build, out):
-    environment = os.environ | {"PLUGIN": str(build("library.c", "-shared", "-fPIC"))}
-    fuzz(out, build("opens_plugin.c"), "--until-bug", runs=3_000_000, env=environment)
+    plugin = f"--env=PLUGIN={build('library.c', '-shared', '-fPIC')}"
+    fuzz(out, build("opens_plugin.c"), "--until-bug", plugin, runs=3_000_000)
     assert reproducer(out, bugs_in(out)[0]).startswith(b"+FUZZ")
 
 

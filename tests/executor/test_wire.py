@@ -13,6 +13,7 @@ ENUM_PREFIXES = {
     "RunnerKind": "RUNNER_",
     "BatchKind": "BATCH_",
     "Sanitizer": "SANITIZER_",
+    "Protection": "PROTECT_",
     "Fallback": "FALLBACK_",
 }
 

@@ -43,8 +43,10 @@ def test_a_familiar_crash_costs_no_process(build, variant):
 
 
 def _forkserver(executor):
-    host = executor._host.pid
-    return Path(f"/proc/{host}/task/{host}/children").read_text().split()[0]
+    pid = executor._host.pid
+    for _ in ("host", "forkserver"):
+        pid = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0]
+    return pid
 
 
 def test_what_a_crash_leaves_behind_is_no_bug(build, out):

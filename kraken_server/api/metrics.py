@@ -1,0 +1,60 @@
+"""The daemon's figures, for Prometheus."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from kraken_server.api.access import GuardedRoute
+from kraken_server.api.responses import Text
+from kraken_server.daemon.daemon import Daemon
+from kraken_server.models import State
+
+router = APIRouter(tags=["service"], route_class=GuardedRoute)
+
+_FIGURES = {  # of a campaign
+    "execs": (CounterMetricFamily, "Runs of the target."),
+    "core_seconds": (CounterMetricFamily, "Its workers' time."),
+    "edges": (GaugeMetricFamily, "Edges covered."),
+    "regions": (GaugeMetricFamily, "Regions covered."),
+    "corpus_size": (GaugeMetricFamily, "Inputs in the corpus."),
+    "bugs": (GaugeMetricFamily, "Open bugs."),
+    "degree": (GaugeMetricFamily, "Workers that are fuzzing."),
+}
+
+
+class Metrics(Collector):
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+        self.requests = Histogram(
+            "kraken_http_request_seconds", "Time to answer.", ["status"], registry=self.registry
+        )
+
+    def collect(self) -> Iterator[Metric]:
+        summaries = [listing.summary for listing in self._daemon.catalog.listings()]
+        counts = Counter(summary.state for summary in summaries)
+        states = GaugeMetricFamily("kraken_campaigns", "Campaigns, by state.", labels=["state"])
+        for state in State:
+            states.add_metric([state], counts[state])
+        yield states
+        yield GaugeMetricFamily("kraken_cores", "Cores to share.", self._daemon.pool.budget.cores)
+        yield GaugeMetricFamily("kraken_bugs", "Open bugs.", sum(each.bugs for each in summaries))
+        # Those that have ended would be series without end.
+        current = [each for each in summaries if each.wants_to_run or each.state is State.PAUSED]
+        for field, (kind, text) in _FIGURES.items():
+            family = kind(f"kraken_campaign_{field}", text, labels=["campaign", "name"])
+            for summary in current:
+                family.add_metric([summary.id, summary.name], getattr(summary, field))
+            yield family
+
+
+@router.get("/metrics", response_class=Text)
+def get_metrics(request: Request) -> Response:
+    """In Prometheus's text format."""
+    return Text(generate_latest(request.app.state.metrics.registry))

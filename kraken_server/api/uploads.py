@@ -1,0 +1,77 @@
+"""Routes for files that a client sends: targets, seeds and dictionaries."""
+
+import hashlib
+import shutil
+from typing import Annotated
+
+import aiofiles
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from kraken_server.api.access import GuardedRoute, TheDaemon, set_location
+from kraken_server.api.bodies import stream_body
+from kraken_server.api.pages import TheWindow
+from kraken_server.errors import ConflictError, DiskFullError, KrakenError
+from kraken_server.models import Page
+from kraken_server.resources import Upload
+from kraken_server.store.daemon.bugs import stamp_of
+from kraken_server.store.space import has_room, writing_to
+from kraken_server.store.uploads import LARGEST_UPLOAD
+from kraken_server.text import printable
+from kraken_server.threads import in_thread
+
+router = APIRouter(prefix="/uploads", tags=["uploads"], route_class=GuardedRoute)
+
+_BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_LONGEST_NAME = 255
+
+
+@router.post("", status_code=201, openapi_extra={"requestBody": {"content": _BINARY}})
+async def create_upload(
+    daemon: TheDaemon,
+    request: Request,
+    response: Response,
+    name: Annotated[str, Query(description="The file's name, which a target is run by.")] = "file",
+    unpack: Annotated[bool, Query(description="Whether to, if it is a tar or a zip.")] = True,
+) -> Upload:
+    """The body is the file. The same content always gets the same id, and keeps its first name."""
+    if "/" in name or name in ("", ".", "..") or len(name.encode()) > _LONGEST_NAME:
+        raise KrakenError("That is not the name of a file.", "Give it without its folder.")
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise HTTPException(415, "Send the file itself as the body: curl --data-binary @FILE.")
+    uploads, digest = daemon.uploads, hashlib.sha256()
+    staging = await in_thread(uploads.stage)
+    try:
+        with writing_to(uploads.folder):
+            async with aiofiles.open(staging / "body", "wb") as file:
+                async for chunk in stream_body(request, LARGEST_UPLOAD):
+                    if not has_room(uploads.folder, len(chunk)):
+                        raise DiskFullError(uploads.folder)
+                    digest.update(chunk)
+                    await file.write(chunk)
+        name = printable(name).encode()[:_LONGEST_NAME].decode(errors="ignore")
+        upload = await in_thread(uploads.admit, staging, digest.hexdigest(), name, unpack)
+    finally:
+        await in_thread(shutil.rmtree, staging, ignore_errors=True)
+    set_location(request, response, f"/uploads/{upload.id}")
+    return upload
+
+
+@router.get("")
+def list_uploads(daemon: TheDaemon, window: TheWindow) -> Page[Upload]:
+    """Oldest first. One that no campaign uses is removed after a week."""
+    return window.page((stamp_of(upload.created_at), upload) for upload in daemon.uploads.all())
+
+
+@router.get("/{upload_id}")
+def get_upload(daemon: TheDaemon, upload_id: str) -> Upload:
+    """An id is `sha256-` and the file's digest, so this tells whether it need be sent."""
+    return daemon.uploads.get(upload_id)
+
+
+@router.delete("/{upload_id}", status_code=204)
+def delete_upload(daemon: TheDaemon, upload_id: str) -> None:
+    """One that a campaign uses gives a 409."""
+    upload = daemon.uploads.get(upload_id)
+    if campaign := daemon.catalog.table.used_uploads().get(upload.id):
+        raise ConflictError(f"Campaign {campaign} uses it.", "Delete that first.")
+    daemon.uploads.remove(upload.id)

@@ -1,0 +1,246 @@
+"""A client of the daemon's API.
+
+with Client("http://127.0.0.1:8750", token) as kraken:
+    target = kraken.upload("fuzz_parser")
+    campaign = kraken.create(Settings(command=[target.id], duration_s=600))
+    for event in kraken.events(campaign.id):
+        ...
+"""
+
+import gzip
+import hashlib
+import os
+import secrets
+import ssl
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel
+
+from kraken_server.errors import KrakenError
+from kraken_server.models import (
+    Bug,
+    BugEdit,
+    BugStatus,
+    CoverageCurve,
+    DegreeHistory,
+    Event,
+    EventPage,
+    State,
+    Summary,
+)
+from kraken_server.resources import Upload
+from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Request, Settings
+
+M = TypeVar("M", bound=BaseModel)
+
+DEFAULT_URL = "http://127.0.0.1:8750"
+_TIMEOUT = httpx.Timeout(600, connect=10)  # a target may take minutes to start
+_WAIT_S = 25
+_PATIENCE_S = 120  # with a daemon that has gone while its events were being followed
+
+
+class ApiError(KrakenError):
+    """`status` is 0 if there was no answer."""
+
+    def __init__(self, status: int, cause: str, remedy: str = "", stderr: str = "") -> None:
+        super().__init__(cause, remedy, stderr)
+        self.status = status
+
+
+class Client:
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        """By default they are $KRAKEN_URL and $KRAKEN_TOKEN."""
+        self.url = (url or os.environ.get("KRAKEN_URL") or DEFAULT_URL).rstrip("/")
+        token = (token or os.environ.get("KRAKEN_TOKEN", "")).strip()
+        if not (token and token.isascii() and token.isprintable()):
+            raise KrakenError("There is no token for the daemon.", "Set KRAKEN_TOKEN.")
+        try:
+            self._http = httpx.Client(
+                base_url=f"{self.url}/api/v1",
+                headers={"Authorization": f"Bearer {token}"},
+                timeout=_TIMEOUT,
+                verify=ssl.create_default_context(),
+            )
+        except httpx.InvalidURL:
+            raise KrakenError(
+                f"{self.url} is not a URL.", f"Write it like {DEFAULT_URL}."
+            ) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def upload(self, path: str | Path, unpack: bool = True) -> Upload:
+        """A file, or a folder as an archive. Nothing is sent that the daemon has."""
+        name = os.fsencode(os.path.basename(os.path.abspath(path))).decode(errors="replace")
+        try:
+            if not os.path.isdir(path):
+                with open(path, "rb") as file:
+                    return self._upload(file, name, unpack)
+            with tempfile.TemporaryFile() as packed:
+                _pack(Path(path), packed)
+                return self._upload(packed, name, unpack=True)
+        except OSError as error:
+            raise KrakenError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+
+    def create(self, settings: Settings, key: str | None = None) -> Summary:
+        """The same `key` gives the same campaign."""
+        headers = {"Idempotency-Key": key or secrets.token_hex(16)}
+        return self._ask(Summary, "POST", "/campaigns", settings, headers=headers)
+
+    def campaigns(
+        self, states: Sequence[State] = (), labels: Sequence[str] = ()
+    ) -> Iterator[Summary]:
+        return self._list(Summary, "/campaigns", state=list(map(str, states)), label=labels)
+
+    def campaign(self, campaign: str) -> Summary:
+        return self._ask(Summary, "GET", _path(campaign))
+
+    def change(self, campaign: str, controls: Controls) -> Summary:
+        return self._ask(Summary, "PATCH", _path(campaign), controls)
+
+    def pause(self, campaign: str) -> Summary:
+        return self._ask(Summary, "POST", _path(campaign, "pause"))
+
+    def resume(self, campaign: str) -> Summary:
+        return self._ask(Summary, "POST", _path(campaign, "resume"))
+
+    def stop(self, campaign: str) -> Summary:
+        return self._ask(Summary, "POST", _path(campaign, "stop"))
+
+    def delete(self, campaign: str) -> None:
+        self._request("DELETE", _path(campaign))
+
+    def add_seeds(self, campaign: str, more: MoreSeeds) -> Summary:
+        return self._ask(Summary, "POST", _path(campaign, "seeds"), more)
+
+    def add_tokens(self, campaign: str, more: MoreTokens) -> Summary:
+        return self._ask(Summary, "POST", _path(campaign, "tokens"), more)
+
+    def coverage(self, campaign: str) -> CoverageCurve:
+        return self._ask(CoverageCurve, "GET", _path(campaign, "coverage"))
+
+    def parallelism(self, campaign: str) -> DegreeHistory:
+        return self._ask(DegreeHistory, "GET", _path(campaign, "parallelism"))
+
+    def corpus(self, campaign: str) -> bytes:
+        """As a .tar.gz."""
+        return self._request("GET", _path(campaign, "corpus")).content
+
+    def sarif(self, campaign: str) -> Any:
+        return self._request("GET", _path(campaign, "sarif")).json()
+
+    def bugs(
+        self,
+        campaign: str | None = None,
+        statuses: Sequence[BugStatus] = (),
+        updated_after: datetime | None = None,
+    ) -> Iterator[Bug]:
+        since = updated_after and updated_after.isoformat()
+        wanted = list(map(str, statuses))
+        return self._list(Bug, "/bugs", campaign=campaign, status=wanted, updated_after=since)
+
+    def edit_bug(self, bug: Bug, edit: BugEdit) -> Bug:
+        return self._ask(Bug, "PATCH", _path(bug.campaign, "bugs", bug.id), edit)
+
+    def reproducer(self, bug: Bug) -> bytes:
+        return self._request("GET", _path(bug.campaign, "bugs", bug.id, "input")).content
+
+    def report(self, bug: Bug) -> str:
+        return self._request("GET", _path(bug.campaign, "bugs", bug.id, "report")).text
+
+    def cursor(self) -> str:
+        """Of the latest event."""
+        return self._ask(EventPage, "GET", "/events", params={"after": "now"}).cursor
+
+    def events(self, campaign: str | None = None, after: str = "") -> Iterator[Event]:
+        """Goes on for ever, and misses none when the daemon restarts."""
+        heard = time.monotonic()
+        while True:
+            query = {"campaign": campaign or "", "after": after, "wait_s": _WAIT_S}
+            try:
+                page = self._ask(EventPage, "GET", "/events", params=query)
+            except ApiError as error:
+                is_passing = error.status in (0, 429, 502, 503, 504)
+                if not is_passing or time.monotonic() - heard > _PATIENCE_S:
+                    raise
+                time.sleep(0.5)
+                continue
+            yield from page.items
+            after, heard = page.cursor, time.monotonic()
+
+    def _upload(self, file: IO[bytes], name: str, unpack: bool) -> Upload:
+        file.seek(0)
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+        try:
+            known = self._ask(Upload, "GET", f"/uploads/sha256-{digest}")
+            if unpack or not known.is_archive:
+                return known
+        except ApiError as error:
+            if error.status != httpx.codes.NOT_FOUND:
+                raise
+        file.seek(0)
+        query = {"name": name, "unpack": unpack}
+        return self._ask(Upload, "POST", "/uploads", params=query, content=file)
+
+    def _list(self, model: type[M], path: str, **filters: Any) -> Iterator[M]:
+        query = {name: value for name, value in filters.items() if value}
+        while True:
+            page = self._request("GET", path, params=query).json()
+            yield from map(model.model_validate, page["items"])
+            if not page["next"]:
+                return
+            query["after"] = page["next"]
+
+    def _ask(
+        self, model: type[M], method: str, path: str, body: Request | None = None, **options: Any
+    ) -> M:
+        if body:
+            options["json"] = body.model_dump(mode="json", exclude_unset=True)
+        return model.model_validate_json(self._request(method, path, **options).content)
+
+    def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, **options)
+        except httpx.TransportError as error:
+            remedy = "Check that the daemon is running, and its URL."
+            raise ApiError(0, f"Cannot reach {self.url}: {error}.", remedy) from None
+        status, kind = response.status_code, response.headers.get("content-type", "")
+        if "problem+json" in kind:
+            problem = response.json()
+            raise ApiError(status, problem["detail"], stderr=problem.get("stderr", ""))
+        if not response.is_success or "html" in kind:
+            raise ApiError(status, f"{self.url} answered {status}.", "Is that Kraken's daemon?")
+        return response
+
+
+def _path(*parts: str) -> str:
+    return "/".join(["/campaigns", *(quote(part, safe="") for part in parts)])
+
+
+def _pack(folder: Path, file: IO[bytes]) -> None:
+    """Without times or owners, so that the same files make the same archive."""
+    with (
+        gzip.GzipFile("", "wb", 1, file, mtime=0) as packed,
+        tarfile.open(fileobj=packed, mode="w|") as archive,
+    ):
+        for path in sorted(folder.rglob("*")):
+            name = path.relative_to(folder)
+            if path.is_file() and ".git" not in name.parts:
+                member = tarfile.TarInfo(str(name))
+                member.size = path.stat().st_size
+                with open(path, "rb") as source:
+                    archive.addfile(member, source)

@@ -1,0 +1,146 @@
+"""Which paths a request may name, and where its uploads are. Calls block."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from kraken_server.campaign.preflight import anchor
+from kraken_server.campaign.seeds import list_seeds
+from kraken_server.errors import ForbiddenError, KrakenError
+from kraken_server.executor.records import Fence
+from kraken_server.settings import Settings
+from kraken_server.store.uploads import ID, Uploads
+
+_REFERENCE = re.compile(rf"({ID.pattern})(?:/(.*))?", re.DOTALL)
+_LIBRARY = re.compile(r".*\.so(\.\d+)*")
+_SOURCE_SUFFIXES = {".c", ".cc", ".cpp", ".cxx"}
+
+
+class PathPolicy:
+    def __init__(
+        self, uploads: Uploads, roots: Sequence[Path] | None, secrets: Sequence[Path]
+    ) -> None:
+        """Without `roots`, any path is allowed. No target may read the `secrets`."""
+        self._uploads = uploads
+        self._roots = None if roots is None else [Path(os.path.realpath(root)) for root in roots]
+        self._secrets = [Path(os.path.realpath(path)) for path in secrets]
+
+    def resolve(self, settings: Settings) -> Settings:
+        """Gives it absolute paths for its uploads, too."""
+        program = self._program(settings.command[0])
+        environment = {name: self._word(text) for name, text in settings.environment.items()}
+        if libraries := self._libraries(program):
+            environment.setdefault("LD_LIBRARY_PATH", ":".join(libraries))
+        root = settings.source_root
+        update = {
+            "command": [program, *map(self._word, settings.command[1:])],
+            "sanitized": list(map(self._program, settings.sanitized)),
+            "seeds": self.seeds(settings.seeds),
+            "dictionaries": self.files(settings.dictionaries),
+            "source_root": self._path(root) if root else self._source_root(program),
+            "writable": list(map(self._writable, settings.writable)),
+            "environment": environment,
+        }
+        settings = anchor(settings.model_copy(update=update))
+        self.check_program(settings)
+        return settings
+
+    def check_program(self, settings: Settings) -> None:
+        """At every start: the daemon may have been made stricter since the last."""
+        for program in (settings.command[0], *settings.sanitized):
+            if not self._upload_of(program):
+                self._check(program)
+        if not settings.confinement and self._roots is not None:
+            cause = "This daemon limits the paths that may be used, so it confines every target."
+            raise ForbiddenError(cause, "Use `writable`, `network` and `environment`.")
+
+    def files(self, names: Iterable[str]) -> list[str]:
+        return [os.path.abspath(self._path(name)) for name in names]
+
+    def seeds(self, names: Iterable[str]) -> list[str]:
+        paths = self.files(names)
+        if self._roots is not None:  # a link in a folder may lead anywhere
+            for seed in list_seeds(path for path in paths if not self._upload_of(path)):
+                self._check(seed.path)
+        return paths
+
+    def uploads_in(self, texts: Iterable[str]) -> set[str]:
+        place = re.escape(str(self._uploads.folder))
+        return {found for text in texts for found in re.findall(f"{place}/({ID.pattern})", text)}
+
+    def uploads_of(self, settings: Settings) -> set[str]:
+        lists = (settings.command, settings.sanitized, settings.seeds, settings.dictionaries)
+        texts = [settings.source_root or "", *settings.environment.values()]
+        return self.uploads_in(texts + [text for each in lists for text in each])
+
+    def site_for(self, settings: Settings) -> Fence:
+        own = sorted(self.uploads_in([*settings.command, *settings.sanitized]))
+        own += self.uploads_in(settings.environment.values())
+        return Fence(
+            hidden=list(map(str, self._secrets)),
+            readable=[str(self._uploads.content(upload)) for upload in own],
+        )
+
+    def _path(self, name: str) -> str:
+        if match := _REFERENCE.fullmatch(name):
+            return str(self._uploads.locate(match[1], match[2] or ""))
+        self._check(name)
+        return name
+
+    def _program(self, name: str) -> str:
+        path = self._path(name)
+        if (match := _REFERENCE.fullmatch(name)) and os.path.isdir(path):
+            upload = self._uploads.get(match[1])
+            if upload.file_count == 1:
+                return str(self._uploads.locate(upload.id, upload.files[0]))
+            remedy = f"Name its program, as ID/PATH. It has {', '.join(upload.files[:10])}."
+            raise KrakenError(f"The upload {upload.name} is an archive.", remedy)
+        return path
+
+    def _word(self, word: str) -> str:
+        """An argument or a variable may name an upload, by itself or as --option=ID."""
+        option, sign, value = word.partition("=") if word.startswith("-") else ("", "", word)
+        return option + sign + self._path(value) if _REFERENCE.fullmatch(value) else word
+
+    def _writable(self, name: str) -> str:
+        self._check(name)
+        path = Path(os.path.realpath(name))
+        if any(s.is_relative_to(path) or path.is_relative_to(s) for s in self._secrets):
+            cause = f"The target could change the daemon's own files through {name}."
+            raise ForbiddenError(cause, "Name a folder that is apart from them.")
+        return str(path)
+
+    def _check(self, name: str) -> None:
+        if self._roots is not None and not self._root_of(name):
+            raise ForbiddenError(
+                f"This daemon does not allow the path {name}.",
+                "Upload it, or have the daemon started with --allow-path.",
+            )
+
+    def _root_of(self, name: str) -> Path | None:
+        path = Path(os.path.realpath(name))
+        if any(path.is_relative_to(secret) for secret in self._secrets):
+            return None
+        return next((root for root in self._roots or [] if path.is_relative_to(root)), None)
+
+    def _upload_of(self, path: str) -> Path | None:
+        found = self.uploads_in([path]) if path.startswith(f"{self._uploads.folder}/") else set()
+        return self._uploads.content(found.pop()) if len(found) == 1 else None
+
+    def _libraries(self, program: str) -> list[str]:
+        top = self._upload_of(program)
+        walk = os.walk(top) if top else ()
+        found = [folder for folder, _, names in walk if any(map(_LIBRARY.fullmatch, names))]
+        return sorted(found, key=lambda folder: (folder != os.path.dirname(program), folder))
+
+    def _source_root(self, program: str) -> str | None:
+        """None lets the target's debug information say, which it may only if any path may be."""
+        if top := self._upload_of(program):
+            has_source = any(path.suffix in _SOURCE_SUFFIXES for path in top.rglob("*"))
+            return str(top) if has_source or self._roots is not None else None
+        if not (root := self._root_of(program)):
+            return None
+        parents = Path(os.path.realpath(program)).parents
+        inner = (folder for folder in parents if folder.is_relative_to(root))
+        return str(next((folder for folder in inner if (folder / ".git").exists()), root))

@@ -1,0 +1,81 @@
+"""kraken.toml: a project's campaigns, each with the fields of `POST /campaigns`."""
+
+import codecs
+import os
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from kraken_server.errors import KrakenError
+from kraken_server.settings import Settings, explain
+from kraken_server.units import parse_duration, parse_size
+
+FILE = "kraken.toml"
+
+# These may also be written as their flags take them: duration = "10m".
+_SPELLINGS: dict[str, tuple[str, Callable[[str], float]]] = {
+    "duration": ("duration_s", parse_duration),
+    "plateau": ("plateau_s", parse_duration),
+    "timeout": ("timeout_s", parse_duration),
+    "memory": ("memory_bytes", parse_size),
+}
+_SHAPE = "It should have a table [campaigns.NAME] for each, and may have one of [defaults]."
+
+
+def load_project(path: Path) -> dict[str, Settings]:
+    """By name. Paths are made absolute, from the file's own folder."""
+    document = _read(path)
+    defaults, campaigns = document.pop("defaults", {}), document.pop("campaigns", {})
+    if document:
+        raise KrakenError(f"{path} has {', '.join(document)} at its top.", _SHAPE)
+    tables = [defaults, *campaigns.values()] if campaigns and isinstance(campaigns, dict) else [0]
+    if not all(isinstance(table, dict) for table in tables):
+        raise KrakenError(f"{path} does not list campaigns.", _SHAPE)
+    found = {}
+    for name, table in campaigns.items():
+        try:
+            fields = {"name": name} | _spell_out(defaults) | _spell_out(table)
+            found[name] = _anchor(Settings.model_validate(fields), path.absolute().parent)
+        except ValidationError as error:
+            reasons = " ".join(explain(each["loc"], each) for each in error.errors())
+            raise KrakenError(f"{path}, campaign {name}:", reasons) from None
+        except ValueError as error:
+            raise KrakenError(f"{path}, campaign {name}:", f"{error}.") from None
+    return found
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        raw = path.read_bytes()
+        is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return tomllib.loads(raw.decode("utf-16" if is_wide else "utf-8-sig"))
+    except OSError as error:
+        remedy = "Write one, or put a target's command after `--`."
+        raise KrakenError(f"Cannot read {path}: {error.strerror}.", remedy) from None
+    except UnicodeDecodeError:
+        raise KrakenError(f"{path} is not UTF-8.", "Save it as that.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise KrakenError(f"{path} is not valid TOML:", f"{error}.") from None
+
+
+def _spell_out(table: dict[str, Any]) -> dict[str, Any]:
+    fields = dict(table)
+    for key, (field, parse) in _SPELLINGS.items():
+        if key in fields:
+            fields[field] = parse(str(fields.pop(key)))
+    return fields
+
+
+def _anchor(settings: Settings, folder: Path) -> Settings:
+    def place(path: str) -> str:
+        return os.path.normpath(folder / path)
+
+    lists = settings.model_fields_set & {"seeds", "dictionaries", "sanitized"}
+    update: dict[str, Any] = {name: list(map(place, getattr(settings, name))) for name in lists}
+    update["command"] = [place(settings.command[0]), *settings.command[1:]]
+    if settings.source_root:
+        update["source_root"] = place(settings.source_root)
+    return settings.model_copy(update=update)

@@ -1,0 +1,73 @@
+"""The one sequence of events."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kraken_server.store.changes import NewEvent
+from kraken_server.store.daemon.database import DaemonDatabase
+from kraken_server.store.daemon.webhooks import queue_deliveries
+
+KEPT_EVENTS = 1_000_000
+KEPT_PASSING_EVENTS = 50_000
+_PASSING = "type IN ('parallelism.changed', 'worker.restarted')"  # as in their index
+_PRUNED_AT_ONCE = 2000
+
+
+class StoredEvent(NamedTuple):
+    number: int
+    campaign: str
+    type: str
+    json: str  # as it is sent
+
+
+def append_events(db: sqlite3.Connection, campaign: str, events: Iterable[NewEvent]) -> None:
+    db.execute(
+        "DELETE FROM events INDEXED BY stats_events WHERE campaign = ? AND type = 'stats'",
+        (campaign,),
+    )
+    for event in events:
+        row = (event.time.isoformat(), campaign, event.type, json.dumps(event.data))
+        cursor = db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", row)
+        if event.type != "stats":
+            queue_deliveries(db, cursor.lastrowid or 0, campaign, event)
+
+
+class EventTable:
+    def __init__(self, database: DaemonDatabase) -> None:
+        self._database = database
+
+    def last(self) -> int:
+        rows = self._database.query("SELECT seq FROM sqlite_sequence WHERE name = 'events'")
+        return int(rows[0][0]) if rows else 0
+
+    def horizon(self) -> int:
+        """The latest lasting event that has been dropped."""
+        rows = self._database.query("SELECT value FROM counters WHERE name = 'horizon'")
+        return int(rows[0][0]) if rows else 0
+
+    def select(self, after: int, campaign: str | None, limit: int) -> list[StoredEvent]:
+        condition, values = ("AND campaign = ?", [campaign]) if campaign else ("", [])
+        query = f"SELECT * FROM events WHERE number > ? {condition} ORDER BY number LIMIT ?"
+        return [_render(*row) for row in self._database.query(query, after, *values, limit)]
+
+    def prune(self, kept: int = KEPT_EVENTS, kept_passing: int = KEPT_PASSING_EVENTS) -> None:
+        """A little at a time, so that others get their turn at the database."""
+        for condition, most in ((_PASSING, kept_passing), ("true", kept)):
+            ((count,),) = self._database.query(f"SELECT count(*) FROM events WHERE {condition}")
+            for excess in range(count - most, 0, -_PRUNED_AT_ONCE):
+                with self._database.transaction() as db:
+                    dropped = db.execute(
+                        f"DELETE FROM events WHERE number IN (SELECT number FROM events "
+                        f"WHERE {condition} ORDER BY number LIMIT ?) RETURNING number",
+                        (min(excess, _PRUNED_AT_ONCE),),
+                    ).fetchall()
+                    if dropped and condition != _PASSING:
+                        db.execute("REPLACE INTO counters VALUES ('horizon', ?)", max(dropped))
+
+
+def _render(number: int, time: str, campaign: str, kind: str, data: str) -> StoredEvent:
+    time = time.replace("+00:00", "Z")
+    head = json.dumps({"cursor": str(number), "time": time, "campaign": campaign, "type": kind})
+    return StoredEvent(number, campaign, kind, f'{head[:-1]}, "data": {data}}}')
