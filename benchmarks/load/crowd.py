@@ -7,6 +7,7 @@ import random
 import time
 from array import array
 from contextlib import closing, suppress
+from itertools import count
 
 from msgspec.structs import replace
 
@@ -18,6 +19,7 @@ from kraken_server.worker.tally import Tally
 
 WORKERS = 256
 BATCH_S = JOB_NS * JOBS_PER_BATCH / 1e9
+_BATCHES_PER_HEARTBEAT = 25
 _FIRST_EDGE = 1 << 20  # beyond the recorded program's own
 
 
@@ -53,11 +55,13 @@ class Crowd:
 
     async def _work(self, slot: int, arena: ArenaReader, writer: asyncio.StreamWriter) -> None:
         tally = Tally()
-        while True:
+        for batch in count():
+            if batch % _BATCHES_PER_HEARTBEAT == 0:
+                writer.write(messages.frame(messages.Alive()))
             self._learn(slot, arena.length)
             await asyncio.sleep(BATCH_S * self._random.uniform(0.9, 1.1))
-            count = math.floor(self.finds_per_s * BATCH_S / WORKERS + self._random.random())
-            result = BatchResult(runs=8000, work=8000, finds=[self._find() for _ in range(count)])
+            finds = math.floor(self.finds_per_s * BATCH_S / WORKERS + self._random.random())
+            result = BatchResult(runs=8000, work=8000, finds=[self._find() for _ in range(finds)])
             if not tally.hold(result, WORKERS):
                 entries = [self._random.randrange(self._known[slot])] * JOBS_PER_BATCH
                 writer.write(messages.frame(tally.report(entries, result)))

@@ -1,0 +1,13 @@
+"""`python -m benchmarks.operation [latency] [confinement]`"""
+
+import sys
+
+from benchmarks.operation.confinement import confinement
+from benchmarks.operation.latency import latency
+
+if __name__ == "__main__":
+    parts = {"latency": latency, "confinement": confinement}
+    if set(sys.argv[1:]) - set(parts):
+        raise SystemExit(__doc__)
+    for name in sys.argv[1:] or parts:
+        print(parts[name](), end="\n\n", flush=True)
