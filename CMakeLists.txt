@@ -43,3 +43,17 @@ add_library(kraken-driver STATIC executor/runtime/driver.c)
 
 install(TARGETS kraken-host kraken-engine kraken-pin kraken-driver DESTINATION ${NATIVE})
 install(DIRECTORY llvm_pass DESTINATION ${NATIVE})
+
+# The dashboard is bundled from a copy, so that a build leaves the source as it was.
+find_program(NPM npm)
+if(NOT NPM)
+  message(FATAL_ERROR "Building Kraken needs Node.js 18 or later, with npm, for its dashboard. "
+                      "On Debian: apt-get install nodejs npm")
+endif()
+set(WEB ${CMAKE_BINARY_DIR}/web)
+file(COPY web DESTINATION ${CMAKE_BINARY_DIR} PATTERN node_modules EXCLUDE)
+add_custom_target(dashboard ALL
+  COMMAND ${NPM} ci --omit=dev --prefer-offline
+  COMMAND ${NPM} run build -- dashboard
+  WORKING_DIRECTORY ${WEB})
+install(DIRECTORY ${WEB}/dashboard DESTINATION ${NATIVE})

@@ -5,11 +5,15 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 PACKAGES := ca-certificates python3 python3-venv gcc libc6-dev cmake clang llvm llvm-dev libclang-rt-dev
-TEST_PACKAGES := curl jq openssl libfaketime git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
+# Not everyone has Node.js from Debian.
+PACKAGES += $(if $(shell command -v npm),,nodejs npm)
+TEST_PACKAGES := chromium fonts-dejavu-core
+TEST_PACKAGES += curl jq openssl libfaketime git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
 LINT_PACKAGES := clang-format clang-tidy
 BENCH_PACKAGES := afl++ tcl dpkg-dev bzip2 xz-utils
 
 NATIVE := $(shell find executor llvm_pass -type f -not -path 'executor/tests/*')
+WEB := $(shell find web -name node_modules -prune -o -type f -print)
 C_FILES := $(shell find executor llvm_pass examples tests benchmarks -name '*.[ch]' -o -name '*.cpp')
 
 .PHONY: install packages demo test lint format bench
@@ -25,31 +29,37 @@ packages:
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
 # Without bytecode, which an environment may forbid Python to write, each start takes a second more.
-.venv/installed: .venv/bin/uv pyproject.toml constraints.txt CMakeLists.txt $(NATIVE) | packages
+.venv/installed: .venv/bin/uv pyproject.toml constraints.txt CMakeLists.txt $(NATIVE) $(WEB) | packages
 	uv pip install --quiet --python $(BIN)/python --constraints constraints.txt \
 	  --compile-bytecode --reinstall-package kraken-server --editable . --group dev
+	@touch $@
+
+web/node_modules: web/package-lock.json | packages
+	cd web && npm ci
 	@touch $@
 
 demo: install
 	@examples/demo.sh build/demo
 
-test: install
+test: install web/node_modules
 	@scripts/install-packages.sh $(TEST_PACKAGES)
 	pytest $(ARGS)
 
-lint: install
+lint: install web/node_modules
 	@scripts/install-packages.sh $(LINT_PACKAGES)
 	ruff check .
 	ruff format --check .
 	mypy
 	clang-format --dry-run --Werror $(C_FILES)
+	cd web && npm run --silent lint
 	scripts/tidy.sh
 
-format: install
+format: install web/node_modules
 	@scripts/install-packages.sh $(LINT_PACKAGES)
 	ruff format .
 	ruff check --fix .
 	clang-format -i $(C_FILES)
+	cd web && npm run --silent format
 
 bench: install
 	@scripts/install-packages.sh $(BENCH_PACKAGES)

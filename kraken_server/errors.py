@@ -1,5 +1,8 @@
 """Failures that the user can do something about."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class KrakenError(Exception):
     """Names a cause and its remedy, with the target's stderr where that helps."""
@@ -9,10 +12,20 @@ class KrakenError(Exception):
         self.cause = cause
         self.remedy = remedy
         self.stderr = stderr
+        self.field: str | None = None  # of the settings, if one is to blame
 
     def __str__(self) -> str:
         text = f"{self.cause} {self.remedy}".rstrip()
         return f"{text}\nThe target's stderr:\n{self.stderr.rstrip()}" if self.stderr else text
+
+
+@contextmanager
+def concerning(field: str) -> Iterator[None]:
+    try:
+        yield
+    except KrakenError as error:
+        error.field = field
+        raise
 
 
 class DiskFullError(KrakenError):

@@ -46,6 +46,17 @@ class AuditEntry(Model):
     changes: dict[str, Any] = Field(description="The request's body, less the secrets in it.")
 
 
+class CoreChange(Model):
+    time: datetime
+    campaign: str
+    degree: int
+
+
+class CoreUse(Model):
+    cores: int
+    changes: list[CoreChange]
+
+
 class Upload(Model):
     id: str = Field(description="Stands for it in a campaign; ID/PATH for a file in an archive.")
     name: str

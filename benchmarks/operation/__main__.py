@@ -1,12 +1,13 @@
-"""`python -m benchmarks.operation [latency] [confinement]`"""
+"""`python -m benchmarks.operation [latency] [confinement] [dashboard]`"""
 
 import sys
 
 from benchmarks.operation.confinement import confinement
+from benchmarks.operation.dashboard import dashboard
 from benchmarks.operation.latency import latency
 
 if __name__ == "__main__":
-    parts = {"latency": latency, "confinement": confinement}
+    parts = {"latency": latency, "confinement": confinement, "dashboard": dashboard}
     if set(sys.argv[1:]) - set(parts):
         raise SystemExit(__doc__)
     for name in sys.argv[1:] or parts:

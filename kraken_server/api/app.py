@@ -11,6 +11,7 @@ import kraken_server
 from kraken_server.api import (
     bugs,
     campaigns,
+    dashboard,
     events,
     insight,
     metrics,
@@ -26,7 +27,7 @@ from kraken_server.daemon.daemon import Daemon
 
 _ROUTERS = [
     *(campaigns.router, progress.router, insight.router, bugs.of_all, bugs.router),
-    *(uploads.router, events.router, webhooks.router, tokens.router),
+    *(uploads.router, events.router, webhooks.router, tokens.router, progress.of_all),
 ]
 
 
@@ -45,6 +46,7 @@ def create_app(daemon: Daemon, hosts: Collection[str], prefix: str) -> ASGIApp:
     )
     app.state.daemon, app.state.metrics = daemon, metrics.Metrics(daemon)
     problems.install(app)
+    dashboard.install(app)
     documented = [Depends(_Documented(scheme_name="token"))]
     for router, place in [*((router, PREFIX) for router in _ROUTERS), (metrics.router, "")]:
         app.include_router(

@@ -28,10 +28,14 @@ async def list_events(
     campaign: str | None = None,
     after: _After = "",
     limit: Limit = 100,
+    latest: Annotated[bool, Query(description="Skip all but the last `limit`.")] = False,
     wait_s: Annotated[float, Query(ge=0, le=30, description="For one, if there is none.")] = 0,
 ) -> Response:
     """The same path is also a WebSocket. A cursor whose successors are gone gives a 410."""
     position = await _starting_point(daemon, campaign, after)
+    if latest:
+        start = await asyncio.to_thread(daemon.feed.table.before_latest, campaign, limit)
+        position = max(position, start)
     events, position = await daemon.feed.read(position, campaign or None, limit)
     with suppress(TimeoutError):
         async with asyncio.timeout(wait_s):

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from starlette.datastructures import Headers
+from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kraken_server.api.metrics import Metrics
@@ -49,7 +50,10 @@ class Gate:
 
         self._open[kind] += 1
         try:
-            await (self._refusal(kind, Headers(scope=scope)) or self._app)(scope, receive, watch)
+            app = self._refusal(kind, Headers(scope=scope)) or self._app
+            if scope["path"] == self._prefix:  # the dashboard's links are relative to its folder
+                app = RedirectResponse(f"{self._prefix}/")
+            await app(scope, receive, watch)
         finally:
             self._open[kind] -= 1
             self._account(scope, status, time.monotonic() - started)

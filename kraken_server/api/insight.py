@@ -1,5 +1,7 @@
 """Routes that show a campaign's results in terms of its source."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Response
@@ -10,20 +12,28 @@ from kraken_server.api.pages import Limit
 from kraken_server.api.responses import Text
 from kraken_server.errors import KrakenError
 from kraken_server.insight.lcov import write_lcov
-from kraken_server.insight.models import AnnotatedSource, Blocker, FileCoverage
+from kraken_server.insight.models import AnnotatedSource, Blocker, FileCoverage, MappedFile
+from kraken_server.insight.region_map import map_regions
 from kraken_server.insight.survey import Survey
 from kraken_server.models import Page
+from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.triage import sarif
 
 router = APIRouter(prefix="/campaigns/{campaign_id}", tags=["insight"], route_class=GuardedRoute)
 
 
-def _survey(daemon: TheDaemon, campaign: TheCampaign) -> Survey:
+@contextmanager
+def _unchanged_build(daemon: TheDaemon, campaign: TheCampaign) -> Iterator[CampaignReader]:
     with read(daemon, campaign.id) as reader:
         try:
-            return Survey(reader)
+            yield reader
         except KrakenError as error:
             raise HTTPException(409, str(error)) from None
+
+
+def _survey(daemon: TheDaemon, campaign: TheCampaign) -> Survey:
+    with _unchanged_build(daemon, campaign) as reader:
+        return Survey(reader)
 
 
 TheSurvey = Annotated[Survey, Depends(_survey)]
@@ -33,6 +43,13 @@ TheSurvey = Annotated[Survey, Depends(_survey)]
 def list_regions(survey: TheSurvey) -> Page[FileCoverage]:
     """Covered regions, edges and lines, by file and function. A 409 if the target has changed."""
     return Page(items=survey.files())
+
+
+@router.get("/map")
+def get_map(daemon: TheDaemon, campaign: TheCampaign) -> Page[MappedFile]:
+    """The regions alone, in a form that is quick to make and small to send."""
+    with _unchanged_build(daemon, campaign) as reader:
+        return Page(items=map_regions(reader))
 
 
 @router.get("/source")

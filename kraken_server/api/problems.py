@@ -66,6 +66,7 @@ def install(app: FastAPI) -> None:
             f"{error.cause} {error.remedy}".rstrip(),
             remedy=_plain(error.remedy) or None,
             stderr=_plain(error.stderr) or None,
+            fields={error.field: _plain(f"{error.cause} {error.remedy}")} if error.field else None,
         )
 
     @app.exception_handler(StoppedError)

@@ -1,20 +1,49 @@
 """Routes for how a campaign has fared."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, read
-from kraken_server.models import CoverageCurve, DegreeHistory, Page, Worker
+from kraken_server.errors import NotFoundError
+from kraken_server.models import Build, CoverageCurve, DegreeHistory, Page, Worker
+from kraken_server.resources import CoreChange, CoreUse
+from kraken_server.store.campaign_reader import MOST_POINTS
 from kraken_server.store.corpus_archive import stream_corpus
 
 router = APIRouter(prefix="/campaigns/{campaign_id}", tags=["progress"], route_class=GuardedRoute)
+of_all = APIRouter(tags=["progress"], route_class=GuardedRoute)
+
+
+@of_all.get("/cores")
+def get_cores(daemon: TheDaemon) -> CoreUse:
+    """The last 2,000 changes in any campaign's number of workers, oldest first."""
+    changes = [
+        CoreChange(time=time, campaign=campaign, degree=degree)
+        for time, campaign, degree in daemon.feed.table.degree_changes(2000)
+    ]
+    return CoreUse(cores=daemon.pool.budget.cores, changes=changes)
+
+
+@router.get("/build")
+def get_build(daemon: TheDaemon, campaign: TheCampaign) -> Build:
+    """The latest, with the command of each variant."""
+    with read(daemon, campaign.id) as reader:
+        if build := reader.build():
+            return build
+    raise NotFoundError(f"build of campaign {campaign.id} yet")
 
 
 @router.get("/coverage")
-def get_coverage(daemon: TheDaemon, campaign: TheCampaign) -> CoverageCurve:
-    """The coverage curve, thinned to at most 1,000 points."""
+def get_coverage(
+    daemon: TheDaemon,
+    campaign: TheCampaign,
+    limit: Annotated[int, Query(ge=2, le=MOST_POINTS)] = MOST_POINTS,
+) -> CoverageCurve:
+    """The coverage curve, thinned to at most so many points."""
     with read(daemon, campaign.id) as reader:
-        return CoverageCurve(points=reader.points())
+        return CoverageCurve(points=reader.points(limit))
 
 
 @router.get("/parallelism")
@@ -29,7 +58,7 @@ def get_parallelism(daemon: TheDaemon, campaign: TheCampaign) -> DegreeHistory:
 @router.get("/workers")
 async def list_workers(daemon: TheDaemon, campaign: TheCampaign) -> Page[Worker]:
     """As they are now. A campaign that is not running has none."""
-    return Page(items=daemon.roster.workers(campaign.id))
+    return Page(items=daemon.cabinet.workers(campaign.id))
 
 
 class Tarball(StreamingResponse):

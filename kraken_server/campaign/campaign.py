@@ -72,6 +72,7 @@ class Campaign:
         self._committed = 0.0
         self._held_from: State | None = None
         self._journal.set_timing(True)
+        dossier.workers = self._workers
 
     def stop(self, state: State = State.STOPPED) -> None:
         if self._requested in (None, State.QUEUED):
@@ -79,7 +80,7 @@ class Campaign:
         if self._run:
             self._run.desk.hurry(_HASTY_TRIAGE_S)
 
-    def workers(self) -> list[Worker]:
+    def _workers(self) -> list[Worker]:
         return self._run.workforce.workers() if self._run and self._run.workforce else []
 
     async def prepare(self) -> Plan:

@@ -26,7 +26,7 @@ class Census:
     def is_due(self, is_last: bool) -> bool:
         return self._counted < self._arena.length and (is_last or time.monotonic() >= self._due)
 
-    def take(self, layout: Layout, length: int, regions: NDArray[np.bool_]) -> list[ModuleCoverage]:
+    def take(self, layout: Layout, length: int, regions: NDArray[np.uint8]) -> list[ModuleCoverage]:
         """Of the first `length` entries. Blocks."""
         end = extent(layout)[0]
         self._due = time.monotonic() + min(_LONGEST_GAP_S, end / _EDGES_PER_S)

@@ -7,7 +7,7 @@ from kraken_server.campaign.dictionary import load_tokens
 from kraken_server.campaign.journal import Journal, Listener
 from kraken_server.campaign.seeds import SeedFile, list_seeds
 from kraken_server.errors import DiskFullError, KrakenError
-from kraken_server.models import DISK_FULL, Bug, BugEdit, State, Summary, now
+from kraken_server.models import DISK_FULL, Bug, BugEdit, State, Summary, Worker, now
 from kraken_server.settings import MOST_ITEMS, Controls, MoreTokens, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.space import has_room
@@ -31,6 +31,7 @@ class Dossier:
         self.committing = asyncio.Lock()
         # For whoever runs it:
         self.publish: Callable[[], Awaitable[None]] | None = None  # called before each commit
+        self.workers: Callable[[], list[Worker]] = list
         self.new_seeds: list[SeedFile] = []
         self.new_tokens: list[bytes] | None = None
 

@@ -39,7 +39,7 @@ class Journal:
         self, store: CampaignWriter, settings: Settings, summary: Summary, listener: Listener
     ) -> None:
         self._store = store
-        self._listener = listener
+        self.listeners = [listener]
         self.draft = summary
         self.set_settings(settings)
         self.scaling = store.scaling()
@@ -139,7 +139,8 @@ class Journal:
     def _write(self, settings: Settings, summary: Summary, changes: Changes) -> None:
         self._store.commit(settings, summary, changes)
         self._unwritten = None
-        self._listener(summary, changes)
+        for listener in self.listeners:
+            listener(summary, changes)
 
     def _advance_clock(self) -> None:
         passed, draft = self._stopwatch.lap() * self._is_timing, self.draft

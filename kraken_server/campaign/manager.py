@@ -16,6 +16,7 @@ from kraken_server.executor import features, wire
 from kraken_server.executor import layout as layouts
 from kraken_server.executor.layout import Layout
 from kraken_server.executor.records import BatchResult, Find
+from kraken_server.store.changes import reached_by
 from kraken_server.worker.messages import Report
 
 _RESTART_NOTES_S = 0.5
@@ -39,7 +40,7 @@ class Manager:
         self._journal = journal
         self._on_result = on_result
         self._seen = np.zeros(wire.MAX_EDGES, np.uint8).data
-        self._reached = np.zeros(wire.MAX_REGIONS, np.bool_)
+        self._reached = np.zeros(wire.MAX_REGIONS, np.uint8)  # as ModuleCoverage has it
         self._entries: list[_Entry] = []  # as in the arena
         self._new_regions: list[features.Numbers] = []
         self._restart_noted = -math.inf
@@ -48,7 +49,7 @@ class Manager:
     def adopt(self, layout: Layout) -> None:
         self.layout = layouts.extend(self.layout, layout)
 
-    def receive(self, report: Report) -> list[Find]:
+    def receive(self, report: Report, worker: int | None = None) -> list[Find]:
         """Returns the finds that are new, which must become the arena's next entries."""
         self._on_result(report.result)
         self._journal.add_runs(report.result.runs)
@@ -63,7 +64,7 @@ class Manager:
                 self._admit(kept, names[-1], parent)
                 new.append(kept)
         if new:
-            self._reach(features.joined(find.regions for find in new))
+            self._reach(features.joined(find.regions for find in new), worker)
         return new
 
     def note_restart(self, worker: int, cause: str) -> None:
@@ -72,7 +73,7 @@ class Manager:
             self._restart_noted = time.monotonic()
             self._journal.emit("worker.restarted", {"worker": worker, "cause": cause})
 
-    def reached_regions(self) -> NDArray[np.bool_]:
+    def reached_regions(self) -> NDArray[np.uint8]:
         return self._reached[: layouts.extent(self.layout)[1]].copy()
 
     def blank_entry(self) -> Find:
@@ -117,10 +118,10 @@ class Manager:
         ordered = (own + known).tobytes() + find.features[end:] if known else find.features
         return replace(find, features=ordered, new_count=len(own), new_edge_count=edges)
 
-    def _reach(self, regions: features.Numbers) -> None:
-        if unreached := set(regions[~self._reached.take(regions)].tolist()):
+    def _reach(self, regions: features.Numbers, worker: int | None) -> None:
+        if unreached := set(regions[self._reached.take(regions) == 0].tolist()):
             self._new_regions.append(np.fromiter(unreached, np.uint32))
-            self._reached[self._new_regions[-1]] = True
+            self._reached[self._new_regions[-1]] = reached_by(worker)
             self.regions += len(unreached)
 
     def take_new_regions(self) -> list[tuple[bytes, list[int]]]:

@@ -14,7 +14,7 @@ from kraken_server.campaign.confinement import describe_confinement, fence_of
 from kraken_server.campaign.dictionary import load_tokens
 from kraken_server.campaign.seeds import STAND_INS, SeedFile, list_seeds
 from kraken_server.campaign.variants import Probe, describe_build, probe_twin, twin_notices
-from kraken_server.errors import KrakenError
+from kraken_server.errors import KrakenError, concerning
 from kraken_server.executor import wire
 from kraken_server.executor.executor import Executor, StoppedError
 from kraken_server.executor.layout import Layout
@@ -94,10 +94,12 @@ async def prepare(
 ) -> Plan:
     await in_thread(commands.check_program, settings.command[0])
     commands.check_size(settings.command, settings.environment)
-    tokens, notices = await load_tokens(settings)
+    with concerning("dictionaries"):
+        tokens, notices = await load_tokens(settings)
     target = replace(target_of(settings, commands.library_path(), site), dictionary=tokens)
     added, corpus = (filter(os.path.isdir, [str(f)]) for f in (store.added_seeds, store.corpus))
-    seeds = await in_thread(list_seeds, [*settings.seeds, *added])
+    with concerning("seeds"):
+        seeds = await in_thread(list_seeds, [*settings.seeds, *added])
     stored = await in_thread(list_seeds, corpus)
     fast = await in_thread(_try_out, target, sorted(seeds + stored), should_stop)
     if settings.runner is Runner.HARNESS and fast.runner is not wire.RunnerKind.HARNESS:
@@ -105,7 +107,8 @@ async def prepare(
             f"{settings.command[0]} has its own main(), so the harness runner cannot run it.",
             "Leave the runner on auto, or link LLVMFuzzerTestOneInput with -fsanitize=fuzzer.",
         )
-    twins = [await in_thread(probe_twin, twin, should_stop) for twin in target.variants()[1:]]
+    with concerning("sanitized"):
+        twins = [await in_thread(probe_twin, twin, should_stop) for twin in target.variants()[1:]]
     build = await in_thread(describe_build, target, [fast, *twins], settings.source_root)
     notices += commands.relative_path_notices(settings.command[1:])
     notices += _notices(fast.layout, seeds) + twin_notices(build)

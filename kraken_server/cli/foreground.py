@@ -3,30 +3,33 @@
 import asyncio
 import signal
 import time
+from contextlib import AsyncExitStack
+from importlib import import_module
 
 from kraken_server.campaign.campaign import Campaign, new_id
 from kraken_server.campaign.cores import OwnCores
 from kraken_server.campaign.dossier import Dossier
 from kraken_server.campaign.preflight import anchor
 from kraken_server.cli import STARTED
-from kraken_server.cli.progress import open_view
+from kraken_server.cli.progress import View, open_view
 from kraken_server.errors import KrakenError
 from kraken_server.executor.executor import StoppedError
 from kraken_server.models import DISK_FULL, State, Summary
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_writer import CampaignWriter
+from kraken_server.threads import in_thread
 
 _CLOSING_S = 0.25  # kept back from the duration, for the last commit and the interpreter's exit
 
 
-def run_in_foreground(store: CampaignWriter, settings: Settings) -> Summary:
+def run_in_foreground(store: CampaignWriter, settings: Settings, dashboard: bool) -> Summary:
     try:
-        return asyncio.run(_run(store, anchor(settings)))
+        return asyncio.run(_run(store, anchor(settings), dashboard))
     except StoppedError:
         raise KrakenError("Stopped before the target had started.", "Nothing was stored.") from None
 
 
-async def _run(store: CampaignWriter, settings: Settings) -> Summary:
+async def _run(store: CampaignWriter, settings: Settings, dashboard: bool) -> Summary:
     # Most of a very short duration would otherwise go on starting up.
     overhead_s = min(time.monotonic() - STARTED + _CLOSING_S, (settings.duration_s or 0) / 4)
     with open_view() as view:
@@ -43,4 +46,18 @@ async def _run(store: CampaignWriter, settings: Settings) -> Summary:
                 asyncio.get_running_loop().add_signal_handler(number, campaign.stop)
         plan = await campaign.prepare()
         await dossier.set_state(State.STARTING)
-        return await campaign.run(plan)
+        running = asyncio.create_task(campaign.run(plan))
+        async with AsyncExitStack() as stack:
+            if dashboard:
+                await _offer_dashboard(dossier, stack, view)
+            return await running
+
+
+async def _offer_dashboard(dossier: Dossier, stack: AsyncExitStack, view: View) -> None:
+    sidecar = await in_thread(
+        import_module, "kraken_server.api.sidecar"
+    )  # slow: it fuzzes meanwhile
+    try:
+        view.say(f"dashboard: {await stack.enter_async_context(sidecar.serve_dashboard(dossier))}")
+    except (KrakenError, OSError) as error:
+        view.say(f"warning: there is no dashboard. {error}")

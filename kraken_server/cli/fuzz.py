@@ -1,6 +1,7 @@
 """`kraken fuzz`: its options, and the settings that they make."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,6 +34,12 @@ def fuzz(
     command: Annotated[
         list[str] | None, typer.Argument(metavar="-- TARGET [ARG | @@]...", show_default=False)
     ] = None,
+    dashboard: Annotated[
+        bool | None,
+        typer.Option(
+            help="Serve a page to watch it on. By default, at a terminal.", show_default=False
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fuzz a target. If DIR holds a campaign, resume it; the target may then be left out.
@@ -42,8 +49,9 @@ def fuzz(
     """
     from kraken_server.cli.foreground import run_in_foreground
 
+    serves = sys.stderr.isatty() if dashboard is None else dashboard
     with CampaignWriter(folder) as store:
-        summary = run_in_foreground(store, _settle(given, command, store.settings()))
+        summary = run_in_foreground(store, _settle(given, command, store.settings()), serves)
         found = store.bugs()
     if as_json:
         print(summary.model_dump_json(indent=2))

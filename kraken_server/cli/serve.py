@@ -84,6 +84,8 @@ def serve(
         if first := daemon.tokens.ensure_operator():
             print(f"Your token, which is shown only once: {first.token}")
         authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        print(f"Listening on http{'s' * bool(tls)}://{authority}{prefix}", flush=True)
+        url = f"http{'s' * bool(tls)}://{authority}{prefix}"
+        print(f"Listening on {url}")
+        print(f"The dashboard is at {url}/{f'#token={first.token}' if first else ''}", flush=True)
         start_logging()
         server.serve_until_signal(listener)

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from kraken_server.campaign.dossier import Dossier
 from kraken_server.daemon.catalog import Catalog
 from kraken_server.errors import ConflictError, NotFoundError
+from kraken_server.models import Worker
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import DATABASE
 from kraken_server.store.campaign_writer import CampaignWriter
@@ -20,7 +21,7 @@ from kraken_server.threads import in_thread
 
 
 class Cabinet:
-    """All but `lock` and `opened` need the campaign's lock."""
+    """To borrow, open, close or discard a campaign, hold its lock."""
 
     def __init__(self, folder: Path, catalog: Catalog) -> None:
         self.folder = folder
@@ -29,7 +30,18 @@ class Cabinet:
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
 
     def folder_of(self, campaign: str) -> Path:
-        return self.folder / campaign
+        dossier = self._open.get(campaign)
+        return dossier.store.folder if dossier else self.folder / campaign
+
+    async def take_in(self, dossier: Dossier) -> None:
+        """For a campaign that someone else has opened, and will close."""
+        async with dossier.committing:
+            self._open[dossier.committed.id] = dossier
+            await self._catalog.catch_up(dossier.store)
+            dossier.journal.listeners.append(self._catalog.listener(dossier.store))
+
+    def workers(self, campaign: str) -> list[Worker]:
+        return dossier.workers() if (dossier := self._open.get(campaign)) else []
 
     def lock(self, name: str) -> asyncio.Lock:
         return self._locks.setdefault(name, asyncio.Lock())

@@ -20,7 +20,7 @@ from kraken_server.daemon.cores import CorePool, SharedCores
 from kraken_server.daemon.paths import PathPolicy
 from kraken_server.errors import ConflictError, DiskFullError, KrakenError
 from kraken_server.executor.executor import StoppedError
-from kraken_server.models import DISK_FULL, State, Worker
+from kraken_server.models import DISK_FULL, State
 from kraken_server.settings import Settings
 from kraken_server.text import printable
 from kraken_server.threads import in_thread
@@ -56,9 +56,6 @@ class Roster:
         self._preparing: set[Campaign] = set()
         self._trials = asyncio.Semaphore(self._capacity())
         self.is_closing = False
-
-    def workers(self, campaign_id: str) -> list[Worker]:
-        return seat.campaign.workers() if (seat := self._seats.get(campaign_id)) else []
 
     async def create(self, campaign_id: str, settings: Settings) -> None:
         """Returns once its target has run an input."""

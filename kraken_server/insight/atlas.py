@@ -3,7 +3,6 @@
 It depends on the build alone, and not on what was covered.
 """
 
-import os
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kraken_server.insight.elf import open_module
-from kraken_server.insight.outline import Function, Place, Scope, read_functions
-from kraken_server.text import printable
+from kraken_server.insight.outline import Function, Place, Scope, clean_scope, read_functions
+from kraken_server.store.changes import ModuleCoverage
 from kraken_server.toolchain.clang import find_symbolizer
 from kraken_server.triage.names import is_system_file
 from kraken_server.triage.symbolizer import Symbolizer
@@ -24,6 +23,12 @@ class ModuleKey(NamedTuple):
     edge_count: int
     region_count: int
     has_regions: bool
+
+
+def module_keys(modules: Sequence[ModuleCoverage]) -> tuple[ModuleKey, ...]:
+    return tuple(
+        ModuleKey(m.path, m.id, len(m.edges) // 4, len(m.regions), m.has_regions) for m in modules
+    )
 
 
 class Atlas:
@@ -79,12 +84,11 @@ class Atlas:
 
     def _number(self, scope: Scope) -> int:
         if scope not in self._numbers:
-            file = printable(os.path.normpath(scope.file)) if scope.file else ""
-            clean = Scope(printable(scope.name), file, scope.line)
+            clean = clean_scope(scope)
             if clean not in self._numbers:
                 self._numbers[clean] = len(self.scopes)
                 self.scopes.append(clean)
-                self._is_system.append(is_system_file(file))
+                self._is_system.append(is_system_file(clean.file))
             self._numbers[scope] = self._numbers[clean]
         return self._numbers[scope]
 

@@ -24,6 +24,17 @@ class FileCoverage(Tallies):
     functions: list[FunctionCoverage]
 
 
+MappedFunction = tuple[str, int, int, int, int | None]
+
+
+class MappedFile(Model):
+    file: str
+    functions: list[MappedFunction] = Field(
+        description="Each as its name, its line, its regions that are reached, all its regions, "
+        "and the worker that reached most of them first, unless that was a seed."
+    )
+
+
 class SourceLine(Model):
     number: int
     text: str

@@ -6,13 +6,17 @@ function's rows in the tables of edges and of regions. Targets outlive releases,
 never changed, only succeeded.
 """
 
+import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
 
 from kraken_server.insight.elf import Elf
+from kraken_server.text import printable
+from kraken_server.toolchain.clang import find_symbolizer
 from kraken_server.triage.symbolizer import Symbolizer
 
 _HEADER = struct.Struct("<Qqq")
@@ -51,6 +55,12 @@ class Outline(_Heading, array_like=True, gc=False):
     region_blocks: list[int]
 
 
+class _Regions(_Heading, array_like=True, gc=False):
+    blocks: msgspec.Raw
+    edge_blocks: msgspec.Raw
+    region_blocks: list[int]
+
+
 class Function(NamedTuple):
     outline: Outline
     first_edge: int  # within its module
@@ -61,6 +71,27 @@ def source_files(elf: Elf) -> list[str]:
     """The file of each function."""
     decode = msgspec.json.Decoder(_Heading).decode
     return [decode(text).scopes[0].file for text, _, _ in _records(elf)]
+
+
+def clean_scope(scope: Scope) -> Scope:
+    return Scope(printable(scope.name), _clean_path(scope.file), scope.line)
+
+
+@lru_cache(maxsize=4096)
+def _clean_path(file: str) -> str:
+    return printable(os.path.normpath(file)) if file else ""
+
+
+def read_region_owners(elf: Elf, path: bytes, has_regions: bool) -> list[tuple[Scope, int, int]]:
+    """Each function that has regions, the first of those, and their number."""
+    found: Iterable[tuple[Outline | _Regions, int]]
+    if has_regions:
+        decode, start = msgspec.json.Decoder(_Regions).decode, elf.section(_REGIONS).address
+        found = ((decode(text), (at - start) // _REGION_BYTES) for text, _, at in _records(elf))
+    else:
+        functions = read_functions(elf, path, has_regions, Symbolizer(find_symbolizer()))
+        found = ((function.outline, function.first_region) for function in functions)
+    return [(f.scopes[0], first, len(f.region_blocks)) for f, first in found if f.region_blocks]
 
 
 def read_functions(

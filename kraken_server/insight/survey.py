@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from kraken_server.errors import KrakenError
-from kraken_server.insight.atlas import ModuleKey, load_atlas
+from kraken_server.insight.atlas import load_atlas, module_keys
 from kraken_server.insight.blockers import find_gates
 from kraken_server.insight.models import (
     AnnotatedSource,
@@ -30,13 +30,8 @@ class Survey:
         build = store.build()
         self.sources = SourceTree(build.source_root if build else None)
         self._edges = np.frombuffer(b"".join(m.edges for m in modules), np.uint32).astype(np.int64)
-        self._regions = np.frombuffer(b"".join(m.regions for m in modules), np.bool_)
-        self.atlas = load_atlas(
-            tuple(
-                ModuleKey(m.path, m.id, len(m.edges) // 4, len(m.regions), m.has_regions)
-                for m in modules
-            )
-        )
+        self._regions = np.frombuffer(b"".join(m.regions for m in modules), np.uint8) > 0
+        self.atlas = load_atlas(module_keys(modules))
         self.reach = reach_of_blocks(self.atlas, self._edges, self._regions)
         self.scope_files = [self.sources.show(s.file) or NO_FILE for s in self.atlas.scopes]
 

@@ -25,7 +25,7 @@ class Upstream(Protocol):
 
     def adopt(self, layout: Layout) -> None: ...
 
-    def receive(self, report: Report) -> list[Find]:
+    def receive(self, report: Report, worker: int) -> list[Find]:
         """Returns the finds that are new, which become the next entries."""
 
     def note_restart(self, worker: int, cause: str) -> None: ...
@@ -66,7 +66,7 @@ class Node:
             self._broadcast(self._manager.layout)
             return
         result = message.result
-        new = self._manager.receive(message)
+        new = self._manager.receive(message, slot.index)
         if result.finds:
             self._arena.claim(joined(find.regions for find in result.finds), slot.index)
             for find in new:

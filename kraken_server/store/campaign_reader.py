@@ -138,10 +138,10 @@ class CampaignReader:
         query = f"body FROM degrees ORDER BY rowid DESC LIMIT {MOST_POINTS}"
         return self._select(DegreeChange, query)[::-1]
 
-    def points(self) -> list[CoveragePoint]:
+    def points(self, most: int = MOST_POINTS) -> list[CoveragePoint]:
         """Evenly thinned, with both ends kept."""
         rows = [row for (row,) in self._db.execute("SELECT rowid FROM points ORDER BY rowid")]
-        kept = json.dumps(rows[:: len(rows) // (MOST_POINTS - 1) + 1] + rows[-1:])
+        kept = json.dumps(rows[:: len(rows) // (most - 1) + 1] + rows[-1:])
         query = "body FROM points WHERE rowid IN (SELECT value FROM json_each(?)) ORDER BY rowid"
         return self._select(CoveragePoint, query, kept)
 

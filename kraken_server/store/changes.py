@@ -24,7 +24,14 @@ class ModuleCoverage(NamedTuple):
     id: bytes
     has_regions: bool
     edges: bytes  # for each, a 32-bit count of the inputs that reach it
-    regions: bytes  # for each, 1 if it is reached
+    regions: bytes  # for each, 0, or what `reached_by` gives for the first to reach it
+
+
+BY_FIRST_WORKER = 2
+
+
+def reached_by(worker: int | None) -> int:
+    return 1 if worker is None else BY_FIRST_WORKER + worker % (256 - BY_FIRST_WORKER)
 
 
 class NewEvent(NamedTuple):

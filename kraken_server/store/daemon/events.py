@@ -52,6 +52,21 @@ class EventTable:
         query = f"SELECT * FROM events WHERE number > ? {condition} ORDER BY number LIMIT ?"
         return [_render(*row) for row in self._database.query(query, after, *values, limit)]
 
+    def before_latest(self, campaign: str | None, count: int) -> int:
+        """The number after which there are so many events."""
+        condition, values = ("WHERE campaign = ?", [campaign]) if campaign else ("", [])
+        query = f"SELECT number FROM events {condition} ORDER BY number DESC LIMIT 1 OFFSET ?"
+        rows = self._database.query(query, *values, count)
+        return int(rows[0][0]) if rows else 0
+
+    def degree_changes(self, count: int) -> list[tuple[str, str, int]]:
+        """The latest, oldest first: each with its time and campaign."""
+        query = (
+            f"SELECT time, campaign, json_extract(data, '$.degree') AS degree FROM events "
+            f"WHERE {_PASSING} AND degree IS NOT NULL ORDER BY number DESC LIMIT ?"
+        )
+        return self._database.query(query, count)[::-1]
+
     def prune(self, kept: int = KEPT_EVENTS, kept_passing: int = KEPT_PASSING_EVENTS) -> None:
         """A little at a time, so that others get their turn at the database."""
         for condition, most in ((_PASSING, kept_passing), ("true", kept)):

@@ -1,0 +1,171 @@
+import gzip
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import httpx
+from playwright.sync_api import expect
+
+from kraken_server.native import native_path
+from tests.support import ROOT, wait_for, write_seeds
+
+AXE = ROOT / "web/node_modules/axe-core/axe.min.js"
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+def sign_in(page, server, token=None, view=""):
+    page.goto(f"{server.url}/#token={token or server.token}")
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+    if view:
+        page.goto(f"{server.url}/#{view}")
+
+
+def forgive(page, pattern):
+    """Chromium itself logs each request that fails."""
+    page.errors[:] = [error for error in page.errors if not re.search(pattern, error)]
+
+
+def curve_of(page):
+    label = page.get_by_role("img", name="Coverage curve").get_attribute("aria-label")
+    return [int(number) for number in re.findall(r"\d+", label.replace(",", ""))]
+
+
+def serious_findings(page):
+    expect(page.get_by_text("Loading…").filter(visible=True)).to_have_count(0)
+    page.evaluate(AXE.read_text())
+    return [
+        (page.url, found["id"], [node["html"] for node in found["nodes"]])
+        for found in page.evaluate("axe.run()")["violations"]
+        if found["impact"] in ("serious", "critical")
+    ]
+
+
+def test_from_the_form_to_a_bug_and_through_a_restart(page, server, build, tmp_path):
+    sign_in(page, server)
+    page.get_by_role("link", name="start one").click()
+    page.get_by_label("Target").set_input_files(build("guarded.c"))
+    page.get_by_label("Core ceiling").fill("1")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_role("heading", name="guarded running")).to_be_visible()
+    path = page.url.partition("#")[2]
+    points, edges = curve_of(page)
+
+    # Only these seeds lead any further.
+    seeds = write_seeds(tmp_path / "seeds", b"open sesame", b"open sesame!")
+    server.api.post(f"{path}/seeds", json={"seeds": [str(seeds)]}).raise_for_status()
+    page.get_by_role("link", name="abort in").first.wait_for()
+    wait_for(lambda: curve_of(page)[0] > points and curve_of(page)[1] > edges)
+
+    server.stop(signal.SIGKILL)
+    expect(page.get_by_role("status")).to_contain_text("cannot be reached")
+    server.start()
+    server.api.patch(path, json={"name": "renamed"}).raise_for_status()
+    expect(page.get_by_role("status")).to_contain_text("Reconnected")
+    expect(page.get_by_role("heading", name="renamed running")).to_be_visible()
+    forgive(page, "net::ERR_")
+
+    page.get_by_role("link", name="abort in").first.click()
+    expect(page.get_by_label("Source at").first).to_contain_text("abort();")
+    expect(page.get_by_label("The report's text")).to_contain_text("Stack:")
+    expect(page.get_by_label("The input, in hex")).to_contain_text("6f 70 65 6e")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").click()
+    assert Path(download.value.path()).read_bytes() == b"open sesame!"
+    page.get_by_label("Status").select_option("ignored")
+    page.get_by_role("button", name="Save").click()
+    wait_for(lambda: server.all("/bugs", status="ignored"))
+
+    page.get_by_label("Core ceiling").fill("2")
+    page.get_by_role("button", name="Set").click()
+    server.wait_until(path, lambda campaign: campaign["max_cores"] == 2)
+    for verb, state in (("Pause", "paused"), ("Resume", "running"), ("Stop", "stopped")):
+        page.get_by_role("button", name=verb).click()
+        expect(page.get_by_role("heading", name=f"renamed {state}")).to_be_visible()
+
+
+def test_every_view_is_accessible_and_shows_text_as_text(page, server, build):
+    target = build("ladder.c")
+    path = server.create(target, name=HOSTILE, labels=[HOSTILE], until_bug=True, max_cores=1)
+    server.wait_for_state(path, "finished")
+    (bug,) = server.all(f"{path}/bugs")
+    server.api.patch(f"/bugs/{bug['id']}", json={"note": HOSTILE}).raise_for_status()
+    views = ["", "/bugs", f"/bugs/{bug['id']}", "/map", "/source?file=ladder.h", "/workers"]
+    sign_in(page, server)
+    for scheme, width in (("light", 1280), ("dark", 390)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 900})
+        for view in ["/", "/new", *(path + view for view in (*views, "/events"))]:
+            page.goto(f"{server.url}/#{view}")
+            page.reload()
+            expect(page.locator("main")).to_contain_text("Seeds" if view == "/new" else HOSTILE)
+            assert serious_findings(page) == []
+            assert page.locator("main img").count() == 0
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, view
+
+    page.goto(f"{server.url}/#{path}/map")
+    page.get_by_role("link", name="ladder.h").last.wait_for()
+    page.get_by_role("img", name="Map of the regions").click(position={"x": 20, "y": 40})
+    expect(page.get_by_label("Annotated source")).to_contain_text("climb")
+
+
+def test_errors_appear_at_their_fields(page, server, build, tmp_path):
+    def submit(field, words):
+        page.get_by_role("button", name="Start").click()
+        expect(page.locator(f"#field-{field}-notes")).to_contain_text(words)
+        expect(page.locator(f"#field-{field}")).to_be_focused()
+
+    sign_in(page, server, view="/new")
+    submit("command", "Choose a file")
+    page.get_by_label("Target").set_input_files("/bin/true")
+    submit("command", "not instrumented")
+    page.get_by_label("Target").set_input_files(build("maze.c"))
+    page.get_by_label("Duration").fill("soon")
+    submit("duration_s", "10m")
+    page.get_by_label("Duration").fill("10m")
+    page.get_by_label("Sanitized twins").set_input_files("/bin/true")
+    submit("sanitized", "not instrumented")
+    forgive(page, "status of 422")
+
+
+def test_a_token_sees_only_what_its_role_allows(page, server, build):
+    path = server.create(build("ladder.c"), until_bug=True)
+    server.wait_for_state(path, "finished")
+    (bug,) = server.all(f"{path}/bugs")
+    for role, buttons in (("reader", []), ("triager", ["Save"]), ("operator", ["Resume", "Save"])):
+        token = server.api.post("/tokens", json={"name": role, "role": role}).json()["token"]
+        page.goto("about:blank")
+        sign_in(page, server, token, f"{path}/bugs/{bug['id']}")
+        page.get_by_label("The input, in hex").wait_for()
+        shown = page.locator("main").get_by_role("button").all_inner_texts()
+        assert [text for text in shown if "Download" not in text] == buttons
+
+    page.get_by_role("button", name="Sign out").click()
+    page.get_by_label("Token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("does not accept")
+    forgive(page, "status of 401")
+
+
+def test_kraken_fuzz_serves_it_too(page, build, out):
+    command = ["kraken", "fuzz", "-o", out, "-j1", "--dashboard", build("ladder.c")]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            line = next(line for line in process.stderr if line.startswith("dashboard: "))
+            page.goto(line.split()[1])
+            page.get_by_role("link", name="ladder").first.click()
+            page.get_by_role("link", name="abort in climb").first.click()
+            expect(page.get_by_label("The input, in hex")).to_contain_text("FUZZ")
+            expect(page.get_by_role("button", name="Stop")).to_have_count(0)
+            page.goto("about:blank")
+        finally:
+            process.terminate()
+    assert process.returncode == 1
+
+
+def test_the_page_is_small_and_may_load_nothing_from_elsewhere(server):
+    files = Path(native_path("dashboard")).iterdir()
+    assert sum(len(gzip.compress(path.read_bytes())) for path in files) < 150_000
+    policy = httpx.get(server.url).headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy
+    assert set(re.findall(r" ([^ ;]+)(?:;|$)", policy)) == {"'none'", "'self'", "'script'"}

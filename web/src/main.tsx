@@ -1,0 +1,46 @@
+import "uplot/dist/uPlot.min.css";
+import "./style/theme.css";
+import "./style/layout.css";
+import "./style/parts.css";
+import "./style/code.css";
+import { render } from "preact";
+import { storeToken } from "./api";
+import { live } from "./live";
+import { currentRoute } from "./route";
+import { applyTheme, systemTheme } from "./theme";
+import { App } from "./views/App";
+
+const CLOCK_MS = 5000; // "3m ago" must move on without events
+
+/** A link may bring the token, which must not stay in the address. */
+function takeToken(): boolean {
+  const token = /^#token=(.+)/.exec(location.hash)?.[1];
+  if (!token) return false;
+  storeToken(token.replace(/(%[0-7][0-9a-f])+/gi, decodeURIComponent));
+  history.replaceState(null, "", "#/");
+  return true;
+}
+
+const root = document.body.appendChild(document.createElement("div"));
+const draw = () => render(<App route={currentRoute()} />, root);
+let shown = currentRoute().parts.join();
+
+addEventListener("hashchange", () => {
+  if (takeToken()) return location.reload();
+  draw();
+  if (shown === currentRoute().parts.join()) return;
+  shown = currentRoute().parts.join();
+  scrollTo(0, 0);
+  if (document.activeElement === document.body) root.querySelector("main")?.focus();
+});
+systemTheme.addEventListener("change", () => {
+  applyTheme();
+  draw();
+});
+setInterval(draw, CLOCK_MS);
+
+takeToken();
+applyTheme();
+live.onChange = draw;
+live.connect();
+draw();

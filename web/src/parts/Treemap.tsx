@@ -1,0 +1,146 @@
+// Files and their functions, each as large as its number of regions.
+import { type HierarchyRectangularNode, hierarchy, treemap } from "d3-hierarchy";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { baseName, plural, whole } from "../format";
+import { colour, seriesName, theme } from "../theme";
+import type { MappedFile, MappedFunction } from "../types";
+
+interface Item {
+  file?: string;
+  fn?: MappedFunction;
+  children?: Item[];
+}
+type Cell = HierarchyRectangularNode<Item>;
+
+interface Props {
+  files: MappedFile[];
+  byWorker: boolean;
+  onOpen: (file: string, line: number) => void;
+}
+
+const TITLE_HEIGHT = 17;
+const GLOW_MS = 1500;
+
+export function Treemap({ files, byWorker, onOpen }: Props) {
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const reached = useRef(new Map<string, number>());
+  const [width, setWidth] = useState(0);
+  const [pointed, setPointed] = useState<Cell>();
+  const height = Math.max(380, Math.min(640, width * 0.7));
+  const root = useMemo(() => layOut(files, width, height), [files, width, height]);
+
+  useEffect(() => {
+    const observer = new ResizeObserver(([entry]) => setWidth(entry?.contentRect.width ?? 0));
+    if (canvas.current) observer.observe(canvas.current);
+    return () => observer.disconnect();
+  }, []);
+
+  useEffect(() => {
+    const element = canvas.current;
+    if (!element) return;
+    const before = reached.current;
+    reached.current = new Map(root.leaves().map((cell) => [keyOf(cell), cell.data.fn?.[2] ?? 0]));
+    paint(
+      element,
+      root,
+      byWorker,
+      (cell) => (cell.data.fn?.[2] ?? 0) > (before.get(keyOf(cell)) ?? Infinity),
+    );
+    const timer = setTimeout(() => paint(element, root, byWorker, () => false), GLOW_MS);
+    return () => clearTimeout(timer);
+  }, [root, byWorker, theme()]);
+
+  const cellAt = ({ offsetX: x, offsetY: y }: MouseEvent) => {
+    const holds = (cell: Cell) => x >= cell.x0 && x <= cell.x1 && y >= cell.y0 && y <= cell.y1;
+    const file = root.children?.find(holds);
+    return file?.children?.find(holds) ?? file;
+  };
+  const open = (cell?: Cell) => cell?.data.file && onOpen(cell.data.file, cell.data.fn?.[1] ?? 0);
+  return (
+    <>
+      <canvas
+        ref={canvas}
+        class="treemap"
+        style={{ height: `${height}px` }}
+        role="img"
+        aria-label="Map of the regions. The list of files has the same figures."
+        onMouseMove={(event) => setPointed(cellAt(event))}
+        onMouseLeave={() => setPointed(undefined)}
+        onClick={(event) => open(cellAt(event))}
+      />
+      <p class="caption">{describe(pointed?.data)}</p>
+    </>
+  );
+}
+
+function describe(item?: Item): string {
+  if (!item?.fn) return item?.file ?? "Each cell is a function. Click one to see its source.";
+  const [name, line, regions, total, worker] = item.fn;
+  const finder = worker === null ? "" : `, most by worker ${worker}`;
+  return `${name} (${baseName(item.file ?? "")}:${line}): ${whole(regions)} of ${plural(total, "region")}${finder}`;
+}
+
+function keyOf({ data }: Cell): string {
+  return `${data.file}:${data.fn?.[1]}:${data.fn?.[0]}`;
+}
+
+function hasTitle(cell: Cell): boolean {
+  return cell.depth === 1 && cell.y1 - cell.y0 > 2.5 * TITLE_HEIGHT && cell.x1 - cell.x0 > 40;
+}
+
+function layOut(files: MappedFile[], width: number, height: number): Cell {
+  const children = files.map(({ file, functions }) => ({
+    file,
+    children: functions.map((fn) => ({ file, fn })),
+  }));
+  const tree = hierarchy<Item>({ children })
+    .sum((item) => item.fn?.[3] ?? 0)
+    .sort((a, b) => (b.value ?? 0) - (a.value ?? 0));
+  return treemap<Item>()
+    .size([width, height])
+    .paddingInner((cell) => (cell.depth ? 0 : 3))
+    .paddingTop((cell) => (hasTitle(cell) ? TITLE_HEIGHT : 0))(tree);
+}
+
+function paint(
+  canvas: HTMLCanvasElement,
+  root: Cell,
+  byWorker: boolean,
+  isNew: (cell: Cell) => boolean,
+) {
+  canvas.width = root.x1 * devicePixelRatio;
+  canvas.height = root.y1 * devicePixelRatio;
+  const pen = canvas.getContext("2d");
+  if (!pen) return;
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  const known = new Map<string, string>();
+  const use = (name: string, alpha = 1) => {
+    if (!known.has(name)) known.set(name, colour(name));
+    pen.fillStyle = known.get(name) ?? "";
+    pen.globalAlpha = alpha;
+  };
+  const label = (text: string, { x0, y0, x1 }: Cell) => {
+    const room = Math.floor((x1 - x0 - 6) / 6.7);
+    use("text");
+    pen.fillText(text.length > room ? `${text.slice(0, room - 1)}…` : text, x0 + 3, y0 + 12);
+  };
+  pen.font = "11px ui-monospace, monospace";
+  for (const cell of root.leaves()) {
+    if (!cell.data.fn) continue;
+    const [name, , regions, total, worker] = cell.data.fn;
+    const [across, down] = [cell.x1 - cell.x0, cell.y1 - cell.y0];
+    const gap = Math.min(1, across / 6, down / 6);
+    const fill = () => pen.fillRect(cell.x0, cell.y0, across - gap, down - gap);
+    use("unreached");
+    fill();
+    if (regions) {
+      const tint = !byWorker ? "reached" : worker === null ? "seeded" : seriesName(worker);
+      use(isNew(cell) ? "glow" : tint, isNew(cell) ? 1 : 0.2 + (0.7 * regions) / total);
+      fill();
+    }
+    if (across > 56 && down > 18) label(name, cell);
+  }
+  pen.font = "bold 11px ui-monospace, monospace";
+  for (const cell of root.children?.filter(hasTitle) ?? [])
+    label(baseName(cell.data.file ?? ""), cell);
+}

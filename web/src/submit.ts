@@ -1,0 +1,57 @@
+// Turns the form for a new campaign into uploads and a request.
+import { asProblem, json, Problem } from "./api";
+import { parseDuration, splitWords } from "./format";
+import { textOf } from "./parts/Field";
+import type { Campaign, Upload } from "./types";
+
+function refusal(field: string, text: string): Problem {
+  return new Problem(422, text, { [field]: text });
+}
+
+async function uploadAll(form: FormData, field: string): Promise<Upload[]> {
+  const uploads = [];
+  for (const file of form.getAll(field)) {
+    if (!(file instanceof File) || !file.name) continue;
+    try {
+      uploads.push(
+        await json<Upload>(`/uploads?${new URLSearchParams({ name: file.name })}`, "POST", file),
+      );
+    } catch (error) {
+      throw refusal(field, `${file.name}: ${asProblem(error).message}`);
+    }
+  }
+  return uploads;
+}
+
+async function programOf(form: FormData): Promise<string> {
+  const path = textOf(form, "path");
+  const [upload] = await uploadAll(form, "command");
+  if (!upload && !path) throw refusal("command", "Choose a file, or give its path on the server.");
+  if (!upload?.is_archive) return upload?.id ?? path;
+  if (!path && upload.file_count > 1) {
+    throw refusal(
+      "path",
+      `Name the program in the archive. It has ${upload.files.slice(0, 10).join(", ")}.`,
+    );
+  }
+  return path ? `${upload.id}/${path}` : upload.id;
+}
+
+export async function submitCampaign(form: FormData): Promise<Campaign> {
+  const time = textOf(form, "duration_s");
+  if (time && !parseDuration(time))
+    throw refusal("duration_s", "Write it like 30s, 10m or 1h 30m.");
+  const ids = async (field: string) => (await uploadAll(form, field)).map((upload) => upload.id);
+  const target = form.get("command");
+  const fileName = target instanceof File && !textOf(form, "path") ? target.name : "";
+  return json<Campaign>("/campaigns", "POST", {
+    command: [await programOf(form), ...splitWords(textOf(form, "arguments"))],
+    seeds: await ids("seeds"),
+    dictionaries: await ids("dictionaries"),
+    sanitized: await ids("sanitized"),
+    name: textOf(form, "name") || fileName || null,
+    labels: splitWords(textOf(form, "labels").replaceAll(",", " ")),
+    duration_s: parseDuration(time) || null,
+    max_cores: Number(textOf(form, "max_cores")) || null,
+  });
+}

@@ -1,0 +1,154 @@
+import { compact, duration, percent, whole } from "../format";
+import { healthOf, isActive } from "../health";
+import { Ago, Badge, Empty, Text } from "../parts/basics";
+import { campaignLink } from "../route";
+import type { Campaign } from "../types";
+import { BugDetail } from "./BugDetail";
+import { BugList } from "./Bugs";
+import { Controls } from "./Controls";
+import { Feed } from "./Feed";
+import { Progress } from "./Progress";
+import { RegionMap } from "./RegionMap";
+import { SourceView } from "./Source";
+import { Workers } from "./Workers";
+
+const TABS = { "": "Progress", bugs: "Bugs", map: "Map", workers: "Workers", events: "Events" };
+
+export function CampaignView({ campaign, parts }: { campaign: Campaign; parts: string[] }) {
+  const [tab = "", item] = parts;
+  const { id, confinement } = campaign;
+  return (
+    <>
+      <div class="heading">
+        <div>
+          <h1>
+            {campaign.name} <Badge word={campaign.state} />
+          </h1>
+          <p class="muted">
+            {id}
+            {campaign.runner && ` · ${campaign.runner} runner · `}
+            {campaign.runner && (
+              <span title={`Protections: ${confinement.join(", ")}`}>
+                {confinement.includes("files") ? "confined" : "not confined"}
+              </span>
+            )}{" "}
+            {campaign.labels.map((label) => (
+              <span class="label">{label}</span>
+            ))}
+          </p>
+        </div>
+        <Controls campaign={campaign} />
+      </div>
+      <nav class="tabs" aria-label="Views of the campaign">
+        {Object.entries(TABS).map(([name, text]) => (
+          <a
+            href={campaignLink(id, name)}
+            aria-current={name === (tab === "source" ? "map" : tab) ? "page" : undefined}
+          >
+            {text}
+            {name === "bugs" && campaign.bugs > 0 && (
+              <span class="badge bad">{whole(campaign.bugs)}</span>
+            )}
+          </a>
+        ))}
+      </nav>
+      {tab === "" ? (
+        <>
+          <Verdict campaign={campaign} />
+          <Figures campaign={campaign} />
+          <Progress campaign={campaign} />
+        </>
+      ) : (
+        <Tab campaign={campaign} tab={tab} item={item} />
+      )}
+    </>
+  );
+}
+
+function Tab({ campaign, tab, item }: { campaign: Campaign; tab: string; item?: string }) {
+  switch (tab) {
+    case "bugs":
+      return item ? (
+        <BugDetail key={item} campaign={campaign} id={item} />
+      ) : (
+        <BugList campaign={campaign} />
+      );
+    case "map":
+      return <RegionMap campaign={campaign} />;
+    case "source":
+      return <SourceView campaign={campaign} />;
+    case "workers":
+      return <Workers campaign={campaign} />;
+    case "events":
+      return <Feed campaign={campaign} count={200} />;
+    default:
+      return <Empty>There is no such view.</Empty>;
+  }
+}
+
+function Verdict({ campaign }: { campaign: Campaign }) {
+  const { tone, text, next } = healthOf(campaign);
+  return (
+    <>
+      <div class={`notice ${tone}`}>
+        <p>
+          <strong>{text}</strong> {next && <a href={next.href}>{next.text}</a>}
+        </p>
+        {campaign.error && <Text label="Why it failed">{campaign.error}</Text>}
+      </div>
+      {campaign.warnings.map(({ message, remedy }) => (
+        <p class="notice warn">
+          <strong>{message}</strong> {remedy}
+        </p>
+      ))}
+    </>
+  );
+}
+
+function Figures({ campaign: c }: { campaign: Campaign }) {
+  const limit = c.duration_s ? `of ${duration(c.duration_s)}` : "with no limit";
+  const figures = [
+    [
+      "Edges",
+      whole(c.edges),
+      `${percent(c.edges, c.edges_total)} of ${whole(c.edges_total)}`,
+      "Branches that inputs have taken.",
+    ],
+    [
+      "Regions",
+      whole(c.regions),
+      `${percent(c.regions, c.regions_total)} of ${whole(c.regions_total)}`,
+      "Parts of functions that inputs have reached.",
+    ],
+    [
+      "Runs a second",
+      compact(Math.round(c.execs_per_s)),
+      `${compact(c.execs)} in all`,
+      "Recently; once it has ended, on average.",
+    ],
+    [
+      "Workers",
+      isActive(c) ? c.degree : "–",
+      c.max_cores ? `of at most ${c.max_cores}` : "as many as pay",
+      "Each takes one core.",
+    ],
+    [
+      "Last find",
+      <Ago time={c.last_find_at} />,
+      `${whole(c.corpus_size)} in the corpus`,
+      "A find is an input that did something new.",
+    ],
+    ["Time", duration(Math.floor(c.elapsed_s)), limit, "Spent running."],
+  ] as const;
+  return (
+    <dl class="figures">
+      {figures.map(([name, value, note, hint]) => (
+        <div title={hint}>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+          <dd class="muted">{note}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}

@@ -1,0 +1,95 @@
+// How the machine's cores have been split between campaigns.
+import { useMemo } from "preact/hooks";
+import { plural } from "../format";
+import { live } from "../live";
+import { Card, Empty, Loaded, Swatch } from "../parts/basics";
+import { Chart, type Line } from "../parts/Chart";
+import { useResource } from "../resource";
+import { campaignLink } from "../route";
+import { seriesName } from "../theme";
+import type { CoreUse } from "../types";
+
+const SLOTS = 120;
+const NAMED = 7;
+const [SHORTEST_S, LONGEST_S] = [30, 3600];
+const REDRAW_S = 2;
+
+export function Cores() {
+  const use = useResource<CoreUse>("/cores", { version: live.count("parallelism"), gapMs: 2000 });
+  const tools = use.data && (
+    <span class="muted">{plural(use.data.cores, "core")}, over the last hour at most</span>
+  );
+  return (
+    <Card title="Cores" tools={tools}>
+      <Loaded from={use}>{(data) => <Split use={data} />}</Loaded>
+    </Card>
+  );
+}
+
+function Split({ use }: { use: CoreUse }) {
+  const now = REDRAW_S * Math.floor(Date.now() / 1000 / REDRAW_S);
+  const { names, data } = useMemo(() => stack(use, now), [use, now]);
+  if (!names.length) return <Empty>No campaign has fuzzed in the last hour.</Empty>;
+  const lines = names.map(
+    (label, i): Line => ({ label, colour: seriesName(i), shape: "steps", fill: "solid" }),
+  );
+  return (
+    <>
+      <Chart
+        label="Workers of each campaign over time"
+        x="clock"
+        xLabel="Time"
+        lines={[...lines].reverse()}
+        data={data}
+        top={use.cores}
+        height={170}
+        hasLegend={false}
+      />
+      <p class="legend">
+        {names.map((id, i) => (
+          <Swatch colour={seriesName(i)}>
+            {id ? (
+              <a href={campaignLink(id)}>{live.campaigns.get(id)?.name ?? "deleted"}</a>
+            ) : (
+              "others"
+            )}
+          </Swatch>
+        ))}
+      </p>
+    </>
+  );
+}
+
+/** Running totals of the campaigns' mean degrees, the tallest first, so that each shows. */
+function stack({ changes }: CoreUse, now: number): { names: string[]; data: number[][] } {
+  const first = changes[0] ? Date.parse(changes[0].time) / 1000 : now;
+  const width = Math.min(LONGEST_S, Math.max(SHORTEST_S, now - first)) / SLOTS;
+  const times = Array.from({ length: SLOTS + 1 }, (_, i) => now - (SLOTS - i) * width);
+  const means = new Map<string, number[]>();
+  const ends = new Map<string, number>();
+  for (const { campaign, time, degree } of [...changes].reverse()) {
+    const from = Date.parse(time) / 1000;
+    const to = ends.get(campaign) ?? (live.campaigns.get(campaign)?.degree ? Infinity : from);
+    ends.set(campaign, from);
+    const old = means.get(campaign);
+    const overlap = (at: number) => Math.max(0, Math.min(to, at + width) - Math.max(from, at));
+    means.set(
+      campaign,
+      times.map((at, i) => (old?.[i] ?? 0) + (degree * overlap(at)) / width),
+    );
+  }
+  const total = (id: string) => means.get(id)?.reduce((a, b) => a + b) ?? 0;
+  const busiest = [...means.keys()].filter(total).sort((a, b) => total(b) - total(a));
+  // In a fixed order, so that colours do not change places.
+  const age = (id: string) => live.campaigns.get(id)?.created_at ?? "";
+  const named = busiest.slice(0, NAMED).sort((a, b) => age(a).localeCompare(age(b)));
+  const groups = [
+    ...named.map((id) => [id]),
+    ...(busiest.length > NAMED ? [busiest.slice(NAMED)] : []),
+  ];
+  const sums = groups.map((_, count) => {
+    const ids = groups.slice(0, count + 1).flat();
+    return times.map((_, i) => ids.reduce((sum, id) => sum + (means.get(id)?.[i] ?? 0), 0));
+  });
+  return { names: groups.map((_, i) => named[i] ?? ""), data: [times, ...sums.reverse()] };
+}

@@ -1,0 +1,70 @@
+import { plural } from "../format";
+import { live } from "../live";
+import { Card, Empty, Loaded } from "../parts/basics";
+import { useResource } from "../resource";
+import { campaignLink } from "../route";
+import type { Campaign, KrakenEvent, Page } from "../types";
+
+const BUG_NEWS = {
+  "bug.found": "New bug",
+  "bug.updated": "Bug updated",
+  "bug.reopened": "Bug reopened",
+};
+
+export function Feed({ campaign, count }: { campaign: Campaign; count: number }) {
+  const path = `/events?campaign=${campaign.id}&latest=true&limit=${count + 1}`; // one is `stats`
+  const events = useResource<Page<KrakenEvent>>(path, { version: live.count("any", campaign.id) });
+  return (
+    <Card title="Latest events">
+      <Loaded from={events}>
+        {({ items }) => {
+          const shown = items
+            .filter((event) => event.type !== "stats")
+            .reverse()
+            .slice(0, count);
+          if (!shown.length) return <Empty>None are kept.</Empty>;
+          return (
+            <ol class="feed">
+              {shown.map((event) => (
+                <li key={event.cursor}>
+                  <time title={new Date(event.time).toLocaleString()}>
+                    {new Date(event.time).toLocaleTimeString([], { hour12: false })}
+                  </time>
+                  <span>{describe(event)}</span>
+                </li>
+              ))}
+            </ol>
+          );
+        }}
+      </Loaded>
+    </Card>
+  );
+}
+
+function describe(event: KrakenEvent) {
+  switch (event.type) {
+    case "campaign.state":
+      return <strong>The campaign is {event.data.state}</strong>;
+    case "region.covered":
+      return `${plural(event.data.indexes.length, "new region")} in ${event.data.module}`;
+    case "parallelism.changed":
+      return `${plural(event.data.degree, "worker")}: ${event.data.reason}`;
+    case "worker.restarted":
+      return (
+        <span class="warn">
+          Worker {event.data.worker} was restarted. {event.data.cause}
+        </span>
+      );
+    case "bug.found":
+    case "bug.updated":
+    case "bug.reopened":
+      return (
+        <>
+          {BUG_NEWS[event.type]}:{" "}
+          <a href={campaignLink(event.campaign, "bugs", event.data.id)}>{event.data.title}</a>
+        </>
+      );
+    default:
+      return event.type;
+  }
+}

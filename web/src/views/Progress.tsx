@@ -1,0 +1,86 @@
+import { useMemo } from "preact/hooks";
+import { whole } from "../format";
+import { Card, Choice, Empty, Loaded } from "../parts/basics";
+import { Chart, type Line } from "../parts/Chart";
+import { useResource } from "../resource";
+import { campaignLink, option } from "../route";
+import type { Bug, Campaign, Point } from "../types";
+import { BugTable, NoBugs, useBugs } from "./Bugs";
+import { Feed } from "./Feed";
+
+const LINES: Line[] = [
+  { label: "Edges", colour: "series-0", fill: "faint" },
+  { label: "Regions", colour: "series-1" },
+];
+const MOST_MARKS = 200;
+
+export function Progress({ campaign }: { campaign: Campaign }) {
+  const version = campaign.elapsed_s;
+  const curve = useResource<{ points: Point[] }>(`/campaigns/${campaign.id}/coverage`, { version });
+  const bugs = useBugs(campaign);
+  const tools = (
+    <>
+      <Choice name="x" label="Across" of={{ Time: "", Runs: "runs" }} />
+      <Choice name="scale" label="Scale" of={{ Linear: "", Log: "log" }} />
+    </>
+  );
+  return (
+    <>
+      <Card title="Coverage" tools={tools}>
+        <Loaded from={curve}>
+          {({ points }) => <Curve points={points} bugs={bugs.data?.items} />}
+        </Loaded>
+      </Card>
+      <div class="columns">
+        <Card title="Latest bugs" tools={<a href={campaignLink(campaign.id, "bugs")}>All bugs</a>}>
+          <Loaded from={bugs}>
+            {({ items }) => {
+              const open = items.filter((bug) => bug.status === "open").reverse();
+              return open.length ? <BugTable bugs={open.slice(0, 5)} isBrief /> : <NoBugs />;
+            }}
+          </Loaded>
+        </Card>
+        <Feed campaign={campaign} count={8} />
+      </div>
+    </>
+  );
+}
+
+function Curve({ points, bugs }: { points: Point[]; bugs?: Bug[] }) {
+  const key = option("x") === "runs" ? "execs" : "elapsed_s";
+  const isLog = option("scale") === "log";
+  const data = useMemo(() => {
+    const shown = points.filter((point) => !isLog || point[key] > 0);
+    return ([key, "edges", "regions"] as const).map((name) => shown.map((point) => point[name]));
+  }, [points, key, isLog]);
+  const marks = useMemo(() => {
+    const times = points.map((point) => Date.parse(point.time));
+    return (bugs ?? []).slice(-MOST_MARKS).map(({ first_seen_at, title }) => {
+      const time = Date.parse(first_seen_at);
+      const i = Math.max(
+        0,
+        times.findLastIndex((each) => each <= time),
+      );
+      const [from = 0, to = from] = [points[i]?.[key], points[i + 1]?.[key]];
+      const [start = 0, end = Infinity] = [times[i], times[i + 1]];
+      const x = from + (to - from) * Math.max(0, (time - start) / (end - start));
+      return { x: Math.max(x, data[0]?.[0] ?? 0), label: title };
+    });
+  }, [points, bugs, key, data]);
+  if (!data[0]?.length) return <Empty>The curve begins once the seeds have run.</Empty>;
+  return (
+    <>
+      <Chart
+        label={`Coverage curve of ${points.length} points, up to ${whole(points.at(-1)?.edges ?? 0)} edges`}
+        x={key === "execs" ? "count" : "duration"}
+        xLabel={key === "execs" ? "Runs" : "Time"}
+        lines={LINES}
+        data={data}
+        marks={marks}
+        isLog={isLog}
+        height={280}
+      />
+      {marks.length > 0 && <p class="caption">Each red line is where a bug was first seen.</p>}
+    </>
+  );
+}

@@ -1,0 +1,74 @@
+import { download } from "../api";
+import { baseName, plural, shellWord } from "../format";
+import { live } from "../live";
+import { Card, Empty, Failure, Loaded, Text } from "../parts/basics";
+import { useAction, useResource } from "../resource";
+import type { Bug, Build } from "../types";
+
+const SHOWN_BYTES = 4096;
+const ROW_BYTES = 8;
+
+export function Reproducer({ bug, path }: { bug: Bug; path: string }) {
+  const input = useResource(`${path}/input`, {
+    version: bug.input_size,
+    read: async (response) => new Uint8Array(await response.arrayBuffer()),
+  });
+  const build = useResource<Build>(`/campaigns/${bug.campaign}/build`).data;
+  const variant = build?.variants.find(({ name }) => name === bug.variant);
+  const { problem, run } = useAction();
+  const file = `bug-${bug.id}`;
+  const tools = (
+    <button type="button" onClick={() => run(() => download(`${path}/input`, file))}>
+      Download
+    </button>
+  );
+  const isHarness = live.campaigns.get(bug.campaign)?.runner === "harness";
+  return (
+    <Card title="Reproducer" tools={tools}>
+      <Failure problem={problem} />
+      <p class="muted">
+        {plural(bug.input_size, "byte")}
+        {bug.minimised && ", minimised"}
+      </p>
+      <Loaded from={input}>
+        {(bytes) =>
+          bytes.length ? (
+            <Text label="The input, in hex">{hexDump(bytes)}</Text>
+          ) : (
+            <Empty>The empty input.</Empty>
+          )
+        }
+      </Loaded>
+      <h3>To reproduce it</h3>
+      {variant && (
+        <Text label="With the download">{commandFor(variant.command, file, isHarness)}</Text>
+      )}
+      <p class="caption">Or, with the campaign's folder and its limits:</p>
+      <Text label="With the folder">kraken repro FOLDER {bug.id}</Text>
+    </Card>
+  );
+}
+
+function commandFor([program = "", ...rest]: string[], file: string, isHarness: boolean): string {
+  const words = [`./${baseName(program)}`, ...rest.map((word) => word.replace("@@", file))];
+  const input = rest.some((word) => word.includes("@@")) ? "" : ` ${isHarness ? "" : "< "}${file}`;
+  return words.map(shellWord).join(" ") + input;
+}
+
+function hexDump(bytes: Uint8Array): string {
+  const hex = (number: number, digits: number) => number.toString(16).padStart(digits, "0");
+  const rows = [];
+  for (let at = 0; at < Math.min(bytes.length, SHOWN_BYTES); at += ROW_BYTES) {
+    const row = [...bytes.subarray(at, at + ROW_BYTES)];
+    const text = String.fromCharCode(...row).replace(/[^ -~]/g, "·");
+    rows.push(
+      `${hex(at, 4)}  ${row
+        .map((byte) => hex(byte, 2))
+        .join(" ")
+        .padEnd(3 * ROW_BYTES)} ${text}`,
+    );
+  }
+  if (bytes.length > SHOWN_BYTES)
+    rows.push(`and ${plural(bytes.length - SHOWN_BYTES, "more byte")}`);
+  return rows.join("\n");
+}

@@ -1,0 +1,69 @@
+import { useEffect, useMemo, useRef } from "preact/hooks";
+import { whole } from "../format";
+import { Card, Loaded, Swatch } from "../parts/basics";
+import { Listing } from "../parts/Listing";
+import { useResource } from "../resource";
+import { option, withOptions } from "../route";
+import type { Campaign, Source } from "../types";
+import { coverageVersion } from "./RegionMap";
+
+const REACH = 1000; // lines on each side of the chosen one; a file may have 250,000
+
+export function useSource(campaign: string, file: string | null, version?: string) {
+  const path = file && `/campaigns/${campaign}/source?${new URLSearchParams({ file })}`;
+  return useResource<Source>(path, { version, gapMs: 10_000 });
+}
+
+export function SourceView({ campaign }: { campaign: Campaign }) {
+  const source = useSource(campaign.id, option("file") || "?", coverageVersion(campaign));
+  const tools = (
+    <span class="legend">
+      <Swatch colour="good">reached, by so many inputs</Swatch>
+      <Swatch colour="warn">in part</Swatch>
+      <Swatch colour="bad">not reached</Swatch>
+    </span>
+  );
+  return (
+    <Card title={source.data?.file ?? option("file")} tools={tools}>
+      <Loaded from={source}>
+        {(data) => <Excerpt source={data} line={Number(option("line")) || 0} />}
+      </Loaded>
+    </Card>
+  );
+}
+
+function Excerpt({ source, line }: { source: Source; line: number }) {
+  const box = useRef<HTMLDivElement>(null);
+  const start = Math.max(0, Math.min(line - REACH, source.lines.length - 2 * REACH));
+  const end = Math.min(source.lines.length, start + 2 * REACH);
+  const listing = useMemo(
+    () => (
+      <Listing
+        lines={source.lines.slice(start, end)}
+        chosen={line}
+        label="Annotated source"
+        class="tall"
+      />
+    ),
+    [source, start, end, line],
+  );
+  useEffect(() => {
+    const scroller = box.current?.querySelector(".listing");
+    const chosen = box.current?.querySelector<HTMLElement>(".chosen");
+    scroller?.scrollTo(0, (chosen?.offsetTop ?? 0) - scroller.clientHeight / 3);
+  }, [source.file, line]);
+  return (
+    <div ref={box}>
+      {listing}
+      {end - start < source.lines.length && (
+        <nav class="pages" aria-label="Parts of the file">
+          {start > 0 && <a href={withOptions({ line: start })}>Earlier</a>}
+          <span>
+            Lines {whole(start + 1)} to {whole(end)} of {whole(source.lines.length)}
+          </span>
+          {end < source.lines.length && <a href={withOptions({ line: end + 1 })}>Later</a>}
+        </nav>
+      )}
+    </div>
+  );
+}
