@@ -19,7 +19,7 @@ from kraken_server.models import DegreeChange, Summary
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.changes import Changes
 
-_FILES, _FUNCTIONS, _BRANCHES = 50, 100, 9
+_FILES, _FUNCTIONS, _BRANCHES = 50, 100, 5
 _WEEK_S = 7 * 86400
 _POINTS, _DEGREES = 20_000, 1000  # the most that are stored
 _TRIALS = 5
@@ -49,12 +49,14 @@ def dashboard() -> str:
 
 
 def _build(folder: Path) -> Path:
-    tests = "".join(f"if (d[{i % 4}] == {i}) sink = {i};\n" for i in range(_BRANCHES))
+    tests = "".join(f"if (d[{i % 4}] == {i}) yes(); else no();\n" for i in range(_BRANCHES))
     calls = []
     for file in range(_FILES):
         names = [f"part{file}_{number}" for number in range(_FUNCTIONS)]
         bodies = "".join(f"void {name}(const char *d) {{\n{tests}}}\n" for name in names)
-        (folder / f"part{file}.c").write_text(f"static volatile int sink;\n{bodies}")
+        (folder / f"part{file}.c").write_text(
+            f"static void yes() {{}}\nstatic void no() {{}}\n{bodies}"
+        )
         calls += names
     (folder / "main.c").write_text(
         f"void {', '.join(f'{name}(const char *)' for name in calls)};\n"
