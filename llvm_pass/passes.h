@@ -10,6 +10,7 @@
 namespace kraken {
 
 // Before optimisation.
+void selectFunctions(llvm::Module &module);
 void collectTokens(llvm::Module &module);
 void keepFailuresApart(llvm::Module &module);
 void keepBranches(llvm::Module &module);

@@ -30,6 +30,7 @@ void registerSteps(PassBuilder &builder) {
     passes.addPass(KrakenStep(kraken::sketchOutlines));
   });
   builder.registerPipelineStartEPCallback([&builder](ModulePassManager &passes, auto...) {
+    passes.addPass(KrakenStep(kraken::selectFunctions));
     passes.addPass(KrakenStep(kraken::collectTokens));
     passes.addPass(KrakenStep(kraken::keepFailuresApart));
     passes.addPass(KrakenStep(kraken::keepBranches));

@@ -1,6 +1,7 @@
 """Works out what a clang command line asks for."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -15,15 +16,25 @@ _TAKES_VALUE = {
 _SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".i", ".ii", ".ll", ".bc")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".H")
 _FUZZER = ("fuzzer", "fuzzer-no-link")
+_OTHER_ENGINE = re.compile(
+    r"(?:-l|(?:.*/)?lib)(?:FuzzingEngine|Fuzzer|AFLDriver|clang_rt\.fuzzer[\w-]*)(?:\.a)?"
+)
+_STATIC = {"-static", "--static", "-static-pie"}
+_PARTS_OF_LIBC = {"-lc", "-lm", "-ldl", "-lrt", "-lpthread", "-lutil", "-lresolv", "-lanl"}
+_LISTS = {
+    "-fsanitize-coverage-allowlist": "KRAKEN_ALLOWLIST",
+    "-fsanitize-coverage-ignorelist": "KRAKEN_DENYLIST",
+}
 _DEEPEST_RESPONSE_FILE = 16
 
 
 class Invocation:
     def __init__(self, arguments: list[str]) -> None:
         self.arguments: list[str] = []
-        """The same command, less libFuzzer, whose symbols would collide with our runtime's."""
+        """The same command, less other fuzzers' parts, which would collide with ours."""
         self.sources: list[str] = []
         self.sanitizers: set[str] = set()
+        self.lists: dict[str, str] = {}  # of what to instrument, by the pass's variable
         self._flags: set[str] = set()
         self._linkable = False
         self._language = "none"
@@ -33,6 +44,8 @@ class Invocation:
             kept = [word for word in map(self._take, words) if word is not None]
             # A response file stays one, as it may be there to keep the command short.
             self.arguments += [argument] if kept == words else kept
+        if self.links and self._flags & _STATIC:
+            self.arguments = self._with_dynamic_libc()
 
     @property
     def compiles(self) -> bool:
@@ -54,6 +67,17 @@ class Invocation:
     def is_sanitized(self) -> bool:
         return bool(self.sanitizers.difference(_FUZZER))
 
+    def _with_dynamic_libc(self) -> list[str]:
+        """A wholly static program could not load the engine."""
+        words = ["-static-libgcc", "-static-libstdc++", "-Qunused-arguments"]
+        words += ["-no-pie"] * (not self._flags & {"-static-pie", "-shared"})
+        for word in (word for argument in self.arguments for word in _expand(argument)):
+            if word.startswith("-l") and word not in (*_PARTS_OF_LIBC, "-l"):
+                words += ["-Wl,--push-state,-Bstatic", word, "-Wl,--pop-state"]
+            elif word not in _STATIC:
+                words.append(word)
+        return words
+
     def _take(self, word: str) -> str | None:
         if self._pending:
             if self._pending == "-x":
@@ -63,6 +87,13 @@ class Invocation:
             self._pending = word
         elif word.startswith(("-fsanitize=", "-fno-sanitize=")):
             return self._take_sanitizers(word)
+        elif word.startswith("-fsanitize-coverage="):
+            return None
+        elif _OTHER_ENGINE.fullmatch(word):
+            self.sanitizers.add("fuzzer")
+            return None
+        elif (option := word.partition("="))[0] in _LISTS:
+            self.lists[_LISTS[option[0]]] = option[2]
         elif word.startswith("-x"):
             self._language = word[2:]
         elif word.startswith("-l"):

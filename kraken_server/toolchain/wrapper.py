@@ -5,8 +5,9 @@ import sys
 
 from kraken_server.errors import KrakenError
 from kraken_server.native import native_path
+from kraken_server.toolchain.afl_macros import AFL_MACROS
 from kraken_server.toolchain.arguments import Invocation
-from kraken_server.toolchain.clang import find_clang
+from kraken_server.toolchain.clang import find_clang, tool_beside
 from kraken_server.toolchain.plugin import find_plugin
 
 
@@ -18,12 +19,24 @@ def cxx() -> None:
     _run("kraken-c++", "g++")
 
 
+def llvm_tool() -> None:
+    """For link-time optimisation, CMake looks for LLVM's archiver under the compiler's prefix."""
+    name = os.path.basename(sys.argv[0]).removeprefix("kraken-")
+    try:
+        if not (tool := tool_beside(find_clang(), name)):
+            raise KrakenError(f"{name} is not installed.", "On Debian: apt-get install llvm")
+    except KrakenError as error:
+        sys.exit(f"kraken-{name}: error: {error}")
+    os.execv(tool, [tool, *sys.argv[1:]])
+
+
 def _run(name: str, mode: str) -> None:
     try:
         clang = find_clang()
         invocation = Invocation(sys.argv[1:])
         # Ours come first where the user's should win, and last where the order of linking matters.
         before = _compile_flags(name, clang, invocation) if invocation.compiles else []
+        before += AFL_MACROS if invocation.sources else []
         after = _link_flags(invocation) if invocation.links else []
     except KrakenError as error:
         sys.exit(f"{name}: error: {error}")
@@ -36,7 +49,20 @@ def _quiet(flags: list[str]) -> list[str]:
     return ["--start-no-unused-arguments", *flags, "--end-no-unused-arguments"] if flags else []
 
 
+def _pass_on_lists(invocation: Invocation) -> None:
+    for kind in ("ALLOWLIST", "DENYLIST"):
+        ours = f"KRAKEN_{kind}"
+        given = (invocation.lists.get(ours), os.getenv(ours), os.getenv(f"AFL_LLVM_{kind}"))
+        if path := next(filter(None, given), None):
+            if not os.path.isfile(path):
+                raise KrakenError(
+                    f"The {kind.lower()} {path} is not a file.", "Give its full path."
+                )
+            os.environ[ours] = path
+
+
 def _compile_flags(name: str, clang: str, invocation: Invocation) -> list[str]:
+    _pass_on_lists(invocation)
     flags = ["-fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp", "-gline-tables-only"]
     flags.append("-fdebug-info-for-profiling")  # inlined functions keep their whole names
     if invocation.is_sanitized:
@@ -57,9 +83,12 @@ def _link_flags(invocation: Invocation) -> list[str]:
         words += ["-z", "nodelete"]  # its counters stay mapped, so it must not be unloaded
     else:
         if invocation.is_harness:
-            words += ["-u", "LLVMFuzzerTestOneInput", native_path("libkraken-driver.a")]
+            words += ["-u", "LLVMFuzzerTestOneInput"]
+        words.append(native_path("libkraken-driver.a"))
         words += [native_path("core.o"), "--export-dynamic-symbol=__kraken_register", "-ldl"]
-    words.append(native_path("shim.o"))
+    # libtool copies it from what a trial link of C++ shows.
+    if not any(word.endswith("/_native/shim.o") for word in invocation.arguments):
+        words.append(native_path("shim.o"))
     # As linker arguments, these are out of reach of the user's `-x c`.
     flags = [flag for word in words for flag in ("-Xlinker", word)]
     if not invocation.is_sanitized:
