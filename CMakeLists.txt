@@ -21,9 +21,15 @@ add_executable(kraken-host ${HOST_SOURCES})
 # loops into calls of libc.
 file(GLOB ENGINE_SOURCES CONFIGURE_DEPENDS executor/engine/*.[cS] executor/forkserver/*.[cS]
      executor/rewind/*.c)
-add_library(kraken-engine MODULE ${ENGINE_SOURCES})
-set_property(TARGET kraken-engine PROPERTY INTERPROCEDURAL_OPTIMIZATION ${HAS_LTO})
-target_compile_options(kraken-engine PRIVATE -fvisibility=hidden -fno-builtin -fno-stack-protector)
+add_library(engine OBJECT ${ENGINE_SOURCES})
+target_compile_options(engine PRIVATE -fvisibility=hidden -fno-builtin -fno-stack-protector)
+add_library(kraken-engine MODULE)
+file(GLOB AFL_SOURCES CONFIGURE_DEPENDS executor/afl/*.c)
+add_executable(kraken-afl ${AFL_SOURCES})
+set_property(TARGET engine kraken-engine kraken-afl PROPERTY INTERPROCEDURAL_OPTIMIZATION ${HAS_LTO})
+foreach(user kraken-engine kraken-afl)
+  target_link_libraries(${user} PRIVATE engine pthread ${CMAKE_DL_LIBS})
+endforeach()
 target_link_options(kraken-engine PRIVATE -static-libgcc -Wl,--exclude-libs,ALL -Wl,-z,now
                     -Wl,--no-undefined)
 
@@ -31,7 +37,6 @@ file(GLOB PIN_SOURCES CONFIGURE_DEPENDS executor/pin/*.c)
 add_library(kraken-pin MODULE ${PIN_SOURCES})
 target_compile_options(kraken-pin PRIVATE -fvisibility=hidden)
 target_link_libraries(kraken-pin PRIVATE ${CMAKE_DL_LIBS})
-target_link_libraries(kraken-engine PRIVATE ${CMAKE_DL_LIBS})
 
 # What the compilers link into targets. The first two must stay objects: from an archive, a
 # sanitizer's weak callbacks would win over ours, and coverage would silently disappear.
@@ -39,9 +44,10 @@ foreach(part core shim)
   add_library(${part} OBJECT executor/runtime/${part}.c)
   install(FILES $<TARGET_OBJECTS:${part}> DESTINATION ${NATIVE} RENAME ${part}.o)
 endforeach()
-add_library(kraken-driver STATIC executor/runtime/driver.c)
+file(GLOB OPTIONAL_SOURCES CONFIGURE_DEPENDS executor/runtime/optional/*.c)
+add_library(kraken-driver STATIC ${OPTIONAL_SOURCES})
 
-install(TARGETS kraken-host kraken-engine kraken-pin kraken-driver DESTINATION ${NATIVE})
+install(TARGETS kraken-host kraken-afl kraken-engine kraken-pin kraken-driver DESTINATION ${NATIVE})
 install(DIRECTORY llvm_pass DESTINATION ${NATIVE})
 
 # The dashboard is bundled from a copy, so that a build leaves the source as it was.

@@ -88,6 +88,7 @@ enum kraken_runner {
   KRAKEN_RUNNER_HARNESS,
   KRAKEN_RUNNER_FORK,
   KRAKEN_RUNNER_REWIND,
+  KRAKEN_RUNNER_AFL,
 };
 
 // Why the fork runner is used in place of the rewind runner.
@@ -126,13 +127,17 @@ enum kraken_sanitizer {
 
 struct kraken_setup {
   uint64_t seed;
-  uint32_t runner;                    // a request; the forkserver replaces it with its choice
-  uint32_t repeatable;                // count cost in edge hits, not in time
-  uint32_t faults_only;               // report every fault, and no finds
-  uint32_t replay;                    // keep the target's stderr, and reuse no process
-  uint32_t leaks;                     // look for them after each run of a harness
-  uint32_t dictionary_size;           // records of a length byte and a token
-  uint32_t without;                   // techniques
+  uint32_t runner;          // a request; the forkserver replaces it with its choice
+  uint32_t repeatable;      // count cost in edge hits, not in time
+  uint32_t faults_only;     // report every fault, and no finds
+  uint32_t replay;          // keep the target's stderr, and reuse no process
+  uint32_t leaks;           // look for them after each run of a harness
+  uint32_t dictionary_size; // records of a length byte and a token
+  uint32_t without;         // techniques
+  uint32_t max_size;        // of an input that the engine makes
+  uint32_t
+      late_setup; // each child initialises the harness; the forkserver may ask for that, and exit
+  uint32_t has_threads;               // from the forkserver: those are missing in its children
   uint32_t first_size;                // the host starts the input file with so much of the inbox
   uint32_t sanitizers;                // from the forkserver
   uint32_t fallback, fallback_call;   // from the forkserver, which may change `runner` at any time
@@ -175,8 +180,10 @@ struct kraken_job {
 
 struct kraken_tally {
   uint64_t runs;
-  uint64_t work;   // what they would cost on an idle machine, going by their edge hits
-  uint64_t cpu_ns; // that the target's processes had
+  uint64_t work;               // what they would cost on an idle machine, going by their edge hits
+  uint64_t cpu_ns;             // that the target's processes had
+  uint32_t rejected, timeouts; // runs
+  uint32_t probed, unsteady;   // features of an input that ran twice, and those that differed
   uint32_t outbox_size;
   uint32_t fault_count;
   uint32_t path_count;
@@ -196,7 +203,8 @@ struct kraken_watch {
   uint64_t verdict_for; // from the host: the value of `clock` that `verdict` applies to
   uint32_t verdict;     // from the host: KRAKEN_TIMED_OUT or KRAKEN_OUT_OF_MEMORY
   uint32_t patient;
-  int32_t pid; // the process that runs the input
+  uint32_t setting_up; // the time is no run's
+  int32_t pid;         // the process that runs the input
 };
 
 // A feature is `edge << 3 | bucket`, where the bucket classes the edge's hit count.
@@ -221,6 +229,7 @@ struct kraken_evidence {
   uint64_t address; // that a memory fault touched
   uint32_t signal;
   uint32_t stack_exhausted;
+  uint32_t is_guessed; // which frames are instrumented; a sanitizer's may be among them
   uint32_t frame_count, object_count, report_size;
   // For a hang: the outermost frame that was still taking edges, and the offsets of those.
   uint32_t loop_frame, loop_count;

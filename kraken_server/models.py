@@ -174,6 +174,7 @@ class Worker(Model):
     execs_per_s: float
     finds: int = Field(description="That were new to the campaign.")
     collisions: int
+    imports: int = Field(description="Seeds, and others' finds, that it has taken in.")
     unique_regions: int = Field(description="How many regions no other worker's finds reach.")
     unique_region_indexes: dict[str, list[int]] = Field(description="Those regions, by module.")
 

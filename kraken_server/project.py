@@ -1,6 +1,5 @@
 """kraken.toml: a project's campaigns, each with the fields of `POST /campaigns`."""
 
-import codecs
 import os
 import tomllib
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from pydantic import ValidationError
 
 from kraken_server.errors import KrakenError
 from kraken_server.settings import Settings, explain
+from kraken_server.text import decode_text
 from kraken_server.units import parse_duration, parse_size
 
 FILE = "kraken.toml"
@@ -49,9 +49,7 @@ def load_project(path: Path) -> dict[str, Settings]:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        raw = path.read_bytes()
-        is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(raw.decode("utf-16" if is_wide else "utf-8-sig"))
+        return tomllib.loads(decode_text(path.read_bytes()))
     except OSError as error:
         remedy = "Write one, or put a target's command after `--`."
         raise KrakenError(f"Cannot read {path}: {error.strerror}.", remedy) from None
@@ -63,6 +61,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _spell_out(table: dict[str, Any]) -> dict[str, Any]:
     fields = dict(table)
+    if isinstance(fields.get("max_len"), str):
+        fields["max_len"] = parse_size(fields["max_len"])
     for key, (field, parse) in _SPELLINGS.items():
         if key in fields:
             fields[field] = parse(str(fields.pop(key)))
@@ -71,11 +71,12 @@ def _spell_out(table: dict[str, Any]) -> dict[str, Any]:
 
 def _anchor(settings: Settings, folder: Path) -> Settings:
     def place(path: str) -> str:
-        return os.path.normpath(folder / path)
+        spelt = path if (folder / path).exists() else path.replace("\\", "/")
+        return os.path.normpath(folder / spelt)
 
     lists = settings.model_fields_set & {"seeds", "dictionaries", "sanitized"}
     update: dict[str, Any] = {name: list(map(place, getattr(settings, name))) for name in lists}
     update["command"] = [place(settings.command[0]), *settings.command[1:]]
-    if settings.source_root:
-        update["source_root"] = place(settings.source_root)
+    for name in ("source_root", "cwd"):
+        update |= {name: place(path)} if (path := getattr(settings, name)) else {}
     return settings.model_copy(update=update)

@@ -13,6 +13,7 @@ class Runner(StrEnum):
     HARNESS = "harness"
     REWIND = "rewind"
     FORK = "fork"
+    AFL = "afl"
 
 
 class Parallelism(StrEnum):
@@ -101,10 +102,12 @@ class Settings(Controls):
         "a program reads its input from stdin.",
     )
     seeds: list[PathName] = Field(
-        [], max_length=MOST_ITEMS, description="Files or folders of example inputs."
+        [], max_length=MOST_ITEMS, description="Files, folders or archives of example inputs."
     )
     dictionaries: list[PathName] = Field(
-        [], max_length=MOST_ITEMS, description="Files of tokens, as for AFL++ and libFuzzer."
+        [],
+        max_length=MOST_ITEMS,
+        description="Files or folders of tokens, as for AFL++ and libFuzzer.",
     )
     tokens: list[Token] = Field([], max_length=MOST_ITEMS, description="More tokens, as text.")
     sanitized: list[PathName] = Field(
@@ -132,6 +135,18 @@ class Settings(Controls):
     )
     memory_bytes: int = Field(
         2 << 30, ge=8 << 20, lt=2**63, description="A run with more resident memory is a bug."
+    )
+    max_len: int | None = Field(
+        None, ge=1, le=1 << 20, description="The longest input, in bytes. By default, 1 MiB."
+    )
+    leaks: bool = Field(True, description="Look for leaks, in builds that can.")
+    cwd: PathName | None = Field(
+        None, description="The folder to run the target in. By default, its scratch folder."
+    )
+    extension: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z0-9_.+-]{0,32}$",
+        description="Of the file behind @@. By default, the one that all seeds have.",
     )
     runner: Runner = Field(Runner.AUTO, strict=False, description="How inputs are run.")
     pinning: bool = Field(

@@ -1,9 +1,16 @@
 """Bytes from targets and file names, made safe to store and show."""
 
+import codecs
 import os
 import re
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def decode_text(raw: bytes) -> str:
+    """A file as an editor saved it: UTF-8, or UTF-16 with its mark."""
+    is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return raw.decode("utf-16" if is_wide else "utf-8-sig")
 
 
 def printable(raw: bytes | str) -> str:

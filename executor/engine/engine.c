@@ -7,6 +7,8 @@
 #include "engine/judge.h"
 #include "engine/mutation.h"
 
+enum { RUNS_PER_PROBE = 1000 };
+
 static void measure(struct engine *engine) {
   struct executor *executor = &engine->executor;
   struct kraken_channel *channel = executor->channel;
@@ -45,6 +47,10 @@ static void fuzz(struct engine *engine) {
     work_on(engine, (struct lead){seed, i, KRAKEN_NONE});
     if (finds->lead_count)
       work_on(engine, finds->leads[--finds->lead_count]);
+    if (!channel->tally.probed && engine->search.runs >= engine->next_probe_run) {
+      engine->next_probe_run = engine->search.runs + RUNS_PER_PROBE;
+      probe_stability(engine, seed);
+    }
   }
 }
 

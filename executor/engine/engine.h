@@ -23,8 +23,21 @@ enum engine_phase {
 
 struct run {
   struct bytes input;
-  bool traced; // with comparisons reported
-  bool fresh;  // in a process that has survived no crash
+  bool traced;      // with comparisons reported
+  bool fresh;       // in a process that has survived no crash
+  bool is_mutation; // the input is for the harness's own mutator, as `struct custom` says
+};
+
+// A harness's own mutator and cross-over. They are the target's code, so runners call them.
+struct custom {
+  bool has_mutator, has_cross_over;
+  bool crosses; // with `other`
+  struct bytes other;
+  uint32_t seed;
+  struct mutation tools; // for LLVMFuzzerMutate
+  struct rng rng;
+  uint64_t size; // result, in `data`
+  uint8_t data[KRAKEN_MAX_INPUT];
 };
 
 // Turns "run this input" into a function call, and keeps the time.
@@ -84,6 +97,8 @@ struct engine {
   struct search search;
   struct faults faults;
   struct paths paths;
+  struct custom custom;
+  uint64_t next_probe_run;
   struct coverage coverage;
   bool knows_module[KRAKEN_MAX_MODULES];
   struct features news, all, discarded;

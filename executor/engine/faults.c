@@ -5,6 +5,7 @@
 enum {
   // Enough to see past helpers that only die, and few enough that callers seldom matter.
   KEY_FRAMES = 6,
+  GUESSED_KEY_FRAMES = 12, // and past a sanitizer
   // One stack can hide different bugs, so a few more paths to it are reported.
   REPORTS_PER_STACK = 4,
   REPORTS_WITHOUT_STACK = 64,
@@ -16,9 +17,10 @@ enum {
 
 // Hashes the innermost distinct frames. A sum ignores their order, which recursion shuffles.
 static uint64_t stack_hash(const struct kraken_evidence *evidence) {
-  uint64_t offsets[KEY_FRAMES], sum = 0;
+  uint64_t offsets[GUESSED_KEY_FRAMES], sum = 0;
+  uint32_t most = evidence->is_guessed ? GUESSED_KEY_FRAMES : KEY_FRAMES;
   uint32_t count = 0, frame_count = min_u32(evidence->frame_count, KRAKEN_MAX_FRAMES);
-  for (uint32_t i = 0; i < frame_count && count < KEY_FRAMES; i++) {
+  for (uint32_t i = 0; i < frame_count && count < most; i++) {
     const struct kraken_frame *frame = &evidence->frames[i];
     bool wanted = frame->instrumented;
     for (uint32_t j = 0; j < count; j++)
@@ -97,6 +99,7 @@ bool faults_handle(struct engine *engine, enum kraken_outcome outcome) {
   struct executor *executor = &engine->executor;
   struct faults *faults = &engine->faults;
   bool timed_out = outcome == KRAKEN_TIMED_OUT;
+  executor->channel->tally.timeouts += timed_out;
   bool provisional = timed_out && !is_patient(executor) && executor->channel->batch.recheck;
   uint8_t *edges = timed_out && !is_patient(executor) ? faults->timeout_edges : faults->crash_edges;
   coverage_collect(&engine->coverage, edges, &engine->all);

@@ -2,6 +2,7 @@
 
 #include "engine/checksums.h"
 #include "engine/climb.h"
+#include "engine/custom.h"
 #include "engine/execute.h"
 #include "engine/judge.h"
 #include "engine/study.h"
@@ -12,11 +13,13 @@ enum {
   // eighth after so many runs per byte without a find.
   FIRST_LENGTH_LIMIT = 1024,
   BARREN_RUNS_PER_BYTE = 4,
-  LEAST_ROOM = 32, // for a seed that is over the limit
+  LEAST_ROOM = 32,          // for a seed that is over the limit
+  LEAST_CUSTOM_ROOM = 4096, // as libFuzzer gives a harness's mutator
   // Progress has stalled after this many runs without a find, if they are this part of all runs.
   STALL_RUNS = 20000,
   STALL_PART = 8,
   JOBS_OF_CREDIT = 32,
+  CROSS_OVER_ODDS = 8, // of a job, for a harness that has only that
 };
 
 void job_init(struct search *search, uint32_t without) {
@@ -135,7 +138,7 @@ static void consider_study(struct engine *engine, struct mutation m, struct byte
   if (entry != KRAKEN_NONE)
     search->studied[entry] = true;
   struct arm start = account(engine);
-  m.capacity = KRAKEN_MAX_INPUT;
+  m.capacity = engine->executor.channel->setup.max_size;
   study(engine, &m, seed, budget_ns);
   struct arm result = since(engine, start);
   bandit_pay(&search->stages, STAGE_STUDY, result);
@@ -166,7 +169,8 @@ void job_run(struct engine *engine, struct bytes seed, uint32_t entry, uint32_t 
   const struct kraken_channel *channel = engine->executor.channel;
   struct mutation m = {
       .data = engine->candidate,
-      .capacity = min_u32(KRAKEN_MAX_INPUT, max_u32(search->length_limit, seed.size + LEAST_ROOM)),
+      .capacity =
+          min_u32(channel->setup.max_size, max_u32(search->length_limit, seed.size + LEAST_ROOM)),
       .rng = &engine->rng,
       .tokens = &search->tokens,
       .phrases = &search->phrases,
@@ -175,10 +179,17 @@ void job_run(struct engine *engine, struct bytes seed, uint32_t entry, uint32_t 
       .entry_count = channel->batch.entry_count,
   };
   uint64_t runs = channel->tally.runs, reward = engine->finds.reward;
-  consider_study(engine, m, seed, entry, budget_ns);
-  if (has_stalled(search) && !(search->without & KRAKEN_VALUE_PROFILE) && rng_one_in(m.rng, 4))
-    climb(engine, &m, seed, budget_ns);
-  else
-    mutate_and_shrink(engine, &m, seed, entry, budget_ns);
+  // A harness that has a mutator may count on getting only what that makes.
+  const struct custom *custom = &engine->custom;
+  if (custom->has_mutator || (custom->has_cross_over && rng_one_in(m.rng, CROSS_OVER_ODDS))) {
+    m.capacity = min_u32(channel->setup.max_size, max_u32(m.capacity, LEAST_CUSTOM_ROOM));
+    custom_fuzz(engine, &m, seed, budget_ns);
+  } else {
+    consider_study(engine, m, seed, entry, budget_ns);
+    if (has_stalled(search) && !(search->without & KRAKEN_VALUE_PROFILE) && rng_one_in(m.rng, 4))
+      climb(engine, &m, seed, budget_ns);
+    else
+      mutate_and_shrink(engine, &m, seed, entry, budget_ns);
+  }
   take_stock(search, channel->tally.runs - runs, engine->finds.reward != reward);
 }

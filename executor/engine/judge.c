@@ -38,6 +38,7 @@ static inline bool observe(struct engine *engine, struct run run, struct view vi
   if (outcome >= KRAKEN_CRASHED)
     return faults_handle(engine, outcome) && !must_stop(executor) &&
            retry_patiently(engine, run, view);
+  executor->channel->tally.rejected += outcome == KRAKEN_REJECTED;
   if (paths_are_wanted(executor->channel))
     paths_consider(engine, view.hot_only);
   if (view.hot_only)
@@ -177,4 +178,19 @@ uint64_t path_of(struct engine *engine, struct bytes input) {
       hash = hash * 0x9e3779b97f4a7c15U + engine->all.items[i] + 1;
   engine->executor.retrying = false;
   return hash;
+}
+
+void probe_stability(struct engine *engine, struct bytes input) {
+  struct kraken_tally *tally = &engine->executor.channel->tally;
+  struct features *runs[] = {&engine->news, &engine->all};
+  bool ran = true;
+  for (uint32_t i = 0; ran && i < COUNT_OF(runs); i++)
+    ran = !must_stop(&engine->executor) &&
+          observe(engine, (struct run){.input = input},
+                  (struct view){engine->coverage.blank, runs[i], false});
+  engine->executor.retrying = false;
+  if (!ran)
+    return;
+  tally->probed += runs[1]->count;
+  tally->unsteady += runs[1]->count - coverage_partition(&engine->coverage, runs[1], runs[0]);
 }

@@ -15,3 +15,6 @@ void judge_successor(struct engine *engine, struct bytes input, uint32_t entry);
 // These two report faults only. The first looks at the hot lines, and says if they hold news.
 bool skim(struct engine *engine, struct bytes input);
 uint64_t path_of(struct engine *engine, struct bytes input); // a hash of all its features
+
+// Runs the input twice, and tallies how far the two runs differ.
+void probe_stability(struct engine *engine, struct bytes input);

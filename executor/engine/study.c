@@ -93,9 +93,9 @@ static bool try_size(struct pass *pass, const struct comparison *c, uint32_t sid
   struct mutation *m = pass->m;
   uint64_t size = c->integers[!side];
   if (has_buffers(c) || c->width < 4 || c->integers[side] != pass->input.size ||
-      size <= pass->input.size || size > LARGEST_RESIZE)
+      size <= pass->input.size || size > LARGEST_RESIZE || size > m->capacity)
     return false;
-  for (uint32_t extra = 0; extra < 2; extra++) {
+  for (uint32_t extra = 0; extra < 2 && size + extra <= m->capacity; extra++) {
     mutation_reset(m, pass->input);
     while (m->size < size + extra)
       m->data[m->size++] = (uint8_t)rng_next(m->rng);

@@ -1,44 +1,14 @@
 // The engine library's entry: maps the shared memory, and hands the runtime its hooks.
+#include "engine/custom.h"
 #include "forkserver/evidence.h"
-#include "forkserver/kernel.h"
+#include "forkserver/own_loop.h"
 #include "forkserver/server.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
-#include <x86intrin.h>
-
-enum { CALIBRATION_NS = 200000 };
 
 static struct server server;
 static struct kraken_hooks hooks;
-
-static void *map_file(int descriptor, int protection) {
-  struct stat status;
-  void *memory = MAP_FAILED;
-  if (fstat(descriptor, &status) == 0)
-    memory = mmap(NULL, (size_t)status.st_size, protection, MAP_SHARED, descriptor, 0);
-  if (memory == MAP_FAILED)
-    server_fail("cannot map the fuzzer's shared memory");
-  close(descriptor);
-  return memory;
-}
-
-// In units of 2^-20. Being preempted between two readings can only lower a trial's result.
-static uint64_t measure_ns_per_tick(void) {
-  uint64_t best = 1;
-  for (int trial = 0; trial < 3; trial++) {
-    uint64_t first_tick = __rdtsc(), start = kernel_clock_ns(CLOCK_MONOTONIC), elapsed = 0;
-    while (elapsed < CALIBRATION_NS)
-      elapsed = kernel_clock_ns(CLOCK_MONOTONIC) - start;
-    uint64_t result = (elapsed << 20) / (__rdtsc() - first_tick);
-    best = result > best ? result : best;
-  }
-  return best;
-}
 
 static void add_image(void *context, struct kraken_image *image) {
   image->hooks = &hooks;
@@ -46,11 +16,27 @@ static void add_image(void *context, struct kraken_image *image) {
 }
 
 static void serve(void *context, const struct kraken_harness *harness) {
-  server.harness = harness;
+  server.loops = harness && !harness->run;
+  server.harness = server.loops ? NULL : harness;
   server_serve(&server);
 }
 
 static void sanitizer_text(void *context, const char *text) { evidence_add_text(&server, text); }
+
+static uint32_t at_most_an_input(size_t size) {
+  return size < KRAKEN_MAX_INPUT ? (uint32_t)size : KRAKEN_MAX_INPUT;
+}
+
+static size_t mutate(void *context, uint8_t *data, size_t size, size_t capacity) {
+  return custom_assist(server.engine, data, at_most_an_input(size), at_most_an_input(capacity));
+}
+
+static int next_run(void *context, uint32_t most_runs) { return own_loop_next(&server, most_runs); }
+
+static const uint8_t *input(void *context, size_t *size) {
+  *size = server.engine->executor.run.input.size;
+  return server.engine->executor.run.input.data;
+}
 
 // A program that ends by exit() passes through here, after its own destructors.
 __attribute__((destructor)) static void flush_at_exit(void) { images_flush(&server.images); }
@@ -59,18 +45,8 @@ __attribute__((visibility("default"))) const struct kraken_hooks *kraken_attach(
   errno = EPROTO;
   if (abi > KRAKEN_ABI)
     server_fail("the target was built by a newer Kraken; upgrade this one");
-  server.channel = map_file(KRAKEN_FD_CHANNEL, PROT_READ | PROT_WRITE);
-  if (server.channel->magic != KRAKEN_MAGIC || server.channel->version != KRAKEN_VERSION)
-    server_fail("the engine and the worker are from different releases; reinstall Kraken");
-  const struct kraken_arena *arena = map_file(KRAKEN_FD_ARENA, PROT_READ);
-  fcntl(KRAKEN_FD_CONTROL, F_SETFD, FD_CLOEXEC);
-  fcntl(KRAKEN_FD_INPUT, F_SETFD, FD_CLOEXEC);
-
-  server.engine = mmap(NULL, sizeof *server.engine, PROT_READ | PROT_WRITE,
-                       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (server.engine == MAP_FAILED)
-    server_fail("cannot map the engine's memory");
-  engine_init(server.engine, server.channel, arena, measure_ns_per_tick());
+  server_attach(&server, -1);
+  close(KRAKEN_FD_CHANNEL);
   hooks = (struct kraken_hooks){
       .context = &server.engine->search.tracer,
       .add_image = add_image,
@@ -79,6 +55,9 @@ __attribute__((visibility("default"))) const struct kraken_hooks *kraken_attach(
       .compare = tracer_integers,
       .compare_cases = tracer_cases,
       .compare_bytes = tracer_buffers,
+      .mutate = mutate,
+      .next_run = next_run,
+      .input = input,
   };
   return &hooks;
 }

@@ -31,11 +31,11 @@ bool evidence_is_crash_signal(int number) {
 static _Noreturn void leave(void) { kernel_exit(1); }
 
 // A broken stack can crash the unwinder, and two threads can die at once.
-static void record_stack(struct server *server) {
+static void record_stack(struct server *server, uint32_t handlers) {
   static bool is_busy;
   if (__atomic_exchange_n(&is_busy, true, __ATOMIC_SEQ_CST))
     leave();
-  stack_record(server);
+  stack_record(server, handlers);
   is_busy = false;
 }
 
@@ -78,7 +78,7 @@ static void on_crash(int number, siginfo_t *info, void *context) {
                         ((ucontext_t *)context)->uc_mcontext.gregs);
   }
   images_flush(&server->images);
-  record_stack(server);
+  record_stack(server, 1);
   if (can_survive(server))
     server->survive(server);
   leave();
@@ -86,7 +86,7 @@ static void on_crash(int number, siginfo_t *info, void *context) {
 
 bool evidence_is_familiar_abort(struct server *server) {
   server->engine->evidence.signal = SIGABRT;
-  record_stack(server);
+  record_stack(server, 1);
   if (can_survive(server))
     return images_flush(&server->images), true;
   engine_clear_evidence(server->engine);
@@ -100,6 +100,21 @@ static bool is_in_system_call(const ucontext_t *context) {
   return registers[REG_RCX] == registers[REG_RIP] || registers[REG_RCX] == registers[REG_RIP] + 2;
 }
 
+// A run that is in its own handler for a crash is not hanging, however long that takes.
+static bool is_dying(struct server *server, const ucontext_t *context) {
+  uint32_t blocked = 0, count = 0;
+  for (uint32_t i = 0; i < COUNT_OF(crash_signals); i++)
+    if (sigismember(&context->uc_sigmask, crash_signals[i]))
+      blocked = crash_signals[i], count++;
+  if (count != 1)
+    return false;
+  struct kraken_evidence *evidence = &server->engine->evidence;
+  record_stack(server, 2);
+  evidence->address = 0;
+  evidence->signal = evidence->frame_count ? blocked : 0;
+  return evidence->signal;
+}
+
 // The host's signal can arrive late, when the run that it meant is over.
 static void on_verdict(int number, siginfo_t *info, void *context) {
   static uint64_t marked_run;
@@ -110,8 +125,8 @@ static void on_verdict(int number, siginfo_t *info, void *context) {
     return;
   if (marked_run == watch->clock) {
     stack_find_loop(server);
-  } else {
-    record_stack(server);
+  } else if (!is_dying(server, context)) {
+    record_stack(server, 1);
     if (watch->verdict == KRAKEN_TIMED_OUT && watch->patient && !is_in_system_call(context)) {
       marked_run = watch->clock;
       stack_mark(server);

@@ -3,11 +3,11 @@
 //
 // A child survives a familiar crash by jumping back to its loop, and is then tainted: whatever else
 // happens in it, a fault or a find, counts only if it happens in a fresh child too.
-#include "forkserver/sanitizers.h"
+#include "forkserver/harness.h"
+#include "forkserver/own_loop.h"
 #include "forkserver/server.h"
 
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -33,29 +33,12 @@ static long peak_kib(void) {
   return usage.ru_maxrss;
 }
 
-// Returns a flag that reads as false in any process that the target forks from this one.
-static volatile bool *mark_this_process(void) {
-  bool *flag = mmap(NULL, KRAKEN_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (flag == MAP_FAILED)
-    server_fail("cannot map memory");
-  madvise(flag, KRAKEN_PAGE, MADV_WIPEONFORK);
-  *flag = true;
-  return flag;
-}
-
 static void survive(struct server *server) { __builtin_longjmp(survival.loop, 1); }
 
 static enum kraken_outcome call_harness(struct server *server, const struct run *run) {
   images_set_gates(&server->images, run->traced);
   server->reset_pins();
-  int verdict = 0;
-  if (server->channel->setup.sanitizers) {
-    engine_clear_evidence(server->engine); // or earlier runs' warnings would crowd out a report
-    verdict = sanitizers_run_harness(server->harness, run->input);
-  } else {
-    verdict = server->harness->run(run->input.data, run->input.size);
-  }
-  return verdict == -1 ? KRAKEN_REJECTED : KRAKEN_RAN;
+  return harness_call(server, run) == -1 ? KRAKEN_REJECTED : KRAKEN_RAN;
 }
 
 // Starts with `run`, if there is one, and returns at the end of the batch.
@@ -66,8 +49,10 @@ static __attribute__((noinline)) void run_inputs(struct server *server, const st
   for (bool is_retrial = run && !run->fresh; run || (run = engine_next(engine)); run = NULL) {
     if (engine->faults.tainted && run->fresh)
       _exit(0);
-    if (!is_warm) // harnesses often set up on their first call
+    if (!is_warm) { // harnesses often set up on their first call
+      harness_set_up_late(server);
       server->channel->watch.patient = is_warm = true;
+    }
     enum kraken_outcome outcome = call_harness(server, run);
     if (!*is_original)
       _exit(0);
@@ -95,7 +80,7 @@ static __attribute__((noinline)) void run_batch(struct server *server,
 }
 
 static _Noreturn void be_child(struct server *server) {
-  const volatile bool *is_original = mark_this_process();
+  const volatile bool *is_original = server_mark_process();
   const long limit_kib = peak_kib() + GROWTH_PER_CHILD_KIB;
   struct faults *faults = &server->engine->faults;
   faults->tainted = false;
@@ -127,10 +112,13 @@ static void settle_for_child(struct server *server, int status) {
 bool run_batch_in_harness(struct server *server) {
   struct engine *engine = server->engine;
   while (engine->executor.phase != ENGINE_IDLE) {
-    if (server->child)
+    if (server->child) {
       kill(server->child, SIGCONT);
-    else if (!(server->child = server_fork(server)))
+    } else if (!(server->child = server_fork(server))) {
+      if (server->loops)
+        return own_loop_begin(server), true;
       be_child(server);
+    }
     int status = server_wait(server->child, WUNTRACED);
     if (WIFSTOPPED(status))
       continue;

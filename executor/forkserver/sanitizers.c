@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { MOST_ARGUMENTS = 7 }; // of what a harness defines
+
 static const struct {
   const char *symbol;
   enum kraken_sanitizer sanitizer;
@@ -38,10 +40,14 @@ static void watch_for_leaks(void) {
     find_leaks = dlsym(RTLD_DEFAULT, "__lsan_do_recoverable_leak_check");
 }
 
-void sanitizers_attach(struct kraken_setup *setup) {
+void sanitizers_detect(struct kraken_setup *setup) {
   for (uint32_t i = 0; i < COUNT_OF(marks); i++)
     if (dlsym(RTLD_DEFAULT, marks[i].symbol))
       setup->sanitizers |= marks[i].sanitizer;
+}
+
+void sanitizers_attach(struct kraken_setup *setup) {
+  sanitizers_detect(setup);
   if (setup->sanitizers & KRAKEN_SANITIZER_MEMORY) {
     stop_checking = dlsym(RTLD_DEFAULT, "__msan_scoped_disable_interceptor_checks");
     start_checking = dlsym(RTLD_DEFAULT, "__msan_scoped_enable_interceptor_checks");
@@ -52,8 +58,7 @@ void sanitizers_attach(struct kraken_setup *setup) {
   if (setup->leaks && setup->sanitizers & KRAKEN_SANITIZER_LEAK)
     watch_for_leaks();
   dlerror();
-  if (stop_checking)
-    stop_checking();
+  sanitizers_leave_target();
 }
 
 // MSan's fork() takes two million locks, which only other threads could be holding.
@@ -62,16 +67,20 @@ pid_t sanitizers_fork(void) { return bare_fork ? bare_fork() : fork(); }
 void sanitizers_enter_target(void) {
   if (start_checking)
     start_checking();
+  if (trust_arguments)
+    trust_arguments(MOST_ARGUMENTS);
+}
+
+void sanitizers_leave_target(void) {
+  if (stop_checking)
+    stop_checking();
 }
 
 int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes input) {
   long before = blocks;
   sanitizers_enter_target();
-  if (trust_arguments)
-    trust_arguments(2);
   int verdict = harness->run(input.data, input.size);
-  if (stop_checking)
-    stop_checking();
+  sanitizers_leave_target();
   // The search takes milliseconds, so it is made only if the run kept something.
   if (find_leaks && blocks > before && find_leaks())
     abort();

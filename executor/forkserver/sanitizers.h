@@ -7,13 +7,17 @@
 
 #include <sys/types.h>
 
-// Finds out which there are, and says so in `setup`. The engine may then call libc.
+// Says in `setup` which there are.
+void sanitizers_detect(struct kraken_setup *setup);
+
+// Does that too. The engine may then call libc.
 void sanitizers_attach(struct kraken_setup *setup);
 
 pid_t sanitizers_fork(void);
 
-// Call it before the target's own code takes over for good.
+// These go around the target's own code.
 void sanitizers_enter_target(void);
+void sanitizers_leave_target(void);
 
 // Calls the harness, and aborts with a report if it leaked and leaks are wanted.
 int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes input);

@@ -1,6 +1,7 @@
 #include "forkserver/server.h"
 
 #include "forkserver/evidence.h"
+#include "forkserver/harness.h"
 #include "forkserver/kernel.h"
 #include "forkserver/sanitizers.h"
 #include "pin/pin.h"
@@ -13,6 +14,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -41,6 +43,7 @@ pid_t server_fork(struct server *server) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     close(KRAKEN_FD_CONTROL);
     server->channel->watch.pid = getpid();
+    server->channel->watch.setting_up = false;
   }
   return child;
 }
@@ -78,7 +81,8 @@ void server_enter_run(struct server *server) {
     sanitizers_enter_target();
     return;
   }
-  int verdict = sanitizers_run_harness(server->harness, run->input);
+  harness_set_up_late(server);
+  int verdict = harness_call(server, run);
   images_flush(&server->images);
   _exit(verdict == -1 ? EXIT_REJECTED : 0);
 }
@@ -87,7 +91,7 @@ static enum kraken_runner choose_runner(struct server *server) {
   struct kraken_setup *setup = &server->channel->setup;
   if (setup->runner == KRAKEN_RUNNER_FORK)
     return KRAKEN_RUNNER_FORK;
-  if (server->harness && setup->runner != KRAKEN_RUNNER_REWIND)
+  if ((server->harness || server->loops) && setup->runner != KRAKEN_RUNNER_REWIND)
     return KRAKEN_RUNNER_HARNESS;
   setup->fallback = rewind_prepare(server);
   return setup->fallback ? KRAKEN_RUNNER_FORK : KRAKEN_RUNNER_REWIND;
@@ -95,9 +99,15 @@ static enum kraken_runner choose_runner(struct server *server) {
 
 static void leave_unpinned(void) {}
 
-// A pipe would wake the host at each write. And parsers complain of nearly every input, a few bytes
-// to a system call, so a buffer is worth having even for the null device.
-static void silence_stderr(void) {
+uint32_t server_count_threads(void) {
+  struct stat tasks = {0};
+  return KERNEL(stat, "/proc/self/task", &tasks) == 0 && tasks.st_nlink > 2 ? tasks.st_nlink - 2
+                                                                            : 1;
+}
+
+// Parsers complain of nearly every input, a few bytes to a system call, so a buffer is worth having
+// even for the null device.
+void server_silence_stderr(void) {
   static char buffer[BUFSIZ];
   dup2(STDOUT_FILENO, STDERR_FILENO);
   setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
@@ -115,13 +125,24 @@ static uint64_t cpu_so_far_ns(const struct server *server) {
   return total + kernel_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 
+void server_await_batch(struct server *server) {
+  char word = 0;
+  if (TEMP_FAILURE_RETRY(write(KRAKEN_FD_CONTROL, &word, 1)) != 1 ||
+      TEMP_FAILURE_RETRY(read(KRAKEN_FD_CONTROL, &word, 1)) != 1)
+    _exit(EXIT_SUCCESS);
+  engine_begin_batch(server->engine);
+}
+
 void server_serve(struct server *server) {
   struct kraken_setup *setup = &server->channel->setup;
+  if (server->harness)
+    harness_set_up(server);
+  setup->has_threads = server_count_threads() > 1;
   sanitizers_attach(setup);
   enum kraken_runner chosen = choose_runner(server);
   setup->runner = chosen;
   server->engine->executor.base_ns = runners[chosen].base_ns;
-  if (setup->replay && chosen == KRAKEN_RUNNER_REWIND)
+  if ((setup->replay && chosen == KRAKEN_RUNNER_REWIND) || (setup->faults_only && server->loops))
     chosen = KRAKEN_RUNNER_FORK;
   if (!(server->reset_pins = dlsym(RTLD_DEFAULT, PIN_RESET_NAME)))
     server->reset_pins = leave_unpinned;
@@ -130,14 +151,11 @@ void server_serve(struct server *server) {
   evidence_install(server);
   fflush(NULL);
   if (!setup->replay)
-    silence_stderr();
+    server_silence_stderr();
 
   uint64_t cpu_ns = cpu_so_far_ns(server);
-  for (char word = 0;;) {
-    if (TEMP_FAILURE_RETRY(write(KRAKEN_FD_CONTROL, &word, 1)) != 1 ||
-        TEMP_FAILURE_RETRY(read(KRAKEN_FD_CONTROL, &word, 1)) != 1)
-      _exit(EXIT_SUCCESS);
-    engine_begin_batch(server->engine);
+  for (;;) {
+    server_await_batch(server);
     if (runners[chosen].run_batch(server))
       return;
     uint64_t before = cpu_ns;

@@ -13,6 +13,8 @@ struct server {
   struct kraken_channel *channel;
   struct images images;
   const struct kraken_harness *harness;
+  bool loops;       // the program takes its inputs in a loop of its own
+  bool is_stranger; // our compilers did not build it
   struct rewinder *rewinder;
   void (*reset_pins)(void);
   // If set, it takes a run that has hit a familiar crash back to the runner, to spare a fork.
@@ -31,6 +33,13 @@ bool run_in_fork(struct server *server, int *status);
 // Returns why this target cannot be rewound, if that is plain from the start.
 enum kraken_fallback rewind_prepare(struct server *server);
 
+// Maps the channel and the arena, and starts the engine: in `engine_file`, unless that is -1.
+void server_attach(struct server *server, int engine_file);
+void *server_map(int descriptor, int protection);
+
+// Tells the host that the last batch is done, and begins the next.
+void server_await_batch(struct server *server);
+
 // Answers the host's requests. Returns only in a process that must run main().
 void server_serve(struct server *server);
 
@@ -46,6 +55,14 @@ enum kraken_outcome server_outcome_of_exit(const struct server *server, int stat
 
 // Begins the current run in a process that is there for it alone. Returns if main() is to run.
 void server_enter_run(struct server *server);
+
+// Returns a flag that reads as false in any process that the target forks from this one.
+volatile bool *server_mark_process(void);
+
+uint32_t server_count_threads(void);
+
+// A pipe would wake the host at each write.
+void server_silence_stderr(void);
 
 // Says what failed, with errno's text, on the target's stderr.
 _Noreturn void server_fail(const char *what);

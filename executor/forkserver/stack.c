@@ -10,7 +10,7 @@ static uintptr_t starts[KRAKEN_MAX_FRAMES]; // of each frame's function
 
 struct walk {
   struct server *server;
-  bool reached_target; // past the handler's own frames
+  uint32_t handlers; // whose frames are still to be passed
 };
 
 static struct kraken_frame locate(struct kraken_evidence *evidence, uintptr_t address) {
@@ -39,29 +39,41 @@ static bool is_instrumented(struct server *server, uintptr_t start) {
   return *known & 1;
 }
 
+// Our own preloaded libraries have names that start with a dot.
+static bool may_be_instrumented(const char *path) {
+  const char *name = path;
+  for (const char *at = path; *at; at++)
+    name = *at == '/' ? at + 1 : name;
+  return *name != '.' && !bytes_equal(path, "/lib", 4) && !bytes_equal(path, "/usr/lib", 8);
+}
+
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {
   struct walk *walk = argument;
   struct kraken_evidence *evidence = &walk->server->engine->evidence;
   int interrupted = 0;
   uintptr_t address = _Unwind_GetIPInfo(context, &interrupted);
-  walk->reached_target |= interrupted;
-  if (!walk->reached_target)
+  walk->handlers -= walk->handlers && interrupted;
+  if (walk->handlers)
     return _URC_NO_REASON;
   if (!address || evidence->frame_count >= KRAKEN_MAX_FRAMES)
     return _URC_END_OF_STACK;
   // A return address is one past its call.
   struct kraken_frame frame = locate(evidence, interrupted ? address : address - 1);
   uintptr_t start = _Unwind_GetRegionStart(context);
-  frame.instrumented = frame.object != KRAKEN_NONE && is_instrumented(walk->server, start);
+  if (frame.object != KRAKEN_NONE)
+    frame.instrumented = walk->server->is_stranger
+                             ? may_be_instrumented(evidence->objects[frame.object])
+                             : is_instrumented(walk->server, start);
   starts[evidence->frame_count] = start;
   evidence->frames[evidence->frame_count++] = frame;
   return _URC_NO_REASON;
 }
 
-void stack_record(struct server *server) {
+void stack_record(struct server *server, uint32_t handlers) {
   struct kraken_evidence *evidence = &server->engine->evidence;
   evidence->frame_count = evidence->object_count = evidence->loop_count = 0;
-  struct walk walk = {.server = server};
+  evidence->is_guessed = server->is_stranger;
+  struct walk walk = {server, handlers};
   _Unwind_Backtrace(add_frame, &walk);
 }
 

@@ -14,7 +14,7 @@
 // ---- scratch.c: the folder that the target runs in ----
 
 struct scratch {
-  char path[KRAKEN_PATH_BYTES - 16];
+  char path[KRAKEN_PATH_BYTES - 64];
   char input[KRAKEN_PATH_BYTES];
   int lock;
   uint64_t ready_ns; // files from before this are the target's set-up, and are kept
@@ -22,7 +22,7 @@ struct scratch {
   bool is_littered;
 };
 
-bool scratch_create(struct scratch *scratch, const char *prefix);
+bool scratch_create(struct scratch *scratch, const char *prefix, const char *extension);
 void scratch_remove(const struct scratch *scratch);
 
 // Removes the files that runs have left, once there are many. `clock` is the engine's.
@@ -44,6 +44,8 @@ struct target {
 struct order {
   char **command;
   const char *engine, *pin;
+  const char *folder, *extension; // to run in, and of the input file; either may be null
+  bool is_afl;                    // the command is kraken-afl's
   int channel, arena;
   const uint8_t *input; // for a program that has no forkserver to write its input
   size_t input_size;
@@ -75,6 +77,7 @@ struct watchdog {
   uint64_t checked_ns; // when that was
   uint64_t cpu_ns;     // of the running process by then, or 0 if not yet known
   uint64_t spent_ns;   // since the engine's clock last moved
+  uint64_t setup_ns;   // that a child has spent on a late set-up
   pid_t signalled;     // the process that was told to end,
   uint32_t signals;    // how often,
   uint64_t signalled_ns, signalled_spent_ns; // and when it last was

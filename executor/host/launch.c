@@ -10,6 +10,7 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -50,19 +51,21 @@ static void prepare_process(void) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, NULL);
-  setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+  // A limit of 0 is ignored where cores go to a pipe, but one of 1 is not.
+  if (setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}) < 0)
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
   // Fixed addresses make runs repeat, and older sanitizers fail under wide randomisation.
   // Containers may refuse this.
   personality(ADDR_NO_RANDOMIZE);
 }
 
 // The loader splits its list at spaces and colons, so the library goes by a link's plain name.
-static void preload(const struct scratch *scratch, const char *library) {
+static void preload(const struct scratch *scratch, const char *library, const char *name) {
   const char *others = getenv("LD_PRELOAD");
   char *link = NULL, *list = NULL;
-  if (asprintf(&link, "%s/.pin.so", scratch->path) < 0 || symlink(library, link) < 0 ||
+  if (asprintf(&link, "%s/.%s.so", scratch->path, name) < 0 || symlink(library, link) < 0 ||
       asprintf(&list, "%s%s%s", others ? others : "", others ? ":" : "", link) < 0)
-    fail("cannot pin the target's clock");
+    fail("cannot preload a library");
   setenv("LD_PRELOAD", list, 1);
 }
 
@@ -77,8 +80,9 @@ static _Noreturn void become_target(const struct scratch *scratch, struct order 
                                     int control) {
   prepare_process();
   reveal_environment();
-  if (chdir(scratch->path) < 0)
-    fail("cannot enter the scratch folder");
+  const char *folder = order.folder ? order.folder : scratch->path;
+  if (chdir(folder) < 0)
+    fail("cannot enter the working folder");
   int null = open("/dev/null", O_RDWR | O_CLOEXEC);
   int input = open(scratch->input, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (write(input, order.input, order.input_size) != (ssize_t)order.input_size)
@@ -95,19 +99,34 @@ static _Noreturn void become_target(const struct scratch *scratch, struct order 
   place_descriptors(moves, sizeof moves / sizeof *moves);
   setenv("TMPDIR", scratch->path, 1);
   setenv("HOME", scratch->path, 0);
-  setenv("PWD", scratch->path, 1);
-  if (*order.engine)
+  setenv("PWD", folder, 1);
+  if (order.is_afl)
+    preload(scratch, order.engine, "witness");
+  else if (*order.engine)
     setenv(KRAKEN_ENGINE_VARIABLE, order.engine, 1);
   if (*order.pin)
-    preload(scratch, order.pin);
+    preload(scratch, order.pin, "pin");
   if (!confine(order.confinement, scratch->path))
     fail("cannot confine the target");
   execv(order.command[0], order.command);
   fail("cannot start the target");
 }
 
+// A confined process can make none. It is removed at once, and so lasts only while it is in use.
+static bool offer_segment(const char *variable, size_t size) {
+  int id = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | S_IRUSR | S_IWUSR);
+  bool is_held = (intptr_t)shmat(id, NULL, SHM_RDONLY) != -1;
+  shmctl(id, IPC_RMID, NULL);
+  char text[16];
+  snprintf(text, sizeof text, "%d", id);
+  return is_held && setenv(variable, text, 1) == 0;
+}
+
 bool launch(struct target *target, const struct scratch *scratch, struct order order) {
   int control[2], output[2];
+  if (order.is_afl && !(offer_segment("__AFL_SHM_ID", KRAKEN_MAX_EDGES) &&
+                        offer_segment("__AFL_SHM_FUZZ_ID", sizeof(uint32_t) + KRAKEN_MAX_INPUT)))
+    return false;
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control) < 0 ||
       pipe2(output, O_CLOEXEC) < 0)
     return false;

@@ -2,8 +2,8 @@
 //
 // The first two are descriptors. PIN is the library to preload; it and ENGINE may be empty. SCRATCH
 // is the start of the folder's name. Requests arrive on stdin and replies leave on stdout; see
-// protocol.h. The options set the fields of `struct confinement`. The target's environment is
-// ours, less the TARGET_ before each name.
+// protocol.h. The options set fields of `struct confinement` and `struct order`. The target's
+// environment is ours, less the TARGET_ before each name.
 #include "host/host.h"
 
 #include <fcntl.h>
@@ -169,13 +169,20 @@ static bool add_path(struct paths *paths, const char *path) {
   return paths->count < MOST_PATHS && (paths->items[paths->count++] = path);
 }
 
-static bool read_options(int argc, char **argv, struct confinement *confinement) {
+static bool read_options(int argc, char **argv, struct confinement *confinement,
+                         struct order *order) {
   bool valid = true;
-  for (int option; valid && (option = getopt(argc, argv, "+unw:h:r:")) != -1;)
+  for (int option; valid && (option = getopt(argc, argv, "+unad:e:w:h:r:")) != -1;)
     if (option == 'u')
       confinement->is_off = true;
     else if (option == 'n')
       confinement->has_network = true;
+    else if (option == 'a')
+      order->is_afl = true;
+    else if (option == 'd')
+      order->folder = optarg;
+    else if (option == 'e')
+      order->extension = optarg;
     else if (option == 'w')
       valid = add_path(&confinement->writable, optarg);
     else
@@ -186,7 +193,8 @@ static bool read_options(int argc, char **argv, struct confinement *confinement)
 
 int main(int argc, char **argv) {
   struct host host = {.signals = catch_signals()};
-  if (!read_options(argc, argv, &host.confinement)) {
+  struct order order = {.confinement = &host.confinement};
+  if (!read_options(argc, argv, &host.confinement, &order)) {
     fputs("kraken-host is started by Kraken, not by hand.\n", stderr);
     return EXIT_FAILURE;
   }
@@ -199,7 +207,7 @@ int main(int argc, char **argv) {
   host.channel = mmap(NULL, sizeof *host.channel, PROT_READ | PROT_WRITE, MAP_SHARED, channel, 0);
   if (host.channel == MAP_FAILED || host.signals < 0 || chdir("/") < 0)
     return fail("kraken-host: cannot set up");
-  if (!scratch_create(&host.scratch, argv[ARG_SCRATCH]))
+  if (!scratch_create(&host.scratch, argv[ARG_SCRATCH], order.extension))
     return fail("kraken-host: cannot create a scratch folder");
   if (!guardian_split(&host.scratch))
     return scratch_remove(&host.scratch), fail("kraken-host: cannot fork");
@@ -208,14 +216,13 @@ int main(int argc, char **argv) {
                                     .memory_limit = strtoull(argv[ARG_MEMORY], NULL, 10)};
 
   int status = EXIT_SUCCESS;
-  struct order order = {argv + ARG_TARGET,
-                        argv[ARG_ENGINE],
-                        argv[ARG_PIN],
-                        channel,
-                        arena,
-                        host.channel->inbox,
-                        host.channel->setup.first_size,
-                        &host.confinement};
+  order.command = argv + ARG_TARGET;
+  order.engine = argv[ARG_ENGINE];
+  order.pin = argv[ARG_PIN];
+  order.channel = channel;
+  order.arena = arena;
+  order.input = host.channel->inbox;
+  order.input_size = host.channel->setup.first_size;
   if (launch(&host.target, &host.scratch, order))
     serve(&host, strtoull(argv[ARG_STARTUP], NULL, 10));
   else

@@ -61,10 +61,11 @@ static bool is_ours(const struct scratch *scratch) {
 
 // The name is the first free one, not a random one: targets see it, and a seeded run must repeat.
 // A folder belongs to whoever holds its lock, so one that a killed host has left is used again.
-bool scratch_create(struct scratch *scratch, const char *prefix) {
+bool scratch_create(struct scratch *scratch, const char *prefix, const char *extension) {
   for (int number = 0; number < NAME_LIMIT; number++) {
     snprintf(scratch->path, sizeof scratch->path, "%s%05d", prefix, number);
-    snprintf(scratch->input, sizeof scratch->input, "%s/input", scratch->path);
+    snprintf(scratch->input, sizeof scratch->input, "%s/input%s", scratch->path,
+             extension ? extension : "");
     if (mkdir(scratch->path, S_IRWXU) < 0 && errno != EEXIST)
       break;
     scratch->lock = open(scratch->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

@@ -8,7 +8,8 @@ enum {
   LONGEST_GAP_MS = 100, // more than this between checks means that we were suspended too
   LOOP_MS = 25,         // for a hang to go round its loop, between the two signals
   GRACE_MS = 250,       // for a run to record its stack
-  STUCK_MS = 5000,      // with no progress, beyond the limit for a run
+  SETUP_MS = 120000,
+  STUCK_MS = 5000, // with no progress, beyond the limit for a run
 };
 
 uint64_t clock_ns(clockid_t clock) {
@@ -66,7 +67,8 @@ int watchdog_check(struct watchdog *watchdog) {
   bool moved = clock != watchdog->clock;
   watchdog->checked_ns = now;
   watchdog->clock = clock;
-  if (moved)
+  watchdog->setup_ns = watch->setting_up ? watchdog->setup_ns + elapsed : 0;
+  if (moved || (watchdog->setup_ns && watchdog->setup_ns < SETUP_MS * NS_PER_MS))
     watchdog->spent_ns = watchdog->cpu_ns = 0;
   else if (elapsed <= LONGEST_GAP_MS * NS_PER_MS)
     watchdog->spent_ns += chargeable_ns(watchdog, pid, elapsed);

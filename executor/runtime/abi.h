@@ -46,8 +46,14 @@ enum kraken_bytes_kind {
   KRAKEN_BYTES_STRING_SEARCH, // strstr
 };
 
+// One that has no `run` stands for a program that takes its inputs in a loop of its own.
 struct kraken_harness {
   int (*run)(const uint8_t *data, size_t size);
+  // Each of these may be null.
+  void (*initialise)(void);
+  size_t (*mutate)(uint8_t *data, size_t size, size_t capacity, unsigned seed);
+  size_t (*cross_over)(const uint8_t *one, size_t one_size, const uint8_t *other, size_t other_size,
+                       uint8_t *out, size_t capacity, unsigned seed);
 };
 
 // A `site` identifies a comparison within its module, wherever that is loaded.
@@ -62,11 +68,20 @@ struct kraken_hooks {
   void (*compare_cases)(void *context, uint32_t site, uint64_t value, const uint64_t *cases);
   void (*compare_bytes)(void *context, uint32_t site, const uint8_t *a, size_t a_limit,
                         const uint8_t *b, size_t b_limit, uint32_t kind);
+  size_t (*mutate)(void *context, uint8_t *data, size_t size, size_t capacity);
+  // For a program's own loop: whether there is another input. It gets `most_runs` in one process.
+  int (*next_run)(void *context, uint32_t most_runs);
+  const uint8_t *(*input)(void *context, size_t *size);
 };
 
 // The engine library's one export.
 const struct kraken_hooks *kraken_attach(uint32_t abi);
 
-// The core provides these: the first to every module, the second to the harness driver.
+// The core provides the first to every module, and the rest to the executable's other parts.
 void __kraken_register(struct kraken_image *image);
-void __kraken_serve(const struct kraken_harness *harness);
+void __kraken_serve(const struct kraken_harness *harness); // only its first call does anything
+extern const struct kraken_hooks *__kraken_hooks;          // null without a fuzzer
+
+// Those parts come from an archive, when something refers to them. They define these marks.
+extern const char __kraken_defers; // it calls __kraken_serve itself
+extern const char __kraken_loops;  // it calls the hook `next_run`

@@ -3,22 +3,23 @@
 #include "runtime/abi.h"
 
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-// Defined only where the harness driver supplied main().
-extern const char __kraken_driver __attribute__((weak));
+#pragma weak __kraken_defers
+#pragma weak __kraken_loops
 
 // Objects built with -fsanitize=fuzzer-no-link refer to this.
 __attribute__((weak)) _Thread_local uintptr_t __sancov_lowest_stack;
 
-static const struct kraken_hooks *hooks;
+const struct kraken_hooks *__kraken_hooks;
 static struct kraken_image *waiting, **waiting_end = &waiting;
 
 void __kraken_register(struct kraken_image *image) {
-  if (hooks) {
-    hooks->add_image(hooks->context, image);
+  if (__kraken_hooks) {
+    __kraken_hooks->add_image(__kraken_hooks->context, image);
   } else {
     *waiting_end = image;
     waiting_end = &image->next;
@@ -26,14 +27,18 @@ void __kraken_register(struct kraken_image *image) {
 }
 
 void __kraken_serve(const struct kraken_harness *harness) {
-  if (hooks)
-    hooks->serve(hooks->context, harness);
+  static const struct kraken_harness own_loop;
+  static bool has_served;
+  if (!__kraken_hooks || has_served)
+    return;
+  has_served = true;
+  __kraken_hooks->serve(__kraken_hooks->context, !harness && &__kraken_loops ? &own_loop : harness);
 }
 
 // Sanitizers pass everything that they print through here.
 void __sanitizer_on_print(const char *text) {
-  if (hooks)
-    hooks->sanitizer_text(hooks->context, text);
+  if (__kraken_hooks)
+    __kraken_hooks->sanitizer_text(__kraken_hooks->context, text);
 }
 
 static void load_engine(const char *path) {
@@ -43,11 +48,11 @@ static void load_engine(const char *path) {
     fprintf(stderr, "kraken: cannot load the engine: %s\n", dlerror());
     _exit(EXIT_FAILURE);
   }
-  hooks = attach(KRAKEN_ABI);
+  __kraken_hooks = attach(KRAKEN_ABI);
   while (waiting) {
     struct kraken_image *image = waiting;
     waiting = image->next;
-    hooks->add_image(hooks->context, image);
+    __kraken_hooks->add_image(__kraken_hooks->context, image);
   }
 }
 
@@ -58,6 +63,6 @@ __attribute__((constructor)) static void start(void) {
     return;
   load_engine(path);
   unsetenv(KRAKEN_ENGINE_VARIABLE); // programs that the target starts are not fuzzed
-  if (!&__kraken_driver)
+  if (!&__kraken_defers)
     __kraken_serve(NULL);
 }

@@ -46,7 +46,12 @@ __attribute__((constructor(101))) static void register_image(void) {
 // Clang calls these, but the section bounds above already say everything.
 void __sanitizer_cov_8bit_counters_init(const void *start, const void *end) {}
 void __sanitizer_cov_pcs_init(const void *start, const void *end) {}
+
+// Objects that were built for libFuzzer may call these.
 void __sanitizer_cov_trace_pc_indir(uintptr_t callee) {}
+void __sanitizer_cov_trace_div4(uint32_t divisor) {}
+void __sanitizer_cov_trace_div8(uint64_t divisor) {}
+void __sanitizer_cov_trace_gep(uintptr_t index) {}
 
 // The callbacks test the gate again, for code that was built without the pass.
 #define SITE() ((uint32_t)((uintptr_t)__builtin_return_address(0) - (uintptr_t)(&image)))

@@ -1,4 +1,4 @@
-"""The API and the dashboard for the one campaign of `kraken fuzz`, on a free loopback port."""
+"""The API and the dashboard for the campaigns of `kraken fuzz`, on a free loopback port."""
 
 import asyncio
 import tempfile
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kraken_server.api.app import create_app
 from kraken_server.api.server import Server, listen
-from kraken_server.campaign.dossier import Dossier
+from kraken_server.daemon.cabinet import Cabinet
 from kraken_server.daemon.daemon import Daemon, Options
 from kraken_server.resources import NewToken, Role
 from kraken_server.store.daemon.database import DaemonDatabase
@@ -23,22 +23,21 @@ class _Guest(Server):
 
 
 @asynccontextmanager
-async def serve_dashboard(dossier: Dossier) -> AsyncIterator[str]:
-    """Gives its link. The token in that may edit bugs, but can run nothing."""
+async def serve(cores: int) -> AsyncIterator[tuple[str, Cabinet]]:
+    """Gives its link, and what takes campaigns in. The token may edit bugs, but can run nothing."""
     with (
         tempfile.TemporaryDirectory(prefix="kraken-dashboard-") as folder,
         closing(DaemonDatabase(Path(folder))) as database,
         listen("127.0.0.1", 0) as listener,
     ):
-        daemon = Daemon(database, Options(cores=dossier.settings.max_cores, roots=[]))
+        daemon = Daemon(database, Options(cores=cores, roots=[]))
         token = daemon.tokens.issue(NewToken(name="you", role=Role.TRIAGER)).token
         server = _Guest(create_app(daemon, [], ""), daemon, {})
         serving = asyncio.create_task(server.serve([listener]))
         try:
             while not (server.started or serving.done()):  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
-            await daemon.cabinet.take_in(dossier)
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/#token={token}"
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/#token={token}", daemon.cabinet
         finally:
             await asyncio.sleep(_LAST_NEWS_S * bool(server.server_state.connections))
             server.should_exit = True

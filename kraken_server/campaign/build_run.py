@@ -16,17 +16,19 @@ from kraken_server.campaign.preflight import Plan
 from kraken_server.campaign.retreat import explain_retreat
 from kraken_server.campaign.seeder import Seeder
 from kraken_server.campaign.seeds import STAND_INS, SeedFile
+from kraken_server.campaign.symptoms import Symptoms
 from kraken_server.campaign.workforce import Workforce
 from kraken_server.errors import KrakenError
 from kraken_server.executor.arena import Arena
 from kraken_server.executor.executor import StoppedError
 from kraken_server.executor.features import numbers
-from kraken_server.executor.records import BatchResult, Target
+from kraken_server.executor.marks import marks_of
+from kraken_server.executor.records import Target
 from kraken_server.executor.wire import Fallback, RunnerKind
 from kraken_server.models import Notice
 from kraken_server.node.budget import RunBudget
 from kraken_server.node.node import Node
-from kraken_server.settings import Runner, Settings
+from kraken_server.settings import Runner
 from kraken_server.text import printable
 from kraken_server.threads import in_thread
 from kraken_server.triage.desk import Desk
@@ -37,12 +39,6 @@ from kraken_server.worker.messages import Report
 _SLOW_FACTOR = 10
 _LEAST_LIMIT_MS = 20
 
-_RUNS_TO_NOTICE = 2000
-_INPUT_IGNORED = Notice(
-    code="input-ignored",
-    message="No input has changed what the target does.",
-    remedy="If it reads a file, put @@ where the file's name goes. Otherwise give it valid seeds.",
-)
 _NO_LEAK_CHECK = Notice(
     code="no-leak-check",
     message="LeakSanitizer cannot run here, so leaks are not found.",
@@ -51,15 +47,17 @@ _NO_LEAK_CHECK = Notice(
 
 
 class BuildRun:
-    def __init__(self, settings: Settings, plan: Plan, journal: Journal, ledger: Ledger) -> None:
-        self._settings = settings
+    def __init__(self, plan: Plan, journal: Journal, ledger: Ledger) -> None:
+        self._settings = plan.settings
         self._plan = plan
         self._journal = journal
         self._is_new_build = journal.draft.build != plan.build.id
-        self._first_execs = journal.execs
+        self._target = plan.target
+        self._symptoms = Symptoms(marks_of(plan.target.command[0]).is_harness)
         self._arena = Arena()
         self._census = Census(self._arena)
-        self.desk = Desk(plan.target, plan.build, ledger, self._arena, [f.read for f in plan.seeds])
+        seeds = [file.read for file in plan.seeds]
+        self.desk = Desk(plan.target, plan.build, ledger, self._arena, seeds, plan.settings.leaks)
         self._manager = Manager(plan.layout, journal, self._hear)
         self.workforce: Workforce | None = None
         self._seeded = self._has_retreated = self._is_closing = False
@@ -107,7 +105,8 @@ class BuildRun:
         self, cores: Cores, rng: np.random.Generator, budget: RunBudget | None
     ) -> Workforce:
         arena, manager = self._arena, self._manager
-        node = Node(self._calibrated_target(), arena, manager, rng=rng, budget=budget)
+        self._target = self._calibrated_target()
+        node = Node(self._target, arena, manager, rng=rng, budget=budget)
         own_rng = rng.spawn(1)[0]  # the controller draws by the clock, and the search must not
         self.workforce = Workforce(node, arena, manager, self._journal, cores=cores, rng=own_rng)
         return self.workforce
@@ -128,11 +127,15 @@ class BuildRun:
         for path, indexes in manager.take_new_regions():
             place = {"build": self._plan.build.id, "module": printable(os.path.basename(path))}
             journal.emit("region.covered", place | {"indexes": indexes} | regions)
-        if self._plan.runner is not RunnerKind.HARNESS:
-            tried = journal.execs - self._first_execs >= _RUNS_TO_NOTICE
-            journal.set_notice(_INPUT_IGNORED, tried and self._arena.length <= 1)
-        journal.set_notice(_NO_LEAK_CHECK, not self.desk.can_check_leaks)
-        if self._census.is_due(is_last):
+        symptoms = self._symptoms.review(
+            behaviours=manager.behaviours,
+            ways=manager.ways,
+            covered=manager.edges / max(1, edges_total),
+            run_limit_s=self._target.run_limit_ms / 1000,
+        )
+        for notice, applies in (symptoms | {_NO_LEAK_CHECK: self.desk.leak_check_failed}).items():
+            journal.set_notice(notice, applies)
+        if self._plan.runner is not RunnerKind.AFL and self._census.is_due(is_last):
             state = (manager.layout, self._arena.length, manager.reached_regions())
             journal.changes.coverage = await in_thread(self._census.take, *state)
 
@@ -147,7 +150,9 @@ class BuildRun:
         finally:
             self._arena.close()
 
-    def _hear(self, result: BatchResult) -> None:
+    def _hear(self, report: Report) -> None:
+        result = report.result
+        self._symptoms.hear(report)
         self.desk.receive(result)
         if result.retreat and not self._has_retreated:
             self._has_retreated = True

@@ -134,7 +134,7 @@ class Campaign:
         """Returns true if the target has changed, and its new build is ready."""
         programs = (variant.command[0] for variant in plan.build.variants)
         watch = FileWatch([*programs, *(module.path for module in plan.layout)])
-        self._run = run = BuildRun(self._dossier.settings, plan, self._journal, self._ledger)
+        self._run = run = BuildRun(plan, self._journal, self._ledger)
         self._dossier.publish = run.publish
         changed = False
         try:

@@ -1,16 +1,12 @@
 """Checks a target's command line, without running it."""
 
-import mmap
 import os
 import shutil
 
 from kraken_server.errors import KrakenError
+from kraken_server.executor.marks import marks_of
 from kraken_server.executor.startup import REBUILD
-from kraken_server.models import Notice
-from kraken_server.text import printable
 
-_RUNTIME_MARK = b"KRAKEN_ENGINE\0"  # survives stripping
-_DRIVER_MARKS = (b"This is a fuzzing harness.", b"ERROR: libFuzzer:")
 _LONGEST_COMMAND = 100_000  # bytes, which any Linux can pass to a program
 
 
@@ -40,7 +36,7 @@ def check_program(path: str) -> None:
         return  # such as libtool's wrappers
     if start != b"\x7fELF":
         raise KrakenError(f"The target {path} is not a Linux program.", REBUILD)
-    if not is_instrumented(path):
+    if not marks_of(path).is_instrumented:
         raise KrakenError(f"The target {path} is not instrumented.", REBUILD)
 
 
@@ -51,34 +47,6 @@ def check_size(command: list[str], environment: dict[str, str]) -> None:
         raise KrakenError(cause, "Shorten them.")
 
 
-def is_instrumented(path: str) -> bool:
-    return _holds(path, _RUNTIME_MARK)
-
-
-def is_harness(path: str) -> bool:
-    """Whether its main() is that of our driver, or of libFuzzer."""
-    return any(_holds(path, mark) for mark in _DRIVER_MARKS)
-
-
-def _holds(path: str, mark: bytes) -> bool:
-    if not os.path.getsize(path):
-        return False
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
-        return image.find(mark) >= 0
-
-
 def library_path() -> list[str]:
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     return [f if f.startswith("$") else os.path.abspath(f) for f in folders if f]
-
-
-def relative_path_notices(arguments: list[str]) -> list[Notice]:
-    return [
-        Notice(
-            code="relative-path",
-            message=f"The target runs in a scratch folder, so it will not find {printable(word)}.",
-            remedy="If it should read that file, give the absolute path.",
-        )
-        for word in arguments
-        if not os.path.isabs(word) and os.path.isfile(word)
-    ]

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from kraken_server.campaign.companions import with_companions
 from kraken_server.campaign.dictionary import load_tokens
 from kraken_server.campaign.journal import Journal, Listener
 from kraken_server.campaign.seeds import SeedFile, list_seeds
@@ -67,7 +68,7 @@ class Dossier:
             cause = f"A campaign can have {MOST_ITEMS:,} tokens, and as many dictionaries."
             raise KrakenError(cause, "Put the tokens in a dictionary.")
         settings = self.settings.model_copy(update=lists)
-        self.new_tokens, notices = await load_tokens(settings)
+        self.new_tokens, notices = await load_tokens(with_companions(settings)[0])
         for notice in notices:
             self.journal.set_notice(notice, True)
         self._apply(settings)

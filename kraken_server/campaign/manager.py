@@ -15,7 +15,7 @@ from kraken_server.campaign.journal import Journal
 from kraken_server.executor import features, wire
 from kraken_server.executor import layout as layouts
 from kraken_server.executor.layout import Layout
-from kraken_server.executor.records import BatchResult, Find
+from kraken_server.executor.records import Find
 from kraken_server.store.changes import reached_by
 from kraken_server.worker.messages import Report
 
@@ -34,24 +34,25 @@ class _Entry:
 
 class Manager:
     def __init__(
-        self, layout: Layout, journal: Journal, on_result: Callable[[BatchResult], None]
+        self, layout: Layout, journal: Journal, on_report: Callable[[Report], None]
     ) -> None:
         self.layout = layout
         self._journal = journal
-        self._on_result = on_result
+        self._on_report = on_report
         self._seen = np.zeros(wire.MAX_EDGES, np.uint8).data
         self._reached = np.zeros(wire.MAX_REGIONS, np.uint8)  # as ModuleCoverage has it
         self._entries: list[_Entry] = []  # as in the arena
         self._new_regions: list[features.Numbers] = []
         self._restart_noted = -math.inf
         self.edges = self.regions = 0
+        self.behaviours = self.ways = 0  # inputs that had new features, and new edges
 
     def adopt(self, layout: Layout) -> None:
         self.layout = layouts.extend(self.layout, layout)
 
     def receive(self, report: Report, worker: int | None = None) -> list[Find]:
         """Returns the finds that are new, which must become the arena's next entries."""
-        self._on_result(report.result)
+        self._on_report(report)
         self._journal.add_runs(report.result.runs)
         names: list[str] = []
         new = []
@@ -115,6 +116,8 @@ class Manager:
         if not own:
             return None
         self.edges += edges
+        self.behaviours += 1
+        self.ways += edges > 0
         ordered = (own + known).tobytes() + find.features[end:] if known else find.features
         return replace(find, features=ordered, new_count=len(own), new_edge_count=edges)
 

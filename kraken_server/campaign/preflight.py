@@ -10,10 +10,13 @@ from msgspec.structs import replace
 
 from kraken_server import switches
 from kraken_server.campaign import command as commands
+from kraken_server.campaign.advice import advise
+from kraken_server.campaign.companions import with_companions
 from kraken_server.campaign.confinement import describe_confinement, fence_of
-from kraken_server.campaign.dictionary import load_tokens
+from kraken_server.campaign.dictionary import load_tokens, without_level
+from kraken_server.campaign.extension import extension_of_seeds, spell_input
 from kraken_server.campaign.seeds import STAND_INS, SeedFile, list_seeds
-from kraken_server.campaign.variants import Probe, describe_build, probe_twin, twin_notices
+from kraken_server.campaign.variants import Probe, describe_build, probe_twin
 from kraken_server.errors import KrakenError, concerning
 from kraken_server.executor import wire
 from kraken_server.executor.executor import Executor, StoppedError
@@ -23,9 +26,7 @@ from kraken_server.executor.startup import REBUILD, stderr_tail
 from kraken_server.models import Build, Notice
 from kraken_server.settings import Runner, Settings
 from kraken_server.store.campaign_reader import CampaignReader
-from kraken_server.text import printable
 from kraken_server.threads import in_thread
-from kraken_server.toolchain.clang import find_symbolizer
 
 _HANG_S = 1.0
 _SAMPLED_SEEDS = 8
@@ -45,6 +46,7 @@ class _ForkserverLostError(KrakenError):
 
 @dataclass(frozen=True)
 class Plan:
+    settings: Settings  # with what lies beside the target
     target: Target
     build: Build
     runner: wire.RunnerKind
@@ -58,13 +60,16 @@ class Plan:
 def anchor(settings: Settings) -> Settings:
     """Makes paths absolute, so that the campaign can resume from anywhere."""
     program = commands.locate(settings.command[0])
+    extension = settings.extension
     return settings.model_copy(
         update={
+            "cwd": settings.cwd and os.path.abspath(settings.cwd),
+            "extension": extension_of_seeds(settings) if extension is None else extension,
             "command": [program, *settings.command[1:]],
             "sanitized": list(map(commands.locate, settings.sanitized)),
             "source_root": settings.source_root and os.path.abspath(settings.source_root),
             "seeds": list(map(os.path.abspath, settings.seeds)),
-            "dictionaries": list(map(os.path.abspath, settings.dictionaries)),
+            "dictionaries": [os.path.abspath(without_level(p)) for p in settings.dictionaries],
             "writable": list(map(os.path.abspath, settings.writable)),
         }
     )
@@ -74,8 +79,15 @@ def target_of(settings: Settings, libraries: list[str], site: Fence | None = Non
     """`site` says what the target must not see of the daemon that runs it."""
     inherited = {"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {}
     limit_ms = round((settings.timeout_s or _HANG_S) * 1000)
+    command, extension = spell_input(settings.command)
+    extension = (extension or settings.extension or "").lstrip(".")
+    if settings.cwd and not os.path.isdir(settings.cwd):
+        raise KrakenError(f"The working folder {settings.cwd} does not exist.", "Correct the path.")
     return Target(
-        command=settings.command,
+        command=command,
+        cwd=settings.cwd,
+        extension=extension and f".{extension}",
+        max_len=settings.max_len or wire.MAX_INPUT,
         twins=settings.sanitized,
         environment=inherited | settings.environment,
         fence=fence_of(settings, site or Fence()),
@@ -93,6 +105,7 @@ async def prepare(
     settings: Settings, store: CampaignReader, site: Fence, should_stop: Callable[[], bool]
 ) -> Plan:
     await in_thread(commands.check_program, settings.command[0])
+    settings, unused = await in_thread(with_companions, settings)
     commands.check_size(settings.command, settings.environment)
     with concerning("dictionaries"):
         tokens, notices = await load_tokens(settings)
@@ -102,18 +115,29 @@ async def prepare(
         seeds = await in_thread(list_seeds, [*settings.seeds, *added])
     stored = await in_thread(list_seeds, corpus)
     fast = await in_thread(_try_out, target, sorted(seeds + stored), should_stop)
-    if settings.runner is Runner.HARNESS and fast.runner is not wire.RunnerKind.HARNESS:
-        raise KrakenError(
-            f"{settings.command[0]} has its own main(), so the harness runner cannot run it.",
-            "Leave the runner on auto, or link LLVMFuzzerTestOneInput with -fsanitize=fuzzer.",
-        )
+    _check_runner(settings, fast.runner)
     with concerning("sanitized"):
         twins = [await in_thread(probe_twin, twin, should_stop) for twin in target.variants()[1:]]
     build = await in_thread(describe_build, target, [fast, *twins], settings.source_root)
-    notices += commands.relative_path_notices(settings.command[1:])
-    notices += _notices(fast.layout, seeds) + twin_notices(build)
+    notices += unused + await in_thread(advise, target, fast, build, seeds)
     confinement, gaps = describe_confinement(target.fence, fast.protections)
-    return Plan(target, build, fast.runner, fast.layout, seeds, stored, confinement, notices + gaps)
+    notices += gaps
+    return Plan(
+        settings, target, build, fast.runner, fast.layout, seeds, stored, confinement, notices
+    )
+
+
+def _check_runner(settings: Settings, runner: wire.RunnerKind) -> None:
+    program, wanted, is_afl = settings.command[0], settings.runner, runner is wire.RunnerKind.AFL
+    if wanted not in (Runner.AUTO, Runner.FORK) and is_afl != (wanted is Runner.AFL):
+        built = "was" if is_afl else "was not"
+        cause = f"{program} {built} built for AFL++, so the {wanted} runner cannot run it."
+        raise KrakenError(cause, "Leave the runner on auto.")
+    if wanted is Runner.HARNESS and runner is not wire.RunnerKind.HARNESS:
+        raise KrakenError(
+            f"{program} has its own main(), so the harness runner cannot run it.",
+            "Leave the runner on auto, or link LLVMFuzzerTestOneInput with -fsanitize=fuzzer.",
+        )
 
 
 def _try_out(target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]) -> Probe:
@@ -139,7 +163,7 @@ def _find_harmless_input(
         )
         for data in chain(sample, STAND_INS):
             executor.channel.take_output()
-            outcomes += executor.measure([data]).outcomes
+            outcomes += executor.measure([data[: target.max_len]]).outcomes
             stderr = stderr_tail(executor.channel.take_output())
             if should_stop():
                 raise StoppedError
@@ -155,23 +179,3 @@ def _find_harmless_input(
     failure, remedy = _FAILURES[outcomes[-1]]
     cause = f"{program} always {failure}: it failed on all {len(outcomes)} inputs that were tried."
     raise KrakenError(cause, remedy, stderr)
-
-
-def _notices(layout: Layout, seeds: Sequence[SeedFile]) -> list[Notice]:
-    notices = [
-        Notice(
-            code="no-regions",
-            message=f"{printable(module.path)} was built without Kraken's LLVM pass, so it is "
-            "slower, and functions stand in for regions.",
-            remedy="Install LLVM's headers (on Debian: llvm-dev), and rebuild it with kraken-cc.",
-        )
-        for module in layout
-        if not module.has_regions
-    ]
-    if long := sum(seed.size > wire.MAX_INPUT for seed in seeds):
-        message = f"Only the first 1 MiB is used of {long} of the seeds."
-        notices.append(Notice(code="long-seeds", message=message, remedy="Use smaller seeds."))
-    if not find_symbolizer():
-        message = "llvm-symbolizer is missing, so bugs are grouped by address and have no names."
-        notices.append(Notice(code="no-symbolizer", message=message, remedy="Install llvm."))
-    return notices

@@ -13,10 +13,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kraken_server.campaign import command as commands
+from kraken_server.campaign.companions import with_companions
+from kraken_server.campaign.extension import spell_input
 from kraken_server.campaign.preflight import target_of
 from kraken_server.errors import KrakenError
 from kraken_server.executor.alone import run_alone
 from kraken_server.executor.environment import target_environment
+from kraken_server.executor.marks import marks_of
 from kraken_server.executor.records import Fence, Role, Target
 from kraken_server.executor.wire import RunnerKind
 from kraken_server.models import Bug
@@ -51,22 +54,19 @@ def target_for(store: CampaignReader, bug: Bug, command: list[str]) -> Target:
         )
     index = names.index(bug.variant) if bug.variant in names else 0
     libraries = commands.library_path() if command else build.variants[index].library_path
-    variants = target_of(settings, libraries).variants()
+    variants = target_of(with_companions(settings)[0], libraries).variants()
     target = replace(variants[min(index, len(variants) - 1)], twins=[], runner=RunnerKind.AUTO)
-    command = command or build.variants[index].command
+    command = spell_input(command or build.variants[index].command)[0]
     program = commands.locate(command[0])
     commands.check_executable(program)
-    if not any("@@" in word for word in command[1:]):
-        # Another fuzzer's harness would start fuzzing, and ours would print its usage.
-        command = [*command, "@@"] if commands.is_harness(program) else command
     return replace(target, command=[program, *command[1:]], leaks=bug.kind == kinds.LEAK)
 
 
 def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> Verdict:
     attempts = _FLAKY_REPLAYS if bug.flaky else REPLAYS
-    if not was_fuzzed and not commands.is_instrumented(target.command[0]):
+    if not was_fuzzed and not marks_of(target.command[0]).is_instrumented:
         for attempt in range(1, attempts + 1):
-            fault, stderr = run_alone(_with_time_to_start(target, bug), data)
+            fault, stderr = run_alone(_with_time_to_start(_by_itself(target), bug), data)
             if fault:
                 return Verdict(attempt, printable(fault), printable(stderr))
         return Verdict(attempts)
@@ -88,24 +88,33 @@ def debug(target: Target, data: bytes) -> int:
     """Returns the debugger's exit status."""
     if not (gdb := shutil.which("gdb")):
         raise KrakenError("gdb is not installed.", "On Debian: apt-get install gdb")
+    target = _by_itself(target)
     with tempfile.TemporaryDirectory(prefix="kraken-gdb-") as scratch:
-        path = Path(scratch, "input")
+        path = Path(scratch, f"input{target.extension}")
         path.write_bytes(data)
         arguments = shlex.join(word.replace("@@", str(path)) for word in target.command[1:])
         if not any("@@" in word for word in target.command[1:]):
             arguments += f" < {shlex.quote(str(path))}"
         steps = ["set debuginfod enabled off", f"set args {arguments}", "run", "backtrace"]
         if target.pinning:  # by a link, since the loader splits its list at spaces
-            os.symlink(native_path("libkraken-pin.so"), f"{scratch}/.pin.so")
-            steps.insert(0, "set exec-wrapper env LD_PRELOAD=./.pin.so")
+            os.symlink(native_path("libkraken-pin.so"), link := f"{scratch}/.pin.so")
+            steps.insert(0, f"set exec-wrapper env LD_PRELOAD={link}")
         # LeakSanitizer does not work under a debugger.
         environment = target_environment(
             replace(target, leaks=False, fence=Fence(is_on=False)), Role.ALONE
         )
         command = [gdb, "-q", *(f"-ex={step}" for step in steps), target.command[0]]
-        with subprocess.Popen(command, cwd=scratch, env=environment | {"TMPDIR": scratch}) as child:
+        environment["TMPDIR"] = scratch
+        with subprocess.Popen(command, cwd=target.cwd or scratch, env=environment) as child:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the debugger
             return child.wait()
+
+
+def _by_itself(target: Target) -> Target:
+    """Without a file, libFuzzer's harness would start fuzzing, and ours would print its usage."""
+    program, *arguments = target.command
+    needs_file = marks_of(program).is_harness and not any("@@" in word for word in arguments)
+    return replace(target, command=target.command + ["@@"] * needs_file)
 
 
 def _with_time_to_start(target: Target, bug: Bug) -> Target:

@@ -10,11 +10,11 @@ from kraken_server.errors import KrakenError
 from kraken_server.executor.executor import Executor
 from kraken_server.executor.layout import Layout
 from kraken_server.executor.records import Role, Target
-from kraken_server.executor.wire import Sanitizer
+from kraken_server.executor.wire import RunnerKind, Sanitizer
 from kraken_server.insight.elf import open_module
 from kraken_server.insight.outline import source_files
 from kraken_server.insight.sources import guess_root
-from kraken_server.models import Build, Notice, Variant
+from kraken_server.models import Build, Variant
 from kraken_server.text import printable
 
 FAST = "fast"
@@ -27,6 +27,7 @@ class Probe:
         self.runner = executor.runner
         self.protections = executor.protections
         self.layout = executor.channel.layout
+        self.has_threads = bool(executor.channel.raw.setup.has_threads)
         found = [each for each in Sanitizer if executor.channel.raw.setup.sanitizers & each]
         # The other runtimes include UBSan's, whether or not any code calls it.
         found = [each for each in found if each is not Sanitizer.UNDEFINED] or found
@@ -55,7 +56,7 @@ def describe_build(target: Target, probes: list[Probe], source_root: str | None)
                 sanitizers=probe.sanitizers,
             )
         )
-    ids = (sorted(module.id for module in probe.layout) for probe in probes)
+    ids = map(_identify, (variant.command[0] for variant in variants), probes)
     identity = hashlib.sha1(repr((target.command, *ids)).encode()).hexdigest()[:12]
     if source_root and not os.path.isdir(source_root):
         raise KrakenError(f"The source root {source_root} is not a folder.", "Correct the path.")
@@ -63,16 +64,11 @@ def describe_build(target: Target, probes: list[Probe], source_root: str | None)
     return Build(id=identity, source_root=root, variants=variants)
 
 
-def twin_notices(build: Build) -> list[Notice]:
-    return [
-        Notice(
-            code="twin-without-sanitizer",
-            message=f"The twin {printable(twin.command[0])} has no sanitizer.",
-            remedy="Build it with -fsanitize=address, undefined or memory.",
-        )
-        for twin in build.variants[1:]
-        if not twin.sanitizers
-    ]
+def _identify(program: str, probe: Probe) -> list[bytes]:
+    if probe.runner is not RunnerKind.AFL:
+        return sorted(module.id for module in probe.layout)
+    with open(program, "rb") as file:
+        return [hashlib.file_digest(file, "sha1").digest()]
 
 
 def _guess_root(program: str, layout: Layout) -> str:

@@ -105,6 +105,7 @@ class Workforce:
                 execs_per_s=round(slot.recent_speed, 1) * (slot.state is WorkerState.FUZZING),
                 finds=slot.new,
                 collisions=slot.collisions,
+                imports=slot.imports,
                 unique_regions=sum(map(len, alone[slot.index].values())),
                 unique_region_indexes=alone[slot.index],
             )

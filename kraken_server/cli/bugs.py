@@ -1,6 +1,8 @@
 """`kraken bugs` and `kraken mark`"""
 
 import json
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +11,12 @@ import typer
 from kraken_server.cli.options import AsJson, BugId, Folder
 from kraken_server.errors import KrakenError
 from kraken_server.models import Bug, BugEdit, BugStatus, Page
-from kraken_server.store.campaign_reader import CampaignReader, report_path, reproducer_path
+from kraken_server.store.campaign_reader import (
+    DATABASE,
+    CampaignReader,
+    report_path,
+    reproducer_path,
+)
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.text import printable
 from kraken_server.triage.sarif import write_sarif
@@ -20,14 +27,18 @@ def bugs(
     as_json: AsJson = False,
     sarif: Annotated[bool, typer.Option("--sarif", help="Print the open ones as SARIF.")] = False,
 ) -> None:
-    """List a campaign's bugs, of every status."""
-    with CampaignReader(folder) as reader:
+    """List the bugs, of every status, of a campaign or of a folder of campaigns."""
+    inner = [] if (folder / DATABASE).exists() else sorted(folder.glob(f"*/{DATABASE}"))
+    with ExitStack() as stack:
+        places = [path.parent for path in inner] or [folder]
+        readers = [stack.enter_context(CampaignReader(place)) for place in places]
+        found = {reader.folder: reader.bugs() for reader in readers}
         if sarif:
-            print(json.dumps(write_sarif(reader), indent=2))
+            print(json.dumps(write_sarif(*readers), indent=2))
         elif as_json:
-            print(Page(items=reader.bugs()).model_dump_json(indent=2))
+            print(Page(items=list(chain(*found.values()))).model_dump_json(indent=2))
         else:
-            print(format_bugs(folder, reader.bugs()))
+            print(format_bugs(found))
 
 
 def mark(
@@ -62,8 +73,10 @@ def find_bug(reader: CampaignReader, start: str) -> Bug:
     return found[0]
 
 
-def format_bugs(folder: Path, found: list[Bug]) -> str:
-    return "\n\n".join(_format_bug(folder, bug) for bug in found) or "No bugs."
+def format_bugs(found: dict[Path, list[Bug]]) -> str:
+    """They are by their campaigns' folders."""
+    texts = (_format_bug(folder, bug) for folder in found for bug in found[folder])
+    return "\n\n".join(texts) or "No bugs."
 
 
 def _format_bug(folder: Path, bug: Bug) -> str:

@@ -8,12 +8,11 @@ from typing import Annotated
 
 import typer
 
-from kraken_server.cli.flags import CONFINEMENT, Given, validate, with_settings
+from kraken_server.cli.flags import RUNNING, Given, validate, with_settings
 from kraken_server.errors import KrakenError
-from kraken_server.store.campaign_reader import DATABASE
 
 
-@with_settings("timeout_s", "memory_bytes", "runner", *CONFINEMENT)
+@with_settings(*RUNNING)
 def cmin(
     given: Given,
     seeds: Annotated[
@@ -30,6 +29,7 @@ def cmin(
 ) -> None:
     """Copy a small set of the inputs that has the same coverage as all of them."""
     from kraken_server.campaign import command as commands
+    from kraken_server.campaign.companions import with_companions
     from kraken_server.campaign.distil import distil
     from kraken_server.campaign.preflight import anchor, target_of
     from kraken_server.campaign.seeds import list_seeds
@@ -40,8 +40,9 @@ def cmin(
     commands.check_program(settings.command[0])
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise KrakenError(f"{folder} is not an empty folder.", "Name a new one.")
-    files = list_seeds(map(_corpus_of, settings.seeds))
-    result = distil(target_of(settings, commands.library_path()), files, not edges_only)
+    files = list_seeds(settings.seeds)
+    target = target_of(with_companions(settings)[0], commands.library_path())
+    result = distil(target, files, not edges_only)
     if not result.inputs:
         cause = f"None of the {len(files)} inputs ran to its end and covered anything."
         raise KrakenError(cause, "Check the inputs, and that the target runs by hand.")
@@ -61,7 +62,3 @@ def cmin(
     print(
         f"Kept {len(result.inputs):,} of {len(files):,} inputs, which cover {result.edges:,} edges."
     )
-
-
-def _corpus_of(path: str) -> str:
-    return f"{path}/corpus" if os.path.isfile(f"{path}/{DATABASE}") else path

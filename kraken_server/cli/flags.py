@@ -35,6 +35,10 @@ _OPTIONS = {
     "seed": _option(int, "--seed", metavar="N"),
     "timeout_s": _option(float, "--timeout", **TIME),
     "memory_bytes": _option(int, "--memory", **SIZE),
+    "max_len": _option(int, "--max-len", **SIZE),
+    "leaks": _option(bool, "--leaks/--no-leaks"),
+    "cwd": _option(str, "--cwd", metavar="DIR"),
+    "extension": _option(str, "--extension", metavar=".EXT"),
     "runner": _option(Runner, "--runner"),
     "pinning": _option(bool, "--pinning/--no-pinning"),
     "parallelism": _option(Parallelism, "--parallelism"),
@@ -46,7 +50,11 @@ _OPTIONS = {
     "labels": _option(list[str], "--label", metavar="TEXT"),
     "weight": _option(float, "--weight", metavar="N"),
 }
-CONFINEMENT = ("environment", "writable", "network", "confinement")
+# What says how the target is run:
+RUNNING = (
+    *("timeout_s", "memory_bytes", "max_len", "cwd", "extension", "runner", "pinning"),
+    *("environment", "writable", "network", "confinement"),
+)
 LOCAL = tuple(field for field in _OPTIONS if field not in ("labels", "weight"))
 ALL = tuple(_OPTIONS)
 

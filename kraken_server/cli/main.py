@@ -11,6 +11,7 @@ from kraken_server.arrays import load_numpy
 from kraken_server.cli.bugs import bugs, mark
 from kraken_server.cli.cmin import cmin
 from kraken_server.cli.cover import cover
+from kraken_server.cli.doctor import doctor
 from kraken_server.cli.fuzz import fuzz
 from kraken_server.cli.remote import list_campaigns, start, stop, watch
 from kraken_server.cli.repro import repro
@@ -27,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fuzz, bugs, mark, repro, cover, cmin, serve, start, watch, stop):
+for command in (fuzz, bugs, mark, repro, cover, cmin, doctor, serve, start, watch, stop):
     app.command()(command)
 app.command("list")(list_campaigns)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from kraken_server.models import Notice, State, Summary, now
 from kraken_server.store.changes import Changes
+from kraken_server.text import printable
 from kraken_server.units import format_duration
 
 _LINE_GAPS_S = (2, 60)  # a tenth of the time so far, within these
@@ -26,7 +27,9 @@ def figures(summary: Summary) -> dict[str, str]:
 
 
 class View:
-    def __init__(self) -> None:
+    def __init__(self, name: str = "") -> None:
+        """With a name, it is one of several."""
+        self._prefix = name and f"{name}: "
         self._warned: list[Notice] = []
         self._state: State | None = None
         self._next_line_s = 0.0
@@ -55,7 +58,7 @@ class View:
                 self.say(f"warning: {notice.message} {notice.remedy}")
 
     def say(self, line: str) -> None:
-        print(line, file=sys.stderr, flush=True)
+        print(self._prefix + line, file=sys.stderr, flush=True)
 
     def show_figures(self, summary: Summary) -> None:
         if summary.state is self._state and summary.elapsed_s < self._next_line_s:
@@ -76,3 +79,13 @@ def open_view() -> Iterator[View]:
 
     with open_panel() as panel:
         yield panel
+
+
+def tabulate_campaigns(campaigns: list[Summary]) -> str:
+    rows = [["ID", "NAME", "STATE", "TIME", "RUNS", "EDGES", "WORKERS", "BUGS"]]
+    for each in campaigns:
+        figures = (f"{number:,}" for number in (each.execs, each.edges, each.degree, each.bugs))
+        name = printable(each.name).replace("\n", " ")
+        rows.append([each.id, name, each.state, format_duration(each.elapsed_s), *figures])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -10,13 +10,12 @@ import typer
 from kraken_server.cli.flags import ALL, Given, validate, with_settings
 from kraken_server.cli.fuzz import OPEN_BUGS
 from kraken_server.cli.options import AsJson, split_at_dashes
-from kraken_server.cli.progress import open_view
+from kraken_server.cli.progress import open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
 from kraken_server.models import Page, State, Summary
 from kraken_server.project import FILE, load_project
 from kraken_server.settings import Settings
 from kraken_server.text import printable
-from kraken_server.units import format_duration
 
 if TYPE_CHECKING:
     from kraken_server.client import Client
@@ -52,6 +51,8 @@ def start(
 
     The token is $KRAKEN_TOKEN.
     """
+    from kraken_server.campaign.folders import is_folder_of_targets, settings_by_target
+
     names, command = split_at_dashes(words or [])
     if command and names:
         raise KrakenError("Both names and a target were given.", "Give one or the other.")
@@ -63,6 +64,14 @@ def start(
             remedy = f"It has {', '.join(project)}. A target's command goes after `--`."
             raise KrakenError(f"{file} has no campaign {unknown[0]}.", remedy)
         wanted = [validate(project[name].given() | given) for name in names or project]
+    is_many = not command or is_folder_of_targets(wanted[0])
+    wanted = [
+        each
+        for settings in wanted
+        for each in (
+            settings_by_target(settings).values() if is_folder_of_targets(settings) else [settings]
+        )
+    ]
     started = []
     with _connect(url) as client:
         for settings in wanted:
@@ -70,20 +79,30 @@ def start(
             if not as_json:
                 print(printable(f"{started[-1].id}  {started[-1].name}"), flush=True)
     if as_json:
-        print((started[0] if command else Page(items=started)).model_dump_json(indent=2))
+        print((Page(items=started) if is_many else started[0]).model_dump_json(indent=2))
 
 
 def _send_files(client: "Client", settings: Settings, upload: bool) -> Settings:
+    from kraken_server.campaign.companions import with_companions
+    from kraken_server.campaign.dictionary import without_level
+    from kraken_server.campaign.seeds import is_seed_archive
+
     def send(path: str, unpack: bool = True) -> str:
-        return client.upload(path, unpack).id if upload else os.path.abspath(path)
+        if not upload:
+            return os.path.abspath(path)
+        sent = client.upload(path, unpack)
+        # By its own name, an archive of seeds is read as it would be here.
+        return f"{sent.id}/{sent.name}" if not unpack and is_seed_archive(path) else sent.id
 
     program = settings.command[0]
+    settings = with_companions(settings)[0] if upload else settings
     update: dict[str, Any] = {
         "name": settings.name or printable(os.path.basename(program)),
         "command": [send(program), *settings.command[1:]],
         "sanitized": list(map(send, settings.sanitized)),
         "seeds": [send(path, unpack=False) for path in settings.seeds],
-        "dictionaries": list(map(send, settings.dictionaries)),
+        "dictionaries": [send(without_level(path)) for path in settings.dictionaries],
+        "cwd": settings.cwd and send(settings.cwd),
         "source_root": settings.source_root and send(settings.source_root),
     }
     return settings.model_copy(update=update)
@@ -98,7 +117,7 @@ def list_campaigns(
     """List a daemon's campaigns."""
     with _connect(url) as client:
         found = list(client.campaigns(state or [], label or []))
-    print(Page(items=found).model_dump_json(indent=2) if as_json else _table(found))
+    print(Page(items=found).model_dump_json(indent=2) if as_json else tabulate_campaigns(found))
 
 
 def watch(which: Which, url: Url = None, as_json: AsJson = False) -> None:
@@ -113,7 +132,7 @@ def watch(which: Which, url: Url = None, as_json: AsJson = False) -> None:
             view.show_event(event.type, event.data)
             if event.type == "stats":
                 view.show_campaign(summary := Summary.model_validate(event.data))
-    print(summary.model_dump_json(indent=2) if as_json else _table([summary]))
+    print(summary.model_dump_json(indent=2) if as_json else tabulate_campaigns([summary]))
     if summary.state is State.FAILED:
         raise KrakenError("The campaign failed.", summary.error or "")
     sys.exit(OPEN_BUGS if summary.bugs else 0)
@@ -123,7 +142,7 @@ def stop(which: Which, url: Url = None, as_json: AsJson = False) -> None:
     """Stop a campaign on a daemon."""
     with _connect(url) as client:
         summary = client.stop(_find(client, which).id)
-    print(summary.model_dump_json(indent=2) if as_json else _table([summary]))
+    print(summary.model_dump_json(indent=2) if as_json else tabulate_campaigns([summary]))
 
 
 def _find(client: "Client", which: str) -> Summary:
@@ -135,13 +154,3 @@ def _find(client: "Client", which: str) -> Summary:
         count = "several campaigns" if found else "no campaign"
         raise KrakenError(f"The daemon has {count} {which}.", "See `kraken list`, and give an id.")
     return found[0]
-
-
-def _table(campaigns: list[Summary]) -> str:
-    rows = [["ID", "NAME", "STATE", "TIME", "RUNS", "EDGES", "WORKERS", "BUGS"]]
-    for each in campaigns:
-        figures = (f"{number:,}" for number in (each.execs, each.edges, each.degree, each.bugs))
-        name = printable(each.name).replace("\n", " ")
-        rows.append([each.id, name, each.state, format_duration(each.elapsed_s), *figures])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

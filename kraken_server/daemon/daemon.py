@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kraken_server.campaign.campaign import new_id
+from kraken_server.campaign.cores import CorePool
 from kraken_server.daemon.cabinet import Cabinet
 from kraken_server.daemon.catalog import Catalog
-from kraken_server.daemon.cores import CorePool
 from kraken_server.daemon.events import EventFeed
 from kraken_server.daemon.paths import PathPolicy
 from kraken_server.daemon.roster import Roster

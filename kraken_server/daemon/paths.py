@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kraken_server.campaign.preflight import anchor
-from kraken_server.campaign.seeds import list_seeds
+from kraken_server.campaign.seeds import is_seed_archive, list_seeds
 from kraken_server.errors import ForbiddenError, KrakenError
 from kraken_server.executor.records import Fence
 from kraken_server.settings import Settings
@@ -39,6 +39,7 @@ class PathPolicy:
             "seeds": self.seeds(settings.seeds),
             "dictionaries": self.files(settings.dictionaries),
             "source_root": self._path(root) if root else self._source_root(program),
+            "cwd": settings.cwd and self._path(settings.cwd),
             "writable": list(map(self._writable, settings.writable)),
             "environment": environment,
         }
@@ -56,14 +57,20 @@ class PathPolicy:
             raise ForbiddenError(cause, "Use `writable`, `network` and `environment`.")
 
     def files(self, names: Iterable[str]) -> list[str]:
-        return [os.path.abspath(self._path(name)) for name in names]
+        paths = [os.path.abspath(self._path(name)) for name in names]
+        if self._roots is not None:  # a link in a folder may lead anywhere
+            folders = (path for path in paths if os.path.isdir(path) and not self._upload_of(path))
+            for file in list_seeds(folders):
+                self._check(file.path)
+        return paths
 
     def seeds(self, names: Iterable[str]) -> list[str]:
-        paths = self.files(names)
-        if self._roots is not None:  # a link in a folder may lead anywhere
-            for seed in list_seeds(path for path in paths if not self._upload_of(path)):
-                self._check(seed.path)
-        return paths
+        """An archive that was uploaded packed is a seed itself, as it is within a folder."""
+        named = list(names)
+        return [
+            os.path.dirname(path) if ID.fullmatch(name) and is_seed_archive(path) else path
+            for name, path in zip(named, self.files(named), strict=True)
+        ]
 
     def uploads_in(self, texts: Iterable[str]) -> set[str]:
         place = re.escape(str(self._uploads.folder))
@@ -71,11 +78,11 @@ class PathPolicy:
 
     def uploads_of(self, settings: Settings) -> set[str]:
         lists = (settings.command, settings.sanitized, settings.seeds, settings.dictionaries)
-        texts = [settings.source_root or "", *settings.environment.values()]
+        texts = [settings.source_root or "", settings.cwd or "", *settings.environment.values()]
         return self.uploads_in(texts + [text for each in lists for text in each])
 
     def site_for(self, settings: Settings) -> Fence:
-        own = sorted(self.uploads_in([*settings.command, *settings.sanitized]))
+        own = sorted(self.uploads_in([*settings.command, *settings.sanitized, settings.cwd or ""]))
         own += self.uploads_in(settings.environment.values())
         return Fence(
             hidden=list(map(str, self._secrets)),

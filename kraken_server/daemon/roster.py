@@ -12,11 +12,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from kraken_server.campaign.campaign import Campaign
+from kraken_server.campaign.cores import CorePool, SharedCores
 from kraken_server.campaign.dossier import Dossier
 from kraken_server.campaign.preflight import Plan
 from kraken_server.daemon.cabinet import Cabinet
 from kraken_server.daemon.catalog import Catalog
-from kraken_server.daemon.cores import CorePool, SharedCores
 from kraken_server.daemon.paths import PathPolicy
 from kraken_server.errors import ConflictError, DiskFullError, KrakenError
 from kraken_server.executor.executor import StoppedError

@@ -50,6 +50,7 @@ class Channel:
         self._entry_count = 0
         self._max_runs = 0
         self._output_read = 0
+        self._longest = wire.MAX_INPUT if role is Role.REPLAY else target.max_len
 
         raw.magic, raw.version = wire.MAGIC, wire.VERSION
         raw.setup = wire.Setup(
@@ -60,6 +61,7 @@ class Channel:
             replay=role is Role.REPLAY,
             leaks=target.leaks,
             without=target.without,
+            max_size=target.max_len,
         )
         records = b"".join(bytes([len(token)]) + token for token in target.dictionary)
         raw.setup.dictionary_size = self._write(
@@ -78,7 +80,8 @@ class Channel:
 
     def plan_measuring(self, inputs: Sequence[bytes]) -> None:
         """Takes as many of the inputs as fit."""
-        sizes = np.array([len(data) for data in inputs[: wire.MAX_JOBS]])
+        inputs = [data[: self._longest] for data in inputs[: wire.MAX_JOBS]]
+        sizes = np.array([len(data) for data in inputs])
         ends = sizes.cumsum()
         count = int((ends <= wire.INBOX_BYTES).sum())
         self._begin(wire.Batch(max_runs=2**63, kind=wire.BatchKind.MEASURE), count)
@@ -121,6 +124,10 @@ class Channel:
             runs=tally.runs,
             work=min(tally.work, 2**48),
             cpu_ns=min(tally.cpu_ns, 2**48),
+            rejected=tally.rejected,
+            timeouts=tally.timeouts,
+            probed=tally.probed,
+            unsteady=tally.unsteady,
             finds=self._read_finds(tally.outbox_size),
             faults=[_read_fault(fault) for fault in self.raw.faults[: tally.fault_count]],
             fault_hits=self._take_fault_hits(),
@@ -223,5 +230,6 @@ def _read_fault(fault: wire.Fault) -> Fault:
         frames=frames,
         loop=[RawFrame(frames[evidence.loop_frame].path, offset, True) for offset in loop],
         loop_frame=evidence.loop_frame,
+        is_guessed=bool(evidence.is_guessed),
         report=bytes(evidence.report)[: evidence.report_size],
     )

@@ -1,6 +1,7 @@
 """One target, running under kraken-host."""
 
 import ctypes
+import os
 import select
 import signal
 import time
@@ -17,7 +18,10 @@ from kraken_server.executor.records import BatchResult, Role, Target
 from kraken_server.executor.startup import STARTUP_LIMIT_S, startup_error
 
 _POLL_S = 0.1
-_STARTS = 5  # of a target that is killed from outside as it starts
+# A target may be killed from outside as it starts, and under wide address randomisation, older
+# sanitizers crash in about one start of four.
+_STARTS = 12
+_RETRYING_S = 10
 _LONGEST_BATCH_S = 0.5  # so that finds are shared within a second, however slow the target
 _CANCEL_GRACE_S = 0.2  # for the current run to end, once the caller wants to stop
 
@@ -42,8 +46,11 @@ class Executor:
         self._target = target
         self._should_stop = should_stop
         self.was_lost = False  # and not closed
-        for attempts_left in reversed(range(_STARTS)):
+        self._false_starts = 0
+        late_setup, started = 0, time.monotonic()
+        for attempt in range(1, _STARTS + 1):
             self.channel = Channel(target, layout or [], seed, role)
+            self.channel.raw.setup.late_setup = late_setup
             self._host = start_host(target, role, self.channel, arena, STARTUP_LIMIT_S * 1000)
             self.alive = True
             assert self._host.stdin
@@ -53,7 +60,12 @@ class Executor:
             self._poller.register(self._replies, select.POLLIN)
             try:
                 reply = self._await_greeting()
-                if not attempts_left or not _was_killed(reply):
+                may_retry = attempt < 3 or time.monotonic() - started < _RETRYING_S
+                if self.channel.raw.setup.late_setup and not late_setup and attempt < _STARTS:
+                    late_setup = 1
+                elif attempt < _STARTS and may_retry and (number := _fatal_signal(reply)):
+                    self._false_starts += number != signal.SIGKILL
+                else:
                     self.runner, self.protections = self._read_greeting(reply)
                     return
             except BaseException:
@@ -122,11 +134,13 @@ class Executor:
             self.was_lost = True
             self.close()
         try:
-            return self.channel.read_result()
+            result = self.channel.read_result()
         except CorruptChannelError:
             self.was_lost = True
             self.close()
             return BatchResult()
+        result.false_starts, self._false_starts = self._false_starts, 0
+        return result
 
     def _await_batch(self) -> wire.Reply | None:
         started = time.monotonic()
@@ -143,5 +157,8 @@ class Executor:
         return wire.Reply.from_buffer_copy(raw) if raw else None
 
 
-def _was_killed(reply: wire.Reply | None) -> bool:
-    return reply is None or (reply.kind, reply.status) == (wire.ReplyKind.DIED, signal.SIGKILL)
+def _fatal_signal(reply: wire.Reply | None) -> int | None:
+    if reply is None:
+        return signal.SIGKILL
+    was_signalled = reply.kind == wire.ReplyKind.DIED and os.WIFSIGNALED(reply.status)
+    return os.WTERMSIG(reply.status) if was_signalled else None

@@ -6,9 +6,18 @@ import tempfile
 
 from kraken_server.executor.channel import Channel
 from kraken_server.executor.environment import target_environment
+from kraken_server.executor.marks import marks_of
 from kraken_server.executor.memory import create_memory
-from kraken_server.executor.records import Fence, Role, Target
+from kraken_server.executor.records import Role, Target
+from kraken_server.executor.wire import MAX_EDGES, RunnerKind
 from kraken_server.native import native_path
+
+_AFL_VARIABLES = {
+    "AFL_MAP_SIZE": str(MAX_EDGES),
+    "AFL_IGNORE_PROBLEMS": "1",  # or it would abort on opening a plug-in
+    "AFL_NO_IJON": "1",  # these two add bytes that are not coverage to the map
+    "AFL_NO_C11": "1",
+}
 
 
 def start_host(
@@ -19,10 +28,18 @@ def start_host(
     folder = (
         "/dev/shm" if os.access("/dev/shm", os.W_OK) else os.path.abspath(tempfile.gettempdir())
     )
+    environment, marks = target_environment(target, role), marks_of(target.command[0])
+    command, options = target.command, _options(target)
+    is_afl = marks.is_afls or (target.runner is RunnerKind.AFL and not marks.is_ours)
+    if is_afl and role is not Role.ALONE:
+        command, options = [native_path("kraken-afl"), *command], [*options, "-a"]
+        environment |= _AFL_VARIABLES | dict.fromkeys(marks.afl_modes, "1")
+        if role.is_triage or target.runner is RunnerKind.FORK:
+            environment.pop("__AFL_PERSISTENT", None)
     arena = create_memory("kraken-no-arena", 1) if arena is None else os.dup(arena)
     try:
         arguments = [
-            *_options(target.fence),
+            *options,
             channel.descriptor,
             arena,
             "" if role is Role.ALONE else native_path("libkraken-engine.so"),
@@ -32,13 +49,13 @@ def start_host(
             startup_ms,
         ]
         return subprocess.Popen(
-            [native_path("kraken-host"), *map(str, arguments), *target.command],
+            [native_path("kraken-host"), *map(str, arguments), *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
             pass_fds=(channel.descriptor, arena),
             # Disguised, or kraken-host would itself obey the target's LD_PRELOAD, unconfined.
-            env={f"TARGET_{name}": text for name, text in target_environment(target, role).items()},
+            env={f"TARGET_{name}": text for name, text in environment.items()},
             start_new_session=True,  # Ctrl-C is for the command, which then stops things in order
         )
     finally:
@@ -46,7 +63,10 @@ def start_host(
         os.close(channel.descriptor)
 
 
-def _options(fence: Fence) -> list[str]:
+def _options(target: Target) -> list[str]:
+    fence = target.fence
     paths = {"-w": fence.writable, "-h": fence.hidden, "-r": fence.readable}
     options = [f"{flag}{os.path.realpath(path)}" for flag in paths for path in paths[flag]]
+    named = {"-d": target.cwd, "-e": target.extension}
+    options += [f"{flag}{value}" for flag, value in named.items() if value]
     return options + ["-u"] * (not fence.is_on) + ["-n"] * fence.network

@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kraken_server.executor.wire import Fallback, Outcome, RunnerKind
+from kraken_server.executor.wire import MAX_INPUT, Fallback, Outcome, RunnerKind
 
 _SANITIZED_SLOWDOWN = 5
 
@@ -35,6 +35,9 @@ class Fence(Struct, frozen=True, kw_only=True):
 class Target(Struct, frozen=True, kw_only=True):
     command: list[str]
     environment: dict[str, str] = {}
+    cwd: str | None = None
+    extension: str = ""  # of the input file
+    max_len: int = MAX_INPUT
     runner: RunnerKind = RunnerKind.AUTO
     memory_bytes: int = 2 << 30
     run_limit_ms: int = 1000
@@ -102,6 +105,7 @@ class Fault(Struct, frozen=True):
     loop: list[RawFrame] = []  # edges that a hang kept taking, all in the function of this frame:
     loop_frame: int = 0
     variant: int = 0
+    is_guessed: bool = False  # which frames are instrumented
 
 
 class Retreat(Struct, frozen=True):
@@ -120,3 +124,11 @@ class BatchResult(Struct):
     retreat: Retreat | None = None
     work: int = 0  # the runs, each weighed by its edge hits
     cpu_ns: int = 0
+    rejected: int = 0  # runs
+    timeouts: int = 0
+    probed: int = 0  # features of inputs that were run twice,
+    unsteady: int = 0  # and those of them that differed
+    false_starts: int = 0  # that crashed before a good one
+
+
+COUNTS = ("runs", "work", "cpu_ns", "rejected", "timeouts", "probed", "unsteady", "false_starts")

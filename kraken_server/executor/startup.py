@@ -25,6 +25,8 @@ def startup_error(program: str, reply: wire.Reply | None, output: bytes) -> Krak
             "Install it, add its folder to LD_LIBRARY_PATH, or link with -Wl,-rpath.",
             stderr,
         )
+    if refusal := re.search(r"^kraken: (its AFL\+\+ forkserver .*)", stderr, re.MULTILINE):
+        return KrakenError(f"{program} cannot be fuzzed: {refusal[1]}.", REBUILD, stderr)
     if reply is None:
         cause = "kraken-host ended before the target was ready."
         return KrakenError(cause, "Check that /dev/shm or $TMPDIR is writable.", stderr)

@@ -49,6 +49,7 @@ class RunnerKind(IntEnum):
     HARNESS = 1
     FORK = 2
     REWIND = 3
+    AFL = 4
 
 
 class Fallback(IntEnum):
@@ -112,7 +113,9 @@ class Setup(Structure):
     _fields_ = (
         ("seed", c_uint64),
         *_each(c_uint32, "runner repeatable faults_only replay leaks dictionary_size without"),
-        *_each(c_uint32, "first_size sanitizers fallback fallback_call"),
+        *_each(
+            c_uint32, "max_size late_setup has_threads first_size sanitizers fallback fallback_call"
+        ),
         ("input_path", c_char * PATH_BYTES),
     )
 
@@ -139,14 +142,14 @@ class Job(Structure):
 class Tally(Structure):
     _fields_ = (
         *_each(c_uint64, "runs work cpu_ns"),
-        *_each(c_uint32, "outbox_size fault_count path_count"),
+        *_each(c_uint32, "rejected timeouts probed unsteady outbox_size fault_count path_count"),
     )
 
 
 class Watch(Structure):
     _fields_ = (
         *_each(c_uint64, "clock verdict_for"),
-        *_each(c_uint32, "verdict patient"),
+        *_each(c_uint32, "verdict patient setting_up"),
         ("pid", c_int32),
     )
 
@@ -164,7 +167,7 @@ class Frame(Structure):
 class Evidence(Structure):
     _fields_ = (
         ("address", c_uint64),
-        *_each(c_uint32, "signal stack_exhausted frame_count object_count report_size"),
+        *_each(c_uint32, "signal stack_exhausted is_guessed frame_count object_count report_size"),
         *_each(c_uint32, "loop_frame loop_count"),
         ("loop", c_uint64 * MAX_LOOP),
         ("frames", Frame * MAX_FRAMES),

@@ -3,6 +3,7 @@
 Every campaign reads one as it starts, and loading an ELF library would add a fifth to that time.
 """
 
+import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,12 +22,23 @@ _SECTION_HEADER = struct.Struct("<I12xQQQ24x")  # name, address, place and size
 _NOTE_HEADER_BYTES = 16  # with the name "GNU"
 _RELOCATION = np.dtype([("place", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
 _SYMBOL = np.dtype([("name", "<u4"), ("kind", "<u4"), ("value", "<i8"), ("size", "<u8")])
+DYNAMIC_ROW = struct.Struct("<qQ")
+NEEDED, RPATH, RUNPATH = 1, 15, 29
 _LARGEST_SECTION = 1 << 32
 
 
 class Section(NamedTuple):
     address: int
     data: bytes
+
+
+class Link(NamedTuple):
+    """A row of the dynamic section that names a library, or folders to look for them in."""
+
+    place: int  # in the file
+    tag: int
+    value: int  # where its text is among the strings
+    text: str
 
 
 class Elf:
@@ -44,6 +56,20 @@ class Elf:
     def build_id(self) -> bytes | None:
         found = self.section(".note.gnu.build-id").data[_NOTE_HEADER_BYTES:]
         return found[: wire.ID_BYTES].ljust(wire.ID_BYTES, b"\0") if found else None
+
+    def links(self) -> list[Link]:
+        start, strings = self._sections.get(b".dynamic", (0, 0))[1], self.section(".dynstr").data
+        rows = enumerate(DYNAMIC_ROW.iter_unpack(self.section(".dynamic").data))
+        return [
+            Link(
+                start + i * DYNAMIC_ROW.size,
+                tag,
+                at,
+                os.fsdecode(strings[at : strings.index(0, at)]),
+            )
+            for i, (tag, at) in rows
+            if tag in (NEEDED, RPATH, RUNPATH)
+        ]
 
     def words(self, name: str) -> NDArray[np.int64]:
         """A section of addresses, as they would be if the module were loaded at 0."""
@@ -63,12 +89,12 @@ class Elf:
 
 
 @contextmanager
-def open_module(path: bytes, module_id: bytes) -> Iterator[Elf]:
+def open_module(path: bytes, module_id: bytes | None = None) -> Iterator[Elf]:
     remedy = "Run the campaign again, to measure the build that is there now."
     try:
         with open(path, "rb") as file:
             elf = Elf(file)
-            if elf.build_id() not in (module_id, None):
+            if module_id and elf.build_id() not in (module_id, None):
                 raise KrakenError(f"{printable(path)} has changed since it was fuzzed.", remedy)
             yield elf
     except OSError as error:

@@ -67,6 +67,8 @@ class Node:
             return
         result = message.result
         new = self._manager.receive(message, slot.index)
+        slot.imports = max(slot.imports, message.entry_count - slot.entries)
+        slot.entries += len(new)
         if result.finds:
             self._arena.claim(joined(find.regions for find in result.finds), slot.index)
             for find in new:

@@ -20,6 +20,8 @@ class Slot:
     cpu_ns: int = 0
     new: int = 0
     collisions: int = 0
+    entries: int = 0  # that it has added to the arena
+    imports: int = 0  # the others that it has taken in
     busy_s: float = 0
     reported_at: float = 0
     recent_speed: float = 0

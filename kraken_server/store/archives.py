@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
@@ -55,30 +56,49 @@ def is_archive(path: Path) -> bool:
 
 def unpack(archive: Path, folder: Path) -> list[str]:
     """Returns the names of the files. All of them can be run, as zip may not say which to."""
-    room = min(LARGEST_CONTENT, max(_ALWAYS_ALLOWED, MOST_EXPANSION * archive.stat().st_size))
     files: dict[str, None] = {}
     links: dict[Path, str] = {}
-    try:
-        for count, entry in enumerate(
-            (_zip_entries if _is_zip(archive) else _tar_entries)(archive)
-        ):
-            room -= entry.size
-            if room < 0 or count == MOST_ENTRIES:
-                raise _too_large()
+    with _reading():
+        for entry in _entries(archive):
             path = folder / _check_name(entry.name)
             (path.parent if entry.open or entry.link else path).mkdir(parents=True, exist_ok=True)
             if entry.link:
                 links[path] = entry.link
             elif entry.open and (source := entry.open()):
-                room -= _copy(source, path, room + entry.size) - entry.size
+                _copy(source, path, entry.size)
                 files[str(path.relative_to(folder))] = None
         _make_links(links, folder)
+    return list(files)
+
+
+def read_files(archive: Path, most_bytes: int) -> list[tuple[str, int, bytes]]:
+    """The name, size and start of each. Nothing is written, so any name will do."""
+    with _reading(f"The archive {archive}"):
+        return [
+            (entry.name, entry.size, source.read(most_bytes))
+            for entry in _entries(archive)
+            if entry.open and (source := entry.open())
+        ]
+
+
+@contextmanager
+def _reading(subject: str = "The archive") -> Iterator[None]:
+    try:
+        yield
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno and not error.filename:
             raise  # in writing
-        reason = getattr(error, "strerror", None) or error
-        raise _refusal(f"The archive cannot be unpacked: {reason}.") from None
-    return list(files)
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(":")
+        raise _refusal(f"{subject} cannot be unpacked: {reason}.") from None
+
+
+def _entries(archive: Path) -> Iterator[_Entry]:
+    room = min(LARGEST_CONTENT, max(_ALWAYS_ALLOWED, MOST_EXPANSION * archive.stat().st_size))
+    for count, entry in enumerate((_zip_entries if _is_zip(archive) else _tar_entries)(archive)):
+        room -= entry.size
+        if room < 0 or count == MOST_ENTRIES:
+            raise _too_large()
+        yield entry
 
 
 def _is_zip(path: Path) -> bool:
@@ -124,14 +144,13 @@ def _check_name(name: str) -> PurePosixPath:
     return path
 
 
-def _copy(source: IO[bytes], path: Path, room: int) -> int:
+def _copy(source: IO[bytes], path: Path, room: int) -> None:
     with source, open(path, "wb") as file:
         os.fchmod(file.fileno(), 0o755)
         while chunk := source.read(_CHUNK):
             if file.tell() + len(chunk) > room:
                 raise _too_large()
             file.write(chunk)
-        return file.tell()
 
 
 def _make_links(links: dict[Path, str], folder: Path) -> None:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from kraken_server.errors import KrakenError
 from kraken_server.models import Bug, Build, CoveragePoint, DegreeChange, Scaling, Summary
-from kraken_server.settings import Settings
+from kraken_server.settings import Runner, Settings
 from kraken_server.store.changes import ModuleCoverage, NewEvent
 from kraken_server.store.database import open_for_reading
 
@@ -120,6 +120,9 @@ class CampaignReader:
         return next(iter(found), None)
 
     def coverage(self) -> list[ModuleCoverage]:
+        if (summary := self.summary()) and summary.runner == Runner.AFL:
+            cause = "A target that was built for AFL++ does not say where its edges are."
+            raise KrakenError(cause, "Rebuild it with kraken-cc.")
         rows = self._db.execute("SELECT * FROM coverage ORDER BY rowid")
         return [
             ModuleCoverage(path, module, bool(has_regions), decompress(edges), decompress(regions))

@@ -30,11 +30,13 @@ class Desk:
         ledger: Ledger,
         arena: ArenaReader,
         seeds: Iterable[Callable[[], bytes | None]],
+        leaks: bool,
     ) -> None:
         self._build = build
         self._ledger = ledger
         self._replays_end = math.inf
         self._replayer = replayer = Replayer(target, lambda: time.monotonic() >= self._replays_end)
+        replayer.can_check_leaks = self._wants_leaks = leaks
         self._examiner = Examiner(replayer, build, ledger.rules)
         screened = [i for i, each in enumerate(build.variants) if i or "leak" in each.sanitizers]
         self._screener = Screener(replayer, screened, arena, seeds)
@@ -49,8 +51,8 @@ class Desk:
         self._task = asyncio.create_task(self._work())
 
     @property
-    def can_check_leaks(self) -> bool:
-        return self._replayer.can_check_leaks
+    def leak_check_failed(self) -> bool:
+        return self._wants_leaks and not self._replayer.can_check_leaks
 
     def receive(self, result: BatchResult) -> None:
         for fault in result.faults:

@@ -14,7 +14,11 @@ _ONLY_ALLOCATES = re.compile(
     r"(?:malloc|calloc|zalloc|realloc(?:array)?|strn?dup)\d?$|^operator new", re.IGNORECASE
 )
 _SYSTEM_FILE = re.compile(r"/usr/(?:include|lib)/|.*/compiler-rt/")
-_OUR_DRIVER = re.compile(r".*/executor/runtime/driver\.c$")
+_OUR_DRIVER = re.compile(r".*/executor/runtime/(?:optional/\w+|driver)\.c$")
+_RUNTIME = re.compile(
+    r"__(?:[almt]san|ubsan|sanitizer|interceptor|afl)|_start$|LLVMFuzzerRunDriver|"
+    r".*(?:aflpp_driver|afl-compiler-rt|compiler-rt/)"
+)
 _SYSTEM_NAME = re.compile(r"std::|__gnu_cxx::")
 _OPERATOR = re.compile(r"\boperator\s*(?:\(\)|[^\w\s(]+|\s[^(]+)")
 _TEMPLATE = re.compile(r"<[^<>]*>")
@@ -41,6 +45,11 @@ def is_system_file(path: str | None) -> bool:
 def is_system(frame: Frame) -> bool:
     """Inlined or instantiated from the system's headers."""
     return is_system_file(frame.file) or bool(_SYSTEM_NAME.match(bare_name(frame.function)))
+
+
+def is_runtimes(frame: Frame) -> bool:
+    """A sanitizer's, or AFL++'s."""
+    return bool(_RUNTIME.match(frame.function) or _RUNTIME.match(frame.file or ""))
 
 
 def is_krakens(frame: Frame) -> bool:

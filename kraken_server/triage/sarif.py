@@ -18,21 +18,31 @@ _HELP = "Replay the bug with `kraken repro`, which prints its stack and the sani
 _MOST_RESULTS = 25_000
 
 
-def write_sarif(store: CampaignReader) -> Json:
-    summary, build = store.summary(), store.build()
-    name = summary.name if summary else ""
-    sources = SourceTree(build.source_root if build else None)
-    shown = [bug for bug in store.bugs() if bug.status is BugStatus.OPEN][:_MOST_RESULTS]
+def write_sarif(*stores: CampaignReader) -> Json:
+    """Several campaigns make one run, as a file may have only twenty. A bug they share is one."""
+    rules: dict[str, Json] = {}
+    results: dict[str, Json] = {}
+    for store in stores:
+        summary, build = store.summary(), store.build()
+        name = summary.name if summary else ""
+        sources = SourceTree(build.source_root if build else None)
+        for bug in store.bugs():
+            if bug.status is BugStatus.OPEN and len(results) < _MOST_RESULTS:
+                rules[_rule_id(bug)] = _rule(bug)
+                file = bug.location.file if bug.location else bug.id
+                results.setdefault(
+                    f"{bug.fingerprint or bug.id} {file}", _result(bug, name, sources)
+                )
     driver = {
         "name": "Kraken",
         "semanticVersion": kraken_server.__version__,
-        "rules": list({_rule_id(bug): _rule(bug) for bug in shown}.values()),
+        "rules": list(rules.values()),
     }
     run = {
         "tool": {"driver": driver},
         # Uploads of one category replace each other.
-        "automationDetails": {"id": f"kraken/{name}/"},
-        "results": [_result(bug, name, sources) for bug in shown],
+        "automationDetails": {"id": "kraken/" if stores[1:] else f"kraken/{name}/"},
+        "results": list(results.values()),
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return {"$schema": schema, "version": "2.1.0", "runs": [run]}

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from kraken_server.executor.records import Fault, RawFrame
 from kraken_server.executor.wire import Outcome
 from kraken_server.models import Frame
@@ -41,6 +43,8 @@ class Sighting:
 
 def sight(fault: Fault, symbolizer: Symbolizer, stderr: bytes = b"") -> list[Sighting]:
     """Just one, unless the run leaked in several places. Calls block."""
+    if fault.is_guessed:
+        fault = _without_runtimes(fault, symbolizer)
     crashed = fault.outcome is Outcome.CRASHED
     findings = sanitizer.parse_report(fault.report) if crashed else []
     end = max((i + 1 for i, f in enumerate(fault.frames) if f.instrumented), default=None)
@@ -72,6 +76,21 @@ def sight(fault: Fault, symbolizer: Symbolizer, stderr: bytes = b"") -> list[Sig
 
 def _addresses(frames: Sequence[RawFrame]) -> list[Address]:
     return [(frame.path, frame.offset) for frame in frames if frame.path]
+
+
+def _without_runtimes(fault: Fault, symbolizer: Symbolizer) -> Fault:
+    """Sanitizers and fuzzers' drivers are linked into the program, beside the user's code."""
+    known = symbolizer.resolve(_addresses(fault.frames))
+    named = [
+        known[f.path, f.offset][-1] if f.path and f.instrumented else None for f in fault.frames
+    ]
+    own = [frame if frame and not names.is_runtimes(frame) else None for frame in named]
+    has_lines = any(frame and frame.line for frame in own)
+    frames = [
+        replace(raw, instrumented=bool(frame and (frame.file or not has_lines)))
+        for raw, frame in zip(fault.frames, own, strict=True)
+    ]
+    return replace(fault, frames=frames)
 
 
 def _kind_of(fault: Fault) -> str:

@@ -89,12 +89,12 @@ class Worker:
 
     def _flush(self) -> None:
         """Reports what was held back, and returns an unused lease."""
-        if self._tally.runs or self._link.lease:
+        if self._tally.held["runs"] or self._link.lease:
             self._send([], BatchResult())
 
     def _send(self, entries: list[int], result: BatchResult) -> None:
         self._link.lease = 0
-        self._link.send(self._tally.report(entries, result))
+        self._link.send(self._tally.report(entries, result, self._imported))
 
     def _run_batch(self, executor: Executor) -> None:
         link = self._link

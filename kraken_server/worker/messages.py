@@ -44,6 +44,7 @@ class Report(Message):
     entries: list[int]  # that the jobs fuzzed
     result: BatchResult
     seconds: float = 0  # that it covers
+    entry_count: int = 0  # that the worker had taken in
 
 
 class Loaded(Message):

@@ -4,10 +4,11 @@ The daemon hears every worker, so the more there are, the longer each waits.
 """
 
 import time
+from collections import Counter
 
 from msgspec.structs import replace
 
-from kraken_server.executor.records import BatchResult
+from kraken_server.executor.records import COUNTS, BatchResult
 from kraken_server.worker.messages import Report
 
 _WAIT_PER_WORKER_S = 0.004
@@ -16,7 +17,7 @@ _LONGEST_WAIT_S = 0.4
 
 class Tally:
     def __init__(self) -> None:
-        self.runs = self._work = self._cpu_ns = 0
+        self.held = Counter[str]()
         self._since = time.monotonic()
 
     def restart_clock(self) -> None:
@@ -28,19 +29,16 @@ class Tally:
         is_due = time.monotonic() - self._since >= min(_LONGEST_WAIT_S, degree * _WAIT_PER_WORKER_S)
         if is_due or result.finds or result.fault_hits:
             return False
-        self.runs += result.runs
-        self._work += result.work
-        self._cpu_ns += result.cpu_ns
+        self.held.update(_counts_of(result))
         return True
 
-    def report(self, entries: list[int], result: BatchResult) -> Report:
+    def report(self, entries: list[int], result: BatchResult, entry_count: int) -> Report:
         """With all that was held back."""
-        whole = replace(
-            result,
-            runs=result.runs + self.runs,
-            work=result.work + self._work,
-            cpu_ns=result.cpu_ns + self._cpu_ns,
-        )
-        self.runs = self._work = self._cpu_ns = 0
+        self.held.update(_counts_of(result))
+        whole, self.held = replace(result, **self.held), Counter()
         before, self._since = self._since, time.monotonic()
-        return Report(entries if result.finds else [], whole, self._since - before)
+        return Report(entries if result.finds else [], whole, self._since - before, entry_count)
+
+
+def _counts_of(result: BatchResult) -> dict[str, int]:
+    return {name: getattr(result, name) for name in COUNTS}

@@ -1,5 +1,4 @@
-// main() for libFuzzer-style harnesses. It is linked from an archive, so a program that has its own
-// main(), such as a build system's compiler check, keeps it.
+// Runs a libFuzzer-style harness: for the fuzzer if there is one, and else on the files named.
 #include "runtime/abi.h"
 
 #include <dirent.h>
@@ -10,18 +9,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 __attribute__((weak)) int LLVMFuzzerInitialize(int *argc, char ***argv);
+__attribute__((weak)) __typeof__(*(struct kraken_harness){0}.mutate) LLVMFuzzerCustomMutator;
+__attribute__((weak)) __typeof__(*(struct kraken_harness){0}.cross_over) LLVMFuzzerCustomCrossOver;
 
-const char __kraken_driver = 1;
+__attribute__((weak)) const char __kraken_defers = 1;
+
+static int (*test)(const uint8_t *data, size_t size);
+static int *argument_count;
+static char ***arguments;
+
+static void initialise(void) { LLVMFuzzerInitialize(argument_count, arguments); }
 
 // The harness gets a heap copy of exactly the input's size, so that a sanitizer sees over-reads.
 static int run(const uint8_t *data, size_t size) {
   uint8_t *copy = malloc(size);
   if (!copy)
-    return LLVMFuzzerTestOneInput(data, size);
+    return test(data, size);
   memcpy(copy, data, size);
-  int verdict = LLVMFuzzerTestOneInput(copy, size);
+  int verdict = test(copy, size);
   free(copy);
   return verdict;
 }
@@ -68,12 +74,16 @@ static bool replay(const char *path) {
   return done;
 }
 
-int main(int argc, char **argv) {
-  if (LLVMFuzzerInitialize)
-    LLVMFuzzerInitialize(&argc, &argv);
-  static const struct kraken_harness harness = {run};
+int LLVMFuzzerRunDriver(int *count, char ***words, int (*callback)(const uint8_t *, size_t)) {
+  test = callback, argument_count = count, arguments = words;
+  const struct kraken_harness harness = {run, LLVMFuzzerInitialize ? initialise : NULL,
+                                         LLVMFuzzerCustomMutator, LLVMFuzzerCustomCrossOver};
   __kraken_serve(&harness); // returns only when no fuzzer is attached
+  if (harness.initialise)
+    initialise();
 
+  int argc = *count;
+  char **argv = *words;
   bool done = true, any = false;
   for (int i = 1; i < argc; i++) {
     if (argv[i][0] == '-' && argv[i][1])

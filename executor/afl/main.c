@@ -1,0 +1,163 @@
+// kraken-afl TARGET [ARG]..., as started by kraken-host. See afl.h.
+#include "afl/afl.h"
+#include "forkserver/input_file.h"
+#include "forkserver/kernel.h"
+#include "forkserver/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/shm.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { PERSISTENT_RUN_NS = 20000, FORKED_RUN_NS = 200000 };
+
+struct shared_input {
+  uint32_t size;
+  uint8_t data[];
+};
+
+static struct server server;
+static struct afl afl;
+static struct shared_input *shared;
+static bool is_persistent;
+static pid_t waiting; // the process of the last run, if it has stayed for the next
+static bool took_shortcut;
+
+static void *attach_segment(const char *variable, void *place) {
+  const char *id = getenv(variable);
+  void *memory = shmat(id ? (int)strtol(id, NULL, 10) : -1, place, place ? SHM_REMAP : 0);
+  if ((intptr_t)memory == -1)
+    server_fail("cannot attach AFL++'s shared memory");
+  return memory;
+}
+
+static void start_program(char **command, int engine_file) {
+  int orders[2], answers[2], report[2];
+  if (pipe2(orders, O_CLOEXEC) < 0 || pipe2(afl.go, O_CLOEXEC) < 0 ||
+      pipe2(answers, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC | O_NONBLOCK) < 0 ||
+      (afl.forkserver = fork()) < 0)
+    server_fail("cannot start the target");
+  if (afl.forkserver == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setpgid(0, 0);
+    dup2(orders[0], AFL_FD_ORDERS);
+    dup2(answers[1], AFL_FD_ANSWERS);
+    dup2(engine_file, AFL_FD_ENGINE);
+    dup2(report[1], AFL_FD_REPORT);
+    dup2(answers[1], AFL_FD_RAN);
+    dup2(afl.go[0], AFL_FD_GO);
+    setenv(AFL_WITNESS_VARIABLE, "1", 1);
+    execv(command[0], command);
+    server_fail("cannot start the target");
+  }
+  close(orders[0]);
+  close(answers[1]);
+  close(report[1]);
+  afl.orders = orders[1], afl.answers = answers[0], afl.report = report[0];
+  signal(SIGPIPE, SIG_IGN);
+}
+
+// The host's watchdog ends a run that is late, so this needs no time limit.
+static int32_t receive_word(void) {
+  int32_t word = 0;
+  if (TEMP_FAILURE_RETRY(read(afl.answers, &word, sizeof word)) != sizeof word)
+    exit(EXIT_FAILURE);
+  return word;
+}
+
+// Returns its wait status, or AFL_RAN.
+static int32_t order_run(void) {
+  int32_t word = 0;
+  if (write(took_shortcut ? afl.go[1] : afl.orders, &word, sizeof word) != sizeof word)
+    exit(EXIT_FAILURE);
+  if (!took_shortcut) {
+    word = receive_word(); // a quick run's answer can overtake its pid
+    server.channel->watch.pid = waiting = word == AFL_RAN ? receive_word() : word;
+  }
+  word = word == AFL_RAN ? word : receive_word();
+  int unread = 0; // by a process that died while it waited
+  if (word != AFL_RAN && took_shortcut && ioctl(afl.go[0], FIONREAD, &unread) == 0 && unread &&
+      read(afl.go[0], &unread, sizeof unread) < 0)
+    exit(EXIT_FAILURE);
+  took_shortcut = word == AFL_RAN;
+  waiting = took_shortcut || WIFSTOPPED(word) ? waiting : 0;
+  return word;
+}
+
+static void make_run(struct bytes input) {
+  struct engine *engine = server.engine;
+  if (afl.shares_input) {
+    bytes_move(shared->data, input.data, shared->size = input.size);
+  } else {
+    input_file_claim(server.channel->setup.input_path);
+    input_file_write(input);
+  }
+  server.channel->watch.patient |= is_persistent && !waiting;
+  int status = order_run();
+  // The first byte is only a sign of life, and the scan reads whole lines.
+  engine->coverage.counters[0] = 0;
+  bytes_fill(engine->coverage.counters + afl.map_size, 0, -afl.map_size % SCAN_LINE);
+  enum kraken_outcome outcome = waiting ? KRAKEN_RAN : server_outcome(&server, status);
+  if (outcome != KRAKEN_RAN) {
+    ssize_t size = read(afl.report, engine->evidence.report, sizeof engine->evidence.report);
+    engine->evidence.report_size = size > 0 ? (uint32_t)size : 0;
+  }
+  engine_finish_run(engine, outcome);
+}
+
+// The three processes take turns, and to wake one on another core costs more than most runs. So for
+// one batch they keep to the core that the kernel has just chosen, which is an idle one if any is.
+static void run_batch(void) {
+  cpu_set_t allowed, one;
+  bool can_gather = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  const pid_t processes[] = {0, afl.forkserver, waiting};
+  for (uint32_t i = 0; can_gather && i < COUNT_OF(processes); i++)
+    sched_setaffinity(processes[i], sizeof one, &one);
+  for (const struct run *run; (run = engine_next(server.engine));)
+    make_run(run->input);
+  if (can_gather)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+static void introduce(const char *program) {
+  struct search *search = &server.engine->search;
+  struct kraken_module module = {.edge_count = afl.map_size};
+  snprintf(module.path, sizeof module.path, "%s", program);
+  server.channel->modules[0] = module;
+  server.channel->module_count = 1;
+  coverage_add_module(&server.engine->coverage, &module);
+  tokens_add_records(&search->tokens, &search->phrases, afl.dictionary, afl.dictionary_size);
+  search->without |= KRAKEN_COMPARISONS | KRAKEN_VALUE_PROFILE;
+  search->havoc.without = search->without;
+  server.engine->executor.base_ns = is_persistent ? PERSISTENT_RUN_NS : FORKED_RUN_NS;
+  server.channel->setup.runner = KRAKEN_RUNNER_AFL;
+}
+
+int main(int argc, char **argv) {
+  int engine_file = memfd_create("kraken-engine", MFD_CLOEXEC);
+  if (argc < 2 || ftruncate(engine_file, sizeof(struct engine)) < 0)
+    server_fail("cannot set up");
+  server_attach(&server, engine_file);
+  attach_segment("__AFL_SHM_ID", server.engine->coverage.counters);
+  shared = attach_segment("__AFL_SHM_FUZZ_ID", NULL);
+  is_persistent = getenv("__AFL_PERSISTENT");
+  start_program(argv + 1, engine_file);
+  afl_greet(&afl);
+  introduce(argv[1]);
+  for (;;) {
+    server_await_batch(&server);
+    uint64_t start = kernel_clock_ns(CLOCK_MONOTONIC);
+    run_batch();
+    server.channel->tally.cpu_ns = kernel_clock_ns(CLOCK_MONOTONIC) - start; // all that is known
+  }
+}

@@ -1,0 +1,62 @@
+// Maps what a forkserver shares with its worker and its children.
+#include "forkserver/kernel.h"
+#include "forkserver/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <x86intrin.h>
+
+enum { CALIBRATION_NS = 200000 };
+
+void *server_map(int descriptor, int protection) {
+  struct stat status;
+  void *memory = MAP_FAILED;
+  if (fstat(descriptor, &status) == 0)
+    memory = mmap(NULL, (size_t)status.st_size, protection, MAP_SHARED, descriptor, 0);
+  if (memory == MAP_FAILED)
+    server_fail("cannot map the fuzzer's shared memory");
+  return memory;
+}
+
+// In units of 2^-20. Being preempted between two readings can only lower a trial's result.
+static uint64_t measure_ns_per_tick(void) {
+  uint64_t best = 1;
+  for (int trial = 0; trial < 3; trial++) {
+    uint64_t first_tick = __rdtsc(), start = kernel_clock_ns(CLOCK_MONOTONIC), elapsed = 0;
+    while (elapsed < CALIBRATION_NS)
+      elapsed = kernel_clock_ns(CLOCK_MONOTONIC) - start;
+    uint64_t result = (elapsed << 20) / (__rdtsc() - first_tick);
+    best = result > best ? result : best;
+  }
+  return best;
+}
+
+void server_attach(struct server *server, int engine_file) {
+  server->channel = server_map(KRAKEN_FD_CHANNEL, PROT_READ | PROT_WRITE);
+  errno = EPROTO;
+  if (server->channel->magic != KRAKEN_MAGIC || server->channel->version != KRAKEN_VERSION)
+    server_fail("the engine and the worker are from different releases; reinstall Kraken");
+  const struct kraken_arena *arena = server_map(KRAKEN_FD_ARENA, PROT_READ);
+  close(KRAKEN_FD_ARENA);
+  fcntl(KRAKEN_FD_CONTROL, F_SETFD, FD_CLOEXEC);
+  fcntl(KRAKEN_FD_INPUT, F_SETFD, FD_CLOEXEC);
+
+  int flags = MAP_SHARED | MAP_NORESERVE | (engine_file < 0 ? MAP_ANONYMOUS : 0);
+  server->engine =
+      mmap(NULL, sizeof *server->engine, PROT_READ | PROT_WRITE, flags, engine_file, 0);
+  if (server->engine == MAP_FAILED)
+    server_fail("cannot map the engine's memory");
+  engine_init(server->engine, server->channel, arena, measure_ns_per_tick());
+}
+
+volatile bool *server_mark_process(void) {
+  bool *flag = mmap(NULL, KRAKEN_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (flag == MAP_FAILED)
+    server_fail("cannot map memory");
+  madvise(flag, KRAKEN_PAGE, MADV_WIPEONFORK);
+  *flag = true;
+  return flag;
+}

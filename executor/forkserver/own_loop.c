@@ -1,0 +1,45 @@
+#include "forkserver/own_loop.h"
+
+#include "forkserver/input_file.h"
+#include "forkserver/sanitizers.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+static uint32_t turns;
+static const volatile bool *is_original; // null in a process that is there for one run
+
+static void take_run(struct server *server) {
+  const struct run *run = NULL;
+  while (!(run = engine_next(server->engine)))
+    kill(getpid(), SIGSTOP);
+  input_file_claim(server->channel->setup.input_path);
+  input_file_write(run->input);
+  images_set_gates(&server->images, run->traced);
+  engine_clear_evidence(server->engine);
+  server->reset_pins();
+}
+
+void own_loop_begin(struct server *server) {
+  is_original = server_mark_process();
+  take_run(server);
+  server->channel->watch.patient = true;
+  sanitizers_enter_target();
+}
+
+bool own_loop_next(struct server *server, uint32_t most_runs) {
+  images_flush(&server->images);
+  if (!turns++) {
+    engine_discard_run(server->engine); // what came before the loop is not the input's doing
+    return true;
+  }
+  if (!is_original && server->channel->setup.leaks)
+    return false; // they are looked for at the program's end
+  if (!is_original || !*is_original)
+    _exit(0);
+  engine_finish_run(server->engine, KRAKEN_RAN);
+  if (most_runs && turns > most_runs)
+    _exit(0);
+  take_run(server);
+  return true;
+}

@@ -1,0 +1,6 @@
+// __AFL_INIT(): runs start from here, not from before main().
+#include "runtime/abi.h"
+
+__attribute__((weak)) const char __kraken_defers = 1;
+
+void __kraken_afl_init(void) { __kraken_serve(NULL); }

@@ -1,0 +1,10 @@
+// A program that has its own main(), such as a build system's compiler check, keeps it.
+#include <stddef.h>
+#include <stdint.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+int LLVMFuzzerRunDriver(int *count, char ***words, int (*callback)(const uint8_t *, size_t));
+
+int main(int argc, char **argv) {
+  return LLVMFuzzerRunDriver(&argc, &argv, LLVMFuzzerTestOneInput);
+}

@@ -1,0 +1,12 @@
+// The engine's mutations, for a harness's own mutator to build on.
+#include "runtime/abi.h"
+
+__attribute__((weak)) void __msan_unpoison(const volatile void *data, size_t size);
+
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity) {
+  if (__kraken_hooks)
+    size = __kraken_hooks->mutate(__kraken_hooks->context, data, size, capacity);
+  if (__msan_unpoison)
+    __msan_unpoison(data, size);
+  return size;
+}

@@ -1,0 +1,67 @@
+"""`kraken doctor`"""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kraken_server.cli.flags import RUNNING, Given, validate, with_settings
+from kraken_server.cli.progress import View
+from kraken_server.models import Summary
+from kraken_server.store.campaign_writer import CampaignWriter
+from kraken_server.text import printable
+
+FAULTY = 1
+_TRIAL = {"duration_s": 180, "execs": 200_000, "max_cores": 1}
+_TRIAL_S = 4  # of fuzzing, after however long a start
+
+
+class _Silent(View):
+    def say(self, line: str) -> None:
+        pass
+
+
+@with_settings("seeds", "dictionaries", "sanitized", *RUNNING)
+def doctor(
+    given: Given,
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- TARGET [ARG | @@]...]", show_default=False)
+    ] = None,
+) -> None:
+    """Check the compilers and the sandbox, and try a target for a few seconds.
+
+    Exits 1 if something does not work, and 0 if there are at most warnings.
+    """
+    from kraken_server.checkup import Finding, Level, check_machine
+
+    def show(finding: Finding) -> Level:
+        print(printable(f"{finding.level:<8}{finding.topic:<12}{finding.text}"), flush=True)
+        return finding.level
+
+    with tempfile.TemporaryDirectory(prefix="kraken-doctor-") as folder:
+        levels = list(map(show, check_machine(Path(folder))))
+        if command:
+            summary = _try_target(Path(folder, "out"), given | {"command": command})
+            figures = (
+                f"the {summary.runner} runner made {summary.execs_per_s:,.0f} runs a second; "
+                f"edges {summary.edges:,} of {summary.edges_total:,}, bugs {summary.bugs}"
+            )
+            level = Level.ERROR if summary.error else Level.OK
+            levels.append(show(Finding(level, "target", summary.error or figures)))
+            for notice in summary.warnings:
+                show(Finding(Level.WARNING, "target", f"{notice.message} {notice.remedy}"))
+    raise typer.Exit(FAULTY if Level.ERROR in levels else 0)
+
+
+def _try_target(folder: Path, given: Given) -> Summary:
+    from kraken_server.cli.foreground import Foreground, enlist
+
+    with CampaignWriter(folder) as store:
+        member = enlist(store, validate(given | _TRIAL), _Silent())
+        foreground = Foreground([member], dashboard=False)
+        member.dossier.journal.listeners.append(
+            lambda summary, _: foreground.stop() if summary.core_seconds > _TRIAL_S else None
+        )
+        foreground.run()
+    return member.summary
