@@ -7,10 +7,10 @@ export PATH := $(BIN):$(PATH)
 PACKAGES := ca-certificates python3 python3-venv gcc libc6-dev cmake clang llvm llvm-dev libclang-rt-dev
 # Not everyone has Node.js from Debian.
 PACKAGES += $(if $(shell command -v npm),,nodejs npm)
-TEST_PACKAGES := chromium fonts-dejavu-core
+TEST_PACKAGES := chromium fonts-dejavu-core afl++ autoconf automake libtool meson ninja-build ccache iproute2
 TEST_PACKAGES += curl jq openssl libfaketime git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
 LINT_PACKAGES := clang-format clang-tidy
-BENCH_PACKAGES := afl++ tcl dpkg-dev bzip2 xz-utils
+BENCH_PACKAGES := afl++ chromium tcl dpkg-dev bzip2 xz-utils
 
 NATIVE := $(shell find executor llvm_pass -type f -not -path 'executor/tests/*')
 WEB := $(shell find web -name node_modules -prune -o -type f -print)

@@ -36,7 +36,8 @@ def build(program: Program, variant: str) -> None:
     folders = [RECIPES / program.recipe]
     if variant.startswith("kraken"):
         folders += [ROOT / part for part in _KRAKEN_PARTS]
-    files = sorted(path for folder in folders for path in folder.iterdir() if path.is_file())
+    files = sorted(path for folder in folders for path in folder.rglob("*") if path.is_file())
+    files = [path for path in files if path.suffix != ".pyc"]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
     stamp = WORK / variant / f"{program.recipe}.stamp"
     if stamp.exists() and stamp.read_text() == digest:

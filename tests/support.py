@@ -62,3 +62,22 @@ def marked_processes(mark):
         except OSError:
             continue
     return found
+
+
+def codes(campaign):
+    """Of its warnings, less the one that every plain build gets."""
+    return [each["code"] for each in campaign["warnings"] if each["code"] != "no-sanitizer"]
+
+
+def titles(folder):
+    return sorted(bug["title"] for bug in bugs_in(folder))
+
+
+def corpus_of(folder):
+    return [path.read_bytes() for path in (folder / "corpus").iterdir()]
+
+
+def run(*command, **variables):
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done

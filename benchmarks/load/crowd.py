@@ -64,7 +64,7 @@ class Crowd:
             result = BatchResult(runs=8000, work=8000, finds=[self._find() for _ in range(finds)])
             if not tally.hold(result, WORKERS):
                 entries = [self._random.randrange(self._known[slot])] * JOBS_PER_BATCH
-                writer.write(messages.frame(tally.report(entries, result)))
+                writer.write(messages.frame(tally.report(entries, result, arena.length)))
 
     def _find(self) -> Find:
         """A recorded find, with one more edge that makes it new; or one that has been reported."""

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.daemon import problem
-from tests.support import marked_processes, wait_for, write_seeds
+from tests.support import codes, marked_processes, wait_for, write_seeds
 
 KILLS = int(os.environ.get("KRAKEN_KILLS", "10"))
 PARTS = {
@@ -150,7 +150,7 @@ def test_a_full_disk_pauses_a_campaign_until_there_is_room(serve, build, tmp_pat
     with pytest.raises(OSError, match="No space"):
         filler.write_bytes(bytes(20 << 20))
     paused = server.wait_for_state(path, "paused")
-    assert [notice["code"] for notice in paused["warnings"]] == ["disk-full"]
+    assert codes(paused) == ["disk-full"]
     assert (paused["bugs"], paused["execs"] >= before["execs"]) == (1, True)
     assert server.api.get(f"{ended}/coverage").json()["points"]
     problem(server.api.post("/uploads", content=bytes(1 << 20)), 507)
@@ -158,7 +158,7 @@ def test_a_full_disk_pauses_a_campaign_until_there_is_room(serve, build, tmp_pat
     filler.unlink()
     resumed = server.wait_for_state(path, "running")
     await_runs(server, path)
-    assert (resumed["warnings"], len(server.all("/bugs"))) == ([], 1)
+    assert (codes(resumed), len(server.all("/bugs"))) == ([], 1)
     events = server.all("/events", campaign=before["id"])
     states = [event["data"]["state"] for event in events if event["type"] == "campaign.state"]
     assert states == ["starting", "running", "paused", "running"]

@@ -1,8 +1,13 @@
+import asyncio
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kraken_server.campaign.dictionary import parse_dictionary
+from kraken_server.campaign.dictionary import load_tokens, parse_dictionary
+from kraken_server.campaign.preflight import anchor
+from kraken_server.settings import Settings
 
 TEXT = (
     '# words\r\nkw@2="if"\r\n\r\n "a\\x00\\\\\\"" \r\nbare\r\n""\r\n"\\000"\r\nx = "a=b" # why\r\n'
@@ -12,6 +17,26 @@ TEXT = (
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_good_lines_load_and_bad_ones_are_numbered(encoding):
     assert parse_dictionary(TEXT.encode(encoding)) == ([b"if", b'a\0\\"', b"a=b"], [5, 6, 7])
+
+
+def test_odd_names_comments_and_raw_text():
+    text = 'a-b.c[1] "é"\n"say "hi""\nx="y" # or "z"\n"\\n"\n"a\\" #"\n'
+    assert parse_dictionary(text.encode()) == (["é".encode(), b'say "hi"', b"y", b'a" #'], [4])
+
+
+def test_folders_levels_and_empty_files(build):
+    Path("folder").mkdir()
+    for name, text in {
+        "folder/raw": 'a"b',
+        "folder/x.dict": '"c"',
+        "d": 'k@9="d"',
+        "e": "",
+    }.items():
+        Path(name).write_text(text)
+    given = Settings(command=[str(build("maze.c"))], dictionaries=["folder", "d@1", "e"])
+    tokens, notices = asyncio.run(load_tokens(anchor(given)))
+    assert sorted(tokens) == [b'a"b', b"c", b"d"]
+    assert [notice.message.split("/")[-1] for notice in notices] == ["e: it holds no tokens."]
 
 
 @settings(derandomize=True, database=None)

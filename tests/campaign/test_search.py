@@ -89,8 +89,3 @@ def test_workers_share_a_budget_and_record_lineage(build, out):
     assert degrees == [3, 0]
     assert set(parents) > set(corpus(out))  # lineage outlives an input that a smaller one replaced
     assert sum(parent in parents for parent in parents.values()) > len(parents) / 2
-
-
-def test_a_forgotten_file_argument_gives_a_warning(build, out):
-    (warning,) = fuzz(out, build("needs_file.c"), runs=3000)["warnings"]
-    assert "@@" in warning["remedy"]

@@ -7,7 +7,7 @@ import pytest
 from kraken_server.executor.executor import Executor
 from kraken_server.executor.records import Role, Target
 from kraken_server.executor.wire import Fallback, Outcome, RunnerKind
-from tests.support import bugs_in, fuzz, reproducer
+from tests.support import bugs_in, codes, fuzz, reproducer
 
 UNDONE = {
     "globals": b"g", "stack": b"s", "mask and rounding": b"m", "handlers and alarm": b"h",
@@ -104,7 +104,7 @@ def test_an_unreadable_pagemap_means_forking(build):
 
 def test_auto_rewinds_a_program_and_finds_its_bug(build, out):
     summary = fuzz(out, build("ladder_main.c"), "--until-bug", arguments=["@@"], runs=300_000)
-    assert (summary["runner"], summary["warnings"]) == ("rewind", [])
+    assert (summary["runner"], codes(summary)) == ("rewind", [])
     (bug,) = bugs_in(out)
     assert reproducer(out, bug).startswith(b"FUZZ")
     assert bug["reproduction"] == {"attempts": 3, "crashes": 3}
@@ -113,7 +113,7 @@ def test_auto_rewinds_a_program_and_finds_its_bug(build, out):
 def test_a_campaign_shows_its_fallback(build, out):
     summary = fuzz(out, build("unrewindable.c"), arguments=["chdir"], runs=500)
     assert summary["runner"] == "fork"
-    assert "call chdir" in summary["warnings"][0]["message"]
+    assert "call chdir" in summary["warnings"][-1]["message"]
 
 
 @pytest.mark.parametrize(("runner", "warned"), [("auto", False), ("rewind", True)])

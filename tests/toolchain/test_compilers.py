@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kraken_server.toolchain.arguments import Invocation
-from tests.support import CLANGS, TARGETS, bugs_in, fuzz, write_seeds
+from tests.support import CLANGS, TARGETS, bugs_in, codes, fuzz, write_seeds
 
 
 def compile_with(clang, *arguments, **options):
@@ -30,7 +30,7 @@ def test_builds_can_be_fuzzed(build, out, clang, flags):
     summary = fuzz(out, build("ladder.c", *flags, clang=clang), "--until-bug", runs=2_000_000)
     assert [bug["title"] for bug in bugs_in(out)] == ["abort in climb"]
     assert 0 < summary["regions"] <= summary["regions_total"]
-    assert summary["warnings"] == []
+    assert codes(summary) == []
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_without_headers_functions_stand_in_for_regions(tmp_path, out):
     assert done.returncode == 0, done.stderr
     assert "Functions will stand in for regions" in done.stderr
     summary = fuzz(out, "./maze")
-    assert [warning["code"] for warning in summary["warnings"]] == ["no-regions"]
+    assert codes(summary) == ["no-regions"]
     assert 2 < summary["regions"] <= summary["regions_total"] == 13
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support import bugs_in, fuzz, kraken, reproducer
+from tests.support import bugs_in, codes, fuzz, kraken, reproducer
 
 ASAN = ["-fsanitize=address"]
 
@@ -52,7 +52,7 @@ def test_a_twin_is_checked_before_anything_is_stored(build, out):
     done = kraken("fuzz", "-o", out, "--sanitized", "/bin/true", "--", build("maze.c"))
     assert (done.returncode, "not instrumented" in done.stderr, out.exists()) == (2, True, False)
     summary = fuzz(out, build("maze.c"), "--sanitized", build("maze.c"), runs=1)
-    assert [each["code"] for each in summary["warnings"]] == ["twin-without-sanitizer"]
+    assert codes(summary) == ["twin-without-sanitizer"]
 
 
 def test_marks_last_and_a_duplicate_counts_for_its_original(lookalikes, out):

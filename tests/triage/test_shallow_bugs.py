@@ -9,7 +9,7 @@ import pytest
 from kraken_server.executor.executor import Executor
 from kraken_server.executor.records import Role, Target
 from kraken_server.executor.wire import Outcome
-from tests.support import bugs_in, fuzz
+from tests.support import bugs_in, codes, fuzz
 
 VARIANTS = [
     ("shallow.c",),
@@ -25,7 +25,7 @@ def test_a_deeper_bug_is_still_found_and_little_is_stored(build, out, variant):
     shallow, deep = bugs_in(out)
     assert (shallow["frames"][0]["function"], deep["title"]) == ("shallow", "abort in deep")
     assert shallow["count"] > summary["execs"] / 4
-    assert (summary["runner"] != "fork", summary["warnings"]) == (True, [])
+    assert (summary["runner"] != "fork", codes(summary)) == (True, [])
     assert len(list((out / "bugs").rglob("*"))) < 20
 
 

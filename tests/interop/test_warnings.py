@@ -1,0 +1,50 @@
+import os
+
+import pytest
+
+from tests.support import TARGETS, codes, fuzz, kraken, run
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "arguments", "runs", "expected"),
+    [
+        ("needs_file.c", [], [], 3000, ["input-ignored"]),
+        ("custom_mutator.c", ["--max-len=3"], [], 3000, ["inputs-rejected"]),
+        ("awkward.c", ["--timeout=50ms"], ["hang", "@@"], 40, ["timeouts"]),
+        ("awkward.c", [], ["slow", "@@"], 100, ["slow-target"]),
+        ("flickers.c", [], [], 50_000, ["unstable-coverage"]),
+        ("starts.c", ["--env=START=thread"], [], 3000, ["threads-before-fork"]),
+        ("maze.c", [], [], 50_000, []),
+    ],
+)
+def test_each_symptom_is_named(build, out, source, options, arguments, runs, expected):
+    summary = fuzz(out, build(source), *options, arguments=arguments, runs=runs)
+    assert [code for code in codes(summary) if code != "no-rewind"] == expected
+    assert all(warning["remedy"] for warning in summary["warnings"])
+
+
+def test_a_start_that_sometimes_crashes_is_retried_and_is_no_bug(build, out, tmp_path):
+    (starts := tmp_path / "starts").touch()
+    options = [f"--env=START={starts}", "--writable", starts, "--max-len=3"]
+    summary = fuzz(out, build("starts.c"), *options, runs=1000)
+    assert (summary["bugs"], codes(summary)) == (0, ["flaky-start"])
+
+
+def test_a_missing_sanitizer_and_an_uninstrumented_library(build, out, tmp_path):
+    run("clang", "-shared", "-fPIC", TARGETS / "library.c", "-o", "libplain.so")
+    flags = [f"-L{tmp_path}", "-lplain", f"-Wl,-rpath,{tmp_path}"]
+    warnings = fuzz(out, build("uses_library.c", *flags), runs=1)["warnings"]
+    assert [each["code"] for each in warnings] == ["uninstrumented-library", "no-sanitizer"]
+    assert "libplain.so" in warnings[0]["message"]
+
+
+def test_the_doctor(build):
+    done = kraken("doctor", "--", build("needs_file.c"))
+    assert done.returncode == 0, done.stdout
+    assert "ok      sanitizer" in done.stdout
+    assert "warning target      No input has changed" in done.stdout
+    assert os.listdir() == []
+
+    done = kraken("doctor", "--", build("always_aborts.c"), env=os.environ | {"KRAKEN_CLANG": "no"})
+    errors = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("error")]
+    assert (done.returncode, errors) == (1, ["clang", "target"])
