@@ -7,13 +7,20 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import httpx
 
 
 class Service(NamedTuple):
     pid: int
     campaigns: str  # the URL
     headers: dict[str, str]
+    variables: dict[str, str]  # for `kraken` to find it by
+
+    def get(self, path: str) -> Any:
+        url = self.campaigns.removesuffix("/campaigns") + path
+        return httpx.get(url, headers=self.headers, timeout=60).raise_for_status().json()
 
 
 @contextmanager
@@ -25,8 +32,8 @@ def serve(data: Path, cores: int, kraken: Sequence[str] = ("kraken",)) -> Iterat
         try:
             assert daemon.stdout
             (url,) = re.findall(r"http://\S+", daemon.stdout.readline())
-            yield Service(
-                daemon.pid, f"{url}/api/v1/campaigns", {"Authorization": f"Bearer {token}"}
-            )
+            headers = {"Authorization": f"Bearer {token}"}
+            variables = {"KRAKEN_URL": url, "KRAKEN_TOKEN": token}
+            yield Service(daemon.pid, f"{url}/api/v1/campaigns", headers, variables)
         finally:
             daemon.terminate()

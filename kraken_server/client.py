@@ -7,18 +7,19 @@ with Client("http://127.0.0.1:8750", token) as kraken:
         ...
 """
 
-import gzip
 import hashlib
 import os
+import re
 import secrets
 import ssl
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Any, Self, TypeVar
+from typing import IO, Any, NamedTuple, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -36,14 +37,18 @@ from kraken_server.models import (
     State,
     Summary,
 )
-from kraken_server.resources import Upload
+from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Upload
 from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Request, Settings
+from kraken_server.store.packing import pack
 
 M = TypeVar("M", bound=BaseModel)
 
 DEFAULT_URL = "http://127.0.0.1:8750"
-_TIMEOUT = httpx.Timeout(600, connect=10)  # a target may take minutes to start
 _WAIT_S = 25
+_BUNDLING_TRIES = 4
+_LINK = re.compile(
+    r"(https?://[^#?]+?)(?:/?(?:#|api/v1)(?:/campaigns/(\w+))?(?:/bugs/(\w+))?(?:/[a-z]*)?)?/?(?:\?.*)?"
+)
 _PATIENCE_S = 120  # with a daemon that has gone while its events were being followed
 
 
@@ -56,8 +61,10 @@ class ApiError(KrakenError):
 
 
 class Client:
-    def __init__(self, url: str | None = None, token: str | None = None) -> None:
-        """By default they are $KRAKEN_URL and $KRAKEN_TOKEN."""
+    def __init__(
+        self, url: str | None = None, token: str | None = None, timeout_s: float = 600
+    ) -> None:
+        """By default they are $KRAKEN_URL and $KRAKEN_TOKEN. A target may take minutes to start."""
         self.url = (url or os.environ.get("KRAKEN_URL") or DEFAULT_URL).rstrip("/")
         token = (token or os.environ.get("KRAKEN_TOKEN", "")).strip()
         if not (token and token.isascii() and token.isprintable()):
@@ -66,7 +73,7 @@ class Client:
             self._http = httpx.Client(
                 base_url=f"{self.url}/api/v1",
                 headers={"Authorization": f"Bearer {token}"},
-                timeout=_TIMEOUT,
+                timeout=httpx.Timeout(timeout_s, connect=min(10, timeout_s)),
                 verify=ssl.create_default_context(),
             )
         except httpx.InvalidURL:
@@ -101,10 +108,43 @@ class Client:
         headers = {"Idempotency-Key": key or secrets.token_hex(16)}
         return self._ask(Summary, "POST", "/campaigns", settings, headers=headers)
 
+    def bundle(self, digests: dict[str, str], read: Callable[[str], bytes]) -> Upload:
+        """Of files with those SHA-256s, by their paths. Only what the daemon lacks is `read`."""
+        new, paths = NewBundle(files=digests), {digest: path for path, digest in digests.items()}
+        if known := self._known(new.upload_id):
+            return known
+        for _ in range(_BUNDLING_TRIES):
+            answer = self._ask(Bundling, "POST", "/bundles", new)
+            if answer.upload:
+                return answer.upload
+            for path in map(paths.__getitem__, answer.missing):
+                query = {"name": os.path.basename(path), "unpack": False}
+                self._request("POST", "/uploads", params=query, content=read(path))
+        raise KrakenError(f"{path} keeps changing.", "Wait for the build to end.")
+
+    def push(self, settings: Settings) -> Push:
+        """Creates the campaign with that project and name, or gives it a new build."""
+        return self._ask(Push, "POST", "/builds", settings)
+
     def campaigns(
-        self, states: Sequence[State] = (), labels: Sequence[str] = ()
+        self, states: Sequence[State] = (), labels: Sequence[str] = (), project: str | None = None
     ) -> Iterator[Summary]:
-        return self._list(Summary, "/campaigns", state=list(map(str, states)), label=labels)
+        wanted = list(map(str, states))
+        return self._list(Summary, "/campaigns", state=wanted, label=labels, project=project)
+
+    def import_campaign(self, path: str | Path) -> Summary:
+        return self._ask(Summary, "POST", "/imports", NewImport(upload=self.upload(path, False).id))
+
+    def get(self, model: type[M], path: str) -> M:
+        """For any route, by its path under /api/v1."""
+        return self._ask(model, "GET", path)
+
+    def download(self, path: str) -> Generator[bytes, None, None]:
+        """Likewise, in pieces."""
+        with self._reaching(), self._http.stream("GET", path) as response:
+            if not response.is_success:
+                response.read()
+            yield from self._checked(response).iter_bytes()
 
     def campaign(self, campaign: str) -> Summary:
         return self._ask(Summary, "GET", _path(campaign))
@@ -185,16 +225,19 @@ class Client:
     def _upload(self, file: IO[bytes], name: str, unpack: bool) -> Upload:
         file.seek(0)
         digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        try:
-            known = self._ask(Upload, "GET", f"/uploads/sha256-{digest}")
-            if unpack or not known.is_archive:
-                return known
-        except ApiError as error:
-            if error.status != httpx.codes.NOT_FOUND:
-                raise
+        if (known := self._known(f"sha256-{digest}")) and (unpack or not known.is_archive):
+            return known
         file.seek(0)
         query = {"name": name, "unpack": unpack}
         return self._ask(Upload, "POST", "/uploads", params=query, content=file)
+
+    def _known(self, upload_id: str) -> Upload | None:
+        try:
+            return self._ask(Upload, "GET", f"/uploads/{upload_id}")
+        except ApiError as error:
+            if error.status != httpx.codes.NOT_FOUND:
+                raise
+        return None
 
     def _list(self, model: type[M], path: str, **filters: Any) -> Iterator[M]:
         query = {name: value for name, value in filters.items() if value}
@@ -213,11 +256,18 @@ class Client:
         return model.model_validate_json(self._request(method, path, **options).content)
 
     def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        with self._reaching():
+            return self._checked(self._http.request(method, path, **options))
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
         try:
-            response = self._http.request(method, path, **options)
+            yield
         except httpx.TransportError as error:
             remedy = "Check that the daemon is running, and its URL."
             raise ApiError(0, f"Cannot reach {self.url}: {error}.", remedy) from None
+
+    def _checked(self, response: httpx.Response) -> httpx.Response:
         status, kind = response.status_code, response.headers.get("content-type", "")
         if "problem+json" in kind:
             problem = response.json()
@@ -227,16 +277,29 @@ class Client:
         return response
 
 
+class Address(NamedTuple):
+    """What a link to the API or to the dashboard names."""
+
+    daemon: str
+    campaign: str | None
+    bug: str | None
+
+
+def parse_link(link: str) -> Address:
+    match = _LINK.fullmatch(link)
+    if not match:
+        raise KrakenError(f"{link} is not a link to Kraken.", "Copy it from the dashboard.")
+    return Address(*match.groups())
+
+
 def _path(*parts: str) -> str:
     return "/".join(["/campaigns", *(quote(part, safe="") for part in parts)])
 
 
 def _pack(folder: Path, file: IO[bytes]) -> None:
     """Without times or owners, so that the same files make the same archive."""
-    with (
-        gzip.GzipFile("", "wb", 1, file, mtime=0) as packed,
-        tarfile.open(fileobj=packed, mode="w|") as archive,
-    ):
+
+    def fill(archive: tarfile.TarFile) -> None:
         for path in sorted(folder.rglob("*")):
             name = path.relative_to(folder)
             if path.is_file() and ".git" not in name.parts:
@@ -244,3 +307,5 @@ def _pack(folder: Path, file: IO[bytes]) -> None:
                 member.size = path.stat().st_size
                 with open(path, "rb") as source:
                     archive.addfile(member, source)
+
+    pack(fill, file)

@@ -1,11 +1,12 @@
 """What campaigns show: the objects of the API, of `--json`, and of the stores."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from enum import StrEnum
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
+from kraken_server.health import Health, assess
 from kraken_server.settings import IS_WORD, Request, example
 
 T = TypeVar("T")
@@ -55,15 +56,19 @@ DISK_FULL = Notice(
 class Summary(Model):
     id: str
     name: str
+    project: str | None = None
     labels: list[str] = []
     command: list[str] = []
     state: State = State.STARTING
     error: str | None = Field(None, description="Why the campaign failed.")
     created_at: datetime
     build: str | None = None
+    revision: str | None = None
+    push_error: str | None = Field(None, description="Why its latest push was refused.")
     runner: str | None = None
     elapsed_s: float = Field(0, description="Time spent running.")
     core_seconds: float = 0
+    barren_s: float = Field(0, description="Core seconds since it last reached a new edge.")
     execs: int = 0
     execs_per_s: float = Field(0, description="Recently; once it has ended, on average.")
     edges: int = 0
@@ -73,11 +78,14 @@ class Summary(Model):
     corpus_size: int = 0
     last_find_at: datetime | None = None
     bugs: int = Field(0, description="How many are open.")
+    new_bugs: int | None = Field(None, description="With a baseline: those that fail the gate.")
     degree: int = Field(0, description="How many workers are fuzzing.")
     max_cores: int | None = None
     weight: float = 1
     parallelism: str | None = None
     duration_s: float | None = None
+    limits_from_s: float = Field(0, description="Its `elapsed_s` at the last push.")
+    limits_from_execs: int = 0
     plateau_s: float | None = None
     ignore_frames: list[str] = []
     split_functions: list[str] = []
@@ -87,6 +95,16 @@ class Summary(Model):
         "processes, secrets, signals.",
     )
     warnings: list[Notice] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def health(self) -> Health:
+        return assess(self)[0]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def health_evidence(self) -> list[str]:
+        return assess(self)[1]
 
     @property
     def wants_to_run(self) -> bool:
@@ -107,6 +125,23 @@ class Build(Model):
     revision: str | None = None
     source_root: str | None = None
     variants: list[Variant]
+    pruned: bool = Field(False, description="Its files are no longer kept.")
+
+
+class Day(Model):
+    """A campaign's totals at the end of a day, by UTC."""
+
+    day: date
+    build: str
+    revision: str | None
+    core_seconds: float
+    execs: int
+    edges: int
+    edges_total: int
+    regions: int
+    corpus_size: int
+    bugs: int
+    health: Health
 
 
 class CoveragePoint(Model):
@@ -233,8 +268,14 @@ class Evidence(Model):
     snippet: Snippet | None = Field(None, description="The source around its location.")
     frames: list[Frame] = Field(description="The stack within the user's code, innermost first.")
     variant: str = Field("fast", description="The build that shows it: `fast`, or a twin.")
+    sanitizers: list[str] = Field([], description="Of that build.")
     reproduction: Reproduction
     input_size: int
+
+    def source_line(self) -> str | None:
+        if not self.location or not self.snippet:
+            return None
+        return self.snippet.lines[self.location.line - self.snippet.first_line].strip()
 
     @computed_field(description="The part of its replays that hit it.")  # type: ignore[prop-decorator]
     @property
@@ -248,6 +289,14 @@ class Evidence(Model):
         return self.reproduction.crashes < self.reproduction.attempts
 
 
+class Standing(StrEnum):
+    """Beside a baseline."""
+
+    NEW = "new"
+    REGRESSED = "regressed"  # it was fixed there
+    KNOWN = "known"
+
+
 class _Identified(Model):
     id: str
 
@@ -255,6 +304,9 @@ class _Identified(Model):
 class Bug(Evidence, _Identified):
     campaign: str
     status: BugStatus = BugStatus.OPEN
+    status_reason: str | None = Field(None, description="Why the latest build has not closed it.")
+    baseline: Standing | None = None
+    linked_to: str | None = Field(None, description="The same bug, in a campaign of its project.")
     note: str = ""
     external_ref: str | None = Field(None, description="Such as its ticket in your tracker.")
     duplicate_of: str | None = Field(None, description="The bug that its hits are counted for.")
@@ -263,10 +315,20 @@ class Bug(Evidence, _Identified):
     minimised: bool = False
     original_size: int | None = None
     found_in: str = Field(description="The build in which it was first seen.")
+    found_in_revision: str | None = None
+    fixed_in: str | None = None
+    fixed_in_revision: str | None = None
+    last_seen_in: str | None = None
+    checked_in: str | None = Field(None, description="The last build that it was replayed on.")
     first_seen_at: datetime
     last_seen_at: datetime
     updated_at: datetime | None = Field(None, description="Of all but `count` and `last_seen_at`.")
     updated_by: str | None = Field(None, description="The token that last edited it.")
+
+    @property
+    def fails_gate(self) -> bool:
+        is_new = self.baseline is not Standing.KNOWN
+        return self.status is BugStatus.OPEN and is_new and not (self.baseline and self.flaky)
 
 
 class BugEdit(Request):

@@ -1,13 +1,15 @@
 """What a daemon keeps besides campaigns, as its API shows and takes them."""
 
+import hashlib
+import json
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from kraken_server.models import Model
-from kraken_server.settings import IS_WORD, Request, example
+from kraken_server.models import Model, Summary
+from kraken_server.settings import IS_WORD, PathName, Request, example
 
 
 class Role(StrEnum):
@@ -67,12 +69,45 @@ class Upload(Model):
     created_at: datetime
 
 
+class NewBundle(Request):
+    model_config = example(files={"fuzz_parser": "0" * 64})
+
+    files: dict[PathName, Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]] = Field(
+        min_length=1, description="Each file's SHA-256, by its path in the bundle."
+    )
+
+    @property
+    def upload_id(self) -> str:
+        text = json.dumps(self.files, sort_keys=True)
+        return f"sha256-{hashlib.sha256(b'bundle' + text.encode()).hexdigest()}"
+
+
+class Bundling(Model):
+    upload: Upload | None = Field(description="It is used like an archive.")
+    missing: list[str] = Field(description="Upload these files, not unpacked, and ask again.")
+
+
+class Push(Model):
+    outcome: Literal["created", "updated", "unchanged"]
+    campaign: Summary
+
+
+class NewImport(Request):
+    model_config = example(upload=f"sha256-{'0' * 64}")
+
+    upload: Annotated[str, IS_WORD] = Field(description="An export, uploaded with `unpack=false`.")
+
+
 EventType = Literal[
     "campaign.state",
     "campaign.deleted",
     "bug.found",
     "bug.updated",
+    "bug.fixed",
     "bug.reopened",
+    "bug.linked",
+    "build.pushed",
+    "build.failed",
     "region.covered",
     "parallelism.changed",
     "worker.restarted",
@@ -84,7 +119,10 @@ class NewWebhook(Request):
 
     url: Annotated[str, Field(max_length=2000), IS_WORD]
     types: list[EventType] = Field(
-        ["campaign.state", "campaign.deleted", "bug.found", "bug.updated", "bug.reopened"],
+        [
+            *("campaign.state", "campaign.deleted", "build.failed"),
+            *("bug.found", "bug.updated", "bug.fixed", "bug.reopened"),
+        ],
         min_length=1,
         max_length=50,
     )

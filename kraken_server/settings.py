@@ -1,11 +1,14 @@
 """What a user can set for a campaign. `POST /campaigns` takes exactly this."""
 
+import os
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from enum import StrEnum
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from kraken_server.text import printable
 
 
 class Runner(StrEnum):
@@ -38,6 +41,7 @@ def _check_token(token: str) -> str:
     return token
 
 
+DEFAULT_PROJECT = "default"  # of what is pushed
 LONGEST_TOKEN = 255
 MOST_ITEMS = 10_000  # in a list of paths or tokens
 
@@ -118,6 +122,12 @@ class Settings(Controls):
     source_root: PathName | None = Field(
         None, description="The folder of the target's source. By default, its repository."
     )
+    project: Label | None = Field(
+        None, description="Within one, names are unique, and a bug that several reach is linked."
+    )
+    revision: Annotated[str, Field(max_length=200), IS_WORD] | None = Field(
+        None, description="Of the source that the target was built from."
+    )
     execs: int | None = Field(None, ge=1, lt=2**63, description="Stop after this many runs.")
     until_bug: bool = Field(False, description="Stop at the first open bug that is hit.")
     seed: int | None = Field(
@@ -160,6 +170,14 @@ class Settings(Controls):
     )
     network: bool = Field(False, description="Let the target open sockets.")
     confinement: bool = Field(True, description="Without it, the target has all of your rights.")
+
+    def is_like(self, other: "Settings") -> bool:
+        """But for its revision."""
+        return self.model_dump(exclude={"revision"}) == other.model_dump(exclude={"revision"})
+
+    @property
+    def title(self) -> str:
+        return self.name or printable(os.path.basename(self.command[0]))
 
     @property
     def is_repeatable(self) -> bool:

@@ -70,7 +70,7 @@ def _cpu_seconds(pid: int) -> float:
 
 
 async def _load(service: Service, address: str, finds: list[Find]) -> None:
-    daemon, url, headers = service
+    daemon, url, headers, _ = service
     crowd = Crowd(finds, daemon)
     await asyncio.start_unix_server(crowd.serve, address, backlog=WORKERS)
     body = {"command": [_TARGET], "seeds": [str(_PROGRAM.seeds)], "parallelism": "fixed"}

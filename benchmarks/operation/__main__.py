@@ -1,13 +1,14 @@
-"""`python -m benchmarks.operation [latency] [confinement] [dashboard]`"""
+"""`python -m benchmarks.operation [latency] [confinement] [dashboard] [pushes]`"""
 
 import sys
 
 from benchmarks.operation.confinement import confinement
 from benchmarks.operation.dashboard import dashboard
 from benchmarks.operation.latency import latency
+from benchmarks.operation.pushes import pushes
 
 if __name__ == "__main__":
-    parts = {"latency": latency, "confinement": confinement, "dashboard": dashboard}
+    parts = {part.__name__: part for part in (latency, confinement, dashboard, pushes)}
     if set(sys.argv[1:]) - set(parts):
         raise SystemExit(__doc__)
     for name in sys.argv[1:] or parts:

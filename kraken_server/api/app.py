@@ -11,6 +11,7 @@ import kraken_server
 from kraken_server.api import (
     bugs,
     campaigns,
+    continuous,
     dashboard,
     events,
     insight,
@@ -28,6 +29,7 @@ from kraken_server.daemon.daemon import Daemon
 _ROUTERS = [
     *(campaigns.router, progress.router, insight.router, bugs.of_all, bugs.router),
     *(uploads.router, events.router, webhooks.router, tokens.router, progress.of_all),
+    continuous.router,
 ]
 
 

@@ -11,7 +11,8 @@ from pydantic import BeforeValidator
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheToken, needs, read
 from kraken_server.api.pages import TheWindow
-from kraken_server.api.responses import Bytes, Text
+from kraken_server.api.responses import Bytes, Tarball, Text
+from kraken_server.daemon.bug_bundle import BugBundle
 from kraken_server.errors import NotFoundError
 from kraken_server.models import Bug, BugEdit, BugStatus, Page
 from kraken_server.resources import Role
@@ -31,13 +32,15 @@ def list_all_bugs(
     window: TheWindow,
     status: Annotated[list[BugStatus] | None, Query(description="Any of these.")] = None,
     campaign: str | None = None,
+    linked: Annotated[bool | None, Query(description="False gives one for each ticket.")] = None,
     updated_after: Annotated[
         _Time | None, Query(description="To poll, pass the latest `updated_at` seen here.")
     ] = None,
 ) -> Page[Bug]:
     """Of every campaign, in the order in which they last changed."""
     after = max(window.after, stamp_of(updated_after) if updated_after else 0)
-    return window.page(daemon.bugs.select(after, window.limit + 1, status or [], campaign).items())
+    found = daemon.bugs.select(after, window.limit + 1, status or [], campaign, linked)
+    return window.page(found.items())
 
 
 @of_all.get("/{bug_id}")
@@ -99,6 +102,19 @@ async def get_original(daemon: TheDaemon, bug: TheBug) -> Response:
 async def get_report(daemon: TheDaemon, bug: TheBug) -> Response:
     """The symbolised stack, and what the target and its sanitizer printed."""
     return await _send(Text, report_path(daemon.cabinet.folder_of(bug.campaign), bug.id))
+
+
+@router.get("/{bug_id}/bundle", response_class=Tarball)
+def get_bundle(
+    daemon: TheDaemon,
+    token: TheToken,
+    bug: TheBug,
+    build: Annotated[bool, Query(description="Whether to include the target.")] = True,
+) -> Response:
+    """Its input, the build that last showed it, and a `run.sh` that needs no Kraken."""
+    with read(daemon, bug.campaign) as reader:
+        bundle = BugBundle(reader, bug, daemon.uploads, token.role.covers(Role.OPERATOR))
+    return Tarball.of(f"bug-{bug.id}", lambda archive: bundle.fill(archive, build))
 
 
 async def _send(kind: type[Response], path: Path) -> Response:

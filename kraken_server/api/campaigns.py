@@ -6,6 +6,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, set_location
 from kraken_server.api.pages import TheWindow
+from kraken_server.health import Health
 from kraken_server.models import Page, State, Summary
 from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Settings
 
@@ -26,7 +27,7 @@ async def create_campaign(
 
     Each path is the server's, an upload's id, or ID/PATH for a file in an uploaded archive.
     """
-    campaign_id = await daemon.create(settings, idempotency_key)
+    campaign_id = await daemon.projects.create(settings, idempotency_key)
     set_location(request, response, f"/campaigns/{campaign_id}")
     return daemon.catalog[campaign_id]
 
@@ -37,6 +38,8 @@ async def list_campaigns(
     window: TheWindow,
     state: Annotated[list[State] | None, Query(description="Any of these.")] = None,
     label: Annotated[list[str] | None, Query(description="All of these.")] = None,
+    project: str | None = None,
+    health: Health | None = None,
 ) -> Page[Summary]:
     """Oldest first."""
     states, labels = set(state or State), set(label or ())
@@ -44,6 +47,7 @@ async def list_campaigns(
         (number, summary)
         for number, summary, *_ in daemon.catalog.listings()
         if summary.state in states and labels.issubset(summary.labels)
+        if project in (None, summary.project) and (not health or summary.health is health)
     )
 
 
@@ -55,8 +59,7 @@ async def get_campaign(campaign: TheCampaign) -> Summary:
 @router.patch("/{campaign_id}")
 async def change_campaign(daemon: TheDaemon, campaign: TheCampaign, controls: Controls) -> Summary:
     """Changes the fields that are given, at once."""
-    async with daemon.cabinet.opened(campaign.id) as dossier:
-        await dossier.adjust(controls)
+    await daemon.projects.adjust(campaign, controls)
     return daemon.catalog[campaign.id]
 
 

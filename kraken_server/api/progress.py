@@ -3,14 +3,14 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import StreamingResponse
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, read
+from kraken_server.api.responses import Tarball
 from kraken_server.errors import NotFoundError
-from kraken_server.models import Build, CoverageCurve, DegreeHistory, Page, Worker
+from kraken_server.models import Build, CoverageCurve, Day, DegreeHistory, Page, Worker
 from kraken_server.resources import CoreChange, CoreUse
 from kraken_server.store.campaign_reader import MOST_POINTS
-from kraken_server.store.corpus_archive import stream_corpus
+from kraken_server.store.packing import add_corpus
 
 router = APIRouter(prefix="/campaigns/{campaign_id}", tags=["progress"], route_class=GuardedRoute)
 of_all = APIRouter(tags=["progress"], route_class=GuardedRoute)
@@ -33,6 +33,20 @@ def get_build(daemon: TheDaemon, campaign: TheCampaign) -> Build:
         if build := reader.build():
             return build
     raise NotFoundError(f"build of campaign {campaign.id} yet")
+
+
+@router.get("/builds")
+def list_builds(daemon: TheDaemon, campaign: TheCampaign) -> Page[Build]:
+    """Oldest first."""
+    with read(daemon, campaign.id) as reader:
+        return Page(items=reader.builds())
+
+
+@router.get("/days")
+def list_days(daemon: TheDaemon, campaign: TheCampaign) -> Page[Day]:
+    """Its totals on each day that it ran or changed, oldest first. They are kept for good."""
+    with read(daemon, campaign.id) as reader:
+        return Page(items=reader.days())
 
 
 @router.get("/coverage")
@@ -61,13 +75,8 @@ async def list_workers(daemon: TheDaemon, campaign: TheCampaign) -> Page[Worker]
     return Page(items=daemon.cabinet.workers(campaign.id))
 
 
-class Tarball(StreamingResponse):
-    media_type = "application/gzip"
-
-
 @router.get("/corpus", response_class=Tarball)
 def get_corpus(daemon: TheDaemon, campaign: TheCampaign) -> Response:
     """A .tar.gz of its inputs, which can be uploaded as seeds."""
-    headers = {"Content-Disposition": f'attachment; filename="corpus-{campaign.id}.tar.gz"'}
-    with read(daemon, campaign.id) as reader:
-        return Tarball(stream_corpus(reader.corpus), headers=headers)
+    corpus = daemon.cabinet.folder_of(campaign.id) / "corpus"
+    return Tarball.of(f"corpus-{campaign.id}", lambda archive: add_corpus(archive, corpus))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from kraken_server.campaign.libraries import find_libraries, is_runtime, is_systems
 from kraken_server.campaign.seeds import SeedFile
 from kraken_server.campaign.variants import Probe
+from kraken_server.executor.environment import LIBRARIES, library_folders
 from kraken_server.executor.records import Target
 from kraken_server.executor.wire import RunnerKind
 from kraken_server.models import Build, Notice
@@ -55,12 +56,12 @@ def _on_coverage(target: Target, fast: Probe) -> Iterator[tuple[str, str, str]]:
 def _uninstrumented_libraries(target: Target, fast: Probe) -> list[str]:
     covered = {os.path.realpath(os.fsdecode(module.path)) for module in fast.layout}
     is_shell = sum(module.edge_count for module in fast.layout) < _EDGES_OF_A_SHELL
-    folders = target.environment.get("LD_LIBRARY_PATH", "").split(":")
+    folders = library_folders(target)
     return [
         name
         for name, path in find_libraries(target.command[0], folders).items()
         if path and not is_runtime(name) and os.path.realpath(path) not in covered
-        if is_shell or not is_systems(path)
+        if is_shell or not (is_systems(path) or path.endswith(f"{LIBRARIES}/{name}"))
     ]
 
 

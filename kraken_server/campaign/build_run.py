@@ -1,27 +1,22 @@
 """The fuzzing of one build: its arena, manager, node and triage."""
 
-import asyncio
 import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 
 import numpy as np
 from msgspec.structs import replace
 
 from kraken_server.campaign.census import Census
 from kraken_server.campaign.cores import Cores
+from kraken_server.campaign.intake import Intake
 from kraken_server.campaign.journal import Journal
 from kraken_server.campaign.manager import Manager
 from kraken_server.campaign.preflight import Plan
 from kraken_server.campaign.retreat import explain_retreat
-from kraken_server.campaign.seeder import Seeder
-from kraken_server.campaign.seeds import STAND_INS, SeedFile
+from kraken_server.campaign.seeds import SeedFile
 from kraken_server.campaign.symptoms import Symptoms
 from kraken_server.campaign.workforce import Workforce
-from kraken_server.errors import KrakenError
 from kraken_server.executor.arena import Arena
-from kraken_server.executor.executor import StoppedError
-from kraken_server.executor.features import numbers
 from kraken_server.executor.marks import marks_of
 from kraken_server.executor.records import Target
 from kraken_server.executor.wire import Fallback, RunnerKind
@@ -51,7 +46,6 @@ class BuildRun:
         self._settings = plan.settings
         self._plan = plan
         self._journal = journal
-        self._is_new_build = journal.draft.build != plan.build.id
         self._target = plan.target
         self._symptoms = Symptoms(marks_of(plan.target.command[0]).is_harness)
         self._arena = Arena()
@@ -60,46 +54,21 @@ class BuildRun:
         self.desk = Desk(plan.target, plan.build, ledger, self._arena, seeds, plan.settings.leaks)
         self._manager = Manager(plan.layout, journal, self._hear)
         self.workforce: Workforce | None = None
-        self._seeded = self._has_retreated = self._is_closing = False
-        self._adding: asyncio.Task[None] | None = None
+        self.intake = Intake(plan, self._arena, self._manager, journal)
+        self._has_retreated = False
         runner = plan.runner.name.lower()
         journal.set_build(
             plan.build, runner=runner, warnings=plan.notices, confinement=plan.confinement
         )
+        journal.begin_run()
 
     async def seed(self, should_stop: Callable[[], bool]) -> None:
-        seeder = Seeder(self._plan.target, self._plan.layout, should_stop)
-        try:
-            await self._measure(seeder, (file.read() for file in self._plan.stored))
-            if not self._is_new_build:
-                self._manager.take_new_regions()  # they have been announced before
-            await self._measure(seeder, (file.read() for file in self._plan.seeds))
-            if not self._arena.length:
-                await self._measure(seeder, STAND_INS)
-        finally:
-            await in_thread(seeder.close)
-        self._seeded = not should_stop()
+        await self.intake.begin(should_stop)
         self.desk.is_seeding = False
-        if self._seeded and not self._arena.length:  # a harness may reject every input so far
-            self._arena.append(self._manager.blank_entry())
-
-    @property
-    def is_adding_seeds(self) -> bool:
-        return bool(self._adding and not self._adding.done())
 
     def add_seeds(self, files: list[SeedFile]) -> None:
-        """They are measured beside the fuzzing."""
         self.desk.screen(file.read for file in files)
-        self._adding = asyncio.create_task(self._add_seeds(files))
-
-    async def _add_seeds(self, files: list[SeedFile]) -> None:
-        seeder = Seeder(self._plan.target, self._manager.layout, lambda: self._is_closing)
-        try:
-            # Then the campaign is ending, and they are measured when it next starts.
-            with suppress(StoppedError, KrakenError):
-                await self._measure(seeder, (file.read() for file in files))
-        finally:
-            await in_thread(seeder.close)
+        self.intake.add(files)
 
     def start_workers(
         self, cores: Cores, rng: np.random.Generator, budget: RunBudget | None
@@ -113,7 +82,7 @@ class BuildRun:
 
     async def publish(self, is_last: bool = False) -> None:
         """Gives the journal the build's figures."""
-        if not self._seeded and not self._is_new_build:
+        if not self.intake.is_whole and not self.intake.is_new_build:
             return  # the stored figures are better than those of half the corpus
         manager, journal = self._manager, self._journal
         regions = {
@@ -140,12 +109,10 @@ class BuildRun:
             journal.changes.coverage = await in_thread(self._census.take, *state)
 
     async def close(self, reason: str, file_waiting: bool) -> None:
-        self._is_closing = True
         try:
             if self.workforce:
                 await self.workforce.close(reason)
-            if self._adding:
-                await self._adding
+            await self.intake.close()
             await self.desk.close(file_waiting)
         finally:
             self._arena.close()
@@ -161,14 +128,6 @@ class BuildRun:
             expected = result.retreat.reason is Fallback.SANITIZER
             if not expected or self._settings.runner is Runner.REWIND:
                 self._journal.set_notice(explain_retreat(result.retreat), True)
-
-    async def _measure(self, seeder: Seeder, inputs: Iterable[bytes | None]) -> None:
-        results = seeder.measure(inputs)
-        while result := await in_thread(lambda: next(results, None)):
-            self._manager.adopt(seeder.layout)
-            for find in self._manager.receive(Report([], result)):
-                self._arena.claim(numbers(find.regions), None)
-                self._arena.append(find, is_seed=True)
 
     def _calibrated_target(self) -> Target:
         target = self._plan.target

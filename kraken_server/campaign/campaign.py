@@ -34,6 +34,7 @@ _SETTLE_S = 1.0  # for which a changed target must be left alone before it is ru
 # How long triage may go on for at the end, when time is short and when it is not.
 _HASTY_TRIAGE_S = 0.3
 _CALM_TRIAGE_S = 30
+_GATE_TRIAGE_S = 10
 
 
 def new_id() -> str:
@@ -94,6 +95,7 @@ class Campaign:
     async def run(self, plan: Plan | None) -> Summary:
         """Follows the state `starting`, and returns at the end. The summary tells of a failure."""
         state, cause = State.FAILED, None
+        self._ledger.judge_all()
         try:
             with suppress(StoppedError):
                 while await self._fuzz_build(plan or await self.prepare()):
@@ -104,6 +106,7 @@ class Campaign:
         except Exception as error:
             log.exception("The campaign failed")
             cause = printable(f"Kraken has a bug: {error!r}")
+        self._ledger.judge_all()
         await self._dossier.set_state(state, cause)
         return self._journal.draft
 
@@ -111,11 +114,16 @@ class Campaign:
         duration_s = self._dossier.settings.duration_s or math.inf
         return self._from_s + duration_s - self._journal.elapsed_s()
 
+    def _reserve_s(self) -> float:
+        """A gate's verdict rests on replays, so they must not be left out at the end."""
+        duration_s = self._dossier.settings.duration_s or 0
+        return min(_GATE_TRIAGE_S, duration_s / 8) if self._ledger.baseline else 0
+
     def _reason_to_end(self) -> str | None:
         settings = self._dossier.settings
         if self._requested:
             return f"the campaign was {self._requested}"
-        if self._time_left() <= 0:
+        if self._time_left() <= self._reserve_s():
             return "the time is up"
         if self._budget and self._budget.left <= 0:
             return "the runs are used up"
@@ -165,10 +173,11 @@ class Campaign:
             if watch.changed():
                 return True
             run.desk.check()
+            run.intake.check()
             if dossier.new_tokens is not None:
                 workforce.set_dictionary(dossier.new_tokens)
                 dossier.new_tokens = None
-            if dossier.new_seeds and not run.is_adding_seeds:
+            if dossier.new_seeds and not run.intake.is_busy:
                 run.add_seeds(dossier.new_seeds)
                 dossier.new_seeds = []
             if self._held_from:

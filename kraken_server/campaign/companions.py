@@ -50,6 +50,15 @@ def with_companions(settings: Settings) -> tuple[Settings, list[Notice]]:
     return settings.model_copy(update=update), [notice] * bool(unused)
 
 
+def companions_of(program: str) -> dict[str, str]:
+    """Their paths, by their names within the target's folder."""
+    name, folder = os.path.basename(program), os.path.dirname(program)
+    named = _read_options(f"{program}.options")[0].get("libfuzzer", {}).get("dict", ".")
+    names = [f"{name}.dict", f"{name}.options", f"{name}_seed_corpus.zip", os.path.normpath(named)]
+    paths = {each: os.path.join(folder, each) for each in names if not each.startswith(("/", ".."))}
+    return {each: path for each, path in paths.items() if os.path.isfile(path)}
+
+
 def _read_options(path: str) -> tuple[dict[str, dict[str, str]], list[str]]:
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     parser.optionxform = str  # type: ignore[method-assign,assignment]

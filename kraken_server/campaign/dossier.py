@@ -8,10 +8,21 @@ from kraken_server.campaign.dictionary import load_tokens
 from kraken_server.campaign.journal import Journal, Listener
 from kraken_server.campaign.seeds import SeedFile, list_seeds
 from kraken_server.errors import DiskFullError, KrakenError
-from kraken_server.models import DISK_FULL, Bug, BugEdit, State, Summary, Worker, now
+from kraken_server.models import (
+    DISK_FULL,
+    Bug,
+    BugEdit,
+    BugStatus,
+    Build,
+    State,
+    Summary,
+    Worker,
+    now,
+)
 from kraken_server.settings import MOST_ITEMS, Controls, MoreTokens, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.space import has_room
+from kraken_server.text import printable
 from kraken_server.threads import in_thread
 from kraken_server.triage.ledger import Ledger
 from kraken_server.triage.signature import Rules
@@ -40,7 +51,9 @@ class Dossier:
         async with self.committing:
             if self.publish:
                 await self.publish()
-            self.journal.update(bugs=self.ledger.open_count)
+            ledger = self.ledger
+            failing = sum(bug.fails_gate for bug in ledger.all()) if ledger.baseline else None
+            self.journal.update(bugs=ledger.open_count, new_bugs=failing)
             self.committed = await self.journal.commit()
 
     async def set_state(self, state: State, error: str | None = None) -> None:
@@ -50,6 +63,35 @@ class Dossier:
 
     async def adjust(self, controls: Controls) -> None:
         self._apply(self.settings.model_copy(update=controls.given()))
+        await self.commit()
+
+    async def take_build(self, settings: Settings, build: Build) -> list[Build]:
+        """While it is not running. Returns the builds that are still needed."""
+        self._apply(settings)
+        self.ledger.build = build
+        spent = {
+            "limits_from_s": self.committed.elapsed_s,
+            "limits_from_execs": self.committed.execs,
+        }
+        self.journal.set_build(build, push_error=None, **spent)
+        self.journal.emit("build.pushed", {"build": build.id, "revision": build.revision})
+        stored = await in_thread(self.store.builds)
+        older = [each for each in stored if not each.pruned and each.id != build.id]
+        needed = {each.id for each in older[-1:]}
+        for bug in self.ledger.all():
+            if bug.status is BugStatus.OPEN:
+                needed |= {bug.found_in, bug.last_seen_in or bug.found_in}
+        self.journal.changes.pruned_builds += (each.id for each in older if each.id not in needed)
+        await self.commit()
+        return [build, *(each for each in older if each.id in needed)]
+
+    async def note_push(self, revision: str | None, error: KrakenError | None) -> None:
+        """For one that leaves the build as it was."""
+        self.journal.update(push_error=error and printable(str(error)))
+        if error:
+            self.journal.emit(
+                "build.failed", {"revision": revision, "error": printable(str(error))}
+            )
         await self.commit()
 
     async def edit_bug(self, bug_id: str, edit: BugEdit, author: str) -> Bug:

@@ -23,7 +23,6 @@ from kraken_server.settings import Controls, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.changes import Changes, NewEvent, NewInput
 from kraken_server.strategy.controller import Decision
-from kraken_server.text import printable
 from kraken_server.threads import in_thread
 
 # Hears of each commit, in the thread that made it.
@@ -53,6 +52,7 @@ class Journal:
         self._has_found = False
         self._has_run = False  # so the curve needs a last point
         self._last_point: CoveragePoint | None = None
+        self._stored_point = store.last_point()
 
     def update(self, **fields: object) -> None:
         self.draft = self.draft.model_copy(update=fields)
@@ -62,8 +62,12 @@ class Journal:
 
     def set_settings(self, settings: Settings) -> None:
         self._settings = settings
-        self.update(**settings.model_dump(mode="json", include={"command", *Controls.model_fields}))
-        self.update(name=settings.name or printable(os.path.basename(settings.command[0])))
+        self.update(
+            **settings.model_dump(
+                mode="json", include={"command", "project", *Controls.model_fields}
+            )
+        )
+        self.update(name=settings.title)
 
     def set_timing(self, is_on: bool) -> None:
         self._advance_clock()
@@ -81,10 +85,20 @@ class Journal:
         self.update(state=state, error=error)
         self.emit("campaign.state", {"state": state, "error": error})
 
+    @property
+    def last_point(self) -> CoveragePoint | None:
+        return self._last_point or self._stored_point
+
     def set_build(self, build: Build, **fields: object) -> None:
         self.changes.builds.append(build)
-        self.update(build=build.id, **fields)
+        self.update(build=build.id, revision=build.revision, **fields)
+
+    def begin_run(self) -> None:
         self._has_run = True
+
+    def note_new_edge(self) -> None:
+        self._advance_clock()
+        self.update(barren_s=0)
 
     def set_notice(self, notice: Notice, applies: bool) -> None:
         if applies != (notice in self.draft.warnings):
@@ -147,6 +161,7 @@ class Journal:
         self.update(
             elapsed_s=round(draft.elapsed_s + passed, 4),
             core_seconds=round(draft.core_seconds + passed * draft.degree, 4),
+            barren_s=round(draft.barren_s + passed * draft.degree, 4),
         )
 
     def _speed(self) -> float:

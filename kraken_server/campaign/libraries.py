@@ -34,8 +34,13 @@ def links_of(path: str) -> list[Link]:
     return []
 
 
-def find_libraries(program: str, library_path: Sequence[str]) -> dict[str, str | None]:
-    """Each one's path, by its name, less the C library's own. None if it cannot be found."""
+def find_libraries(
+    program: str, library_path: Sequence[str], preferred: Sequence[str] = ()
+) -> dict[str, str | None]:
+    """Each one's path, by its name, less the C library's own. None if it cannot be found.
+
+    The `preferred` folders come before even the program's own paths.
+    """
     found: dict[str, str | None] = {}
     waiting: list[tuple[str, list[str]]] = [(program, [])]
     for path, inherited in waiting:
@@ -47,7 +52,8 @@ def find_libraries(program: str, library_path: Sequence[str]) -> dict[str, str |
             name = os.path.basename(text)
             if name in found or _IS_LIBC.fullmatch(name):
                 continue
-            places = [text] * ("/" in text) + [os.path.join(folder, name) for folder in folders]
+            places = [os.path.join(folder, name) for folder in preferred]
+            places += [text] * ("/" in text) + [os.path.join(folder, name) for folder in folders]
             found[name] = place = next(filter(os.path.isfile, places), None)
             waiting += [(place, rpath + inherited)] if place else []
     return found

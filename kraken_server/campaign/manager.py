@@ -77,6 +77,10 @@ class Manager:
     def reached_regions(self) -> NDArray[np.uint8]:
         return self._reached[: layouts.extent(self.layout)[1]].copy()
 
+    def names(self) -> set[str]:
+        """Of the inputs that have added to the coverage."""
+        return {entry.name for entry in self._entries}
+
     def blank_entry(self) -> Find:
         """An empty input to mutate, for an arena that would have none. It is not stored."""
         self._entries.append(_Entry(hashlib.sha1().hexdigest()))
@@ -84,6 +88,8 @@ class Manager:
 
     def _admit(self, find: Find, name: str, parent: str | None) -> None:
         added = self._journal.add_input(name, find.data, parent, is_find=find.replaces is None)
+        if added and find.new_edge_count and find.replaces is None:
+            self._journal.note_new_edge()
         own = find.features[: 4 * find.new_count]
         disposable = added and parent is not None
         self._entries.append(_Entry(name, len(find.data), own, find.new_edge_count, disposable))

@@ -53,6 +53,7 @@ class Plan:
     layout: Layout
     seeds: list[SeedFile]
     stored: list[SeedFile]  # the campaign's own corpus
+    finds: set[str]  # the names of those that were not seeds
     confinement: list[str]
     notices: list[Notice]
 
@@ -114,17 +115,33 @@ async def prepare(
     with concerning("seeds"):
         seeds = await in_thread(list_seeds, [*settings.seeds, *added])
     stored = await in_thread(list_seeds, corpus)
-    fast = await in_thread(_try_out, target, sorted(seeds + stored), should_stop)
+    fast = await in_thread(
+        _try_out, target, sorted(seeds + stored, key=lambda file: file.size), should_stop
+    )
     _check_runner(settings, fast.runner)
     with concerning("sanitized"):
         twins = [await in_thread(probe_twin, twin, should_stop) for twin in target.variants()[1:]]
-    build = await in_thread(describe_build, target, [fast, *twins], settings.source_root)
+    build = await in_thread(describe_build, target, [fast, *twins], settings)
     notices += unused + await in_thread(advise, target, fast, build, seeds)
     confinement, gaps = describe_confinement(target.fence, fast.protections)
     notices += gaps
     return Plan(
-        settings, target, build, fast.runner, fast.layout, seeds, stored, confinement, notices
+        settings=settings,
+        target=target,
+        build=build,
+        runner=fast.runner,
+        layout=fast.layout,
+        seeds=seeds,
+        stored=stored,
+        finds=await in_thread(_finds_in, store) if stored else set(),
+        confinement=confinement,
+        notices=notices,
     )
+
+
+def _finds_in(store: CampaignReader) -> set[str]:
+    with CampaignReader(store.folder) as reader:  # the store's own connection may be committing
+        return reader.finds()
 
 
 def _check_runner(settings: Settings, runner: wire.RunnerKind) -> None:

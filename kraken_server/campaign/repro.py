@@ -1,5 +1,6 @@
 """Replays a stored bug for a developer. Calls block."""
 
+import json
 import os
 import shlex
 import shutil
@@ -16,14 +17,16 @@ from kraken_server.campaign import command as commands
 from kraken_server.campaign.companions import with_companions
 from kraken_server.campaign.extension import spell_input
 from kraken_server.campaign.preflight import target_of
+from kraken_server.campaign.variants import FAST
 from kraken_server.errors import KrakenError
 from kraken_server.executor.alone import run_alone
 from kraken_server.executor.environment import target_environment
 from kraken_server.executor.marks import marks_of
 from kraken_server.executor.records import Fence, Role, Target
 from kraken_server.executor.wire import RunnerKind
-from kraken_server.models import Bug
+from kraken_server.models import Bug, Model, Variant
 from kraken_server.native import native_path
+from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.text import printable
 from kraken_server.triage import kinds
@@ -32,6 +35,7 @@ from kraken_server.triage.replayer import Replayer
 from kraken_server.triage.report import write_report
 from kraken_server.triage.signature import NO_RULES
 
+HERE = "%HERE%"
 _FLAKY_REPLAYS = 20
 
 
@@ -41,25 +45,72 @@ class Verdict(NamedTuple):
     report: str = ""
 
 
-def target_for(store: CampaignReader, bug: Bug, command: list[str]) -> Target:
-    """The user's command, or else the variant that shows the bug. The limits are the campaign's."""
-    settings, build = store.settings(), store.build()
-    if not settings or not build:
+class Recipe(Model):
+    """How to replay a bug from its bundle. HERE in a path stands for the bundle's folder."""
+
+    bug: Bug
+    settings: Settings
+    withheld: list[str]  # variables, whose values are not given
+
+
+def choose_build(store: CampaignReader, bug: Bug) -> tuple[Settings, Variant]:
+    """The variant that last showed the bug, if its files are kept; or else that of the latest."""
+    settings, latest = store.settings(), store.build()
+    if not settings or not latest:
         raise KrakenError(f"{store.folder} holds no build.", "Run the campaign again.")
-    names = [variant.name for variant in build.variants]
-    if not command and bug.variant not in names:
+    seen = (each for each in store.builds() if each.id == bug.last_seen_in and not each.pruned)
+    for build in (*seen, latest):
+        for variant in build.variants:
+            if variant.name == bug.variant and os.path.exists(variant.command[0]):
+                return settings, variant
+    return settings, latest.variants[0]
+
+
+def stored_target(store: CampaignReader, bug: Bug, command: list[str]) -> Target:
+    settings, variant = choose_build(store, bug)
+    if not command and variant.name != bug.variant:
         raise KrakenError(
             f"Bug {bug.id} shows on the {bug.variant} twin, which the campaign no longer has.",
             "Put the command of such a build after `--`.",
         )
-    index = names.index(bug.variant) if bug.variant in names else 0
-    libraries = commands.library_path() if command else build.variants[index].library_path
-    variants = target_of(with_companions(settings)[0], libraries).variants()
-    target = replace(variants[min(index, len(variants) - 1)], twins=[], runner=RunnerKind.AUTO)
-    command = spell_input(command or build.variants[index].command)[0]
-    program = commands.locate(command[0])
+    settings = with_companions(settings)[0]
+    variables = settings.environment | {"LD_LIBRARY_PATH": ":".join(variant.library_path)}
+    update = {"command": variant.command, "environment": variables}
+    return _target_for(settings.model_copy(update=update), bug, command)
+
+
+def bundled_target(folder: Path, command: list[str]) -> tuple[Target, Recipe]:
+    """Nothing that a bundle says can loosen the confinement."""
+    text = (folder / "recipe.json").read_text().replace(HERE, json.dumps(str(folder))[1:-1])
+    recipe = Recipe.model_validate_json(text)
+    own = {name: os.environ[name] for name in recipe.withheld if name in os.environ}
+    update: dict[str, object] = {"environment": recipe.settings.environment | own}
+    update |= Settings(command=["-"]).model_dump(include={"confinement", "network", "writable"})
+    if command and recipe.settings.cwd and not os.path.isdir(recipe.settings.cwd):
+        update["cwd"] = None
+    return _target_for(recipe.settings.model_copy(update=update), recipe.bug, command), recipe
+
+
+def _target_for(settings: Settings, bug: Bug, command: list[str]) -> Target:
+    """With the user's command, if there is one. The limits are the campaign's."""
+    libraries: list[str] = []
+    if command:
+        libraries = commands.library_path()
+        variables = {k: v for k, v in settings.environment.items() if k != "LD_LIBRARY_PATH"}
+        extension = spell_input(settings.command)[1] or settings.extension
+        update = {"command": command, "environment": variables, "extension": extension}
+        settings = settings.model_copy(update=update)
+    program = commands.locate(settings.command[0])
     commands.check_executable(program)
-    return replace(target, command=[program, *command[1:]], leaks=bug.kind == kinds.LEAK)
+    target = target_of(settings, libraries)
+    fast, twin = replace(target, twins=[program]).variants()
+    return replace(
+        fast if bug.variant == FAST else twin,
+        command=[program, *target.command[1:]],
+        twins=[],
+        runner=RunnerKind.AUTO,
+        leaks=bug.kind == kinds.LEAK,
+    )
 
 
 def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> Verdict:

@@ -1,11 +1,13 @@
 """Runs stored inputs and seeds as they are, to learn their coverage."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from kraken_server.executor.executor import Executor
 from kraken_server.executor.layout import Layout
 from kraken_server.executor.records import BatchResult, Role, Target
+from kraken_server.executor.wire import Outcome
 
 _INPUTS_PER_BATCH = 256
 
@@ -18,6 +20,7 @@ class Seeder:
         self._should_stop = should_stop
         self._executor: Executor | None = None
         self.layout = layout
+        self.failed: set[str] = set()  # the names of inputs that did not run to their end
 
     def close(self) -> None:
         if self._executor:
@@ -40,6 +43,10 @@ class Seeder:
             # An input that twice takes the forkserver with it has no outcome, and is skipped.
             is_guilty = was_lost and not result.outcomes and not self._executor.alive
             was_lost = not self._executor.alive and not is_guilty
-            del waiting[: len(result.outcomes) + is_guilty]
+            outcomes = result.outcomes + [Outcome.CRASHED] * is_guilty
+            for data, outcome in zip(waiting, outcomes, strict=False):
+                if outcome >= Outcome.CRASHED:
+                    self.failed.add(hashlib.sha1(data).hexdigest())
+            del waiting[: len(outcomes)]
             result.runs = 0  # only mutated inputs count as runs
             yield result

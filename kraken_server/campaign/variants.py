@@ -6,15 +6,18 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from kraken_server.campaign import command as commands
+from kraken_server.campaign.libraries import find_libraries, is_systems
 from kraken_server.errors import KrakenError
+from kraken_server.executor.environment import library_folders
 from kraken_server.executor.executor import Executor
 from kraken_server.executor.layout import Layout
-from kraken_server.executor.records import Role, Target
-from kraken_server.executor.wire import RunnerKind, Sanitizer
+from kraken_server.executor.records import Module, Role, Target
+from kraken_server.executor.wire import Sanitizer
 from kraken_server.insight.elf import open_module
-from kraken_server.insight.outline import source_files
+from kraken_server.insight.outline import calls, source_files
 from kraken_server.insight.sources import guess_root
 from kraken_server.models import Build, Variant
+from kraken_server.settings import Settings
 from kraken_server.text import printable
 
 FAST = "fast"
@@ -30,7 +33,8 @@ class Probe:
         self.has_threads = bool(executor.channel.raw.setup.has_threads)
         found = [each for each in Sanitizer if executor.channel.raw.setup.sanitizers & each]
         # The other runtimes include UBSan's, whether or not any code calls it.
-        found = [each for each in found if each is not Sanitizer.UNDEFINED] or found
+        if found[1:] and not any(map(_calls_ubsan, self.layout)):
+            found = [each for each in found if each is not Sanitizer.UNDEFINED]
         self.sanitizers = [each.name.lower() for each in found]
 
 
@@ -41,7 +45,8 @@ def probe_twin(twin: Target, should_stop: Callable[[], bool]) -> Probe:
         return Probe(executor)
 
 
-def describe_build(target: Target, probes: list[Probe], source_root: str | None) -> Build:
+def describe_build(target: Target, probes: list[Probe], settings: Settings) -> Build:
+    source_root = settings.source_root
     variants: list[Variant] = []
     for variant, probe in zip(target.variants(), probes, strict=True):
         name = next(iter(probe.sanitizers), "twin") if variants else FAST
@@ -52,23 +57,38 @@ def describe_build(target: Target, probes: list[Probe], source_root: str | None)
                 name=name,
                 command=variant.command,
                 environment={},
-                library_path=commands.library_path(),
+                library_path=library_folders(variant),
                 sanitizers=probe.sanitizers,
             )
         )
-    ids = map(_identify, (variant.command[0] for variant in variants), probes)
-    identity = hashlib.sha1(repr((target.command, *ids)).encode()).hexdigest()[:12]
+    ids = map(_identify, target.variants(), probes)
+    identity = hashlib.sha1(repr((target.command[1:], *ids)).encode()).hexdigest()[:12]
     if source_root and not os.path.isdir(source_root):
         raise KrakenError(f"The source root {source_root} is not a folder.", "Correct the path.")
     root = source_root or _guess_root(target.command[0], probes[0].layout)
-    return Build(id=identity, source_root=root, variants=variants)
+    return Build(id=identity, revision=settings.revision, source_root=root, variants=variants)
 
 
-def _identify(program: str, probe: Probe) -> list[bytes]:
-    if probe.runner is not RunnerKind.AFL:
-        return sorted(module.id for module in probe.layout)
-    with open(program, "rb") as file:
-        return [hashlib.file_digest(file, "sha1").digest()]
+def _identify(variant: Target, probe: Probe) -> list[bytes]:
+    """By its code, wherever that lies. A fix may be in a library that is not instrumented."""
+    program = variant.command[0]
+    libraries = find_libraries(program, library_folders(variant)).values()
+    files = [program, *(path for path in libraries if path and not is_systems(path))]
+    return sorted({module.id for module in probe.layout} | set(map(_id_of_file, files)))
+
+
+def _id_of_file(path: str) -> bytes:
+    with suppress(KrakenError), open_module(os.fsencode(path)) as elf:
+        if found := elf.build_id():
+            return found
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha1").digest()
+
+
+def _calls_ubsan(module: Module) -> bool:
+    with suppress(KrakenError), open_module(module.path) as elf:
+        return calls(elf, "__ubsan_handle_")
+    return False
 
 
 def _guess_root(program: str, layout: Layout) -> str:

@@ -84,14 +84,13 @@ def _format_bug(folder: Path, bug: Bug) -> str:
     replays = f"{crashes} of {attempts} replays hit it" if attempts else "not replayed"
     twin = f", on the {bug.variant} twin" if bug.variant != "fast" else ""
     status = f"duplicate of {bug.duplicate_of}" if bug.duplicate_of else bug.status
+    status += f", {bug.baseline}" if bug.baseline else ""
     lines = [f"{bug.id}  {bug.title}  [{status}]", f"  harm    {bug.severity}"]
     lines[-1] += f"; {bug.detail}" if bug.detail else ""
     if place := bug.location:
         lines.append(f"  at      {place.file}:{place.line} in {place.function}")
-        if bug.snippet:
-            lines.append(
-                f"          {bug.snippet.lines[place.line - bug.snippet.first_line].strip()}"
-            )
+        lines += [f"          {text}"] if (text := bug.source_line()) else []
+    lines += [f"  note    {bug.status_reason}"] if bug.status_reason else []
     lines += [
         f"  hits    {bug.count:,}; {replays}{' (flaky)' if bug.flaky else ''}{twin}",
         f"  input   {reproducer_path(folder, bug.id)} ({bug.input_size:,} bytes)",

@@ -55,10 +55,11 @@ def doctor(
 
 
 def _try_target(folder: Path, given: Given) -> Summary:
+    from kraken_server.campaign.preflight import anchor
     from kraken_server.cli.foreground import Foreground, enlist
 
     with CampaignWriter(folder) as store:
-        member = enlist(store, validate(given | _TRIAL), _Silent())
+        member = enlist(store, anchor(validate(given | _TRIAL)), _Silent())
         foreground = Foreground([member], dashboard=False)
         member.dossier.journal.listeners.append(
             lambda summary, _: foreground.stop() if summary.core_seconds > _TRIAL_S else None

@@ -47,6 +47,8 @@ _OPTIONS = {
     "network": _option(bool, "--network/--no-network"),
     "confinement": _option(bool, "--confinement/--no-confinement"),
     "name": _option(str, "--name", metavar="TEXT"),
+    "project": _option(str, "--project", metavar="TEXT"),
+    "revision": _option(str, "--revision", metavar="TEXT"),
     "labels": _option(list[str], "--label", metavar="TEXT"),
     "weight": _option(float, "--weight", metavar="N"),
 }

@@ -13,7 +13,6 @@ from importlib import import_module
 from kraken_server.campaign.campaign import Campaign, new_id
 from kraken_server.campaign.cores import CorePool, Cores, OwnCores, SharedCores
 from kraken_server.campaign.dossier import Dossier
-from kraken_server.campaign.preflight import anchor
 from kraken_server.cli import STARTED
 from kraken_server.cli.progress import View
 from kraken_server.clock import Stopwatch
@@ -49,7 +48,7 @@ class Member:
 
 
 def enlist(store: CampaignWriter, settings: Settings, view: View) -> Member:
-    dossier = Dossier(store, anchor(settings), new_id(), view.show)
+    dossier = Dossier(store, settings, new_id(), view.show)
     return Member(dossier, view, dossier.committed.execs)
 
 
@@ -60,7 +59,9 @@ class Foreground:
         settings = members[0].dossier.settings
         duration_s, cores = settings.duration_s or math.inf, settings.max_cores or 1
         # Most of a very short duration would otherwise go on starting up.
-        overhead_s = min(time.monotonic() - STARTED + _CLOSING_S, duration_s / 4)
+        overhead_s = min(
+            time.monotonic() - STARTED + _CLOSING_S, max(duration_s / 4, duration_s - 3)
+        )
         self._duration_s = duration_s - overhead_s
         self._clock = Stopwatch()
         self._members = members

@@ -1,10 +1,13 @@
 """`kraken fuzz`: its options, and the settings that they make."""
 
+import json
 import os
 import sys
+import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,16 +17,32 @@ from kraken_server.cli.options import AsJson
 from kraken_server.cli.progress import View, open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
 from kraken_server.machine import available_cores
-from kraken_server.models import Page, State
+from kraken_server.models import Bug, BugStatus, Page, Standing, State, Summary
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import DATABASE
 from kraken_server.store.campaign_writer import CampaignWriter
+from kraken_server.store.space import writing_to
+from kraken_server.triage.sarif import write_sarif
+
+if TYPE_CHECKING:
+    from kraken_server.triage.baseline import Baseline
 
 OPEN_BUGS = 1
+_SARIF = "kraken.sarif"
 
 # What describes the target carries over to a command that names none; limits on the work do not.
 _CARRIED_OVER = {
-    *("command", "name", "dictionaries", "tokens", "sanitized", "source_root", "leaks", *RUNNING)
+    *(
+        "command",
+        "name",
+        "dictionaries",
+        "tokens",
+        "sanitized",
+        "source_root",
+        "revision",
+        "leaks",
+        *RUNNING,
+    )
 }
 # These would otherwise change by accident, when a command leaves out an option or the seeds.
 _KEPT = {"ignore_frames", "split_functions", "labels", "extension"}
@@ -38,6 +57,16 @@ def fuzz(
     command: Annotated[
         list[str] | None, typer.Argument(metavar="-- TARGET [ARG | @@]...", show_default=False)
     ] = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR|URL", help="Start from that campaign, and fail only on new bugs."
+        ),
+    ] = None,
+    sarif: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help=f"With a baseline or several targets: DIR/{_SARIF}."),
+    ] = None,
     dashboard: Annotated[
         bool | None,
         typer.Option(
@@ -49,36 +78,77 @@ def fuzz(
     """Fuzz a target. If DIR holds a campaign, resume it; the target may then be left out.
 
     @@ stands for the input file; without it, a program reads its input from stdin. TARGET may be a
-    folder of targets. Exits 0 if no bug is open, 1 if one is, and 2 if a campaign could not run.
+    folder of targets. Exits 0 if no bug is open, 1 if one is (with a baseline, a new one), and 2
+    if a campaign could not run.
     """
+    from kraken_server.campaign.preflight import anchor
     from kraken_server.cli.foreground import Foreground, enlist
 
     is_many = bool(command and os.path.isdir(command[0]))
     with ExitStack() as stack:
+        places = _places(folder, given, command, is_many)
+        stores = [stack.enter_context(CampaignWriter(place)) for place in places]
+        wanted = [anchor(_settle(places[store.folder], store.settings())) for store in stores]
+        pairs = (
+            _with_baselines(baseline, wanted, stack) if baseline else [(s, None) for s in wanted]
+        )
         members = []
-        for place, wanted in _places(folder, given, command, is_many).items():
-            store = stack.enter_context(CampaignWriter(place))
-            settings = _settle(wanted, store.settings())
-            view = View(place.name) if is_many else stack.enter_context(open_view())
+        for store, (settings, known) in zip(stores, pairs, strict=True):
+            view = View(store.folder.name) if is_many else stack.enter_context(open_view())
             members.append(enlist(store, settings, view))
+            members[-1].dossier.ledger.baseline = known
         Foreground(members, sys.stderr.isatty() if dashboard is None else dashboard).run()
         if members[0].error and not is_many:
             raise members[0].error
-        found = {each.dossier.store.folder: each.dossier.store.bugs() for each in members}
-    summaries = [member.summary for member in members]
+        found = {store.folder: store.bugs() for store in stores}
+        if sarif or baseline or is_many:
+            with writing_to((sarif := sarif or folder / _SARIF).parent):
+                sarif.write_text(json.dumps(write_sarif(*stores), indent=2))
+    _conclude([member.summary for member in members], found, is_many, as_json)
+
+
+def _conclude(
+    summaries: list[Summary], found: dict[Path, list[Bug]], is_many: bool, as_json: bool
+) -> None:
+    bugs = [bug for each in found.values() for bug in each if bug.status is BugStatus.OPEN]
+    failing = sum(bug.fails_gate for bug in bugs)
     failed = [summary for summary in summaries if summary.state is State.FAILED]
     if as_json:
         print((Page(items=summaries) if is_many else summaries[0]).model_dump_json(indent=2))
     elif any(found.values()) or len(failed) < len(summaries):
         print(f"{tabulate_campaigns(summaries)}\n\n" * is_many + format_bugs(found))
-    for summary in failed * is_many:
-        print(f"kraken: error: {summary.name}: {summary.error}", file=sys.stderr)
-    if any(summary.bugs for summary in summaries) and (is_many or not failed):
-        raise typer.Exit(OPEN_BUGS)
-    if failed and is_many:
-        raise KrakenError(f"{len(failed)} of the {len(summaries)} targets could not run.", "")
-    if failed:
+    for bug in bugs:
+        if not bug.fails_gate and bug.baseline is not Standing.KNOWN:
+            print(f"warning: bug {bug.id} ({bug.title}) is new, but flaky.", file=sys.stderr)
+    if any(summary.new_bugs is not None for summary in summaries):
+        print(f"Open bugs: {len(bugs)}. Of those, failing the gate: {failing}.", file=sys.stderr)
+    if failed and not is_many:
         raise KrakenError("The campaign failed.", failed[0].error or "")
+    for summary in failed:
+        print(f"kraken: error: {summary.name}: {summary.error}", file=sys.stderr)
+    if failed and not failing:
+        raise KrakenError(f"{len(failed)} of the {len(summaries)} targets could not run.", "")
+    raise typer.Exit(OPEN_BUGS if failing else 0)
+
+
+def _with_baselines(
+    source: str, wanted: list[Settings], stack: ExitStack
+) -> Sequence[tuple[Settings, "Baseline | None"]]:
+    from kraken_server.cli.baselines import Loaded, load_baselines
+    from kraken_server.triage.baseline import Baseline
+
+    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kraken-baseline-")))
+    pairs = []
+    for settings, loaded in zip(wanted, load_baselines(source, wanted, scratch), strict=True):
+        if not loaded:
+            print(f"warning: the baseline has no campaign {settings.title}.", file=sys.stderr)
+        known, corpus = loaded or Loaded(Baseline(), [])
+        update: dict[str, Any] = {"seeds": settings.seeds + corpus, "seed": settings.seed or 0}
+        update["extension"] = settings.extension or known.extension
+        for name in ("ignore_frames", "split_functions"):
+            update[name] = list(dict.fromkeys(getattr(known, name) + getattr(settings, name)))
+        pairs.append((settings.model_copy(update=update), known))
+    return pairs
 
 
 def _places(

@@ -13,9 +13,11 @@ from kraken_server.cli.cmin import cmin
 from kraken_server.cli.cover import cover
 from kraken_server.cli.doctor import doctor
 from kraken_server.cli.fuzz import fuzz
-from kraken_server.cli.remote import list_campaigns, start, stop, watch
+from kraken_server.cli.push import push, start
+from kraken_server.cli.remote import list_campaigns, status, stop, watch
 from kraken_server.cli.repro import repro
 from kraken_server.cli.serve import serve
+from kraken_server.cli.transfer import backup, export, import_campaign, restore
 from kraken_server.errors import KrakenError
 from kraken_server.text import printable
 
@@ -28,8 +30,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fuzz, bugs, mark, repro, cover, cmin, doctor, serve, start, watch, stop):
+for command in (
+    *(fuzz, bugs, mark, repro, cover, cmin, doctor),
+    *(serve, start, push, status, watch, stop, backup, restore, export),
+):
     app.command()(command)
+app.command("import")(import_campaign)
 app.command("list")(list_campaigns)
 
 

@@ -10,6 +10,12 @@ from kraken_server.store.changes import Changes
 from kraken_server.text import printable
 from kraken_server.units import format_duration
 
+_BUG_NEWS = {
+    "bug.found": "new bug",
+    "bug.linked": "new bug",
+    "bug.fixed": "fixed bug",
+    "bug.reopened": "reopened bug",
+}
 _LINE_GAPS_S = (2, 60)  # a tenth of the time so far, within these
 
 
@@ -40,9 +46,9 @@ class View:
         self.show_campaign(summary)
 
     def show_event(self, kind: str, data: dict[str, Any]) -> None:
-        if kind == "bug.found":
+        if kind in _BUG_NEWS:
             with suppress(OSError):  # a closed terminal or pipe must not end the campaign
-                self.say(f"new bug {data['id']}: {data['title']}")
+                self.say(f"{_BUG_NEWS[kind]} {data['id']}: {data['title']}")
 
     def show_campaign(self, summary: Summary) -> None:
         for notice in summary.warnings:

@@ -1,20 +1,24 @@
 """`kraken repro`"""
 
 import sys
+import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kraken_server.cli.bugs import find_bug
 from kraken_server.cli.options import split_at_dashes
 from kraken_server.errors import KrakenError
+from kraken_server.models import Bug
 from kraken_server.store.campaign_reader import (
     DATABASE,
     CampaignReader,
-    original_path,
     reproducer_path,
 )
+
+if TYPE_CHECKING:
+    from kraken_server.executor.records import Target
 
 STILL_CRASHES = 1
 
@@ -23,8 +27,8 @@ def repro(
     words: Annotated[
         list[str],
         typer.Argument(
-            metavar="DIR [BUG] [-- COMMAND [ARG | @@]...]",
-            help="A campaign's folder and a bug's id, or the bug's own folder.",
+            metavar="DIR [BUG] | URL [-- COMMAND [ARG | @@]...]",
+            help="A campaign's folder and a bug's id; or the bug's own folder, or its link.",
         ),
     ],
     original: Annotated[
@@ -36,21 +40,22 @@ def repro(
 
     Exits 1 if it still crashes, 0 if it does not, and 2 if it could not run.
     """
-    from kraken_server.campaign.repro import debug, reproduce, target_for
+    from kraken_server.campaign.repro import debug, reproduce
 
-    folder, start, command = _split(words)
-    with CampaignReader(folder) as reader:
-        bug = find_bug(reader, start)
-        target = target_for(reader, bug, command)
-    path = original_path(folder, bug.id)
-    path = path if original and path.exists() else reproducer_path(folder, bug.id)
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise KrakenError(f"Cannot read {path}: {error.strerror}.", "Restore it.") from None
-    if gdb:
-        raise typer.Exit(debug(target, data))
-    verdict = reproduce(target, data, bug, was_fuzzed=not command)
+    own, command = split_at_dashes(words)
+    if len(own) not in (1, 2):
+        raise KrakenError("Name one campaign and one bug.", "Put a command of your own after `--`.")
+    with tempfile.TemporaryDirectory(prefix="kraken-repro-") as scratch:
+        is_link = own[0].startswith(("http://", "https://"))
+        bug, target, place = _fetch(own, command, Path(scratch)) if is_link else _open(own, command)
+        path = place / ("original" if original and (place / "original").exists() else "input")
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise KrakenError(f"Cannot read {path}: {error.strerror}.", "Restore it.") from None
+        if gdb:
+            raise typer.Exit(debug(target, data))
+        verdict = reproduce(target, data, bug, was_fuzzed=not command)
     print(verdict.report.rstrip() + "\n" if verdict.report else "", file=sys.stderr)
     if not verdict.fault:
         print(f"Bug {bug.id} did not recur in {verdict.attempts} runs.")
@@ -59,12 +64,38 @@ def repro(
     raise typer.Exit(STILL_CRASHES)
 
 
-def _split(words: list[str]) -> tuple[Path, str, list[str]]:
-    own, command = split_at_dashes(words)
-    if len(own) not in (1, 2):
-        raise KrakenError("Name one campaign and one bug.", "Put a command of your own after `--`.")
-    folder = Path(own[0])
+def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
+    """The bug, how to run it, and the folder of its inputs."""
+    from kraken_server.campaign.repro import stored_target
+
+    folder, start = Path(own[0]), "".join(own[1:])
     for inner in (folder.absolute(), folder.absolute().parent):
         if not own[1:] and inner.parent.name == "bugs" and (inner.parents[1] / DATABASE).exists():
-            return inner.parents[1], inner.name, command
-    return folder, "".join(own[1:]), command
+            folder, start = inner.parents[1], inner.name
+    if start and not (folder / DATABASE).exists():  # it may be a folder of campaigns
+        folder = next((path.parents[1] for path in folder.glob(f"*/bugs/{start}*")), folder)
+    with CampaignReader(folder) as reader:
+        bug = find_bug(reader, start)
+        return bug, stored_target(reader, bug, command), reproducer_path(folder, bug.id).parent
+
+
+def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Target", Path]:
+    from kraken_server.campaign.repro import bundled_target
+    from kraken_server.cli.transfer import save
+    from kraken_server.client import Client, parse_link
+    from kraken_server.store.archives import unpack
+
+    address = parse_link(own[0])
+    if not (bug_id := address.bug or "".join(own[1:])):
+        raise KrakenError(f"{own[0]} names no bug.", "Copy a bug's link from the dashboard.")
+    with Client(address.daemon) as client:
+        bug = client.get(Bug, f"/bugs/{bug_id}")
+        path = f"/campaigns/{bug.campaign}/bugs/{bug.id}/bundle?build={not command}"
+        save(client.download(path), scratch / "bundle")
+    unpack(scratch / "bundle", scratch / "unpacked")
+    place = next((scratch / "unpacked").iterdir())
+    target, recipe = bundled_target(place, command)
+    if unset := [name for name in recipe.withheld if name not in target.environment]:
+        cause = f"The campaign sets {', '.join(unset)}, which only an operator may see."
+        print(f"warning: {cause} Set that yourself, if it matters.", file=sys.stderr)
+    return bug, target, place

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from kraken_server.campaign.dossier import Dossier
 from kraken_server.daemon.catalog import Catalog
+from kraken_server.daemon.links import Links
 from kraken_server.errors import ConflictError, NotFoundError
 from kraken_server.models import Worker
 from kraken_server.settings import Settings
@@ -23,9 +24,10 @@ from kraken_server.threads import in_thread
 class Cabinet:
     """To borrow, open, close or discard a campaign, hold its lock."""
 
-    def __init__(self, folder: Path, catalog: Catalog) -> None:
+    def __init__(self, folder: Path, catalog: Catalog, links: Links) -> None:
         self.folder = folder
         self._catalog = catalog
+        self._links = links
         self._open: dict[str, Dossier] = {}
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
 
@@ -83,11 +85,13 @@ class Cabinet:
             if not is_current:
                 await self._catalog.catch_up(store)
             listener = self._catalog.listener(store)
-            self._open[campaign] = await in_thread(Dossier, store, settings, campaign, listener)
+            dossier = await in_thread(Dossier, store, settings, campaign, listener)
         except BaseException:
             await in_thread(store.close)
             raise
-        return self._open[campaign]
+        dossier.ledger.link = lambda bug: self._links.link(bug, dossier.settings.project)
+        self._open[campaign] = dossier
+        return dossier
 
     async def close(self, campaign: str) -> None:
         await in_thread(self._open.pop(campaign).store.close)
@@ -107,7 +111,7 @@ class Cabinet:
         await in_thread(shutil.rmtree, rubbish, ignore_errors=True)
 
     def _set_aside(self, campaign: str) -> None:
-        folder = self.folder_of(campaign)
+        folder = self.folder / campaign
         lock = lock_folder(folder)  # `kraken fuzz` may be running it
         try:
             with writing_to(self.folder):

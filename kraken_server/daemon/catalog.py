@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 _LOGGED = {
     "campaign.state": ("state", "error"),
     "bug.found": ("id", "title"),
+    "bug.fixed": ("id", "title"),
+    "build.failed": ("revision",),
     "worker.restarted": ("cause",),
 }
 
@@ -40,6 +42,12 @@ class Catalog:
 
     def listings(self) -> list[Listing]:
         return sorted(self._listings.values(), key=lambda listing: listing.number)
+
+    def named(self, project: str, name: str) -> Summary | None:
+        summaries = (listing.summary for listing in list(self._listings.values()))
+        return next(
+            (each for each in summaries if (each.project, each.name) == (project, name)), None
+        )
 
     def listener(self, store: CampaignReader) -> Listener:
         loop = asyncio.get_running_loop()

@@ -1,7 +1,6 @@
 """Puts a daemon's parts together, and looks after them from its start to its end."""
 
 import asyncio
-import hashlib
 import logging
 import shutil
 from collections.abc import AsyncIterator, Sequence
@@ -9,23 +8,26 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kraken_server.campaign.campaign import new_id
 from kraken_server.campaign.cores import CorePool
 from kraken_server.daemon.cabinet import Cabinet
 from kraken_server.daemon.catalog import Catalog
 from kraken_server.daemon.events import EventFeed
+from kraken_server.daemon.links import Links
 from kraken_server.daemon.paths import PathPolicy
+from kraken_server.daemon.projects import Projects
 from kraken_server.daemon.roster import Roster
 from kraken_server.daemon.tokens import Tokens
 from kraken_server.daemon.webhooks import Webhooks
 from kraken_server.errors import KrakenError
-from kraken_server.settings import MoreSeeds, MoreTokens, Settings
+from kraken_server.settings import MoreSeeds, MoreTokens
 from kraken_server.store.daemon.audit import AuditTable
 from kraken_server.store.daemon.bugs import BugTable
 from kraken_server.store.daemon.campaigns import CampaignTable
 from kraken_server.store.daemon.database import FILES, DaemonDatabase
 from kraken_server.store.daemon.events import EventTable
 from kraken_server.store.daemon.webhooks import WebhookTable
+from kraken_server.store.database import COPIES
+from kraken_server.store.transfer import settle_in, unpack_export
 from kraken_server.store.uploads import Uploads
 from kraken_server.threads import in_thread
 
@@ -45,7 +47,7 @@ class Options:
 
 class Daemon:
     def __init__(self, database: DaemonDatabase, options: Options) -> None:
-        folder = database.folder
+        self.folder = folder = database.folder
         self.tokens = Tokens(database, options.token)
         self.audit = AuditTable(database)
         self.bugs = BugTable(database)
@@ -53,14 +55,20 @@ class Daemon:
         self.webhooks = Webhooks(WebhookTable(database), self.feed, options.webhook_hosts)
         self.uploads = Uploads(folder / "uploads")
         self.catalog = Catalog(CampaignTable(database), self.feed.notify)
-        self.cabinet = Cabinet(folder / "campaigns", self.catalog)
+        self.cabinet = Cabinet(folder / "campaigns", self.catalog, Links(self.bugs, self.catalog))
         self.pool = CorePool(options.cores)
-        own = [self.uploads.folder, self.cabinet.folder, *(folder / name for name in FILES)]
+        own = [
+            self.uploads.folder,
+            self.cabinet.folder,
+            *(folder / name for name in (*FILES, COPIES)),
+        ]
         self._paths = PathPolicy(self.uploads, options.roots, [*own, *options.secrets])
         self.roster = Roster(self.cabinet, self.catalog, self.pool, self._paths)
+        self.projects = Projects(self.cabinet, self.catalog, self.roster, self._paths, self.uploads)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        await in_thread(settle_in, self.folder, self.catalog.table)
         leftovers = await in_thread(self._find_leftovers)  # before any request can add to them
         self.webhooks.start()
         async with asyncio.TaskGroup() as tasks:
@@ -76,23 +84,22 @@ class Daemon:
                 for chore in chores:
                     chore.cancel()
 
-    async def create(self, settings: Settings, key: str | None) -> str:
-        """Returns the campaign's id. The same idempotency key gives the same campaign."""
-        if key is None:
-            return await self._create(new_id(), settings)
-        digest = hashlib.sha256(
-            settings.model_dump_json(exclude_defaults=True).encode()
-        ).hexdigest()
-        async with self.cabinet.lock(f"key {key}"):
-            known = await in_thread(self.catalog.table.request, key)
-            if known and known[1] not in self.catalog:  # a kill may have kept it from being listed
-                await self.roster.recover(known[1])
-            if not known or known[1] not in self.catalog:
-                await in_thread(self.catalog.table.set_request, key, digest, made := new_id())
-                return await self._create(made, settings)
-            if known[0] != digest:
-                raise KrakenError("That key was used with another body.", "Choose a new key.")
-            return known[1]
+    async def import_campaign(self, upload_id: str) -> str:
+        """Returns its id, which it keeps."""
+        archive = await in_thread(self.uploads.locate, upload_id, "")
+        staging = await in_thread(self.uploads.stage)
+        try:
+            arrival = await in_thread(unpack_export, archive, staging / "content", self.uploads)
+            summary = arrival.summary
+            await in_thread(self._paths.check_stored, arrival.settings, arrival.builds)
+            async with self.projects.naming(summary.project, summary.name, summary.id):
+                await in_thread(
+                    arrival.move_in, self.cabinet.folder, self.uploads, self.catalog.table
+                )
+                await self.roster.recover(summary.id)
+        finally:
+            await in_thread(shutil.rmtree, staging, ignore_errors=True)
+        return summary.id
 
     async def add_seeds(self, campaign_id: str, more: MoreSeeds) -> None:
         paths = await in_thread(self._paths.seeds, more.seeds)
@@ -102,20 +109,9 @@ class Daemon:
     async def add_tokens(self, campaign_id: str, more: MoreTokens) -> None:
         paths = await in_thread(self._paths.files, more.dictionaries)
         async with self.cabinet.opened(campaign_id) as dossier:
-            uploads = self._paths.uploads_in(paths)
+            uploads = self.uploads.named_in(paths)
             await in_thread(self.catalog.table.use_uploads, campaign_id, uploads)
             await dossier.add_tokens(more.model_copy(update={"dictionaries": paths}))
-
-    async def _create(self, campaign_id: str, settings: Settings) -> str:
-        try:
-            settings = await in_thread(self._paths.resolve, settings)
-            uploads = self._paths.uploads_of(settings)
-            await in_thread(self.catalog.table.use_uploads, campaign_id, uploads)
-            await self.roster.create(campaign_id, settings)
-        except KrakenError:
-            await self.cabinet.discard(campaign_id)
-            raise
-        return campaign_id
 
     def _find_leftovers(self) -> tuple[list[Path], list[str], list[str]]:
         """Half-made uploads, half-deleted campaigns, and campaigns that need a look."""

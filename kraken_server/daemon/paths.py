@@ -8,7 +8,9 @@ from pathlib import Path
 from kraken_server.campaign.preflight import anchor
 from kraken_server.campaign.seeds import is_seed_archive, list_seeds
 from kraken_server.errors import ForbiddenError, KrakenError
+from kraken_server.executor.environment import own_libraries
 from kraken_server.executor.records import Fence
+from kraken_server.models import Build
 from kraken_server.settings import Settings
 from kraken_server.store.uploads import ID, Uploads
 
@@ -72,18 +74,23 @@ class PathPolicy:
             for name, path in zip(named, self.files(named), strict=True)
         ]
 
-    def uploads_in(self, texts: Iterable[str]) -> set[str]:
-        place = re.escape(str(self._uploads.folder))
-        return {found for text in texts for found in re.findall(f"{place}/({ID.pattern})", text)}
-
-    def uploads_of(self, settings: Settings) -> set[str]:
-        lists = (settings.command, settings.sanitized, settings.seeds, settings.dictionaries)
-        texts = [settings.source_root or "", settings.cwd or "", *settings.environment.values()]
-        return self.uploads_in(texts + [text for each in lists for text in each])
+    def check_stored(self, settings: Settings, builds: Iterable[Build]) -> None:
+        """For a campaign from elsewhere."""
+        self.check_program(settings)
+        for name in settings.writable:
+            self._writable(name)
+        paths = [*settings.seeds, *settings.dictionaries, settings.source_root, settings.cwd]
+        for build in builds:
+            paths += [build.source_root, *(variant.command[0] for variant in build.variants)]
+        for path in filter(None, paths):
+            if not self._upload_of(path):
+                self._check(path)
 
     def site_for(self, settings: Settings) -> Fence:
-        own = sorted(self.uploads_in([*settings.command, *settings.sanitized, settings.cwd or ""]))
-        own += self.uploads_in(settings.environment.values())
+        own = sorted(
+            self._uploads.named_in([*settings.command, *settings.sanitized, settings.cwd or ""])
+        )
+        own += self._uploads.named_in(settings.environment.values())
         return Fence(
             hidden=list(map(str, self._secrets)),
             readable=[str(self._uploads.content(upload)) for upload in own],
@@ -132,12 +139,13 @@ class PathPolicy:
         return next((root for root in self._roots or [] if path.is_relative_to(root)), None)
 
     def _upload_of(self, path: str) -> Path | None:
-        found = self.uploads_in([path]) if path.startswith(f"{self._uploads.folder}/") else set()
+        is_within = path.startswith(f"{self._uploads.folder}/") and ".." not in Path(path).parts
+        found = self._uploads.named_in([path]) if is_within else set()
         return self._uploads.content(found.pop()) if len(found) == 1 else None
 
     def _libraries(self, program: str) -> list[str]:
         top = self._upload_of(program)
-        walk = os.walk(top) if top else ()
+        walk = os.walk(top) if top and not own_libraries(program) else ()
         found = [folder for folder, _, names in walk if any(map(_LIBRARY.fullmatch, names))]
         return sorted(found, key=lambda folder: (folder != os.path.dirname(program), folder))
 

@@ -14,13 +14,13 @@ from dataclasses import dataclass, field
 from kraken_server.campaign.campaign import Campaign
 from kraken_server.campaign.cores import CorePool, SharedCores
 from kraken_server.campaign.dossier import Dossier
-from kraken_server.campaign.preflight import Plan
+from kraken_server.campaign.preflight import Plan, prepare
 from kraken_server.daemon.cabinet import Cabinet
 from kraken_server.daemon.catalog import Catalog
 from kraken_server.daemon.paths import PathPolicy
 from kraken_server.errors import ConflictError, DiskFullError, KrakenError
 from kraken_server.executor.executor import StoppedError
-from kraken_server.models import DISK_FULL, State
+from kraken_server.models import DISK_FULL, Build, State
 from kraken_server.settings import Settings
 from kraken_server.text import printable
 from kraken_server.threads import in_thread
@@ -68,6 +68,31 @@ class Roster:
             finally:
                 if campaign_id not in self._seats:
                     await self._cabinet.close(campaign_id)
+
+    async def rebuild(self, campaign_id: str, settings: Settings) -> list[Build] | None:
+        """Tries the new settings while the old ones run, and then swaps them.
+
+        Returns the builds that are still needed, or None if nothing has changed.
+        """
+        async with self._trials, self._cabinet.lock(campaign_id):
+            async with self._cabinet.borrowed(campaign_id) as dossier:
+                site = self._paths.site_for(settings)
+                try:
+                    plan = await prepare(settings, dossier.store, site, lambda: self.is_closing)
+                except KrakenError as error:
+                    await dossier.note_push(settings.revision, error)
+                    raise
+                if plan.build.id == dossier.committed.build and settings.is_like(dossier.settings):
+                    await dossier.note_push(settings.revision, None)
+                    return None
+            await self._unseat(campaign_id, State.QUEUED)
+            async with self._cabinet.borrowed(campaign_id) as dossier:
+                builds = await dossier.take_build(settings, plan.build)
+                summary = dossier.committed
+            if summary.wants_to_run or summary.state in (State.FINISHED, State.FAILED):
+                self._queue = {campaign_id: None} | self._queue
+                await self._start(campaign_id)
+            return builds
 
     async def resume(self, campaign_id: str) -> None:
         """One that runs or waits already is left as it is."""
@@ -133,6 +158,8 @@ class Roster:
             dossier,
             cores=SharedCores(self._pool, campaign_id),
             site=self._paths.site_for(dossier.settings),
+            from_s=dossier.committed.limits_from_s,
+            from_execs=dossier.committed.limits_from_execs,
             on_hold=lambda: self._show_full_disk(campaign_id),
         )
 
@@ -244,9 +271,9 @@ class Roster:
 
 def _check_limits(dossier: Dossier) -> None:
     settings, spent = dossier.settings, dossier.committed
-    if settings.duration_s and spent.elapsed_s >= settings.duration_s:
+    if settings.duration_s and spent.elapsed_s - spent.limits_from_s >= settings.duration_s:
         raise ConflictError("The campaign has had its time.", "Raise its duration_s first.")
-    if settings.execs and spent.execs >= settings.execs:
+    if settings.execs and spent.execs - spent.limits_from_execs >= settings.execs:
         raise ConflictError("The campaign has had its runs.", "Start another from its corpus.")
 
 

@@ -22,14 +22,28 @@ _OWN = {
     "MSAN_OPTIONS": "report_umrs=1:poison_in_malloc=1:keep_going=0",
     "UBSAN_OPTIONS": "",
 }
+LIBRARIES = ".libs"
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 _SIGNALS = ("segv", "sigbus", "sigfpe", "sigill", "abort", "sigtrap")
+
+
+def own_libraries(program: str) -> list[str]:
+    """A program that was pushed has them in a folder beside it, which its twins do not share."""
+    folder = program + LIBRARIES
+    return [folder, os.path.dirname(program)] if os.path.isdir(folder) else []
+
+
+def library_folders(target: Target) -> list[str]:
+    given = target.environment.get("LD_LIBRARY_PATH", "").split(":")
+    return own_libraries(target.command[0]) + list(filter(None, given))
 
 
 def target_environment(target: Target, role: Role) -> dict[str, str]:
     kept = _OWN if target.fence.is_on else os.environ.keys() - {"KRAKEN_TOKEN"}
     environment = {name: os.environ[name] for name in kept if name in os.environ}
     environment = {"PATH": _PATH} | environment | target.environment
+    if folders := library_folders(target):
+        environment["LD_LIBRARY_PATH"] = ":".join(folders)
     # The engine's handlers take the signals, so that a crash looks the same with and without a
     # sanitizer. A program without the engine has only its sanitizer to say what happened.
     alone = int(role is Role.ALONE)

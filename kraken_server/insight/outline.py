@@ -20,6 +20,7 @@ from kraken_server.toolchain.clang import find_symbolizer
 from kraken_server.triage.symbolizer import Symbolizer
 
 _HEADER = struct.Struct("<Qqq")
+_OUTLINES = "__kraken_outline"
 _EDGES, _EDGE_BYTES = "__sancov_pcs", 16
 _REGIONS, _REGION_BYTES = "__kraken_region_pcs", 8
 
@@ -73,6 +74,16 @@ def source_files(elf: Elf) -> list[str]:
     return [decode(text).scopes[0].file for text, _, _ in _records(elf)]
 
 
+def every_source_file(elf: Elf) -> set[str]:
+    """With those whose code was only inlined."""
+    decode = msgspec.json.Decoder(_Heading).decode
+    return {scope.file for text, _, _ in _records(elf) for scope in decode(text).scopes}
+
+
+def calls(elf: Elf, prefix: str) -> bool:
+    return f'"{prefix}'.encode() in elf.section(_OUTLINES).data
+
+
 def clean_scope(scope: Scope) -> Scope:
     return Scope(printable(scope.name), _clean_path(scope.file), scope.line)
 
@@ -108,7 +119,7 @@ def read_functions(
 
 
 def _records(elf: Elf) -> Iterator[tuple[memoryview, int, int]]:
-    address, data = elf.section("__kraken_outline")
+    address, data = elf.section(_OUTLINES)
     at = 0
     while at + _HEADER.size <= len(data):
         size, edges, regions = _HEADER.unpack_from(data, at)

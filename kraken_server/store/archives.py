@@ -34,6 +34,7 @@ class _Entry(NamedTuple):
     size: int = 0
     open: Callable[[], IO[bytes] | None] | None = None  # for a file
     link: str | None = None  # for a symbolic link
+    same_as: str | None = None  # for a hard one
 
 
 class _TarHeader(tarfile.TarInfo):
@@ -54,16 +55,19 @@ def is_archive(path: Path) -> bool:
         return False
 
 
-def unpack(archive: Path, folder: Path) -> list[str]:
+def unpack(archive: Path, folder: Path, any_size: bool = False) -> list[str]:
     """Returns the names of the files. All of them can be run, as zip may not say which to."""
     files: dict[str, None] = {}
     links: dict[Path, str] = {}
     with _reading():
-        for entry in _entries(archive):
-            path = folder / _check_name(entry.name)
-            (path.parent if entry.open or entry.link else path).mkdir(parents=True, exist_ok=True)
+        for entry in _entries(archive, any_size):
+            path = folder / check_name(entry.name)
+            is_folder = not (entry.open or entry.link or entry.same_as)
+            (path if is_folder else path.parent).mkdir(parents=True, exist_ok=True)
             if entry.link:
                 links[path] = entry.link
+            elif entry.same_as:
+                path.hardlink_to(folder / check_name(entry.same_as))
             elif entry.open and (source := entry.open()):
                 _copy(source, path, entry.size)
                 files[str(path.relative_to(folder))] = None
@@ -92,11 +96,11 @@ def _reading(subject: str = "The archive") -> Iterator[None]:
         raise _refusal(f"{subject} cannot be unpacked: {reason}.") from None
 
 
-def _entries(archive: Path) -> Iterator[_Entry]:
+def _entries(archive: Path, any_size: bool = False) -> Iterator[_Entry]:
     room = min(LARGEST_CONTENT, max(_ALWAYS_ALLOWED, MOST_EXPANSION * archive.stat().st_size))
     for count, entry in enumerate((_zip_entries if _is_zip(archive) else _tar_entries)(archive)):
         room -= entry.size
-        if room < 0 or count == MOST_ENTRIES:
+        if not any_size and (room < 0 or count == MOST_ENTRIES):
             raise _too_large()
         yield entry
 
@@ -127,15 +131,14 @@ def _tar_entries(path: Path) -> Iterator[_Entry]:
             elif member.issym():
                 yield _Entry(member.name, link=member.linkname)
             elif member.islnk():
-                way = os.path.relpath(_check_name(member.linkname), _check_name(member.name).parent)
-                yield _Entry(member.name, link=way)
+                yield _Entry(member.name, same_as=member.linkname)
             elif member.isreg():
                 yield _Entry(member.name, member.size, partial(archive.extractfile, member))
             else:
                 raise _refusal(f"The entry {member.name} is a device or a pipe.")
 
 
-def _check_name(name: str) -> PurePosixPath:
+def check_name(name: str) -> PurePosixPath:
     path = PurePosixPath(name)
     if path.is_absolute() or ".." in path.parts:
         raise _refusal(f"The entry {name} leads out of the archive.")

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Self, TypeVar
@@ -10,7 +11,7 @@ from zlib import decompress
 from pydantic import BaseModel
 
 from kraken_server.errors import KrakenError
-from kraken_server.models import Bug, Build, CoveragePoint, DegreeChange, Scaling, Summary
+from kraken_server.models import Bug, Build, CoveragePoint, Day, DegreeChange, Scaling, Summary
 from kraken_server.settings import Runner, Settings
 from kraken_server.store.changes import ModuleCoverage, NewEvent
 from kraken_server.store.database import open_for_reading
@@ -48,6 +49,7 @@ MIGRATIONS = [
     UPDATE bugs
     SET body = json_set(body, '$.campaign', (SELECT json_extract(summary, '$.id') FROM campaign))
     """,
+    "CREATE TABLE days (day TEXT PRIMARY KEY, body TEXT NOT NULL)",
 ]
 
 MOST_POINTS = 1000
@@ -110,6 +112,15 @@ class CampaignReader:
         except OSError:
             return None
 
+    def inputs_of(self, bug: str) -> list[bytes]:
+        """All that are known to have hit it, its reproducer first."""
+        paths = [reproducer_path(self.folder, bug), original_path(self.folder, bug)]
+        found: dict[bytes, None] = {}
+        for path in paths + self.samples(bug):
+            with suppress(OSError):
+                found[path.read_bytes()] = None
+        return list(found)
+
     def samples(self, bug: str) -> list[Path]:
         return sorted(samples_path(self.folder, bug).glob("*"))
 
@@ -118,6 +129,21 @@ class CampaignReader:
         summary = self.summary()
         found = self._select(Build, "body FROM builds WHERE id = ?", summary and summary.build)
         return next(iter(found), None)
+
+    def builds(self) -> list[Build]:
+        """Oldest first."""
+        return self._select(Build, "body FROM builds ORDER BY rowid")
+
+    def days(self) -> list[Day]:
+        return self._select(Day, "body FROM days ORDER BY day")
+
+    def finds(self) -> set[str]:
+        """The names of the inputs that were not seeds."""
+        return {name for (name,) in self._db.execute("SELECT name FROM inputs WHERE parent > ''")}
+
+    def last_point(self) -> CoveragePoint | None:
+        query = "body FROM points ORDER BY rowid DESC LIMIT 1"
+        return next(iter(self._select(CoveragePoint, query)), None)
 
     def coverage(self) -> list[ModuleCoverage]:
         if (summary := self.summary()) and summary.runner == Runner.AFL:

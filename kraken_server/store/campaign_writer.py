@@ -12,7 +12,7 @@ from pathlib import Path
 from zlib import compress
 
 from kraken_server.errors import KrakenError
-from kraken_server.models import Summary
+from kraken_server.models import Day, Summary, now
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import (
     DATABASE,
@@ -69,6 +69,23 @@ class CampaignWriter(CampaignReader):
             _place(f"{self._incoming}-seed", path, data, durable=False)
         return path
 
+    def relocate(self, old: str, new: str) -> None:
+        """Makes paths that start one way start the other."""
+        in_json = [json.dumps(text, ensure_ascii=False)[1:-1] for text in (old, new)]
+        with writing_to(self.folder), self._db:
+            for table, column in (
+                ("campaign", "settings"),
+                ("campaign", "summary"),
+                ("builds", "body"),
+            ):
+                self._db.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", in_json)
+            query = "UPDATE coverage SET path = CAST(replace(path, ?, ?) AS BLOB)"
+            self._db.execute(query, (old, new))
+
+    def forget_events(self) -> None:
+        with writing_to(self.folder), self._db:
+            self._db.execute("DELETE FROM outbox")
+
     def _write_files(self, changes: Changes) -> None:
         self.corpus.mkdir(exist_ok=True)
         for name, data, _ in changes.inputs:
@@ -108,6 +125,14 @@ class CampaignWriter(CampaignReader):
         insert(
             "REPLACE INTO campaign VALUES (1, ?, ?)",
             [(settings.model_dump_json(), summary.model_dump_json())],
+        )
+        if summary.build and summary.edges_total:
+            figures = summary.model_dump(include=set(Day.model_fields))
+            day = Day(day=now().date(), **figures)
+            insert("REPLACE INTO days VALUES (?, ?)", [(str(day.day), day.model_dump_json())])
+        insert(
+            "UPDATE builds SET body = json_set(body, '$.pruned', json('true')) WHERE id = ?",
+            [(build,) for build in changes.pruned_builds],
         )
         insert(
             "REPLACE INTO builds VALUES (?, ?)",

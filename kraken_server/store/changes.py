@@ -43,8 +43,9 @@ class NewEvent(NamedTuple):
 @dataclass
 class Changes:
     builds: list[Build] = field(default_factory=list)
+    pruned_builds: list[str] = field(default_factory=list)
     inputs: list[NewInput] = field(default_factory=list)
-    removed_inputs: set[str] = field(default_factory=set)  # smaller ones have replaced them
+    removed_inputs: set[str] = field(default_factory=set)  # others have their coverage
     points: list[CoveragePoint] = field(default_factory=list)
     degrees: list[DegreeChange] = field(default_factory=list)
     scaling: Scaling | None = None

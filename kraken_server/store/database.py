@@ -4,10 +4,13 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from kraken_server.errors import DiskFullError, KrakenError
-from kraken_server.store.space import has_room, is_full
+from kraken_server.store.space import has_room, is_full, writing_to
+
+COPIES = "copies"  # a folder beside a database
 
 
 def lock_folder(folder: Path) -> int:
@@ -34,6 +37,10 @@ def open_for_writing(path: Path, migrations: Sequence[str]) -> sqlite3.Connectio
     try:
         connection = sqlite3.connect(path, check_same_thread=False)
         version = _read_version(connection, path, len(migrations))
+        if 0 < version < len(migrations):
+            with writing_to(path.parent):
+                (path.parent / COPIES).mkdir(0o700, exist_ok=True)
+            copy_database(connection, path.parent / COPIES / f"{path.stem}-format-{version}.db")
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")
         for number, script in enumerate(migrations[version:], version + 1):
@@ -43,9 +50,17 @@ def open_for_writing(path: Path, migrations: Sequence[str]) -> sqlite3.Connectio
     return connection
 
 
-def open_for_reading(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+def copy_database(connection: sqlite3.Connection, path: Path) -> None:
+    """As it is at one moment, although another process may be writing to it."""
+    with closing(sqlite3.connect(path)) as copy:
+        connection.backup(copy)
+
+
+def open_for_reading(
+    path: Path, migrations: Sequence[str], leave_no_trace: bool = False
+) -> sqlite3.Connection:
     # WAL mode needs files beside the database, even to read it.
-    can_write = os.access(path.parent, os.W_OK) and has_room(path.parent)
+    can_write = not leave_no_trace and os.access(path.parent, os.W_OK) and has_room(path.parent)
     frozen = not can_write and not Path(f"{path}-wal").exists()
     address = f"{path.absolute().as_uri()}?{'immutable=1' if frozen else 'mode=ro'}"
     try:

@@ -8,18 +8,21 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from kraken_server.errors import KrakenError, NotFoundError
-from kraken_server.models import now
-from kraken_server.resources import Upload
+from kraken_server.models import Build, now
+from kraken_server.resources import Bundling, NewBundle, Upload
+from kraken_server.settings import Settings
 from kraken_server.store import archives
 from kraken_server.store.space import writing_to
 from kraken_server.text import printable
 
 ID = re.compile(r"sha256-[0-9a-f]{64}(?:-packed)?")
+DESCRIPTION = "upload.json"
+_MEMBERS = "members"  # of a bundle: its files' digests
 LARGEST_UPLOAD = 2 << 30
 _UNUSED_S = 7 * 86400  # after which one that no campaign uses is removed
 _LISTED_FILES = 100
@@ -50,22 +53,76 @@ class Uploads:
             else:
                 files = [name]
                 body.rename(staging / "content" / name).chmod(0o755)
-            upload = Upload(
-                id=upload_id,
-                name=name,
-                size=size,
-                is_archive=is_archive and unpack,
-                file_count=len(files),
-                files=list(map(printable, files[:_LISTED_FILES])),
-                created_at=now(),
-            )
-            (staging / "upload.json").write_text(upload.model_dump_json())
-            try:
-                staging.rename(self.folder / upload_id)
-            except OSError:
-                if not (self.folder / upload_id).exists():  # else another request was faster
-                    raise
+            return self._finish(staging, upload_id, name, size, files, is_archive and unpack)
+
+    def bundle(self, new: NewBundle) -> Bundling:
+        """Its files are hard links to uploads, so bundles share what they have in common."""
+        with suppress(NotFoundError):
+            return Bundling(upload=self.get(new.upload_id), missing=[])
+        places = {digest: self._file_of(digest) for digest in set(new.files.values())}
+        files = {name: place for name, digest in new.files.items() if (place := places[digest])}
+        if missing := sorted(digest for digest, place in places.items() if not place):
+            return Bundling(upload=None, missing=missing)
+        staging = self.stage()
+        try:
+            with writing_to(self.folder):
+                for name, place in files.items():
+                    path = staging / "content" / archives.check_name(name)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.hardlink_to(place)
+                (staging / _MEMBERS).write_text(" ".join(places))
+                size = sum(place.stat().st_size for place in files.values())
+                upload = self._finish(staging, new.upload_id, "bundle", size, list(files), True)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+        return Bundling(upload=upload, missing=[])
+
+    def release_bundles(self, unwanted: Iterable[str], used: Container[str]) -> None:
+        """Removes those of them that are bundles, with the files that no other has."""
+        for upload_id in unwanted:
+            if upload_id in used or not (listing := self.folder / upload_id / _MEMBERS).exists():
+                continue
+            digests = listing.read_text().split()
+            self.remove(upload_id)
+            for place in filter(None, map(self._file_of, digests)):
+                if place.stat().st_nlink == 1 and place.parents[1].name not in used:
+                    self.remove(place.parents[1].name)
+
+    def _file_of(self, digest: str) -> Path | None:
+        for upload_id in (f"sha256-{digest}", f"sha256-{digest}-packed"):
+            with suppress(NotFoundError):
+                if not (upload := self.get(upload_id)).is_archive:
+                    return self.content(upload_id) / upload.name
+        return None
+
+    def _finish(
+        self,
+        staging: Path,
+        upload_id: str,
+        name: str,
+        size: int,
+        files: list[str],
+        is_archive: bool,
+    ) -> Upload:
+        upload = Upload(
+            id=upload_id,
+            name=name,
+            size=size,
+            is_archive=is_archive,
+            file_count=len(files),
+            files=list(map(printable, files[:_LISTED_FILES])),
+            created_at=now(),
+        )
+        (staging / DESCRIPTION).write_text(upload.model_dump_json())
+        self.take(staging, upload_id)
         return self.get(upload_id)
+
+    def take(self, folder: Path, upload_id: str) -> None:
+        try:
+            folder.rename(self.folder / upload_id)
+        except OSError:
+            if not (self.folder / upload_id).exists():  # else another request was faster
+                raise
 
     def get(self, upload_id: str) -> Upload:
         """Whoever asks may be about to use it, so it counts as new."""
@@ -80,6 +137,20 @@ class Uploads:
             with suppress(NotFoundError):
                 found.append(self._read(path.name))
         return sorted(found, key=lambda upload: upload.created_at)
+
+    def named_in(self, texts: Iterable[str | None]) -> set[str]:
+        """The ids of the uploads whose paths these hold."""
+        path = re.compile(f"{re.escape(str(self.folder))}/({ID.pattern})")
+        return {found for text in texts for found in path.findall(text or "")}
+
+    def needed_by(self, settings: Settings, builds: Iterable[Build] = ()) -> set[str]:
+        texts = [*settings.command, *settings.sanitized, *settings.seeds, *settings.dictionaries]
+        texts += settings.environment.values()
+        roots = [settings.source_root, settings.cwd]
+        for build in builds:
+            roots.append(build.source_root)
+            texts += (word for each in build.variants for word in each.command + each.library_path)
+        return self.named_in([*texts, *roots])
 
     def content(self, upload_id: str) -> Path:
         return self.folder / upload_id / "content"
@@ -112,6 +183,6 @@ class Uploads:
     def _read(self, upload_id: str) -> Upload:
         if ID.fullmatch(upload_id):
             with suppress(FileNotFoundError):
-                text = (self.folder / upload_id / "upload.json").read_bytes()
+                text = (self.folder / upload_id / DESCRIPTION).read_bytes()
                 return Upload.model_validate_json(text)
         raise NotFoundError(f"upload {upload_id}")

@@ -14,6 +14,7 @@ from kraken_server.threads import in_thread
 from kraken_server.triage.chores import Chores
 from kraken_server.triage.examiner import Diagnosis, Examiner
 from kraken_server.triage.ledger import Ledger
+from kraken_server.triage.recheck import Recheck
 from kraken_server.triage.replayer import Replayer
 from kraken_server.triage.screener import Screener
 from kraken_server.triage.sighting import Sighting, sight
@@ -34,6 +35,7 @@ class Desk:
     ) -> None:
         self._build = build
         self._ledger = ledger
+        ledger.build = build
         self._replays_end = math.inf
         self._replayer = replayer = Replayer(target, lambda: time.monotonic() >= self._replays_end)
         replayer.can_check_leaks = self._wants_leaks = leaks
@@ -41,6 +43,7 @@ class Desk:
         screened = [i for i, each in enumerate(build.variants) if i or "leak" in each.sanitizers]
         self._screener = Screener(replayer, screened, arena, seeds)
         self._chores = Chores(replayer, self._examiner, self._screener, ledger, build)
+        self._recheck = Recheck(replayer, ledger, build, lambda fault: self._triage(fault, None))
         self._faults: deque[Fault] = deque()
         self._strays: deque[tuple[float, Diagnosis, int]] = deque()
         self._bug_by_key: dict[int, str] = {}
@@ -91,7 +94,9 @@ class Desk:
             self._news.clear()
             self._examiner.rules = self._ledger.rules
             self._settle_strays(time.monotonic() - _STRAY_WAIT_S)
-            if self._faults:
+            if self._recheck.has_work:
+                await self._recheck.step()
+            elif self._faults:
                 fault = self._faults.popleft()
                 await self._triage(fault, fault.key)
             elif self._may_do_chores() and (faults := await self._chores.step()) is not None:
@@ -126,7 +131,7 @@ class Desk:
             if is_stray and key and self._build.variants[1:]:
                 self._strays.append((time.monotonic(), diagnosis, key))
             else:
-                bug = self._ledger.file(diagnosis, self._build.id)
+                bug = self._ledger.file(diagnosis)
                 self._credit(bug, sighting, key, is_new=len(self._ledger) > known)
         return strangers
 
@@ -135,7 +140,7 @@ class Desk:
         while self._strays and self._strays[0][0] < before:
             _, diagnosis, key = self._strays.popleft()
             known = len(self._ledger)
-            bug = self._ledger.corrupter() or self._ledger.file(diagnosis, self._build.id)
+            bug = self._ledger.corrupter() or self._ledger.file(diagnosis)
             self._credit(bug, diagnosis.sighting, key, is_new=len(self._ledger) > known)
 
     def _credit(self, bug: Bug, sighting: Sighting, key: int | None, is_new: bool) -> None:

@@ -94,6 +94,7 @@ class Examiner:
             snippet=self._quote(culprit) if culprit else None,
             frames=list(sighting.stacks[0][:_STORED_FRAMES]),
             variant=self._build.variants[sighting.fault.variant].name,
+            sanitizers=self._build.variants[sighting.fault.variant].sanitizers,
             reproduction=reproduction,
             input_size=len(sighting.fault.data),
         )

@@ -51,6 +51,12 @@ def is_from_sanitizer(kind: str) -> bool:
     return kind not in (*BY_SIGNAL.values(), "crash", TIMEOUT, OUT_OF_MEMORY, STACK_OVERFLOW)
 
 
+def sanitizer_for(kind: str) -> str | None:
+    """The one that reports it, where that is sure."""
+    special = {LEAK: "leak", "use-of-uninitialized-value": "memory"}
+    return "address" if kind in MEMORY_ERRORS else special.get(kind)
+
+
 def severity_of(kind: str, writes: bool, is_wild: bool) -> Severity:
     """The scale is ClusterFuzz's, with `low` for all that it does not count as a security bug."""
     if kind in _HIGH or (kind in _MEDIUM and writes):

@@ -1,20 +1,23 @@
 """A campaign's bugs: which signatures lead to each, how often it was hit, its best reproducer."""
 
-import hashlib
 import secrets
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 from kraken_server.errors import KrakenError, NotFoundError
-from kraken_server.models import Bug, BugEdit, BugStatus, Severity, now
+from kraken_server.models import Bug, BugEdit, BugStatus, Build, Severity, now
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.store.changes import Changes, NewEvent, Reproducer
 from kraken_server.triage import kinds
+from kraken_server.triage.baseline import Baseline
 from kraken_server.triage.examiner import Diagnosis
 from kraken_server.triage.sighting import Sighting
-from kraken_server.triage.signature import Rules, Signature, sign
+from kraken_server.triage.signature import Rules, Signature, fingerprint_of, sign
 
 _MOST_SAMPLES = 16  # of one bug
 _SAMPLE_FRAMES = 4
+_NEWSWORTHY = ("title", "severity", "location", "flaky", "input_size", "minimised")
+_IGNORED_THERE = "The baseline ignores it."
 
 
 class Ledger:
@@ -37,6 +40,9 @@ class Ledger:
         self.rules = Rules(*store.reviewed_rules())
         self.open_count = sum(bug.status is BugStatus.OPEN for bug in self._bugs.values())
         self.open_bug_was_hit = False
+        self.build = store.build() or Build(id="", variants=[])
+        self.baseline: Baseline | None = None
+        self.link: Callable[[Bug], str | None] = lambda bug: None  # to the same bug elsewhere
         self.wants_review = False  # of its samples, under new rules
 
     def __getitem__(self, bug_id: str) -> Bug:
@@ -45,12 +51,22 @@ class Ledger:
     def __len__(self) -> int:
         return len(self._bugs)
 
+    def all(self) -> list[Bug]:
+        return list(self._bugs.values())
+
+    def inputs_of(self, bug: Bug) -> list[bytes]:
+        """Its duplicates' too. Blocks."""
+        bugs = [bug, *(other for other in self.all() if other.duplicate_of == bug.id)]
+        return [data for each in bugs for data in self._store.inputs_of(each.id)]
+
     def find(self, signature: Signature) -> Bug | None:
         return self._bugs.get(self._signatures.get(str(signature), ""))
 
     def recognise(self, sighting: Sighting) -> Bug | None:
         """The known bug behind a fault, if replaying the fault could add nothing to it."""
         bug = self.find(sighting.signature(self.rules))
+        if bug and bug.last_seen_in != self.build.id and bug.status is not BugStatus.IGNORED:
+            return None
         if bug and sighting.kind not in (kinds.TIMEOUT, kinds.OUT_OF_MEMORY):  # slow to replay
             could_add = not bug.reproduction.crashes or len(sighting.fault.data) < bug.input_size
             # The first sighting since the start may be the first that a twin can be asked about.
@@ -58,27 +74,37 @@ class Ledger:
             return None if could_add else bug
         return bug
 
-    def file(self, diagnosis: Diagnosis, build: str) -> Bug:
-        bug = self._match(diagnosis)
+    def file(self, diagnosis: Diagnosis) -> Bug:
+        bug, build = self._match(diagnosis), self.build
+        signatures = (diagnosis.signature, *diagnosis.aliases)
         if bug is None:
             bug = Bug(
                 **dict(diagnosis.evidence),
                 id=secrets.token_hex(6),
                 campaign=self._campaign,
-                fingerprint=_digest(diagnosis.signature),
+                fingerprint=fingerprint_of(diagnosis.signature),
                 count=1,
                 original_size=diagnosis.evidence.input_size,
-                found_in=build,
+                found_in=build.id,
+                found_in_revision=build.revision,
+                last_seen_in=build.id,
+                checked_in=build.id,
                 first_seen_at=now(),
                 last_seen_at=now(),
             )
-            self._save(bug, "bug.found")
+            bug = self._judged(bug, map(str, signatures))
+            bug = bug.model_copy(update={"linked_to": self.link(bug)})
+            self._save(bug, "bug.linked" if bug.linked_to else "bug.found")
             self._save_reproducer(bug, diagnosis)
-            self.open_bug_was_hit = True
+            self.open_bug_was_hit |= bug.fails_gate
+        elif bug.last_seen_in != build.id and _is_as_clear(diagnosis, bug):
+            # Lines have moved, and the old reproducer may no longer work.
+            is_same_input = diagnosis.evidence.input_size == bug.input_size
+            self._take_evidence(bug, diagnosis, minimised=bug.minimised and is_same_input)
         elif _is_better(diagnosis, bug):
             self._take_evidence(bug, diagnosis, minimised=False)
         self._examined.add(bug.id)
-        for signature in (diagnosis.signature, *diagnosis.aliases):
+        for signature in signatures:
             self._claim(signature, bug)
         return self._bugs[bug.id]
 
@@ -105,7 +131,7 @@ class Ledger:
         """One input for each way into the bug, in case the user's rules come to part them."""
         frames = sighting.stacks[0][:_SAMPLE_FRAMES] if len(sighting.stacks) == 1 else []
         lines = [(frame.line or 0) - (frame.function_line or 0) for frame in frames[:2]]
-        name = _digest((sighting.kind, lines, [frame.function for frame in frames]))
+        name = fingerprint_of((sighting.kind, lines, [frame.function for frame in frames]))
         if bug.id not in self._samples:
             self._samples[bug.id] = {path.name for path in self._store.samples(bug.id)}
         if name not in self._samples[bug.id] and len(self._samples[bug.id]) < _MOST_SAMPLES:
@@ -128,11 +154,35 @@ class Ledger:
     def count(self, bug_id: str, hits: int) -> None:
         bug = self._bugs[self._bugs[bug_id].duplicate_of or bug_id]
         update: dict[str, object] = {"count": bug.count + hits, "last_seen_at": now()}
+        update |= {"last_seen_in": self.build.id}
+        update |= {"status_reason": None} if bug.status is BugStatus.OPEN else {}
         if bug.status is BugStatus.FIXED:
-            self._save(bug.model_copy(update=update | {"status": BugStatus.OPEN}), "bug.reopened")
+            update |= self._status(BugStatus.OPEN)
+            self._save(bug.model_copy(update=update), "bug.reopened")
         else:
             self._save(bug.model_copy(update=update))
-        self.open_bug_was_hit |= bug.status is not BugStatus.IGNORED
+        self.open_bug_was_hit |= self._bugs[bug.id].fails_gate
+
+    def finish_check(self, bug_id: str, doubt: str | None) -> None:
+        """It was replayed on this build. Unless it was hit, or there is a doubt, it is fixed."""
+        bug = self._bugs[bug_id].model_copy(update={"checked_in": self.build.id})
+        if bug.status is not BugStatus.OPEN or bug.last_seen_in == self.build.id:
+            self._save(bug)
+        elif doubt:
+            event = "bug.updated" if doubt != bug.status_reason else None
+            self._save(bug.model_copy(update={"status_reason": doubt}), event)
+        else:
+            update = self._status(BugStatus.FIXED) | {"updated_by": None}
+            self._save(bug.model_copy(update=update), "bug.fixed")
+
+    def judge_all(self) -> None:
+        """Against the baseline, or for the lack of one."""
+        signatures = defaultdict(list)
+        for signature, bug_id in self._signatures.items():
+            signatures[bug_id].append(signature)
+        for bug in self.all():
+            if (judged := self._judged(bug, signatures[bug.id])) != bug:
+                self._save(judged)
 
     def edit(self, bug_id: str, edit: BugEdit, author: str | None) -> Bug:
         if bug_id not in self._bugs:
@@ -144,7 +194,7 @@ class Ledger:
             for other in [b for b in self._bugs.values() if b.duplicate_of == bug_id]:
                 self._save(other.model_copy(update={"duplicate_of": original}), "bug.updated")
         elif "status" in update:
-            update["duplicate_of"] = None
+            update |= self._status(edit.status) | {"duplicate_of": None}
         elif "duplicate_of" in update and self._bugs[bug_id].duplicate_of:
             update["status"] = BugStatus.OPEN
         self._save(self._bugs[bug_id].model_copy(update=update), "bug.updated")
@@ -165,6 +215,26 @@ class Ledger:
     def finish_review(self) -> None:
         if not self.wants_review:
             self._changes().reviewed_rules = self.rules
+
+    def _status(self, status: BugStatus) -> dict[str, object]:
+        is_fixed = status is BugStatus.FIXED
+        return {
+            "status": status,
+            "status_reason": None,
+            "fixed_in": self.build.id if is_fixed else None,
+            "fixed_in_revision": self.build.revision if is_fixed else None,
+        }
+
+    def _judged(self, bug: Bug, signatures: Iterable[str]) -> Bug:
+        standing, is_ignored = (
+            self.baseline.judge(bug, signatures) if self.baseline else (None, False)
+        )
+        update: dict[str, object] = {"baseline": standing}
+        if is_ignored and bug.status is BugStatus.OPEN:
+            update |= {"status": BugStatus.IGNORED, "status_reason": _IGNORED_THERE}
+        elif not is_ignored and bug.status_reason == _IGNORED_THERE:
+            update |= self._status(BugStatus.OPEN)
+        return bug.model_copy(update=update)
 
     def _original(self, bug_id: str, other: str) -> str:
         if other not in self._bugs:
@@ -196,8 +266,9 @@ class Ledger:
             self._signatures[str(signature)] = self._changes().signatures[str(signature)] = bug.id
 
     def _take_evidence(self, bug: Bug, diagnosis: Diagnosis, minimised: bool) -> None:
-        bug = bug.model_copy(update=dict(diagnosis.evidence) | {"minimised": minimised})
-        self._save(bug, "bug.updated")
+        old, bug = bug, bug.model_copy(update=dict(diagnosis.evidence) | {"minimised": minimised})
+        is_news = any(getattr(old, name) != getattr(bug, name) for name in _NEWSWORTHY)
+        self._save(bug, "bug.updated" if is_news else None)
         self._save_reproducer(bug, diagnosis)
 
     def _save_reproducer(self, bug: Bug, diagnosis: Diagnosis) -> None:
@@ -216,8 +287,9 @@ class Ledger:
         self._bugs[bug.id] = self._changes().bugs[bug.id] = bug
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha1(str(value).encode()).hexdigest()[:16]
+def _is_as_clear(diagnosis: Diagnosis, bug: Bug) -> bool:
+    clear, was_clear = map(kinds.is_from_sanitizer, (diagnosis.evidence.kind, bug.kind))
+    return diagnosis.evidence.reproduction.crashes > 0 and clear >= was_clear
 
 
 def _is_better(diagnosis: Diagnosis, bug: Bug) -> bool:

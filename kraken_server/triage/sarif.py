@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import kraken_server
 from kraken_server.insight.sources import SourceTree
-from kraken_server.models import Bug, BugStatus, Location, Severity
+from kraken_server.models import Bug, BugStatus, Location, Severity, Standing
 from kraken_server.store.campaign_reader import CampaignReader
 
 MEDIA_TYPE = "application/sarif+json"
@@ -30,9 +30,9 @@ def write_sarif(*stores: CampaignReader) -> Json:
             if bug.status is BugStatus.OPEN and len(results) < _MOST_RESULTS:
                 rules[_rule_id(bug)] = _rule(bug)
                 file = bug.location.file if bug.location else bug.id
-                results.setdefault(
-                    f"{bug.fingerprint or bug.id} {file}", _result(bug, name, sources)
-                )
+                key = f"{bug.fingerprint or bug.id} {file}"
+                if key not in results or (bug.fails_gate and results[key]["level"] != "error"):
+                    results[key] = _result(bug, name, sources)
     driver = {
         "name": "Kraken",
         "semanticVersion": kraken_server.__version__,
@@ -77,7 +77,7 @@ def _result(bug: Bug, name: str, sources: SourceTree) -> Json:
     fingerprint = bug.fingerprint or bug.id
     result: Json = {
         "ruleId": _rule_id(bug),
-        "level": "warning" if bug.flaky else "error",
+        "level": "error" if bug.fails_gate and not bug.flaky else "warning",
         "message": _message(f"{bug.title}{detail} (bug {bug.id}).{flaky}"),
         "locations": [{"physicalLocation": _physical(location)}],
         # GitHub reads only the first of these, and does not fill it in for its REST API.
@@ -87,6 +87,8 @@ def _result(bug: Bug, name: str, sources: SourceTree) -> Json:
         },
         "occurrenceCount": max(1, bug.count),
     }
+    if bug.baseline:
+        result["baselineState"] = "unchanged" if bug.baseline is Standing.KNOWN else "new"
     if stack:
         steps = [
             {"location": {"physicalLocation": _physical(step), "message": _message(step.function)}}

@@ -4,6 +4,7 @@ A signature is the kind of fault and the innermost function of the user's code. 
 callers and addresses, so that it survives a rebuild.
 """
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -42,6 +43,10 @@ class Signature(NamedTuple):
 
 
 NO_RULES = Rules()
+
+
+def fingerprint_of(value: object) -> str:
+    return hashlib.sha1(str(value).encode()).hexdigest()[:16]
 
 
 def sign(kind: str, stacks: Sequence[Stack], rules: Rules = NO_RULES) -> Signature:

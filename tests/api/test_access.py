@@ -12,7 +12,7 @@ from websockets.sync.client import connect
 from tests.daemon import problem
 
 TRIAGER_MAY = {"change_bug", "change_any_bug"}
-OPERATORS_ONLY = ("/api/v1/tokens", "/api/v1/webhooks", "/api/v1/audit")
+OPERATORS_ONLY = r"/api/v1/(tokens|webhooks|audit|backup|.*/export$)"
 
 
 def issue(server, role):
@@ -24,7 +24,7 @@ def test_each_route_needs_its_role(server, role):
     headers = {"Authorization": f"Bearer {issue(server, role)}"}
     for path, methods in httpx.get(f"{server.url}/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
-            may = method == "get" and not path.startswith(OPERATORS_ONLY)
+            may = method == "get" and not re.match(OPERATORS_ONLY, path)
             may |= role == "triager" and operation["operationId"] in TRIAGER_MAY
             status = httpx.request(method, server.url + path, headers=headers).status_code
             assert (status != 403) == may, (method, path)

@@ -49,7 +49,7 @@ def test_a_broken_target_does_not_stop_the_others(build, out):
     for name in ("always_aborts.c", "maze.c"):
         shutil.copy(build(name), "targets")
     done = kraken("fuzz", "-o", out, "--execs", 1000, "targets")
-    assert (done.returncode, os.listdir(out)) == (2, ["maze"])
+    assert (done.returncode, sorted(os.listdir(out))) == (2, ["kraken.sarif", "maze"])
     assert "always_aborts: " in done.stderr
     assert "finished" in done.stdout
 

@@ -24,6 +24,7 @@ def test_only_a_writer_migrates_the_file_and_a_newer_one_is_refused(tmp_path):
     assert rows(open_for_reading(path, NEW)) == [(1, 2)]
     assert rows(open_for_reading(path, OLD)) == [(1,)]
     assert rows(open_for_writing(path, NEW)) == [(1, 2)]
+    assert rows(open_for_reading(tmp_path / "copies/a?b-format-1.db", OLD)) == [(1,)]
     for opener in (open_for_reading, open_for_writing):
         with pytest.raises(KrakenError, match="newer Kraken"):
             opener(path, OLD)

@@ -70,7 +70,7 @@ def test_from_the_form_to_a_bug_and_through_a_restart(page, server, build, tmp_p
     expect(page.get_by_label("The report's text")).to_contain_text("Stack:")
     expect(page.get_by_label("The input, in hex")).to_contain_text("6f 70 65 6e")
     with page.expect_download() as download:
-        page.get_by_role("button", name="Download").click()
+        page.get_by_role("button", name="Download", exact=True).click()
     assert Path(download.value.path()).read_bytes() == b"open sesame!"
     page.get_by_label("Status").select_option("ignored")
     page.get_by_role("button", name="Save").click()
@@ -107,6 +107,21 @@ def test_every_view_is_accessible_and_shows_text_as_text(page, server, build):
     page.get_by_role("link", name="ladder.h").last.wait_for()
     page.get_by_role("img", name="Map of the regions").click(position={"x": 20, "y": 40})
     expect(page.get_by_label("Annotated source")).to_contain_text("climb")
+
+
+def test_builds_and_health_are_shown(page, server, build):
+    for revision, flags in (("monday", ["-DSHALLOW"]), ("tuesday", [])):
+        body = {"command": [str(build("nightly.c", *flags))], "revision": revision, "execs": 20_000}
+        path = f"/campaigns/{server.api.post('/builds', json=body).json()['campaign']['id']}"
+        server.wait_for_state(path, "finished")
+    sign_in(page, server, view=path)
+    expect(page.get_by_text("Each grey line is a new build.")).to_be_visible()
+    page.goto(f"{server.url}/#{path}/bugs")
+    page.get_by_role("link", name="abort in shallow").click()
+    expect(page.locator(".facts")).to_contain_text(re.compile("monday.*Fixed in.*tuesday"))
+    server.api.post("/builds", json={"command": ["/bin/true"], "name": "nightly"})
+    page.goto(f"{server.url}/#/")
+    expect(page.get_by_title("A push was refused")).to_have_text("unhealthy")
 
 
 def test_errors_appear_at_their_fields(page, server, build, tmp_path):

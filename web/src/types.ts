@@ -25,18 +25,25 @@ export interface Upload {
   files: string[];
 }
 export interface Build {
+  id: string;
+  revision: string | null;
   variants: { name: string; command: string[] }[];
 }
 
 export interface Campaign {
   id: string;
   name: string;
+  project: string | null;
   labels: string[];
   command: string[];
   state: State;
   error: string | null;
   created_at: string;
   build: string | null;
+  revision: string | null;
+  push_error: string | null;
+  health: "growing" | "saturated" | "unhealthy";
+  health_evidence: string[];
   runner: string | null;
   elapsed_s: number;
   duration_s: number | null;
@@ -56,6 +63,7 @@ export interface Campaign {
 }
 
 export interface Point {
+  build: string;
   time: string;
   elapsed_s: number;
   execs: number;
@@ -99,7 +107,13 @@ export interface Bug {
   detail: string;
   severity: "low" | "medium" | "high";
   status: BugStatus;
+  status_reason: string | null;
   duplicate_of: string | null;
+  linked_to: string | null;
+  found_in: string;
+  found_in_revision: string | null;
+  fixed_in: string | null;
+  fixed_in_revision: string | null;
   note: string;
   external_ref: string | null;
   location: { file: string; line: number } | null;
@@ -147,7 +161,9 @@ export type KrakenEvent = { cursor: string; time: string; campaign: string } & (
   | { type: "stats"; data: Campaign }
   | { type: "campaign.state"; data: { state: State } }
   | { type: "campaign.deleted" }
-  | { type: "bug.found" | "bug.updated" | "bug.reopened"; data: Bug }
+  | { type: `bug.${"found" | "linked" | "updated" | "fixed" | "reopened"}`; data: Bug }
+  | { type: "build.pushed"; data: { build: string; revision: string | null } }
+  | { type: "build.failed"; data: { revision: string | null } }
   | { type: "region.covered"; data: { indexes: number[]; module: string } }
   | { type: "parallelism.changed"; data: { degree: number; reason: string } }
   | { type: "worker.restarted"; data: { worker: number; cause: string } }

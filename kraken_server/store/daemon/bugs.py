@@ -42,12 +42,25 @@ class BugTable:
         rows = self._database.query("SELECT body FROM bugs WHERE id = ?", bug_id)
         return Bug.model_validate_json(rows[0][0]) if rows else None
 
+    def with_fingerprint(self, fingerprint: str | None) -> list[Bug]:
+        query = "SELECT body FROM bugs WHERE json_extract(body, '$.fingerprint') = ?"
+        return [
+            Bug.model_validate_json(body) for (body,) in self._database.query(query, fingerprint)
+        ]
+
     def select(
-        self, after: int, limit: int, statuses: Sequence[BugStatus], campaign: str | None
+        self,
+        after: int,
+        limit: int,
+        statuses: Sequence[BugStatus],
+        campaign: str | None,
+        linked: bool | None,
     ) -> dict[int, Bug]:
         """By their stamps."""
         statuses = list(set(statuses or BugStatus))
         condition, values = ("AND campaign = ?", [campaign]) if campaign else ("", [])
+        if linked is not None:
+            condition += f" AND json_extract(body, '$.linked_to') IS {'NOT ' * linked}NULL"
         rows = self._database.query(
             f"SELECT stamp, body FROM bugs WHERE stamp > ? {condition} "
             f"AND status IN ({', '.join('?' * len(statuses))}) ORDER BY stamp LIMIT ?",

@@ -1,5 +1,6 @@
 """Copies of what the campaigns' own folders hold, so that none need be opened to list them."""
 
+import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -67,6 +68,22 @@ class CampaignTable:
     def use_uploads(self, campaign: str, uploads: Iterable[str]) -> None:
         for upload in uploads:
             self._database.query("REPLACE INTO upload_uses VALUES (?, ?)", upload, campaign)
+
+    def keep_uploads(self, campaign: str, uploads: set[str]) -> set[str]:
+        """It uses these and no others. Returns those that it has given up."""
+        self.use_uploads(campaign, uploads)
+        rows = self._database.query(
+            "DELETE FROM upload_uses WHERE campaign = ? "
+            "AND upload NOT IN (SELECT value FROM json_each(?)) RETURNING upload",
+            *(campaign, json.dumps(list(uploads))),
+        )
+        return {upload for (upload,) in rows}
+
+    def home(self) -> str | None:
+        return next((home for (home,) in self._database.query("SELECT uploads FROM home")), None)
+
+    def set_home(self, uploads: str) -> None:
+        self._database.query("REPLACE INTO home VALUES (1, ?)", uploads)
 
     def used_uploads(self) -> dict[str, str]:
         """Each with a campaign that uses it."""

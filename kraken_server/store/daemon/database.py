@@ -58,6 +58,11 @@ MIGRATIONS = [
     );
     CREATE INDEX due_deliveries ON deliveries (webhook, due, event) WHERE due IS NOT NULL
     """,
+    """
+    CREATE INDEX bugs_by_fingerprint ON bugs (json_extract(body, '$.fingerprint'));
+    -- Where the uploads were when the campaigns' paths were written.
+    CREATE TABLE home (only INTEGER PRIMARY KEY, uploads TEXT NOT NULL)
+    """,
 ]
 
 

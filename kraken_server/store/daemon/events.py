@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ KEPT_EVENTS = 1_000_000
 KEPT_PASSING_EVENTS = 50_000
 _PASSING = "type IN ('parallelism.changed', 'worker.restarted')"  # as in their index
 _PRUNED_AT_ONCE = 2000
+_EVENTS_SINCE_A_BACKUP = 10**12  # at most, if the clock cannot be trusted
 
 
 class StoredEvent(NamedTuple):
@@ -66,6 +68,19 @@ class EventTable:
             f"WHERE {_PASSING} AND degree IS NOT NULL ORDER BY number DESC LIMIT ?"
         )
         return self._database.query(query, count)[::-1]
+
+    def renumber(self) -> None:
+        """After a restore: to above any cursor that was ever given, so that all are refused."""
+        horizon = max(time.time_ns() // 1000, self.last() + _EVENTS_SINCE_A_BACKUP)
+        with self._database.transaction() as db:
+            (first,) = db.execute("SELECT coalesce(min(number), 1) FROM events").fetchone()
+            db.execute("UPDATE events SET number = number + ?", (horizon + 1 - first,))
+            (last,) = db.execute(
+                "SELECT coalesce(max(number), ?) FROM events", (horizon,)
+            ).fetchone()
+            db.execute("DELETE FROM sqlite_sequence WHERE name = 'events'")
+            db.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", (last,))
+            db.execute("REPLACE INTO counters VALUES ('horizon', ?)", (horizon,))
 
     def prune(self, kept: int = KEPT_EVENTS, kept_passing: int = KEPT_PASSING_EVENTS) -> None:
         """A little at a time, so that others get their turn at the database."""

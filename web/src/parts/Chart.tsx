@@ -13,6 +13,7 @@ export interface Line {
 export interface Mark {
   x: number;
   label: string;
+  colour: string;
 }
 
 interface Props {
@@ -142,11 +143,11 @@ function drawMarks(plot: uPlot, marks: Mark[]): void {
   const { ctx, bbox } = plot;
   const unit = devicePixelRatio;
   ctx.save();
-  ctx.strokeStyle = ctx.fillStyle = colour("bad");
   ctx.lineWidth = unit;
   ctx.setLineDash([3 * unit, 3 * unit]);
   for (const mark of marks) {
     const x = Math.max(bbox.left, plot.valToPos(mark.x, "x", true));
+    ctx.strokeStyle = ctx.fillStyle = colour(mark.colour);
     ctx.beginPath();
     ctx.moveTo(x, bbox.top);
     ctx.lineTo(x, bbox.top + bbox.height);

@@ -48,8 +48,12 @@ export function BugDetail({ campaign, id }: { campaign: Campaign; id: string }) 
 function Facts({ bug }: { bug: Bug }) {
   const { attempts, crashes } = bug.reproduction;
   const original = bug.duplicate_of;
+  const linked = useResource<Bug>(bug.linked_to && `/bugs/${bug.linked_to}`).data;
   const facts = {
     Status: <Badge word={bug.status} />,
+    Why: bug.status_reason,
+    "Found in": bug.found_in_revision,
+    "Fixed in": bug.fixed_in_revision ?? bug.fixed_in,
     Severity: <Badge word={bug.severity} />,
     Hits: whole(bug.count),
     Recurs: attempts ? `in ${crashes} of ${plural(attempts, "replay")}` : "not replayed",
@@ -59,6 +63,7 @@ function Facts({ bug }: { bug: Bug }) {
     "Duplicate of": original && (
       <a href={campaignLink(bug.campaign, "bugs", original)}>{original}</a>
     ),
+    "Same as": linked && <a href={campaignLink(linked.campaign, "bugs", linked.id)}>{linked.id}</a>,
     Reference: bug.external_ref,
     Note: bug.note,
   };

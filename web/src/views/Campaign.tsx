@@ -26,6 +26,7 @@ export function CampaignView({ campaign, parts }: { campaign: Campaign; parts: s
           </h1>
           <p class="muted">
             {id}
+            {campaign.revision && ` · revision ${campaign.revision}`}
             {campaign.runner && ` · ${campaign.runner} runner · `}
             {campaign.runner && (
               <span title={`Protections: ${confinement.join(", ")}`}>
@@ -92,9 +93,18 @@ function Verdict({ campaign }: { campaign: Campaign }) {
     <>
       <div class={`notice ${tone}`}>
         <p>
-          <strong>{text}</strong> {next && <a href={next.href}>{next.text}</a>}
+          <strong>{text}</strong>{" "}
+          {campaign.state === "running" &&
+            tone !== "bad" &&
+            `${campaign.health_evidence.join(" ")} `}
+          {next && <a href={next.href}>{next.text}</a>}
         </p>
         {campaign.error && <Text label="Why it failed">{campaign.error}</Text>}
+        {campaign.push_error && (
+          <Text label="Why its last push was refused">
+            Its last push was refused. {campaign.push_error}
+          </Text>
+        )}
       </div>
       {campaign.warnings.map(({ message, remedy }) => (
         <p class="notice warn">

@@ -7,6 +7,8 @@ import type { Campaign, KrakenEvent, Page } from "../types";
 
 const BUG_NEWS = {
   "bug.found": "New bug",
+  "bug.linked": "A bug that another campaign has",
+  "bug.fixed": "Bug fixed",
   "bug.updated": "Bug updated",
   "bug.reopened": "Bug reopened",
 };
@@ -55,7 +57,13 @@ function describe(event: KrakenEvent) {
           Worker {event.data.worker} was restarted. {event.data.cause}
         </span>
       );
+    case "build.pushed":
+      return <strong>New build {event.data.revision ?? event.data.build}</strong>;
+    case "build.failed":
+      return <span class="bad">A push was refused: {event.data.revision ?? "no revision"}</span>;
     case "bug.found":
+    case "bug.linked":
+    case "bug.fixed":
     case "bug.updated":
     case "bug.reopened":
       return (

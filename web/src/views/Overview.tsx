@@ -1,5 +1,5 @@
 import { compact, percent, plural, whole } from "../format";
-import { isActive, isStalled } from "../health";
+import { isActive } from "../health";
 import { live } from "../live";
 import { Ago, Badge, Card, Choice, Empty, Paged } from "../parts/basics";
 import { Sparkline } from "../parts/Sparkline";
@@ -11,14 +11,16 @@ import { Cores } from "./Cores";
 const FILTERS: Record<string, (campaign: Campaign) => boolean> = {
   active: (campaign) => isActive(campaign) || campaign.state === "queued",
   bugs: (campaign) => campaign.bugs > 0,
+  attention: (campaign) => campaign.health !== "growing",
 };
 
 const COLUMNS: Column<Campaign>[] = [
   {
     title: "Campaign",
     kind: "main",
-    cell: ({ id, name, labels, warnings }) => (
+    cell: ({ id, name, project, labels, warnings }) => (
       <>
+        {project && <span class="muted">{project} / </span>}
         <a href={campaignLink(id)}>{name}</a>{" "}
         {labels.map((label) => (
           <span class="label">{label}</span>
@@ -28,6 +30,14 @@ const COLUMNS: Column<Campaign>[] = [
     ),
   },
   { title: "State", cell: ({ state }) => <Badge word={state} /> },
+  {
+    title: "Health",
+    cell: ({ health, health_evidence }) => (
+      <span title={health_evidence.join("\n")}>
+        <Badge word={health} />
+      </span>
+    ),
+  },
   { title: "Coverage", cell: (campaign) => <Sparkline campaign={campaign} /> },
   {
     title: "Edges",
@@ -59,11 +69,7 @@ const COLUMNS: Column<Campaign>[] = [
   {
     title: "Last find",
     kind: "number",
-    cell: (each) => (
-      <span class={isStalled(each) ? "warn" : ""}>
-        <Ago time={each.last_find_at} />
-      </span>
-    ),
+    cell: (each) => <Ago time={each.last_find_at} />,
   },
 ];
 
@@ -72,7 +78,9 @@ export function Overview() {
   const words = option("find").toLowerCase();
   const shown = all
     .filter(FILTERS[option("show")] ?? Boolean)
-    .filter((each) => [each.name, each.id, ...each.labels].join(" ").toLowerCase().includes(words));
+    .filter((each) =>
+      [each.name, each.id, each.project, ...each.labels].join(" ").toLowerCase().includes(words),
+    );
   const running = all.filter(isActive);
   const bugs = all.reduce((sum, each) => sum + each.bugs, 0);
   const speed = running.reduce((sum, each) => sum + each.execs_per_s, 0);
@@ -92,7 +100,11 @@ export function Overview() {
           live.onChange();
         }}
       />
-      <Choice name="show" label="Show" of={{ All: "", Active: "active", "With bugs": "bugs" }} />
+      <Choice
+        name="show"
+        label="Show"
+        of={{ All: "", Active: "active", "With bugs": "bugs", "Not growing": "attention" }}
+      />
     </>
   );
   return (

@@ -4,7 +4,7 @@ import { Card, Choice, Empty, Loaded } from "../parts/basics";
 import { Chart, type Line } from "../parts/Chart";
 import { useResource } from "../resource";
 import { campaignLink, option } from "../route";
-import type { Bug, Campaign, Point } from "../types";
+import type { Bug, Build, Campaign, Page, Point } from "../types";
 import { BugTable, NoBugs, useBugs } from "./Bugs";
 import { Feed } from "./Feed";
 
@@ -18,6 +18,9 @@ export function Progress({ campaign }: { campaign: Campaign }) {
   const version = campaign.elapsed_s;
   const curve = useResource<{ points: Point[] }>(`/campaigns/${campaign.id}/coverage`, { version });
   const bugs = useBugs(campaign);
+  const builds = useResource<Page<Build>>(`/campaigns/${campaign.id}/builds`, {
+    version: campaign.build,
+  });
   const tools = (
     <>
       <Choice name="x" label="Across" of={{ Time: "", Runs: "runs" }} />
@@ -28,7 +31,9 @@ export function Progress({ campaign }: { campaign: Campaign }) {
     <>
       <Card title="Coverage" tools={tools}>
         <Loaded from={curve}>
-          {({ points }) => <Curve points={points} bugs={bugs.data?.items} />}
+          {({ points }) => (
+            <Curve points={points} bugs={bugs.data?.items} builds={builds.data?.items} />
+          )}
         </Loaded>
       </Card>
       <div class="columns">
@@ -46,14 +51,14 @@ export function Progress({ campaign }: { campaign: Campaign }) {
   );
 }
 
-function Curve({ points, bugs }: { points: Point[]; bugs?: Bug[] }) {
+function Curve({ points, bugs, builds }: { points: Point[]; bugs?: Bug[]; builds?: Build[] }) {
   const key = option("x") === "runs" ? "execs" : "elapsed_s";
   const isLog = option("scale") === "log";
   const data = useMemo(() => {
     const shown = points.filter((point) => !isLog || point[key] > 0);
     return ([key, "edges", "regions"] as const).map((name) => shown.map((point) => point[name]));
   }, [points, key, isLog]);
-  const marks = useMemo(() => {
+  const bugMarks = useMemo(() => {
     const times = points.map((point) => Date.parse(point.time));
     return (bugs ?? []).slice(-MOST_MARKS).map(({ first_seen_at, title }) => {
       const time = Date.parse(first_seen_at);
@@ -64,9 +69,19 @@ function Curve({ points, bugs }: { points: Point[]; bugs?: Bug[] }) {
       const [from = 0, to = from] = [points[i]?.[key], points[i + 1]?.[key]];
       const [start = 0, end = Infinity] = [times[i], times[i + 1]];
       const x = from + (to - from) * Math.max(0, (time - start) / (end - start));
-      return { x: Math.max(x, data[0]?.[0] ?? 0), label: title };
+      return { x: Math.max(x, data[0]?.[0] ?? 0), label: title, colour: "bad" };
     });
   }, [points, bugs, key, data]);
+  const marks = useMemo(() => {
+    const revisions = new Map(builds?.map(({ id, revision }) => [id, revision]));
+    const firsts = points.filter((point, i) => i > 0 && point.build !== points[i - 1]?.build);
+    const buildMarks = firsts.slice(-MOST_MARKS).map((point) => ({
+      x: point[key],
+      label: `Build ${revisions.get(point.build) ?? point.build}`,
+      colour: "muted",
+    }));
+    return [...buildMarks, ...bugMarks];
+  }, [points, builds, key, bugMarks]);
   if (!data[0]?.length) return <Empty>The curve begins once the seeds have run.</Empty>;
   return (
     <>
@@ -80,7 +95,10 @@ function Curve({ points, bugs }: { points: Point[]; bugs?: Bug[] }) {
         isLog={isLog}
         height={280}
       />
-      {marks.length > 0 && <p class="caption">Each red line is where a bug was first seen.</p>}
+      <p class="caption">
+        {bugMarks.length > 0 && "Each red line is where a bug was first seen. "}
+        {marks.length > bugMarks.length && "Each grey line is a new build."}
+      </p>
     </>
   );
 }

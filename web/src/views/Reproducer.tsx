@@ -1,4 +1,4 @@
-import { download } from "../api";
+import { BASE, download } from "../api";
 import { baseName, plural, shellWord } from "../format";
 import { live } from "../live";
 import { Card, Empty, Failure, Loaded, Text } from "../parts/basics";
@@ -18,9 +18,18 @@ export function Reproducer({ bug, path }: { bug: Bug; path: string }) {
   const { problem, run } = useAction();
   const file = `bug-${bug.id}`;
   const tools = (
-    <button type="button" onClick={() => run(() => download(`${path}/input`, file))}>
-      Download
-    </button>
+    <>
+      <button type="button" onClick={() => run(() => download(`${path}/input`, file))}>
+        Download
+      </button>
+      <button
+        type="button"
+        title="With the target, and a run.sh that needs no Kraken."
+        onClick={() => run(() => download(`${path}/bundle`, `${file}.tar.gz`))}
+      >
+        Download bundle
+      </button>
+    </>
   );
   const isHarness = live.campaigns.get(bug.campaign)?.runner === "harness";
   return (
@@ -43,8 +52,10 @@ export function Reproducer({ bug, path }: { bug: Bug; path: string }) {
       {variant && (
         <Text label="With the download">{commandFor(variant.command, file, isHarness)}</Text>
       )}
-      <p class="caption">Or, with the campaign's folder and its limits:</p>
-      <Text label="With the folder">kraken repro FOLDER {bug.id}</Text>
+      <p class="caption">Or, with its own build and limits, wherever KRAKEN_TOKEN is set:</p>
+      <Text label="With its link">
+        kraken repro {BASE}/bugs/{bug.id}
+      </Text>
     </Card>
   );
 }

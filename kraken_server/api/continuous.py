@@ -1,0 +1,60 @@
+"""Routes for builds that keep coming, and for moving what they leave."""
+
+from fastapi import APIRouter, Request, Response
+
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, needs, read, set_location
+from kraken_server.api.responses import Tarball
+from kraken_server.models import Summary
+from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Role
+from kraken_server.settings import Settings
+from kraken_server.store.transfer import add_backup, add_export
+from kraken_server.triage.baseline import Baseline
+
+router = APIRouter(tags=["continuous"], route_class=GuardedRoute)
+
+
+@router.post("/bundles")
+def create_bundle(daemon: TheDaemon, new: NewBundle) -> Bundling:
+    """Makes a folder out of single files that have been uploaded, or says which it lacks."""
+    return daemon.uploads.bundle(new)
+
+
+@router.post("/builds")
+async def push_build(daemon: TheDaemon, settings: Settings) -> Push:
+    """Creates the campaign with that project and name, or gives it these settings and their build.
+
+    A build that cannot be fuzzed gives a 422, and the last one goes on.
+    """
+    return await daemon.projects.push(settings)
+
+
+@router.get("/campaigns/{campaign_id}/baseline")
+def get_baseline(daemon: TheDaemon, campaign: TheCampaign) -> Baseline:
+    """What `kraken fuzz --baseline` needs, besides the corpus."""
+    with read(daemon, campaign.id) as reader:
+        return Baseline.read(reader)
+
+
+@router.get("/campaigns/{campaign_id}/export", response_class=Tarball)
+@needs(Role.OPERATOR)
+def export_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Response:
+    """All that is stored of it, with the uploads that it uses."""
+    folder = daemon.cabinet.folder_of(campaign.id)
+    return Tarball.of(campaign.id, lambda archive: add_export(archive, daemon.folder, folder))
+
+
+@router.post("/imports", status_code=201)
+async def import_campaign(
+    daemon: TheDaemon, new: NewImport, request: Request, response: Response
+) -> Summary:
+    """The campaign keeps its id, and goes on if it was running."""
+    campaign_id = await daemon.import_campaign(new.upload)
+    set_location(request, response, f"/campaigns/{campaign_id}")
+    return daemon.catalog[campaign_id]
+
+
+@router.get("/backup", response_class=Tarball)
+@needs(Role.OPERATOR)
+def get_backup(daemon: TheDaemon) -> Response:
+    """Everything, for `kraken restore`. Campaigns go on meanwhile."""
+    return Tarball.of("kraken-backup", lambda archive: add_backup(archive, daemon.folder))

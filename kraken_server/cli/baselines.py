@@ -1,0 +1,110 @@
+"""Finds the campaigns that `--baseline` names, and loads them without changing them."""
+
+import os
+import tarfile
+import time
+import zlib
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from kraken_server.client import Client, parse_link
+from kraken_server.errors import KrakenError
+from kraken_server.models import Summary
+from kraken_server.settings import Settings
+from kraken_server.store.campaign_reader import DATABASE, MIGRATIONS, CampaignReader
+from kraken_server.store.database import open_for_reading
+from kraken_server.triage.baseline import Baseline
+
+_LOADING_SHARE = 0.2  # of the duration, after which corpora are taken only in part
+_LEAST_PATIENCE_S = 5
+
+
+class Loaded(NamedTuple):
+    baseline: Baseline
+    corpus: list[str]  # a folder, if there is one
+
+
+def load_baselines(source: str, wanted: list[Settings], scratch: Path) -> list[Loaded | None]:
+    """None for a target that has no campaign there."""
+    is_link = source.startswith(("http://", "https://"))
+    found = _from_daemon(source, wanted, scratch) if is_link else _from_folder(Path(source), wanted)
+    if not any(found):
+        cause = f"The baseline {source} has no campaign {wanted[0].title}."
+        raise KrakenError(cause, "Name a campaign, or check --name and --project.")
+    return found
+
+
+def _choose(summaries: Iterable[Summary], settings: Settings) -> Summary | None:
+    found = [each for each in summaries if each.name == settings.title]
+    found = [each for each in found if settings.project in (None, each.project)]
+    if found[1:]:
+        cause = f"The baseline has several campaigns named {settings.title}."
+        raise KrakenError(cause, "Give --project, or name one campaign.")
+    return found[0] if found else None
+
+
+def _from_folder(top: Path, wanted: list[Settings]) -> list[Loaded | None]:
+    """It is a campaign's, or holds campaigns as `kraken fuzz` or a daemon leaves them."""
+    folders: dict[str, Path] = {}
+    summaries = []
+    for pattern in (DATABASE, f"[!.]*/{DATABASE}", f"campaigns/[!.]*/{DATABASE}"):
+        for path in top.glob(pattern):
+            with _open(path.parent) as reader:
+                if summary := reader.summary():
+                    folders[summary.id] = path.parent
+                    summaries.append(summary)
+    is_one = (top / DATABASE).exists() and len(wanted) == 1
+    found: list[Loaded | None] = []
+    for settings in wanted:
+        if not (chosen := next(iter(summaries), None) if is_one else _choose(summaries, settings)):
+            found.append(None)
+            continue
+        with _open(folders[chosen.id]) as reader:
+            corpus = [str(reader.corpus.absolute())] * reader.corpus.is_dir()
+            found.append(Loaded(Baseline.read(reader), corpus))
+    return found
+
+
+def _open(folder: Path) -> CampaignReader:
+    connection = open_for_reading(folder / DATABASE, MIGRATIONS, leave_no_trace=True)
+    return CampaignReader(folder, connection)
+
+
+def _from_daemon(link: str, wanted: list[Settings], scratch: Path) -> list[Loaded | None]:
+    address, started = parse_link(link), time.monotonic()
+    budget_s = _LOADING_SHARE * (wanted[0].duration_s or 3000)
+    found: list[Loaded | None] = []
+    with Client(address.daemon, timeout_s=max(budget_s, _LEAST_PATIENCE_S)) as client:
+        named = address.campaign
+        summaries = [client.campaign(named)] if named else list(client.campaigns())
+        for number, settings in enumerate(wanted, 1):
+            chosen = summaries[0] if named and len(wanted) == 1 else _choose(summaries, settings)
+            if not chosen:
+                found.append(None)
+                continue
+            baseline = client.get(Baseline, f"/campaigns/{chosen.id}/baseline")
+            deadline = started + budget_s * number / len(wanted)
+            _fetch_corpus(client, chosen.id, corpus := scratch / str(number), deadline)
+            found.append(Loaded(baseline, [str(corpus)]))
+    return found
+
+
+def _fetch_corpus(client: Client, campaign: str, folder: Path, deadline: float) -> None:
+    folder.mkdir()
+    with open(packed := folder.with_suffix(".tar.gz"), "w+b") as file:
+        with closing(client.download(f"/campaigns/{campaign}/corpus")) as chunks:
+            for chunk in chunks:
+                file.write(chunk)
+                if time.monotonic() > deadline:
+                    break
+        file.seek(0)
+        with (
+            suppress(tarfile.TarError, EOFError, zlib.error),
+            tarfile.open(None, "r|gz", file) as tar,
+        ):
+            for number, member in enumerate(tar):
+                if source := member.isreg() and tar.extractfile(member):
+                    (folder / str(number)).write_bytes(source.read())
+    os.unlink(packed)

@@ -1,0 +1,127 @@
+"""`kraken start` and `kraken push`, which send targets to a daemon."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kraken_server.cli.flags import ALL, Given, validate, with_settings
+from kraken_server.cli.options import AsJson, split_at_dashes
+from kraken_server.cli.remote import Url, connect
+from kraken_server.errors import KrakenError
+from kraken_server.models import Page
+from kraken_server.project import FILE, load_project
+from kraken_server.settings import Settings
+from kraken_server.text import printable
+
+ProjectFile = Annotated[Path, typer.Option("-f", "--file", help="The project's file.")]
+
+
+@with_settings(*ALL)
+def start(
+    given: Given,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]... | -- TARGET [ARG | @@]...", show_default=False),
+    ] = None,
+    file: ProjectFile = Path(FILE),
+    upload: Annotated[bool, typer.Option(help="Without it, paths are the daemon's.")] = True,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start campaigns on a daemon: for a target, a folder of targets, or those of kraken.toml.
+
+    The token is $KRAKEN_TOKEN.
+    """
+    from kraken_server.cli.shipping import Shipper
+
+    names, command = split_at_dashes(words or [])
+    if command and names:
+        raise KrakenError("Both names and a target were given.", "Give one or the other.")
+    wanted = list(_gather(given, command, file, names))
+    started = []
+    with connect(url) as client:
+        shipper = Shipper(client)
+        for settings, is_one_of_many in wanted:
+            sent = shipper.ship(settings, is_one_of_many) if upload else _absolute(settings)
+            started.append(client.create(sent))
+            if not as_json:
+                print(printable(f"{started[-1].id}  {started[-1].name}"), flush=True)
+    if as_json:
+        is_one = command and not wanted[0][1]
+        print((started[0] if is_one else Page(items=started)).model_dump_json(indent=2))
+
+
+@with_settings(*ALL)
+def push(
+    given: Given,
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FOLDER | TARGET] [-- ARG | @@]...", show_default=False),
+    ] = None,
+    file: ProjectFile = Path(FILE),
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give each target's campaign a new build, or create it. Without one, those of kraken.toml.
+
+    Only what the daemon lacks is sent. Exits 2 if any build was refused; its last one goes on.
+    """
+    from kraken_server.cli.shipping import Shipper
+    from kraken_server.client import ApiError
+
+    wanted = list(_gather(given, command or [], file, []))
+    pushes, refused = [], []
+    with connect(url) as client:
+        shipper = Shipper(client)
+        for settings, is_one_of_many in wanted:
+            try:
+                pushes.append(done := client.push(shipper.ship(settings, is_one_of_many)))
+            except KrakenError as error:
+                if isinstance(error, ApiError) and error.status in (0, 401):
+                    raise
+                refused.append(settings.title)
+                print(printable(f"kraken: error: {settings.title}: {error}"), file=sys.stderr)
+                continue
+            if not as_json:
+                line = f"{done.outcome:<10} {done.campaign.id}  {done.campaign.name}"
+                print(printable(line), flush=True)
+    if as_json:
+        print(Page(items=pushes).model_dump_json(indent=2))
+    if refused:
+        raise KrakenError(f"These were not pushed: {', '.join(refused)}.", "")
+
+
+def _gather(
+    given: Given, command: list[str], file: Path, names: list[str]
+) -> Iterator[tuple[Settings, bool]]:
+    """Each campaign's settings, and whether its target is one of a folder's."""
+    from kraken_server.campaign.folders import is_folder_of_targets, settings_by_target
+
+    if command:
+        wanted = [validate(given | {"command": command})]
+    else:
+        project = load_project(file)
+        if unknown := [name for name in names if name not in project]:
+            remedy = f"It has {', '.join(project)}. A target's command goes after `--`."
+            raise KrakenError(f"{file} has no campaign {unknown[0]}.", remedy)
+        wanted = [validate(project[name].given() | given) for name in names or project]
+    for settings in wanted:
+        if is_folder_of_targets(settings):
+            yield from ((each, True) for each in settings_by_target(settings).values())
+        else:
+            yield settings, False
+
+
+def _absolute(settings: Settings) -> Settings:
+    update: dict[str, Any] = {
+        "command": [os.path.abspath(settings.command[0]), *settings.command[1:]]
+    }
+    for name in ("sanitized", "seeds", "dictionaries"):
+        update[name] = list(map(os.path.abspath, getattr(settings, name)))
+    for name in ("source_root", "cwd"):
+        update[name] = getattr(settings, name) and os.path.abspath(getattr(settings, name))
+    return settings.model_copy(update=update)

@@ -1,0 +1,101 @@
+"""Sends a daemon the files that a campaign needs, and only those that it lacks."""
+
+import hashlib
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from kraken_server.campaign import command as commands
+from kraken_server.campaign.cargo import Cargo, program_cargo, read_portably, source_cargo
+from kraken_server.campaign.companions import companions_of
+from kraken_server.campaign.dictionary import without_level
+from kraken_server.campaign.folders import find_targets
+from kraken_server.campaign.seeds import is_seed_archive
+from kraken_server.client import Client
+from kraken_server.errors import KrakenError
+from kraken_server.settings import Settings
+from kraken_server.text import printable
+
+# A folder of targets may hold their data and plug-ins. With more than this, it is a build tree.
+_MOST_NEIGHBOURS = 2000
+_MOST_NEIGHBOUR_BYTES = 256 << 20
+_LEFTOVERS = (".o", ".a", ".d", ".lo", ".la", ".log")
+
+
+class Shipper:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._digest = cache(lambda path: hashlib.sha256(read_portably(path)).hexdigest())
+        self._send = cache(self._send_path)
+        self._survey = cache(_survey)
+
+    def ship(self, settings: Settings, is_one_of_many: bool) -> Settings:
+        """Returns the settings in terms of the uploads."""
+        try:
+            programs = [settings.command[0], *settings.sanitized]
+            cargoes = [self._cargo(program, is_one_of_many) for program in programs]
+            sources = source_cargo(programs[0], list(cargoes[0].values()), settings.source_root)
+            cargoes[0] |= {name: Path(path) for name, path in companions_of(programs[0]).items()}
+            fast, *twins = (
+                f"{self._bundle(cargo)}/{os.path.basename(program)}"
+                for program, cargo in zip(programs, cargoes, strict=True)
+            )
+            root = self._bundle(sources) if sources else None
+        except OSError as error:
+            cause = f"Cannot read {error.filename}: {error.strerror}."
+            raise KrakenError(cause, "Check the path.") from None
+        update: dict[str, Any] = {"command": [fast, *settings.command[1:]], "sanitized": twins}
+        update |= {"source_root": root, "cwd": settings.cwd and self._send(settings.cwd)}
+        if settings.seeds:
+            update["seeds"] = list(map(self._send, settings.seeds))
+        if settings.dictionaries:
+            update["dictionaries"] = [self._send(without_level(p)) for p in settings.dictionaries]
+        return settings.model_copy(update=update | {"name": settings.title})
+
+    def _cargo(self, program: str, is_one_of_many: bool) -> Cargo:
+        folder = os.path.dirname(os.path.abspath(program))
+        preferred, neighbours = self._survey(folder) if is_one_of_many else ([], {})
+        library_path = [*commands.library_path(), folder, f"{folder}/lib"]
+        return neighbours | program_cargo(program, library_path, preferred)
+
+    def _bundle(self, cargo: Cargo) -> str:
+        digests = {
+            name: self._digest(path) for name, path in cargo.items() if name == printable(name)
+        }
+        return self._client.bundle(digests, lambda name: read_portably(cargo[name])).id
+
+    def _send_path(self, path: str) -> str:
+        if is_seed_archive(path):  # by its own name, it is read as it would be here
+            name = os.path.basename(path)
+            return f"{self._bundle({name: Path(path)})}/{name}"
+        return self._client.upload(path, unpack=False).id
+
+
+def _survey(folder: str) -> tuple[list[str], Cargo]:
+    """The folders in it that hold libraries, and the files that belong to no one target."""
+    files = sorted(path for path in Path(folder).rglob("*") if path.is_file())
+    libraries = sorted({str(path.parent) for path in files if ".so" in path.suffixes}, key=len)
+    owned: set[str] = set()
+    for name in find_targets(folder):
+        program = os.path.join(folder, name)
+        for paths in (program_cargo(program, [], libraries), companions_of(program)):
+            owned |= set(map(os.path.realpath, paths.values()))
+    neighbours = {
+        str(path.relative_to(folder)): path
+        for path in files
+        if os.path.realpath(path) not in owned and _may_be_needed(path.relative_to(folder), path)
+    }
+    size = sum(path.stat().st_size for path in neighbours.values())
+    if len(neighbours) > _MOST_NEIGHBOURS or size > _MOST_NEIGHBOUR_BYTES:
+        print(f"warning: {folder} holds too many other files to send them.", file=sys.stderr)
+        neighbours = {}
+    return libraries, neighbours
+
+
+def _may_be_needed(name: Path, path: Path) -> bool:
+    if name.suffix in _LEFTOVERS or any(part.startswith(".") for part in name.parts):
+        return False
+    with open(path, "rb") as file:
+        return ".so" in name.suffixes or file.read(4) != b"\x7fELF"

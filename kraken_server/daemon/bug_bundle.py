@@ -1,0 +1,121 @@
+"""A bug, with all that it takes to see it on another machine, and a script that needs no Kraken."""
+
+import os
+import shlex
+import tarfile
+
+from kraken_server.campaign.cargo import Cargo, program_cargo, read_portably
+from kraken_server.campaign.companions import with_companions
+from kraken_server.campaign.extension import spell_input
+from kraken_server.campaign.repro import HERE, Recipe, choose_build
+from kraken_server.errors import ConflictError
+from kraken_server.executor.environment import own_libraries
+from kraken_server.executor.marks import marks_of
+from kraken_server.models import Bug, Variant
+from kraken_server.settings import Settings
+from kraken_server.store.campaign_reader import (
+    CampaignReader,
+    original_path,
+    report_path,
+    reproducer_path,
+)
+from kraken_server.store.packing import add_bytes, add_tree
+from kraken_server.store.uploads import Uploads
+from kraken_server.triage import kinds
+
+_REPLAYING = {"timeout_s", "memory_bytes", "pinning", "extension", "cwd"}
+_SANITIZER_OPTIONS = "abort_on_error=1:halt_on_error=1:print_stacktrace=1:handle_abort=1"
+
+
+class BugBundle:
+    """Making one blocks. Variables may be secret, so their values go only `with_secrets`."""
+
+    def __init__(
+        self, store: CampaignReader, bug: Bug, uploads: Uploads, with_secrets: bool
+    ) -> None:
+        self._bug = bug
+        self._folder = store.folder
+        stored, variant = choose_build(store, bug)
+        program = variant.command[0]
+        if not os.path.isfile(program):
+            raise ConflictError(
+                f"The build's file {program} is gone.", "Give the campaign a new one."
+            )
+        stored = with_companions(stored.model_copy(update={"command": variant.command}))[0]
+        variables = {
+            name: text
+            for name, text in stored.environment.items()
+            if name != "LD_LIBRARY_PATH" and (with_secrets or name.endswith("SAN_OPTIONS"))
+        }
+        named = uploads.named_in([*variant.command, stored.cwd, *variables.values()])
+        self._trees = {uploads.content(each): f"files/{i}" for i, each in enumerate(sorted(named))}
+        self._cargo: Cargo = {}
+        libraries = variant.library_path
+        if not uploads.named_in([program]):
+            self._cargo = program_cargo(program, libraries)
+            program = f"{HERE}/build/{os.path.basename(program)}"
+            libraries = [f"{program}.libs"]
+        variables["LD_LIBRARY_PATH"] = ":".join(libraries or own_libraries(program))
+        command, extension = spell_input([program, *variant.command[1:]])
+        fields = stored.model_dump(include=_REPLAYING) | {"command": command}
+        fields |= {"environment": variables, "extension": extension or stored.extension}
+        text = Settings.model_validate(fields).model_dump_json()
+        for folder, name in self._trees.items():
+            text = text.replace(str(folder), f"{HERE}/{name}")
+        withheld = sorted(stored.environment.keys() - variables.keys())
+        self._recipe = Recipe(
+            bug=bug, settings=Settings.model_validate_json(text), withheld=withheld
+        )
+        self._script = _write_script(self._recipe, variant)
+
+    def fill(self, archive: tarfile.TarFile, with_build: bool) -> None:
+        top = f"bug-{self._bug.id}"
+        add_bytes(archive, f"{top}/recipe.json", self._recipe.model_dump_json(indent=2).encode())
+        for place in (reproducer_path, original_path, report_path):
+            if (path := place(self._folder, self._bug.id)).exists():
+                add_bytes(archive, f"{top}/{path.name}", path.read_bytes())
+        if with_build:
+            add_bytes(archive, f"{top}/run.sh", self._script.encode(), 0o755)
+            for folder, name in self._trees.items():
+                add_tree(archive, folder, f"{top}/{name}")
+            for name, path in self._cargo.items():
+                add_bytes(archive, f"{top}/build/{name}", read_portably(path), 0o755)
+
+
+def _write_script(recipe: Recipe, variant: Variant) -> str:
+    def quote(word: str) -> str:
+        quoted = "'" + word.replace("'", "'\\''") + "'"
+        return quoted.replace(HERE, "'\"$here\"'").replace("@@", "'\"$input\"'")
+
+    settings, kind = recipe.settings, recipe.bug.kind
+    variables, command = dict(settings.environment), list(settings.command)
+    options = f"{_SANITIZER_OPTIONS}:detect_leaks={int(kind == kinds.LEAK)}"
+    lines = [f"# {name} was set too. Its value is for operators only." for name in recipe.withheld]
+    if variant.sanitizers:
+        options += f":hard_rss_limit_mb={settings.memory_bytes >> 20}" * (
+            kind == kinds.OUT_OF_MEMORY
+        )
+        for name in ("ASAN_OPTIONS", "MSAN_OPTIONS", "UBSAN_OPTIONS"):
+            variables[name] = ":".join(filter(None, [variables.get(name), options]))
+    elif kind == kinds.OUT_OF_MEMORY:
+        lines.append(f"ulimit -v {settings.memory_bytes >> 10}")
+    if not any("@@" in word for word in command[1:]) and marks_of(variant.command[0]).is_harness:
+        command.append("@@")
+    limit = f"timeout {(settings.timeout_s or 1) + 5} " * (kind == kinds.TIMEOUT)
+    extension = (settings.extension or "").lstrip(".")
+    return "\n".join(
+        [
+            "#!/bin/sh",
+            f"# Runs the input of bug {recipe.bug.id}, in a scratch folder. It is not confined.",
+            'here=$(cd "$(dirname "$0")" && pwd)',
+            "scratch=$(mktemp -d) || exit",
+            "trap 'rm -rf \"$scratch\"' EXIT",
+            f"input=$scratch/input{shlex.quote(f'.{extension}') * bool(extension)}",
+            'cp "${1:-$here/input}" "$input" || exit',
+            f"cd {quote(settings.cwd) if settings.cwd else '$scratch'} || exit",
+            "fixed=$(setarch -R true 2>/dev/null && echo setarch -R) # for older sanitizers",
+            *lines,
+            *(f"export {name}={quote(text)}" for name, text in variables.items() if text),
+            f'{limit}$fixed {" ".join(map(quote, command))} < "$input"\n',
+        ]
+    )

@@ -1,0 +1,122 @@
+"""Creates campaigns, gives them new builds, and keeps their names apart within a project."""
+
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from kraken_server.campaign.campaign import new_id
+from kraken_server.daemon.cabinet import Cabinet
+from kraken_server.daemon.catalog import Catalog
+from kraken_server.daemon.paths import PathPolicy
+from kraken_server.daemon.roster import Roster
+from kraken_server.errors import ConflictError, KrakenError
+from kraken_server.models import Summary
+from kraken_server.resources import Push
+from kraken_server.settings import DEFAULT_PROJECT, Controls, Settings
+from kraken_server.store.campaign_reader import CampaignReader
+from kraken_server.store.uploads import Uploads
+from kraken_server.threads import in_thread
+
+# People change these while a campaign runs, so a push that does not give them leaves them be.
+_OUTLIVING = {*Controls.model_fields, "tokens", "dictionaries"}
+
+
+class Projects:
+    def __init__(
+        self,
+        cabinet: Cabinet,
+        catalog: Catalog,
+        roster: Roster,
+        paths: PathPolicy,
+        uploads: Uploads,
+    ) -> None:
+        self._cabinet = cabinet
+        self._catalog = catalog
+        self._roster = roster
+        self._paths = paths
+        self._uploads = uploads
+
+    async def create(self, settings: Settings, key: str | None) -> str:
+        """Returns the campaign's id. The same idempotency key gives the same campaign."""
+        if key is None:
+            return await self._create_unique(new_id(), settings)
+        digest = hashlib.sha256(
+            settings.model_dump_json(exclude_defaults=True).encode()
+        ).hexdigest()
+        async with self._cabinet.lock(f"key {key}"):
+            known = await in_thread(self._catalog.table.request, key)
+            if known and known[1] not in self._catalog:  # a kill may have kept it from being listed
+                await self._roster.recover(known[1])
+            if not known or known[1] not in self._catalog:
+                await in_thread(self._catalog.table.set_request, key, digest, made := new_id())
+                return await self._create_unique(made, settings)
+            if known[0] != digest:
+                raise KrakenError("That key was used with another body.", "Choose a new key.")
+            return known[1]
+
+    async def push(self, given: Settings) -> Push:
+        settings = await in_thread(self._paths.resolve, given)
+        project, name = settings.project or DEFAULT_PROJECT, settings.title
+        settings = settings.model_copy(update={"project": project, "name": name})
+        async with self._cabinet.lock(f"name {project} {name}"):
+            if not (campaign := self._catalog.named(project, name)):
+                created = await self._create(new_id(), settings)
+                return Push(outcome="created", campaign=self._catalog[created])
+            has_changed = await self._update(campaign, settings, given.model_fields_set)
+        summary = self._catalog[campaign.id]
+        return Push(outcome="updated" if has_changed else "unchanged", campaign=summary)
+
+    async def adjust(self, campaign: Summary, controls: Controls) -> None:
+        name = campaign.name
+        if "name" in controls.model_fields_set:
+            name = Settings(command=campaign.command, name=controls.name).title
+        async with (
+            self.naming(campaign.project, name, campaign.id),
+            self._cabinet.opened(campaign.id) as dossier,
+        ):
+            await dossier.adjust(controls)
+
+    @asynccontextmanager
+    async def naming(self, project: str | None, name: str, campaign: str) -> AsyncIterator[None]:
+        """Keeps the name free for the campaign."""
+        async with self._cabinet.lock(f"name {project or campaign} {name}"):
+            if project and (other := self._catalog.named(project, name)) and other.id != campaign:
+                cause = f"The project {project} has a campaign {name}, which is {other.id}."
+                raise ConflictError(cause, "Choose another name, or push a build to that one.")
+            yield
+
+    async def _create_unique(self, campaign_id: str, settings: Settings) -> str:
+        settings = await in_thread(self._paths.resolve, settings)
+        async with self.naming(settings.project, settings.title, campaign_id):
+            return await self._create(campaign_id, settings)
+
+    async def _create(self, campaign_id: str, settings: Settings) -> str:
+        try:
+            uploads = self._uploads.needed_by(settings)
+            await in_thread(self._catalog.table.use_uploads, campaign_id, uploads)
+            await self._roster.create(campaign_id, settings)
+        except KrakenError:
+            await self._cabinet.discard(campaign_id)
+            raise
+        return campaign_id
+
+    async def _update(self, campaign: Summary, settings: Settings, given: set[str]) -> bool:
+        old, table = await in_thread(self._stored_settings, campaign.id), self._catalog.table
+        settings = settings.model_copy(update={n: getattr(old, n) for n in _OUTLIVING - given})
+        programs = [settings.command[0], *settings.sanitized]
+        cannot_change = all(self._uploads.named_in([program]) for program in programs)
+        if settings.is_like(old) and cannot_change and not campaign.push_error:
+            return False
+        await in_thread(table.use_uploads, campaign.id, self._uploads.needed_by(settings))
+        if (builds := await self._roster.rebuild(campaign.id, settings)) is None:
+            return False
+        needed = self._uploads.needed_by(settings, builds)
+        unwanted = await in_thread(table.keep_uploads, campaign.id, needed)
+        await in_thread(lambda: self._uploads.release_bundles(unwanted, table.used_uploads()))
+        return True
+
+    def _stored_settings(self, campaign_id: str) -> Settings:
+        with CampaignReader(self._cabinet.folder_of(campaign_id)) as reader:
+            if settings := reader.settings():
+                return settings
+        raise ConflictError(f"The folder of campaign {campaign_id} is empty.", "Restore it.")
