@@ -58,6 +58,8 @@ def choose_build(store: CampaignReader, bug: Bug) -> tuple[Settings, Variant]:
     settings, latest = store.settings(), store.build()
     if not settings or not latest:
         raise KrakenError(f"{store.folder} holds no build.", "Run the campaign again.")
+    if extension := spell_input(settings.command)[1]:  # a variant's command is without it
+        settings = settings.model_copy(update={"extension": extension})
     seen = (each for each in store.builds() if each.id == bug.last_seen_in and not each.pruned)
     for build in (*seen, latest):
         for variant in build.variants:
@@ -97,9 +99,7 @@ def _target_for(settings: Settings, bug: Bug, command: list[str]) -> Target:
     if command:
         libraries = commands.library_path()
         variables = {k: v for k, v in settings.environment.items() if k != "LD_LIBRARY_PATH"}
-        extension = spell_input(settings.command)[1] or settings.extension
-        update = {"command": command, "environment": variables, "extension": extension}
-        settings = settings.model_copy(update=update)
+        settings = settings.model_copy(update={"command": command, "environment": variables})
     program = commands.locate(settings.command[0])
     commands.check_executable(program)
     target = target_of(settings, libraries)

@@ -6,7 +6,6 @@ import tarfile
 
 from kraken_server.campaign.cargo import Cargo, program_cargo, read_portably
 from kraken_server.campaign.companions import with_companions
-from kraken_server.campaign.extension import spell_input
 from kraken_server.campaign.repro import HERE, Recipe, choose_build
 from kraken_server.errors import ConflictError
 from kraken_server.executor.environment import own_libraries
@@ -56,9 +55,8 @@ class BugBundle:
             program = f"{HERE}/build/{os.path.basename(program)}"
             libraries = [f"{program}.libs"]
         variables["LD_LIBRARY_PATH"] = ":".join(libraries or own_libraries(program))
-        command, extension = spell_input([program, *variant.command[1:]])
-        fields = stored.model_dump(include=_REPLAYING) | {"command": command}
-        fields |= {"environment": variables, "extension": extension or stored.extension}
+        fields = stored.model_dump(include=_REPLAYING)
+        fields |= {"command": [program, *variant.command[1:]], "environment": variables}
         text = Settings.model_validate(fields).model_dump_json()
         for folder, name in self._trees.items():
             text = text.replace(str(folder), f"{HERE}/{name}")
