@@ -8,8 +8,8 @@ PACKAGES := ca-certificates python3 python3-venv gcc libc6-dev cmake clang llvm 
 # Not everyone has Node.js from Debian.
 PACKAGES += $(if $(shell command -v npm),,nodejs npm)
 TEST_PACKAGES := chromium fonts-dejavu-core afl++ autoconf automake libtool meson ninja-build ccache iproute2
-TEST_PACKAGES += curl jq openssl libfaketime git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
-LINT_PACKAGES := clang-format clang-tidy
+TEST_PACKAGES += docker-compose curl jq openssl libfaketime git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
+LINT_PACKAGES := clang-format clang-tidy shellcheck
 BENCH_PACKAGES := afl++ chromium tcl dpkg-dev bzip2 xz-utils
 
 NATIVE := $(shell find executor llvm_pass -type f -not -path 'executor/tests/*')
@@ -31,7 +31,7 @@ packages:
 # Without bytecode, which an environment may forbid Python to write, each start takes a second more.
 .venv/installed: .venv/bin/uv pyproject.toml constraints.txt CMakeLists.txt $(NATIVE) $(WEB) | packages
 	uv pip install --quiet --python $(BIN)/python --constraints constraints.txt \
-	  --compile-bytecode --reinstall-package kraken-server --editable . --group dev
+	  --compile-bytecode --reinstall-package kraken-server --editable ".[ray]" --group dev
 	@touch $@
 
 web/node_modules: web/package-lock.json | packages
@@ -43,7 +43,7 @@ demo: install
 
 test: install web/node_modules
 	@scripts/install-packages.sh $(TEST_PACKAGES)
-	pytest $(ARGS)
+	pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: install web/node_modules
 	@scripts/install-packages.sh $(LINT_PACKAGES)
@@ -52,6 +52,7 @@ lint: install web/node_modules
 	mypy
 	clang-format --dry-run --Werror $(C_FILES)
 	cd web && npm run --silent lint
+	shellcheck .ci/run docker/*.sh examples/*.sh scripts/*.sh
 	scripts/tidy.sh
 
 format: install web/node_modules

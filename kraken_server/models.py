@@ -202,8 +202,12 @@ class WorkerState(StrEnum):
     STOPPED = "stopped"  # after a long pause
 
 
+LOCAL = "local"  # the node that is the daemon's own machine
+
+
 class Worker(Model):
     id: int
+    node: str = LOCAL
     state: WorkerState
     execs: int
     execs_per_s: float

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from kraken_server.models import Model, Summary
+from kraken_server.models import Model, Page, Summary
 from kraken_server.settings import IS_WORD, PathName, Request, example
 
 
@@ -57,6 +57,34 @@ class CoreChange(Model):
 class CoreUse(Model):
     cores: int
     changes: list[CoreChange]
+
+
+class NodeState(StrEnum):
+    WAITING = "waiting"  # for Ray to have a CPU free there
+    JOINING = "joining"
+    READY = "ready"
+    REFUSED = "refused"
+
+
+class Node(Model):
+    name: str = Field(description="`local` is the daemon's own machine.")
+    address: str | None = None
+    state: NodeState = NodeState.READY
+    error: str | None = None
+    cores: int
+    degree: int = Field(0, description="How many workers are fuzzing on it.")
+    bytes_sent: int = Field(0, description="To it, since it joined.")
+    bytes_received: int = 0
+
+
+class ClusterState(Model):
+    address: str
+    connected: bool
+    error: str | None
+
+
+class NodeList(Page[Node]):
+    cluster: ClusterState | None = Field(description="If the daemon was started with --ray.")
 
 
 class Upload(Model):

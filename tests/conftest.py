@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 pytest.register_assert_rewrite("tests.support", "tests.daemon")
@@ -12,6 +13,14 @@ from tests.daemon import Receiver, Server  # noqa: E402
 from tests.support import TARGETS  # noqa: E402
 
 os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
 os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1,localhost"
 
 

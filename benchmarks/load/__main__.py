@@ -1,7 +1,6 @@
 """`python -m benchmarks.load`"""
 
 import asyncio
-import os
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,7 @@ from benchmarks.builds import WORK, binary, build
 from benchmarks.load import policies
 from benchmarks.load.crowd import WORKERS, Crowd
 from benchmarks.programs import PROGRAMS
-from benchmarks.service import Service, serve
+from benchmarks.service import Service, cpu_s, serve
 from kraken_server.campaign.seeder import Seeder
 from kraken_server.executor.records import Find, Target
 
@@ -64,11 +63,6 @@ def _time_requests(url: str, headers: dict[str, str]) -> list[float]:
     return times
 
 
-def _cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 async def _load(service: Service, address: str, finds: list[Find]) -> None:
     daemon, url, headers, _ = service
     crowd = Crowd(finds, daemon)
@@ -84,12 +78,12 @@ async def _load(service: Service, address: str, finds: list[Find]) -> None:
             await asyncio.sleep(0.5)
 
         crowd.delays.clear()
-        start, cpu = time.monotonic(), _cpu_seconds(daemon)
+        start, cpu = time.monotonic(), cpu_s(daemon)
         with ProcessPoolExecutor(1, get_context("fork")) as pool:
             times = await asyncio.get_running_loop().run_in_executor(
                 pool, _time_requests, url, headers
             )
-        cores = (_cpu_seconds(daemon) - cpu) / (time.monotonic() - start)
+        cores = (cpu_s(daemon) - cpu) / (time.monotonic() - start)
         campaign = (await api.get(url)).json()
         print(f"{campaign['degree']} workers, {campaign['corpus_size']:,} inputs")
         print(f"The daemon took {cores:.2f} of a core.")

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from kraken_server.executor.arena import ArenaReader
 from kraken_server.executor.records import BatchResult, Find
+from kraken_server.framing import HEADER, frame
 from kraken_server.worker import messages
 from kraken_server.worker.loop import JOB_NS, JOBS_PER_BATCH
 from kraken_server.worker.tally import Tally
@@ -57,14 +58,14 @@ class Crowd:
         tally = Tally()
         for batch in count():
             if batch % _BATCHES_PER_HEARTBEAT == 0:
-                writer.write(messages.frame(messages.Alive()))
+                writer.write(frame(messages.Alive()))
             self._learn(slot, arena.length)
             await asyncio.sleep(BATCH_S * self._random.uniform(0.9, 1.1))
             finds = math.floor(self.finds_per_s * BATCH_S / WORKERS + self._random.random())
             result = BatchResult(runs=8000, work=8000, finds=[self._find() for _ in range(finds)])
             if not tally.hold(result, WORKERS):
                 entries = [self._random.randrange(self._known[slot])] * JOBS_PER_BATCH
-                writer.write(messages.frame(tally.report(entries, result, arena.length)))
+                writer.write(frame(tally.report(entries, result, arena.length)))
 
     def _find(self) -> Find:
         """A recorded find, with one more edge that makes it new; or one that has been reported."""
@@ -86,6 +87,6 @@ class Crowd:
 
 
 async def _receive(reader: asyncio.StreamReader) -> messages.ToWorker:
-    (size,) = messages.HEADER.unpack(await reader.readexactly(messages.HEADER.size))
+    (size,) = HEADER.unpack(await reader.readexactly(HEADER.size))
     message: messages.ToWorker = messages.decode_for_worker(await reader.readexactly(size))
     return message

@@ -43,7 +43,7 @@ class Metrics(Collector):
         for state in State:
             states.add_metric([state], counts[state])
         yield states
-        yield GaugeMetricFamily("kraken_cores", "Cores to share.", self._daemon.pool.budget.cores)
+        yield GaugeMetricFamily("kraken_cores", "Cores to share.", self._daemon.pool.total())
         yield GaugeMetricFamily("kraken_bugs", "Open bugs.", sum(each.bugs for each in summaries))
         # Those that have ended would be series without end.
         current = [each for each in summaries if each.wants_to_run or each.state is State.PAUSED]

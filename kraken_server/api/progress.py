@@ -8,7 +8,7 @@ from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, read
 from kraken_server.api.responses import Tarball
 from kraken_server.errors import NotFoundError
 from kraken_server.models import Build, CoverageCurve, Day, DegreeHistory, Page, Worker
-from kraken_server.resources import CoreChange, CoreUse
+from kraken_server.resources import CoreChange, CoreUse, NodeList
 from kraken_server.store.campaign_reader import MOST_POINTS
 from kraken_server.store.packing import add_corpus
 
@@ -23,7 +23,13 @@ def get_cores(daemon: TheDaemon) -> CoreUse:
         CoreChange(time=time, campaign=campaign, degree=degree)
         for time, campaign, degree in daemon.feed.table.degree_changes(2000)
     ]
-    return CoreUse(cores=daemon.pool.budget.cores, changes=changes)
+    return CoreUse(cores=daemon.pool.total(), changes=changes)
+
+
+@of_all.get("/nodes")
+async def list_nodes(daemon: TheDaemon) -> NodeList:
+    """The machines that it fuzzes on: its own, and those of its Ray cluster."""
+    return daemon.nodes()
 
 
 @router.get("/build")

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from kraken_server.campaign.census import Census
-from kraken_server.campaign.cores import Cores
+from kraken_server.campaign.cores import Base, Cores
 from kraken_server.campaign.intake import Intake
 from kraken_server.campaign.journal import Journal
 from kraken_server.campaign.manager import Manager
@@ -22,7 +22,6 @@ from kraken_server.executor.records import Target
 from kraken_server.executor.wire import Fallback, RunnerKind
 from kraken_server.models import Notice
 from kraken_server.node.budget import RunBudget
-from kraken_server.node.node import Node
 from kraken_server.settings import Runner
 from kraken_server.text import printable
 from kraken_server.threads import in_thread
@@ -73,11 +72,9 @@ class BuildRun:
     def start_workers(
         self, cores: Cores, rng: np.random.Generator, budget: RunBudget | None
     ) -> Workforce:
-        arena, manager = self._arena, self._manager
         self._target = self._calibrated_target()
-        node = Node(self._target, arena, manager, rng=rng, budget=budget)
-        own_rng = rng.spawn(1)[0]  # the controller draws by the clock, and the search must not
-        self.workforce = Workforce(node, arena, manager, self._journal, cores=cores, rng=own_rng)
+        base = Base(self._target, self._arena, self._manager, self._journal, budget, rng)
+        self.workforce = Workforce(base, cores)
         return self.workforce
 
     async def publish(self, is_last: bool = False) -> None:

@@ -6,12 +6,12 @@ import time
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from kraken_server.campaign.journal import Journal
 from kraken_server.executor import features, wire
 from kraken_server.executor import layout as layouts
 from kraken_server.executor.layout import Layout
@@ -22,9 +22,25 @@ from kraken_server.worker.messages import Report
 _RESTART_NOTES_S = 0.5
 
 
+class Records(Protocol):
+    """Where a manager puts down what happens: a campaign's journal, or a node's outbox."""
+
+    def add_runs(self, runs: int) -> None: ...
+
+    def add_input(self, name: str, data: bytes, parent: str | None, is_find: bool) -> bool: ...
+
+    def remove_input(self, name: str) -> None: ...
+
+    def note_new_edge(self) -> None: ...
+
+    def emit(self, kind: str, data: dict[str, Any]) -> None: ...
+
+
 @dataclass(slots=True)
-class _Entry:
+class Entry:
     name: str
+    parent: str | None = None
+    worker: int | None = None
     size: int = 0
     own: bytes = b""  # the features that it answers for; none once it has been replaced
     own_edge_count: int = 0
@@ -34,14 +50,15 @@ class _Entry:
 
 class Manager:
     def __init__(
-        self, layout: Layout, journal: Journal, on_report: Callable[[Report], None]
+        self, layout: Layout, journal: Records, on_report: Callable[[Report], None]
     ) -> None:
         self.layout = layout
         self._journal = journal
         self._on_report = on_report
         self._seen = np.zeros(wire.MAX_EDGES, np.uint8).data
         self._reached = np.zeros(wire.MAX_REGIONS, np.uint8)  # as ModuleCoverage has it
-        self._entries: list[_Entry] = []  # as in the arena
+        self.entries: list[Entry] = []  # as in the arena
+        self._answering: dict[int, int] = {}  # entries, by the lowest of their own features
         self._new_regions: list[features.Numbers] = []
         self._restart_noted = -math.inf
         self.edges = self.regions = 0
@@ -61,12 +78,22 @@ class Manager:
             if kept := self._claim(find) if find.replaces is None else self._succeed(find):
                 parent = names[find.parent] if find.parent is not None else None
                 if parent is None and report.entries:
-                    parent = self._entries[report.entries[find.job]].name
-                self._admit(kept, names[-1], parent)
+                    parent = self.entries[report.entries[find.job]].name
+                self._admit(kept, names[-1], parent, worker)
                 new.append(kept)
         if new:
             self._reach(features.joined(find.regions for find in new), worker)
         return new
+
+    def take_in(self, find: Find, parent: str | None, worker: int | None) -> Find | None:
+        """Likewise, for an entry of another machine's arena, where it has another number."""
+        if not (kept := self._claim(find)):
+            old = self._answering.get(min(array("I", find.features[: 4 * find.new_count])))
+            kept = None if old is None else self._succeed(replace(find, replaces=old))
+        if kept:
+            self._admit(kept, hashlib.sha1(find.data).hexdigest(), parent, worker)
+            self._reach(features.numbers(find.regions), worker)
+        return kept
 
     def note_restart(self, worker: int, cause: str) -> None:
         # A target that keeps killing its forkserver must not flood the events.
@@ -79,25 +106,27 @@ class Manager:
 
     def names(self) -> set[str]:
         """Of the inputs that have added to the coverage."""
-        return {entry.name for entry in self._entries}
+        return {entry.name for entry in self.entries}
 
     def blank_entry(self) -> Find:
         """An empty input to mutate, for an arena that would have none. It is not stored."""
-        self._entries.append(_Entry(hashlib.sha1().hexdigest()))
+        self.entries.append(Entry(hashlib.sha1().hexdigest()))
         return Find(data=b"", features=b"", regions=b"", cost_ns=1)
 
-    def _admit(self, find: Find, name: str, parent: str | None) -> None:
+    def _admit(self, find: Find, name: str, parent: str | None, worker: int | None) -> None:
         added = self._journal.add_input(name, find.data, parent, is_find=find.replaces is None)
         if added and find.new_edge_count and find.replaces is None:
             self._journal.note_new_edge()
         own = find.features[: 4 * find.new_count]
         disposable = added and parent is not None
-        self._entries.append(_Entry(name, len(find.data), own, find.new_edge_count, disposable))
+        self._answering[min(array("I", own))] = len(self.entries)
+        size, edges = len(find.data), find.new_edge_count
+        self.entries.append(Entry(name, parent, worker, size, own, edges, disposable))
 
     def _succeed(self, find: Find) -> Find | None:
         """Retires the entry that the find replaces, and returns the find with its own features."""
         assert find.replaces is not None
-        old = self._entries[find.replaces]
+        old = self.entries[find.replaces]
         if not old.own or len(find.data) >= old.size:
             return None
         # The engine has put them first.

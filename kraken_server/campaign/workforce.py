@@ -1,16 +1,10 @@
 """A build's workers: how many it should have, and an account of what they do."""
 
-import os
-from collections import defaultdict
+import asyncio
 
-import numpy as np
-
-from kraken_server.campaign.cores import Cores
-from kraken_server.campaign.journal import Journal
-from kraken_server.campaign.manager import Manager
+from kraken_server.campaign.cores import Base, Cores
 from kraken_server.clock import Stopwatch
-from kraken_server.executor.arena import Arena
-from kraken_server.models import Outcomes, Scaling, ScalingPoint, Worker, WorkerState
+from kraken_server.models import Outcomes, Scaling, ScalingPoint, Worker
 from kraken_server.node.helm import Helm
 from kraken_server.node.node import Node
 from kraken_server.settings import Settings
@@ -18,103 +12,98 @@ from kraken_server.strategy.controller import Decision
 from kraken_server.strategy.core_budget import Grant
 from kraken_server.strategy.prospect import Prospect
 from kraken_server.strategy.shares import Claim
-from kraken_server.text import printable
 
 
 class Workforce:
-    def __init__(
-        self,
-        node: Node,
-        arena: Arena,
-        manager: Manager,
-        journal: Journal,
-        *,
-        cores: Cores,
-        rng: np.random.Generator,
-    ) -> None:
-        self._node = node
-        self._arena = arena
-        self._manager = manager
+    def __init__(self, base: Base, cores: Cores) -> None:
+        self._node = Node(base.target, base.arena, base.manager, rng=base.rng, budget=base.budget)
+        self._manager, self._journal = base.manager, base.journal
         self._cores = cores
-        self._earlier = journal.scaling.outcomes
-        self._helm = Helm(node, rng, journal.set_degree)
-        self._prospect = Prospect(manager.edges)
+        self._earlier = base.journal.scaling.outcomes
+        self._degree = 0  # on this machine
+        # The controller draws by the clock, and the search must not.
+        self._helm = Helm(self._node, base.rng.spawn(1)[0], self._note_own_degree)
+        self._away = cores.spread(base, self._note_degree)
+        self._prospect = Prospect(base.manager.edges)
         self._claim = Claim(want=0)
         self._grant = Grant(0, 0)
         self._stopwatch = Stopwatch()
-        self._edges = manager.edges
+        self._edges = base.manager.edges
         self.barren_s = 0.0  # spent fuzzing since the last new edge
 
     def steer(self, settings: Settings) -> None:
         """Called several times a second. Raises if workers cannot be kept running."""
         self._take_stock()
-        want = self._helm.consult(settings.parallelism, self._cores.ceiling(settings.max_cores))
+        ceiling = max(1, self._cores.ceiling(settings.max_cores))
+        want = self._helm.consult(settings.parallelism, ceiling)
         prospect, speedups = self._prospect, self._helm.speedups
         self._claim = Claim(want, settings.weight, speedups, prospect.harvest, prospect.effort)
-        self._grant = self._cores.request(self._claim)
-        self._helm.follow(self._grant)
+        if self._away:
+            own, self._grant = self._away.request(settings, self._claim)
+            self._node.catch_up()
+        else:
+            own = self._grant = self._cores.request(self._claim)
+        self._helm.follow(own)
 
     def hold(self, reason: str) -> None:
         """In place of `steer`, for as long as no worker may run."""
         self._stopwatch.lap()
         self._node.crew.tend()
-        if self._node.crew.degree:
+        self._cores.release()
+        if self._away:
+            self._away.hold()
+        if self._degree:
             self._helm.set_degree(Decision(0, reason))
-            self._cores.release()
 
     def set_dictionary(self, tokens: list[bytes]) -> None:
         self._node.set_dictionary(tokens)
+        if self._away:
+            self._away.set_dictionary(tokens)
 
     async def close(self, reason: str) -> None:
+        closing = [asyncio.create_task(self._away.close())] if self._away else []
+        await asyncio.sleep(0)  # from here on, the degree of other machines is 0
         self._helm.set_degree(Decision(0, reason))
         self._cores.release()
         self._grant = Grant(0, 0)
-        await self._node.crew.close()
+        await asyncio.gather(self._node.crew.close(), *closing)
 
     def scaling(self) -> Scaling:
-        slots, earlier = self._node.crew.slots, self._earlier
-        new = sum(slot.new for slot in slots)
-        collisions = sum(slot.collisions for slot in slots)
-        old = max(0, sum(slot.runs for slot in slots) - new - collisions)
+        parts = [
+            self._earlier,
+            self._node.outcomes(),
+            *([self._away.outcomes] if self._away else []),
+        ]
+        totals = {
+            name: sum(getattr(part, name) for part in parts) for name in Outcomes.model_fields
+        }
         return Scaling(
-            ceiling=self._helm.ceiling,
+            ceiling=self._away.ceiling if self._away else self._helm.ceiling,
             share=round(self._grant.share, 3),
             expected_edges_per_core_s=self._grant.expected_rate,
             curve=[
                 ScalingPoint(degree=degree, speedup=round(speedup, 3))
                 for degree, speedup in enumerate(self._helm.speedups, 1)
             ],
-            outcomes=Outcomes(
-                new=earlier.new + new,
-                old=earlier.old + old,
-                collisions=earlier.collisions + collisions,
-            ),
+            outcomes=Outcomes(**totals),
         )
 
     def workers(self) -> list[Worker]:
-        alone: defaultdict[int, dict[str, list[int]]] = defaultdict(dict)
-        for module in self._manager.layout:
-            name = printable(os.path.basename(module.path))
-            for slot, index in self._arena.sole_owners(module.first_region, module.region_count):
-                alone[slot].setdefault(name, []).append(index)
-        return [
-            Worker(
-                id=slot.index,
-                state=slot.state,
-                execs=slot.runs,
-                execs_per_s=round(slot.recent_speed, 1) * (slot.state is WorkerState.FUZZING),
-                finds=slot.new,
-                collisions=slot.collisions,
-                imports=slot.imports,
-                unique_regions=sum(map(len, alone[slot.index].values())),
-                unique_region_indexes=alone[slot.index],
-            )
-            for slot in self._node.crew.slots
-        ]
+        return self._node.workers() + (self._away.workers() if self._away else [])
+
+    def _degree_away(self) -> int:
+        return self._away.degree if self._away else 0
+
+    def _note_own_degree(self, decision: Decision) -> None:
+        self._degree = decision.degree
+        self._note_degree(decision.reason)
+
+    def _note_degree(self, reason: str) -> None:
+        self._journal.set_degree(Decision(self._degree + self._degree_away(), reason))
 
     def _take_stock(self) -> None:
         passed, edges = self._stopwatch.lap(), self._manager.edges
-        fuzzing = sum(slot.state is WorkerState.FUZZING for slot in self._node.crew.active)
-        self._prospect.record(passed * self._claim.speedup(fuzzing), edges)
-        self.barren_s = 0 if edges > self._edges else self.barren_s + passed * (fuzzing > 0)
+        pace = self._claim.speedup(self._node.fuzzing) + self._degree_away()
+        self._prospect.record(passed * pace, edges)
+        self.barren_s = 0 if edges > self._edges else self.barren_s + passed * (pace > 0)
         self._edges = edges

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from kraken_server.campaign.campaign import Campaign, new_id
-from kraken_server.campaign.cores import CorePool, Cores, OwnCores, SharedCores
+from kraken_server.campaign.cores import CorePool, Cores, OwnCores
 from kraken_server.campaign.dossier import Dossier
 from kraken_server.cli import STARTED
 from kraken_server.cli.progress import View
@@ -124,7 +124,7 @@ class Foreground:
         """Returns true if it had to give way to others."""
         dossier, later = member.dossier, asyncio.get_running_loop().call_later
         is_alone = len(self._members) == 1
-        cores: Cores = OwnCores() if is_alone else SharedCores(self._pool, dossier.committed.id)
+        cores: Cores = OwnCores() if is_alone else self._pool.share(dossier.committed.id)
         duration_s = dossier.settings.duration_s
         campaign = Campaign(
             dossier,

@@ -22,7 +22,10 @@ def serve(
     port: Annotated[int, _option("N", "0 takes a free one.", min=0, max=65535)] = 8750,
     cores: Annotated[
         int | None,
-        _option("N", "For all campaigns together. By default, all that it may use.", min=1),
+        _option("N", "Of this machine, for all campaigns. By default, all that it may use.", min=0),
+    ] = None,
+    ray: Annotated[
+        str | None, _option("ADDRESS", "Fuzz on that Ray cluster too; with --cores 0, only there.")
     ] = None,
     allow_path: Annotated[
         list[Path] | None,
@@ -59,13 +62,20 @@ def serve(
     tls = {name: value for name, value in locals().items() if name.startswith("ssl_") and value}
     if tls and not ssl_certfile:
         raise KrakenError("TLS options were given without a certificate.", "Add --ssl-certfile.")
+    if cores == 0 and not ray:
+        raise KrakenError("--cores 0 leaves nothing to fuzz on.", "Give it a core, or add --ray.")
     from kraken_server.api.app import create_app
     from kraken_server.api.server import Server, listen
+    from kraken_server.cluster.cluster import Cluster
+    from kraken_server.cluster.mirror import ray_secrets
     from kraken_server.daemon.daemon import Daemon, Options
     from kraken_server.daemon.logs import start_logging
     from kraken_server.daemon.tokens import VARIABLE
     from kraken_server.store.daemon.database import DaemonDatabase
 
+    cluster = Cluster(ray) if ray else None
+    secrets = [key] if (key := ssl_keyfile or ssl_certfile) else []
+    secrets += map(Path, ray_secrets()) if ray else []
     os.environ.pop("KRAKEN_SSL_KEYFILE_PASSWORD", None)  # so that no child inherits it
     with listen(host, port) as listener, closing(DaemonDatabase(data.resolve())) as database:
         address, port = listener.getsockname()[:2]
@@ -75,7 +85,8 @@ def serve(
             token=os.environ.pop(VARIABLE, "").strip(),
             roots=allow_path or (None if is_local else []),
             webhook_hosts=webhook_host or [],
-            secrets=[key] if (key := ssl_keyfile or ssl_certfile) else [],
+            secrets=secrets,
+            cluster=cluster,
         )
         daemon = Daemon(database, options)
         names = [host, socket.gethostname()] * (not is_local) + (allow_host or [])

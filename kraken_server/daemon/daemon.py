@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kraken_server.campaign.cores import CorePool
+from kraken_server.cluster.cluster import Cluster
+from kraken_server.cluster.pool import ClusterPool
 from kraken_server.daemon.cabinet import Cabinet
 from kraken_server.daemon.catalog import Catalog
 from kraken_server.daemon.events import EventFeed
@@ -19,6 +21,8 @@ from kraken_server.daemon.roster import Roster
 from kraken_server.daemon.tokens import Tokens
 from kraken_server.daemon.webhooks import Webhooks
 from kraken_server.errors import KrakenError
+from kraken_server.models import LOCAL
+from kraken_server.resources import Node, NodeList
 from kraken_server.settings import MoreSeeds, MoreTokens
 from kraken_server.store.daemon.audit import AuditTable
 from kraken_server.store.daemon.bugs import BugTable
@@ -39,6 +43,7 @@ _PRUNE_S = 600
 @dataclass(frozen=True, kw_only=True)
 class Options:
     cores: int | None = None
+    cluster: Cluster | None = None
     token: str | None = None
     roots: Sequence[Path] | None = None  # of the paths that requests may name; none for any
     webhook_hosts: Sequence[str] = ()
@@ -56,7 +61,8 @@ class Daemon:
         self.uploads = Uploads(folder / "uploads")
         self.catalog = Catalog(CampaignTable(database), self.feed.notify)
         self.cabinet = Cabinet(folder / "campaigns", self.catalog, Links(self.bugs, self.catalog))
-        self.pool = CorePool(options.cores)
+        self.cluster = cluster = options.cluster
+        self.pool = ClusterPool(options.cores, cluster) if cluster else CorePool(options.cores)
         own = [
             self.uploads.folder,
             self.cabinet.folder,
@@ -73,6 +79,7 @@ class Daemon:
         self.webhooks.start()
         async with asyncio.TaskGroup() as tasks:
             chores = [tasks.create_task(self.feed.run()), tasks.create_task(self._prune())]
+            chores += [tasks.create_task(self.cluster.run())] if self.cluster else []
             recovering = tasks.create_task(self._recover(*leftovers))
             running = tasks.create_task(self.roster.run())
             try:
@@ -83,6 +90,13 @@ class Daemon:
                 await self.webhooks.close()
                 for chore in chores:
                     chore.cancel()
+
+    def nodes(self) -> NodeList:
+        others = self.cluster.nodes() if self.cluster else []
+        degree = sum(listing.summary.degree for listing in self.catalog.listings())
+        degree = max(0, degree - sum(node.degree for node in others))
+        own = Node(name=LOCAL, cores=self.pool.count(), degree=min(degree, self.pool.count()))
+        return NodeList(items=[own, *others], cluster=self.cluster and self.cluster.state)
 
     async def import_campaign(self, upload_id: str) -> str:
         """Returns its id, which it keeps."""

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from kraken_server.campaign.campaign import Campaign
-from kraken_server.campaign.cores import CorePool, SharedCores
+from kraken_server.campaign.cores import CorePool
 from kraken_server.campaign.dossier import Dossier
 from kraken_server.campaign.preflight import Plan, prepare
 from kraken_server.daemon.cabinet import Cabinet
@@ -148,7 +148,8 @@ class Roster:
             await asyncio.sleep(_TICK_S)
 
     def _capacity(self) -> int:
-        return max(_FEWEST_SEATS, _SEATS_PER_CORE * self._pool.count())
+        own = self._pool.count()
+        return max(_FEWEST_SEATS, _SEATS_PER_CORE * own + self._pool.total() - own)
 
     def _has_room(self) -> bool:
         return len(self._seats) < self._capacity() and not self.is_closing
@@ -156,7 +157,7 @@ class Roster:
     def _campaign(self, campaign_id: str, dossier: Dossier) -> Campaign:
         return Campaign(
             dossier,
-            cores=SharedCores(self._pool, campaign_id),
+            cores=self._pool.share(campaign_id),
             site=self._paths.site_for(dossier.settings),
             from_s=dossier.committed.limits_from_s,
             from_execs=dossier.committed.limits_from_execs,

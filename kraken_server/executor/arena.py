@@ -56,6 +56,12 @@ class ArenaReader:
         start = offset + 4 * (feature_count + region_count)
         return self._memory[start : start + size]
 
+    def find(self, index: int) -> Find:
+        """As it was appended, but for what it replaces."""
+        entry = self.entries[index]
+        lists = (self.features(index, index + 1).tobytes(), self.regions(index).tobytes())
+        return Find(self.data(index), *lists, int(entry["cost_ns"]), int(entry["own_count"]))
+
     def count_unshared(self, regions: Numbers, slot: int) -> int:
         """How many of the regions no other worker has reached by its own finds."""
         owners = self._owners.take(regions)

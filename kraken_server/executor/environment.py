@@ -39,7 +39,7 @@ def library_folders(target: Target) -> list[str]:
 
 
 def target_environment(target: Target, role: Role) -> dict[str, str]:
-    kept = _OWN if target.fence.is_on else os.environ.keys() - {"KRAKEN_TOKEN"}
+    kept = _OWN if target.fence.is_on else os.environ.keys() - {"KRAKEN_TOKEN", "RAY_AUTH_TOKEN"}
     environment = {name: os.environ[name] for name in kept if name in os.environ}
     environment = {"PATH": _PATH} | environment | target.environment
     if folders := library_folders(target):

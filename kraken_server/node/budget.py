@@ -4,10 +4,21 @@
 class RunBudget:
     def __init__(self, runs: int) -> None:
         self.left = runs
+        self.elsewhere = 0  # workers on other machines, whose share is left for them
         self._unleased = runs
 
-    def lease(self, degree: int) -> int:
-        runs = -(-self._unleased // max(degree, 1))
+    def add(self, runs: int) -> None:
+        self.left += runs
+        self._unleased += runs
+
+    def give_up(self) -> int:
+        """All that no worker holds."""
+        self.add(-(runs := self._unleased))
+        return runs
+
+    def lease(self, degree: int, workers: int = 1) -> int:
+        """For so many of the workers."""
+        runs = -(-self._unleased * workers // max(degree + self.elsewhere, workers))
         self._unleased -= runs
         return runs
 

@@ -1,6 +1,8 @@
 """Passes finds between a machine's workers and the manager, and shares out a budget of runs."""
 
+import os
 import time
+from collections import defaultdict
 from typing import Protocol
 
 import numpy as np
@@ -10,10 +12,12 @@ from kraken_server.executor.arena import Arena
 from kraken_server.executor.features import joined
 from kraken_server.executor.layout import Layout
 from kraken_server.executor.records import Find, Target
+from kraken_server.models import Outcomes, Worker, WorkerState
 from kraken_server.node.budget import RunBudget
 from kraken_server.node.crew import Crew
 from kraken_server.node.process import WorkerProcess
 from kraken_server.node.slot import Slot
+from kraken_server.text import printable
 from kraken_server.worker.messages import Lease, Loaded, Report, Start, Update
 
 
@@ -46,12 +50,38 @@ class Node:
         self._manager = manager
         self._rng = rng
         self._budget = budget
+        self._modules = len(manager.layout)  # that the workers have been told of
         self.crew = Crew(arena.descriptor, self)
 
     def resize(self, degree: int) -> None:
         self.crew.resize(degree)
         self._broadcast()
         self._renew_leases()
+
+    @property
+    def fuzzing(self) -> int:
+        return sum(slot.state is WorkerState.FUZZING for slot in self.crew.active)
+
+    def catch_up(self) -> None:
+        """With a layout or a budget that other machines have changed."""
+        if len(self._manager.layout) > self._modules:
+            self._broadcast(self._manager.layout)
+        self._renew_leases()
+
+    def outcomes(self) -> Outcomes:
+        runs, new, collisions = (
+            sum(getattr(slot, name) for slot in self.crew.slots)
+            for name in ("runs", "new", "collisions")
+        )
+        return Outcomes(new=new, old=max(0, runs - new - collisions), collisions=collisions)
+
+    def workers(self) -> list[Worker]:
+        alone: defaultdict[int, dict[str, list[int]]] = defaultdict(dict)
+        for module in self._manager.layout:
+            name = printable(os.path.basename(module.path))
+            for slot, index in self._arena.sole_owners(module.first_region, module.region_count):
+                alone[slot].setdefault(name, []).append(index)
+        return [slot.describe(alone[slot.index]) for slot in self.crew.slots]
 
     def greet(self, slot: Slot, worker: WorkerProcess) -> None:
         seed = int(self._rng.integers(2**63))
@@ -92,6 +122,7 @@ class Node:
 
     def _broadcast(self, layout: Layout | None = None) -> None:
         update = Update(self.crew.degree, layout)
+        self._modules = len(layout) if layout else self._modules
         for slot in self.crew.slots:
             if slot.worker:
                 slot.worker.send(update)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from kraken_server.framing import frame, read_frame
 from kraken_server.worker import messages
 
 _EXIT_LIMIT_S = 5
@@ -32,17 +33,13 @@ class WorkerProcess:
 
     def send(self, message: messages.ToWorker) -> None:
         if not self._writer.is_closing():
-            self._writer.write(messages.frame(message))
+            self._writer.write(frame(message))
 
     async def receive(self) -> messages.ToNode | None:
         """None once the worker has gone."""
-        try:
-            (size,) = messages.HEADER.unpack(await self._reader.readexactly(messages.HEADER.size))
-            message: messages.ToNode = messages.decode_for_node(
-                await self._reader.readexactly(size)
-            )
-        except (asyncio.IncompleteReadError, ConnectionError):
+        if (raw := await read_frame(self._reader)) is None:
             return None
+        message: messages.ToNode = messages.decode_for_node(raw)
         self.silent_s = 0
         return message
 

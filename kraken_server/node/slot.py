@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from kraken_server.executor.records import BatchResult
-from kraken_server.models import WorkerState
+from kraken_server.models import Worker, WorkerState
 from kraken_server.node.process import WorkerProcess
 
 _SMOOTHING_S = 2.0
@@ -39,6 +39,19 @@ class Slot:
     @property
     def lifetime_speed(self) -> float:
         return self.runs / self.busy_s if self.busy_s else 0
+
+    def describe(self, own_regions: dict[str, list[int]]) -> Worker:
+        return Worker(
+            id=self.index,
+            state=self.state,
+            execs=self.runs,
+            execs_per_s=round(self.recent_speed, 1) * (self.state is WorkerState.FUZZING),
+            finds=self.new,
+            collisions=self.collisions,
+            imports=self.imports,
+            unique_regions=sum(map(len, own_regions.values())),
+            unique_region_indexes=own_regions,
+        )
 
     def record(self, result: BatchResult, seconds: float, now: float) -> None:
         if seconds:

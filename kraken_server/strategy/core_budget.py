@@ -63,7 +63,7 @@ class CoreBudget:
 
 
 def _marginal_rate(claim: Claim, share: float) -> float | None:
-    if claim.harvest is None:
+    if claim.harvest is None or not share:
         return None
     last = min(1, share)
     gain = claim.value(share, claim.harvest) - claim.value(share - last, claim.harvest)

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 
+from kraken_server.cache import cache_folder
 from kraken_server.errors import KrakenError
 from kraken_server.native import native_path
 from kraken_server.toolchain.clang import tool_beside
@@ -13,27 +14,13 @@ _INSTALL_HEADERS = "Install the headers for this clang (on Debian: llvm-dev, or 
 
 def find_plugin(clang: str) -> str:
     sources = native_path("llvm_pass")
-    path = os.path.join(_cache_folder(), f"pass-{_fingerprint(clang, sources)}.so")
+    path = os.path.join(cache_folder(), f"pass-{_fingerprint(clang, sources)}.so")
     if not os.path.exists(path):
         with open(f"{path}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # a parallel build waits for the first compiler
             if not os.path.exists(path):
                 _build(clang, sources, path)
     return path
-
-
-def _cache_folder() -> str:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    temporary = os.environ.get("TMPDIR") or "/tmp"
-    for folder in (f"{home}/kraken", f"{temporary}/kraken-cache-{os.getuid()}"):
-        try:
-            os.makedirs(folder, mode=0o700, exist_ok=True)
-        except OSError:
-            continue
-        # Clang runs what is in here, so it must be nobody else's.
-        if os.stat(folder).st_uid == os.getuid() and os.access(folder, os.W_OK):
-            return folder
-    raise KrakenError("There is no folder to cache the LLVM pass in.", "Set XDG_CACHE_HOME.")
 
 
 def _fingerprint(clang: str, sources: str) -> str:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from kraken_server.executor.layout import Layout
+from kraken_server.framing import HEADER, frame
 from kraken_server.worker import messages
 
 _HEARTBEAT_S = 2
@@ -26,7 +27,7 @@ class Link:
     def send(self, message: messages.ToNode) -> None:
         self._sent_at = time.monotonic()
         try:
-            self._socket.sendall(messages.frame(message))
+            self._socket.sendall(frame(message))
         except ConnectionError:
             self.stopping = True
 
@@ -51,7 +52,7 @@ class Link:
 
     def _receive(self) -> None:
         try:
-            (size,) = messages.HEADER.unpack(self._read(messages.HEADER.size))
+            (size,) = HEADER.unpack(self._read(HEADER.size))
             message = messages.decode_for_worker(self._read(size))
         except ConnectionError:
             message = messages.Stop()

@@ -1,17 +1,10 @@
-"""What a node and its workers say to each other: MessagePack, behind a 4-byte length."""
-
-import struct
+"""What a node and its workers say to each other."""
 
 import msgspec
 
 from kraken_server.executor.layout import Layout
 from kraken_server.executor.records import BatchResult, Target
-
-HEADER = struct.Struct("<I")
-
-
-class Message(msgspec.Struct, tag=True):
-    pass
+from kraken_server.framing import Message
 
 
 class Update(Message):
@@ -72,8 +65,3 @@ ToNode = Report | Loaded | Alive | Restarted | Failed
 
 decode_for_worker = msgspec.msgpack.Decoder(ToWorker).decode
 decode_for_node = msgspec.msgpack.Decoder(ToNode).decode
-
-
-def frame(message: Message) -> bytes:
-    body = msgspec.msgpack.encode(message)
-    return HEADER.pack(len(body)) + body

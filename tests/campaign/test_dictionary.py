@@ -2,7 +2,7 @@ import asyncio
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from kraken_server.campaign.dictionary import load_tokens, parse_dictionary
@@ -39,7 +39,6 @@ def test_folders_levels_and_empty_files(build):
     assert [notice.message.split("/")[-1] for notice in notices] == ["e: it holds no tokens."]
 
 
-@settings(derandomize=True, database=None)
 @given(st.binary(min_size=1, max_size=255))
 def test_any_token_can_be_written(token):
     line = '"' + "".join(f"\\x{byte:02x}" for byte in token) + '"'

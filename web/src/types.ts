@@ -79,8 +79,21 @@ export interface Parallelism {
   history: { time: string; elapsed_s: number; degree: number; reason: string }[];
 }
 
+export interface Node {
+  name: string;
+  address: string | null;
+  state: string;
+  error: string | null;
+  cores: number;
+  degree: number;
+}
+export interface NodeList extends Page<Node> {
+  cluster: { address: string; connected: boolean; error: string | null } | null;
+}
+
 export interface Worker {
   id: number;
+  node: string;
   state: string;
   execs: number;
   execs_per_s: number;

@@ -64,6 +64,8 @@ const TONES: Partial<Record<string, string>> = {
   fixed: "good",
   starting: "good",
   growing: "good",
+  ready: "good",
+  refused: "bad",
   saturated: "warn",
   unhealthy: "bad",
   paused: "warn",

@@ -7,6 +7,7 @@ import { type Column, Table } from "../parts/Table";
 import { campaignLink, option, withOptions } from "../route";
 import type { Campaign } from "../types";
 import { Cores } from "./Cores";
+import { Nodes } from "./Nodes";
 
 const FILTERS: Record<string, (campaign: Campaign) => boolean> = {
   active: (campaign) => isActive(campaign) || campaign.state === "queued",
@@ -138,6 +139,7 @@ export function Overview() {
         )}
       </Card>
       {all.length > 0 && <Cores />}
+      <Nodes />
     </>
   );
 }

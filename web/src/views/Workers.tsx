@@ -19,6 +19,7 @@ const WORKER_COLUMNS: Column<Worker>[] = [
     kind: "main",
     cell: ({ id }) => <Swatch colour={seriesName(id)}>Worker {id}</Swatch>,
   },
+  { title: "Node", cell: ({ node }) => node },
   { title: "State", cell: ({ state }) => <Badge word={state} /> },
   { title: "Runs/s", kind: "number", cell: (worker) => compact(worker.execs_per_s) },
   { title: "Runs", kind: "number", cell: (worker) => compact(worker.execs) },

@@ -1,0 +1,1 @@
+"""Kraken on Ray nodes that are all on this machine."""

@@ -1,0 +1,1 @@
+"""Campaigns on the machines of a Ray cluster. Only `driver` imports Ray."""
