@@ -50,6 +50,7 @@ lint: install web/node_modules
 	ruff check .
 	ruff format --check .
 	mypy
+	lint-imports --no-logo
 	clang-format --dry-run --Werror $(C_FILES)
 	cd web && npm run --silent lint
 	shellcheck .ci/run docker/*.sh examples/*.sh scripts/*.sh

@@ -7,13 +7,23 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+import typer
+
+from kraken_server.cli.main import app
 from tests.support import ROOT, run
 
 EXAMPLES = ROOT / "examples"
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+BUDGET = "-j 1 --seed 1 --execs 500000"
+
+
+def blocks(path, language):
+    return re.findall(f"```{language}\n(.*?)```", path.read_text(), re.DOTALL)
 
 
 def block(page, language):
-    return re.search(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+    return blocks(ROOT / "docs" / page, language)[0]
 
 
 def test_the_api_guide(serve):
@@ -51,3 +61,40 @@ def test_the_guides_to_continuous_fuzzing_and_ci(server):
     # Whether it finds a bug that the daemon has not is up to chance.
     run("bash", "-ec", f"{block('ci.md', 'sh').strip()} || [ $? = 1 ]", **variables)
     assert '"unchanged"' in Path("findings/kraken.sarif").read_text()
+
+
+def test_the_tutorial(tmp_path):
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    script = "".join(blocks(ROOT / "docs/tutorial.md", "sh")).replace("cp -r", "cp -rL")
+    script = script.replace("/tmp/tutorial", "copy")
+    shown = run("bash", "-eo", "pipefail", "-c", re.sub(r"--duration \w+", BUDGET, script)).stdout
+    for words in ("config.c:95 in read_product", "It still crashes.", "read_product  [fixed]"):
+        assert words in shown
+    assert "*product %= factor;" in shown.partition("[fixed]")[2]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_that_a_page_shows_has_those_options(page):
+    commands = typer.main.get_command(app).commands
+    text = "".join(blocks(page, "(?:sh|console|yaml)")).replace("\\\n", "")
+    spans = re.findall(r"`(kraken [^`]+)`", page.read_text())
+    for name, rest in re.findall(
+        r"(?<![\w/-])kraken ([a-z]+)([^\n#|&]*)", "\n".join([text, *spans])
+    ):
+        known = {flag for each in commands[name].params for flag in each.opts + each.secondary_opts}
+        assert set(re.findall(r" (-[\w-]+)", f"{rest} ".partition(" -- ")[0])) <= known | {"--help"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_and_path_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [
+            re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
+        ]
+    for path in re.findall(
+        r"`((?:kraken_server|llvm_pass|tests|docker)/[\w/.]*)`", page.read_text()
+    ):
+        assert (ROOT / path).exists()

@@ -16,8 +16,8 @@ from benchmarks.programs import PROGRAMS
 from benchmarks.report import table
 from benchmarks.service import Service, cpu_s, serve
 
-_PAIRS = 5
-_WINDOW_S = 10
+_PAIRS = 7
+_WINDOW_S = 15
 
 
 class Reading(NamedTuple):
@@ -113,7 +113,7 @@ def measure(top: Path) -> list[list[str]]:
         campaign = Watched(service, "libxml2", PROGRAMS["libxml2"].seeds)
         campaign.await_workers(1)
         before = campaign.read()
-        time.sleep(2 * _WINDOW_S)
+        time.sleep(_WINDOW_S)
         busy = campaign.read().since(before)
         started = time.monotonic()
         cluster.add_node(max(os.sched_getaffinity(0)))

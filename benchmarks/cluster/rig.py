@@ -16,6 +16,7 @@ ISOLATED = [
 ]
 HEAD_PORT = 6379
 
+_TOKEN = secrets.token_hex()  # Ray reads it only once in a process
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _NODE = {"node_ip_address": "127.0.0.1", "num_gpus": 0, "resources": {"TPU": 0}}
 _HEAD = {"include_dashboard": False, "no_monitor": True, "gcs_server_port": HEAD_PORT}
@@ -58,6 +59,10 @@ class Rig:
             finally:
                 os.sched_setaffinity(0, cores)
 
+    def close(self) -> None:
+        for node in filter(None, [*self._cluster.worker_nodes, self._cluster.head_node]):
+            self.kill(node)
+
     def kill(self, node: Any) -> None:
         self._cluster.remove_node(node, allow_graceful=False)
 
@@ -69,9 +74,12 @@ def rig() -> Iterator[Rig]:
         raise RuntimeError("Ray is run only under ISOLATED.")
     # Short, for the paths of Ray's sockets.
     with tempfile.TemporaryDirectory(prefix="r", dir="/tmp", ignore_cleanup_errors=True) as name:
-        (token := Path(name, "token")).write_text(secrets.token_hex())
+        (token := Path(name, "token")).write_text(_TOKEN)
         access = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": str(token)}
         with patch.dict(os.environ, quiet_variables(Path(name)) | access):
             cluster = Rig(Path(name))
             cluster.start_head()
-            yield cluster
+            try:
+                yield cluster
+            finally:
+                cluster.close()

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.operation [latency] [confinement] [dashboard] [pushes]`"""
+"""`python -m benchmarks.operation [latency] [confinement] [dashboard] [pushes] [sizes] [soak]`"""
 
 import sys
 
@@ -6,9 +6,11 @@ from benchmarks.operation.confinement import confinement
 from benchmarks.operation.dashboard import dashboard
 from benchmarks.operation.latency import latency
 from benchmarks.operation.pushes import pushes
+from benchmarks.operation.sizes import sizes
+from benchmarks.operation.soak import soak
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (latency, confinement, dashboard, pushes)}
+    parts = {part.__name__: part for part in (latency, confinement, dashboard, pushes, sizes, soak)}
     if set(sys.argv[1:]) - set(parts):
         raise SystemExit(__doc__)
     for name in sys.argv[1:] or parts:

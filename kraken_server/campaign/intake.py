@@ -18,7 +18,7 @@ from kraken_server.models import Notice
 from kraken_server.threads import in_thread
 from kraken_server.worker.messages import Report
 
-_PATIENCE_S = 4  # then a new build is fuzzed while the rest is measured
+_PATIENCE_S = 2  # then a new build is fuzzed while the rest is measured
 _LEAST_KEPT_COVERAGE = 0.8
 
 _COVERAGE_DROPPED = Notice(

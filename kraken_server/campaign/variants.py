@@ -95,5 +95,5 @@ def _guess_root(program: str, layout: Layout) -> str:
     files: list[str] = []
     for module in layout:
         with suppress(KrakenError), open_module(module.path, module.id) as elf:
-            files += source_files(elf)
+            files += source_files(elf)[0]
     return printable(guess_root(files or [program], program) or os.path.dirname(program))

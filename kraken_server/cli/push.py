@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -75,11 +76,11 @@ def push(
 
     wanted = list(_gather(given, command or [], file, []))
     pushes, refused = [], []
-    with connect(url) as client:
-        shipper = Shipper(client)
-        for settings, is_one_of_many in wanted:
+    with connect(url) as client, closing(Shipper(client)) as shipper:
+        shipments = [shipper.begin(*each) for each in wanted]
+        for (settings, _), shipment in zip(wanted, shipments, strict=True):
             try:
-                pushes.append(done := client.push(shipper.ship(settings, is_one_of_many)))
+                pushes.append(done := client.push(shipment.result()))
             except KrakenError as error:
                 if isinstance(error, ApiError) and error.status in (0, 401):
                     raise

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,16 +29,28 @@ class Shipper:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._digest = cache(lambda path: hashlib.sha256(read_portably(path)).hexdigest())
+        self._made: dict[str, str] = {}  # bundles, by their files
         self._send = cache(self._send_path)
         self._survey = cache(_survey)
+        self._pool = ThreadPoolExecutor()
+        self._queue = ThreadPoolExecutor(1)
+
+    def close(self) -> None:
+        self._queue.shutdown(wait=False, cancel_futures=True)
+
+    def begin(self, settings: Settings, is_one_of_many: bool) -> Future[Settings]:
+        """Ships it in its turn, while the daemon is busy with those before it."""
+        return self._queue.submit(self.ship, settings, is_one_of_many)
 
     def ship(self, settings: Settings, is_one_of_many: bool) -> Settings:
         """Returns the settings in terms of the uploads."""
         try:
             programs = [settings.command[0], *settings.sanitized]
+            hashing = [self._pool.submit(self._digest, Path(program)) for program in programs]
             cargoes = [self._cargo(program, is_one_of_many) for program in programs]
             sources = source_cargo(programs[0], list(cargoes[0].values()), settings.source_root)
             cargoes[0] |= {name: Path(path) for name, path in companions_of(programs[0]).items()}
+            wait(hashing)
             fast, *twins = (
                 f"{self._bundle(cargo)}/{os.path.basename(program)}"
                 for program, cargo in zip(programs, cargoes, strict=True)
@@ -64,7 +77,9 @@ class Shipper:
         digests = {
             name: self._digest(path) for name, path in cargo.items() if name == printable(name)
         }
-        return self._client.bundle(digests, lambda name: read_portably(cargo[name])).id
+        if (key := repr(digests)) not in self._made:
+            self._made[key] = self._client.bundle(digests, lambda n: read_portably(cargo[n])).id
+        return self._made[key]
 
     def _send_path(self, path: str) -> str:
         if is_seed_archive(path):  # by its own name, it is read as it would be here

@@ -25,7 +25,7 @@ from kraken_server.framing import Message, frame, read_frame
 from kraken_server.resources import NodeState
 
 _PR_SET_PDEATHSIG = 1
-_POLL_S = 1
+_POLL_S = 2
 _GREETING_LIMIT_S = 120
 _REFUSAL_S = 300  # after which a node is asked again
 

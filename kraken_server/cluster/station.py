@@ -28,9 +28,9 @@ from kraken_server.strategy.controller import Decision
 from kraken_server.strategy.core_budget import Grant
 from kraken_server.threads import in_thread
 
-_TICK_S = 0.1
+_TICK_S = 0.25
 _RAMP_S = 6  # until which its controller may still be trying more workers
-_ROLL_GAP_S = 3
+_ROLL_GAP_S = 5
 
 
 class _Deputy(Manager):

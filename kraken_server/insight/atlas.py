@@ -11,10 +11,10 @@ import numpy as np
 
 from kraken_server.insight.elf import open_module
 from kraken_server.insight.outline import Function, Place, Scope, clean_scope, read_functions
+from kraken_server.insight.sources import is_system_file
+from kraken_server.insight.symbolizer import Symbolizer
 from kraken_server.store.changes import ModuleCoverage
 from kraken_server.toolchain.clang import find_symbolizer
-from kraken_server.triage.names import is_system_file
-from kraken_server.triage.symbolizer import Symbolizer
 
 
 class ModuleKey(NamedTuple):

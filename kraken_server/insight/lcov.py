@@ -4,8 +4,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 
+from kraken_server.insight.sources import is_system_file
 from kraken_server.insight.survey import NO_FILE, Survey
-from kraken_server.triage.names import is_system_file
 
 
 def write_lcov(survey: Survey) -> str:

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import msgspec
 
 from kraken_server.insight.elf import Elf
+from kraken_server.insight.symbolizer import Symbolizer
 from kraken_server.text import printable
 from kraken_server.toolchain.clang import find_symbolizer
-from kraken_server.triage.symbolizer import Symbolizer
 
 _HEADER = struct.Struct("<Qqq")
 _OUTLINES = "__kraken_outline"
@@ -56,6 +56,12 @@ class Outline(_Heading, array_like=True, gc=False):
     region_blocks: list[int]
 
 
+class _Files(msgspec.Struct, array_like=True, gc=False):
+    format: int
+    key: msgspec.Raw
+    scopes: list[tuple[msgspec.Raw, str, int]]
+
+
 class _Regions(_Heading, array_like=True, gc=False):
     blocks: msgspec.Raw
     edge_blocks: msgspec.Raw
@@ -68,16 +74,11 @@ class Function(NamedTuple):
     first_region: int
 
 
-def source_files(elf: Elf) -> list[str]:
-    """The file of each function."""
-    decode = msgspec.json.Decoder(_Heading).decode
-    return [decode(text).scopes[0].file for text, _, _ in _records(elf)]
-
-
-def every_source_file(elf: Elf) -> set[str]:
-    """With those whose code was only inlined."""
-    decode = msgspec.json.Decoder(_Heading).decode
-    return {scope.file for text, _, _ in _records(elf) for scope in decode(text).scopes}
+def source_files(elf: Elf) -> tuple[list[str], set[str]]:
+    """The file of each function; and all files, with those whose code was only inlined."""
+    decode = msgspec.json.Decoder(_Files).decode
+    found = [decode(text).scopes for text, _, _ in _records(elf)]
+    return [scopes[0][1] for scopes in found], {file for scopes in found for _, file, _ in scopes}
 
 
 def calls(elf: Elf, prefix: str) -> bool:

@@ -13,6 +13,10 @@ _SHALLOWEST_ROOT = 3  # parts of a path: /home/me may be one by a guess, but /ho
 _SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/")
 
 
+def is_system_file(path: str | None) -> bool:
+    return bool(path and (path.startswith(_SYSTEM_FOLDERS) or "/compiler-rt/" in path))
+
+
 def guess_root(files: Iterable[str], program: str) -> str | None:
     """`files` has the file of each function. It is the repository of most, or else their folder."""
     own = (file for file in files if file.startswith("/") and not file.startswith(_SYSTEM_FOLDERS))

@@ -17,9 +17,8 @@ from kraken_server.insight.models import (
     Tallies,
 )
 from kraken_server.insight.reach import reach_of_blocks
-from kraken_server.insight.sources import SourceTree
+from kraken_server.insight.sources import SourceTree, is_system_file
 from kraken_server.store.campaign_reader import CampaignReader
-from kraken_server.triage.names import is_system_file
 
 NO_FILE = "(no debug information)"
 

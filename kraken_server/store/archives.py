@@ -1,5 +1,6 @@
 """Unpacks tar and zip archives that nobody has vouched for."""
 
+import errno
 import lzma
 import os
 import stat
@@ -90,7 +91,8 @@ def _reading(subject: str = "The archive") -> Iterator[None]:
     try:
         yield
     except (*_DAMAGE, OSError) as error:
-        if isinstance(error, OSError) and error.errno and not error.filename:
+        is_systems = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+        if is_systems and not getattr(error, "filename", None):
             raise  # in writing
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(":")
         raise _refusal(f"{subject} cannot be unpacked: {reason}.") from None

@@ -31,6 +31,7 @@ class Ledger:
         self._changes = changes
         self._bugs = {bug.id: bug for bug in store.bugs()}
         self._signatures = store.signatures()
+        self._duplicates = {bug.id for bug in self._bugs.values() if bug.duplicate_of}  # or were
         self._examined: set[str] = set()
         self._samples: dict[str, set[str]] = {}
         # With the reproducer, if it may not be on the disk yet.
@@ -56,7 +57,7 @@ class Ledger:
 
     def inputs_of(self, bug: Bug) -> list[bytes]:
         """Its duplicates' too. Blocks."""
-        bugs = [bug, *(other for other in self.all() if other.duplicate_of == bug.id)]
+        bugs = [bug, *self._duplicates_of(bug.id)]
         return [data for each in bugs for data in self._store.inputs_of(each.id)]
 
     def find(self, signature: Signature) -> Bug | None:
@@ -190,8 +191,9 @@ class Ledger:
         update = edit.given() | {"updated_by": author}
         if edit.duplicate_of:
             original = self._original(bug_id, edit.duplicate_of)
+            self._duplicates.add(bug_id)
             update |= {"duplicate_of": original, "status": BugStatus.IGNORED}
-            for other in [b for b in self._bugs.values() if b.duplicate_of == bug_id]:
+            for other in self._duplicates_of(bug_id):
                 self._save(other.model_copy(update={"duplicate_of": original}), "bug.updated")
         elif "status" in update:
             update |= self._status(edit.status) | {"duplicate_of": None}
@@ -235,6 +237,10 @@ class Ledger:
         elif not is_ignored and bug.status_reason == _IGNORED_THERE:
             update |= self._status(BugStatus.OPEN)
         return bug.model_copy(update=update)
+
+    def _duplicates_of(self, bug_id: str) -> list[Bug]:
+        candidates = (self._bugs[each] for each in sorted(self._duplicates))
+        return [bug for bug in candidates if bug.duplicate_of == bug_id]
 
     def _original(self, bug_id: str, other: str) -> str:
         if other not in self._bugs:

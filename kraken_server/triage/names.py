@@ -2,6 +2,7 @@
 
 import re
 
+from kraken_server.insight.sources import is_system_file
 from kraken_server.models import Frame
 
 _ONLY_DIES = re.compile(
@@ -13,7 +14,6 @@ _ONLY_DIES = re.compile(
 _ONLY_ALLOCATES = re.compile(
     r"(?:malloc|calloc|zalloc|realloc(?:array)?|strn?dup)\d?$|^operator new", re.IGNORECASE
 )
-_SYSTEM_FILE = re.compile(r"/usr/(?:include|lib)/|.*/compiler-rt/")
 _OUR_DRIVER = re.compile(r".*/executor/runtime/(?:optional/\w+|driver)\.c$")
 _RUNTIME = re.compile(
     r"__(?:[almt]san|ubsan|sanitizer|interceptor|afl)|_start$|LLVMFuzzerRunDriver|"
@@ -36,10 +36,6 @@ def bare_name(function: str) -> str:
     if "(" in head or not operator:  # a lambda goes by the function that it is in
         return _CLONE.sub("", head.partition("(")[0].rpartition(" ")[2]) or function
     return head.rpartition(" ")[2] + operator[0].strip()
-
-
-def is_system_file(path: str | None) -> bool:
-    return bool(path and _SYSTEM_FILE.match(path))
 
 
 def is_system(frame: Frame) -> bool:

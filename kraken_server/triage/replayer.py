@@ -8,10 +8,10 @@ from kraken_server.errors import KrakenError
 from kraken_server.executor.executor import Executor, StoppedError
 from kraken_server.executor.records import BatchResult, Fault, Role, Target
 from kraken_server.executor.wire import Outcome
+from kraken_server.insight.symbolizer import Symbolizer
 from kraken_server.toolchain.clang import find_symbolizer
 from kraken_server.triage.sanitizer import leak_check_failed
 from kraken_server.triage.sighting import Sighting, sight
-from kraken_server.triage.symbolizer import Symbolizer
 
 
 class Replayer:

@@ -4,12 +4,12 @@ import re
 
 from kraken_server.executor import wire
 from kraken_server.executor.startup import stderr_tail
+from kraken_server.insight.symbolizer import Symbolizer
 from kraken_server.models import Frame
 from kraken_server.text import printable
 from kraken_server.triage import names
 from kraken_server.triage.sanitizer import RAW_FRAME
 from kraken_server.triage.sighting import Sighting
-from kraken_server.triage.symbolizer import Symbolizer
 
 _SHOWN_FRAMES = 64
 

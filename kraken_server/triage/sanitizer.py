@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
+from kraken_server.insight.symbolizer import Address
 from kraken_server.text import printable
 from kraken_server.triage import kinds
-from kraken_server.triage.symbolizer import Address
 
 # A frame as sanitizers print it when they do not symbolise.
 RAW_FRAME = re.compile(

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from kraken_server.executor.records import Fault, RawFrame
 from kraken_server.executor.wire import Outcome
+from kraken_server.insight.symbolizer import Address, Symbolizer
 from kraken_server.models import Frame
 from kraken_server.triage import kinds, names, sanitizer
 from kraken_server.triage.signature import Rules, Signature, Stack, blame, sign
-from kraken_server.triage.symbolizer import Address, Symbolizer
 
 _NEAR_NULL = 1 << 16
 _DELIBERATE = re.compile(r"abort|raise|signal|kill|assert")

@@ -1,0 +1,58 @@
+"""Kraken on its own C code, and against a target that spoils their shared memory."""
+
+import hashlib
+import json
+import struct
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, fuzz, kraken, titles, write_seeds
+
+EXECUTOR = ROOT / "executor"
+FLAGS = ["-fsanitize=address,undefined", "-D_GNU_SOURCE", f"-I{EXECUTOR}"]
+COMMON = [EXECUTOR / "engine/tokens.c", EXECUTOR / "engine/bytes.c"]
+
+
+def coverage_by_file(folder):
+    files = json.loads(kraken("cover", folder, "--json").stdout)["files"]
+    return {Path(each["file"]).name: each["lines"] / each["lines_total"] for each in files}
+
+
+def test_the_mutators_and_the_tracer(build, out):
+    sources = [*EXECUTOR.glob("engine/mutate_*.c"), EXECUTOR / "engine/swaps.c"]
+    # An arena's inputs lie after it, but these are blocks of their own.
+    flags = [*FLAGS, "-fno-sanitize=pointer-overflow"]
+    target = build("own_mutators.c", *flags, *COMMON, *sources, EXECUTOR / "engine/tracer.c")
+    fuzz(out, target, runs=400_000)
+    assert titles(out) == []
+    covered = coverage_by_file(out)
+    assert min(covered[source.name] for source in sources) > 0.9
+
+
+def test_the_handshake_with_afl(build, out, tmp_path):
+    hello = 0x41464C01
+    seeds = [
+        struct.pack("<4I4sI", hello, 0x803, 64, 4, b"\3key", hello),
+        struct.pack("<2I", 0xD1000081, 0),
+    ]
+    target = build("own_handshake.c", *FLAGS, *COMMON, EXECUTOR / "afl/handshake.c")
+    fuzz(out, target, "-i", write_seeds(tmp_path / "seeds", *seeds), runs=3000)
+    assert titles(out) == []
+    assert coverage_by_file(out)["handshake.c"] > 0.8
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_target_that_scribbles_spoils_nothing_that_is_stored(build, out, seed):
+    target = build("scribbles.c", f"-I{EXECUTOR}")
+    done = kraken("fuzz", "-o", out, "--json", "-j1", "--seed", seed, "--execs", 40_000, target)
+    assert "Traceback" not in done.stderr
+    campaign = json.loads(done.stdout)
+    assert campaign["state"] == "finished" or "writing over" in campaign["error"]
+    assert 0 < campaign["edges"] <= campaign["edges_total"]
+    assert campaign["execs"] <= 40_000
+    inputs = list((out / "corpus").iterdir())
+    assert all(hashlib.sha1(path.read_bytes()).hexdigest() == path.name for path in inputs)
+    assert len(inputs) == campaign["corpus_size"]
+    assert (kraken("bugs", out).returncode, kraken("cover", out).returncode) == (0, 0)
+    assert fuzz(out, build("maze.c"))["state"] == "finished"

@@ -1,0 +1,90 @@
+// Kraken's token parser, comparison tracer and mutators, on whatever a target could give them.
+#include "harness.h"
+
+#include "engine/mutate.h"
+#include "engine/tracer.h"
+#include "runtime/abi.h"
+
+#include <sys/mman.h>
+
+#define ROW(name, techniques) mutate_##name,
+static mutator *const mutators[] = {MUTATORS(ROW)};
+
+static struct bytes rest;
+static struct tokens tokens, phrases;
+static struct tracer tracer;
+static struct kraken_arena *arena;
+
+static uint64_t take_number(uint32_t width) {
+  width = min_u32(width, rest.size);
+  rest = (struct bytes){rest.data + width, rest.size - width};
+  return load_integer(rest.data - width, width, false);
+}
+
+// In a block of its own, so that ASan sees any step outside.
+static struct bytes take_block(void) {
+  uint32_t size = (uint32_t)take_number(1);
+  size = min_u32(size, rest.size);
+  uint8_t *copy = memcpy(malloc(size), rest.data, size);
+  rest = (struct bytes){rest.data + size, rest.size - size};
+  return (struct bytes){copy, size};
+}
+
+static void empty(struct tokens *set) {
+  for (uint32_t i = 0; i < set->count; i++) {
+    struct bytes token = tokens_get(set, i);
+    uint32_t slot = bytes_hash(token.data, token.size) % COUNT_OF(set->slots);
+    for (; set->slots[slot]; slot = (slot + 1) % COUNT_OF(set->slots))
+      set->slots[slot] = 0;
+  }
+  set->count = set->pool_size = set->wins = 0;
+}
+
+static void trace_one(void) {
+  uint32_t kind = (uint32_t)take_number(1), width = 1U << (kind >> 2 & 3);
+  if (kind % 4 == 0) {
+    struct bytes a = take_block(), b = take_block();
+    tracer_buffers(&tracer, kind, a.data, a.size, b.data, b.size, kind >> 2 & 3);
+    free((void *)a.data), free((void *)b.data);
+    return;
+  }
+  uint64_t a = take_number(width), b = take_number(width);
+  if (kind % 4 == 1)
+    tracer_cases(&tracer, kind, a, (uint64_t[]){2, 8ULL * width, b / 2, b});
+  else
+    tracer_integers(&tracer, kind, a, b, width | (kind & KRAKEN_COMPARE_CONSTANT));
+}
+
+HARNESS {
+  if (!arena)
+    arena = mmap(NULL, sizeof *arena, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  rest = (struct bytes){data, (uint32_t)size};
+  struct rng rng = {take_number(2)};
+  uint32_t room = (uint32_t)take_number(1), first = (uint32_t)take_number(1);
+  struct bytes input = take_block(), donor = take_block(), records = take_block();
+  arena->entries[0] =
+      (struct kraken_entry){.offset = (uintptr_t)donor.data - (uintptr_t)arena, .size = donor.size};
+  tokens_add_records(&tokens, &phrases, records.data, records.size);
+  tracer_begin(&tracer, TRACE_ALL);
+  for (int i = 0; i < 8 && rest.size; i++)
+    trace_one();
+
+  struct mutation m = {.capacity = max_u32(1, input.size + room),
+                       .rng = &rng,
+                       .tokens = &tokens,
+                       .phrases = &phrases,
+                       .log = &tracer.log,
+                       .arena = arena,
+                       .entry_count = 1};
+  m.data = malloc(m.capacity);
+  mutation_reset(&m, input);
+  for (uint32_t i = 0; i < 3; i++) {
+    mutators[i ? rng_below(&rng, COUNT_OF(mutators)) : first % COUNT_OF(mutators)](&m);
+    if (m.size > m.capacity)
+      abort();
+  }
+  free(m.data), free((void *)input.data), free((void *)donor.data), free((void *)records.data);
+  empty(&tokens), empty(&phrases);
+  return 0;
+}
