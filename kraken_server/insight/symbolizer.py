@@ -3,7 +3,10 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from threading import Lock, Timer
+from typing import Any
 
 from kraken_server.models import Frame
 from kraken_server.text import printable
@@ -11,12 +14,25 @@ from kraken_server.text import printable
 Address = tuple[bytes, int]  # an object file, and an offset as that file numbers it
 
 _LIMIT_S = 60
+_IDLE_S = 5  # after which it gives up its memory; starting it takes longer than replaying a fault
+_LINES_AT_ONCE = 32  # they fit in its pipe, so writing them cannot block
 
 
 class Symbolizer:
     def __init__(self, program: str | None) -> None:
         self._program = program
         self._known: dict[Address, list[Frame]] = {}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._idle: Timer | None = None
+        self._turn = Lock()
+
+    def close(self) -> None:
+        with self._turn:
+            if process := self._process:
+                self._process = None
+                process.kill()
+                with suppress(OSError), process:
+                    pass
 
     def resolve(self, addresses: Iterable[Address]) -> dict[Address, list[Frame]]:
         """Each address gives one frame or more: the functions inlined there come first."""
@@ -34,22 +50,49 @@ class Symbolizer:
         if not self._program or not addresses:
             return {}
         try:
-            output = subprocess.run(
-                [self._program, "--output-style=JSON"],
-                input=b"".join(b'"%s" 0x%x\n' % address for address in addresses),
-                capture_output=True,
-                env=os.environ | {"DEBUGINFOD_URLS": "", "LLVM_SYMBOLIZER_OPTS": ""},
-                timeout=_LIMIT_S,
-                start_new_session=True,  # out of reach of Ctrl-C
-            ).stdout
-            answers = [json.loads(line.decode(errors="replace")) for line in output.splitlines()]
-        except (OSError, ValueError, subprocess.TimeoutExpired):
+            with self._turn:
+                answers = self._ask(self._program, addresses)
+        except (OSError, ValueError):
+            self.close()
             return {}
         return {
             address: [_frame(address, symbol) for symbol in answer["Symbol"]]
             for address, answer in zip(addresses, answers, strict=False)
             if answer.get("Symbol")
         }
+
+    def _ask(self, program: str, addresses: list[Address]) -> list[Any]:
+        if self._idle:
+            self._idle.cancel()
+        process = self._process = self._process or subprocess.Popen(
+            [program, "--output-style=JSON"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"DEBUGINFOD_URLS": "", "LLVM_SYMBOLIZER_OPTS": ""},
+            start_new_session=True,  # out of reach of Ctrl-C
+        )
+        assert process.stdin
+        assert process.stdout
+        limit, answers = _later(_LIMIT_S, process.kill), []
+        try:
+            for start in range(0, len(addresses), _LINES_AT_ONCE):
+                some = addresses[start : start + _LINES_AT_ONCE]
+                process.stdin.write(b"".join(b'"%s" 0x%x\n' % address for address in some))
+                process.stdin.flush()
+                lines = [process.stdout.readline() for _ in some]
+                answers += [json.loads(line.decode(errors="replace")) for line in lines]
+        finally:
+            limit.cancel()
+        self._idle = _later(_IDLE_S, self.close)
+        return answers
+
+
+def _later(seconds: float, action: Callable[[], None]) -> Timer:
+    timer = Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
+    return timer
 
 
 def _can_ask_about(path: bytes) -> bool:

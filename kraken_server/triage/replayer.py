@@ -28,6 +28,7 @@ class Replayer:
         return not self._should_stop()
 
     def close(self) -> None:
+        self.symbolizer.close()
         while self._executors:
             self._executors.popitem()[1].close()
 
