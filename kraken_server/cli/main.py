@@ -1,6 +1,8 @@
 """The entry point. Each command loads its heavy libraries only when it runs."""
 
+import atexit
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -56,7 +58,16 @@ def _begin(
     load_numpy()
 
 
+def _let_go_of_stderr() -> None:
+    """If its reader has gone, Python would fail to flush it, and change the exit status."""
+    try:
+        sys.stderr.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
 def main() -> None:
+    atexit.register(_let_go_of_stderr)
     try:
         app()
     except KrakenError as error:

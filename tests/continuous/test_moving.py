@@ -2,12 +2,12 @@
 
 import shutil
 import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
 
 from tests.daemon import Server
+from tests.support import run
 
 
 @pytest.fixture
@@ -35,8 +35,8 @@ def test_a_bundle_runs_without_kraken_and_keeps_secrets_from_readers(ci, bug):
     Path("bundle.tar.gz").write_bytes(bundle.raise_for_status().content)
     ci.server.stop()
     shutil.rmtree(ci.server.folder)
-    with tarfile.open("bundle.tar.gz") as archive:
-        archive.extractall("a folder", filter="data")
+    Path("a folder").mkdir()
+    run("tar", "xf", "bundle.tar.gz", "-C", "a folder")
     top = Path("a folder", f"bug-{bug['id']}")
     done = subprocess.run([top / "run.sh"], env={"PATH": "/usr/bin:/bin"}, capture_output=True)
     assert (done.returncode != 0, b"heap-buffer-overflow" in done.stderr) == (True, True)

@@ -14,12 +14,12 @@ static int has_mode(const char *path, mode_t mode) {
 }
 
 static int connects(const char *port) {
-  struct sockaddr_in address = {AF_INET, htons(atoi(port)), {htonl(INADDR_LOOPBACK)}};
+  struct sockaddr_in address = {AF_INET, htons(atoi(port)), {htonl(INADDR_LOOPBACK)}, {0}};
   return connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&address, sizeof address) == 0;
 }
 
 static int connects_locally(const char *path) {
-  struct sockaddr_un address = {AF_UNIX};
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
   strncpy(address.sun_path, path, sizeof address.sun_path - 1);
   return connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&address, sizeof address) == 0;
 }

@@ -3,7 +3,7 @@
 
 HARNESS {
   uint8_t first = 0;
-  memcpy(&first, data, size > 0);
+  memcpy(&first, data, (size_t)(size > 0));
   volatile uint8_t *block = malloc(250);
   block[(uint8_t)(first * 37 + 11)] = 1;
   free((void *)block);

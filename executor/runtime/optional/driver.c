@@ -79,7 +79,7 @@ int LLVMFuzzerRunDriver(int *count, char ***words, int (*callback)(const uint8_t
   const struct kraken_harness harness = {run, LLVMFuzzerInitialize ? initialise : NULL,
                                          LLVMFuzzerCustomMutator, LLVMFuzzerCustomCrossOver};
   __kraken_serve(&harness); // returns only when no fuzzer is attached
-  if (harness.initialise)
+  if (LLVMFuzzerInitialize)
     initialise();
 
   int argc = *count;
