@@ -11,11 +11,12 @@ import pytest
 import typer
 
 from kraken_server.cli.main import app
-from tests.support import ROOT, run
+from tests.support import ROOT, TARGETS, bugs_in, run
 
 EXAMPLES = ROOT / "examples"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BUDGET = "-j 1 --seed 1 --execs 500000"
+BRIEF = "-j 1 --seed 1 --execs 10000"
 
 
 def blocks(path, language):
@@ -71,6 +72,80 @@ def test_the_tutorial(tmp_path):
     for words in ("config.c:95 in read_product", "It still crashes.", "read_product  [fixed]"):
         assert words in shown
     assert "*product %= factor;" in shown.partition("[fixed]")[2]
+
+
+@pytest.fixture
+def project():
+    """The files that the pages' examples name."""
+    shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
+    Path("parser.c").write_text(Path("config.c").read_text() + Path("fuzz_config.c").read_text())
+    Path("harness.c").touch()
+    Path("parser.dict").write_text('"product"\n')
+    Path("configure").write_text(
+        f'printf "tool:\\n\\t$CC {TARGETS}/ladder_main.c -o tool" >Makefile'
+    )
+    os.chmod("configure", 0o755)
+    for name in ("corpus", "other_corpus", "afl-out/default/queue"):
+        shutil.copytree("seeds", name)
+
+
+def follow(script, **variables):
+    """Runs it line by line, within a budget, and returns what each line printed."""
+    shown = []
+    for line in filter(
+        None, re.sub(r"(^| +)#.*| --duration \w+", "", script, flags=re.M).split("\n")
+    ):
+        line = re.sub(r"^kraken (fuzz|start)", rf"\g<0> {BRIEF}", line)
+        line = re.sub(r"\b(ID|3fa9)\b", lambda _: bugs_in("out")[0]["id"], line)
+        done = subprocess.run(
+            ["bash", "-c", line],
+            env=os.environ | variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        may_find_bugs = line.startswith(("kraken fuzz", "kraken repro", "kraken watch"))
+        assert done.returncode in ((0, 1) if may_find_bugs else (0,)), f"{line}\n{done.stderr}"
+        shown.append(done.stdout + done.stderr)
+    return shown
+
+
+@pytest.mark.usefixtures("project")
+def test_the_readme_and_the_pages_that_go_on_from_it(server, build):
+    _, _, fuzzing, serving = blocks(ROOT / "README.md", "sh")
+    *_, table, report, coverage = follow(fuzzing)
+    assert bugs_in("out")[0]["title"] in table
+    assert "parser.c" in report
+    assert "parser.c" in coverage
+
+    # The daemon is on a port of its own.
+    talking = serving.partition("sleep 3\n")[2]
+    assert "finished" in follow(talking, KRAKEN_URL=server.url, KRAKEN_TOKEN=server.token)[-1]
+
+    shutil.copy(build("ladder_main.c"), "my_fixed_build")
+    follow(block("bugs.md", "sh"))
+    assert bugs_in("out")[0]["status"] == "ignored"
+    assert '"2.1.0"' in Path("kraken.sarif").read_text()
+
+    follow("".join(blocks(ROOT / "docs/coverage.md", "sh")))
+    assert Path("html/index.html").exists()
+    assert os.listdir("small")
+
+
+@pytest.mark.usefixtures("project")
+@pytest.mark.parametrize(
+    ("page", "preparation"),
+    [
+        ("bugs.md", "true"),
+        ("from-libfuzzer.md", "kraken-cc -fsanitize=fuzzer parser.c -o fuzz_parser"),
+        ("from-afl.md", f"afl-clang-fast {TARGETS}/ladder_main.c -o built_with_afl_cc"),
+    ],
+    ids=["twins", "libfuzzer", "afl"],
+)
+def test_the_other_ways_to_start_a_campaign(page, preparation):
+    (script,) = (each for each in blocks(ROOT / "docs" / page, "sh") if "kraken fuzz" in each)
+    follow(f"{preparation}\n{script}")
+    assert os.listdir("out/corpus")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
