@@ -9,7 +9,6 @@ with Client("http://127.0.0.1:8750", token) as kraken:
 
 import hashlib
 import os
-import re
 import secrets
 import ssl
 import tarfile
@@ -19,7 +18,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Self, TypeVar
+from typing import IO, Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -46,9 +45,6 @@ M = TypeVar("M", bound=BaseModel)
 DEFAULT_URL = "http://127.0.0.1:8750"
 _WAIT_S = 25
 _BUNDLING_TRIES = 4
-_LINK = re.compile(
-    r"(https?://[^#?]+?)(?:/?(?:#|api/v1)(?:/campaigns/(\w+))?(?:/bugs/(\w+))?(?:/[a-z]*)?)?/?(?:\?.*)?"
-)
 _PATIENCE_S = 120  # with a daemon that has gone while its events were being followed
 
 
@@ -275,21 +271,6 @@ class Client:
         if not response.is_success or "html" in kind:
             raise ApiError(status, f"{self.url} answered {status}.", "Is that Kraken's daemon?")
         return response
-
-
-class Address(NamedTuple):
-    """What a link to the API or to the dashboard names."""
-
-    daemon: str
-    campaign: str | None
-    bug: str | None
-
-
-def parse_link(link: str) -> Address:
-    match = _LINK.fullmatch(link)
-    if not match:
-        raise KrakenError(f"{link} is not a link to Kraken.", "Copy it from the dashboard.")
-    return Address(*match.groups())
 
 
 def _path(*parts: str) -> str:

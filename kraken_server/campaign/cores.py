@@ -18,6 +18,7 @@ from kraken_server.settings import Settings
 from kraken_server.strategy.core_budget import CoreBudget, Grant
 from kraken_server.strategy.shares import Claim
 
+SEATS_PER_CORE = 4  # campaigns that hold processes at once, and take turns on it
 _RECOUNT_S = 2.0  # affinity and quota can change while the daemon runs
 
 

@@ -9,7 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from kraken_server.client import Client, parse_link
+from kraken_server.cli.links import parse_link
+from kraken_server.client import Client
 from kraken_server.errors import KrakenError
 from kraken_server.models import Summary
 from kraken_server.settings import Settings

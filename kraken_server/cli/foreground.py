@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from kraken_server.campaign.campaign import Campaign, new_id
-from kraken_server.campaign.cores import CorePool, Cores, OwnCores
+from kraken_server.campaign.cores import SEATS_PER_CORE, CorePool, Cores, OwnCores
 from kraken_server.campaign.dossier import Dossier
 from kraken_server.cli import STARTED
 from kraken_server.cli.progress import View
@@ -27,7 +27,6 @@ from kraken_server.threads import in_thread
 _CLOSING_S = 0.25  # kept back from the duration, for the last commit and the interpreter's exit
 _START_GRACE_S = 3  # so that a very short duration is no failure
 # With time enough, several campaigns to a core run at once, and the cores go where they pay.
-_SEATS_PER_CORE = 4
 _SHORTEST_SHARED_TURN_S = 30
 _TURN_S = 120
 _SHORTEST_TURN_S = 2
@@ -67,7 +66,7 @@ class Foreground:
         self._members = members
         self._queue = deque(members)
         self._pool = CorePool(cores)
-        seats = min(len(members), cores * _SEATS_PER_CORE)
+        seats = min(len(members), cores * SEATS_PER_CORE)
         is_roomy = duration_s * seats / len(members) >= _SHORTEST_SHARED_TURN_S
         self._seats = seats if is_roomy else min(seats, cores)
         self._running: set[Campaign] = set()

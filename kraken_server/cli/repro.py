@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kraken_server.cli.bugs import find_bug
+from kraken_server.cli.links import parse_link
 from kraken_server.cli.options import split_at_dashes
 from kraken_server.errors import KrakenError
 from kraken_server.models import Bug
@@ -82,7 +83,7 @@ def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
 def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Target", Path]:
     from kraken_server.campaign.repro import bundled_target
     from kraken_server.cli.transfer import save
-    from kraken_server.client import Client, parse_link
+    from kraken_server.client import Client
     from kraken_server.store.archives import unpack
 
     address = parse_link(own[0])

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from kraken_server.campaign.campaign import Campaign
-from kraken_server.campaign.cores import CorePool
+from kraken_server.campaign.cores import SEATS_PER_CORE, CorePool
 from kraken_server.campaign.dossier import Dossier
 from kraken_server.campaign.preflight import Plan, prepare
 from kraken_server.daemon.cabinet import Cabinet
@@ -27,7 +27,6 @@ from kraken_server.threads import in_thread
 
 log = logging.getLogger(__name__)
 
-_SEATS_PER_CORE = 4
 _FEWEST_SEATS = 8
 SHORTEST_TURN_S = 60
 _TURN_FACTOR = 10  # a turn is at least so many times as long as the campaign took to start
@@ -149,7 +148,7 @@ class Roster:
 
     def _capacity(self) -> int:
         own = self._pool.count()
-        return max(_FEWEST_SEATS, _SEATS_PER_CORE * own + self._pool.total() - own)
+        return max(_FEWEST_SEATS, SEATS_PER_CORE * own + self._pool.total() - own)
 
     def _has_room(self) -> bool:
         return len(self._seats) < self._capacity() and not self.is_closing

@@ -64,7 +64,7 @@ class Chores:
     async def _review(self) -> list[Fault] | None:
         if self._ledger.wants_review:
             self._ledger.wants_review = False
-            self._samples = deque(self._ledger.samples())
+            self._samples = deque(self._ledger.samples.readers(self._ledger.all()))
             self._is_reviewing = True
         if self._samples:
             return await in_thread(self._try_sample, self._samples.popleft())

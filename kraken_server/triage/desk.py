@@ -121,7 +121,6 @@ class Desk:
 
     async def _file(self, sighting: Sighting, key: int | None) -> list[Sighting]:
         """Returns the other bugs that the input showed on other variants."""
-        known = len(self._ledger)
         if bug := self._ledger.recognise(sighting):
             self._credit(bug, sighting, key, is_new=False)
             return []
@@ -131,20 +130,25 @@ class Desk:
             if is_stray and key and self._build.variants[1:]:
                 self._strays.append((time.monotonic(), diagnosis, key))
             else:
-                bug = self._ledger.file(diagnosis)
-                self._credit(bug, sighting, key, is_new=len(self._ledger) > known)
+                self._enter(diagnosis, sighting, key)
         return strangers
 
     def _settle_strays(self, before: float) -> None:
         """Damage that one run does to the fast build's memory can crash any later run."""
         while self._strays and self._strays[0][0] < before:
             _, diagnosis, key = self._strays.popleft()
-            known = len(self._ledger)
-            bug = self._ledger.corrupter() or self._ledger.file(diagnosis)
-            self._credit(bug, diagnosis.sighting, key, is_new=len(self._ledger) > known)
+            if bug := self._ledger.corrupter():
+                self._credit(bug, diagnosis.sighting, key, is_new=False)
+            else:
+                self._enter(diagnosis, diagnosis.sighting, key)
+
+    def _enter(self, diagnosis: Diagnosis, sighting: Sighting, key: int | None) -> None:
+        known = len(self._ledger)
+        bug = self._ledger.file(diagnosis)
+        self._credit(bug, sighting, key, is_new=len(self._ledger) > known)
 
     def _credit(self, bug: Bug, sighting: Sighting, key: int | None, is_new: bool) -> None:
-        self._ledger.keep_sample(bug, sighting)
+        self._ledger.samples.keep(bug, sighting)
         self._bug_by_key[key or sighting.fault.key] = bug.id
         if key:
             self._uncounted[key] -= is_new  # a new bug has one hit

@@ -11,11 +11,10 @@ from kraken_server.store.changes import Changes, NewEvent, Reproducer
 from kraken_server.triage import kinds
 from kraken_server.triage.baseline import Baseline
 from kraken_server.triage.examiner import Diagnosis
+from kraken_server.triage.samples import Samples
 from kraken_server.triage.sighting import Sighting
 from kraken_server.triage.signature import Rules, Signature, fingerprint_of, sign
 
-_MOST_SAMPLES = 16  # of one bug
-_SAMPLE_FRAMES = 4
 _NEWSWORTHY = ("title", "severity", "location", "flaky", "input_size", "minimised")
 _IGNORED_THERE = "The baseline ignores it."
 
@@ -33,7 +32,7 @@ class Ledger:
         self._signatures = store.signatures()
         self._duplicates = {bug.id for bug in self._bugs.values() if bug.duplicate_of}  # or were
         self._examined: set[str] = set()
-        self._samples: dict[str, set[str]] = {}
+        self.samples = Samples(store, changes)
         # With the reproducer, if it may not be on the disk yet.
         self._unminimised: dict[str, bytes | None] = {
             bug.id: None for bug in self._bugs.values() if not bug.minimised
@@ -127,20 +126,6 @@ class Ledger:
             if data is not None and bug.status is BugStatus.OPEN and not bug.flaky:
                 return bug, data
         return None
-
-    def keep_sample(self, bug: Bug, sighting: Sighting) -> None:
-        """One input for each way into the bug, in case the user's rules come to part them."""
-        frames = sighting.stacks[0][:_SAMPLE_FRAMES] if len(sighting.stacks) == 1 else []
-        lines = [(frame.line or 0) - (frame.function_line or 0) for frame in frames[:2]]
-        name = fingerprint_of((sighting.kind, lines, [frame.function for frame in frames]))
-        if bug.id not in self._samples:
-            self._samples[bug.id] = {path.name for path in self._store.samples(bug.id)}
-        if name not in self._samples[bug.id] and len(self._samples[bug.id]) < _MOST_SAMPLES:
-            self._samples[bug.id].add(name)
-            self._changes().samples[bug.id, name] = sighting.fault.data
-
-    def samples(self) -> list[Callable[[], bytes]]:
-        return [path.read_bytes for bug in self._bugs for path in self._store.samples(bug)]
 
     def corrupter(self) -> Bug | None:
         """The latest bug that damages memory, and so can crash the fast build anywhere."""

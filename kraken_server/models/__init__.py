@@ -1,0 +1,72 @@
+"""What campaigns show: the objects of the API, of `--json`, and of the stores."""
+
+from kraken_server.models.base import Model, Page, now
+from kraken_server.models.bugs import (
+    Bug,
+    BugEdit,
+    BugStatus,
+    Evidence,
+    Frame,
+    Location,
+    Reproduction,
+    Severity,
+    Snippet,
+    Standing,
+)
+from kraken_server.models.campaigns import (
+    DISK_FULL,
+    Build,
+    CoverageCurve,
+    CoveragePoint,
+    Day,
+    Notice,
+    State,
+    Summary,
+    Variant,
+)
+from kraken_server.models.events import Event, EventPage
+from kraken_server.models.parallelism import (
+    LOCAL,
+    DegreeChange,
+    DegreeHistory,
+    Outcomes,
+    Scaling,
+    ScalingPoint,
+    Worker,
+    WorkerState,
+)
+
+__all__ = [
+    "DISK_FULL",
+    "LOCAL",
+    "Bug",
+    "BugEdit",
+    "BugStatus",
+    "Build",
+    "CoverageCurve",
+    "CoveragePoint",
+    "Day",
+    "DegreeChange",
+    "DegreeHistory",
+    "Event",
+    "EventPage",
+    "Evidence",
+    "Frame",
+    "Location",
+    "Model",
+    "Notice",
+    "Outcomes",
+    "Page",
+    "Reproduction",
+    "Scaling",
+    "ScalingPoint",
+    "Severity",
+    "Snippet",
+    "Standing",
+    "State",
+    "Summary",
+    "Variant",
+    "Worker",
+    "WorkerState",
+    "now",
+]
