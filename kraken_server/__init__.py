@@ -1,3 +1,3 @@
 """Kraken: a parallel greybox fuzzer for C and C++."""
 
-__version__ = "0.1.0"
+__version__ = "1.0.0"

@@ -14,6 +14,8 @@ def test_pip_installs_the_last_commit_into_a_fresh_environment(tmp_path):
 
     installed = run("pip", "install", "-c", ROOT / "constraints.txt", f"git+file://{ROOT}")
     assert installed.returncode == 0, installed.stderr
+    version = run("kraken", "--version").stdout.split()[1]
+    assert f"Version: {version}\n" in run("pip", "show", "kraken-server").stdout
     assert run("kraken-cc", "-fsanitize=fuzzer", TARGETS / "ladder.c").returncode == 0
     options = ["-j", "1", "--seed", "1", "--execs", "2000000", "--until-bug"]
     assert "abort in climb" in run("kraken", "fuzz", "-o", "out", *options, "./a.out").stdout
