@@ -152,10 +152,10 @@ static int catch_signals(void) {
   static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM};
   sigset_t set;
   sigemptyset(&set);
-  for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+  for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
     sigaddset(&set, numbers[i]);
-    signal(numbers[i], SIG_DFL); // an inherited SIG_IGN would reach the target
-  }
+  for (int number = 1; number < NSIG; number++)
+    signal(number, SIG_DFL); // an inherited SIG_IGN would reach the target
   sigprocmask(SIG_BLOCK, &set, NULL);
   return signalfd(-1, &set, SFD_CLOEXEC);
 }

@@ -53,6 +53,13 @@ def test_a_crash_dumps_no_core_even_into_a_pipe(out):
     assert soft == ("0" if hard == "0" else "1")  # which the kernel takes as a refusal
 
 
+def test_a_signal_that_kraken_was_told_to_ignore_is_not_ignored_by_the_target(out):
+    Path("script").write_text("#!/bin/sh\ngrep SigIgn /proc/self/status >&2\nexit 1\n")
+    os.chmod("script", 0o755)
+    done = kraken("fuzz", "-o", out, "./script", under=["env", "--ignore-signal=USR2"])
+    assert done.stderr.partition("SigIgn:")[2].split()[0] == "0" * 16
+
+
 def test_no_input_is_longer_than_max_len(build, out, tmp_path):
     seeds = write_seeds(tmp_path / "seeds", b"FUZZ")
     summary = fuzz(out, build("ladder.c"), "-i", seeds, "--max-len", 3, runs=200_000)
