@@ -1,6 +1,7 @@
 """`python -m kraken_server.worker SOCKET_FD`, as started by a node."""
 
 import ctypes
+import gc
 import signal
 import socket
 import sys
@@ -15,6 +16,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
+    gc.freeze()  # so that no collection, not even at exit, goes through the modules
     # One that is frozen would not notice that its node has gone.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
     link = Link(socket.socket(fileno=int(sys.argv[1])))
