@@ -12,7 +12,8 @@ def test_pip_installs_the_last_commit_into_a_fresh_environment(tmp_path):
     def run(*command):
         return subprocess.run(command, env=environment, capture_output=True, text=True)
 
-    installed = run("pip", "install", "-c", ROOT / "constraints.txt", f"git+file://{ROOT}")
+    options = ["--no-compile", "-c", ROOT / "constraints.txt"]
+    installed = run("pip", "install", *options, f"git+file://{ROOT}")
     assert installed.returncode == 0, installed.stderr
     version = run("kraken", "--version").stdout.split()[1]
     assert f"Version: {version}\n" in run("pip", "show", "kraken-server").stdout

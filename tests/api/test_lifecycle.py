@@ -104,7 +104,7 @@ def test_the_corpus_can_seed_another_campaign(server, build):
 
 
 def test_two_hundred_campaigns_queue(server, build):
-    target = server.upload(build("ladder.c").read_bytes(), name="ladder")
+    target = server.upload(build("dozes.c").read_bytes(), name="dozes")
     seed = server.upload(b"FUZZ")
     labels = [["all", "odd"] if number % 2 else ["all"] for number in range(200)]
     paths = [server.create(target, seeds=[seed], labels=each, max_cores=1) for each in labels]
