@@ -21,7 +21,6 @@ STAGE(second, 8, 0x823e8b3fb81ca936)
 STAGE(third, 16, 0xc1764bc00ad2aa48)
 
 HARNESS {
-  usleep(100); // which leaves the cores to the cluster
   if (size >= 24 && first(data) && step() && second(data) && step() && third(data))
     abort();
   return 0;
