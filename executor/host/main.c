@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -154,8 +155,11 @@ static int catch_signals(void) {
   sigemptyset(&set);
   for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
     sigaddset(&set, numbers[i]);
+  // An inherited SIG_IGN would reach the target. posix_spawn() leaves one on the signals that
+  // glibc keeps for itself, which signal() refuses to touch.
+  static const unsigned long default_action[4]; // the kernel's struct sigaction, all zero
   for (int number = 1; number < NSIG; number++)
-    signal(number, SIG_DFL); // an inherited SIG_IGN would reach the target
+    syscall(SYS_rt_sigaction, number, default_action, NULL, NSIG / 8);
   sigprocmask(SIG_BLOCK, &set, NULL);
   return signalfd(-1, &set, SFD_CLOEXEC);
 }
