@@ -117,6 +117,9 @@ class Manager:
         added = self._journal.add_input(name, find.data, parent, is_find=find.replaces is None)
         if added and find.new_edge_count and find.replaces is None:
             self._journal.note_new_edge()
+        # A successor that was stored already shares its file, which its owner may yet remove.
+        if added and find.replaces is not None and self.entries[find.replaces].is_disposable:
+            self._journal.remove_input(self.entries[find.replaces].name)
         own = find.features[: 4 * find.new_count]
         disposable = added and parent is not None
         self._answering[min(array("I", own))] = len(self.entries)
@@ -134,8 +137,6 @@ class Manager:
         if sorted(array("I", find.features[: len(old.own)])) != sorted(array("I", old.own)):
             return None
         own, old.own = old.own, b""
-        if old.is_disposable:
-            self._journal.remove_input(old.name)
         counts = {"new_count": len(own) // 4, "new_edge_count": old.own_edge_count}
         return replace(find, features=own + others, **counts)
 

@@ -8,12 +8,10 @@ from kraken_server.executor.records import BatchResult, Find, Module
 from kraken_server.worker.messages import Report
 
 
-def report(entries, data, features, regions):
+def report(entries, data, features, regions, **fields):
     lists = (np.array(values, np.uint32).tobytes() for values in (features, regions))
-    return Report(
-        entries,
-        BatchResult(1, [Find(data, *lists, cost_ns=1, new_count=len(features))], [], {}, []),
-    )
+    find = Find(data, *lists, cost_ns=1, new_count=len(features), **fields)
+    return Report(entries, BatchResult(1, [find], [], {}, []))
 
 
 def test_finds_are_sorted_into_new_and_collision():
@@ -31,3 +29,21 @@ def test_finds_are_sorted_into_new_and_collision():
         b"new count",
         hashlib.sha1(b"first").hexdigest(),
     )
+
+
+def test_an_input_goes_only_when_its_successor_has_a_file_of_its_own():
+    stored = {}
+
+    def add_input(name, data, parent, is_find):
+        is_new = name not in stored
+        stored[name] = data
+        return is_new
+
+    journal = Mock(add_input=add_input, remove_input=stored.pop)
+    manager = Manager([Module(b"id", 0, 10, 0, 4, True, b"/a")], journal, lambda _: None)
+    assert manager.receive(report([], b"seed", [8], [0]))
+    assert manager.receive(report([0], b"ab", [16], [0]))
+    assert manager.receive(report([0], b"b, at length", [24], [0]))
+    assert manager.receive(report([1], b"ab", [24, 16], [0], replaces=2))
+    assert manager.receive(report([1], b"a", [16], [0], replaces=1))
+    assert set(stored.values()) == {b"seed", b"a", b"b, at length"}
