@@ -1,6 +1,8 @@
 # Each goal installs whatever it is missing: Debian packages, and Kraken itself into .venv.
 
-PYTHON ?= python3
+# The system's Python, if it is new enough: it is optimised, and one from pyenv seldom is.
+IS_NEW := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+PYTHON ?= $(if $(shell /usr/bin/python3 $(IS_NEW) && echo yes),/usr/bin/python3,python3)
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
@@ -41,9 +43,10 @@ web/node_modules: web/package-lock.json | packages
 demo: install
 	@examples/demo.sh build/demo
 
+# Some tests mostly wait, so there is one more process than cores.
 test: install web/node_modules
 	@scripts/install-packages.sh $(TEST_PACKAGES)
-	pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: install web/node_modules
 	@scripts/install-packages.sh $(LINT_PACKAGES)

@@ -25,6 +25,13 @@ os.environ.pop("PYTHONUNBUFFERED", None)  # users have buffers, and bugs can hid
 os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1,localhost"
 
 
+def pytest_configure(config):
+    """Linux shares the cores by session, and each target has its own. If all tests had one between
+    them, a target that fuzzes while its test waits would starve the others."""
+    if hasattr(config, "workerinput"):
+        os.setsid()
+
+
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):
     """Compiles a program of tests/targets, once for each set of flags."""
