@@ -10,6 +10,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from tests.daemon import problem
+from tests.support import wait_for
 
 TRIAGER_MAY = {"change_bug", "change_any_bug"}
 OPERATORS_ONLY = r"/api/v1/(tokens|webhooks|audit|backup|.*/export$)"
@@ -43,10 +44,11 @@ def test_a_token_is_stored_hashed_and_revoked_at_once(server):
     problem(reader.get(f"/campaigns/{token}", params={"token": token}), 401)
     server.restart()
     problem(server.client(token).get("/whoami"), 401)
+    # A request is logged after it is answered.
+    wait_for(lambda: {"request", "/whoami", 401} <= set(server.logged()[-1].values()))
     for file in (server.log, *server.folder.iterdir()):
         assert token.encode() not in file.read_bytes()
     assert server.token not in server.log.read_text()
-    assert {"request", 401} <= set(server.logged()[-1].values())
 
 
 def test_changes_are_recorded_with_their_author(server, build):
