@@ -19,12 +19,14 @@ RUN install-packages.sh ca-certificates python3 llvm tini \
 COPY docker/entry.sh /usr/local/bin/kraken-entry
 ENV PATH=/opt/kraken/bin:$PATH
 
-# For building targets, and for `kraken fuzz` and `kraken push` in CI.
+# For building targets, and for `kraken fuzz` and `kraken push` in CI. It runs as root, because
+# GitHub's actions/checkout must write to folders that the runner mounts.
 FROM base AS compilers
 RUN install-packages.sh clang llvm-dev libclang-rt-dev make cmake git && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/kraken /opt/kraken
-USER 10001
 WORKDIR /home/kraken
+# CI systems change HOME, and the pass would not be found there.
+ENV XDG_CACHE_HOME=/var/cache
 # The first compilation builds the LLVM pass, which would otherwise hold up every job.
 RUN echo 'int main(void) { return 0; }' | kraken-cc -xc - -o /tmp/first && rm /tmp/first
 

@@ -52,7 +52,7 @@ bool fits(const CallBase &call, const Shape &shape) {
 
 void trace(CallBase &call, const Shape &shape) {
   IRBuilder<> builder(&call);
-  Type *pointer = PointerType::get(builder.getInt8Ty(), 0);
+  Type *pointer = kraken::pointerType(call.getContext());
   Type *size = builder.getInt64Ty();
   const auto buffer = [&](unsigned i) {
     return builder.CreatePointerCast(call.getArgOperand(i), pointer);
@@ -68,7 +68,57 @@ void trace(CallBase &call, const Shape &shape) {
                             limit(shape.secondLimit), builder.getInt32(shape.kind)});
 }
 
+// -fno-builtin-memcmp gives a function this attribute, and each call of memcmp() `nobuiltin`. The
+// first keeps other comparisons from being merged into a memcmp(); the second keeps the call.
+constexpr const char *noBuiltinMemcmp = "no-builtin-memcmp";
+// This is set beside each of those that we add, so that the user's own are not removed.
+constexpr const char *addedByUs = "kraken-keeps-memcmp";
+
+bool isExpandable(const CallBase &call) {
+  const Function *callee = call.getCalledFunction();
+  return callee && !call.isNoBuiltin() &&
+         (callee->getName() == "memcmp" || callee->getName() == "bcmp");
+}
+
 } // namespace
+
+// From LLVM 23 on, the optimiser's last stage replaces a memcmp() of constant length with loads,
+// before the call can be traced. That is forbidden for this stage only. Passing -fno-builtin-memcmp
+// would also forbid constant folding and the back end's expansion, and so slow the target.
+void kraken::keepMemcmpCalls(Module &module) {
+  for (Function &function : module) {
+    if (!isInstrumentable(function))
+      continue;
+    if (!function.hasFnAttribute(noBuiltinMemcmp)) {
+      function.addFnAttr(noBuiltinMemcmp);
+      function.addFnAttr(addedByUs);
+    }
+    for (Instruction &instruction : instructions(function)) {
+      auto *call = dyn_cast<CallBase>(&instruction);
+      if (call && isExpandable(*call)) {
+        call->addFnAttr(Attribute::NoBuiltin);
+        call->addFnAttr(Attribute::get(module.getContext(), addedByUs));
+      }
+    }
+  }
+}
+
+// This must run before the sanitizers, which add `nobuiltin` themselves and need it to stay.
+void kraken::allowMemcmpExpansion(Module &module) {
+  for (Function &function : module) {
+    if (function.hasFnAttribute(addedByUs)) {
+      function.removeFnAttr(noBuiltinMemcmp);
+      function.removeFnAttr(addedByUs);
+    }
+    for (Instruction &instruction : instructions(function)) {
+      auto *call = dyn_cast<CallBase>(&instruction);
+      if (call && call->getAttributes().hasFnAttr(addedByUs)) {
+        call->removeFnAttr(Attribute::NoBuiltin);
+        call->removeAttributeAtIndex(AttributeList::FunctionIndex, addedByUs);
+      }
+    }
+  }
+}
 
 void kraken::traceLibraryComparisons(Module &module) {
   for (Function &function : module) {

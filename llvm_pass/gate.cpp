@@ -4,7 +4,6 @@
 
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/MDBuilder.h"
-#include "llvm/Transforms/Utils/BasicBlockUtils.h"
 
 using namespace llvm;
 
@@ -20,16 +19,15 @@ bool isCallback(const Instruction &instruction) {
          name == "__sanitizer_cov_trace_switch" || name == "__kraken_trace_bytes";
 }
 
-// Returns the end of a new block that runs before `position` while the gate is open.
-Instruction *whenGateIsOpen(Instruction *position) {
-  IRBuilder<> builder(position);
+void putBehindGate(Instruction *callback) {
+  IRBuilder<> builder(callback);
   auto *gate = cast<GlobalVariable>(
-      position->getModule()->getOrInsertGlobal("__kraken_gate", builder.getInt8Ty()));
+      callback->getModule()->getOrInsertGlobal("__kraken_gate", builder.getInt8Ty()));
   gate->setVisibility(GlobalValue::HiddenVisibility);
   LoadInst *state = builder.CreateLoad(builder.getInt8Ty(), gate);
   kraken::hideFromSanitizers(state);
   MDNode *rarely = MDBuilder(builder.getContext()).createBranchWeights(1, 100000);
-  return SplitBlockAndInsertIfThen(builder.CreateIsNotNull(state), position, false, rarely);
+  kraken::runOnlyIf(builder.CreateIsNotNull(state), callback, rarely);
 }
 
 } // namespace
@@ -41,5 +39,5 @@ void kraken::gateComparisons(Module &module) {
       if (isCallback(instruction))
         callbacks.push_back(&instruction);
   for (Instruction *callback : callbacks)
-    callback->moveBefore(whenGateIsOpen(callback));
+    putBehindGate(callback);
 }

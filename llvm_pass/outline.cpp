@@ -117,7 +117,7 @@ private:
     json::Array calls;
     SetVector<const Function *> functions;
     for (const Instruction &instruction : block) {
-      if (isa<DbgInfoIntrinsic>(instruction) || instruction.isLifetimeStartOrEnd())
+      if (instruction.isDebugOrPseudoInst() || instruction.isLifetimeStartOrEnd())
         continue;
       for (const Value *operand : instruction.operands())
         findFunctions(operand, functions);
@@ -141,8 +141,7 @@ private:
   json::Array choiceOf(const Instruction &last) {
     if (last.getNumSuccessors() < 2 || isa<InvokeInst>(last))
       return {};
-    const auto *branch = dyn_cast<BranchInst>(&last);
-    const auto *test = branch ? dyn_cast<CmpInst>(branch->getCondition()) : nullptr;
+    const auto *test = dyn_cast_or_null<CmpInst>(kraken::branchCondition(last));
     json::Array places = placesOf(last);
     return places.empty() && test ? placesOf(*test) : std::move(places);
   }

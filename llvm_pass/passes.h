@@ -4,6 +4,8 @@
 // The plug-in is built on the user's machine, against any LLVM from 14 on, and stays in C++14.
 #pragma once
 
+#include "versions.h"
+
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
 
@@ -15,7 +17,11 @@ void collectTokens(llvm::Module &module);
 void keepFailuresApart(llvm::Module &module);
 void keepBranches(llvm::Module &module);
 
+// After inlining.
+void keepMemcmpCalls(llvm::Module &module);
+
 // After optimisation, before the sanitizers.
+void allowMemcmpExpansion(llvm::Module &module);
 void markRegions(llvm::Module &module);
 void sketchOutlines(llvm::Module &module);
 
@@ -23,6 +29,7 @@ void sketchOutlines(llvm::Module &module);
 void storeOutlines(llvm::Module &module);
 void keepCallers(llvm::Module &module);
 void allowJumpTables(llvm::Module &module);
+void allowCoverageRaces(llvm::Module &module);
 void saturateCounters(llvm::Module &module);
 void traceLibraryComparisons(llvm::Module &module);
 void gateComparisons(llvm::Module &module);

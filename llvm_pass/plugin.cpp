@@ -1,22 +1,14 @@
 // Places each step in clang's pipeline.
 #include "passes.h"
 
-#include "llvm/Passes/PassBuilder.h"
-#if __has_include("llvm/Plugins/PassPlugin.h")
-#include "llvm/Plugins/PassPlugin.h"
-#else
-#include "llvm/Passes/PassPlugin.h"
-#endif
-
 using namespace llvm;
 
 namespace {
 
-struct KrakenStep : PassInfoMixin<KrakenStep> {
+struct KrakenStep : kraken::RequiredPass<KrakenStep> {
   void (*apply)(Module &);
 
   explicit KrakenStep(void (*step)(Module &)) : apply(step) {}
-  static bool isRequired() { return true; } // also at -O0
 
   PreservedAnalyses run(Module &module, ModuleAnalysisManager &) const {
     apply(module);
@@ -25,7 +17,11 @@ struct KrakenStep : PassInfoMixin<KrakenStep> {
 };
 
 void registerSteps(PassBuilder &builder) {
+  kraken::addAfterInlining(builder, [](ModulePassManager &passes, auto...) {
+    passes.addPass(KrakenStep(kraken::keepMemcmpCalls));
+  });
   builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, auto...) {
+    passes.addPass(KrakenStep(kraken::allowMemcmpExpansion));
     passes.addPass(KrakenStep(kraken::markRegions));
     passes.addPass(KrakenStep(kraken::sketchOutlines));
   });
@@ -40,6 +36,7 @@ void registerSteps(PassBuilder &builder) {
       late.addPass(KrakenStep(kraken::storeOutlines));
       late.addPass(KrakenStep(kraken::keepCallers));
       late.addPass(KrakenStep(kraken::allowJumpTables));
+      late.addPass(KrakenStep(kraken::allowCoverageRaces));
       late.addPass(KrakenStep(kraken::saturateCounters));
       late.addPass(KrakenStep(kraken::traceLibraryComparisons));
       late.addPass(KrakenStep(kraken::gateComparisons));

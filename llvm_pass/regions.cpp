@@ -112,19 +112,18 @@ BasicBlock::iterator afterAllocas(BasicBlock *block) {
 void kraken::markRegions(Module &module) {
   SmallVector<GlobalValue *, 0> grouped;
   SmallVector<GlobalValue *, 0> loose;
-  IRBuilder<> builder(module.getContext());
-  Type *pointer = PointerType::get(builder.getInt8Ty(), 0);
+  Type *pointer = pointerType(module.getContext());
   for (Function &function : module) {
     if (!isInstrumentable(function) || !function.hasName())
       continue;
     const Blocks entries = RegionFinder(function).entries();
-    ArrayType *flagsType = ArrayType::get(builder.getInt8Ty(), entries.size());
+    ArrayType *flagsType = ArrayType::get(Type::getInt8Ty(module.getContext()), entries.size());
     GlobalVariable *flags =
         addTable(function, Constant::getNullValue(flagsType), "__kraken_regions", Align(1));
 
     SmallVector<Constant *, 0> addresses;
     for (BasicBlock *entry : entries) {
-      builder.SetInsertPoint(entry, afterAllocas(entry));
+      IRBuilder<> builder(&*afterAllocas(entry));
       Value *flag = builder.CreateConstInBoundsGEP2_64(flagsType, flags, 0, addresses.size());
       hideFromSanitizers(builder.CreateStore(builder.getInt8(1), flag));
       Constant *address =

@@ -82,6 +82,12 @@ void __kraken_register(struct kraken_image *image);
 void __kraken_serve(const struct kraken_harness *harness); // only its first call does anything
 extern const struct kraken_hooks *__kraken_hooks;          // null without a fuzzer
 
-// Those parts come from an archive, when something refers to them. They define these marks.
+// A version script can hide __kraken_register from libraries. So the executable also has an ELF
+// note of this name and type. It holds a signed 32-bit distance, from itself to that function.
+#define KRAKEN_NOTE_NAME "Kraken"
+#define KRAKEN_NOTE_REGISTER 1
+
+// The executable's other parts come from an archive, when something refers to them.
+// They define these marks.
 extern const char __kraken_defers; // it calls __kraken_serve itself
 extern const char __kraken_loops;  // it calls the hook `next_run`

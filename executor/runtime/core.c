@@ -11,9 +11,6 @@
 #pragma weak __kraken_defers
 #pragma weak __kraken_loops
 
-// Objects built with -fsanitize=fuzzer-no-link refer to this.
-__attribute__((weak)) _Thread_local uintptr_t __sancov_lowest_stack;
-
 const struct kraken_hooks *__kraken_hooks;
 static struct kraken_image *waiting, **waiting_end = &waiting;
 
@@ -25,6 +22,19 @@ void __kraken_register(struct kraken_image *image) {
     waiting_end = &image->next;
   }
 }
+
+#define QUOTE(text) #text
+#define VALUE_AS_TEXT(macro) QUOTE(macro)
+#define NOTE_TYPE VALUE_AS_TEXT(KRAKEN_NOTE_REGISTER)
+
+// The note that abi.h describes. C cannot express the distance between two sections.
+__asm__(".pushsection .note.kraken, \"a\", @note\n"
+        ".balign 4\n"
+        ".long 2f - 1f, 4, " NOTE_TYPE "\n"
+        "1: .asciz \"" KRAKEN_NOTE_NAME "\"\n"
+        "2: .balign 4\n"
+        ".long __kraken_register - .\n"
+        ".popsection");
 
 void __kraken_serve(const struct kraken_harness *harness) {
   static const struct kraken_harness own_loop;

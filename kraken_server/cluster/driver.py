@@ -6,6 +6,7 @@ Ray ends a driver that loses its head, and its calls can block, so this is a pro
 import asyncio
 import ctypes
 import logging
+import math
 import os
 import secrets
 import signal
@@ -16,7 +17,6 @@ from contextlib import suppress
 from typing import Any
 
 import ray
-from ray._private.state import available_resources_per_node
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from kraken_server.cluster.driver_messages import Failure, Member, Parcel, Roll, decode_for_driver
@@ -28,6 +28,9 @@ _PR_SET_PDEATHSIG = 1
 _POLL_S = 2
 _GREETING_LIMIT_S = 120
 _REFUSAL_S = 300  # after which a node is asked again
+_BUSY_S = 10  # after which a node that had no free CPU is asked again
+_RESERVATION_LIMIT_S = 10  # Ray's head usually decides in milliseconds
+_RESERVATION_POLL_S = 0.02
 
 
 class KrakenNode:
@@ -50,6 +53,36 @@ class KrakenNode:
         return await self.outpost.exchange(body)
 
 
+def reserve_free_cpus(node_id: str, most: int) -> tuple[int, list[Any]]:
+    """Returns how many CPUs it got on the node, and the placement groups that hold them.
+
+    Ray has no public way to ask what is free on one node, so this asks for less until it succeeds.
+    """
+    groups, reserved, amount = [], 0, most
+    while amount := min(amount, most - reserved):
+        place = [{"ray.io/node-id": node_id}]
+        group = ray.util.placement_group([{"CPU": amount}], bundle_label_selector=place)
+        if _is_granted(group):
+            groups.append(group)
+            reserved += amount
+        else:
+            ray.util.remove_placement_group(group)
+            amount //= 2
+    return reserved, groups
+
+
+def _is_granted(group: Any) -> bool:
+    deadline = time.monotonic() + _RESERVATION_LIMIT_S
+    while time.monotonic() < deadline:
+        row = ray.util.placement_group_table(group)
+        if row["state"] == "CREATED":
+            return True
+        if row["stats"]["scheduling_state"] in ("NO_RESOURCES", "INFEASIBLE"):
+            return False
+        time.sleep(_RESERVATION_POLL_S)
+    return False
+
+
 class Driver:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
@@ -57,7 +90,8 @@ class Driver:
         self._class = ray.remote(KrakenNode)
         self._members: dict[str, Member] = {}  # by Ray's id
         self._actors: dict[str, Any] = {}
-        self._refused: dict[str, float] = {}
+        self._reservations: dict[str, list[Any]] = {}  # by Ray's id
+        self._next_try: dict[str, float] = {}  # likewise
         self._tasks = asyncio.TaskGroup()
 
     async def run(self, reader: asyncio.StreamReader) -> None:
@@ -73,25 +107,46 @@ class Driver:
     async def _poll(self) -> None:
         while True:
             nodes = await asyncio.to_thread(ray.nodes)
-            free = await asyncio.to_thread(available_resources_per_node)
+            free = int((await asyncio.to_thread(ray.available_resources)).get("CPU", 0))
             alive = {n["NodeID"]: n for n in nodes if n["Alive"] and n["Resources"].get("CPU")}
             for node_id in self._members.keys() - alive.keys():
                 self._dismiss(self._members.pop(node_id).actor)
+                self._next_try.pop(node_id, None)
+                await self._give_back_cpus(node_id)
             for node_id, node in alive.items():
                 name = f"{node['NodeManagerHostname']}-{node_id[:6]}"
                 member = self._members.setdefault(node_id, Member(name, node["NodeManagerAddress"]))
-                is_due = member.state is NodeState.WAITING or (
-                    member.state is NodeState.REFUSED and time.monotonic() > self._refused[node_id]
-                )
-                if is_due and (cores := int(free.get(node_id, {}).get("CPU", 0))):
-                    member.state, member.cores = NodeState.JOINING, cores
-                    self._tasks.create_task(self._enlist(node_id, member))
+                if member.state not in (NodeState.WAITING, NodeState.REFUSED):
+                    continue
+                if node_id in self._reservations:  # its actor is gone
+                    await self._give_back_cpus(node_id)
+                elif free and time.monotonic() > self._next_try.get(node_id, 0):
+                    self._next_try[node_id] = math.inf  # one attempt at a time
+                    self._tasks.create_task(self._join(node_id, member, node["Resources"]["CPU"]))
             self._send(Roll(list(self._members.values())))
             await asyncio.sleep(_POLL_S)
 
+    async def _join(self, node_id: str, member: Member, cpus: float) -> None:
+        cores, groups = await asyncio.to_thread(reserve_free_cpus, node_id, int(cpus))
+        if not cores:
+            self._next_try[node_id] = time.monotonic() + _BUSY_S
+            return
+        self._reservations[node_id] = groups
+        self._next_try.pop(node_id, None)
+        if node_id not in self._members:  # it was lost meanwhile
+            await self._give_back_cpus(node_id)
+            return
+        member.state, member.cores = NodeState.JOINING, cores
+        await self._enlist(node_id, member)
+
+    async def _give_back_cpus(self, node_id: str) -> None:
+        for group in self._reservations.pop(node_id, []):
+            await asyncio.to_thread(ray.util.remove_placement_group, group)
+
     async def _enlist(self, node_id: str, member: Member) -> None:
         place = NodeAffinitySchedulingStrategy(node_id, soft=False)
-        actor = self._class.options(num_cpus=member.cores, scheduling_strategy=place).remote()
+        # The node's placement groups hold its CPUs.
+        actor = self._class.options(num_cpus=0, scheduling_strategy=place).remote()
         try:
             release = await asyncio.wait_for(actor.greet.remote(), _GREETING_LIMIT_S)
         except (ray.exceptions.RayError, TimeoutError) as error:
@@ -110,7 +165,7 @@ class Driver:
             member.error = (
                 f"It has {release}, but the daemon has {self._release}. Install the same."
             )
-            self._refused[node_id] = time.monotonic() + _REFUSAL_S
+            self._next_try[node_id] = time.monotonic() + _REFUSAL_S
         ray.kill(actor)
 
     async def _carry(self, parcel: Parcel) -> None:

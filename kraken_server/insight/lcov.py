@@ -1,8 +1,15 @@
-"""Coverage as an lcov tracefile. Its counts are of inputs, not of runs."""
+"""Coverage as an lcov tracefile. Its counts are of inputs, not of runs.
+
+lcov 2 refuses a whole file if its functions or branches seem to contradict its lines, so those that
+would are left out. Every line is kept.
+"""
 
 import os
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from kraken_server.insight.sources import is_system_file
 from kraken_server.insight.survey import NO_FILE, Survey
@@ -18,27 +25,64 @@ def write_lcov(survey: Survey) -> str:
 
 
 def _record(survey: Survey, file: str, branches: list[tuple[int, int]]) -> Iterator[str]:
+    if not (lines := survey.file_lines(file)):
+        return
     yield "TN:"
     yield f"SF:{os.path.join(survey.sources.root or '', file)}"
-    functions: dict[str, tuple[int, int]] = {}
-    for scope in survey.file_scopes[file]:
-        name, _, line = survey.atlas.scopes[scope]
-        inputs = max(survey.scope_lines[scope].values(), default=0)
-        name = name.replace(",", ";")  # a comma ends the field
-        functions[name] = max(functions.get(name, (0, 0)), (inputs, line))
-    yield from (f"FN:{line},{name}" for name, (_, line) in functions.items())
-    yield from (f"FNDA:{inputs},{name}" for name, (inputs, _) in functions.items())
-    yield from _totals("FN", [inputs for inputs, _ in functions.values()])
-    taken = []
-    for line, block in sorted(branches):
-        for number, arm in enumerate(survey.atlas.successors[block]):
-            taken.append(int(survey.reach[arm]) if survey.reach[block] else 0)
-            yield f"BRDA:{line},{block},{number},{taken[-1] if survey.reach[block] else '-'}"
-    yield from _totals("BR", taken)
-    lines = survey.file_lines(file)
+    yield from _function_rows(survey, file, lines)
+    yield from _branch_rows(survey, branches, lines)
     yield from (f"DA:{line},{inputs}" for line, inputs in lines.items())
     yield from _totals("L", list(lines.values()))
     yield "end_of_record"
+
+
+def _function_rows(survey: Survey, file: str, lines: dict[int, int]) -> Iterator[str]:
+    """lcov takes a function to end where the next one starts, and demands that it is hit exactly
+    if one of those lines is. A lambda that is never called, in a function that is, breaks that."""
+    starting_at: dict[int, dict[str, int]] = defaultdict(dict)
+    for scope in survey.file_scopes[file]:
+        name, _, start = survey.atlas.scopes[scope]
+        name = name.replace(",", ";")  # a comma ends the field
+        inputs = max(survey.scope_lines[scope].values(), default=0)
+        starting_at[start][name] = max(inputs, starting_at[start].get(name, 0))
+    starting_at.pop(0, None)  # these have no place in the source
+
+    kept: list[tuple[int, str, int]] = []
+    numbers = sorted(lines)
+    end = len(numbers)
+    # From the last, because the lines of a function that is left out pass to the one before it.
+    for start, functions in sorted(starting_at.items(), reverse=True):
+        first = bisect_left(numbers, start)
+        counts = [lines[number] for number in numbers[first:end]]
+        if counts and any(counts) == any(functions.values()):
+            kept += [(start, name, inputs) for name, inputs in functions.items()]
+            end = first
+
+    uses = Counter(name for _, name, _ in kept)  # overloads share a name, which lcov forbids
+    for start, name, inputs in sorted(kept):
+        unique = name if uses[name] == 1 else f"{name} (line {start})"
+        yield f"FN:{start},{unique}"
+        yield f"FNDA:{inputs},{unique}"
+    yield from _totals("FN", [inputs for _, _, inputs in kept])
+
+
+def _branch_rows(
+    survey: Survey, branches: list[tuple[int, int]], lines: dict[int, int]
+) -> Iterator[str]:
+    """lcov demands that a line with branches is hit exactly if one of them is taken. That is not
+    so where runs start on a line and never reach its test, as in `if (always_throws())`."""
+    counts = []
+    for line, tests in groupby(sorted(branches), key=itemgetter(0)):
+        arms = [
+            (test, number, int(survey.reach[arm]) if survey.reach[block] else None)
+            for test, (_, block) in enumerate(tests)
+            for number, arm in enumerate(survey.atlas.successors[block])
+        ]
+        if line in lines and bool(lines[line]) == any(taken for _, _, taken in arms):
+            for test, number, taken in arms:
+                counts.append(taken or 0)
+                yield f"BRDA:{line},{test},{number},{'-' if taken is None else taken}"
+    yield from _totals("BR", counts)
 
 
 def _totals(prefix: str, counts: list[int]) -> list[str]:

@@ -26,6 +26,8 @@ _LISTS = {
     "-fsanitize-coverage-ignorelist": "KRAKEN_DENYLIST",
 }
 _DEEPEST_RESPONSE_FILE = 16
+_WORD_SIZES = ("-m16", "-m32", "-mx32", "-m64")
+_X86 = re.compile(r"x86_64|amd64|i[3-6]86")
 
 
 class Invocation:
@@ -36,6 +38,8 @@ class Invocation:
         self.sanitizers: set[str] = set()
         self.lists: dict[str, str] = {}  # of what to instrument, by the pass's variable
         self._flags: set[str] = set()
+        self._triple: str | None = None
+        self._word_size: str | None = None
         self._linkable = False
         self._language = "none"
         self._pending: str | None = None
@@ -60,12 +64,31 @@ class Invocation:
         return bool(self._flags & {"-shared", "--shared"})
 
     @property
+    def has_static_cxx_library(self) -> bool:
+        return self.has_flag("-static-libstdc++", *_STATIC)
+
+    @property
     def is_harness(self) -> bool:
         return "fuzzer" in self.sanitizers
 
     @property
     def is_sanitized(self) -> bool:
         return bool(self.sanitizers.difference(_FUZZER))
+
+    @property
+    def other_platform(self) -> str | None:
+        """The option that asks for something other than x86-64 Linux, if there is one."""
+        if self._triple:
+            processor, _, system = self._triple.partition("-")
+            is_x86_linux = _X86.fullmatch(processor) and (not system or "linux" in system)
+            is_32_bit = processor.startswith("i") or system.endswith("x32")
+            if not is_x86_linux or (is_32_bit and self._word_size != "-m64"):
+                return f"--target={self._triple}"
+        return None if self._word_size == "-m64" else self._word_size
+
+    def has_flag(self, *flags: str) -> bool:
+        """Whether any of these is on the command line."""
+        return not self._flags.isdisjoint(flags)
 
     def _with_dynamic_libc(self) -> list[str]:
         """A wholly static program could not load the engine."""
@@ -82,6 +105,8 @@ class Invocation:
         if self._pending:
             if self._pending == "-x":
                 self._language = word
+            elif self._pending == "-target":
+                self._triple = word
             self._pending = None
         elif word in _TAKES_VALUE:
             self._pending = word
@@ -94,6 +119,10 @@ class Invocation:
             return None
         elif (option := word.partition("="))[0] in _LISTS:
             self.lists[_LISTS[option[0]]] = option[2]
+        elif word.startswith("--target="):
+            self._triple = word.removeprefix("--target=")
+        elif word in _WORD_SIZES:
+            self._word_size = word
         elif word.startswith("-x"):
             self._language = word[2:]
         elif word.startswith("-l"):

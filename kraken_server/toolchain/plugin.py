@@ -19,7 +19,7 @@ def find_plugin(clang: str) -> str:
         with open(f"{path}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # a parallel build waits for the first compiler
             if not os.path.exists(path):
-                _build(clang, sources, path)
+                _build_unless_it_failed(clang, sources, path)
     return path
 
 
@@ -33,11 +33,21 @@ def _fingerprint(clang: str, sources: str) -> str:
     return digest.hexdigest()[:24]
 
 
-def _build(clang: str, sources: str, path: str) -> None:
+def _build_unless_it_failed(clang: str, sources: str, path: str) -> None:
+    # These are imported late, because nearly every compilation finds the pass in the cache.
     import subprocess
 
+    from kraken_server.toolchain import failed_build
+
+    record = f"{path}.failed"
+    if known := failed_build.recall_failure(record):
+        raise known
+
     config = tool_beside(clang, "llvm-config")
-    flags = subprocess.check_output([config, "--cxxflags"], text=True).split() if config else []
+    flags = []
+    if config:
+        answer = subprocess.run([config, "--cxxflags"], capture_output=True, text=True)
+        flags = answer.stdout.split()
     includes = [flag[2:] for flag in flags if flag.startswith("-I")]
     if not any(os.path.exists(f"{folder}/llvm/Passes/PassBuilder.h") for folder in includes):
         raise KrakenError(f"LLVM's headers for {clang} are missing.", _INSTALL_HEADERS)
@@ -45,12 +55,18 @@ def _build(clang: str, sources: str, path: str) -> None:
     names = sorted(name for name in os.listdir(sources) if name.endswith(".cpp"))
     unit = "".join(f'#include "{name}"\n' for name in names)
     command = [clang, "--driver-mode=g++", *flags, "-O0", "-w", "-fPIC", "-shared", f"-I{sources}"]
-    command += ["-x", "c++", "-", "-o", f"{path}.new"]
+    command += ["-v", "-x", "c++", "-", "-o", f"{path}.new"]
     result = subprocess.run(command, input=unit, capture_output=True, text=True, errors="replace")
     if result.returncode:
-        first_error = next((s for s in result.stderr.splitlines() if "error" in s), result.stderr)
-        raise KrakenError(
-            f"The LLVM pass does not build with {clang}: {first_error}.",
-            "Use clang 14 or later (set KRAKEN_CLANG), with the C++ library's headers installed.",
+        errors = (line for line in result.stderr.splitlines() if "error: " in line)
+        reason = next(errors, f"it ended with status {result.returncode}")
+        error = KrakenError(
+            f"The LLVM pass does not build with {clang}: {reason}.",
+            "Use clang 14 or later (set KRAKEN_CLANG), with the C++ library's headers installed. "
+            f"If you have mended something else, delete {record} to try again.",
         )
+        if result.returncode > 0:  # a compiler that was killed may well succeed next time
+            paths = [os.path.dirname(clang), *failed_build.paths_that_matter(result.stderr)]
+            failed_build.remember_failure(record, error, paths)
+        raise error
     os.replace(f"{path}.new", path)

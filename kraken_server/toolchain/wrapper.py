@@ -34,10 +34,12 @@ def _run(name: str, mode: str) -> None:
     try:
         clang = find_clang()
         invocation = Invocation(sys.argv[1:])
+        _check_platform(name, invocation)
+        is_instrumented = invocation.compiles and not invocation.other_platform
         # Ours come first where the user's should win, and last where the order of linking matters.
-        before = _compile_flags(name, clang, invocation) if invocation.compiles else []
+        before = _compile_flags(name, clang, invocation) if is_instrumented else []
         before += AFL_MACROS if invocation.sources else []
-        after = _link_flags(invocation) if invocation.links else []
+        after = _link_flags(invocation, mode) if invocation.links else []
     except KrakenError as error:
         sys.exit(f"{name}: error: {error}")
     command = [clang, f"--driver-mode={mode}", *_quiet(before), *invocation.arguments]
@@ -47,6 +49,24 @@ def _run(name: str, mode: str) -> None:
 def _quiet(flags: list[str]) -> list[str]:
     """An unused flag of ours must not fail a build that has -Werror."""
     return ["--start-no-unused-arguments", *flags, "--end-no-unused-arguments"] if flags else []
+
+
+def _warn(name: str, invocation: Invocation, text: str) -> None:
+    # Some of configure's checks take any output for a failure.
+    if not any("conftest" in source for source in invocation.sources):
+        print(f"{name}: warning: {text}", file=sys.stderr)
+
+
+def _check_platform(name: str, invocation: Invocation) -> None:
+    """Only linking is refused, since a build may also compile firmware or BPF with its $CC."""
+    if not (option := invocation.other_platform):
+        return
+    cause = f"Kraken supports only x86-64 Linux targets, and {option} asks for another kind."
+    remedy = "Remove that option, or use clang itself for what is not to be fuzzed."
+    if invocation.links:
+        raise KrakenError(cause, remedy)
+    if invocation.compiles:
+        _warn(name, invocation, f"{cause} This file is compiled without coverage. {remedy}")
 
 
 def _pass_on_lists(invocation: Invocation) -> None:
@@ -70,14 +90,27 @@ def _compile_flags(name: str, clang: str, invocation: Invocation) -> list[str]:
     try:
         flags.append(f"-fpass-plugin={find_plugin(clang)}")
     except KrakenError as error:
-        # Some of configure's checks take any output for a failure.
-        if not any("conftest" in source for source in invocation.sources):
-            effect = "Functions will stand in for regions, and the target will be slower."
-            print(f"{name}: warning: {error.cause} {effect} {error.remedy}", file=sys.stderr)
+        effect = "Functions will stand in for regions, and the target will be slower."
+        _warn(name, invocation, f"{error.cause} {effect} {error.remedy}")
     return flags
 
 
-def _link_flags(invocation: Invocation) -> list[str]:
+def _libfuzzers_libraries(invocation: Invocation, mode: str) -> list[str]:
+    """What clang links along with libFuzzer. Harnesses rely on these without naming them."""
+    if invocation.is_shared or invocation.has_flag("-nostdlib", "-nodefaultlibs"):
+        return []
+    libraries = []
+    if invocation.is_harness and mode == "gcc" and not invocation.has_flag("-nostdlib++"):
+        libraries = ["-lstdc++"]  # clang reads this as whichever library -stdlib= chooses
+        if invocation.has_static_cxx_library:
+            libraries = ["-Wl,--push-state,-Bstatic", *libraries, "-Wl,--pop-state"]
+    if invocation.sanitizers:
+        libraries += ["-lm", "-lpthread", "-lrt", "-lresolv"]
+    # A library that the target does not use is not loaded, so it does not slow a start or a fork.
+    return ["-Wl,--push-state,--as-needed", *libraries, "-Wl,--pop-state"] if libraries else []
+
+
+def _link_flags(invocation: Invocation, mode: str) -> list[str]:
     words = ["--build-id"]
     if invocation.is_shared:
         words += ["-z", "nodelete"]  # its counters stay mapped, so it must not be unloaded
@@ -91,6 +124,7 @@ def _link_flags(invocation: Invocation) -> list[str]:
         words.append(native_path("shim.o"))
     # As linker arguments, these are out of reach of the user's `-x c`.
     flags = [flag for word in words for flag in ("-Xlinker", word)]
+    flags += _libfuzzers_libraries(invocation, mode)
     if not invocation.is_sanitized:
         # Coverage alone would pull in UBSan's runtime, which turns a SIGSEGV into exit status 1.
         flags.append("-fno-sanitize-link-runtime")

@@ -122,7 +122,28 @@ def test_a_node_gets_a_build_once_and_runs_it_as_the_daemon_would(serve, build, 
         await_work(server, path, 0)
 
 
+def test_only_the_free_cpus_of_one_node_are_reserved():
+    import ray
+
+    from kraken_server.cluster.driver import reserve_free_cpus
+
+    with rig() as cluster:
+        small = cluster.add_node().node_id
+        details = {"node_ip_address": "127.0.0.1", "num_gpus": 0, "resources": {"TPU": 0}}
+        large = cluster._cluster.add_node(num_cpus=7, **details).node_id
+        with ray.init(cluster.address):
+            cores, of_another_job = reserve_free_cpus(large, 2)
+            assert cores == 2
+            assert reserve_free_cpus(large, 7)[0] == 5
+            assert reserve_free_cpus(large, 7) == (0, [])
+            assert reserve_free_cpus(small, 1)[0] == 1
+            ray.util.remove_placement_group(*of_another_job)
+            assert wait_for(lambda: reserve_free_cpus(large, 7)[0]) == 2
+
+
 def test_what_is_refused_is_shown_with_its_reason(serve, tmp_path):
+    import ray
+
     lies = {
         "Kraken 0.0.1": "import kraken_server; kraken_server.__version__ = '0.0.1'",
         "on riscv64": "import platform; platform.machine = lambda: 'riscv64'",
@@ -137,6 +158,8 @@ def test_what_is_refused_is_shown_with_its_reason(serve, tmp_path):
         wait_for(lambda: len(nodes_of(server, "refused")) == len(lies))
         errors = [node["error"].partition(", but")[0] for node in nodes_of(server, "refused")]
         assert [sum(words in error for error in errors) for words in lies] == [1, 1, 1]
+        with ray.init(cluster.address):  # other jobs can have the CPUs of those nodes
+            wait_for(lambda: ray.available_resources().get("CPU") == len(lies))
         with chromium() as browser:
             page = browser.new_page()
             page.goto(f"{server.url}/#token={server.token}")

@@ -1,6 +1,7 @@
 """The parts of docker/ that need no engine."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -22,6 +23,23 @@ def test_compose_accepts_its_files_only_with_a_token(name):
     assert [stage for stage in stages if f" AS {stage}\n" in dockerfile]
     bare = subprocess.run(command, env=os.environ | {"KRAKEN_TOKEN": ""}, capture_output=True)
     assert b"a secret of your own" in bare.stderr
+
+
+@pytest.mark.parametrize("name", ["compose.yaml", "compose.ray.yaml"])
+def test_every_service_has_room_for_scratch_folders(name):
+    command = ["docker-compose", "-f", ROOT / "docker" / name, "config"]
+    text = run(*command, KRAKEN_TOKEN="one", RAY_AUTH_TOKEN="two").stdout
+    assert text.count("shm_size:") == text.count("dockerfile:") > 0
+
+
+def test_only_the_image_for_ci_runs_as_root():
+    text = (ROOT / "docker/Dockerfile").read_text()
+    users = {}
+    for parent, stage, body in re.findall(
+        r"^FROM (\S+) AS (\S+)(.*?)(?=^FROM|\Z)", text, re.M | re.S
+    ):
+        users[stage] = [users.get(parent, "root"), *re.findall(r"^USER (\S+)", body, re.M)][-1]
+    assert [users[stage] for stage in ("compilers", "daemon", "ray")] == ["root", "10001", "10001"]
 
 
 @pytest.mark.cluster

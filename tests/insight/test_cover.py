@@ -1,11 +1,13 @@
 import json
+import math
 import re
 import shutil
 import subprocess
+from itertools import pairwise
 
 import pytest
 
-from tests.support import CLANGS, TARGETS, fuzz, kraken
+from tests.support import CLANGS, TARGETS, fuzz, kraken, run
 
 GATE = (TARGETS / "gate.c").read_text().splitlines()
 
@@ -51,6 +53,43 @@ def test_text_and_lcov(build, out):
     (file,) = (f for f in cover(out, "--json")["files"] if f["file"].endswith("gate.c"))
     assert re.search(r"lines\.+: .* of \d+ lines", done.stdout)
     assert f"LF:{file['lines_total']}\nLH:{file['lines']}\n" in (out / "info").read_text()
+
+
+def what_lcov_2_refuses(record):
+    """Debian 12 has only lcov 1, which makes none of these checks."""
+
+    def rows(kind):
+        return [row.split(",") for row in re.findall(f"^{kind}:(.*)", record, re.MULTILINE)]
+
+    lines = {int(line): count != "0" for line, count in rows("DA")}
+    taken = {}
+    for line, _, _, count in rows("BRDA"):
+        taken[int(line)] = taken.get(int(line)) or count not in ("0", "-")
+    yield from (f"branches of line {n}" for n in taken if lines.get(n) != taken[n])
+
+    called = {name: count != "0" for count, name in rows("FNDA")}
+    if len(called) != len(rows("FN")):
+        yield "functions with one name"
+    starts = sorted({int(line) for line, _ in rows("FN")})
+    for start, end in pairwise([*starts, math.inf]):
+        hits = [hit for line, hit in lines.items() if start <= line < end]
+        is_called = any(called[name] for line, name in rows("FN") if int(line) == start)
+        if not start or not hits or any(hits) != is_called:
+            yield f"function at line {start}"
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_lcov_files_do_not_contradict_themselves(build, out, level):
+    fuzz(out, build("half_run_lines.cpp", level), runs=2000)
+    text = cover(out, "--lcov")
+    (record,) = (part for part in text.split("end_of_record") if "half_run_lines.cpp\n" in part)
+    assert list(what_lcov_2_refuses(record)) == []
+    assert re.search(r"^FNDA:[1-9]\d*,LLVMFuzzerTestOneInput$", record, re.MULTILINE)
+    assert re.search(r"^BRDA:.*,0$", record, re.MULTILINE)
+    assert re.search(r"^BRDA:.*,-$", record, re.MULTILINE)
+    assert len(re.findall(r"^FN:\d+,weigh", record, re.MULTILINE)) == 2
+    (out / "info").write_text(text)
+    assert not run("genhtml", "--branch-coverage", "-o", out / "html", out / "info").stderr
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import ast
+import re
 from contextlib import closing
 
 import pytest
@@ -8,6 +10,7 @@ from kraken_server.settings import Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.changes import Changes
 from kraken_server.store.database import open_for_reading, open_for_writing
+from tests.support import ROOT
 
 OLD = ["CREATE TABLE t (a); INSERT INTO t VALUES (1)"]
 NEW = [*OLD, "ALTER TABLE t ADD b DEFAULT 2"]
@@ -28,6 +31,26 @@ def test_only_a_writer_migrates_the_file_and_a_newer_one_is_refused(tmp_path):
     for opener in (open_for_reading, open_for_writing):
         with pytest.raises(KrakenError, match="newer Kraken"):
             opener(path, OLD)
+
+
+# What SQLite has gained since 3.34, the version in RHEL 9.
+TOO_NEW = re.compile(
+    r"\b(RETURNING|MATERIALIZED|STRICT|DROP COLUMN|DISTINCT FROM|(RIGHT|FULL)( OUTER)? JOIN)\b"
+    r"|ON CONFLICT DO UPDATE|ON CONFLICT.*ON CONFLICT|->>|-> *'|PRAGMA table_list"
+    r"|\b(unixepoch|timediff|format|concat\w*|string_agg|octet_length|unhex|if|sign|jsonb\w*"
+    r"|json_pretty|json_error_position|ceil\w*|floor|trunc|ln|log\d*|exp|pow\w*|sqrt|mod)\("
+)
+
+
+def test_no_statement_needs_an_sqlite_newer_than_3_34():
+    texts = [
+        node.value
+        for path in (ROOT / "kraken_server/store").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    ]
+    assert any("CREATE TABLE" in text for text in texts)
+    assert [text for text in texts if TOO_NEW.search(text)] == []
 
 
 def test_a_damaged_database_is_named_and_left_alone(tmp_path):

@@ -33,11 +33,14 @@ class CampaignTable:
         """Adds the events, and a `stats` event that replaces the campaign's last one."""
         stats = NewEvent(now(), "stats", summary.model_dump(mode="json"))
         with self._database.transaction() as db:
-            ((number, copied),) = db.execute(
+            db.execute(
                 "INSERT INTO campaigns (id, summary, copied) VALUES (?, ?, ?) ON CONFLICT (id) DO "
                 "UPDATE SET summary = excluded.summary, copied = max(copied, excluded.copied), "
-                "mark = NULL RETURNING number, copied",
+                "mark = NULL",
                 (summary.id, summary.model_dump_json(), max(outbox, default=0)),
+            )
+            ((number, copied),) = db.execute(
+                "SELECT number, copied FROM campaigns WHERE id = ?", (summary.id,)
             ).fetchall()
             index_bugs(db, bugs)
             append_events(db, summary.id, [*outbox.values(), stats])
@@ -72,11 +75,11 @@ class CampaignTable:
     def keep_uploads(self, campaign: str, uploads: set[str]) -> set[str]:
         """It uses these and no others. Returns those that it has given up."""
         self.use_uploads(campaign, uploads)
-        rows = self._database.query(
-            "DELETE FROM upload_uses WHERE campaign = ? "
-            "AND upload NOT IN (SELECT value FROM json_each(?)) RETURNING upload",
-            *(campaign, json.dumps(list(uploads))),
-        )
+        unused = "upload_uses WHERE campaign = ? AND upload NOT IN (SELECT value FROM json_each(?))"
+        values = (campaign, json.dumps(list(uploads)))
+        with self._database.transaction() as db:
+            rows = db.execute(f"SELECT upload FROM {unused}", values).fetchall()
+            db.execute(f"DELETE FROM {unused}", values)
         return {upload for (upload,) in rows}
 
     def home(self) -> str | None:

@@ -89,10 +89,10 @@ class EventTable:
             for excess in range(count - most, 0, -_PRUNED_AT_ONCE):
                 with self._database.transaction() as db:
                     dropped = db.execute(
-                        f"DELETE FROM events WHERE number IN (SELECT number FROM events "
-                        f"WHERE {condition} ORDER BY number LIMIT ?) RETURNING number",
+                        f"SELECT number FROM events WHERE {condition} ORDER BY number LIMIT ?",
                         (min(excess, _PRUNED_AT_ONCE),),
                     ).fetchall()
+                    db.executemany("DELETE FROM events WHERE number = ?", dropped)
                     if dropped and condition != _PASSING:
                         db.execute("REPLACE INTO counters VALUES ('horizon', ?)", max(dropped))
 
