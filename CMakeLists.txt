@@ -20,7 +20,7 @@ add_executable(kraken-host ${HOST_SOURCES})
 # The library that targets load. -fno-builtin keeps the compiler from turning the engine's own
 # loops into calls of libc.
 file(GLOB ENGINE_SOURCES CONFIGURE_DEPENDS executor/engine/*.[cS] executor/forkserver/*.[cS]
-     executor/rewind/*.c)
+     executor/preload/*.c executor/rewind/*.c)
 add_library(engine OBJECT ${ENGINE_SOURCES})
 target_compile_options(engine PRIVATE -fvisibility=hidden -fno-builtin -fno-stack-protector)
 add_library(kraken-engine MODULE)

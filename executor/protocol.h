@@ -34,6 +34,7 @@ enum {
   KRAKEN_MAX_FRAMES = 256,
   KRAKEN_MAX_OBJECTS = 16,
   KRAKEN_MAX_LOOP = 64,
+  KRAKEN_MAX_REFUSALS = 8,
   KRAKEN_FAULT_KEYS = 1 << 15,
   KRAKEN_ID_BYTES = 32,
   KRAKEN_PATH_BYTES = 1024,
@@ -45,6 +46,9 @@ enum {
 
 // Stands for the address of a memory fault that the processor refused without looking it up.
 #define KRAKEN_NO_ADDRESS INT64_MAX
+
+// How the names of Kraken's own files in the scratch folder start, such as the preloaded libraries.
+#define KRAKEN_OWN_FILES ".kraken-"
 
 // Descriptors that the host passes to the target, above those that programs commonly use.
 enum { KRAKEN_FD_CHANNEL = 220, KRAKEN_FD_ARENA, KRAKEN_FD_CONTROL, KRAKEN_FD_INPUT };
@@ -187,6 +191,7 @@ struct kraken_tally {
   uint32_t outbox_size;
   uint32_t fault_count;
   uint32_t path_count;
+  int32_t status; // the wait status of the last run that ended its process
 };
 
 enum kraken_outcome {
@@ -229,6 +234,8 @@ struct kraken_evidence {
   uint64_t address; // that a memory fault touched
   uint32_t signal;
   uint32_t stack_exhausted;
+  uint32_t in_child;   // it happened in a process that the run had started
+  uint32_t was_killed; // by a SIGKILL that was not the host's, as when the kernel lacks memory
   uint32_t is_guessed; // which frames are instrumented; a sanitizer's may be among them
   uint32_t frame_count, object_count, report_size;
   // For a hang: the outermost frame that was still taking edges, and the offsets of those.
@@ -239,9 +246,11 @@ struct kraken_evidence {
   char report[KRAKEN_TEXT_BYTES]; // what a sanitizer printed
 };
 
+// With the outcome KRAKEN_RAN, this tells of a harness that called exit().
 struct kraken_fault {
   uint64_t key; // the same for faults with the same top of stack
   uint32_t outcome, size;
+  uint32_t is_suspected; // it passed the limit for an ordinary run, and had no second try
   struct kraken_evidence evidence;
   uint8_t input[KRAKEN_MAX_INPUT];
 };
@@ -256,6 +265,26 @@ struct kraken_fault_count {
 struct kraken_output {
   uint64_t written;
   char text[KRAKEN_TEXT_BYTES];
+};
+
+enum kraken_refusal_kind {
+  KRAKEN_REFUSED_WRITE,
+  KRAKEN_REFUSED_NETWORK_SOCKET,
+  KRAKEN_REFUSED_LOCAL_SOCKET,
+  KRAKEN_REFUSED_SHARED_MEMORY, // or a semaphore or message queue
+};
+
+struct kraken_refusal {
+  uint32_t kind;
+  char path[KRAKEN_PATH_BYTES]; // of a write
+};
+
+// What the host saw of the target's system calls, if it was asked to trace them.
+struct kraken_trace {
+  uint32_t has_begun; // some containers forbid tracing
+  uint32_t read_input;
+  uint32_t refusal_count;
+  struct kraken_refusal refusals[KRAKEN_MAX_REFUSALS];
 };
 
 struct kraken_channel {
@@ -274,6 +303,7 @@ struct kraken_channel {
   struct kraken_fault_count fault_counts[KRAKEN_FAULT_KEYS];
   struct kraken_fault faults[KRAKEN_MAX_FAULTS];
   struct kraken_output output;
+  struct kraken_trace trace;
   uint8_t dictionary[KRAKEN_DICTIONARY_BYTES];
   uint8_t inbox[KRAKEN_INBOX_BYTES];
   uint8_t outbox[KRAKEN_OUTBOX_BYTES];
@@ -293,7 +323,8 @@ struct kraken_entry {
 };
 
 struct kraken_arena {
-  uint64_t length; // raised once an entry is whole; this is how workers learn of it
+  uint64_t length;     // raised once an entry is whole; this is how workers learn of it
+  uint64_t is_seeding; // the node is still adding the stored corpus or seeds
   uint16_t region_owners[KRAKEN_MAX_REGIONS];
   struct kraken_entry entries[KRAKEN_MAX_ENTRIES];
 };

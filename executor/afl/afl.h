@@ -19,8 +19,7 @@ enum {
   AFL_FD_ORDERS = 198,
   AFL_FD_ANSWERS = 199,
   // For the witness.
-  AFL_FD_ENGINE = KRAKEN_FD_INPUT + 1,
-  AFL_FD_REPORT, // a pipe for sanitizers
+  AFL_FD_REPORT = KRAKEN_FD_INPUT + 1, // a pipe for sanitizers
   AFL_FD_RAN,
   AFL_FD_GO,
 };

@@ -2,7 +2,10 @@
 #include "afl/afl.h"
 #include "forkserver/input_file.h"
 #include "forkserver/kernel.h"
+#include "forkserver/leftovers.h"
+#include "forkserver/outcome.h"
 #include "forkserver/server.h"
+#include "preload/preload.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -39,7 +42,7 @@ static void *attach_segment(const char *variable, void *place) {
   return memory;
 }
 
-static void start_program(char **command, int engine_file) {
+static void start_program(char **command) {
   int orders[2], answers[2], report[2];
   if (pipe2(orders, O_CLOEXEC) < 0 || pipe2(afl.go, O_CLOEXEC) < 0 ||
       pipe2(answers, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC | O_NONBLOCK) < 0 ||
@@ -50,7 +53,8 @@ static void start_program(char **command, int engine_file) {
     setpgid(0, 0);
     dup2(orders[0], AFL_FD_ORDERS);
     dup2(answers[1], AFL_FD_ANSWERS);
-    dup2(engine_file, AFL_FD_ENGINE);
+    fcntl(KRAKEN_FD_CHANNEL, F_SETFD, 0);
+    fcntl(FD_ENGINE, F_SETFD, 0);
     dup2(report[1], AFL_FD_REPORT);
     dup2(answers[1], AFL_FD_RAN);
     dup2(afl.go[0], AFL_FD_GO);
@@ -100,13 +104,18 @@ static void make_run(struct bytes input) {
     input_file_claim(server.channel->setup.input_path);
     input_file_write(input);
   }
+  if (!waiting)
+    leftovers_remove();
+  engine_clear_evidence(engine);
   server.channel->watch.patient |= is_persistent && !waiting;
   int status = order_run();
   // The first byte is only a sign of life, and the scan reads whole lines.
   engine->coverage.counters[0] = 0;
   bytes_fill(engine->coverage.counters + afl.map_size, 0, -afl.map_size % SCAN_LINE);
-  enum kraken_outcome outcome = waiting ? KRAKEN_RAN : server_outcome(&server, status);
-  if (outcome != KRAKEN_RAN) {
+  enum kraken_outcome outcome = !waiting ? outcome_of_process(&server, status)
+                                : outcome_is_crash_elsewhere(&server) ? KRAKEN_CRASHED
+                                                                      : KRAKEN_RAN;
+  if (outcome != KRAKEN_RAN && !engine->evidence.report_size) {
     ssize_t size = read(afl.report, engine->evidence.report, sizeof engine->evidence.report);
     engine->evidence.report_size = size > 0 ? (uint32_t)size : 0;
   }
@@ -141,19 +150,21 @@ static void introduce(const char *program) {
   search->havoc.without = search->without;
   server.engine->executor.base_ns = is_persistent ? PERSISTENT_RUN_NS : FORKED_RUN_NS;
   server.channel->setup.runner = KRAKEN_RUNNER_AFL;
+  server.channel->trace.read_input |= afl.shares_input;
 }
 
 int main(int argc, char **argv) {
-  int engine_file = memfd_create("kraken-engine", MFD_CLOEXEC);
-  if (argc < 2 || ftruncate(engine_file, sizeof(struct engine)) < 0)
+  if (argc < 2)
     server_fail("cannot set up");
-  server_attach(&server, engine_file);
+  server_attach(&server);
+  children_announce_forkserver();
   attach_segment("__AFL_SHM_ID", server.engine->coverage.counters);
   shared = attach_segment("__AFL_SHM_FUZZ_ID", NULL);
   is_persistent = getenv("__AFL_PERSISTENT");
-  start_program(argv + 1, engine_file);
+  start_program(argv + 1);
   afl_greet(&afl);
   introduce(argv[1]);
+  leftovers_begin(server.channel->setup.input_path);
   for (;;) {
     server_await_batch(&server);
     uint64_t start = kernel_clock_ns(CLOCK_MONOTONIC);

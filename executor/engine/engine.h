@@ -81,6 +81,7 @@ struct faults {
   // The edges that reported faults have taken.
   _Alignas(SCAN_LINE) uint8_t crash_edges[KRAKEN_MAX_EDGES];
   uint8_t timeout_edges[KRAKEN_MAX_EDGES];
+  uint8_t suspect_edges[KRAKEN_MAX_EDGES];
 };
 
 struct paths {
@@ -88,10 +89,28 @@ struct paths {
   uint8_t seen[1 << 20]; // a bit for each hash
 };
 
+// A crash signal that the target's own handler has taken, and has not returned from. The evidence
+// has its stack, but no signal. If the handler jumps out, the program may be probing the processor
+// and go on as normal, so only the way that the run ends tells whether this was a crash.
+struct handled_signal {
+  uint32_t signal;
+  bool is_unexpected; // programs seldom cause such a signal on purpose
+  bool was_left;      // the program has been seen outside the handler since
+};
+
+// The processes that the current run has started. The list wraps around.
+struct children {
+  uint32_t count;
+  int32_t pids[16];
+};
+
 struct engine {
   struct executor executor;
   const struct kraken_arena *arena;
   struct rng rng;
+  bool is_recording; // a lock on the evidence
+  struct handled_signal handled;
+  struct children children;
   struct kraken_evidence evidence; // written by a run as it dies
   struct finds finds;
   struct search search;
@@ -131,6 +150,8 @@ static inline void engine_finish_run(struct engine *engine, enum kraken_outcome 
 static inline void engine_clear_evidence(struct engine *engine) {
   engine->evidence.signal = engine->evidence.stack_exhausted = engine->evidence.loop_count = 0;
   engine->evidence.frame_count = engine->evidence.object_count = engine->evidence.report_size = 0;
+  engine->evidence.in_child = engine->evidence.was_killed = 0;
+  engine->handled.signal = engine->children.count = engine->is_recording = 0;
 }
 
 // For a runner that is going to make the current run again. It restarts the time limit.

@@ -7,5 +7,8 @@
 // it timed out on a path that makes a second, patient try worth its time.
 bool faults_handle(struct engine *engine, enum kraken_outcome outcome);
 
+// Tells the worker, once for each place, that a harness is exiting with the evidence's stack.
+void faults_note_exit(struct engine *engine);
+
 // Whether the crash in the evidence has been hit so often that it need only be counted.
 bool faults_is_familiar(struct engine *engine);

@@ -5,7 +5,6 @@
 #include "forkserver/server.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 static struct server server;
 static struct kraken_hooks hooks;
@@ -18,6 +17,7 @@ static void add_image(void *context, struct kraken_image *image) {
 static void serve(void *context, const struct kraken_harness *harness) {
   server.loops = harness && !harness->run;
   server.harness = server.loops ? NULL : harness;
+  server.channel->trace.read_input |= server.harness != NULL;
   server_serve(&server);
 }
 
@@ -34,19 +34,16 @@ static size_t mutate(void *context, uint8_t *data, size_t size, size_t capacity)
 static int next_run(void *context, uint32_t most_runs) { return own_loop_next(&server, most_runs); }
 
 static const uint8_t *input(void *context, size_t *size) {
+  server.channel->trace.read_input = true;
   *size = server.engine->executor.run.input.size;
   return server.engine->executor.run.input.data;
 }
-
-// A program that ends by exit() passes through here, after its own destructors.
-__attribute__((destructor)) static void flush_at_exit(void) { images_flush(&server.images); }
 
 __attribute__((visibility("default"))) const struct kraken_hooks *kraken_attach(uint32_t abi) {
   errno = EPROTO;
   if (abi > KRAKEN_ABI)
     server_fail("the target was built by a newer Kraken; upgrade this one");
-  server_attach(&server, -1);
-  close(KRAKEN_FD_CHANNEL);
+  server_attach(&server);
   hooks = (struct kraken_hooks){
       .context = &server.engine->search.tracer,
       .add_image = add_image,

@@ -5,154 +5,148 @@
 #include "forkserver/stack.h"
 
 #include <signal.h>
-#include <sys/mman.h>
 #include <ucontext.h>
-#include <unistd.h>
 
-enum {
-  SIGNAL_STACK_BYTES = 1 << 18,
-  // A fault this near the stack pointer is a push, or a new frame's local variable.
-  STACK_SLACK_BELOW = 1 << 12,
-  STACK_SLACK_ABOVE = 1 << 16,
-};
+// Whoever holds the lock may have been killed, so the wait for it has an end.
+enum { LONGEST_RECORDING_MS = 200 };
 
-static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS};
-
-static struct server *handlers_server; // signal handlers take no context
-
-bool evidence_is_crash_signal(int number) {
-  for (uint32_t i = 0; i < COUNT_OF(crash_signals); i++)
-    if (crash_signals[i] == number)
-      return true;
-  return false;
+static bool try_lock(struct engine *engine) {
+  return !__atomic_exchange_n(&engine->is_recording, true, __ATOMIC_SEQ_CST);
 }
 
-// Exiting, not dying of the signal, spares the machine a core dump.
-static _Noreturn void leave(void) { kernel_exit(1); }
-
-// A broken stack can crash the unwinder, and two threads can die at once.
-static void record_stack(struct server *server, uint32_t handlers) {
-  static bool is_busy;
-  if (__atomic_exchange_n(&is_busy, true, __ATOMIC_SEQ_CST))
-    leave();
-  stack_record(server, handlers);
-  is_busy = false;
+static void lock(struct engine *engine) {
+  for (int waited_ms = 0; !try_lock(engine) && waited_ms < LONGEST_RECORDING_MS; waited_ms++)
+    KERNEL(poll, 0, 0, 1);
 }
 
-static bool can_survive(struct server *server) {
-  return server->survive && gettid() == server->channel->watch.pid &&
+static void unlock(struct engine *engine) {
+  __atomic_store_n(&engine->is_recording, false, __ATOMIC_SEQ_CST);
+}
+
+void evidence_await_recording(struct server *server) {
+  lock(server->engine);
+  unlock(server->engine);
+}
+
+static void record_place(struct server *server, const struct crash *crash) {
+  struct kraken_evidence *evidence = &server->engine->evidence;
+  evidence->address = crash->address;
+  evidence->stack_exhausted = crash->stack_exhausted;
+  stack_record(server, crash->registers);
+}
+
+// Whether the program is only giving up, after jumping out of its handler for an earlier signal.
+static bool follows_handled_signal(const struct engine *engine, const struct crash *crash) {
+  bool is_raised_again = engine->handled.signal == (uint32_t)crash->signal;
+  return engine->handled.signal && crash->was_sent && !engine->evidence.report_size &&
+         (engine->handled.is_unexpected || (is_raised_again && crash->signal != SIGABRT));
+}
+
+void evidence_record_crash(struct server *server, const struct crash *crash) {
+  struct engine *engine = server->engine;
+  server->channel->watch.patient = true;
+  lock(engine);
+  if (!engine->evidence.signal && follows_handled_signal(engine, crash)) {
+    engine->evidence.signal = engine->handled.signal;
+  } else if (!engine->evidence.signal) {
+    engine->evidence.signal = crash->signal;
+    engine->evidence.in_child = !server_is_run_process(server);
+    record_place(server, crash);
+  }
+  unlock(engine);
+  images_flush(&server->images);
+}
+
+void evidence_note_handled(struct server *server, const struct crash *crash) {
+  struct engine *engine = server->engine;
+  if (!server_is_run_process(server) || !try_lock(engine))
+    return;
+  if (!engine->evidence.signal) {
+    record_place(server, crash);
+    // Generated code, which is in no object, does use faults for its checks.
+    bool is_in_object = engine->evidence.frames[0].object != KRAKEN_NONE;
+    engine->handled = (struct handled_signal){
+        .signal = (uint32_t)crash->signal, .is_unexpected = crash->is_unexpected && is_in_object};
+  }
+  unlock(engine);
+}
+
+void evidence_note_childs_death(struct server *server, int number) {
+  if (server->engine->evidence.signal)
+    return;
+  ucontext_t here;
+  struct crash crash = {.signal = number};
+  getcontext(&here);
+  bytes_move(crash.registers, here.uc_mcontext.gregs, sizeof crash.registers);
+  evidence_record_crash(server, &crash);
+  server->engine->evidence.in_child = true;
+}
+
+void evidence_note_harness_exit(struct server *server) {
+  struct engine *engine = server->engine;
+  if (!server->harness || !server_is_run_process(server) || !try_lock(engine))
+    return;
+  if (!engine->evidence.signal && !engine->handled.is_unexpected) {
+    ucontext_t here;
+    getcontext(&here);
+    stack_record(server, here.uc_mcontext.gregs);
+    faults_note_exit(engine);
+  }
+  unlock(engine);
+}
+
+bool evidence_can_survive(struct server *server) {
+  return server->survive && KERNEL(gettid, 0) == server->channel->watch.pid &&
          server->engine->executor.phase == ENGINE_WAITING && faults_is_familiar(server->engine);
 }
 
-static void note_memory_fault(struct kraken_evidence *evidence, uintptr_t address,
-                              greg_t *registers) {
-  uintptr_t stack = (uintptr_t)registers[REG_RSP];
-  evidence->address = address;
-  evidence->stack_exhausted =
-      address + STACK_SLACK_BELOW >= stack && address < stack + STACK_SLACK_ABOVE;
-  // After a call through a bad pointer there is no code to unwind: start from the caller.
-  if (address == (uintptr_t)registers[REG_RIP]) {
-    evidence->stack_exhausted = false;
-    registers[REG_RIP] = *(const greg_t *)stack - 1;
-    registers[REG_RSP] += sizeof(greg_t);
-  }
-}
-
-static void on_crash(int number, siginfo_t *info, void *context) {
-  struct server *server = handlers_server;
-  struct kraken_evidence *evidence = &server->engine->evidence;
-  if (getpid() != server->channel->watch.pid) { // the forkserver, or a process of the target's own
-    signal(number, SIG_DFL);
-    raise(number);
-    leave();
-  }
-  server->channel->watch.patient = true;
-  if (!evidence->signal) {
-    evidence->signal = number;
-    evidence->address = 0;
-    bool is_memory_fault = (number == SIGSEGV || number == SIGBUS) && info->si_code > 0;
-    if (is_memory_fault && info->si_code == SI_KERNEL)
-      evidence->address = KRAKEN_NO_ADDRESS;
-    else if (is_memory_fault)
-      note_memory_fault(evidence, (uintptr_t)info->si_addr,
-                        ((ucontext_t *)context)->uc_mcontext.gregs);
-  }
-  images_flush(&server->images);
-  record_stack(server, 1);
-  if (can_survive(server))
-    server->survive(server);
-  leave();
-}
-
-bool evidence_is_familiar_abort(struct server *server) {
+bool evidence_is_familiar_abort(struct server *server, const greg_t *registers) {
   server->engine->evidence.signal = SIGABRT;
-  record_stack(server, 1);
-  if (can_survive(server))
+  stack_record(server, registers);
+  if (evidence_can_survive(server))
     return images_flush(&server->images), true;
   engine_clear_evidence(server->engine);
   return false;
 }
 
+bool evidence_verdict_applies(const struct server *server) {
+  const struct kraken_watch *watch = &server->channel->watch;
+  return watch->verdict_for == watch->clock && server->is_in_run &&
+         server->engine->executor.phase == ENGINE_WAITING;
+}
+
 // A system call that was interrupted may return early, and the run then end as if all were well.
-static bool is_in_system_call(const ucontext_t *context) {
-  const greg_t *registers = context->uc_mcontext.gregs;
+static bool is_in_system_call(const greg_t *registers) {
   // The instruction leaves its return address in RCX. A call to be restarted is backed up to it.
   return registers[REG_RCX] == registers[REG_RIP] || registers[REG_RCX] == registers[REG_RIP] + 2;
 }
 
-// A run that is in its own handler for a crash is not hanging, however long that takes.
-static bool is_dying(struct server *server, const ucontext_t *context) {
-  uint32_t blocked = 0, count = 0;
-  for (uint32_t i = 0; i < COUNT_OF(crash_signals); i++)
-    if (sigismember(&context->uc_sigmask, crash_signals[i]))
-      blocked = crash_signals[i], count++;
-  if (count != 1)
-    return false;
-  struct kraken_evidence *evidence = &server->engine->evidence;
-  record_stack(server, 2);
-  evidence->address = 0;
-  evidence->signal = evidence->frame_count ? blocked : 0;
-  return evidence->signal;
-}
-
-// The host's signal can arrive late, when the run that it meant is over.
-static void on_verdict(int number, siginfo_t *info, void *context) {
+void evidence_record_verdict(struct server *server, const greg_t *registers) {
   static uint64_t marked_run;
-  struct server *server = handlers_server;
+  struct engine *engine = server->engine;
   const struct kraken_watch *watch = &server->channel->watch;
-  if (watch->verdict_for != watch->clock || getpid() != watch->pid ||
-      server->engine->executor.phase != ENGINE_WAITING)
-    return;
-  if (marked_run == watch->clock) {
+  bool goes_on = false;
+  lock(engine);
+  // If a child or another thread has crashed, that is why the run is stuck, and its stack is kept.
+  if (!engine->evidence.signal && marked_run == watch->clock) {
     stack_find_loop(server);
-  } else if (!is_dying(server, context)) {
-    record_stack(server, 1);
-    if (watch->verdict == KRAKEN_TIMED_OUT && watch->patient && !is_in_system_call(context)) {
-      marked_run = watch->clock;
-      stack_mark(server);
-      return;
-    }
+  } else if (!engine->evidence.signal) {
+    engine->handled = (struct handled_signal){0};
+    engine->evidence.address = engine->evidence.stack_exhausted = 0;
+    engine->evidence.in_child = !server_is_run_process(server);
+    stack_record(server, registers);
+    goes_on = watch->verdict == KRAKEN_TIMED_OUT && watch->patient && !is_in_system_call(registers);
+  }
+  unlock(engine);
+  if (goes_on) {
+    marked_run = watch->clock;
+    stack_mark(server);
+    return;
   }
   images_flush(&server->images);
-  leave();
-}
-
-static void handle(int number, void (*handler)(int, siginfo_t *, void *)) {
-  struct sigaction action = {.sa_sigaction = handler,
-                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART};
-  sigaction(number, &action, NULL);
-}
-
-void evidence_install(struct server *server) {
-  handlers_server = server;
-  stack_t stack = {.ss_size = SIGNAL_STACK_BYTES};
-  stack.ss_sp =
-      mmap(NULL, stack.ss_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (stack.ss_sp == MAP_FAILED || sigaltstack(&stack, NULL) < 0)
-    server_fail("cannot set up a signal stack");
-  for (uint32_t i = 0; i < COUNT_OF(crash_signals); i++)
-    handle(crash_signals[i], on_crash);
-  handle(KRAKEN_VERDICT_SIGNAL, on_verdict);
+  if (!server_is_run_process(server))
+    KERNEL(kill, watch->pid, SIGKILL);
+  kernel_exit(1);
 }
 
 void evidence_add_text(struct server *server, const char *text) {

@@ -1,9 +1,9 @@
 #include "forkserver/harness.h"
 
+#include "forkserver/kernel.h"
 #include "forkserver/sanitizers.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 void harness_set_up(struct server *server) {
   const struct kraken_harness *harness = server->harness;
@@ -16,7 +16,7 @@ void harness_set_up(struct server *server) {
   harness->initialise();
   if (server_count_threads() > threads || fcntl(KRAKEN_FD_CONTROL, F_GETFD) < 0) {
     setup->late_setup = true;
-    _exit(0);
+    kernel_exit(0);
   }
 }
 
@@ -52,6 +52,6 @@ int harness_call(struct server *server, const struct run *run) {
     return mutate(server->harness, &server->engine->custom, run->input), 0;
   if (!server->channel->setup.sanitizers)
     return server->harness->run(run->input.data, run->input.size);
-  engine_clear_evidence(server->engine); // or earlier runs' warnings would crowd out a report
-  return sanitizers_run_harness(server->harness, run->input);
+  server->engine->evidence.report_size = 0; // or earlier runs' warnings would crowd out a report
+  return sanitizers_run_harness(server->harness, run->input, &server->channel->watch);
 }

@@ -123,6 +123,15 @@ bool images_have_function(const struct images *images, uintptr_t start) {
   return images_function(images, start).edge_count;
 }
 
+uintptr_t images_function_before(const struct images *images, uintptr_t address) {
+  uintptr_t start = 0;
+  for (uint32_t i = 0; i < images->count; i++)
+    for (const struct kraken_pc *pc = images->items[i]->pcs; pc < images->items[i]->pcs_end; pc++)
+      if (pc->is_function_entry & 1 && pc->address <= address && pc->address > start)
+        start = pc->address;
+  return start;
+}
+
 void images_copy_counters(struct images *images) {
   for (uint32_t i = 0; i < images->copied_count; i++) {
     struct copied part = images->copied[i];

@@ -22,6 +22,9 @@ void images_add(struct images *images, struct engine *engine, struct kraken_imag
 // Whether a function that starts at this address was instrumented.
 bool images_have_function(const struct images *images, uintptr_t start);
 
+// The start of the last instrumented function that lies at or before the address, or 0.
+uintptr_t images_function_before(const struct images *images, uintptr_t address);
+
 // The edges of a function, and the counters that the target writes for them.
 struct function {
   const struct kraken_pc *pcs;

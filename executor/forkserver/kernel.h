@@ -2,9 +2,10 @@
 // filter.
 #pragma once
 
+#include "system_calls.h"
+
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/syscall.h>
 #include <time.h>
 
 // Returns the result, or minus the error number.

@@ -34,21 +34,20 @@ static uint64_t measure_ns_per_tick(void) {
   return best;
 }
 
-void server_attach(struct server *server, int engine_file) {
+void server_attach(struct server *server) {
   server->channel = server_map(KRAKEN_FD_CHANNEL, PROT_READ | PROT_WRITE);
   errno = EPROTO;
   if (server->channel->magic != KRAKEN_MAGIC || server->channel->version != KRAKEN_VERSION)
     server_fail("the engine and the worker are from different releases; reinstall Kraken");
   const struct kraken_arena *arena = server_map(KRAKEN_FD_ARENA, PROT_READ);
-  close(KRAKEN_FD_ARENA);
-  fcntl(KRAKEN_FD_CONTROL, F_SETFD, FD_CLOEXEC);
-  fcntl(KRAKEN_FD_INPUT, F_SETFD, FD_CLOEXEC);
-
-  int flags = MAP_SHARED | MAP_NORESERVE | (engine_file < 0 ? MAP_ANONYMOUS : 0);
-  server->engine =
-      mmap(NULL, sizeof *server->engine, PROT_READ | PROT_WRITE, flags, engine_file, 0);
-  if (server->engine == MAP_FAILED)
-    server_fail("cannot map the engine's memory");
+  // The forkserver keeps the descriptors of the channel and the engine, for preload/witness.c.
+  int engine_file = memfd_create("kraken-engine", 0);
+  if (ftruncate(engine_file, sizeof *server->engine) < 0 || dup2(engine_file, FD_ENGINE) < 0)
+    server_fail("cannot create the engine's memory");
+  close(engine_file);
+  server->engine = server_map(FD_ENGINE, PROT_READ | PROT_WRITE);
+  for (int descriptor = KRAKEN_FD_CHANNEL; descriptor <= KRAKEN_FD_INPUT; descriptor++)
+    fcntl(descriptor, F_SETFD, FD_CLOEXEC);
   engine_init(server->engine, server->channel, arena, measure_ns_per_tick());
 }
 

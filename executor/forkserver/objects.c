@@ -67,3 +67,12 @@ void object_id(const struct object *object, uint8_t id[KRAKEN_ID_BYTES]) {
   object_path(object, path);
   store_integer(id, bytes_hash((const uint8_t *)path, sizeof path), sizeof(uint64_t), true);
 }
+
+bool object_may_be_users(const char *path) {
+  const char *name = path;
+  for (const char *at = path; *at; at++)
+    name = *at == '/' ? at + 1 : name;
+  return !bytes_equal(name, KRAKEN_OWN_FILES, sizeof KRAKEN_OWN_FILES - 1) &&
+         !bytes_equal(name, "linux-vdso", 10) && !bytes_equal(path, "/lib", 4) &&
+         !bytes_equal(path, "/usr/lib", 8);
+}

@@ -18,3 +18,6 @@ void object_path(const struct object *object, char path[KRAKEN_PATH_BYTES]);
 
 // The build id; or, for an object that was linked without one, a hash of its path.
 void object_id(const struct object *object, uint8_t id[KRAKEN_ID_BYTES]);
+
+// False for the system's libraries and for Kraken's own. The executable's path may be empty.
+bool object_may_be_users(const char *path);

@@ -1,6 +1,8 @@
 #include "forkserver/own_loop.h"
 
 #include "forkserver/input_file.h"
+#include "forkserver/kernel.h"
+#include "forkserver/outcome.h"
 #include "forkserver/sanitizers.h"
 
 #include <signal.h>
@@ -35,11 +37,11 @@ bool own_loop_next(struct server *server, uint32_t most_runs) {
   }
   if (!is_original && server->channel->setup.leaks)
     return false; // they are looked for at the program's end
-  if (!is_original || !*is_original)
-    _exit(0);
+  if ((is_original && !*is_original) || outcome_is_crash_elsewhere(server) || !is_original)
+    kernel_exit(0);
   engine_finish_run(server->engine, KRAKEN_RAN);
   if (most_runs && turns > most_runs)
-    _exit(0);
+    kernel_exit(0);
   take_run(server);
   return true;
 }

@@ -1,5 +1,6 @@
 // A new child for every run: slow, but right for any target.
 #include "forkserver/input_file.h"
+#include "forkserver/outcome.h"
 #include "forkserver/server.h"
 
 bool run_in_fork(struct server *server, int *status) {
@@ -20,7 +21,7 @@ bool run_batch_by_forking(struct server *server) {
   for (int status = 0; engine_next(server->engine);) {
     if (run_in_fork(server, &status))
       return true;
-    engine_finish_run(server->engine, server_outcome(server, status));
+    engine_finish_run(server->engine, outcome_of_process(server, status));
   }
   return false;
 }

@@ -4,6 +4,8 @@
 // A child survives a familiar crash by jumping back to its loop, and is then tainted: whatever else
 // happens in it, a fault or a find, counts only if it happens in a fresh child too.
 #include "forkserver/harness.h"
+#include "forkserver/kernel.h"
+#include "forkserver/outcome.h"
 #include "forkserver/own_loop.h"
 #include "forkserver/server.h"
 
@@ -48,21 +50,23 @@ static __attribute__((noinline)) void run_inputs(struct server *server, const st
   struct engine *engine = server->engine;
   for (bool is_retrial = run && !run->fresh; run || (run = engine_next(engine)); run = NULL) {
     if (engine->faults.tainted && run->fresh)
-      _exit(0);
+      kernel_exit(0);
     if (!is_warm) { // harnesses often set up on their first call
       harness_set_up_late(server);
       server->channel->watch.patient = is_warm = true;
     }
     enum kraken_outcome outcome = call_harness(server, run);
     if (!*is_original)
-      _exit(0);
+      kernel_exit(0);
     images_flush(&server->images);
+    if (outcome_is_crash_elsewhere(server))
+      kernel_exit(0); // the forkserver finds the evidence
     engine->faults.false_alarms += is_retrial;
     is_retrial = false;
     engine_finish_run(engine, outcome);
     if (server->channel->setup.replay ||
         (engine->faults.tainted && ++survival.runs_since == RUNS_AFTER_A_CRASH))
-      _exit(0);
+      kernel_exit(0);
   }
 }
 
@@ -73,7 +77,7 @@ static __attribute__((noinline)) void run_batch(struct server *server,
     server->engine->faults.tainted = true;
     survival.runs_since = 0;
     if (++survival.crashes == CRASHES_PER_CHILD)
-      _exit(0);
+      kernel_exit(0);
   }
   const struct executor *executor = &server->engine->executor;
   run_inputs(server, executor->phase == ENGINE_WAITING ? &executor->run : NULL, is_original);
@@ -90,7 +94,7 @@ static _Noreturn void be_child(struct server *server) {
   for (int batch = 1;; batch++) {
     run_batch(server, is_original);
     if (batch == BATCHES_PER_CHILD || faults->tainted || peak_kib() > limit_kib)
-      _exit(0);
+      kernel_exit(0);
     kill(getpid(), SIGSTOP);
   }
 }
@@ -98,7 +102,7 @@ static _Noreturn void be_child(struct server *server) {
 // The next child takes up a run that is left waiting.
 static void settle_for_child(struct server *server, int status) {
   struct engine *engine = server->engine;
-  enum kraken_outcome outcome = server_outcome(server, status);
+  enum kraken_outcome outcome = outcome_of_process(server, status);
   bool doubtful =
       engine->faults.tainted && (outcome >= KRAKEN_CRASHED || engine->executor.run.fresh);
   if (engine->executor.phase == ENGINE_THINKING)

@@ -1,5 +1,6 @@
 // One child runs main() for input after input, and is rewound in between. Whatever it cannot
 // finish, and every unfamiliar crash, is run again in a plain fork; only that fork's word counts.
+#include "forkserver/outcome.h"
 #include "forkserver/server.h"
 #include "rewind/child.h"
 
@@ -45,7 +46,7 @@ static bool check(struct server *server, int *status) {
   if (r->ticks && !server->channel->setup.repeatable)
     audit_count_race(&r->audit, r->ticks < __rdtsc() - start);
   uint64_t forked = digest_of(server, *status);
-  enum kraken_outcome outcome = server_outcome(server, *status);
+  enum kraken_outcome outcome = outcome_of_process(server, *status);
   bool comparable = forked != rewound && outcome < KRAKEN_CRASHED;
   if (comparable && run_again(server, status))
     return true;
@@ -67,7 +68,7 @@ static bool redo(struct server *server, int *status, bool lost_child) {
                    lost_child);
   if (run_again(server, status))
     return true;
-  if (crashed && server_outcome(server, *status) != KRAKEN_CRASHED && WIFEXITED(*status))
+  if (crashed && outcome_of_process(server, *status) != KRAKEN_CRASHED && WIFEXITED(*status))
     audit_count_check(&r->audit, false);
   return false;
 }
@@ -75,12 +76,12 @@ static bool redo(struct server *server, int *status, bool lost_child) {
 static bool finish_for_child(struct server *server, int status) {
   bool lost_child = !WIFSTOPPED(status);
   // A second try would double the wait, and a hang is replayed anyway before it is a bug.
-  if (!lost_child || server_outcome(server, status) != KRAKEN_TIMED_OUT) {
+  if (!lost_child || outcome_of_process(server, status) != KRAKEN_TIMED_OUT) {
     bool checking = !lost_child && server->rewinder->errand == ERRAND_CHECK;
     if (checking ? check(server, &status) : redo(server, &status, lost_child))
       return true;
   }
-  engine_finish_run(server->engine, server_outcome(server, status));
+  engine_finish_run(server->engine, outcome_of_process(server, status));
   return false;
 }
 

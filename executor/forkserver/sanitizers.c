@@ -76,13 +76,18 @@ void sanitizers_leave_target(void) {
     stop_checking();
 }
 
-int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes input) {
+int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes input,
+                           struct kraken_watch *watch) {
   long before = blocks;
   sanitizers_enter_target();
   int verdict = harness->run(input.data, input.size);
   sanitizers_leave_target();
   // The search takes milliseconds, so it is made only if the run kept something.
-  if (find_leaks && blocks > before && find_leaks())
-    abort();
+  if (find_leaks && blocks > before) {
+    watch->setting_up = true;
+    if (find_leaks())
+      abort();
+    watch->setting_up = false;
+  }
   return verdict;
 }

@@ -20,4 +20,5 @@ void sanitizers_enter_target(void);
 void sanitizers_leave_target(void);
 
 // Calls the harness, and aborts with a report if it leaked and leaks are wanted.
-int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes input);
+int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes input,
+                           struct kraken_watch *watch);

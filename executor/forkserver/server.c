@@ -1,10 +1,12 @@
 #include "forkserver/server.h"
 
-#include "forkserver/evidence.h"
 #include "forkserver/harness.h"
 #include "forkserver/kernel.h"
+#include "forkserver/leftovers.h"
+#include "forkserver/outcome.h"
 #include "forkserver/sanitizers.h"
 #include "pin/pin.h"
+#include "preload/preload.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -19,8 +21,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { EXIT_REJECTED = 119 };
-
 static const struct {
   runner *run_batch;
   uint32_t base_ns; // stands for the cost of a run where time is counted
@@ -32,45 +32,35 @@ static const struct {
 
 _Noreturn void server_fail(const char *what) {
   dprintf(STDERR_FILENO, "kraken: %s: %s\n", what, strerror(errno));
-  _exit(EXIT_FAILURE);
+  kernel_exit(EXIT_FAILURE);
 }
 
 pid_t server_fork(struct server *server) {
+  leftovers_remove();
   pid_t child = sanitizers_fork();
   if (child < 0)
     server_fail("cannot fork the target");
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    close(KRAKEN_FD_CONTROL);
+    for (int descriptor = KRAKEN_FD_CHANNEL; descriptor <= KRAKEN_FD_CONTROL; descriptor++)
+      KERNEL(close, descriptor);
+    server->is_in_run = true;
     server->channel->watch.pid = getpid();
     server->channel->watch.setting_up = false;
   }
   return child;
 }
 
+bool server_is_run_process(const struct server *server) {
+  return server->is_in_run && KERNEL(getpid, 0) == server->channel->watch.pid;
+}
+
 int server_wait(pid_t child, int options) {
   int status = 0;
-  while (waitpid(child, &status, options) < 0)
-    if (errno != EINTR)
+  for (long result; (result = KERNEL(wait4, child, &status, options)) < 0;)
+    if ((errno = (int)-result) != EINTR)
       server_fail("cannot wait for the target");
   return status;
-}
-
-enum kraken_outcome server_outcome(struct server *server, int status) {
-  const struct kraken_watch *watch = &server->channel->watch;
-  struct kraken_evidence *evidence = &server->engine->evidence;
-  if (WIFSIGNALED(status) && !evidence->signal && evidence_is_crash_signal(WTERMSIG(status)))
-    evidence->signal = WTERMSIG(status); // our handler was replaced, or could not run
-  if (evidence->signal)
-    return KRAKEN_CRASHED;
-  if (watch->verdict_for == watch->clock && watch->clock % 2)
-    return watch->verdict == KRAKEN_OUT_OF_MEMORY ? KRAKEN_OUT_OF_MEMORY : KRAKEN_TIMED_OUT;
-  return server_outcome_of_exit(server, status);
-}
-
-enum kraken_outcome server_outcome_of_exit(const struct server *server, int status) {
-  bool rejected = server->harness && WIFEXITED(status) && WEXITSTATUS(status) == EXIT_REJECTED;
-  return rejected ? KRAKEN_REJECTED : KRAKEN_RAN;
 }
 
 void server_enter_run(struct server *server) {
@@ -84,7 +74,10 @@ void server_enter_run(struct server *server) {
   harness_set_up_late(server);
   int verdict = harness_call(server, run);
   images_flush(&server->images);
-  _exit(verdict == -1 ? EXIT_REJECTED : 0);
+  server->engine->handled.signal = 0;
+  // This goes through the C library, since the rewind runner must see the system call.
+  for (;;)
+    syscall(SYS_exit_group, verdict == -1 ? EXIT_REJECTED : 0);
 }
 
 static enum kraken_runner choose_runner(struct server *server) {
@@ -127,9 +120,11 @@ static uint64_t cpu_so_far_ns(const struct server *server) {
 
 void server_await_batch(struct server *server) {
   char word = 0;
-  if (TEMP_FAILURE_RETRY(write(KRAKEN_FD_CONTROL, &word, 1)) != 1 ||
-      TEMP_FAILURE_RETRY(read(KRAKEN_FD_CONTROL, &word, 1)) != 1)
-    _exit(EXIT_SUCCESS);
+  bool is_sent = TEMP_FAILURE_RETRY(write(KRAKEN_FD_CONTROL, &word, 1)) == 1;
+  if (!is_sent && (errno == EBADF || errno == ENOTSOCK))
+    server_fail("the target closed the fuzzer's descriptors");
+  if (!is_sent || TEMP_FAILURE_RETRY(read(KRAKEN_FD_CONTROL, &word, 1)) != 1)
+    kernel_exit(EXIT_SUCCESS);
   engine_begin_batch(server->engine);
 }
 
@@ -148,7 +143,9 @@ void server_serve(struct server *server) {
     server->reset_pins = leave_unpinned;
   server->reset_pins();
   signal(SIGCHLD, SIG_DFL); // if it were ignored, there would be no status to wait for
-  evidence_install(server);
+  children_announce_forkserver();
+  preload_activate(server);
+  leftovers_begin(setup->input_path);
   fflush(NULL);
   if (!setup->replay)
     server_silence_stderr();

@@ -7,6 +7,9 @@
 
 #include <sys/types.h>
 
+// The engine's memory. It takes the arena's place once that is mapped.
+enum { FD_ENGINE = KRAKEN_FD_ARENA };
+
 // Private to each process, unlike the engine and the channel that it points to.
 struct server {
   struct engine *engine;
@@ -15,6 +18,7 @@ struct server {
   const struct kraken_harness *harness;
   bool loops;       // the program takes its inputs in a loop of its own
   bool is_stranger; // our compilers did not build it
+  bool is_in_run;   // this process runs inputs, or one that does has started it
   struct rewinder *rewinder;
   void (*reset_pins)(void);
   // If set, it takes a run that has hit a familiar crash back to the runner, to spare a fork.
@@ -33,8 +37,8 @@ bool run_in_fork(struct server *server, int *status);
 // Returns why this target cannot be rewound, if that is plain from the start.
 enum kraken_fallback rewind_prepare(struct server *server);
 
-// Maps the channel and the arena, and starts the engine: in `engine_file`, unless that is -1.
-void server_attach(struct server *server, int engine_file);
+// Maps the channel and the arena, and starts the engine.
+void server_attach(struct server *server);
 void *server_map(int descriptor, int protection);
 
 // Tells the host that the last batch is done, and begins the next.
@@ -46,12 +50,11 @@ void server_serve(struct server *server);
 // Starts a child that dies with the forkserver and is watched by the host.
 pid_t server_fork(struct server *server);
 
+// Whether this is the process that was given the input, and not one that it has started.
+bool server_is_run_process(const struct server *server);
+
 // Waits until the child ends or stops, and returns its status.
 int server_wait(pid_t child, int options);
-
-// Says how the run went that a child with this wait status had in hand.
-enum kraken_outcome server_outcome(struct server *server, int status);
-enum kraken_outcome server_outcome_of_exit(const struct server *server, int status);
 
 // Begins the current run in a process that is there for it alone. Returns if main() is to run.
 void server_enter_run(struct server *server);

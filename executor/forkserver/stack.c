@@ -1,16 +1,25 @@
 #include "forkserver/stack.h"
 
 #include "forkserver/objects.h"
+#include "forkserver/stack_scan.h"
 
 #include <unwind.h>
+
+// See unwind_from.S.
+void unwind_from(const greg_t *registers, _Unwind_Trace_Fn visit, void *argument);
 
 // Of the stack that was last recorded.
 static uintptr_t biases[KRAKEN_MAX_OBJECTS];
 static uintptr_t starts[KRAKEN_MAX_FRAMES]; // of each frame's function
 
+// For __builtin_longjmp, while this thread reads a stack.
+static _Thread_local __attribute__((tls_model("initial-exec"))) void **escape;
+
 struct walk {
+  bool (*visit)(struct walk *walk, uintptr_t start); // returns whether to go on
   struct server *server;
-  uint32_t handlers; // whose frames are still to be passed
+  uintptr_t wanted;                 // the start of a function to look for
+  uintptr_t address, stack_pointer; // of the last frame that was visited
 };
 
 static struct kraken_frame locate(struct kraken_evidence *evidence, uintptr_t address) {
@@ -39,42 +48,93 @@ static bool is_instrumented(struct server *server, uintptr_t start) {
   return *known & 1;
 }
 
-// Our own preloaded libraries have names that start with a dot.
-static bool may_be_instrumented(const char *path) {
-  const char *name = path;
-  for (const char *at = path; *at; at++)
-    name = *at == '/' ? at + 1 : name;
-  return *name != '.' && !bytes_equal(path, "/lib", 4) && !bytes_equal(path, "/usr/lib", 8);
-}
-
-static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {
-  struct walk *walk = argument;
+static bool add_frame(struct walk *walk, uintptr_t start) {
   struct kraken_evidence *evidence = &walk->server->engine->evidence;
-  int interrupted = 0;
-  uintptr_t address = _Unwind_GetIPInfo(context, &interrupted);
-  walk->handlers -= walk->handlers && interrupted;
-  if (walk->handlers)
-    return _URC_NO_REASON;
-  if (!address || evidence->frame_count >= KRAKEN_MAX_FRAMES)
-    return _URC_END_OF_STACK;
-  // A return address is one past its call.
-  struct kraken_frame frame = locate(evidence, interrupted ? address : address - 1);
-  uintptr_t start = _Unwind_GetRegionStart(context);
+  struct kraken_frame frame = locate(evidence, walk->address);
   if (frame.object != KRAKEN_NONE)
     frame.instrumented = walk->server->is_stranger
-                             ? may_be_instrumented(evidence->objects[frame.object])
+                             ? object_may_be_users(evidence->objects[frame.object])
                              : is_instrumented(walk->server, start);
   starts[evidence->frame_count] = start;
   evidence->frames[evidence->frame_count++] = frame;
-  return _URC_NO_REASON;
+  return evidence->frame_count < KRAKEN_MAX_FRAMES;
 }
 
-void stack_record(struct server *server, uint32_t handlers) {
+static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *argument) {
+  struct walk *walk = argument;
+  int interrupted = 0;
+  uintptr_t address = _Unwind_GetIPInfo(context, &interrupted);
+  if (!walk->stack_pointer && !interrupted) // this is unwind_from's own frame
+    return _URC_NO_REASON;
+  if (!address)
+    return _URC_END_OF_STACK;
+  walk->address = interrupted ? address : address - 1; // a return address is one past its call
+  walk->stack_pointer = _Unwind_GetCFA(context);
+  return walk->visit(walk, _Unwind_GetRegionStart(context)) ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+static __attribute__((noinline)) void unwind(const greg_t *registers, struct walk *walk) {
+  void *place[5], **outer = escape;
+  if (!__builtin_setjmp(place)) {
+    escape = place;
+    unwind_from(registers, visit_frame, walk);
+  }
+  escape = outer;
+}
+
+void stack_abandon_if_reading(void) {
+  if (escape)
+    __builtin_longjmp(escape, 1);
+}
+
+// Returns 0 if no unwind table covers the address.
+static uintptr_t start_by_table(uintptr_t address) {
+  return (uintptr_t)_Unwind_FindEnclosingFunction((void *)(address + 1));
+}
+
+static uintptr_t guess_start(const struct server *server, uintptr_t address) {
+  uintptr_t start = start_by_table(address);
+  if (start)
+    return start;
+  struct object here, there;
+  start = images_function_before(&server->images, address);
+  return object_at(address, &here) && object_at(start, &there) && here.bias == there.bias ? start
+                                                                                          : 0;
+}
+
+// The last frame is in code without unwind tables, so the unwinder could not even name it rightly.
+static void search_for_callers(struct walk *walk) {
+  struct stack_scan scan;
+  stack_scan_begin(&scan, walk->stack_pointer);
+  walk->server->engine->evidence.frame_count--;
+  for (;;) {
+    uintptr_t start = guess_start(walk->server, walk->address);
+    if (!add_frame(walk, start) || !(walk->address = stack_scan_next(&scan, start)))
+      return;
+    walk->address--;
+  }
+}
+
+void stack_record(struct server *server, const greg_t *registers) {
   struct kraken_evidence *evidence = &server->engine->evidence;
   evidence->frame_count = evidence->object_count = evidence->loop_count = 0;
   evidence->is_guessed = server->is_stranger;
-  struct walk walk = {server, handlers};
-  _Unwind_Backtrace(add_frame, &walk);
+  struct walk walk = {.visit = add_frame, .server = server};
+  unwind(registers, &walk);
+  uint32_t count = evidence->frame_count;
+  if (count && evidence->frames[count - 1].object != KRAKEN_NONE && !start_by_table(walk.address))
+    search_for_callers(&walk);
+}
+
+static bool look_for_function(struct walk *walk, uintptr_t start) {
+  walk->wanted = start == walk->wanted ? 0 : walk->wanted;
+  return walk->wanted;
+}
+
+bool stack_has_function(const greg_t *registers, uintptr_t start) {
+  struct walk walk = {.visit = look_for_function, .wanted = start};
+  unwind(registers, &walk);
+  return !walk.wanted;
 }
 
 static struct function function_of(const struct server *server, uint32_t frame) {

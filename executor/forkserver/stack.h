@@ -3,9 +3,17 @@
 
 #include "forkserver/server.h"
 
-// Fills in the evidence's frames, from the code that the signal interrupted outwards: through so
-// many handlers, ours included.
-void stack_record(struct server *server, uint32_t handlers);
+#include <sys/ucontext.h>
+
+// Fills in the evidence's frames, from the code that has these registers outwards.
+void stack_record(struct server *server, const greg_t *registers);
+
+// Whether the function that starts at this address is on that code's stack.
+bool stack_has_function(const greg_t *registers, uintptr_t start);
+
+// A damaged stack can crash whoever reads it. If this thread was reading one, the call does not
+// return, and the reading goes on with what it has.
+void stack_abandon_if_reading(void);
 
 // To find the loop that a run is stuck in: record the stack, mark it, let the run go on a while,
 // and see which is the outermost function on it that has taken an edge.

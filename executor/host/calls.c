@@ -1,25 +1,24 @@
 // A seccomp filter, for what Landlock does not cover.
 #include "host/confinement.h"
+#include "system_calls.h"
 
 #include <errno.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-// These are newer than some systems' headers.
-enum { FCHMODAT2 = 452, SETXATTRAT = 463, REMOVEXATTRAT = 466, FILE_SETATTR = 469 };
 enum { X32_CALL = 0x40000000, SOCKET_TYPE_BITS = 0xf, MOST_INSTRUCTIONS = 128 };
 
 // clang-format off
 // A filter cannot see which file is meant. These succeed and do nothing, so that a program that
 // copies modes and times to its output goes on as usual.
 static const uint16_t feigned[] = {
-    SYS_chmod, SYS_fchmod, SYS_fchmodat, FCHMODAT2, SYS_chown, SYS_fchown, SYS_lchown, SYS_fchownat,
-    SYS_utime, SYS_utimes, SYS_futimesat, SYS_utimensat, SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr,
-    SETXATTRAT, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, REMOVEXATTRAT, FILE_SETATTR,
+    SYS_chmod, SYS_fchmod, SYS_fchmodat, SYS_fchmodat2, SYS_chown, SYS_fchown, SYS_lchown,
+    SYS_fchownat, SYS_utime, SYS_utimes, SYS_futimesat, SYS_utimensat, SYS_setxattr, SYS_lsetxattr,
+    SYS_fsetxattr, SYS_setxattrat, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr,
+    SYS_removexattrat, SYS_file_setattr,
 };
 // These make what outlives the process, or go round the other rules.
 static const uint16_t refused[] = {

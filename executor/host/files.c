@@ -1,5 +1,6 @@
 // Landlock rules. The system's header may be older than its kernel, so the numbers are given here.
 #include "host/confinement.h"
+#include "system_calls.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -7,7 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/socket.h>
@@ -57,13 +58,17 @@ static void prepare_process(void) {
   // Fixed addresses make runs repeat, and older sanitizers fail under wide randomisation.
   // Containers may refuse this.
   personality(ADDR_NO_RANDOMIZE);
+  // When memory runs out, the kernel is to kill a run, and not the fuzzer or the user's editor.
+  int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+  dprintf(score, "1000");
 }
 
 // The loader splits its list at spaces and colons, so the library goes by a link's plain name.
 static void preload(const struct scratch *scratch, const char *library, const char *name) {
   const char *others = getenv("LD_PRELOAD");
   char *link = NULL, *list = NULL;
-  if (asprintf(&link, "%s/.%s.so", scratch->path, name) < 0 || symlink(library, link) < 0 ||
+  if (asprintf(&link, "%s/" KRAKEN_OWN_FILES "%s.so", scratch->path, name) < 0 ||
+      symlink(library, link) < 0 ||
       asprintf(&list, "%s%s%s", others ? others : "", others ? ":" : "", link) < 0)
     fail("cannot preload a library");
   setenv("LD_PRELOAD", list, 1);
@@ -100,12 +105,13 @@ static _Noreturn void become_target(const struct scratch *scratch, struct order 
   setenv("TMPDIR", scratch->path, 1);
   setenv("HOME", scratch->path, 0);
   setenv("PWD", folder, 1);
-  if (order.is_afl)
-    preload(scratch, order.engine, "witness");
-  else if (*order.engine)
+  preload(scratch, order.engine, "engine");
+  if (!order.is_afl && !order.is_alone)
     setenv(KRAKEN_ENGINE_VARIABLE, order.engine, 1);
   if (*order.pin)
     preload(scratch, order.pin, "pin");
+  if (order.is_traced)
+    ptrace(PTRACE_TRACEME, 0, NULL, NULL);
   if (!confine(order.confinement, scratch->path))
     fail("cannot confine the target");
   execv(order.command[0], order.command);

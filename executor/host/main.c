@@ -1,6 +1,6 @@
 // kraken-host [OPTION]... CHANNEL ARENA ENGINE PIN SCRATCH MEMORY_BYTES STARTUP_MS TARGET [ARG]...
 //
-// The first two are descriptors. PIN is the library to preload; it and ENGINE may be empty. SCRATCH
+// The first two are descriptors. ENGINE and PIN are libraries to preload; PIN may be empty. SCRATCH
 // is the start of the folder's name. Requests arrive on stdin and replies leave on stdout; see
 // protocol.h. The options set fields of `struct confinement` and `struct order`. The target's
 // environment is ours, less the TARGET_ before each name.
@@ -65,8 +65,12 @@ static enum event take_signal(struct host *host) {
     return QUIT;
   enum event event = NOTHING;
   int status = 0;
-  for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-    if (pid == host->target.forkserver) {
+  for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+    if (WIFSTOPPED(status)) {
+      trace_step(&host->channel->trace, &host->scratch, pid, status);
+      raise(SIGCHLD); // others may be waiting, but the limits come first
+      break;
+    } else if (pid == host->target.forkserver) {
       host->status = status;
       event = TARGET_ENDED;
     }
@@ -176,13 +180,17 @@ static bool add_path(struct paths *paths, const char *path) {
 static bool read_options(int argc, char **argv, struct confinement *confinement,
                          struct order *order) {
   bool valid = true;
-  for (int option; valid && (option = getopt(argc, argv, "+unad:e:w:h:r:")) != -1;)
+  for (int option; valid && (option = getopt(argc, argv, "+unaotd:e:w:h:r:")) != -1;)
     if (option == 'u')
       confinement->is_off = true;
     else if (option == 'n')
       confinement->has_network = true;
     else if (option == 'a')
       order->is_afl = true;
+    else if (option == 'o')
+      order->is_alone = true;
+    else if (option == 't')
+      order->is_traced = true;
     else if (option == 'd')
       order->folder = optarg;
     else if (option == 'e')

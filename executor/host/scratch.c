@@ -7,7 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { NAME_LIMIT = 100000, OPEN_FOLDERS = 64 };
@@ -18,7 +20,10 @@ enum {
   TOLERATED_BYTES = 16 << 20,
   BYTES_PER_ENTRY = 16 << 10,
   LARGEST_FILE = 128 << 20, // such as a log, which is never old
-  WALK_SHARE = 200,         // looking gets one part in so many of the time
+  // On a small file system, such as the 64 MB of /dev/shm in Docker, they are these parts of it.
+  TOLERATED_PART = 32,
+  LARGEST_FILE_PART = 8,
+  WALK_SHARE = 200, // looking gets one part in so many of the time
 };
 
 // nftw passes no context.
@@ -59,6 +64,14 @@ static bool is_ours(const struct scratch *scratch) {
          held.st_ino == named.st_ino && held.st_uid == geteuid();
 }
 
+static void set_limits(struct scratch *scratch) {
+  struct statvfs system = {0};
+  fstatvfs(scratch->lock, &system);
+  uint64_t size = system.f_blocks ? system.f_blocks * system.f_frsize : UINT64_MAX;
+  scratch->tolerated_bytes = MIN(TOLERATED_BYTES, size / TOLERATED_PART);
+  scratch->largest_file_bytes = MIN(LARGEST_FILE, size / LARGEST_FILE_PART);
+}
+
 // The name is the first free one, not a random one: targets see it, and a seeded run must repeat.
 // A folder belongs to whoever holds its lock, so one that a killed host has left is used again.
 bool scratch_create(struct scratch *scratch, const char *prefix, const char *extension) {
@@ -72,18 +85,19 @@ bool scratch_create(struct scratch *scratch, const char *prefix, const char *ext
     if (scratch->lock < 0)
       continue;
     if (flock(scratch->lock, LOCK_EX | LOCK_NB) == 0 && is_ours(scratch))
-      return empty(scratch), true;
+      return empty(scratch), set_limits(scratch), true;
     close(scratch->lock);
   }
   return false;
 }
 
 static int sweep_one(const char *path, const struct stat *status, int type, struct FTW *place) {
-  if (!place->level || changed_ns(status) <= walked->ready_ns || !strcmp(path, walked->input))
-    return 0;
   const char *name = path + place->base;
+  if (!place->level || changed_ns(status) <= walked->ready_ns || !strcmp(path, walked->input) ||
+      (place->level == 1 && !strncmp(name, KRAKEN_OWN_FILES, sizeof KRAKEN_OWN_FILES - 1)))
+    return 0;
   uint64_t bytes = (uint64_t)status->st_blocks * S_BLKSIZE;
-  if (S_ISREG(status->st_mode) && bytes > LARGEST_FILE) {
+  if (S_ISREG(status->st_mode) && bytes > walked->largest_file_bytes) {
     int file = open(name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_TRUNC | O_CLOEXEC);
     if (file >= 0)
       close(file);
@@ -106,7 +120,7 @@ void scratch_tend(struct scratch *scratch, uint64_t clock) {
   scratch->clock = clock;
   scratch->looked_ns = clock_ns(CLOCK_REALTIME_COARSE); // by which files are stamped
   nftw(scratch->path, sweep_one, OPEN_FOLDERS, WALK | FTW_DEPTH);
-  scratch->is_littered = litter_bytes > TOLERATED_BYTES;
+  scratch->is_littered = litter_bytes > scratch->tolerated_bytes;
   // The time for removing must not put off the next look, or each sweep would find more to do.
   uint64_t pause_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * WALK_SHARE;
   scratch->next_look_ns = sweeps || scratch->is_littered ? now : now + pause_ns;

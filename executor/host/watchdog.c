@@ -1,6 +1,8 @@
 #include "host/host.h"
+#include "system_calls.h"
 
 #include <signal.h>
+#include <unistd.h>
 
 enum {
   CHECK_MS = 10,
@@ -8,6 +10,7 @@ enum {
   LONGEST_GAP_MS = 100, // more than this between checks means that we were suspended too
   LOOP_MS = 25,         // for a hang to go round its loop, between the two signals
   GRACE_MS = 250,       // for a run to record its stack
+  CHILDREN_MS = 20,     // between looks at the memory of the processes that a run has started
   SETUP_MS = 120000,
   STUCK_MS = 5000, // with no progress, beyond the limit for a run
 };
@@ -18,10 +21,28 @@ uint64_t clock_ns(clockid_t clock) {
   return (uint64_t)now.tv_sec * 1000 * NS_PER_MS + (uint64_t)now.tv_nsec;
 }
 
+// The pid may come from memory that the target can write.
+static void kill_if_ours(pid_t pid) {
+  if (process_is_descendant(pid))
+    kill(pid, SIGKILL);
+}
+
+// The children of a run that was ended could otherwise go on for ever.
+static void finish_ending(struct watchdog *watchdog) {
+  for (uint32_t i = 0; watchdog->signals && i < watchdog->threads.count; i++) {
+    struct thread thread = watchdog->threads.items[i];
+    if (thread.id == thread.process && thread.id != watchdog->signalled &&
+        !process_is_descendant_of(thread.id, watchdog->signalled))
+      kill_if_ours(thread.id);
+  }
+  watchdog->signals = 0;
+}
+
 void watchdog_start(struct watchdog *watchdog, struct kraken_request limits) {
   watchdog->limits = limits;
   watchdog->checked_ns = clock_ns(CLOCK_MONOTONIC);
-  watchdog->spent_ns = watchdog->cpu_ns = watchdog->signals = 0;
+  watchdog->spent_ns = watchdog->cpu_ns = 0;
+  finish_ending(watchdog);
 }
 
 // Waiting for a busy machine's processor is not the run's fault; sleeping is.
@@ -36,18 +57,16 @@ static uint64_t chargeable_ns(struct watchdog *watchdog, pid_t pid, uint64_t ela
   return process.state == 'R' && used < elapsed ? used : elapsed;
 }
 
-// The pid comes from memory that the target can write.
-static void send_signal(pid_t pid, int number) {
-  if (process_is_descendant(pid))
-    kill(pid, number);
-}
-
-static void end_run(struct watchdog *watchdog, pid_t pid, enum kraken_outcome verdict) {
+// `culprit` is the run's process, or one that it has started.
+static void end_run(struct watchdog *watchdog, pid_t pid, pid_t culprit,
+                    enum kraken_outcome verdict) {
   if (!watchdog->signals || watchdog->signalled != pid) {
+    finish_ending(watchdog);
     watchdog->watch->verdict = verdict;
     __atomic_store_n(&watchdog->watch->verdict_for, watchdog->clock, __ATOMIC_SEQ_CST);
     watchdog->signalled = pid;
-    watchdog->signals = 0;
+    threads_list(&watchdog->threads, pid);
+    watchdog->stuck = threads_find_stuck(&watchdog->threads, culprit);
   }
   // The next step is due when the run has had its time, or the machine has been busy for too long.
   uint64_t due_ms = watchdog->signals == 1 ? LOOP_MS : GRACE_MS;
@@ -56,7 +75,27 @@ static void end_run(struct watchdog *watchdog, pid_t pid, enum kraken_outcome ve
     return;
   watchdog->signalled_ns = watchdog->checked_ns;
   watchdog->signalled_spent_ns = watchdog->spent_ns;
-  send_signal(pid, ++watchdog->signals <= 2 ? KRAKEN_VERDICT_SIGNAL : SIGKILL);
+  if (++watchdog->signals > 2)
+    kill_if_ours(pid);
+  else if (process_is_descendant(pid))
+    syscall(SYS_tgkill, watchdog->stuck.process, watchdog->stuck.id, KRAKEN_VERDICT_SIGNAL);
+}
+
+// Returns a process of the run that has passed the memory limit, or 0.
+static pid_t find_bloated(struct watchdog *watchdog, pid_t pid) {
+  if (process_own_bytes(pid) > watchdog->memory_limit)
+    return pid;
+  if (watchdog->signals || watchdog->spent_ns < CHILDREN_MS * NS_PER_MS ||
+      watchdog->checked_ns < watchdog->listed_ns + CHILDREN_MS * NS_PER_MS)
+    return 0;
+  watchdog->listed_ns = watchdog->checked_ns;
+  threads_list(&watchdog->threads, pid);
+  for (uint32_t i = 0; i < watchdog->threads.count; i++) {
+    struct thread thread = watchdog->threads.items[i];
+    if (thread.id == thread.process && process_own_bytes(thread.id) > watchdog->memory_limit)
+      return thread.id;
+  }
+  return 0;
 }
 
 int watchdog_check(struct watchdog *watchdog) {
@@ -75,12 +114,15 @@ int watchdog_check(struct watchdog *watchdog) {
 
   uint64_t limit_ms =
       watch->patient ? watchdog->limits.hang_limit_ms : watchdog->limits.run_limit_ms;
-  if (process_own_bytes(pid) > watchdog->memory_limit)
-    end_run(watchdog, pid, KRAKEN_OUT_OF_MEMORY);
-  else if (clock % 2 && watchdog->spent_ns >= limit_ms * NS_PER_MS)
-    end_run(watchdog, pid, KRAKEN_TIMED_OUT);
+  pid_t bloated = find_bloated(watchdog, pid);
+  bool is_ending = watchdog->signals && !moved && watchdog->signalled == pid;
+  if (bloated)
+    end_run(watchdog, pid, bloated, KRAKEN_OUT_OF_MEMORY);
+  else if (clock % 2 && (watchdog->spent_ns >= limit_ms * NS_PER_MS ||
+                         (is_ending && watch->verdict == KRAKEN_OUT_OF_MEMORY)))
+    end_run(watchdog, pid, pid, KRAKEN_TIMED_OUT);
   else
-    watchdog->signals = 0;
+    finish_ending(watchdog);
   if (watchdog->spent_ns > ((uint64_t)watchdog->limits.hang_limit_ms + STUCK_MS) * NS_PER_MS)
     return -1;
   return moved ? CHECK_MS : CLOSE_CHECK_MS;

@@ -2,6 +2,7 @@
 #undef _FORTIFY_SOURCE // which makes open() an inline function
 #include "engine/random.h"
 #include "pin/pin.h"
+#include "protocol.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -49,7 +50,7 @@ uint32_t random_device_value(void *device) { return arc4random(); }
 __attribute__((constructor)) static void name_device(void) {
   const char *folder = getenv("TMPDIR");
   if (folder)
-    snprintf(device_path, sizeof device_path, "%s/.random", folder);
+    snprintf(device_path, sizeof device_path, "%s/" KRAKEN_OWN_FILES "random", folder);
 }
 
 static bool make_device(void) {

@@ -3,6 +3,8 @@
 #include "forkserver/evidence.h"
 #include "forkserver/input_file.h"
 #include "forkserver/kernel.h"
+#include "forkserver/leftovers.h"
+#include "forkserver/outcome.h"
 #include "rewind/filter.h"
 
 #include <signal.h>
@@ -10,6 +12,11 @@
 #include <x86intrin.h>
 
 enum { SENT_BY_SECCOMP = 1, WARM_UP_RUNS = 3 };
+enum { RSEQ_UNREGISTER = 1, RSEQ_SIGNATURE = 0x53053053, RSEQ_LEAST_BYTES = 32 };
+
+// From glibc 2.35 on, these say where each thread's area for restartable sequences lies.
+extern const ptrdiff_t rseq_offset __asm__("__rseq_offset") __attribute__((weak));
+extern const unsigned rseq_size __asm__("__rseq_size") __attribute__((weak));
 
 static struct rewinder *handlers_rewinder; // signal handlers take no context
 
@@ -44,10 +51,22 @@ static void on_trap(int number, siginfo_t *info, void *context) {
     return;
   }
   bool aborts = call.number == SYS_tgkill && call.arguments[2] == SIGABRT;
-  if (!exits && !(aborts && evidence_is_familiar_abort(r->server)))
+  if (!exits && !(aborts && evidence_is_familiar_abort(r->server, at)))
     r->refused = call.number;
   r->status = (int)(call.arguments[0] & 0xff) << 8;
   end_run(r->server);
+}
+
+// The kernel owns parts of that area, and newer ones kill a process that writes them, as a rewind
+// would. The length must be the one that glibc registered, which it may have rounded up.
+static bool leave_rseq(void) {
+  if (!&rseq_size || !rseq_size)
+    return true;
+  const char *thread = NULL;
+  __asm__("mov %%fs:0, %0" : "=r"(thread));
+  uint32_t rounded = (rseq_size + RSEQ_LEAST_BYTES - 1) & -RSEQ_LEAST_BYTES;
+  return KERNEL(rseq, thread + rseq_offset, rounded, RSEQ_UNREGISTER, RSEQ_SIGNATURE) == 0 ||
+         KERNEL(rseq, thread + rseq_offset, rseq_size, RSEQ_UNREGISTER, RSEQ_SIGNATURE) == 0;
 }
 
 static bool set_up(struct rewinder *r) {
@@ -59,8 +78,9 @@ static bool set_up(struct rewinder *r) {
   __asm__("stmxcsr %0; fnstcw %1" : "=m"(r->sse_control), "=m"(r->x87_control));
   mappings_begin(&r->mappings);
   signals_begin(&r->signals);
-  return sigaltstack(&stack, NULL) == 0 && sigaction(SIGSYS, &action, NULL) == 0 &&
-         descriptors_begin(&r->descriptors) && snapshot_take(&r->snapshot, FD_PAGEMAP) &&
+  return leave_rseq() && libc()->sigaltstack(&stack, NULL) == 0 &&
+         libc()->sigaction(SIGSYS, &action, NULL) == 0 && descriptors_begin(&r->descriptors) &&
+         snapshot_take(&r->snapshot, FD_PAGEMAP) &&
          filter_install(r->descriptors.first_own, FD_PAGEMAP);
 }
 
@@ -70,6 +90,7 @@ static bool run_once(struct rewinder *r, struct bytes input) {
     input_file_claim(r->server->channel->setup.input_path);
   r->descriptors.names_changed = false;
   input_file_write(input);
+  leftovers_remove();
   r->refused = -1;
   // The kernel resets both for a signal handler, which is where the last run was left.
   __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(r->sse_control), "m"(r->x87_control));
@@ -112,7 +133,7 @@ static void serve_runs(void *argument) {
     else if (audit_count_run(&r->audit) && !run->traced)
       hand_over(r, ERRAND_CHECK);
     else
-      engine_finish_run(engine, server_outcome_of_exit(r->server, r->status));
+      engine_finish_run(engine, outcome_of_exit(r->server, r->status));
   }
   kernel_exit(0);
 }

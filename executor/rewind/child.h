@@ -5,6 +5,7 @@
 #pragma once
 
 #include "forkserver/server.h"
+#include "preload/preload.h"
 #include "rewind/audit.h"
 #include "rewind/snapshot.h"
 #include "rewind/undo.h"
@@ -31,7 +32,7 @@ struct rewinder {
   struct descriptors descriptors;
   struct signals signals;
   struct snapshot snapshot;
-  _Alignas(16) uint8_t stack[1 << 16], signal_stack[1 << 18];
+  _Alignas(16) uint8_t stack[1 << 16], signal_stack[SIGNAL_STACK_BYTES];
 };
 
 // Called in a new child. Returns at the start of each run.

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 
 import numpy as np
-from msgspec.structs import replace
 
 from kraken_server.campaign.census import Census
 from kraken_server.campaign.cores import Base, Cores
@@ -18,7 +17,6 @@ from kraken_server.campaign.symptoms import Symptoms
 from kraken_server.campaign.workforce import Workforce
 from kraken_server.executor.arena import Arena
 from kraken_server.executor.marks import marks_of
-from kraken_server.executor.records import Target
 from kraken_server.executor.wire import Fallback, RunnerKind
 from kraken_server.models import Notice
 from kraken_server.node.budget import RunBudget
@@ -28,10 +26,6 @@ from kraken_server.threads import in_thread
 from kraken_server.triage.desk import Desk
 from kraken_server.triage.ledger import Ledger
 from kraken_server.worker.messages import Report
-
-# A run is cut short at this multiple of the seeds' mean time, but not before the least limit.
-_SLOW_FACTOR = 10
-_LEAST_LIMIT_MS = 20
 
 _NO_LEAK_CHECK = Notice(
     code="no-leak-check",
@@ -72,7 +66,6 @@ class BuildRun:
     def start_workers(
         self, cores: Cores, rng: np.random.Generator, budget: RunBudget | None
     ) -> Workforce:
-        self._target = self._calibrated_target()
         base = Base(self._target, self._arena, self._manager, self._journal, budget, rng)
         self.workforce = Workforce(base, cores)
         return self.workforce
@@ -97,7 +90,7 @@ class BuildRun:
             behaviours=manager.behaviours,
             ways=manager.ways,
             covered=manager.edges / max(1, edges_total),
-            run_limit_s=self._target.run_limit_ms / 1000,
+            run_limit_s=self._arena.run_limit_ms(self._target) / 1000,
         )
         for notice, applies in (symptoms | {_NO_LEAK_CHECK: self.desk.leak_check_failed}).items():
             journal.set_notice(notice, applies)
@@ -125,11 +118,3 @@ class BuildRun:
             expected = result.retreat.reason is Fallback.SANITIZER
             if not expected or self._settings.runner is Runner.REWIND:
                 self._journal.set_notice(explain_retreat(result.retreat), True)
-
-    def _calibrated_target(self) -> Target:
-        target = self._plan.target
-        if self._settings.timeout_s or target.repeatable:
-            return target
-        mean_ms = self._arena.entries["cost_ns"][: self._arena.length].mean() / 1e6
-        limit_ms = max(_LEAST_LIMIT_MS, round(_SLOW_FACTOR * mean_ms))
-        return replace(target, run_limit_ms=min(limit_ms, target.hang_limit_ms))

@@ -70,6 +70,7 @@ class Intake:
 
     async def _take_all(self, should_stop: Callable[[], bool]) -> None:
         seeder = Seeder(self._plan.target, self._plan.layout, should_stop)
+        self._arena.set_seeding(True)
         try:
             await self._measure(seeder, (file.read() for file in self._plan.stored))
             if not self.is_new_build:
@@ -81,6 +82,7 @@ class Intake:
                 await self._measure(seeder, STAND_INS)
         finally:
             await in_thread(seeder.close)
+        self._arena.set_seeding(False)
         self.is_whole = not should_stop()
         if self.is_whole and not self._arena.length:  # a harness may reject every input so far
             self._arena.append(self._manager.blank_entry())

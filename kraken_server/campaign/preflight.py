@@ -96,6 +96,7 @@ def target_of(settings: Settings, libraries: list[str], site: Fence | None = Non
         memory_bytes=settings.memory_bytes,
         run_limit_ms=limit_ms,
         hang_limit_ms=limit_ms,
+        calibrates=not (settings.timeout_s or settings.is_repeatable),
         repeatable=settings.is_repeatable,
         pinning=settings.pinning,
         without=switches.techniques_off(),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kraken_server.cluster.messages import News
-from kraken_server.executor.records import COUNTS, BatchResult
+from kraken_server.executor.records import COUNTS, FAULT_LISTS, BatchResult
 from kraken_server.worker.messages import Report
 
 
@@ -24,7 +24,8 @@ class Outbox:
             setattr(whole, name, getattr(whole, name) + getattr(part, name))
         for key, hits in part.fault_hits.items():
             whole.fault_hits[key] = whole.fault_hits.get(key, 0) + hits
-        whole.faults += part.faults
+        for name in FAULT_LISTS:
+            getattr(whole, name).extend(getattr(part, name))
         whole.retreat = whole.retreat or part.retreat
         self.news.seconds += report.seconds
 

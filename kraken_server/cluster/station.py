@@ -20,7 +20,7 @@ from kraken_server.executor import layout as layouts
 from kraken_server.executor.arena import Arena
 from kraken_server.executor.executor import Executor, StoppedError
 from kraken_server.executor.layout import Layout
-from kraken_server.executor.records import Role, Target
+from kraken_server.executor.records import FAULT_LISTS, Role, Target
 from kraken_server.node.budget import RunBudget
 from kraken_server.node.helm import Helm
 from kraken_server.node.node import Node
@@ -84,8 +84,8 @@ class Station:
         news.error, news.want = self._error, self._want
         if not node or not mirror:
             return news
-        if news.result:
-            news.result.faults = list(map(mirror.fault_at_home, news.result.faults))
+        for name in FAULT_LISTS if news.result else ():
+            setattr(news.result, name, list(map(mirror.fault_at_home, getattr(news.result, name))))
         if loaded := self._manager.loaded:
             news.loaded, self._manager.loaded = mirror.layout_at_home(loaded), None
         news.degree, news.reason = self._decision.degree, self._decision.reason

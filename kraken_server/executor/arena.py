@@ -11,12 +11,16 @@ from kraken_server.errors import KrakenError
 from kraken_server.executor import wire
 from kraken_server.executor.features import Numbers, joined
 from kraken_server.executor.memory import create_memory
-from kraken_server.executor.records import Find
+from kraken_server.executor.records import Find, Target
 
 _BYTES = 32 << 30  # of address space
 
 # A region's owner is 0 if nobody has reached it, and 1 + a worker's slot if that worker alone has.
 _SHARED = 0xFFFF
+
+# A run is cut short at this multiple of the corpus's mean time, but not before the least limit.
+_SLOW_FACTOR = 10
+_LEAST_LIMIT_MS = 20
 
 
 class ArenaReader:
@@ -26,6 +30,8 @@ class ArenaReader:
             self._memory, np.uint16, wire.MAX_REGIONS, wire.Arena.region_owners.offset
         )
         self._length = np.frombuffer(self._memory, np.uint64, 1)
+        self._is_seeding = np.frombuffer(self._memory, np.uint64, 1, wire.Arena.is_seeding.offset)
+        self._total_ns = self._totalled = 0  # the cost of the first so many entries
         self.entries = np.frombuffer(
             self._memory, np.dtype(wire.Entry), wire.MAX_ENTRIES, wire.Arena.entries.offset
         )
@@ -33,6 +39,15 @@ class ArenaReader:
     @property
     def length(self) -> int:
         return int(self._length.item())
+
+    def run_limit_ms(self, target: Target) -> int:
+        """Seeds are measured smallest first, so their mean says little until all are here."""
+        if not target.calibrates or self._is_seeding.item() or not (length := self.length):
+            return target.run_limit_ms
+        self._total_ns += int(self.entries["cost_ns"][self._totalled : length].sum())
+        self._totalled = length
+        limit_ms = max(_LEAST_LIMIT_MS, round(_SLOW_FACTOR * self._total_ns / length / 1e6))
+        return min(limit_ms, target.hang_limit_ms)
 
     def features(self, start: int, stop: int) -> Numbers:
         """Those of these entries, end to end."""
@@ -78,6 +93,9 @@ class Arena(ArenaReader):
 
     def close(self) -> None:
         os.close(self.descriptor)
+
+    def set_seeding(self, is_seeding: bool) -> None:
+        self._is_seeding[0] = is_seeding
 
     def append(self, find: Find, is_seed: bool = False) -> None:
         record = find.features + find.regions + find.data

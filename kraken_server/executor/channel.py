@@ -50,7 +50,7 @@ class Channel:
         self._entry_count = 0
         self._max_runs = 0
         self._output_read = 0
-        self._longest = wire.MAX_INPUT if role is Role.REPLAY else target.max_len
+        self._longest = wire.MAX_INPUT if role.is_replay else target.max_len
 
         raw.magic, raw.version = wire.MAGIC, wire.VERSION
         raw.setup = wire.Setup(
@@ -58,7 +58,7 @@ class Channel:
             runner=target.runner,
             repeatable=target.repeatable,
             faults_only=role.is_triage,
-            replay=role is Role.REPLAY,
+            replay=role.is_replay,
             leaks=target.leaks,
             without=target.without,
             max_size=target.max_len,
@@ -120,6 +120,11 @@ class Channel:
         jobs = self._jobs[: self._job_count]
         outcomes = jobs["outcome"][: np.count_nonzero(jobs["runs"])].tolist()
         _require(max(outcomes, default=0) <= max(_FAULTS))
+        reported = [
+            (_read_fault(fault), fault.is_suspected)
+            for fault in self.raw.faults[: tally.fault_count]
+        ]
+        certain = [fault for fault, is_suspected in reported if not is_suspected]
         return BatchResult(
             runs=tally.runs,
             work=min(tally.work, 2**48),
@@ -129,7 +134,9 @@ class Channel:
             probed=tally.probed,
             unsteady=tally.unsteady,
             finds=self._read_finds(tally.outbox_size),
-            faults=[_read_fault(fault) for fault in self.raw.faults[: tally.fault_count]],
+            faults=[fault for fault in certain if fault.outcome is not wire.Outcome.RAN],
+            suspected_hangs=[fault for fault, is_suspected in reported if is_suspected],
+            exits=[fault for fault in certain if fault.outcome is wire.Outcome.RAN],
             fault_hits=self._take_fault_hits(),
             outcomes=list(map(wire.Outcome, outcomes)),
             retreat=self.read_retreat(),
@@ -213,7 +220,7 @@ def _read_module(row: wire.Module) -> Module:
 def _read_fault(fault: wire.Fault) -> Fault:
     outcome, size = fault.outcome, fault.size
     evidence = wire.Evidence.from_buffer_copy(fault.evidence)
-    _require(outcome in _FAULTS and size <= wire.MAX_INPUT)
+    _require(outcome in (wire.Outcome.RAN, *_FAULTS) and size <= wire.MAX_INPUT)
     paths = dict(enumerate(path.value for path in evidence.objects[: evidence.object_count]))
     frames = [
         RawFrame(paths.get(frame.object), frame.offset, bool(frame.instrumented))
@@ -231,5 +238,7 @@ def _read_fault(fault: wire.Fault) -> Fault:
         loop=[RawFrame(frames[evidence.loop_frame].path, offset, True) for offset in loop],
         loop_frame=evidence.loop_frame,
         is_guessed=bool(evidence.is_guessed),
+        in_child=bool(evidence.in_child),
+        was_killed=bool(evidence.was_killed),
         report=bytes(evidence.report)[: evidence.report_size],
     )

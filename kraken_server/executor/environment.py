@@ -4,8 +4,16 @@ import os
 
 from kraken_server.executor.records import Role, Target
 
-# The user's own options come after these, and win.
-_PREFERRED = "allocator_may_return_null=1:detect_odr_violation=0"
+# The user's own options come after these, and win. As on OSS-Fuzz, neither an unsigned overflow nor
+# a mismatch of new and free is a bug.
+_ALLOCATOR = "allocator_may_return_null=1:detect_odr_violation=0"
+_PREFERRED = {
+    "ASAN_OPTIONS": f"{_ALLOCATOR}:alloc_dealloc_mismatch=0",
+    "LSAN_OPTIONS": _ALLOCATOR,
+    "MSAN_OPTIONS": _ALLOCATOR,
+    "TSAN_OPTIONS": f"{_ALLOCATOR}:report_thread_leaks=0",
+    "UBSAN_OPTIONS": "silence_unsigned_overflow=1",
+}
 
 # The rest come last, so that nothing hides a bug. These go into every variable, since each
 # sanitizer reads the others' too.
@@ -17,9 +25,10 @@ _SHARED = (
 _OWN = {
     "ASAN_OPTIONS": "poison_heap=1:poison_partial=1:report_globals=1:replace_str=1:"
     "replace_intrin=1:start_deactivated=0:quarantine_size_mb=16:detect_stack_use_after_return=1:"
-    "sleep_before_dying=0:verify_asan_link_order=0",  # the clock's pin is preloaded
+    "sleep_before_dying=0:verify_asan_link_order=0",  # Kraken's libraries are preloaded
     "LSAN_OPTIONS": "use_unaligned=0:use_poisoned=0",
     "MSAN_OPTIONS": "report_umrs=1:poison_in_malloc=1:keep_going=0",
+    "TSAN_OPTIONS": "report_bugs=1:atexit_sleep_ms=0:die_after_fork=0",
     "UBSAN_OPTIONS": "",
 }
 LIBRARIES = ".libs"
@@ -44,20 +53,34 @@ def target_environment(target: Target, role: Role) -> dict[str, str]:
     environment = {"PATH": _PATH} | environment | target.environment
     if folders := library_folders(target):
         environment["LD_LIBRARY_PATH"] = ":".join(folders)
+    for name, preferred in _PREFERRED.items():
+        parts = (preferred, environment.get(name), *_required_options(name, target, role))
+        environment[name] = ":".join(filter(None, parts))
+    environment.setdefault("LD_BIND_NOW", "1")  # or every child would look up symbols again
+    return environment
+
+
+def enforced_options(variable: str) -> dict[str, str]:
+    """The sanitizer's options that a user cannot change, with their values during triage."""
+    parts = _required_options(variable, Target(command=[]), Role.REPLAY)
+    return dict(option.split("=") for part in parts for option in part.split(":") if option)
+
+
+def _required_options(variable: str, target: Target, role: Role) -> list[str]:
     # The engine's handlers take the signals, so that a crash looks the same with and without a
     # sanitizer. A program without the engine has only its sanitizer to say what happened.
     alone = int(role is Role.ALONE)
-    required = [
+    options = [
         _SHARED,
         *(f"handle_{name}={alone}" for name in _SIGNALS),
         f"use_sigaltstack={alone}:symbolize={alone}:print_stacktrace={alone}",
         f"detect_leaks={int(target.leaks)}",
         # Recording each allocation's stack is worth its time only for a report.
         f"malloc_context_size={30 if role.is_triage else 0}",
+        _OWN[variable],
     ]
-    for name, own in _OWN.items():
-        preferred = _PREFERRED if name != "UBSAN_OPTIONS" else ""
-        parts = (preferred, environment.get(name), *required, own)
-        environment[name] = ":".join(filter(None, parts))
-    environment.setdefault("LD_BIND_NOW", "1")  # or every child would look up symbols again
-    return environment
+    # Suppressions name functions, so the sanitizer needs the names. Its report keeps the addresses.
+    if not alone and any(name != "lsan" or target.leaks for name in target.suppressing):
+        options.append("symbolize=1:stack_trace_format='    #%n %p (%m+%o)'")
+        options += [f"external_symbolizer_path='{target.symbolizer}'"] * bool(target.symbolizer)
+    return options

@@ -15,7 +15,8 @@ from kraken_server.executor.channel import Channel, CorruptChannelError
 from kraken_server.executor.host import start_host
 from kraken_server.executor.layout import Layout
 from kraken_server.executor.records import BatchResult, Role, Target
-from kraken_server.executor.startup import STARTUP_LIMIT_S, startup_error
+from kraken_server.executor.refusals import read_refusals
+from kraken_server.executor.startup import STARTUP_LIMIT_S, StartupError, startup_error
 
 _POLL_S = 0.1
 # A target may be killed from outside as it starts, and under wide address randomisation, older
@@ -46,6 +47,7 @@ class Executor:
         self._target = target
         self._should_stop = should_stop
         self.was_lost = False  # and not closed
+        self.run_limit_ms, self.hang_limit_ms = target.run_limit_ms, target.hang_limit_ms
         self._false_starts = 0
         late_setup, started = 0, time.monotonic()
         for attempt in range(1, _STARTS + 1):
@@ -97,15 +99,15 @@ class Executor:
             budget_ns=job_ns * len(entries),
             entry_count=entry_count,
             path_quota=paths,
-            recheck=self._target.run_limit_ms < self._target.hang_limit_ms,
+            recheck=self.run_limit_ms < self.hang_limit_ms,
         )
         self.channel.plan_fuzzing(batch, entries, job_ns)
-        return self._run_batch(self._target.hang_limit_ms)
+        return self._run_batch(self.hang_limit_ms)
 
     def measure(self, inputs: Sequence[bytes], limit_ms: int | None = None) -> BatchResult:
         """Runs the first of the inputs, and as many more as suit one batch."""
         self.channel.plan_measuring(inputs)
-        return self._run_batch(limit_ms or self._target.hang_limit_ms)
+        return self._run_batch(limit_ms or self.hang_limit_ms)
 
     def _await_greeting(self) -> wire.Reply | None:
         while not self._poller.poll(_POLL_S * 1000):
@@ -116,7 +118,7 @@ class Executor:
     def _read_greeting(self, reply: wire.Reply | None) -> tuple[wire.RunnerKind, int]:
         program = self._target.command[0]
         if reply is None or reply.kind != wire.ReplyKind.READY:
-            raise startup_error(program, reply, self.channel.take_output())
+            raise self._explain_failed_start(reply)
         try:
             self.channel.read_modules()
             return wire.RunnerKind(self.channel.raw.setup.runner), reply.protections
@@ -124,10 +126,14 @@ class Executor:
             cause = f"{program} wrote over the fuzzer's memory while starting up."
             raise KrakenError(cause, "Build it with -fsanitize=address to see where.") from None
 
+    def _explain_failed_start(self, reply: wire.Reply | None) -> StartupError:
+        error = startup_error(self._target.command[0], reply, self.channel.take_output())
+        return StartupError(error, reply, read_refusals(self.channel.raw.trace))
+
     def _run_batch(self, hang_limit_ms: int) -> BatchResult:
         """If the forkserver is lost, `alive` turns false; what it had found is still returned."""
         with suppress(BrokenPipeError):
-            request = wire.Request(self._target.run_limit_ms, hang_limit_ms)
+            request = wire.Request(self.run_limit_ms, hang_limit_ms)
             self._requests.write(bytes(request))
         reply = self._await_batch()
         if reply is None or reply.kind != wire.ReplyKind.DONE:

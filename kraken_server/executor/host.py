@@ -30,6 +30,7 @@ def start_host(
     )
     environment, marks = target_environment(target, role), marks_of(target.command[0])
     command, options = target.command, _options(target)
+    options += {Role.ALONE: ["-o"], Role.TRACE: ["-t"]}.get(role, [])
     is_afl = marks.is_afls or (target.runner is RunnerKind.AFL and not marks.is_ours)
     if is_afl and role is not Role.ALONE:
         command, options = [native_path("kraken-afl"), *command], [*options, "-a"]
@@ -42,7 +43,7 @@ def start_host(
             *options,
             channel.descriptor,
             arena,
-            "" if role is Role.ALONE else native_path("libkraken-engine.so"),
+            native_path("libkraken-engine.so"),
             native_path("libkraken-pin.so") if target.pinning else "",
             f"{folder}/kraken-{os.getuid()}-{role}-",
             target.memory_bytes,

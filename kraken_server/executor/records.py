@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from kraken_server.executor.wire import MAX_INPUT, Fallback, Outcome, RunnerKind
 
-_SANITIZED_SLOWDOWN = 5
+SANITIZED_SLOWDOWN = 5
 
 
 class Role(StrEnum):
@@ -15,11 +15,16 @@ class Role(StrEnum):
     SEED = "seed"
     SCREEN = "screen"  # every fault is reported, and coverage is of no interest
     REPLAY = "replay"  # likewise, and every input gets a fresh process, whose stderr is kept
+    TRACE = "trace"  # likewise, and the host watches its system calls
     ALONE = "alone"  # one run of a program that our compilers did not build
 
     @property
     def is_triage(self) -> bool:
         return self not in (Role.FUZZ, Role.SEED)
+
+    @property
+    def is_replay(self) -> bool:
+        return self in (Role.REPLAY, Role.TRACE)
 
 
 class Fence(Struct, frozen=True, kw_only=True):
@@ -42,12 +47,15 @@ class Target(Struct, frozen=True, kw_only=True):
     memory_bytes: int = 2 << 30
     run_limit_ms: int = 1000
     hang_limit_ms: int = 1000
+    calibrates: bool = False  # the limit for a run then follows the corpus
     dictionary: list[bytes] = []
     repeatable: bool = False
     pinning: bool = True
     without: int = 0  # techniques
     fence: Fence = Fence()
     leaks: bool = False  # look for them, if it has LeakSanitizer
+    suppressing: list[str] = []  # the sanitizers, such as "lsan", that it has suppressions for
+    symbolizer: str = ""  # with which they match those to functions
     twins: list[str] = []  # sanitized builds of the program
 
     def variants(self) -> list["Target"]:
@@ -55,8 +63,8 @@ class Target(Struct, frozen=True, kw_only=True):
         twin = replace(
             self,
             twins=[],
-            run_limit_ms=self.run_limit_ms * _SANITIZED_SLOWDOWN,
-            hang_limit_ms=self.hang_limit_ms * _SANITIZED_SLOWDOWN,
+            run_limit_ms=self.run_limit_ms * SANITIZED_SLOWDOWN,
+            hang_limit_ms=self.hang_limit_ms * SANITIZED_SLOWDOWN,
         )
         return [self, *(replace(twin, command=[path, *self.command[1:]]) for path in self.twins)]
 
@@ -106,6 +114,8 @@ class Fault(Struct, frozen=True):
     loop_frame: int = 0
     variant: int = 0
     is_guessed: bool = False  # which frames are instrumented
+    in_child: bool = False  # it happened in a process that the run had started
+    was_killed: bool = False  # by a SIGKILL that was not Kraken's
 
 
 class Retreat(Struct, frozen=True):
@@ -119,6 +129,8 @@ class BatchResult(Struct):
     runs: int = 0
     finds: list[Find] = []
     faults: list[Fault] = []
+    suspected_hangs: list[Fault] = []  # runs that were cut short, and had no second try
+    exits: list[Fault] = []  # runs in which a harness called exit()
     fault_hits: dict[int, int] = {}  # by key
     outcomes: list[Outcome] = []  # of the jobs that were reached, which are always the first ones
     retreat: Retreat | None = None
@@ -131,4 +143,5 @@ class BatchResult(Struct):
     false_starts: int = 0  # that crashed before a good one
 
 
+FAULT_LISTS = ("faults", "suspected_hangs", "exits")
 COUNTS = ("runs", "work", "cpu_ns", "rejected", "timeouts", "probed", "unsteady", "false_starts")

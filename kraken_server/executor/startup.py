@@ -6,11 +6,25 @@ import signal
 
 from kraken_server.errors import KrakenError
 from kraken_server.executor import wire
+from kraken_server.executor.marks import marks_of
+from kraken_server.executor.refusals import Refusal
 from kraken_server.text import printable
 
 STARTUP_LIMIT_S = 120
 REBUILD = "Build it with kraken-cc or kraken-c++, and link it with them too."
 _SHOWN_BYTES = 4000
+_CLOSED_DESCRIPTORS = "kraken: the target closed the fuzzer's descriptors"
+
+
+class StartupError(KrakenError):
+    """The target did not get as far as its first input."""
+
+    def __init__(
+        self, error: KrakenError, reply: wire.Reply | None, refusals: list[Refusal]
+    ) -> None:
+        super().__init__(error.cause, error.remedy, error.stderr)
+        self.has_ended = reply is not None and reply.kind == wire.ReplyKind.DIED
+        self.refusals = refusals  # these are known only if it was traced
 
 
 def stderr_tail(output: bytes) -> str:
@@ -23,6 +37,25 @@ def startup_error(program: str, reply: wire.Reply | None, output: bytes) -> Krak
         return KrakenError(
             f"{program} needs the shared library {library[1]}, which cannot be loaded.",
             "Install it, add its folder to LD_LIBRARY_PATH, or link with -Wl,-rpath.",
+            stderr,
+        )
+    if version := re.search(r"version [`'](\S+)' not found", stderr):
+        return KrakenError(
+            f"{program} needs {version[1]}, which is newer than this machine's libraries.",
+            "Build it on a system that is no newer than this one, or fuzz it where it was built.",
+            stderr,
+        )
+    if symbol := re.search(r"symbol lookup error: .*undefined symbol: ([^,\s]+)", stderr):
+        return KrakenError(
+            f"{program} needs the symbol {symbol[1]}, which its libraries here do not have.",
+            "Put the libraries that it was built with in LD_LIBRARY_PATH.",
+            stderr,
+        )
+    if _CLOSED_DESCRIPTORS in stderr:
+        return KrakenError(
+            f"{program} closes the descriptors that Kraken talks to it through, before its fork "
+            "point.",
+            "Move __AFL_INIT() before the code that closes descriptors, or leave it out.",
             stderr,
         )
     if refusal := re.search(r"^kraken: (its AFL\+\+ forkserver .*)", stderr, re.MULTILINE):
@@ -46,9 +79,17 @@ def startup_error(program: str, reply: wire.Reply | None, output: bytes) -> Krak
             "Run it by hand, and mend its constructors or LLVMFuzzerInitialize.",
             stderr,
         )
+    cause = (
+        f"{program} exited with status {os.WEXITSTATUS(reply.status)} before fuzzing could begin"
+    )
+    if marks_of(program).is_instrumented:
+        return KrakenError(
+            f"{cause}: its set-up failed, or it never reached its fork point.",
+            "Check that it runs by hand, with the same arguments.",
+            stderr,
+        )
     return KrakenError(
-        f"{program} exited with status {os.WEXITSTATUS(reply.status)} before fuzzing could begin: "
-        "its set-up failed, or it is not instrumented.",
+        f"{cause}: its set-up failed, or it is not instrumented.",
         f"Check that it runs by hand. {REBUILD}",
         stderr,
     )

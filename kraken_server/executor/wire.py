@@ -8,6 +8,7 @@ MAGIC = 0x4E4B524B
 VERSION = 1
 NONE = 0x7FFFFFFF
 NO_ADDRESS = 0x7FFFFFFFFFFFFFFF
+OWN_FILES = ".kraken-"
 
 MAX_INPUT = 1 << 20
 MAX_EDGES = 1 << 24
@@ -19,6 +20,7 @@ MAX_FAULTS = 8
 MAX_FRAMES = 256
 MAX_OBJECTS = 16
 MAX_LOOP = 64
+MAX_REFUSALS = 8
 FAULT_KEYS = 1 << 15
 ID_BYTES = 32
 PATH_BYTES = 1024
@@ -97,6 +99,13 @@ class Outcome(IntEnum):
     OUT_OF_MEMORY = 4
 
 
+class RefusalKind(IntEnum):
+    WRITE = 0
+    NETWORK_SOCKET = 1
+    LOCAL_SOCKET = 2
+    SHARED_MEMORY = 3
+
+
 def _each(kind: Any, names: str) -> list[tuple[str, Any]]:
     return [(name, kind) for name in names.split()]
 
@@ -143,6 +152,7 @@ class Tally(Structure):
     _fields_ = (
         *_each(c_uint64, "runs work cpu_ns"),
         *_each(c_uint32, "rejected timeouts probed unsteady outbox_size fault_count path_count"),
+        ("status", c_int32),
     )
 
 
@@ -167,8 +177,8 @@ class Frame(Structure):
 class Evidence(Structure):
     _fields_ = (
         ("address", c_uint64),
-        *_each(c_uint32, "signal stack_exhausted is_guessed frame_count object_count report_size"),
-        *_each(c_uint32, "loop_frame loop_count"),
+        *_each(c_uint32, "signal stack_exhausted in_child was_killed is_guessed"),
+        *_each(c_uint32, "frame_count object_count report_size loop_frame loop_count"),
         ("loop", c_uint64 * MAX_LOOP),
         ("frames", Frame * MAX_FRAMES),
         ("objects", c_char * PATH_BYTES * MAX_OBJECTS),
@@ -179,7 +189,7 @@ class Evidence(Structure):
 class Fault(Structure):
     _fields_ = (
         ("key", c_uint64),
-        *_each(c_uint32, "outcome size"),
+        *_each(c_uint32, "outcome size is_suspected"),
         ("evidence", Evidence),
         ("input", c_uint8 * MAX_INPUT),
     )
@@ -191,6 +201,17 @@ class FaultCount(Structure):
 
 class Output(Structure):
     _fields_ = (("written", c_uint64), ("text", c_uint8 * TEXT_BYTES))
+
+
+class Refusal(Structure):
+    _fields_ = (("kind", c_uint32), ("path", c_char * PATH_BYTES))
+
+
+class Trace(Structure):
+    _fields_ = (
+        *_each(c_uint32, "has_begun read_input refusal_count"),
+        ("refusals", Refusal * MAX_REFUSALS),
+    )
 
 
 class Channel(Structure):
@@ -208,6 +229,7 @@ class Channel(Structure):
         ("fault_counts", FaultCount * FAULT_KEYS),
         ("faults", Fault * MAX_FAULTS),
         ("output", Output),
+        ("trace", Trace),
         ("dictionary", c_uint8 * DICTIONARY_BYTES),
         ("inbox", c_uint8 * INBOX_BYTES),
         ("outbox", c_uint8 * OUTBOX_BYTES),
@@ -226,7 +248,7 @@ class Entry(Structure):
 
 class Arena(Structure):
     _fields_ = (
-        ("length", c_uint64),
+        *_each(c_uint64, "length is_seeding"),
         ("region_owners", c_uint16 * MAX_REGIONS),
         ("entries", Entry * MAX_ENTRIES),
     )

@@ -14,7 +14,7 @@ from kraken_server.clock import Stopwatch
 from kraken_server.errors import KrakenError
 from kraken_server.node.process import WorkerProcess, start_worker
 from kraken_server.node.slot import Slot
-from kraken_server.worker.messages import Failed, Loaded, Report, Restarted
+from kraken_server.worker.messages import Failed, Progress, Restarted
 
 _RESTART_DELAYS_S = (0.1, 0.5, 2.0, 5.0)  # after these, a worker that cannot start fails the node
 _STEADY_S = 10  # a worker that has lived so long is replaced at once
@@ -26,7 +26,7 @@ _STOP_LIMIT_S = 5
 class Employer(Protocol):
     def greet(self, slot: Slot, worker: WorkerProcess) -> None: ...
 
-    def hear(self, slot: Slot, worker: WorkerProcess, message: Report | Loaded) -> None: ...
+    def hear(self, slot: Slot, worker: WorkerProcess, message: Progress) -> None: ...
 
     def part_with(self, worker: WorkerProcess) -> None: ...
 
@@ -124,7 +124,7 @@ class Crew:
                         failed = message
                     elif isinstance(message, Restarted):
                         self._employer.note_restart(slot, "Its forkserver died or froze.")
-                    elif isinstance(message, Report | Loaded):
+                    elif isinstance(message, Progress):
                         self._employer.hear(slot, worker, message)
             finally:
                 slot.worker = None

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from kraken_server.executor.arena import Arena
 from kraken_server.executor.features import joined
 from kraken_server.executor.layout import Layout
-from kraken_server.executor.records import Find, Target
+from kraken_server.executor.records import BatchResult, Find, Target
 from kraken_server.models import Outcomes, Worker, WorkerState
 from kraken_server.node.budget import RunBudget
 from kraken_server.node.crew import Crew
 from kraken_server.node.process import WorkerProcess
 from kraken_server.node.slot import Slot
 from kraken_server.text import printable
-from kraken_server.worker.messages import Lease, Loaded, Report, Start, Update
+from kraken_server.worker.messages import Faults, Lease, Loaded, Progress, Report, Start, Update
 
 
 class Upstream(Protocol):
@@ -90,10 +90,13 @@ class Node:
         worker.send(Start(self._target, slot.index, seed, self._arena.descriptor, leased, update))
         self._renew_leases()
 
-    def hear(self, slot: Slot, worker: WorkerProcess, message: Report | Loaded) -> None:
+    def hear(self, slot: Slot, worker: WorkerProcess, message: Progress) -> None:
         if isinstance(message, Loaded):
             self._manager.adopt(message.layout)
             self._broadcast(self._manager.layout)
+            return
+        if isinstance(message, Faults):
+            self._manager.receive(Report([], BatchResult(faults=message.faults)), slot.index)
             return
         result = message.result
         new = self._manager.receive(message, slot.index)

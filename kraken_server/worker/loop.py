@@ -10,9 +10,9 @@ from kraken_server.executor import features
 from kraken_server.executor import layout as layouts
 from kraken_server.executor.arena import ArenaReader
 from kraken_server.executor.executor import Executor
-from kraken_server.executor.records import BatchResult, Role
+from kraken_server.executor.records import BatchResult, Fault, Role
 from kraken_server.worker.link import Link
-from kraken_server.worker.messages import Loaded, Restarted, Start
+from kraken_server.worker.messages import Faults, Loaded, Restarted, Start
 from kraken_server.worker.planner import Planner
 from kraken_server.worker.tally import Tally
 from kraken_server.worker.twins import Twins
@@ -34,7 +34,7 @@ class Worker:
         self._tally = Tally()
         self._imported = 0
         self._unmeasured: list[bytes] = []  # finds whose coverage is in other numbers than ours
-        self._twins = Twins(start, self._rng, link.should_stop)
+        self._twins = Twins(start, self._rng, link.should_stop, self._send_faults)
 
     def run(self) -> None:
         with closing(self._twins):
@@ -96,6 +96,11 @@ class Worker:
         self._link.lease = 0
         self._link.send(self._tally.report(entries, result, self._imported))
 
+    def _send_faults(self, faults: list[Fault]) -> None:
+        """They go ahead of the batch's report, which waits for the twins."""
+        if faults:
+            self._link.send(Faults(faults))
+
     def _run_batch(self, executor: Executor) -> None:
         link = self._link
         if not layouts.starts_with(executor.channel.layout, link.layout):
@@ -110,9 +115,11 @@ class Worker:
             return
         entries = self._planner.plan(entry_count, JOBS_PER_BATCH)
         max_runs = link.lease if self._start.leased else _UNLIMITED
+        executor.run_limit_ms = self._arena.run_limit_ms(self._start.target)
         result = executor.fuzz(entries.tolist(), entry_count, JOB_NS, max_runs, self._twins.quota)
         self._planner.learn(entries, result, link.degree)
         if self._start.target.twins:
+            self._twins.set_run_limit(executor.run_limit_ms)
             paths = executor.channel.read_paths()
             self._unmeasured += self._twins.follow(result, paths, entries.tolist(), entry_count)
         self._report(executor, entries.tolist(), result)

@@ -3,7 +3,7 @@
 import msgspec
 
 from kraken_server.executor.layout import Layout
-from kraken_server.executor.records import BatchResult, Target
+from kraken_server.executor.records import BatchResult, Fault, Target
 from kraken_server.framing import Message
 
 
@@ -40,6 +40,12 @@ class Report(Message):
     entry_count: int = 0  # that the worker had taken in
 
 
+class Faults(Message):
+    """Faults that are sent ahead of their batch's report, so that they reach the disk sooner."""
+
+    faults: list[Fault]
+
+
 class Loaded(Message):
     """The target loaded modules that the campaign may not know. The answer has the layout."""
 
@@ -61,7 +67,8 @@ class Failed(Message):
 
 
 ToWorker = Start | Update | Lease | Stop
-ToNode = Report | Loaded | Alive | Restarted | Failed
+Progress = Report | Faults | Loaded
+ToNode = Progress | Alive | Restarted | Failed
 
 decode_for_worker = msgspec.msgpack.Decoder(ToWorker).decode
 decode_for_node = msgspec.msgpack.Decoder(ToNode).decode

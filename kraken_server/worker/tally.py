@@ -27,7 +27,7 @@ class Tally:
     def hold(self, result: BatchResult, degree: int) -> bool:
         """Returns false, and takes nothing, if the result should be reported now."""
         is_due = time.monotonic() - self._since >= min(_LONGEST_WAIT_S, degree * _WAIT_PER_WORKER_S)
-        if is_due or result.finds or result.fault_hits:
+        if is_due or result.finds or result.fault_hits or result.exits:
             return False
         self.held.update(_counts_of(result))
         return True

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from kraken_server.executor import wire
 from kraken_server.executor.executor import Executor
-from kraken_server.executor.records import BatchResult, Role, Target
+from kraken_server.executor.records import SANITIZED_SLOWDOWN, BatchResult, Fault, Role, Target
 from kraken_server.worker.messages import Start
 
 _SHARE = 0.15  # of the fast build's time, for all twins together
@@ -25,11 +25,17 @@ _COUNTED_SLOWDOWN = 4  # where cost is counted in edge hits, which do not show a
 
 class Twins:
     def __init__(
-        self, start: Start, rng: np.random.Generator, should_stop: Callable[[], bool]
+        self,
+        start: Start,
+        rng: np.random.Generator,
+        should_stop: Callable[[], bool],
+        send_faults: Callable[[list[Fault]], None],
     ) -> None:
         self._start = start
         self._rng = rng
         self._should_stop = should_stop
+        self._send_faults = send_faults
+        self._run_limit_ms = start.target.run_limit_ms * SANITIZED_SLOWDOWN
         self._targets = dict(enumerate(map(_adapt, start.target.variants()[1:]), 1))
         self._executors: dict[int, Executor] = {}
         self._credit_ns = float(_MOST_CREDIT_NS)
@@ -41,6 +47,9 @@ class Twins:
         affordable = int(max(0, self._credit_ns) / self._replay_ns)
         return min(wire.MAX_JOBS, affordable) if self._targets else 0
 
+    def set_run_limit(self, fast_limit_ms: int) -> None:
+        self._run_limit_ms = fast_limit_ms * SANITIZED_SLOWDOWN
+
     def close(self) -> None:
         for executor in self._executors.values():
             executor.close()
@@ -48,7 +57,9 @@ class Twins:
     def follow(
         self, fast: BatchResult, paths: Sequence[bytes], entries: Sequence[int], entry_count: int
     ) -> list[bytes]:
-        """Adds their faults to the fast build's result. Returns the finds of their own fuzzing."""
+        """Sends everyone's faults at once. Returns the finds of the twins' own fuzzing."""
+        self._send_faults(fast.faults)
+        fast.faults = []
         had_time_to_spare = len(paths) < self.quota
         self._credit_ns += _SHARE * (fast.work if self._start.target.repeatable else fast.cpu_ns)
         if paths:
@@ -75,6 +86,8 @@ class Twins:
             if self._should_stop():
                 break
             executor = self._executor(variant)
+            # With equal limits, a slow run gets no second try.
+            executor.run_limit_ms = executor.hang_limit_ms = self._run_limit_ms
             started = time.monotonic_ns()
             result = batch(executor)
             elapsed_ns = time.monotonic_ns() - started
@@ -82,7 +95,7 @@ class Twins:
             finds += (find.data for find in result.finds)
             # A sanitizer takes time and memory, so only the fast build can hang or bloat.
             crashes = (f for f in result.faults if f.outcome is wire.Outcome.CRASHED)
-            fast.faults += (replace(fault, variant=variant) for fault in crashes)
+            self._send_faults([replace(fault, variant=variant) for fault in crashes])
             fast.fault_hits |= result.fault_hits
         return spent_ns, finds
 
@@ -99,6 +112,5 @@ class Twins:
 
 
 def _adapt(twin: Target) -> Target:
-    """The arena's features are the fast build's, and a slow run deserves no second try."""
-    without = twin.without | wire.Technique.SHRINKING
-    return replace(twin, without=without, hang_limit_ms=twin.run_limit_ms)
+    """The arena's features are the fast build's, so a twin cannot shrink its entries."""
+    return replace(twin, without=twin.without | wire.Technique.SHRINKING)

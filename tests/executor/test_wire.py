@@ -15,6 +15,7 @@ ENUM_PREFIXES = {
     "Sanitizer": "SANITIZER_",
     "Protection": "PROTECT_",
     "Fallback": "FALLBACK_",
+    "RefusalKind": "REFUSED_",
 }
 
 
@@ -22,6 +23,8 @@ def facts():
     for name, value in vars(wire).items():
         if isinstance(value, int) and name.isupper():
             yield f"KRAKEN_{name} == {value}"
+        elif isinstance(value, str) and name.isupper():
+            yield f'!__builtin_strcmp(KRAKEN_{name}, "{value}")'
         elif isinstance(value, type) and issubclass(value, IntEnum):
             yield from (f"KRAKEN_{ENUM_PREFIXES.get(name, '')}{m.name} == {m}" for m in value)
         elif hasattr(value, "_fields_"):

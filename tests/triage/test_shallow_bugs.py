@@ -32,6 +32,7 @@ def test_a_deeper_bug_is_still_found_and_little_is_stored(build, out, variant):
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
 def test_a_familiar_crash_costs_no_process(build, variant):
     with Executor(Target(command=[str(build(*variant))]), Role.SEED) as executor:
+        executor.measure([b"a"])  # a batch ends at a crash that is new
         executor.measure([b"b", b"a"] * 200)
         command = ["strace", "-e", "trace=clone,clone3", "-o", "calls", "-p", _forkserver(executor)]
         with subprocess.Popen(command, stderr=subprocess.PIPE) as tracer:

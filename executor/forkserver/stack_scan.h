@@ -1,0 +1,19 @@
+// Finds callers where there are no unwind tables, by searching the stack for return addresses.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct stack_scan {
+  const uintptr_t *next, *end; // the part of the stack that is readable, and not yet searched
+  uint32_t range_count;
+  struct code_range {
+    uintptr_t start, end;
+  } ranges[32]; // of the user's code
+};
+
+void stack_scan_begin(struct stack_scan *scan, uintptr_t stack_pointer);
+
+// Returns the address that the function at `callee` will return to, or 0 if there is none. The
+// callee is 0 if it is not known.
+uintptr_t stack_scan_next(struct stack_scan *scan, uintptr_t callee);

@@ -1,0 +1,44 @@
+// Notices when the program exits: from its handler for a crash, or from inside a harness.
+#include "forkserver/evidence.h"
+#include "forkserver/kernel.h"
+#include "preload/preload.h"
+
+static void note_exit(void) {
+  if (active_server) {
+    signal_handlers_note_exit();
+    evidence_note_harness_exit(active_server);
+  }
+}
+
+EXPORT void exit(int status) {
+  note_exit();
+  libc()->exit(status);
+  __builtin_unreachable();
+}
+
+EXPORT void quick_exit(int status) {
+  note_exit();
+  libc()->quick_exit(status);
+  __builtin_unreachable();
+}
+
+// This goes through the C library, since the rewind runner must see the system call.
+EXPORT void _exit(int status) {
+  note_exit();
+  for (;;)
+    syscall(SYS_exit_group, status);
+}
+
+EXPORT void _Exit(int status) { _exit(status); }
+
+// A program that returns from main() passes through here, after its own destructors.
+__attribute__((destructor)) static void note_return(void) {
+  struct server *server = active_server;
+  if (!server)
+    return;
+  signal_handlers_note_exit();
+  images_flush(&server->images);
+  if (server->channel->setup.leaks && server->channel->setup.sanitizers & KRAKEN_SANITIZER_LEAK &&
+      server_is_run_process(server))
+    server->channel->watch.setting_up = true; // the search for leaks comes next
+}

@@ -1,0 +1,25 @@
+#include "preload/preload.h"
+
+#include <dlfcn.h>
+
+struct server *active_server;
+
+// A sanitizer may call one of our functions before any constructor has run.
+const struct libc *libc(void) {
+  static struct libc functions;
+  static bool is_filled;
+  if (!is_filled) {
+#define X(name) functions.name = dlsym(RTLD_NEXT, #name);
+    LIBC_FUNCTIONS(X)
+#undef X
+    is_filled = true;
+  }
+  return &functions;
+}
+
+void preload_activate(struct server *server) {
+  active_server = server;
+  threads_install();
+  signal_handlers_install();
+  children_install();
+}

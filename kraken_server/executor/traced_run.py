@@ -1,0 +1,71 @@
+"""Runs one input with its system calls traced, to learn why a target does so little."""
+
+import os
+import signal
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kraken_server.errors import KrakenError
+from kraken_server.executor import wire
+from kraken_server.executor.executor import Executor
+from kraken_server.executor.records import Role, Target
+from kraken_server.executor.refusals import Refusal, describe_refusals, read_refusals
+from kraken_server.executor.startup import StartupError, stderr_tail
+
+_SLOWDOWN = 5
+
+
+class TracedRun(NamedTuple):
+    failure: str | None  # how it ended, such as "exits with status 2", unless it succeeded
+    read_input: bool | None  # which is not known where tracing is forbidden
+    refusals: list[Refusal]
+    stderr: str
+
+
+def trace_run(target: Target, data: bytes, should_stop: Callable[[], bool]) -> TracedRun | None:
+    """Returns None if the run could not be finished. Blocks."""
+    with _start(target, should_stop) as executor:
+        result = executor.measure([data[: target.max_len]], target.hang_limit_ms * _SLOWDOWN)
+        trace, status = executor.channel.raw.trace, executor.channel.raw.tally.status
+        stderr = stderr_tail(executor.channel.take_output())
+    if not result.outcomes:
+        return None
+    failure = _describe_status(status, bool(result.exits))
+    if result.outcomes[0] is not wire.Outcome.RAN:
+        failure = None if result.outcomes[0] is wire.Outcome.REJECTED else "crashes or hangs"
+    read_input = bool(trace.read_input) if trace.has_begun else None
+    return TracedRun(failure, read_input, read_refusals(trace), stderr)
+
+
+def with_refusals(
+    error: KrakenError, target: Target, should_stop: Callable[[], bool]
+) -> KrakenError:
+    """Adds what the sandbox refuses a target to the error that it cannot be fuzzed. Blocks."""
+    if not target.fence.is_on or (isinstance(error, StartupError) and not error.has_ended):
+        return error
+    try:
+        run = trace_run(target, b"", should_stop)
+        refusals = run.refusals if run else []
+    except StartupError as again:
+        refusals = again.refusals
+    except KrakenError:
+        refusals = []
+    if not refusals:
+        return error
+    cause, remedy = describe_refusals(refusals)
+    return KrakenError(f"{error.cause} {cause}", f"{remedy} {error.remedy}", error.stderr)
+
+
+def _start(target: Target, should_stop: Callable[[], bool]) -> Executor:
+    runner = target.runner if target.runner is wire.RunnerKind.AFL else wire.RunnerKind.FORK
+    # LeakSanitizer traces the process itself, which it cannot do while the host does.
+    target = replace(target, runner=runner, leaks=False, twins=[])
+    return Executor(target, Role.TRACE, should_stop=should_stop)
+
+
+def _describe_status(status: int, harness_exited: bool) -> str | None:
+    if os.WIFSIGNALED(status):
+        return f"dies of a signal ({signal.strsignal(os.WTERMSIG(status))})"
+    return f"exits with status {os.WEXITSTATUS(status)}" if status or harness_exited else None
