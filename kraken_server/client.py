@@ -176,6 +176,10 @@ class Client:
         """As a .tar.gz."""
         return self._request("GET", _path(campaign, "corpus")).content
 
+    def untriaged(self, campaign: str) -> bytes:
+        """A .tar.gz of the failing inputs that wait for triage."""
+        return self._request("GET", _path(campaign, "untriaged")).content
+
     def sarif(self, campaign: str) -> Any:
         return self._request("GET", _path(campaign, "sarif")).json()
 

@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING
 from kraken_server.units import format_duration
 
 if TYPE_CHECKING:
-    from kraken_server.models import Summary
+    from kraken_server.models import Notice, Summary
 
 # New edges thin out as a campaign ages, so it is saturated only after this part of its core time.
 _BARREN_PART = 0.25
 _BARREN_LIMITS_S = (30, 86400)
+NOTHING_FUZZED = "nothing-fuzzed"
+TRIAGE_FAILING = "triage-failing"
+UNTRIAGED_CRASHES = "untriaged-crashes"
 _ILLNESSES = {
     *("input-ignored", "inputs-rejected", "timeouts", "slow-target", "unstable-coverage"),
-    *("coverage-dropped", "disk-full"),
+    *("coverage-dropped", "disk-full", "target-missing", NOTHING_FUZZED, TRIAGE_FAILING),
 }
 
 
@@ -21,6 +24,12 @@ class Health(StrEnum):
     UNHEALTHY = "unhealthy"
     SATURATED = "saturated"
     GROWING = "growing"
+
+
+def doubt_about(campaign: "Summary") -> "Notice | None":
+    """Why a lack of bugs in this campaign would say nothing about its target."""
+    codes = (NOTHING_FUZZED, TRIAGE_FAILING, UNTRIAGED_CRASHES)
+    return next((each for code in codes for each in campaign.warnings if each.code == code), None)
 
 
 def assess(campaign: "Summary") -> tuple[Health, list[str]]:

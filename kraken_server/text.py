@@ -3,8 +3,10 @@
 import codecs
 import os
 import re
+from collections.abc import Mapping
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SHORTEST_SECRET = 6  # shorter values, such as "1", turn up in text by chance
 
 
 def decode_text(raw: bytes) -> str:
@@ -20,3 +22,11 @@ def printable(raw: bytes | str) -> str:
     except UnicodeEncodeError:  # JSON can hold surrogates that stand for no byte
         text = str(raw).encode(errors="backslashreplace").decode()
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def hide_values(text: str, variables: Mapping[str, str]) -> str:
+    """Puts each variable's name in place of its value, which may be a secret."""
+    for name, value in sorted(variables.items(), key=lambda item: -len(item[1])):
+        if len(value) >= _SHORTEST_SECRET:
+            text = text.replace(printable(value), f"${name}")
+    return text

@@ -16,13 +16,13 @@ def kraken(*arguments, under=(), **options):
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 
-def fuzz(folder, target, *options, arguments=(), runs=20_000, **how):
+def fuzz(folder, target, *options, arguments=(), runs=20_000, status=None, **how):
     """A repeatable campaign. Returns its summary."""
     fixed = ["-o", folder, "--json", "-j", 1, "--seed", 1, "--execs", runs]
     done = kraken("fuzz", *fixed, *options, "--", target, *arguments, **how)
     assert done.stdout, done.stderr
     summary = json.loads(done.stdout)
-    assert done.returncode == min(summary["bugs"], 1), done.stderr
+    assert done.returncode == (status or min(summary["bugs"], 1)), done.stderr
     return summary
 
 

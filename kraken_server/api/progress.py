@@ -11,6 +11,7 @@ from kraken_server.models import Build, CoverageCurve, Day, DegreeHistory, Page,
 from kraken_server.resources import CoreChange, CoreUse, NodeList
 from kraken_server.store.campaign_reader import MOST_POINTS
 from kraken_server.store.packing import add_corpus
+from kraken_server.store.untriaged import UNTRIAGED
 
 router = APIRouter(prefix="/campaigns/{campaign_id}", tags=["progress"], route_class=GuardedRoute)
 of_all = APIRouter(tags=["progress"], route_class=GuardedRoute)
@@ -86,3 +87,10 @@ def get_corpus(daemon: TheDaemon, campaign: TheCampaign) -> Response:
     """A .tar.gz of its inputs, which can be uploaded as seeds."""
     corpus = daemon.cabinet.folder_of(campaign.id) / "corpus"
     return Tarball.of(f"corpus-{campaign.id}", lambda archive: add_corpus(archive, corpus))
+
+
+@router.get("/untriaged", response_class=Tarball)
+def get_untriaged(daemon: TheDaemon, campaign: TheCampaign) -> Response:
+    """A .tar.gz of the failing inputs that wait for triage."""
+    folder = daemon.cabinet.folder_of(campaign.id) / UNTRIAGED
+    return Tarball.of(f"untriaged-{campaign.id}", lambda archive: add_corpus(archive, folder))

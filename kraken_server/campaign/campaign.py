@@ -19,7 +19,8 @@ from kraken_server.campaign.workforce import Workforce
 from kraken_server.errors import DiskFullError, KrakenError
 from kraken_server.executor.executor import StoppedError
 from kraken_server.executor.records import Fence
-from kraken_server.models import DISK_FULL, State, Summary, Worker
+from kraken_server.health import NOTHING_FUZZED
+from kraken_server.models import DISK_FULL, Notice, State, Summary, Worker
 from kraken_server.node.budget import RunBudget
 from kraken_server.store.space import has_room
 from kraken_server.text import printable
@@ -31,10 +32,31 @@ _TICK_S = 0.1
 _COMMIT_S = 0.5
 _IDLE_COMMIT_S = 2.0  # while it waits for a core
 _SETTLE_S = 1.0  # for which a changed target must be left alone before it is run
+_MISSING_S = 2.0  # for which a build may remove the target without a warning
 # How long triage may go on for at the end, when time is short and when it is not.
 _HASTY_TRIAGE_S = 0.3
 _CALM_TRIAGE_S = 30
 _GATE_TRIAGE_S = 10
+
+_TARGET_MISSING = "target-missing"
+_ONLY_SEEDS_RAN = Notice(
+    code=NOTHING_FUZZED,
+    message="Nothing was fuzzed: the campaign ended before its corpus and seeds had all been run.",
+    remedy="Allow it more time, or make the corpus smaller with `kraken cmin`.",
+)
+_NO_WORKER_RAN = Notice(
+    code=NOTHING_FUZZED,
+    message="Nothing was fuzzed: the campaign ended before a worker had run a mutated input.",
+    remedy="Allow it more time, or more cores.",
+)
+
+
+def _missing(paths: list[str]) -> Notice:
+    return Notice(
+        code=_TARGET_MISSING,
+        message=printable(f"Nothing is being fuzzed, because {', '.join(paths)} has been deleted."),
+        remedy="Build it again, and the campaign goes on by itself.",
+    )
 
 
 def new_id() -> str:
@@ -44,7 +66,8 @@ def new_id() -> str:
 class Campaign:
     """One spell of running. The settings' limits count from `from_s` and `from_execs`.
 
-    Paths must be absolute. `site` says what the target must not see of the daemon.
+    Paths must be absolute. `site` says what the target must not see of the daemon. If it
+    `waits_for_core`, its time does not count while it has made no run and has no core.
     """
 
     def __init__(
@@ -55,13 +78,16 @@ class Campaign:
         site: Fence | None = None,
         from_s: float = 0,
         from_execs: int = 0,
+        waits_for_core: bool = False,
         on_hold: Callable[[], None] = lambda: None,
     ) -> None:
         self._dossier = dossier
         self._journal, self._ledger = dossier.journal, dossier.ledger
         self._cores = cores
         self._site = site or Fence()
-        self._from_s = from_s
+        self._from_s, self._from_execs = from_s, from_execs
+        self._waits_for_core = waits_for_core
+        self._has_measured_seeds = False
         self._on_hold = on_hold  # a full disk may not take the news
         settings, execs = dossier.settings, self._journal.execs
         self._budget = RunBudget(from_execs + settings.execs - execs) if settings.execs else None
@@ -107,8 +133,20 @@ class Campaign:
             log.exception("The campaign failed")
             cause = printable(f"Kraken has a bug: {error!r}")
         self._ledger.judge_all()
+        if state in (State.FINISHED, State.STOPPED):
+            self._warn_if_nothing_ran()
         await self._dossier.set_state(state, cause)
         return self._journal.draft
+
+    def _has_fuzzed(self) -> bool:
+        return self._journal.execs > self._from_execs
+
+    def _warn_if_nothing_ran(self) -> None:
+        has_its_bug = self._dossier.settings.until_bug and self._ledger.open_bug_was_hit
+        is_explained = any(each.code == NOTHING_FUZZED for each in self._journal.draft.warnings)
+        if not (self._has_fuzzed() or has_its_bug or is_explained):
+            notice = _NO_WORKER_RAN if self._has_measured_seeds else _ONLY_SEEDS_RAN
+            self._journal.set_notice(notice, True)
 
     def _time_left(self) -> float:
         duration_s = self._dossier.settings.duration_s or math.inf
@@ -142,7 +180,7 @@ class Campaign:
         """Returns true if the target has changed, and its new build is ready."""
         programs = (variant.command[0] for variant in plan.build.variants)
         watch = FileWatch([*programs, *(module.path for module in plan.layout)])
-        self._run = run = BuildRun(plan, self._journal, self._ledger)
+        self._run = run = BuildRun(plan, self._journal, self._ledger, watch)
         self._dossier.publish = run.publish
         changed = False
         try:
@@ -156,8 +194,8 @@ class Campaign:
             calm = not (changed or self._requested or self._has_failed)
             run.desk.hurry(max(_HASTY_TRIAGE_S, min(_CALM_TRIAGE_S * calm, self._time_left())))
             reason = "the target changed" if changed else "the campaign failed"
-            # Addresses from the old build mean nothing in the new one.
-            closing = run.close(self._reason_to_end() or reason, file_waiting=not changed)
+            self._has_measured_seeds = run.intake.is_whole
+            closing = run.close(self._reason_to_end() or reason)
             try:
                 await self._keep_committing(asyncio.create_task(closing))
             finally:
@@ -170,10 +208,9 @@ class Campaign:
         """Returns true if the target has changed."""
         dossier = self._dossier
         while not self._should_end():
-            if watch.changed():
+            if watch.differs():
                 return True
-            run.desk.check()
-            run.intake.check()
+            run.check()
             if dossier.new_tokens is not None:
                 workforce.set_dictionary(dossier.new_tokens)
                 dossier.new_tokens = None
@@ -184,6 +221,8 @@ class Campaign:
                 workforce.hold("the disk is full")
             else:
                 workforce.steer(dossier.settings)
+                if self._waits_for_core:
+                    self._journal.set_timing(self._has_fuzzed() or self._journal.draft.degree > 0)
             await self._tick()
         return False
 
@@ -202,9 +241,13 @@ class Campaign:
         quiet_since = time.monotonic()
         while not self._should_end():
             await self._tick()
-            if watch.changed() or not watch.all_exist:
+            if watch.changed():
                 quiet_since = time.monotonic()
-            elif time.monotonic() - quiet_since >= _SETTLE_S:
+            missing = watch.missing()
+            quiet_s = time.monotonic() - quiet_since
+            is_gone = bool(missing) and quiet_s >= _MISSING_S
+            self._journal.replace_notice(_TARGET_MISSING, _missing(missing) if is_gone else None)
+            if not missing and quiet_s >= _SETTLE_S:
                 return True
         return False
 

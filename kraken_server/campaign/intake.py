@@ -15,17 +15,29 @@ from kraken_server.executor.arena import Arena
 from kraken_server.executor.executor import StoppedError
 from kraken_server.executor.features import numbers
 from kraken_server.models import Notice
+from kraken_server.text import printable
 from kraken_server.threads import in_thread
 from kraken_server.worker.messages import Report
 
 _PATIENCE_S = 2  # then a new build is fuzzed while the rest is measured
 _LEAST_KEPT_COVERAGE = 0.8
+_RETRY_S = 3
 
 _COVERAGE_DROPPED = Notice(
     code="coverage-dropped",
     message="The corpus covers far less of this build than of the last, so it was not pruned.",
     remedy="Check that the harness still reaches the code, and that the format has not changed.",
 )
+_SEEDS_WAITING = "seeds-waiting"
+
+
+def _seeds_waiting(error: KrakenError) -> Notice:
+    return Notice(
+        code=_SEEDS_WAITING,
+        message=printable(f"The seeds that were added cannot be run yet. {error.cause}"),
+        remedy=f"{error.remedy} They are kept, and tried again.",
+        stderr=error.stderr,
+    )
 
 
 class Intake:
@@ -37,7 +49,7 @@ class Intake:
         self._before = journal.last_point
         self.is_new_build = not self._before or self._before.build != plan.build.id
         self.is_whole = False
-        self._is_closing = False
+        self._closing = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
     @property
@@ -46,7 +58,9 @@ class Intake:
 
     async def begin(self, should_stop: Callable[[], bool]) -> None:
         """Returns when there is enough to start fuzzing."""
-        self._task = asyncio.create_task(self._take_all(lambda: self._is_closing or should_stop()))
+        self._task = asyncio.create_task(
+            self._take_all(lambda: self._closing.is_set() or should_stop())
+        )
         may_overlap = self.is_new_build and not self._plan.settings.execs
         while not (await asyncio.wait([self._task], timeout=_PATIENCE_S))[0]:
             if may_overlap and self._arena.length:
@@ -63,7 +77,7 @@ class Intake:
             self._task.result()
 
     async def close(self) -> None:
-        self._is_closing = True
+        self._closing.set()
         if self._task:
             with suppress(StoppedError, KrakenError):
                 await self._task
@@ -88,13 +102,20 @@ class Intake:
             self._arena.append(self._manager.blank_entry())
 
     async def _take_more(self, files: list[SeedFile]) -> None:
-        seeder = Seeder(self._plan.target, self._manager.layout, lambda: self._is_closing)
-        try:
-            # Then the campaign is ending, and they are measured when it next starts.
-            with suppress(StoppedError, KrakenError):
+        """If the campaign ends first, they are measured when it next starts."""
+        while not self._closing.is_set():
+            seeder = Seeder(self._plan.target, self._manager.layout, self._closing.is_set)
+            try:
                 await self._measure(seeder, (file.read() for file in files))
-        finally:
-            await in_thread(seeder.close)
+            except KrakenError as error:
+                self._journal.replace_notice(_SEEDS_WAITING, _seeds_waiting(error))
+            else:
+                self._journal.replace_notice(_SEEDS_WAITING, None)
+                return
+            finally:
+                await in_thread(seeder.close)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), _RETRY_S)
 
     async def _measure(self, seeder: Seeder, inputs: Iterable[bytes | None]) -> None:
         results = seeder.measure(inputs)

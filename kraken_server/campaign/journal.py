@@ -23,6 +23,7 @@ from kraken_server.settings import Controls, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.changes import Changes, NewEvent, NewInput
 from kraken_server.strategy.controller import Decision
+from kraken_server.text import hide_values
 from kraken_server.threads import in_thread
 
 # Hears of each commit, in the thread that made it.
@@ -37,7 +38,7 @@ class Journal:
     def __init__(
         self, store: CampaignWriter, settings: Settings, summary: Summary, listener: Listener
     ) -> None:
-        self._store = store
+        self.store = store
         self.listeners = [listener]
         self.draft = summary
         self.set_settings(settings)
@@ -101,9 +102,17 @@ class Journal:
         self.update(barren_s=0)
 
     def set_notice(self, notice: Notice, applies: bool) -> None:
+        notice = self._without_secrets(notice)
         if applies != (notice in self.draft.warnings):
             others = [other for other in self.draft.warnings if other != notice]
             self.update(warnings=others + [notice] * applies)
+
+    def replace_notice(self, code: str, notice: Notice | None) -> None:
+        """For a warning whose words can change."""
+        wanted = [self._without_secrets(notice)] if notice else []
+        if wanted != [each for each in self.draft.warnings if each.code == code]:
+            others = [other for other in self.draft.warnings if other.code != code]
+            self.update(warnings=others + wanted)
 
     def set_degree(self, decision: Decision) -> None:
         self._advance_clock()
@@ -146,12 +155,18 @@ class Journal:
         await self._flush()
         return summary
 
+    def _without_secrets(self, notice: Notice) -> Notice:
+        if not notice.stderr:
+            return notice
+        stderr = hide_values(notice.stderr, self._settings.environment)
+        return notice.model_copy(update={"stderr": stderr})
+
     async def _flush(self) -> None:
         if self._unwritten:
             await in_thread(self._write, *self._unwritten)
 
     def _write(self, settings: Settings, summary: Summary, changes: Changes) -> None:
-        self._store.commit(settings, summary, changes)
+        self.store.commit(settings, summary, changes)
         self._unwritten = None
         for listener in self.listeners:
             listener(summary, changes)

@@ -16,22 +16,26 @@ from kraken_server.campaign.confinement import describe_confinement, fence_of
 from kraken_server.campaign.dictionary import load_tokens, without_level
 from kraken_server.campaign.extension import extension_of_seeds, spell_input
 from kraken_server.campaign.seeds import STAND_INS, SeedFile, list_seeds
-from kraken_server.campaign.variants import Probe, describe_build, probe_twin
+from kraken_server.campaign.variants import Probe, describe_build, probe_twin, suppressions_in
 from kraken_server.errors import KrakenError, concerning
 from kraken_server.executor import wire
 from kraken_server.executor.executor import Executor, StoppedError
 from kraken_server.executor.layout import Layout
 from kraken_server.executor.records import Fence, Role, Target
 from kraken_server.executor.startup import REBUILD, stderr_tail
+from kraken_server.executor.traced_run import with_refusals
+from kraken_server.machine import available_memory
 from kraken_server.models import Build, Notice
 from kraken_server.settings import Runner, Settings
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.threads import in_thread
+from kraken_server.toolchain.clang import find_symbolizer
 
 _HANG_S = 1.0
 _SAMPLED_SEEDS = 8
 _MOST_HANGS = 5
 _TRIES = 4
+_OWN_MEMORY_BYTES = 256 << 20  # about what Kraken needs beside a target
 
 _FAILURES = {
     wire.Outcome.CRASHED: ("crashes", "Run it by hand, and mend it or its arguments."),
@@ -77,13 +81,14 @@ def anchor(settings: Settings) -> Settings:
 
 
 def target_of(settings: Settings, libraries: list[str], site: Fence | None = None) -> Target:
-    """`site` says what the target must not see of the daemon that runs it."""
+    """`site` says what the target must not see of the daemon that runs it. Blocks."""
     inherited = {"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {}
     limit_ms = round((settings.timeout_s or _HANG_S) * 1000)
     command, extension = spell_input(settings.command)
     extension = (extension or settings.extension or "").lstrip(".")
     if settings.cwd and not os.path.isdir(settings.cwd):
         raise KrakenError(f"The working folder {settings.cwd} does not exist.", "Correct the path.")
+    suppressing = suppressions_in([command[0], *settings.sanitized])
     return Target(
         command=command,
         cwd=settings.cwd,
@@ -100,6 +105,8 @@ def target_of(settings: Settings, libraries: list[str], site: Fence | None = Non
         repeatable=settings.is_repeatable,
         pinning=settings.pinning,
         without=switches.techniques_off(),
+        suppressing=suppressing,
+        symbolizer=(find_symbolizer() or "") if suppressing else "",
     )
 
 
@@ -111,7 +118,8 @@ async def prepare(
     commands.check_size(settings.command, settings.environment)
     with concerning("dictionaries"):
         tokens, notices = await load_tokens(settings)
-    target = replace(target_of(settings, commands.library_path(), site), dictionary=tokens)
+    target = await in_thread(target_of, settings, commands.library_path(), site)
+    target, lowered = _within_memory(replace(target, dictionary=tokens))
     added, corpus = (filter(os.path.isdir, [str(f)]) for f in (store.added_seeds, store.corpus))
     with concerning("seeds"):
         seeds = await in_thread(list_seeds, [*settings.seeds, *added])
@@ -123,7 +131,7 @@ async def prepare(
     with concerning("sanitized"):
         twins = [await in_thread(probe_twin, twin, should_stop) for twin in target.variants()[1:]]
     build = await in_thread(describe_build, target, [fast, *twins], settings)
-    notices += unused + await in_thread(advise, target, fast, build, seeds)
+    notices += unused + lowered + await in_thread(advise, target, fast, build, seeds)
     confinement, gaps = describe_confinement(target.fence, fast.protections)
     notices += gaps
     return Plan(
@@ -138,6 +146,21 @@ async def prepare(
         confinement=confinement,
         notices=notices,
     )
+
+
+def _within_memory(target: Target) -> tuple[Target, list[Notice]]:
+    """Kraken must stop a run before the kernel does, or there is no stack to report."""
+    available = available_memory()
+    most = max(available - _OWN_MEMORY_BYTES, available // 2)
+    if target.memory_bytes <= most:
+        return target, []
+    notice = Notice(
+        code="memory-limit-lowered",
+        message=f"A run may use {most >> 20:,} MiB, which is less than its limit, because this "
+        f"machine or container has only {available >> 20:,} MiB.",
+        remedy="Lower --memory, or give the container more memory.",
+    )
+    return replace(target, memory_bytes=most), [notice]
 
 
 def _finds_in(store: CampaignReader) -> set[str]:
@@ -159,10 +182,13 @@ def _check_runner(settings: Settings, runner: wire.RunnerKind) -> None:
 
 
 def _try_out(target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]) -> Probe:
-    for _ in range(_TRIES - 1):  # something else may have killed it
-        with suppress(_ForkserverLostError):
-            return _find_harmless_input(target, seeds, should_stop)
-    return _find_harmless_input(target, seeds, should_stop)
+    try:
+        for _ in range(_TRIES - 1):  # something else may have killed it
+            with suppress(_ForkserverLostError):
+                return _find_harmless_input(target, seeds, should_stop)
+        return _find_harmless_input(target, seeds, should_stop)
+    except KrakenError as error:
+        raise with_refusals(error, target, should_stop) from None
 
 
 def _find_harmless_input(

@@ -126,7 +126,7 @@ def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> Verdic
         for attempt in range(1, attempts + 1):
             if (seen := replayer.replay(0, data)) is None:
                 cause = f"{target.command[0]} killed its forkserver."
-                raise replayer.error or KrakenError(cause, "Run it by hand.")
+                raise KrakenError(cause, "Run it by hand.")
             if seen:
                 title = seen[0].signature(NO_RULES).title
                 return Verdict(attempt, title, write_report(title, seen[0], replayer.symbolizer))

@@ -55,6 +55,11 @@ class Symptoms:
         self._counts = Counter[str]()
         self._busy_s = 0.0
 
+    @property
+    def has_tried(self) -> bool:
+        """Whether there has been fuzzing enough for inputs to make a difference."""
+        return self._counts["runs"] >= _RUNS_TO_NOTICE or self._busy_s >= _SECONDS_TO_NOTICE
+
     def hear(self, report: Report) -> None:
         names = COUNTS if report.seconds else ["false_starts"]  # seeds tell nothing of the search
         self._counts.update({name: getattr(report.result, name) for name in names})

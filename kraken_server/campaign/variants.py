@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+import struct
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -21,6 +23,10 @@ from kraken_server.settings import Settings
 from kraken_server.text import printable
 
 FAST = "fast"
+
+_SUPPRESSIONS = re.compile(rb"__([alt]san)_default_suppressions\0")
+_SYMBOL = struct.Struct("<IB19x")  # where its name is, and its binding and type
+_GLOBAL = 1
 
 
 class Probe:
@@ -83,6 +89,19 @@ def _id_of_file(path: str) -> bytes:
             return found
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha1").digest()
+
+
+def suppressions_in(programs: list[str]) -> list[str]:
+    """The sanitizers, such as "lsan", for which any of the programs has its own suppressions."""
+    found = set()
+    for program in programs:
+        with suppress(KrakenError), open_module(os.fsencode(program)) as elf:
+            names = elf.section(".dynstr").data
+            wanted = {m.start(): m[1].decode() for m in _SUPPRESSIONS.finditer(names)}
+            symbols = _SYMBOL.iter_unpack(elf.section(".dynsym").data if wanted else b"")
+            # A sanitizer's own definition, which suppresses nothing, is weak.
+            found |= {wanted[at] for at, kind in symbols if at in wanted and kind >> 4 == _GLOBAL}
+    return sorted(found)
 
 
 def _calls_ubsan(module: Module) -> bool:

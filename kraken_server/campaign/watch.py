@@ -9,9 +9,13 @@ class FileWatch:
         self._paths = list(paths)
         self._marks = self._read()
 
-    @property
-    def all_exist(self) -> bool:
-        return None not in self._marks
+    def differs(self) -> bool:
+        """From how the files were at the last call of `changed`, or else at the start."""
+        return self._marks != self._read()
+
+    def missing(self) -> list[str]:
+        marked = zip(self._paths, self._marks, strict=True)
+        return list(dict.fromkeys(os.fsdecode(path) for path, mark in marked if mark is None))
 
     def changed(self) -> bool:
         """Since the last call."""

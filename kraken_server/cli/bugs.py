@@ -1,6 +1,7 @@
 """`kraken bugs` and `kraken mark`"""
 
 import json
+from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -10,7 +11,8 @@ import typer
 
 from kraken_server.cli.options import AsJson, BugId, Folder
 from kraken_server.errors import KrakenError
-from kraken_server.models import Bug, BugEdit, BugStatus, Page
+from kraken_server.health import doubt_about
+from kraken_server.models import Bug, BugEdit, BugStatus, Page, State
 from kraken_server.store.campaign_reader import (
     DATABASE,
     CampaignReader,
@@ -38,7 +40,22 @@ def bugs(
         elif as_json:
             print(Page(items=list(chain(*found.values()))).model_dump_json(indent=2))
         else:
-            print(format_bugs(found))
+            doubts = [text for reader in readers for text in _doubts_about(reader)]
+            listing = [format_bugs(found)] if any(found.values()) or not doubts else []
+            print("\n\n".join(listing + doubts))
+
+
+def _doubts_about(reader: CampaignReader) -> Iterator[str]:
+    """Why the list of bugs may lack some."""
+    summary, waiting = reader.summary(), len(reader.untriaged.paths())
+    if summary and summary.state is State.FAILED:
+        yield printable(f"{reader.folder}: The campaign failed. {summary.error}")
+    elif summary and (doubt := doubt_about(summary)):
+        yield printable(f"{reader.folder}: {doubt}")
+    if waiting:
+        yield printable(
+            f"Failing inputs that wait for triage, in {reader.untriaged.folder}: {waiting}."
+        )
 
 
 def mark(

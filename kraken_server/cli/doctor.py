@@ -8,11 +8,13 @@ import typer
 
 from kraken_server.cli.flags import RUNNING, Given, validate, with_settings
 from kraken_server.cli.progress import View
+from kraken_server.health import doubt_about
 from kraken_server.models import Summary
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.text import printable
 
 FAULTY = 1
+NOTHING_FUZZED = 2
 _TRIAL = {"duration_s": 180, "execs": 200_000, "max_cores": 1}
 _TRIAL_S = 4  # of fuzzing, after however long a start
 
@@ -31,7 +33,8 @@ def doctor(
 ) -> None:
     """Check the compilers and the sandbox, and try a target for a few seconds.
 
-    Exits 1 if something does not work, and 0 if there are at most warnings.
+    Exits 1 if something on this machine does not work, or else 2 if the target cannot be fuzzed,
+    and 0 if there are at most warnings.
     """
     from kraken_server.checkup import Finding, Level, check_machine
 
@@ -47,10 +50,14 @@ def doctor(
                 f"the {summary.runner} runner made {summary.execs_per_s:,.0f} runs a second; "
                 f"edges {summary.edges:,} of {summary.edges_total:,}, bugs {summary.bugs}"
             )
-            level = Level.ERROR if summary.error else Level.OK
-            levels.append(show(Finding(level, "target", summary.error or figures)))
+            doubt = None if summary.bugs else doubt_about(summary)
+            problem = summary.error or (doubt and str(doubt))
+            show(Finding(Level.ERROR if problem else Level.OK, "target", problem or figures))
             for notice in summary.warnings:
-                show(Finding(Level.WARNING, "target", f"{notice.message} {notice.remedy}"))
+                if notice is not doubt:
+                    show(Finding(Level.WARNING, "target", str(notice)))
+            if problem and Level.ERROR not in levels:
+                raise typer.Exit(NOTHING_FUZZED)
     raise typer.Exit(FAULTY if Level.ERROR in levels else 0)
 
 

@@ -16,12 +16,14 @@ from kraken_server.cli.flags import LOCAL, RUNNING, Given, validate, with_settin
 from kraken_server.cli.options import AsJson
 from kraken_server.cli.progress import View, open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
+from kraken_server.health import doubt_about
 from kraken_server.machine import available_cores
 from kraken_server.models import Bug, BugStatus, Page, Standing, State, Summary
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import DATABASE
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.space import writing_to
+from kraken_server.text import printable
 from kraken_server.triage.sarif import write_sarif
 
 if TYPE_CHECKING:
@@ -79,7 +81,7 @@ def fuzz(
 
     @@ stands for the input file; without it, a program reads its input from stdin. TARGET may be a
     folder of targets. Exits 0 if no bug is open, 1 if one is (with a baseline, a new one), and 2
-    if a campaign could not run.
+    if a campaign could not run, or fuzzed nothing.
     """
     from kraken_server.campaign.preflight import anchor
     from kraken_server.cli.foreground import Foreground, enlist
@@ -113,10 +115,14 @@ def _conclude(
     bugs = [bug for each in found.values() for bug in each if bug.status is BugStatus.OPEN]
     failing = sum(bug.fails_gate for bug in bugs)
     failed = [summary for summary in summaries if summary.state is State.FAILED]
+    doubtful = [each for each in summaries if each not in failed and doubt_about(each)]
     if as_json:
         print((Page(items=summaries) if is_many else summaries[0]).model_dump_json(indent=2))
-    elif any(found.values()) or len(failed) < len(summaries):
-        print(f"{tabulate_campaigns(summaries)}\n\n" * is_many + format_bugs(found))
+    else:
+        parts = [tabulate_campaigns(summaries)] if is_many else []
+        if any(found.values()) or not (failed or doubtful):
+            parts.append(format_bugs(found))
+        print("\n\n".join(parts), end="\n" if parts else "")
     for bug in bugs:
         if not bug.fails_gate and bug.baseline is not Standing.KNOWN:
             print(f"warning: bug {bug.id} ({bug.title}) is new, but flaky.", file=sys.stderr)
@@ -124,11 +130,22 @@ def _conclude(
         print(f"Open bugs: {len(bugs)}. Of those, failing the gate: {failing}.", file=sys.stderr)
     if failed and not is_many:
         raise KrakenError("The campaign failed.", failed[0].error or "")
-    for summary in failed:
-        print(f"kraken: error: {summary.name}: {summary.error}", file=sys.stderr)
+    if doubtful and not is_many and not failing:
+        raise_doubt(doubtful[0])
+    for summary in (failed + doubtful) * is_many:
+        why = summary.error or doubt_about(summary)
+        print(printable(f"kraken: error: {summary.name}: {why}"), file=sys.stderr)
     if failed and not failing:
         raise KrakenError(f"{len(failed)} of the {len(summaries)} targets could not run.", "")
+    if doubtful and not failing:
+        raise KrakenError(f"{len(doubtful)} of the {len(summaries)} targets have no result.", "")
     raise typer.Exit(OPEN_BUGS if failing else 0)
+
+
+def raise_doubt(summary: Summary) -> None:
+    """Raises an error if a lack of bugs in this campaign says nothing about its target."""
+    if doubt := doubt_about(summary):
+        raise KrakenError(doubt.message, doubt.remedy, doubt.stderr)
 
 
 def _with_baselines(

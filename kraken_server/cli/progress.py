@@ -61,7 +61,7 @@ class View:
         if notice not in self._warned:
             self._warned.append(notice)
             with suppress(OSError):
-                self.say(f"warning: {notice.message} {notice.remedy}")
+                self.say(f"warning: {notice}")
 
     def say(self, line: str) -> None:
         print(self._prefix + line, file=sys.stderr, flush=True)

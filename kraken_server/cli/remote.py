@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kraken_server.cli.fuzz import OPEN_BUGS
+from kraken_server.cli.fuzz import OPEN_BUGS, raise_doubt
 from kraken_server.cli.options import AsJson
 from kraken_server.cli.progress import open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
@@ -79,6 +79,8 @@ def watch(which: Which, url: Url = None, as_json: AsJson = False) -> None:
     print(summary.model_dump_json(indent=2) if as_json else tabulate_campaigns([summary]))
     if summary.state is State.FAILED:
         raise KrakenError("The campaign failed.", summary.error or "")
+    if not summary.bugs:
+        raise_doubt(summary)
     sys.exit(OPEN_BUGS if summary.bugs else 0)
 
 

@@ -160,6 +160,7 @@ class Roster:
             site=self._paths.site_for(dossier.settings),
             from_s=dossier.committed.limits_from_s,
             from_execs=dossier.committed.limits_from_execs,
+            waits_for_core=True,
             on_hold=lambda: self._show_full_disk(campaign_id),
         )
 

@@ -8,12 +8,14 @@ from contextlib import suppress
 from threading import Lock, Timer
 from typing import Any
 
+from kraken_server.errors import KrakenError
 from kraken_server.models import Frame
 from kraken_server.text import printable
 
 Address = tuple[bytes, int]  # an object file, and an offset as that file numbers it
 
 _LIMIT_S = 60
+_TRIES = 2
 _IDLE_S = 5  # after which it gives up its memory; starting it takes longer than replaying a fault
 _LINES_AT_ONCE = 32  # they fit in its pipe, so writing them cannot block
 
@@ -35,11 +37,14 @@ class Symbolizer:
                     pass
 
     def resolve(self, addresses: Iterable[Address]) -> dict[Address, list[Frame]]:
-        """Each address gives one frame or more: the functions inlined there come first."""
+        """Each address gives one frame or more: the functions inlined there come first.
+
+        Raises KrakenError if the symbolizer fails, since a bug's name must not depend on that.
+        """
         wanted = list(dict.fromkeys(addresses))
         missing = [address for address in wanted if address not in self._known]
-        self._known |= {address: [_unnamed(address)] for address in missing}
-        self._known |= self._look_up([a for a in missing if _can_ask_about(a[0])])
+        found = self._look_up([a for a in missing if _can_ask_about(a[0])])
+        self._known |= {address: found.get(address) or [_unnamed(address)] for address in missing}
         return {address: self._known[address] for address in wanted}
 
     def frames(self, stack: Sequence[Address]) -> list[Frame]:
@@ -49,17 +54,22 @@ class Symbolizer:
     def _look_up(self, addresses: list[Address]) -> dict[Address, list[Frame]]:
         if not self._program or not addresses:
             return {}
-        try:
-            with self._turn:
-                answers = self._ask(self._program, addresses)
-        except (OSError, ValueError):
-            self.close()
-            return {}
-        return {
-            address: [_frame(address, symbol) for symbol in answer["Symbol"]]
-            for address, answer in zip(addresses, answers, strict=False)
-            if answer.get("Symbol")
-        }
+        for _ in range(_TRIES):
+            try:
+                with self._turn:
+                    answers = self._ask(self._program, addresses)
+            except (OSError, ValueError):
+                self.close()
+                continue
+            return {
+                address: [_frame(address, symbol) for symbol in answer["Symbol"]]
+                for address, answer in zip(addresses, answers, strict=False)
+                if answer.get("Symbol")
+            }
+        raise KrakenError(
+            f"{self._program} died, or did not answer.",
+            "Check that it runs by hand, and that the machine has memory to spare.",
+        )
 
     def _ask(self, program: str, addresses: list[Address]) -> list[Any]:
         if self._idle:

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from pydantic import Field, computed_field
 
+from kraken_server.errors import KrakenError
 from kraken_server.health import Health, assess
 from kraken_server.models.base import Model
 
@@ -28,6 +29,10 @@ class Notice(Model):
     code: str
     message: str
     remedy: str
+    stderr: str = Field("", description="The end of the target's, where that helps.")
+
+    def __str__(self) -> str:
+        return str(KrakenError(self.message, self.remedy, self.stderr))
 
 
 DISK_FULL = Notice(
@@ -62,6 +67,7 @@ class Summary(Model):
     corpus_size: int = 0
     last_find_at: datetime | None = None
     bugs: int = Field(0, description="How many are open.")
+    untriaged: int = Field(0, description="How many failing inputs wait for triage.")
     new_bugs: int | None = Field(None, description="With a baseline: those that fail the gate.")
     degree: int = Field(0, description="How many workers are fuzzing.")
     max_cores: int | None = None

@@ -15,6 +15,7 @@ from kraken_server.models import Bug, Build, CoveragePoint, Day, DegreeChange, S
 from kraken_server.settings import Runner, Settings
 from kraken_server.store.changes import ModuleCoverage, NewEvent
 from kraken_server.store.database import open_for_reading
+from kraken_server.store.untriaged import Untriaged
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -80,6 +81,7 @@ class CampaignReader:
         self.folder = folder
         self.corpus = folder / "corpus"
         self.added_seeds = folder / "seeds"
+        self.untriaged = Untriaged(folder)
         self._db = connection or open_for_reading(folder / DATABASE, MIGRATIONS)
 
     def __enter__(self) -> Self:

@@ -7,6 +7,7 @@ loses nothing that was committed.
 import hashlib
 import json
 import os
+import threading
 from contextlib import suppress
 from pathlib import Path
 from zlib import compress
@@ -26,6 +27,7 @@ from kraken_server.store.campaign_reader import (
 )
 from kraken_server.store.changes import Changes
 from kraken_server.store.database import lock_folder, open_for_writing
+from kraken_server.store.files import write_whole
 from kraken_server.store.space import writing_to
 
 _STORED_POINTS = 20_000  # beyond which every other one is dropped
@@ -60,13 +62,15 @@ class CampaignWriter(CampaignReader):
             with self._db:
                 self._write_rows(settings, summary, changes)
                 self._trim(changes)
+            for name in changes.triaged:
+                self.untriaged.remove(name)
 
     def add_seed(self, data: bytes) -> Path:
         """It need not wait for a commit."""
         path = self.added_seeds / hashlib.sha1(data).hexdigest()
         with writing_to(self.folder):
             self.added_seeds.mkdir(exist_ok=True)
-            _place(f"{self._incoming}-seed", path, data, durable=False)
+            write_whole(f"{self._incoming}-seed-{threading.get_ident()}", path, data, durable=False)
         return path
 
     def relocate(self, old: str, new: str) -> None:
@@ -107,7 +111,7 @@ class CampaignWriter(CampaignReader):
             self._place(report_path(self.folder, bug), report.encode(), durable=True)
 
     def _place(self, path: Path | str, data: bytes, durable: bool) -> None:
-        _place(self._incoming, path, data, durable)
+        write_whole(self._incoming, path, data, durable)
 
     def _trim(self, changes: Changes) -> None:
         for table, most in (("degrees", MOST_POINTS), ("outbox", _OUTBOX_EVENTS)):
@@ -163,12 +167,3 @@ class CampaignWriter(CampaignReader):
             "INSERT INTO outbox (time, type, data) VALUES (?, ?, ?)",
             [(time.isoformat(), kind, json.dumps(data)) for time, kind, data in changes.events],
         )
-
-
-def _place(temporary: str, path: Path | str, data: bytes, durable: bool) -> None:
-    with open(temporary, "wb") as file:
-        file.write(data)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
-    os.replace(temporary, path)

@@ -53,6 +53,7 @@ class Changes:
     reproducers: dict[str, Reproducer] = field(default_factory=dict)  # by bug
     originals: dict[str, bytes] = field(default_factory=dict)  # for bugs that have none yet
     samples: dict[tuple[str, str], bytes] = field(default_factory=dict)  # by bug and name
+    triaged: set[str] = field(default_factory=set)  # inputs that need wait no longer
     coverage: list[ModuleCoverage] | None = None
     signatures: dict[str, str] = field(default_factory=dict)  # to bugs
     reviewed_rules: Sequence[Sequence[str]] | None = None

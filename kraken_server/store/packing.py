@@ -64,6 +64,8 @@ def add_corpus(archive: tarfile.TarFile, folder: Path, prefix: str = "") -> None
         has_changed = False
         for name in sorted(set(os.listdir(folder)) - seen):
             seen.add(name)
+            if name.startswith("."):
+                continue
             try:
                 data = (folder / name).read_bytes()
             except OSError:

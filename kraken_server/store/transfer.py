@@ -27,6 +27,7 @@ from kraken_server.store.daemon.events import EventTable
 from kraken_server.store.database import COPIES, copy_database, lock_folder
 from kraken_server.store.packing import add_bytes, add_corpus, add_tree
 from kraken_server.store.space import writing_to
+from kraken_server.store.untriaged import UNTRIAGED
 from kraken_server.store.uploads import DESCRIPTION, ID, Uploads
 
 _MANIFEST = "kraken-archive.json"
@@ -140,7 +141,10 @@ def _snapshot(database: Path, scratch: str) -> Path:
 
 
 def _add_campaign(archive: tarfile.TarFile, folder: Path, scratch: str) -> None:
-    name, copy = f"campaigns/{folder.name}", _snapshot(folder / DATABASE, scratch)
+    name = f"campaigns/{folder.name}"
+    # These go before the database, since an input leaves that folder only once its bug is stored.
+    add_tree(archive, folder / UNTRIAGED, f"{name}/{UNTRIAGED}")
+    copy = _snapshot(folder / DATABASE, scratch)
     add_corpus(archive, folder / "corpus", f"{name}/corpus/")
     for part in ("seeds", "bugs"):
         add_tree(archive, folder / part, f"{name}/{part}")

@@ -67,7 +67,9 @@ class Chores:
             self._samples = deque(self._ledger.samples.readers(self._ledger.all()))
             self._is_reviewing = True
         if self._samples:
-            return await in_thread(self._try_sample, self._samples.popleft())
+            faults = await in_thread(self._try_sample, self._samples[0])
+            self._samples.popleft()
+            return faults
         if self._is_reviewing:
             self._is_reviewing = False
             self._ledger.finish_review()

@@ -60,6 +60,7 @@ class Minimiser:
         limit_ms = (
             _HANG_LIMIT_MS if self.best.kind == kinds.TIMEOUT and self.best.fault.loop else None
         )
+        self.was_cut_short = True  # if the replay raises an error
         seen = self._replayer.replay(self.best.fault.variant, data, limit_ms)
         self.was_cut_short = seen is None
         for sighting in seen or []:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from kraken_server.executor.records import Fault
 from kraken_server.models import Bug, BugStatus, Build
@@ -37,14 +38,15 @@ class Recheck:
         return bool(self._bugs or self._suspects) and self._replayer.may_go_on
 
     async def step(self) -> None:
-        try:
+        """If it raises an error, the next call tries the same again."""
+        queue = self._bugs or self._suspects
+        with suppress(_CutShortError):
             if self._bugs:
-                bug = self._ledger[self._bugs.popleft()]
+                bug = self._ledger[self._bugs[0]]
                 self._ledger.finish_check(bug.id, await self._check(bug))
             else:
-                await self._try_everywhere(self._suspects.popleft())
-        except _CutShortError:
-            pass
+                await self._try_everywhere(self._suspects[0])
+        queue.popleft()
 
     async def _check(self, bug: Bug) -> str | None:
         """Files whatever it meets. Returns why the bug may not be fixed, if it was not hit."""

@@ -1,10 +1,12 @@
-"""Runs inputs on a build's variants, for triage. Calls block."""
+"""Runs inputs on a build's variants, for triage.
+
+Calls block, and raise KrakenError if a variant will not start or the symbolizer fails.
+"""
 
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from kraken_server.errors import KrakenError
 from kraken_server.executor.executor import Executor, StoppedError
 from kraken_server.executor.records import BatchResult, Fault, Role, Target
 from kraken_server.executor.wire import Outcome
@@ -19,13 +21,13 @@ class Replayer:
         self.variants = target.variants()
         self.symbolizer = Symbolizer(find_symbolizer())
         self.can_check_leaks = True
-        self.error: KrakenError | None = None  # why a variant last failed to start
+        self.is_paused = False  # nothing is run then
         self._should_stop = should_stop
         self._executors: dict[tuple[int, Role], Executor] = {}
 
     @property
     def may_go_on(self) -> bool:
-        return not self._should_stop()
+        return not (self.is_paused or self._should_stop())
 
     def close(self) -> None:
         self.symbolizer.close()
@@ -50,7 +52,7 @@ class Replayer:
     def _run(
         self, variant: int, role: Role, inputs: Sequence[bytes], limit_ms: int | None
     ) -> tuple[BatchResult, bytes]:
-        if self._should_stop() or not (executor := self._executor(variant, role)):
+        if not self.may_go_on or not (executor := self._executor(variant, role)):
             return BatchResult(), b""
         executor.channel.take_output()
         result = executor.measure(inputs, limit_ms)
@@ -73,9 +75,6 @@ class Replayer:
             try:
                 executor = Executor(target, role, should_stop=self._should_stop)
             except StoppedError:
-                return None
-            except KrakenError as error:
-                self.error = error
                 return None
             self._executors[variant, role] = executor
         return executor

@@ -46,13 +46,12 @@ class Screener:
         if not any(self._waiting.values()):
             inputs = self._take()
             self._waiting = {variant: list(inputs) for variant in self._waiting}
-        faults = []
-        for variant, inputs in self._waiting.items():
-            if inputs:
-                count, crashes = self._replayer.screen(variant, inputs)
-                del inputs[:count]
-                faults += crashes
-        return faults
+        variant, inputs = max(self._waiting.items(), key=lambda item: len(item[1]))
+        if not inputs:
+            return []
+        count, crashes = self._replayer.screen(variant, inputs)
+        del inputs[:count]
+        return crashes
 
     def _take(self) -> list[bytes]:
         inputs = []

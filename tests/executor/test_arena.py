@@ -29,3 +29,16 @@ def test_a_module_keeps_its_place_whatever_the_load_order():
     first = layout.extend([], [one, two])
     assert layout.extend(first, [two, one]) == first
     assert first[1].first_edge >= 10
+
+
+def test_the_limit_for_a_run_follows_the_corpus():
+    target = Target(command=["-"], calibrates=True)
+    with closing(Arena()) as arena:
+        arena.set_seeding(True)
+        arena.append(Find(b"small", b"", b"", cost_ns=1000))
+        assert arena.run_limit_ms(target) == 1000  # larger seeds may follow
+        arena.set_seeding(False)
+        assert arena.run_limit_ms(target) == 20
+        arena.append(Find(b"large", b"", b"", cost_ns=60_000_000))
+        assert arena.run_limit_ms(target) == 300
+        assert arena.run_limit_ms(Target(command=["-"], run_limit_ms=7)) == 7

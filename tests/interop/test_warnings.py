@@ -8,7 +8,6 @@ from tests.support import TARGETS, codes, fuzz, kraken, run
 @pytest.mark.parametrize(
     ("source", "options", "arguments", "runs", "expected"),
     [
-        ("needs_file.c", [], [], 3000, ["input-ignored"]),
         ("custom_mutator.c", ["--max-len=3"], [], 3000, ["inputs-rejected"]),
         ("awkward.c", ["--timeout=50ms"], ["hang", "@@"], 40, ["timeouts"]),
         ("awkward.c", [], ["slow", "@@"], 100, ["slow-target"]),
@@ -21,6 +20,12 @@ def test_each_symptom_is_named(build, out, source, options, arguments, runs, exp
     summary = fuzz(out, build(source), *options, arguments=arguments, runs=runs)
     assert [code for code in codes(summary) if code != "no-rewind"] == expected
     assert all(warning["remedy"] for warning in summary["warnings"])
+
+
+def test_a_program_that_lacks_its_input_file_is_told_so(build, out):
+    summary = fuzz(out, build("needs_file.c"), runs=3000, status=2)
+    assert sorted(codes(summary)) == ["input-ignored", "nothing-fuzzed"]
+    assert all("@@" in each["remedy"] for each in summary["warnings"][-2:])
 
 
 def test_a_start_that_sometimes_crashes_is_retried_and_is_no_bug(build, out, tmp_path):
@@ -39,10 +44,10 @@ def test_a_missing_sanitizer_and_an_uninstrumented_library(build, out, tmp_path)
 
 
 def test_the_doctor(build):
-    done = kraken("doctor", "--", build("needs_file.c"))
+    done = kraken("doctor", "--", build("needs_file.c"), "@@")
     assert done.returncode == 0, done.stdout
     assert "ok      sanitizer" in done.stdout
-    assert "warning target      No input has changed" in done.stdout
+    assert "warning target      No build has a sanitizer" in done.stdout
     assert os.listdir() == []
 
     done = kraken("doctor", "--", build("always_aborts.c"), env=os.environ | {"KRAKEN_CLANG": "no"})

@@ -17,6 +17,7 @@ export interface Notice {
   code: string;
   message: string;
   remedy: string;
+  stderr: string;
 }
 export interface Upload {
   id: string;
@@ -59,6 +60,7 @@ export interface Campaign {
   degree: number;
   max_cores: number | null;
   confinement: string[];
+  untriaged: number;
   warnings: Notice[];
 }
 

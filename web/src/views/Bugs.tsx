@@ -1,5 +1,5 @@
 import { download } from "../api";
-import { compact } from "../format";
+import { compact, plural } from "../format";
 import { live } from "../live";
 import { Ago, Badge, Card, Choice, Empty, Failure, Loaded, Paged } from "../parts/basics";
 import { type Column, Table } from "../parts/Table";
@@ -8,6 +8,8 @@ import { campaignLink, option } from "../route";
 import type { Bug, Campaign, Page } from "../types";
 
 const RECOUNT_S = 5; // hits change without an event
+// With one of these warnings, a lack of bugs says nothing about the target.
+const DOUBTS = ["nothing-fuzzed", "triage-failing", "untriaged-crashes"];
 
 const COLUMNS: Column<Bug>[] = [
   {
@@ -46,7 +48,9 @@ export function BugTable({ bugs, isBrief }: { bugs: Bug[]; isBrief?: boolean }) 
   );
 }
 
-export function NoBugs() {
+export function NoBugs({ campaign }: { campaign: Campaign }) {
+  const doubt = campaign.warnings.find(({ code }) => DOUBTS.includes(code));
+  if (doubt) return <Empty>There is no result. {doubt.message}</Empty>;
   return (
     <Empty>None. Crashes, hangs and sanitizers' reports appear here, one row for each bug.</Empty>
   );
@@ -73,12 +77,25 @@ export function BugList({ campaign }: { campaign: Campaign }) {
   return (
     <Card title="Bugs" tools={tools}>
       <Failure problem={problem} />
+      {campaign.untriaged > 0 && (
+        <p class="notice warn">
+          Waiting for triage: {plural(campaign.untriaged, "failing input")}.{" "}
+          <button
+            type="button"
+            onClick={() =>
+              run(() => download(`/campaigns/${campaign.id}/untriaged`, "untriaged.tar.gz"))
+            }
+          >
+            Download
+          </button>
+        </p>
+      )}
       <Loaded from={bugs}>
         {({ items }) => {
           const shown = items
             .filter((bug) => [bug.status, ""].includes(option("status")))
             .reverse();
-          if (!shown.length) return <NoBugs />;
+          if (!shown.length) return <NoBugs campaign={campaign} />;
           return (
             <Paged items={shown} size={50}>
               {(rows) => <BugTable bugs={rows} />}

@@ -106,10 +106,13 @@ function Verdict({ campaign }: { campaign: Campaign }) {
           </Text>
         )}
       </div>
-      {campaign.warnings.map(({ message, remedy }) => (
-        <p class="notice warn">
-          <strong>{message}</strong> {remedy}
-        </p>
+      {campaign.warnings.map(({ message, remedy, stderr }) => (
+        <div class="notice warn">
+          <p>
+            <strong>{message}</strong> {remedy}
+          </p>
+          {stderr && <Text label="The target's stderr">{stderr}</Text>}
+        </div>
       ))}
     </>
   );

@@ -41,7 +41,11 @@ export function Progress({ campaign }: { campaign: Campaign }) {
           <Loaded from={bugs}>
             {({ items }) => {
               const open = items.filter((bug) => bug.status === "open").reverse();
-              return open.length ? <BugTable bugs={open.slice(0, 5)} isBrief /> : <NoBugs />;
+              return open.length ? (
+                <BugTable bugs={open.slice(0, 5)} isBrief />
+              ) : (
+                <NoBugs campaign={campaign} />
+              );
             }}
           </Loaded>
         </Card>

@@ -1,0 +1,52 @@
+"""The failing inputs of a campaign that triage has not finished with. Calls block.
+
+Each is a plain file in the folder `untriaged`. Beside it, a hidden file may hold what was seen of
+its failure. They are written without waiting for a commit, and removed after the commit that
+stores what became of them.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from kraken_server.store.files import write_whole
+from kraken_server.store.space import writing_to
+
+UNTRIAGED = "untriaged"
+
+
+class StoredInput(NamedTuple):
+    name: str
+    data: bytes
+    record: bytes  # empty if it is missing
+
+
+class Untriaged:
+    def __init__(self, campaign_folder: Path) -> None:
+        self.folder = campaign_folder / UNTRIAGED
+
+    def paths(self) -> list[Path]:
+        return sorted(path for path in self.folder.glob("[!.]*") if path.is_file())
+
+    def save(self, stored: StoredInput, durable: bool) -> None:
+        with writing_to(self.folder):
+            self.folder.mkdir(exist_ok=True)
+            temporary = f"{self.folder}/.incoming"
+            write_whole(temporary, self._record_path(stored.name), stored.record, durable=False)
+            write_whole(temporary, self.folder / stored.name, stored.data, durable)
+
+    def load(self, name: str) -> StoredInput:
+        """Raises OSError if the input cannot be read."""
+        record = b""
+        with suppress(OSError):
+            record = self._record_path(name).read_bytes()
+        return StoredInput(name, (self.folder / name).read_bytes(), record)
+
+    def remove(self, name: str) -> None:
+        for path in (self.folder / name, self._record_path(name)):
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def _record_path(self, name: str) -> Path:
+        return self.folder / f".{name}"
