@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support import codes, fuzz, kraken, write_seeds
+from tests.support import codes, fuzz, kraken, titles, write_seeds
 
 
 def fail_to_fuzz(out, *arguments):
@@ -42,9 +42,10 @@ def test_a_set_up_that_fails_after_the_input_was_read(build, out):
     assert "sandbox" not in error
 
 
-def test_a_program_that_closes_its_descriptors_is_fuzzed(build, out):
-    summary = fuzz(out, build("stops_early.c"), arguments=["closes"], runs=2500)
-    assert summary["corpus_size"] > 2
+def test_a_program_that_closes_its_descriptors_is_fuzzed(build, out, tmp_path):
+    seeds = write_seeds(tmp_path / "seeds", b"FUZ?")
+    fuzz(out, build("stops_early.c"), "-i", seeds, "--until-bug", arguments=["closes"])
+    assert titles(out) == ["abort in climb"]
 
 
 def test_the_doctor_says_so_too(build):
@@ -67,8 +68,8 @@ def test_a_command_that_only_ran_its_corpus(build, out):
 def test_one_such_target_in_a_folder_of_them(build, out, tmp_path):
     (folder := tmp_path / "targets").mkdir()
     shutil.copy(build("needs_file.c"), folder)
-    shutil.copy(build("maze.c"), folder)
-    done = kraken("fuzz", "-o", out, "--execs", 100, "--", folder)
+    shutil.copy(build("stops_early.c"), folder)
+    done = kraken("fuzz", "-o", out, "--execs", 5, "--", folder, "nothing")
     assert (done.returncode, "No bugs" in done.stdout) == (2, False)
     assert "kraken: error: needs_file: Nothing was fuzzed" in done.stderr
     assert "1 of the 2 targets" in done.stderr

@@ -1,8 +1,10 @@
+from contextlib import closing
+
 import numpy as np
 
 from kraken_server.executor import layout
 from kraken_server.executor.arena import Arena, ArenaReader
-from kraken_server.executor.records import Find, Module
+from kraken_server.executor.records import Find, Module, Target
 
 
 def array(*values):

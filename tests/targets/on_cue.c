@@ -50,8 +50,8 @@ static int count_distinct(const uint8_t *data, size_t size) {
 static NOINLINE void rare(void) { abort(); }
 
 static NOINLINE void spin(void) {
-  while (step())
-    ;
+  for (;;)
+    sink++;
 }
 
 HARNESS {

@@ -2,8 +2,8 @@
 #include "harness.h"
 
 static NOINLINE void spin(void) {
-  while (step())
-    ;
+  for (;;)
+    sink++;
 }
 
 static NOINLINE void hog(void) {

@@ -12,8 +12,7 @@ static bool set_up(const char *need, const char *path) {
   if (!strcmp(need, "shared-memory"))
     return shmctl(shmget(IPC_PRIVATE, 4096, 0600), IPC_RMID, NULL) == 0;
   if (!strcmp(need, "closes"))
-    for (int descriptor = 3; descriptor < 1024; descriptor++)
-      close(descriptor);
+    closefrom(3);
   return strcmp(need, "fails") != 0;
 }
 
@@ -30,6 +29,6 @@ int main(int argc, char **argv) {
 #ifndef READS_FIRST
   size = fread(data, 1, sizeof data, stdin);
 #endif
-  climb(data, size > 2 ? 2 : size);
+  climb(data, size);
   return 0;
 }
