@@ -2,23 +2,29 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from kraken_server.campaign.libraries import find_libraries, is_runtime, is_systems
 from kraken_server.campaign.seeds import SeedFile
 from kraken_server.campaign.variants import Probe
+from kraken_server.errors import KrakenError
 from kraken_server.executor.environment import LIBRARIES, library_folders
 from kraken_server.executor.records import Target
 from kraken_server.executor.wire import RunnerKind
+from kraken_server.insight.elf import open_module
+from kraken_server.insight.uncovered import find_uncovered
 from kraken_server.models import Build, Notice
 from kraken_server.text import printable
 from kraken_server.toolchain.clang import find_symbolizer
 
 # With fewer, a program is likely to be only a harness for a library that the system provides.
 _EDGES_OF_A_SHELL = 500
+_MOST_NAMED = 5  # functions, in one warning
 
 
 def advise(target: Target, fast: Probe, build: Build, seeds: Sequence[SeedFile]) -> list[Notice]:
-    found = [*_on_coverage(target, fast), *_on_files(target, seeds), *_on_sanitizers(build)]
+    found = [*_on_coverage(target, fast), *_on_symbols(target, fast)]
+    found += [*_on_files(target, seeds), *_on_sanitizers(build)]
     return [Notice(code=code, message=printable(text), remedy=cure) for code, text, cure in found]
 
 
@@ -45,6 +51,15 @@ def _on_coverage(target: Target, fast: Probe) -> Iterator[tuple[str, str, str]]:
                 "slower, and functions stand in for regions.",
                 "Install LLVM's headers (on Debian: llvm-dev), and rebuild it with kraken-cc.",
             )
+        elif functions := find_uncovered(module.path).names:
+            more = len(functions) - _MOST_NAMED
+            named = ", ".join(functions[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+            yield (
+                "uninstrumented-code",
+                f"No coverage is seen in some functions of {os.fsdecode(module.path)}: {named}.",
+                "If that code is to be fuzzed, compile its objects and static libraries with "
+                "kraken-cc, without assembly, and keep it off any deny list.",
+            )
     if names := _uninstrumented_libraries(target, fast):
         yield (
             "uninstrumented-library",
@@ -63,6 +78,24 @@ def _uninstrumented_libraries(target: Target, fast: Probe) -> list[str]:
         if path and not is_runtime(name) and os.path.realpath(path) not in covered
         if is_shell or not (is_systems(path) or path.endswith(f"{LIBRARIES}/{name}"))
     ]
+
+
+def _on_symbols(target: Target, fast: Probe) -> Iterator[tuple[str, str, str]]:
+    modules = (os.fsdecode(module.path) for module in fast.layout)
+    paths = map(os.path.realpath, [target.command[0], *modules, *target.twins])
+    for path in filter(_is_stripped, dict.fromkeys(paths)):
+        yield (
+            "stripped",
+            f"{path} is stripped, so its bugs are named by offset, and a rebuild renames them.",
+            "Link it without -s, and do not run strip on it.",
+        )
+
+
+def _is_stripped(path: str) -> bool:
+    """The last of these sections names a separate file that has the symbols."""
+    with suppress(KrakenError), open_module(os.fsencode(path)) as elf:
+        return not any(map(elf.has_section, (".symtab", ".debug_info", ".gnu_debuglink")))
+    return False
 
 
 def _on_files(target: Target, seeds: Sequence[SeedFile]) -> Iterator[tuple[str, str, str]]:

@@ -21,7 +21,16 @@ _FILE_HEADER = struct.Struct("<40xQ12xHH")  # the section table's place and leng
 _SECTION_HEADER = struct.Struct("<I12xQQQ24x")  # name, address, place and size
 _NOTE_HEADER_BYTES = 16  # with the name "GNU"
 _RELOCATION = np.dtype([("place", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
-_SYMBOL = np.dtype([("name", "<u4"), ("kind", "<u4"), ("value", "<i8"), ("size", "<u8")])
+_SYMBOL = np.dtype(
+    [
+        ("name", "<u4"),  # where it starts among the strings
+        ("info", "u1"),  # the binding in the upper four bits, and the type in the lower
+        ("visibility", "u1"),
+        ("section", "<u2"),
+        ("value", "<i8"),
+        ("size", "<i8"),
+    ]
+)
 DYNAMIC_ROW = struct.Struct("<qQ")
 NEEDED, RPATH, RUNPATH = 1, 15, 29
 _LARGEST_SECTION = 1 << 32
@@ -52,6 +61,13 @@ class Elf:
     def section(self, name: str) -> Section:
         address, place, size = self._sections.get(name.encode(), (0, 0, 0))
         return Section(address, self._read(place, size))
+
+    def has_section(self, name: str) -> bool:
+        return name.encode() in self._sections
+
+    def symbols(self) -> tuple[NDArray[np.void], bytes]:
+        """The rows of the full symbol table, and the strings that hold their names."""
+        return np.frombuffer(self.section(".symtab").data, _SYMBOL), self.section(".strtab").data
 
     def build_id(self) -> bytes | None:
         found = self.section(".note.gnu.build-id").data[_NOTE_HEADER_BYTES:]

@@ -118,7 +118,7 @@ def test_a_version_script_on_the_program_does_not_hide_its_libraries(build, tmp_
     program = build("uses_library.c", library, *flags)
     assert "__kraken_register" not in run("nm", "--dynamic", program).stdout
     summary = fuzz(out, program, "--until-bug", runs=2_000_000)
-    assert (titles(out), codes(summary)) == (["abort in climb"], [])
+    assert (titles(out), codes(summary)) == (["abort in climb"], ["stripped"])
 
 
 def test_another_platform_is_compiled_with_a_warning_and_refused_when_it_is_linked():
