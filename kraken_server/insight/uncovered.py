@@ -31,18 +31,25 @@ _LIBRARYS = re.compile(
     rf"(?:{_SCOPE}\d+)?_?__(?:(?:[almt]|ub|df|hwa)san|sanitizer|interce|cxa_|cxxabiv1|gxx_|llvm_)"
     r"(?!_cov_|_on_print|_default_|_is_turned_off|_on_error)|_Unwind_"
 )
-# A compiler may put these into any object, or they start the program.
+# A compiler may put these into any object, they start the program, or a sanitizer replaces them.
 _GENERATED = re.compile(
     rf"__|{_SCOPE}(?:S[a-z]|\d+__)|_Z(?:n[wa]|d[la]|[TG])|_GLOBAL_|_sub_[ID]_|\.|\w+\.module_[cd]tor|"
     r"_(?:start|init|fini|dl_relocate_static_pie)$|(?:atexit|at_quick_exit|pthread_atfork)$|"
-    r"LLVMFuzzer(?!TestOneInput)"
+    r"(?:(?:sig)?setjmp|vfork)$|LLVMFuzzer(?!TestOneInput)"
 )
 _TOOLCHAINS_FILE = re.compile(
     r"(?:crtstuff|crtbegin|crtend|cp-demangle|cxa_\w+|eh_\w+|unwind-\w+(?:-\w+)*|"
     r"(?:sanitizer|interception|[almt]san|ubsan)(?:_\w+)?)\.(?:c|cc|cpp|S|o)(?:\.o)?$"
 )
-# A user's file may have the same name as one of Kraken's, so a function of each confirms it.
-_KRAKENS_FILES = {("core.c", "start"), ("shim.c", "register_image"), ("driver.c", "initialise")}
+# A user's file may have the same name as one of Kraken's, so one of its functions must confirm it.
+# The first of them can seem to have coverage, by sharing its address with an empty function.
+_KRAKENS_FILES = {
+    ("core.c", "start"),
+    ("shim.c", "read_notes"),
+    ("shim.c", "register_image"),
+    ("driver.c", "initialise"),
+    ("driver.c", "replay_file"),
+}
 _NAME_PART = re.compile(r"L?(\d+)")
 
 

@@ -34,12 +34,19 @@ def uncovered_in(program):
         ("clang-14", "-fsanitize=thread -fuse-ld=lld -flto"),
         ("clang-19", "-fsanitize=memory"),
         ("clang-19", "-fsanitize=leak -static-libstdc++ -static-libgcc"),
-        ("clang-22", "-O2 -fsanitize=address"),
+        ("clang-22", "-O2 -fsanitize=thread -fuse-ld=lld -Wl,--gc-sections"),
     ],
 )
 def test_the_toolchains_code_is_not_named_and_the_users_is(build, plain, clang, flags):
     program = build("throws.cpp", *flags.split(), "-Wl,-u,library_parse", plain, clang=clang)
     assert uncovered_in(program) == FUNCTIONS
+
+
+def test_an_empty_function_does_not_expose_the_runtime_that_follows_it():
+    source = "int LLVMFuzzerTestOneInput() { return 0; } void never() { __builtin_unreachable(); }"
+    Path("t.c").write_text(source)
+    run("kraken-cc", "-O2", "-fsanitize=fuzzer", "t.c")
+    assert uncovered_in("a.out") == []
 
 
 def test_cxx_functions_are_named_as_in_their_source(build, tmp_path):
