@@ -134,9 +134,9 @@ def _read_options(path: str, remarks: _Remarks) -> dict[str, Options]:
             remarks.add(f"line {number - 1} ({lines[number - 2]})", cause, remedy)
     sections: dict[str, Options] = {}
     for heading, name, text in parser.rows():
-        section = heading.strip().lower()
+        section, text = heading.strip().lower(), _unquoted(text)
         if section != "env":
-            name, text = name.lstrip("-").lower(), _unquoted(text)
+            name = name.lstrip("-").lower()
         if section == _NO_SECTION:
             remedy = "Put a heading such as [libfuzzer] on a line of its own above it."
             remarks.add(name, "no [section] comes before it", remedy)
@@ -145,7 +145,7 @@ def _read_options(path: str, remarks: _Remarks) -> dict[str, Options]:
             remarks.add(name, f"it does not know the section [{heading[:_LONGEST_QUOTE]}]", remedy)
         elif section == "env" and name in _SANITIZERS.values():
             options = sections.setdefault(section, {})
-            options[name] = f"{options.get(name, '')}:{_unquoted(text)}"
+            options[name] = f"{options.get(name, '')}:{text}"
         else:
             _set(sections.setdefault(section, {}), name, text, remarks)
     return sections

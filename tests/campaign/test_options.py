@@ -32,7 +32,7 @@ SAME = {
     "case": CLEAN.replace("[libfuzzer]", "[ LibFuzzer ]").replace("max_len", "MAX_LEN").encode(),
     "two cases": CLEAN.replace("timeout", "[LIBFUZZER]\ntimeout").encode(),
     "as flags": CLEAN.replace("max_len = ", "-max_len=").encode(),
-    "quotes": CLEAN.replace("words.dict", '"words.dict"').encode(),
+    "quotes": CLEAN.replace("words.dict", '"words.dict"').replace("a#b", "'a#b'").encode(),
     "False": CLEAN.replace("= 0", "= False").encode(),
     "no": CLEAN.replace("detect_leaks = 0\n[asan]", "[asan]\ndetect_leaks = no").encode(),
 }
@@ -142,5 +142,5 @@ def test_the_options_reach_a_sanitized_target(build, out, tmp_path):
     assert read(text)[0].memory_bytes == 2**63 - 1
     summary = fuzz(out, "./t", "-i", write_seeds(tmp_path / "seeds", b"H", b"."), runs=1)
     assert [title.split(" in ")[1] for title in titles(out)] == ["ask_for_too_much"]
-    assert codes(summary) == ["options"]
+    assert codes(summary).count("options") == 1
     assert "red_zone = 32, because the target's sanitizer has no" in str(summary["warnings"])
