@@ -15,7 +15,7 @@ from kraken_server.campaign.companions import with_companions
 from kraken_server.campaign.confinement import describe_confinement, fence_of
 from kraken_server.campaign.dictionary import load_tokens, without_level
 from kraken_server.campaign.extension import extension_of_seeds, spell_input
-from kraken_server.campaign.seeds import STAND_INS, SeedFile, list_seeds
+from kraken_server.campaign.seeds import STAND_INS, SeedFile, list_seeds_and_corpus
 from kraken_server.campaign.variants import Probe, describe_build, probe_twin, suppressions_in
 from kraken_server.errors import KrakenError, concerning
 from kraken_server.executor import wire
@@ -120,10 +120,8 @@ async def prepare(
         tokens, notices = await load_tokens(settings)
     target = await in_thread(target_of, settings, commands.library_path(), site)
     target, lowered = _within_memory(replace(target, dictionary=tokens))
-    added, corpus = (filter(os.path.isdir, [str(f)]) for f in (store.added_seeds, store.corpus))
     with concerning("seeds"):
-        seeds = await in_thread(list_seeds, [*settings.seeds, *added])
-    stored = await in_thread(list_seeds, corpus)
+        seeds, stored = await in_thread(list_seeds_and_corpus, settings.seeds, store)
     fast = await in_thread(
         _try_out, target, sorted(seeds + stored, key=lambda file: file.size), should_stop
     )
@@ -158,7 +156,7 @@ def _within_memory(target: Target) -> tuple[Target, list[Notice]]:
         code="memory-limit-lowered",
         message=f"A run may use {most >> 20:,} MiB, which is less than its limit, because this "
         f"machine or container has only {available >> 20:,} MiB.",
-        remedy="Lower --memory, or give the container more memory.",
+        remedy="Set --memory to that or less, or give the container more memory.",
     )
     return replace(target, memory_bytes=most), [notice]
 

@@ -41,7 +41,10 @@ def cmin(
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise KrakenError(f"{folder} is not an empty folder.", "Name a new one.")
     files = list_seeds(settings.seeds)
-    target = target_of(with_companions(settings)[0], commands.library_path())
+    settings, notices = with_companions(settings)
+    for notice in notices:
+        print(f"warning: {notice}", file=sys.stderr)
+    target = target_of(settings, commands.library_path())
     result = distil(target, files, not edges_only)
     if not result.inputs:
         cause = f"None of the {len(files)} inputs ran to its end and covered anything."

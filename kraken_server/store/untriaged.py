@@ -6,6 +6,7 @@ stores what became of them.
 """
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from kraken_server.store.files import write_whole
 from kraken_server.store.space import writing_to
 
 UNTRIAGED = "untriaged"
+_NAME = re.compile(r"(crash|timeout|oom)-[0-9a-f]{16}")  # any other file there is the user's
 
 
 class StoredInput(NamedTuple):
@@ -27,7 +29,7 @@ class Untriaged:
         self.folder = campaign_folder / UNTRIAGED
 
     def paths(self) -> list[Path]:
-        return sorted(path for path in self.folder.glob("[!.]*") if path.is_file())
+        return sorted(path for path in self.folder.glob("*") if _NAME.fullmatch(path.name))
 
     def save(self, stored: StoredInput, durable: bool) -> None:
         with writing_to(self.folder):

@@ -12,6 +12,7 @@ from kraken_server.insight.symbolizer import Address, Symbolizer
 from kraken_server.models import Frame
 from kraken_server.triage import kinds, names, sanitizer
 from kraken_server.triage.signature import Rules, Signature, Stack, blame, sign
+from kraken_server.triage.static_frames import with_static_frames
 
 _NEAR_NULL = 1 << 16
 _DELIBERATE = re.compile(r"abort|raise|signal|kill|assert")
@@ -43,6 +44,7 @@ class Sighting:
 
 def sight(fault: Fault, symbolizer: Symbolizer, stderr: bytes = b"") -> list[Sighting]:
     """Just one, unless the run leaked in several places. Calls block."""
+    fault = with_static_frames(fault)
     if fault.is_guessed:
         fault = _without_runtimes(fault, symbolizer)
     crashed = fault.outcome is Outcome.CRASHED
