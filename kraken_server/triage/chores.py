@@ -91,17 +91,21 @@ class Chores:
             return []
         bug, minimiser = self._minimising
         if await in_thread(minimiser.work, _SLICE_S):
-            self._minimising = None
-            if minimiser.was_cut_short:
-                return []
-            smaller = None
-            best = minimiser.best
-            title = best.signature(self._ledger.rules).title
-            if len(best.fault.data) < bug.input_size or title != bug.title:
-                smaller = await in_thread(self._examiner.examine, best)
-            if self._replayer.may_go_on:
-                self._ledger.finish_minimising(bug.id, bug.input_size, smaller)
-        return []
+            await self._finish_minimising(bug, minimiser)
+        others, minimiser.others = minimiser.others, {}
+        return [fault for signature, fault in others.items() if not self._ledger.find(signature)]
+
+    async def _finish_minimising(self, bug: Bug, minimiser: Minimiser) -> None:
+        self._minimising = None
+        if minimiser.was_cut_short:
+            return
+        smaller = None
+        best = minimiser.best
+        title = best.signature(self._ledger.rules).title
+        if len(best.fault.data) < bug.input_size or title != bug.title:
+            smaller = await in_thread(self._examiner.examine, best)
+        if self._replayer.may_go_on:
+            self._ledger.finish_minimising(bug.id, bug.input_size, smaller)
 
     async def _begin_minimising(self, bug: Bug, data: bytes) -> None:
         """It waits for another start if this build does not show the bug."""

@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 
+from kraken_server.executor.records import Fault
+from kraken_server.executor.wire import Outcome
 from kraken_server.triage import kinds
 from kraken_server.triage.replayer import Replayer
 from kraken_server.triage.sighting import Sighting
-from kraken_server.triage.signature import Rules
+from kraken_server.triage.signature import Rules, Signature
 
 _MOST_TRIES = 5000
 _MOST_SECONDS = 15
@@ -35,6 +37,7 @@ class Minimiser:
     def __init__(self, replayer: Replayer, start: Sighting, rules: Rules) -> None:
         self.best = start
         self.was_cut_short = False
+        self.others: dict[Signature, Fault] = {}  # the crashes that it met on its way
         self._replayer = replayer
         self._rules = rules
         self._site = start.site(rules)
@@ -67,4 +70,6 @@ class Minimiser:
             if sighting.site(self._rules) == self._site:
                 self.best = sighting
                 return True
+            if sighting.fault.outcome is Outcome.CRASHED:
+                self.others[sighting.signature(self._rules)] = sighting.fault
         return False

@@ -57,7 +57,7 @@ def test_the_doctor_says_so_too(build):
 
 
 def test_a_command_that_only_ran_its_corpus(build, out):
-    target = build("slow_and_stuck.c", "-DSLOW")
+    target = build("troubles.c", "-DSLOW")
     fuzz(out, target, runs=1)
     write_seeds(out / "corpus", *(b"%200d" % number for number in range(500)))
     assert "its corpus and seeds had all been run" in fail_to_fuzz(out, "--duration", "3s")

@@ -143,7 +143,7 @@ def test_a_kill_that_does_not_recur_is_a_warning(server, build, tmp_path):
 
 
 def test_a_hang_is_reported_beside_a_memory_hog(server, build):
-    path = server.create(build("slow_and_stuck.c"), memory_bytes=256 << 20, max_cores=1)
+    path = server.create(build("troubles.c"), memory_bytes=256 << 20, max_cores=1)
     server.wait_until(path, lambda campaign: campaign["bugs"] == 2)
     found = sorted(bug["title"] for bug in server.all(f"{path}/bugs"))
     assert found == ["out-of-memory in hog", "timeout in spin"]
@@ -151,7 +151,7 @@ def test_a_hang_is_reported_beside_a_memory_hog(server, build):
 
 def test_exit_in_a_harness_is_named(build, out, tmp_path):
     seeds = write_seeds(tmp_path / "seeds", b"a", b"Q")
-    summary = fuzz(out, build("slow_and_stuck.c", "-DEXITS"), "-i", seeds, runs=200)
+    summary = fuzz(out, build("troubles.c", "-DEXITS"), "-i", seeds, runs=200)
     assert (summary["bugs"], codes(summary)) == (0, ["harness-exits"])
     assert "exit() in check_version (" in summary["warnings"][-1]["message"]
 
@@ -160,3 +160,9 @@ def test_compiled_in_leak_suppressions_are_obeyed(build, out, tmp_path):
     seeds = write_seeds(tmp_path / "seeds", b"a", b"L")
     fuzz(out, build("suppressed_leak.c", "-fsanitize=address"), "-i", seeds, runs=10)
     assert titles(out) == ["memory-leak in our_code"]
+
+
+def test_a_bug_that_only_the_minimiser_meets_is_reported(build, out, tmp_path):
+    seeds = write_seeds(tmp_path / "seeds", b"a", b"-password")
+    fuzz(out, build("troubles.c", "-DNESTED"), "-i", seeds, runs=1)
+    assert titles(out) == ["abort in first", "abort in second"]
