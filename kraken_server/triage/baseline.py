@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from kraken_server.models import Bug, BugStatus, Evidence, Model, Standing
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.triage import kinds
-from kraken_server.triage.signature import fingerprint_of
+from kraken_server.triage.signature import fingerprint_of, with_current_forms
 
 
 class Baseline(Model):
@@ -20,6 +20,11 @@ class Baseline(Model):
     bugs: dict[str, Bug] = Field({})
     signatures: dict[str, str] = Field({}, description="The bug that each leads to.")
     inputs: list[bytes] = Field([], description="Of the fixed bugs, and then of the open ones.")
+
+    @field_validator("signatures")
+    @classmethod
+    def _add_current_forms(cls, signatures: dict[str, str]) -> dict[str, str]:
+        return with_current_forms(signatures)
 
     @classmethod
     def read(cls, store: CampaignReader) -> Self:

@@ -10,6 +10,27 @@ LEAK = "memory-leak"
 TIMEOUT = "timeout"
 OUT_OF_MEMORY = "out-of-memory"
 STACK_OVERFLOW = "stack-overflow"
+DATA_RACE = "data-race"
+LOCK_ORDER = "lock-order-inversion"
+
+# Two threads take part in each of these, and which of them is caught is chance.
+BETWEEN_THREADS = {DATA_RACE, LOCK_ORDER}
+
+# By the way that TSan's headline begins. The names are those of its interface for debuggers.
+BY_TSAN_HEADLINE = {
+    "data race": DATA_RACE,
+    "race on": DATA_RACE,
+    "lock-order-inversion": LOCK_ORDER,
+    "thread leak": "thread-leak",
+    "destroy of a locked mutex": "locked-mutex-destroy",
+    "double lock of a mutex": "mutex-double-lock",
+    "use of an invalid mutex": "mutex-invalid-access",
+    "unlock of an unlocked mutex": "mutex-bad-unlock",
+    "read lock of a write locked mutex": "mutex-bad-read-lock",
+    "read unlock of a write locked mutex": "mutex-bad-read-unlock",
+    "signal-unsafe call": "signal-unsafe-call",
+    "signal handler spoils errno": "errno-in-signal-handler",
+}
 
 BY_SIGNAL = {
     signal.SIGABRT.value: ABORT,
@@ -53,12 +74,14 @@ def is_from_sanitizer(kind: str) -> bool:
 
 def sanitizer_for(kind: str) -> str | None:
     """The one that reports it, where that is sure."""
+    if kind in BY_TSAN_HEADLINE.values():
+        return "thread"
     special = {LEAK: "leak", "use-of-uninitialized-value": "memory"}
     return "address" if kind in MEMORY_ERRORS else special.get(kind)
 
 
 def severity_of(kind: str, writes: bool, is_wild: bool) -> Severity:
     """The scale is ClusterFuzz's, with `low` for all that it does not count as a security bug."""
-    if kind in _HIGH or (kind in _MEDIUM and writes):
+    if kind in _HIGH or (writes and (kind in _MEDIUM or kind == ABORT)):
         return Severity.HIGH
     return Severity.MEDIUM if kind in _MEDIUM or is_wild else Severity.LOW

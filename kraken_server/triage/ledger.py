@@ -13,9 +13,17 @@ from kraken_server.triage.baseline import Baseline
 from kraken_server.triage.examiner import Diagnosis
 from kraken_server.triage.samples import Samples
 from kraken_server.triage.sighting import Sighting
-from kraken_server.triage.signature import Rules, Signature, fingerprint_of, sign
+from kraken_server.triage.signature import (
+    Rules,
+    Signature,
+    fingerprint_of,
+    sign,
+    with_current_forms,
+)
 
 _NEWSWORTHY = ("title", "severity", "location", "flaky", "input_size", "minimised")
+# A bug keeps one stack, from which the signatures of these kinds cannot be worked out again.
+_WITH_SEVERAL_STACKS = {kinds.STACK_OVERFLOW, kinds.TIMEOUT, *kinds.BETWEEN_THREADS}
 _IGNORED_THERE = "The baseline ignores it."
 
 
@@ -29,7 +37,7 @@ class Ledger:
         self._store = store
         self._changes = changes
         self._bugs = {bug.id: bug for bug in store.bugs()}
-        self._signatures = store.signatures()
+        self._signatures = with_current_forms(store.signatures())
         self._duplicates = {bug.id for bug in self._bugs.values() if bug.duplicate_of}  # or were
         self._examined: set[str] = set()
         self.samples = Samples(store, changes)
@@ -193,7 +201,7 @@ class Ledger:
             return
         self.rules, self.wants_review = rules, True
         for bug in self._bugs.values():
-            if bug.kind not in (kinds.STACK_OVERFLOW, kinds.TIMEOUT):  # one stack does not tell
+            if bug.kind not in _WITH_SEVERAL_STACKS:
                 signature = sign(bug.kind, [bug.frames], rules)
                 self._claim(signature, bug)
                 if signature.title != bug.title:  # minimising will describe it anew

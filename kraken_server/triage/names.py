@@ -23,7 +23,10 @@ _SYSTEM_NAME = re.compile(r"std::|__gnu_cxx::")
 _OPERATOR = re.compile(r"\boperator\s*(?:\(\)|[^\w\s(]+|\s[^(]+)")
 _TEMPLATE = re.compile(r"<[^<>]*>")
 _DECORATION = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]")
-_CLONE = re.compile(r"\.(?:cold|part|isra|llvm|specialized|\d).*")
+# Compilers mark their copies of a function so: `scan.avx2`, `scan.constprop.0`. This does not match
+# within the name of a frame that has no symbol, such as `libz.so.1+0x2f10`.
+_CLONE = re.compile(r"(?<=.)\.[\w.=-]*$")
+_OUR_MODULES = (".kraken-", "libkraken-")  # the first are links by which libraries are preloaded
 
 
 def bare_name(function: str) -> str:
@@ -34,8 +37,12 @@ def bare_name(function: str) -> str:
     while _TEMPLATE.search(head):
         head = _TEMPLATE.sub("", head)
     if "(" in head or not operator:  # a lambda goes by the function that it is in
-        return _CLONE.sub("", head.partition("(")[0].rpartition(" ")[2]) or function
+        return without_clone_suffix(head.partition("(")[0].rpartition(" ")[2]) or function
     return head.rpartition(" ")[2] + operator[0].strip()
+
+
+def without_clone_suffix(name: str) -> str:
+    return _CLONE.sub("", name)
 
 
 def is_system(frame: Frame) -> bool:
@@ -49,7 +56,8 @@ def is_runtimes(frame: Frame) -> bool:
 
 
 def is_krakens(frame: Frame) -> bool:
-    return frame.module == "libkraken-engine.so" or bool(_OUR_DRIVER.match(frame.file or ""))
+    is_in_our_library = (frame.module or "").startswith(_OUR_MODULES)
+    return is_in_our_library or bool(_OUR_DRIVER.match(frame.file or ""))
 
 
 def only_dies(frame: Frame) -> bool:

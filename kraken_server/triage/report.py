@@ -4,12 +4,12 @@ import re
 
 from kraken_server.executor import wire
 from kraken_server.executor.startup import stderr_tail
-from kraken_server.insight.symbolizer import Symbolizer
+from kraken_server.insight.symbolizer import Address, Symbolizer
 from kraken_server.models import Frame
 from kraken_server.text import printable
-from kraken_server.triage import names
 from kraken_server.triage.sanitizer import RAW_FRAME
 from kraken_server.triage.sighting import Sighting
+from kraken_server.triage.stacks import symbolise
 
 _SHOWN_FRAMES = 64
 
@@ -22,6 +22,13 @@ def describe(frame: Frame) -> str:
 def write_report(title: str, sighting: Sighting, symbolizer: Symbolizer) -> str:
     fault, stack = sighting.fault, sighting.whole[:_SHOWN_FRAMES]
     parts = [title]
+    if fault.in_child:
+        parts.append("This happened in a child process, which the target had started.")
+    if fault.was_killed:
+        parts.append(
+            "The run ended with a SIGKILL that Kraken did not send, so there is no stack. Most "
+            "likely the kernel killed it because the machine or the container ran out of memory."
+        )
     if fault.address == wire.NO_ADDRESS:
         parts.append("The fault was at an address that cannot exist.")
     elif fault.address:
@@ -38,10 +45,15 @@ def write_report(title: str, sighting: Sighting, symbolizer: Symbolizer) -> str:
 
 def _symbolise(report: bytes, symbolizer: Symbolizer) -> str:
     known = symbolizer.resolve((m[2], int(m[3], 16)) for m in RAW_FRAME.finditer(report))
+    previous: tuple[Address, int] | None = None  # the last frame, and where its line ended
 
     def rewrite(match: re.Match[bytes]) -> bytes:
-        frames = known[match[2], int(match[3], 16)]
-        shown = (frame for frame in frames if not names.is_krakens(frame))
+        nonlocal previous
+        address = match[2], int(match[3], 16)
+        # A sanitizer that symbolises prints an address again for each function inlined there.
+        is_repeat = previous == (address, match.start()) and len(known[address]) > 1
+        previous = address, match.end()
+        shown = [] if is_repeat else symbolise([address], symbolizer)
         return "".join(f"    #{int(match[1])} {describe(frame)}\n" for frame in shown).encode()
 
     return printable(RAW_FRAME.sub(rewrite, report))

@@ -1,6 +1,7 @@
 """A fault, with names put to it."""
 
 import re
+import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,10 +13,15 @@ from kraken_server.insight.symbolizer import Address, Symbolizer
 from kraken_server.models import Frame
 from kraken_server.triage import kinds, names, sanitizer
 from kraken_server.triage.signature import Rules, Signature, Stack, blame, sign
+from kraken_server.triage.stacks import symbolise
 from kraken_server.triage.static_frames import with_static_frames
 
 _NEAR_NULL = 1 << 16
 _DELIBERATE = re.compile(r"abort|raise|signal|kill|assert")
+# The C library's checks under _FORTIFY_SOURCE and -fstack-protector end in these.
+_OVERFLOW_CHECKS = re.compile(r"__(?:GI___)?(?:stack_)?chk_fail")
+_IN_CHILD = "in a child process"
+_WAS_KILLED = "killed by the kernel or another process, most likely for lack of memory"
 
 
 @dataclass(frozen=True)
@@ -49,25 +55,30 @@ def sight(fault: Fault, symbolizer: Symbolizer, stderr: bytes = b"") -> list[Sig
         fault = _without_runtimes(fault, symbolizer)
     crashed = fault.outcome is Outcome.CRASHED
     findings = sanitizer.parse_report(fault.report) if crashed else []
+    # A program that the run started has not loaded the engine, so it may only have printed it.
+    if crashed and not findings and (fault.in_child or fault.is_guessed):
+        report = sanitizer.report_within(stderr)
+        if fault.signal == signal.SIGABRT and (findings := sanitizer.parse_report(report)):
+            fault = replace(fault, report=report)
     end = max((i + 1 for i, f in enumerate(fault.frames) if f.instrumented), default=None)
     raw = fault.frames[:end]
     symbolizer.resolve(_addresses([*raw, *fault.loop]))  # in one call
     own = [frame for frame in raw if frame.instrumented]
-    stacks: list[Stack] = [symbolizer.frames(_addresses(own))]
+    stacks: list[Stack] = [symbolise(_addresses(own), symbolizer)]
     if fault.loop:
         callers = [frame for frame in raw[fault.loop_frame + 1 :] if frame.instrumented]
-        stacks += (symbolizer.frames(_addresses([edge, *callers])) for edge in fault.loop)
+        stacks += (symbolise(_addresses([edge, *callers]), symbolizer) for edge in fault.loop)
     sightings = []
     for finding in findings or [sanitizer.Finding(_kind_of(fault), sanitizer.last_words(stderr))]:
-        whole = symbolizer.frames(finding.allocation or _addresses(raw))
+        whole = symbolise(finding.allocation or _addresses(raw), symbolizer)
         sightings.append(
             Sighting(
                 fault=fault,
                 kind=finding.kind,
-                stacks=stacks if finding.allocation is None else [_users_frames(whole)],
+                stacks=_reported_stacks(finding, symbolizer) or stacks,
                 whole=whole,
-                detail=finding.detail,
-                writes=finding.writes,
+                detail=_detail(finding, fault),
+                writes=finding.writes or any(_OVERFLOW_CHECKS.match(f.function) for f in whole),
                 by_sanitizer=bool(findings),
                 is_wild=not findings and _is_wild(finding.kind, fault, symbolizer),
                 stderr=stderr,
@@ -86,7 +97,7 @@ def _without_runtimes(fault: Fault, symbolizer: Symbolizer) -> Fault:
     named = [
         known[f.path, f.offset][-1] if f.path and f.instrumented else None for f in fault.frames
     ]
-    own = [frame if frame and not names.is_runtimes(frame) else None for frame in named]
+    own = [frame if frame and _may_be_users(frame) else None for frame in named]
     has_lines = any(frame and frame.line for frame in own)
     frames = [
         replace(raw, instrumented=bool(frame and (frame.file or not has_lines)))
@@ -103,10 +114,34 @@ def _kind_of(fault: Fault) -> str:
     return kinds.BY_SIGNAL.get(fault.signal, "crash")
 
 
-def _users_frames(allocation: Stack) -> Stack:
+def _detail(finding: sanitizer.Finding, fault: Fault) -> str:
+    if fault.was_killed:
+        return _WAS_KILLED
+    if fault.in_child:
+        return f"{finding.detail} ({_IN_CHILD})" if finding.detail else _IN_CHILD
+    return finding.detail
+
+
+def _may_be_users(frame: Frame) -> bool:
+    return not names.is_runtimes(frame) and not names.is_krakens(frame)
+
+
+def _reported_stacks(finding: sanitizer.Finding, symbolizer: Symbolizer) -> list[Stack]:
+    """For a leak or a race, the sanitizer's stacks matter, and not where the run was stopped."""
+    if finding.allocation is not None:
+        return [_users_frames(symbolise(finding.allocation, symbolizer)[1:])]
+    stacks = (_users_frames(symbolise(stack, symbolizer)) for stack in finding.threads)
+    # They are sorted, so that a race has one location whichever thread came first.
+    return sorted(
+        filter(None, stacks), key=lambda stack: [(f.function, f.line or 0) for f in stack]
+    )
+
+
+def _users_frames(stack: Stack) -> Stack:
     """A sanitizer's stack does not say what is instrumented, but that has lines."""
-    located = [frame for frame in allocation[1:] if frame.file and frame.file.startswith("/")]
-    return [f for f in located if f.line and not names.is_krakens(f)] or allocation[1:]
+    frames = list(filter(_may_be_users, stack))
+    with_lines = [frame for frame in frames if frame.line or frame.function_line]
+    return [f for f in with_lines if (f.file or "").startswith("/")] or frames or stack
 
 
 def _is_wild(kind: str, fault: Fault, symbolizer: Symbolizer) -> bool:

@@ -5,8 +5,9 @@ callers and addresses, so that it survives a rebuild.
 """
 
 import hashlib
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ Stack = Sequence[Frame]  # the instrumented frames, innermost first
 
 _LEAST_REPEATS = 4  # in a stack, for a function to count as part of the recursion
 _DEEPEST_HELPER = 6  # frames; what a helper that dies calls is taken to be part of it
+_STORED_NAME = re.compile(r"(.*?)(\+-?\d+)?", re.DOTALL)  # and its line, if the function is split
 
 
 class Rules(NamedTuple):
@@ -39,7 +41,8 @@ class Signature(NamedTuple):
 
     def parts(self) -> list["Signature"]:
         """Cycles that share a function, as those of one recursive parser do, are one bug."""
-        return [Signature(self.kind, (name,)) for name in self.functions if self.functions[1:]]
+        is_cycle = self.kind == kinds.STACK_OVERFLOW and len(self.functions) > 1
+        return [Signature(self.kind, (name,)) for name in self.functions if is_cycle]
 
 
 NO_RULES = Rules()
@@ -49,8 +52,25 @@ def fingerprint_of(value: object) -> str:
     return hashlib.sha1(str(value).encode()).hexdigest()[:16]
 
 
+def with_current_forms(stored: Mapping[str, str]) -> dict[str, str]:
+    """Takes the bug that each signature leads to. Kraken 1.0 left suffixes such as `.avx2` in
+    signatures, so each of those also gets an entry without them, unless another bug has that."""
+    current = dict(stored)
+    for signature in sorted(stored):
+        kind, _, place = signature.partition(":")
+        old = place.split(",")
+        matches = filter(None, map(_STORED_NAME.fullmatch, old))
+        new = [names.without_clone_suffix(match[1]) + (match[2] or "") for match in matches]
+        if new != old:
+            current.setdefault(str(Signature(kind, tuple(sorted(set(new))))), stored[signature])
+    return current
+
+
 def sign(kind: str, stacks: Sequence[Stack], rules: Rules = NO_RULES) -> Signature:
-    """A fault that stops at no fixed place has several stacks."""
+    """A fault that stops at no fixed place has several stacks, and so has a race."""
+    if kind in kinds.BETWEEN_THREADS and len(stacks) > 1:
+        sides = {name for stack in stacks for name in sign(kind, [stack], rules).functions}
+        return Signature(kind, tuple(sorted(sides)))
     if kind == kinds.STACK_OVERFLOW and (cycle := _cycle(_own(stacks[0], rules))):
         return Signature(kind, tuple(sorted(cycle)))
     frame = next(iter(blame(kind, stacks, rules)), None)
@@ -67,6 +87,8 @@ def blame(kind: str, stacks: Sequence[Stack], rules: Rules = NO_RULES) -> list[F
     frames, *others = (_own(stack, rules) for stack in stacks)
     if kind == kinds.STACK_OVERFLOW:
         shared = _cycle(frames)
+    elif kind in kinds.BETWEEN_THREADS:
+        shared = set()
     else:
         shared = set(_names(frames)).intersection(*(_names(other) for other in others if other))
     start = next((i for i, name in enumerate(_names(frames)) if name in shared), 0)
