@@ -75,6 +75,7 @@ struct finds {
 struct faults {
   uint64_t recheck_ns;   // spent on giving slow inputs a second try
   bool tainted;          // the running process has survived a crash, and may be the worse for it
+  bool saves_throws;     // an exception has ended a run, so each throw's stack is now saved
   uint32_t false_alarms; // faults of tainted processes that fresh ones did not have
   uint32_t totals[KRAKEN_FAULT_KEYS]; // the hits of each row of the channel's `fault_counts`
   uint64_t functions[1024]; // a cache: a start, and in the lowest bit if it is instrumented

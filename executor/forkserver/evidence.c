@@ -3,6 +3,7 @@
 #include "engine/faults.h"
 #include "forkserver/kernel.h"
 #include "forkserver/stack.h"
+#include "preload/preload.h"
 
 #include <signal.h>
 #include <ucontext.h>
@@ -28,11 +29,16 @@ void evidence_await_recording(struct server *server) {
   unlock(server->engine);
 }
 
+static void record_stack(struct server *server, int number, const greg_t *registers) {
+  if (number != SIGABRT || !exceptions_record_throw(server, registers))
+    stack_record(server, registers);
+}
+
 static void record_place(struct server *server, const struct crash *crash) {
   struct kraken_evidence *evidence = &server->engine->evidence;
   evidence->address = crash->address;
   evidence->stack_exhausted = crash->stack_exhausted;
-  stack_record(server, crash->registers);
+  record_stack(server, crash->signal, crash->registers);
 }
 
 // Whether the program is only giving up, after jumping out of its handler for an earlier signal.
@@ -102,7 +108,7 @@ bool evidence_can_survive(struct server *server) {
 
 bool evidence_is_familiar_abort(struct server *server, const greg_t *registers) {
   server->engine->evidence.signal = SIGABRT;
-  stack_record(server, registers);
+  record_stack(server, SIGABRT, registers);
   if (evidence_can_survive(server))
     return images_flush(&server->images), true;
   engine_clear_evidence(server->engine);

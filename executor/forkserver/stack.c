@@ -109,21 +109,49 @@ static void search_for_callers(struct walk *walk) {
   walk->server->engine->evidence.frame_count--;
   for (;;) {
     uintptr_t start = guess_start(walk->server, walk->address);
-    if (!add_frame(walk, start) || !(walk->address = stack_scan_next(&scan, start)))
+    // A function without coverage, such as one that only aborts, is taken for the one before it.
+    struct code_range entry = {start, walk->address};
+    if (!add_frame(walk, start) || !(walk->address = stack_scan_next(&scan, entry)))
       return;
     walk->address--;
   }
 }
 
-void stack_record(struct server *server, const greg_t *registers) {
+static struct walk begin_recording(struct server *server) {
   struct kraken_evidence *evidence = &server->engine->evidence;
   evidence->frame_count = evidence->object_count = evidence->loop_count = 0;
   evidence->is_guessed = server->is_stranger;
-  struct walk walk = {.visit = add_frame, .server = server};
+  return (struct walk){.visit = add_frame, .server = server};
+}
+
+void stack_record(struct server *server, const greg_t *registers) {
+  const struct kraken_evidence *evidence = &server->engine->evidence;
+  struct walk walk = begin_recording(server);
   unwind(registers, &walk);
   uint32_t count = evidence->frame_count;
   if (count && evidence->frames[count - 1].object != KRAKEN_NONE && !start_by_table(walk.address))
     search_for_callers(&walk);
+}
+
+static _Unwind_Reason_Code save_frame(struct _Unwind_Context *context, void *argument) {
+  struct saved_stack *stack = argument;
+  uintptr_t address = _Unwind_GetIP(context);
+  if (address)
+    stack->addresses[stack->count++] = address - 1;
+  return stack->count < COUNT_OF(stack->addresses) ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+void stack_save(struct saved_stack *stack) {
+  stack->count = 0;
+  _Unwind_Backtrace(save_frame, stack);
+}
+
+void stack_record_saved(struct server *server, const struct saved_stack *stack) {
+  struct walk walk = begin_recording(server);
+  for (uint32_t i = 0; i < min_u32(stack->count, COUNT_OF(stack->addresses)); i++) {
+    walk.address = stack->addresses[i];
+    add_frame(&walk, start_by_table(walk.address));
+  }
 }
 
 static bool look_for_function(struct walk *walk, uintptr_t start) {

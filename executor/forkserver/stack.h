@@ -8,6 +8,15 @@
 // Fills in the evidence's frames, from the code that has these registers outwards.
 void stack_record(struct server *server, const greg_t *registers);
 
+// The calling thread's innermost frames, kept in case they turn out to matter.
+struct saved_stack {
+  uint32_t count;
+  uintptr_t addresses[32];
+};
+
+void stack_save(struct saved_stack *stack);
+void stack_record_saved(struct server *server, const struct saved_stack *stack);
+
 // Whether the function that starts at this address is on that code's stack.
 bool stack_has_function(const greg_t *registers, uintptr_t start);
 

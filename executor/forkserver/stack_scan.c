@@ -64,14 +64,14 @@ static bool follows_indirect_call(uintptr_t address) {
 
 // Calls that have ended leave return addresses too, so the surest kind of match is preferred: a
 // direct call of the callee, then a call through a pointer, and then any call.
-uintptr_t stack_scan_next(struct stack_scan *scan, uintptr_t callee) {
+uintptr_t stack_scan_next(struct stack_scan *scan, struct code_range entry) {
   const uintptr_t *exact = NULL, *indirect = NULL, *any = NULL;
   for (const uintptr_t *word = scan->next; word < scan->end && !exact; word++) {
     if (!is_code(scan, *word))
       continue;
     uintptr_t called = direct_callee(*word);
     if (called && is_code(scan, called)) {
-      exact = called == callee || !callee ? word : NULL;
+      exact = !entry.start || (called >= entry.start && called <= entry.end) ? word : NULL;
       any = any ? any : word;
     } else if (!indirect && follows_indirect_call(*word)) {
       indirect = word;

@@ -14,6 +14,6 @@ struct stack_scan {
 
 void stack_scan_begin(struct stack_scan *scan, uintptr_t stack_pointer);
 
-// Returns the address that the function at `callee` will return to, or 0 if there is none. The
-// callee is 0 if it is not known.
-uintptr_t stack_scan_next(struct stack_scan *scan, uintptr_t callee);
+// Returns the address that a function will return to, or 0 if there is none. The function begins
+// somewhere in `entry`, whose start is 0 if nothing is known.
+uintptr_t stack_scan_next(struct stack_scan *scan, struct code_range entry);

@@ -21,5 +21,6 @@ void preload_activate(struct server *server) {
   active_server = server;
   threads_install();
   signal_handlers_install();
+  exceptions_install();
   children_install();
 }

@@ -62,6 +62,14 @@ enum { SIGNAL_STACK_BYTES = 1 << 20 }; // the target's own handlers run on it to
 // Gives the calling thread, and each that starts later, a stack for signal handlers.
 void threads_install(void);
 
+// ---- exceptions.c ----
+
+void exceptions_install(void);
+
+// If the code with these registers is terminating because of an exception, and the stack of its
+// throw was saved, records that stack and returns true.
+bool exceptions_record_throw(struct server *server, const greg_t *registers);
+
 // ---- children.c ----
 
 void children_install(void);

@@ -17,7 +17,7 @@ _ONLY_ALLOCATES = re.compile(
 _OUR_DRIVER = re.compile(r".*/executor/runtime/(?:optional/\w+|driver)\.c$")
 _RUNTIME = re.compile(
     r"__(?:[almt]san|ubsan|sanitizer|interceptor|afl)|_start$|LLVMFuzzerRunDriver|"
-    r".*(?:aflpp_driver|afl-compiler-rt|compiler-rt/)"
+    r"(?:[almt]san|ubsan|sanitizer)_\w+\.cpp\.o$|.*(?:aflpp_driver|afl-compiler-rt|compiler-rt/)"
 )
 _SYSTEM_NAME = re.compile(r"std::|__gnu_cxx::")
 _OPERATOR = re.compile(r"\boperator\s*(?:\(\)|[^\w\s(]+|\s[^(]+)")

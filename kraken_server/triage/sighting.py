@@ -100,7 +100,7 @@ def _without_runtimes(fault: Fault, symbolizer: Symbolizer) -> Fault:
     own = [frame if frame and _may_be_users(frame) else None for frame in named]
     has_lines = any(frame and frame.line for frame in own)
     frames = [
-        replace(raw, instrumented=bool(frame and (frame.file or not has_lines)))
+        replace(raw, instrumented=bool(frame and (_has_line(frame) or not has_lines)))
         for raw, frame in zip(fault.frames, own, strict=True)
     ]
     return replace(fault, frames=frames)
@@ -122,6 +122,11 @@ def _detail(finding: sanitizer.Finding, fault: Fault) -> str:
     return finding.detail
 
 
+def _has_line(frame: Frame) -> bool:
+    """Code that the optimiser has merged from several lines has only its function's."""
+    return bool(frame.line or frame.function_line)
+
+
 def _may_be_users(frame: Frame) -> bool:
     return not names.is_runtimes(frame) and not names.is_krakens(frame)
 
@@ -140,8 +145,7 @@ def _reported_stacks(finding: sanitizer.Finding, symbolizer: Symbolizer) -> list
 def _users_frames(stack: Stack) -> Stack:
     """A sanitizer's stack does not say what is instrumented, but that has lines."""
     frames = list(filter(_may_be_users, stack))
-    with_lines = [frame for frame in frames if frame.line or frame.function_line]
-    return [f for f in with_lines if (f.file or "").startswith("/")] or frames or stack
+    return [f for f in frames if _has_line(f) and (f.file or "").startswith("/")] or frames or stack
 
 
 def _is_wild(kind: str, fault: Fault, symbolizer: Symbolizer) -> bool:
