@@ -32,6 +32,7 @@ static uintptr_t routine_instructions[256];
 static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
   const struct crash *crash; // it lies on the stack, just above that handler's frames
   uintptr_t lowest;          // address that those frames can have
+  pid_t process;             // a child that the handler forks has not crashed
   uint32_t blocked;          // the signals that the kernel would hold back, a bit for each
   uint32_t calls;            // tells one call of a handler from the next
 } handling;
@@ -56,7 +57,7 @@ static sigset_t without_ours(const sigset_t *signals) {
 // A handler that has jumped out leaves `handling` set, but its frames are gone.
 static const struct crash *crash_being_handled(uintptr_t stack_pointer) {
   bool is_inside = stack_pointer >= handling.lowest && stack_pointer < (uintptr_t)handling.crash;
-  return is_inside ? handling.crash : NULL;
+  return is_inside && handling.process == KERNEL(getpid, 0) ? handling.crash : NULL;
 }
 
 static struct crash describe(int number, const siginfo_t *info, const ucontext_t *context) {
@@ -133,6 +134,7 @@ static void on_crash(int number, siginfo_t *info, void *untyped) {
     bool has_signal_stack = !(context->uc_stack.ss_flags & SS_DISABLE);
     handling.lowest =
         has_signal_stack ? (uintptr_t)context->uc_stack.ss_sp : (uintptr_t)&crash - HANDLER_BYTES;
+    handling.process = (pid_t)KERNEL(getpid, 0);
     handling.crash = &crash, handling.blocked = 0, handling.calls++;
   }
   call_targets_handler(number, info, untyped);

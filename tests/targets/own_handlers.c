@@ -5,6 +5,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 enum { PAGE = 4096 };
 
@@ -33,7 +34,9 @@ static void on_signal(int number, siginfo_t *info, void *context) {
   case 'd': // the instruction then faults again
     signal(number, SIG_DFL);
     return;
-  case 'q':
+  case 'q': // as a crash reporter does
+    if (fork() > 0)
+      wait(NULL);
     _exit(0);
   default:
     exit(3);

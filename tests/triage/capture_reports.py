@@ -9,18 +9,18 @@ from pathlib import Path
 from benchmarks.planted.suite import BUGS, PROGRAMS
 from kraken_server.executor.records import Target
 from kraken_server.triage.replayer import Replayer
-from tests.support import CLANGS
+from tests.support import CLANGS, TARGETS
 
 REPORTS = Path(__file__).parent / "reports"
 
 
-def capture(clang, bug, folder):
-    compiler = "kraken-c++" if bug.program.endswith(".cpp") else "kraken-cc"
-    flags = ["-O1", f"-fsanitize=fuzzer,{bug.sanitizer}", "-o", f"{folder}/target"]
+def capture(clang, program, sanitizer, data, folder):
+    compiler = "kraken-c++" if program.endswith(".cpp") else "kraken-cc"
+    flags = ["-O1", f"-fsanitize=fuzzer,{sanitizer}", "-o", f"{folder}/target"]
     environment = os.environ | {"KRAKEN_CLANG": clang}
-    subprocess.run([compiler, bug.program, *flags], cwd=PROGRAMS, env=environment, check=True)
+    subprocess.run([compiler, program, *flags], cwd=PROGRAMS, env=environment, check=True)
     with closing(Replayer(Target(command=[f"{folder}/target"]))) as replayer:
-        report = replayer.replay(0, bug.inputs[0])[0].fault.report
+        report = replayer.replay(0, data)[0].fault.report
     for line in report.split():
         if line.startswith(b"(/") and b"+0x" in line:
             path = line[1:].partition(b"+0x")[0]
@@ -29,8 +29,13 @@ def capture(clang, bug, folder):
 
 
 if __name__ == "__main__":
-    kinds = {bug.title.split()[0]: bug for bug in reversed(BUGS) if bug.sanitizer}
+    kinds = {
+        bug.title.split()[0]: (bug.program, bug.sanitizer, bug.inputs[0])
+        for bug in reversed(BUGS)
+        if bug.sanitizer
+    }
+    kinds["data-race"] = str(TARGETS / "races.c"), "thread", b"a#!!"
     for clang in CLANGS:
         for kind, bug in kinds.items():
             with tempfile.TemporaryDirectory() as scratch:
-                (REPORTS / f"{kind}.{clang}.txt").write_bytes(capture(clang, bug, scratch))
+                (REPORTS / f"{kind}.{clang}.txt").write_bytes(capture(clang, *bug, scratch))

@@ -47,7 +47,7 @@ def test_the_targets_handler_hides_no_crash_and_invents_none(build, out, when, r
         "segv in after_the_probe",
         *(f"segv in then_{end}" for end in ends),
     ]
-    assert {bug["count"] for bug in bugs.values()} == {1}
+    assert {(bug["count"], bug["detail"]) for bug in bugs.values()} == {(1, "")}
 
 
 @pytest.mark.parametrize("is_harness", [False, True])
@@ -160,9 +160,3 @@ def test_an_overflow_that_the_c_library_stops_is_severe(build, out):
         "abort in pad_line": "high",
         "abort in parse_header": "low",
     }
-
-
-def test_a_bug_in_a_clone_goes_by_its_function(build, out):
-    (bug,) = find(out, build("clones.c"), "-s").values()
-    assert bug["frames"][0]["function"].startswith("scan.sse4.2")
-    assert bug["title"] == "abort in scan"

@@ -1,8 +1,10 @@
 """Which faults are one bug, and what users can say about that."""
 
 import json
+import sqlite3
+from contextlib import closing
 
-from tests.support import bugs_in, codes, fuzz, kraken, reproducer
+from tests.support import bugs_in, codes, fuzz, kraken, reproducer, write_seeds
 
 ASAN = ["-fsanitize=address"]
 
@@ -24,6 +26,23 @@ def test_a_function_can_be_split_by_line(lookalikes, out):
     assert [bug["title"] for bug in after] == ["abort in two_lines+2", "abort in two_lines+3"]
     assert [reproducer(out, bug)[:1] for bug in after] == [b"1", b"2"]
     assert after[0]["id"] == before["id"]
+
+
+def test_a_bug_in_a_clone_goes_by_its_function_even_if_stored_with_the_suffix(build, out):
+    options = [build("clones.c"), "-i", write_seeds(out.parent / "seeds", b"-", b"s#!!")]
+    fuzz(out, *options, runs=1)
+    (bug,) = bugs_in(out)
+    assert bug["frames"][0]["function"].startswith("scan.sse4.2")
+    assert bug["title"] == "abort in scan"
+    with closing(sqlite3.connect(out / "campaign.db")) as database, database:
+        database.execute("DELETE FROM signatures")
+        database.execute("INSERT INTO signatures VALUES ('abort:scan.avx2', ?)", [bug["id"]])
+    fuzz(out, *options, runs=1)
+    assert [(each["id"], each["count"]) for each in bugs_in(out)] == [(bug["id"], 2)]
+    done = kraken(
+        "fuzz", "-o", "new", "--baseline", out, "--execs", 1, *options[1:], "--", options[0]
+    )
+    assert (done.returncode, [each["baseline"] for each in bugs_in("new")]) == (0, ["known"])
 
 
 def test_a_twin_names_the_cause_of_a_crash_elsewhere(lookalikes, build):

@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kraken_server.triage.sanitizer import last_words, parse_report
+from kraken_server.triage.sanitizer import RAW_FRAME, last_words, parse_report
 from tests.triage.capture_reports import REPORTS
 
 FILES = sorted(REPORTS.iterdir())
 DETAILS = {
+    "data-race": "read of size 4 races with an earlier write of size 4",
     "global-buffer-overflow": "READ of size 4",
     "heap-buffer-overflow": "WRITE of size 49",
     "heap-use-after-free": "READ of size 8",
@@ -32,6 +33,21 @@ def test_captured_reports(path):
     assert finding.writes == DETAILS[kind].startswith("WRITE")
     if kind == "memory-leak":
         assert [path for path, _ in finding.allocation[:2]] == [b"/build/target"] * 2
+    if kind == "data-race":
+        assert [stack[0][0] for stack in finding.threads] == [b"/build/target"] * 2
+
+
+def test_an_address_that_is_printed_for_each_inlined_function_counts_once():
+    report = (REPORTS / "memory-leak.clang-14.txt").read_bytes()
+    doubled = RAW_FRAME.sub(lambda frame: frame[0] * 2, report)
+    assert doubled != report
+    assert parse_report(doubled) == parse_report(report)
+
+
+@pytest.mark.parametrize("words", ["with", "due to"])
+def test_each_wording_of_libcxxabi_gives_the_exception(words):
+    said = f"terminating {words} uncaught exception of type std::range_error: row 9"
+    assert last_words(f"reading\nlibc++abi: {said}\n".encode()) == said
 
 
 def test_a_warning_is_no_finding():

@@ -1,7 +1,7 @@
 import pytest
 
 from kraken_server.models import Frame
-from kraken_server.triage.signature import sign
+from kraken_server.triage.signature import sign, with_current_forms
 
 
 def stack(*functions, file="/src/a.c"):
@@ -19,10 +19,45 @@ def test_other_functions_are_not(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["parse(int) const", "parse.cold.1", "(anonymous namespace)::parse()", "parse.llvm.77"]
+    "name",
+    [
+        "parse(int) const",
+        "parse.cold.1",
+        "(anonymous namespace)::parse()",
+        "parse.llvm.77",
+        "parse.avx2",
+        "parse.constprop.0.isra.0",
+        "parse(int) (.arch_x86-64-v3.1)",
+    ],
 )
 def test_names_survive_a_rebuild(name):
     assert str(sign("segv", [stack(name)])) == "segv:parse"
+
+
+@pytest.mark.parametrize("name", ["libz.so.1+0x2f10", "a.out+0x40", "_$LT$a..B$GT$::fmt"])
+def test_a_dot_elsewhere_in_a_name_stays(name):
+    assert sign("segv", [stack(name)]).functions == (name,)
+
+
+def test_stored_signatures_with_clone_suffixes_still_lead_to_their_bugs():
+    stored = {
+        "segv:scan.avx2": "a",
+        "abort:scan.sse4.2+3": "b",
+        "stack-overflow:walk.avx2,walk.default,walk2": "c",
+        "fpe:scan.avx2": "d",
+        "fpe:scan": "e",
+        "segv:libz.so+0x10": "f",
+        "segv:": "g",
+    }
+    added = {"segv:scan": "a", "abort:scan+3": "b", "stack-overflow:walk,walk2": "c"}
+    assert with_current_forms(stored) == stored | added
+
+
+def test_a_race_is_its_two_functions_and_has_no_parts():
+    one, other = stack("put", "serve"), stack("get", "put", "serve")
+    signature = sign("data-race", [one, other])
+    assert signature == sign("data-race", [other, one])
+    assert (signature.functions, signature.parts()) == (("get", "put"), [])
 
 
 def test_code_from_system_headers_is_not_the_users():
