@@ -13,8 +13,8 @@
 enum { GRACE_MS = 10, PATIENT_GRACE_MS = 200 };
 
 static const char *const passed_names[] = {
-    "LD_PRELOAD=",   FORKSERVER_VARIABLE "=", "ASAN_OPTIONS=",  "LSAN_OPTIONS=",
-    "MSAN_OPTIONS=", "TSAN_OPTIONS=",         "UBSAN_OPTIONS=",
+    "LD_PRELOAD=",   (FORKSERVER_VARIABLE "="), "ASAN_OPTIONS=",  "LSAN_OPTIONS=",
+    "MSAN_OPTIONS=", "TSAN_OPTIONS=",           "UBSAN_OPTIONS=",
 };
 static char *passed[COUNT_OF(passed_names)]; // as NAME=VALUE, or null
 
