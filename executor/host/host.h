@@ -91,6 +91,10 @@ struct threads {
 
 void threads_list(struct threads *threads, pid_t process);
 
+// Returns the process of a thread that is running or waiting for a processor, or 0 if all of the
+// run's threads sleep.
+pid_t threads_find_runnable(pid_t process);
+
 // Returns the thread that keeps this listed process from finishing. Its stack shows the cause.
 struct thread threads_find_stuck(const struct threads *threads, pid_t process);
 
@@ -109,6 +113,7 @@ struct watchdog {
   uint64_t clock;      // the engine's, at the last check
   uint64_t checked_ns; // when that was
   uint64_t cpu_ns;     // of the running process by then, or 0 if not yet known
+  pid_t running;       // which process of the run that was
   uint64_t spent_ns;   // since the engine's clock last moved
   uint64_t setup_ns;   // that a child has spent on a late set-up
   uint64_t listed_ns;  // when the run's threads were last listed

@@ -31,6 +31,22 @@ void threads_list(struct threads *threads, pid_t process) {
   }
 }
 
+static bool is_runnable(pid_t thread) {
+  struct process status;
+  return thread_read(thread, &status) && status.state == 'R';
+}
+
+pid_t threads_find_runnable(pid_t process) {
+  if (is_runnable(process))
+    return process;
+  struct threads threads;
+  threads_list(&threads, process);
+  for (uint32_t i = 0; i < threads.count; i++)
+    if (is_runnable(threads.items[i].id))
+      return threads.items[i].process;
+  return 0;
+}
+
 // A static program, for one, has not loaded our handler.
 static bool can_record_stack(pid_t thread, struct process *status) {
   return thread_read(thread, status) && status->state != 'Z' &&

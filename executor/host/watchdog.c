@@ -45,16 +45,20 @@ void watchdog_start(struct watchdog *watchdog, struct kraken_request limits) {
   finish_ending(watchdog);
 }
 
-// Waiting for a busy machine's processor is not the run's fault; sleeping is.
+// Waiting for a busy machine's processor is not the run's fault; sleeping is. The main thread may
+// sleep while another thread or a child does the work.
 static uint64_t chargeable_ns(struct watchdog *watchdog, pid_t pid, uint64_t elapsed) {
-  struct process process;
+  pid_t runnable = pid > 0 ? threads_find_runnable(pid) : 0, previous = watchdog->running;
   clockid_t cpu_clock = 0;
-  if (!process_read(pid, &process) || clock_getcpuclockid(pid, &cpu_clock) != 0)
+  watchdog->running = runnable ? runnable : pid;
+  if (pid <= 0 || clock_getcpuclockid(watchdog->running, &cpu_clock) != 0)
     return elapsed;
   uint64_t before = watchdog->cpu_ns;
   watchdog->cpu_ns = clock_ns(cpu_clock);
+  if (before && previous != watchdog->running) // two processes' clocks cannot be compared
+    return elapsed;
   uint64_t used = before ? watchdog->cpu_ns - before : 0;
-  return process.state == 'R' && used < elapsed ? used : elapsed;
+  return runnable && used < elapsed ? used : elapsed;
 }
 
 // `culprit` is the run's process, or one that it has started.

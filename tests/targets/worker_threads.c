@@ -3,6 +3,8 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <sys/syscall.h>
+#include <time.h>
 
 static int *volatile nowhere;
 static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
@@ -24,10 +26,20 @@ static NOINLINE void counts_for_ever(void) {
     continue;
 }
 
+static NOINLINE void computes_for_50_ms(void) {
+  for (struct timespec used = {0}; used.tv_nsec < 50000000;)
+    syscall(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &used);
+}
+
 static void *work(void *pick) {
   static void (*const jobs[128])(void) = {
-      ['n'] = writes_to_null, ['d'] = descends,  ['c'] = climbs,
-      ['s'] = spins,          ['l'] = deadlocks, ['f'] = counts_for_ever,
+      ['n'] = writes_to_null,
+      ['d'] = descends,
+      ['c'] = climbs,
+      ['s'] = spins,
+      ['l'] = deadlocks,
+      ['f'] = counts_for_ever,
+      ['w'] = computes_for_50_ms,
   };
   sigset_t all; // workers often leave signals to the main thread
   sigfillset(&all);

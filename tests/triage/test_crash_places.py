@@ -1,7 +1,13 @@
 """A crash is seen and named wherever it happens: behind a handler, in a child, or in a thread."""
 
+import os
+import subprocess
+from contextlib import ExitStack, closing
+
 import pytest
 
+from kraken_server.executor.records import Target
+from kraken_server.triage.replayer import Replayer
 from tests.support import CLANGS, bugs_in, fuzz, titles, write_seeds
 
 AS_HARNESS = ["-fsanitize=fuzzer", "-DAS_HARNESS"]
@@ -89,6 +95,19 @@ def test_crashes_and_hangs_in_a_thread_are_told_apart(build, out, flags):
         "timeout in deadlocks",
         "timeout in spins",
     ]
+
+
+def test_a_thread_that_waits_for_a_busy_core_is_not_hanging(build):
+    target, cores = Target(command=[str(build("worker_threads.c"))]), os.sched_getaffinity(0)
+    with ExitStack() as stack:
+        stack.callback(os.sched_setaffinity, 0, cores)
+        os.sched_setaffinity(0, {min(cores)})
+        replayer = stack.enter_context(closing(Replayer(target)))
+        assert replayer.replay(0, b"-") == []
+        for _ in range(4):
+            rival = subprocess.Popen(["sh", "-c", "while :; do :; done"], start_new_session=True)
+            stack.callback(stack.enter_context(rival).kill)
+        assert replayer.replay(0, b"w#!!", limit_ms=120) == []
 
 
 @pytest.mark.parametrize("clang", CLANGS)
