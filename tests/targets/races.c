@@ -30,11 +30,16 @@ static NOINLINE void count_alone(void) {
     continue;
 }
 
+// How long this waits is chance, which must not steer the search.
+static NOINLINE __attribute__((no_sanitize("coverage"))) void await_turn(int wanted) {
+  while (atomic_load_explicit(&turn, memory_order_relaxed) != wanted)
+    usleep(100);
+}
+
 static void *act_first(void *act) {
   ((action *)act)();
   atomic_store_explicit(&turn, 1, memory_order_relaxed);
-  while (atomic_load_explicit(&turn, memory_order_relaxed) != 2)
-    usleep(100);
+  await_turn(2);
   return NULL;
 }
 
@@ -42,8 +47,7 @@ static void in_two_threads(action *first, action *second) {
   pthread_t thread;
   turn = 0;
   pthread_create(&thread, NULL, act_first, first);
-  while (!atomic_load_explicit(&turn, memory_order_relaxed))
-    usleep(100);
+  await_turn(1);
   second();
   atomic_store_explicit(&turn, 2, memory_order_relaxed);
   pthread_join(thread, NULL);

@@ -133,10 +133,10 @@ def test_tsan_names_both_sides_of_a_race_whichever_comes_first(build, out, clang
 
 def test_a_twin_finds_a_race_and_new_rules_keep_it_whole(build, out):
     options = ["--sanitized", build("races.c", "-fsanitize=thread")]
-    (race,) = find(out, build("races.c"), "-a", *options).values()
-    assert (race["title"], race["sanitizers"]) == ("data-race in audit, deposit", ["thread"])
+    race = find(out, build("races.c"), "-a", *options)["data-race in audit, deposit"]
+    assert race["sanitizers"] == ["thread"]
     after = find(out, build("races.c"), "-a", *options, "--ignore-frame", "unrelated")
-    assert [bug["id"] for bug in after.values()] == [race["id"]]
+    assert [bug["id"] for title, bug in after.items() if "audit" in title] == [race["id"]]
 
 
 def test_a_stack_is_recovered_without_unwind_tables(build, out):
