@@ -55,7 +55,8 @@ class Recheck:
         if bug.status is BugStatus.FIXED:
             await self._try_everywhere(inputs[0])
             return None
-        needed = {own} if (own := kinds.sanitizer_for(bug.kind)) else set(bug.sanitizers)
+        own = kinds.sanitizer_for(bug.kind)  # TSan also reports some of ASan's kinds
+        needed = {own} if own and "thread" not in bug.sanitizers else set(bug.sanitizers)
         variants = [
             i for i, each in enumerate(self._build.variants) if needed <= {*each.sanitizers}
         ]

@@ -1,24 +1,24 @@
 // By default one input hangs, and another takes too much memory. Macros choose other troubles.
 #include "harness.h"
 
-static NOINLINE void spin(void) {
+NOINLINE void spin(void) {
   for (;;)
     sink++;
 }
 
-static NOINLINE void hog(void) {
+NOINLINE void hog(void) {
   char *volatile block = malloc(1 << 30);
   memset(block, 1, 1 << 30);
   free(block);
 }
 
-static NOINLINE void check_version(void) { exit(1); }
+NOINLINE void check_version(void) { exit(1); }
 
-static NOINLINE bool is_key(const uint8_t *data) { return !memcmp(data, "password", 8); }
+NOINLINE bool is_key(const uint8_t *data) { return !memcmp(data, "password", 8); }
 
-static NOINLINE void first(void) { sink = 1, abort(); }
+NOINLINE void first(void) { sink = 1, abort(); }
 
-static NOINLINE void second(void) { sink = 2, abort(); }
+NOINLINE void second(void) { sink = 2, abort(); }
 
 HARNESS {
 #if defined(EXITS)
