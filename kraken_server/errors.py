@@ -37,6 +37,17 @@ class ConflictError(KrakenError):
     """The request is sound, but does not suit the state that things are in."""
 
 
+class DamagedError(ConflictError):
+    """A campaign's database or folder cannot be read."""
+
+    def __init__(self, folder: object, reason: object) -> None:
+        super().__init__(
+            f"The campaign in {folder} is damaged: {reason}.",
+            "Restore it from a backup. Or delete it, and seed a new campaign with its corpus/ and "
+            "bugs/ folders, which hold plain files.",
+        )
+
+
 class NotFoundError(KrakenError):
     def __init__(self, what: str) -> None:
         super().__init__(f"There is no {what}.", "")

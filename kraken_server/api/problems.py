@@ -21,6 +21,7 @@ _STATUSES = {
     errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
+    errors.DamagedError: 409,
     errors.TooLargeError: 413,
     errors.DiskFullError: 507,
 }
