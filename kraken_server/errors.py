@@ -46,6 +46,7 @@ class DamagedError(ConflictError):
             "Restore it from a backup. Or delete it, and seed a new campaign with its corpus/ and "
             "bugs/ folders, which hold plain files.",
         )
+        self.folder = folder
 
 
 class NotFoundError(KrakenError):

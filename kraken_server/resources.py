@@ -46,6 +46,9 @@ class AuditEntry(Model):
     action: str = Field(description="The route's operation id.")
     resource: str
     changes: dict[str, Any] = Field(description="The request's body, less the secrets in it.")
+    confirmed: bool = Field(
+        True, description="False if the request was cut off, so it may not have taken effect."
+    )
 
 
 class CoreChange(Model):

@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_SHORTEST_SECRET = 6  # shorter values, such as "1", turn up in text by chance
+_SHORTEST_SECRET = 4  # shorter values, such as "1", turn up in text by chance
+_LONGEST_WORD = 5  # a value this short is hidden only where it stands as a whole word
 
 
 def decode_text(raw: bytes) -> str:
@@ -25,8 +26,26 @@ def printable(raw: bytes | str) -> str:
 
 
 def hide_values(text: str, variables: Mapping[str, str]) -> str:
-    """Puts each variable's name in place of its value, which may be a secret."""
-    for name, value in sorted(variables.items(), key=lambda item: -len(item[1])):
-        if len(value) >= _SHORTEST_SECRET:
-            text = text.replace(printable(value), f"${name}")
-    return text
+    """Puts each variable's name in place of its value, which may be a secret.
+
+    A target may print one line of a value, or one option of a sanitizer's, so those are hidden too.
+    """
+    names: dict[str, str] = {}
+    for name, value in variables.items():
+        options = re.findall(r"=([^:,\s]+)", value) if name.endswith("SAN_OPTIONS") else []
+        for piece in (value, *value.splitlines(), *options):
+            if len(piece := printable(piece.strip())) >= _SHORTEST_SECRET:
+                names[piece] = f"${name}"
+    if not names:
+        return text
+    patterns = (
+        re.escape(piece) if len(piece) > _LONGEST_WORD else rf"(?<!\w){re.escape(piece)}(?!\w)"
+        for piece in sorted(names, key=len, reverse=True)
+    )
+    return re.sub("|".join(patterns), lambda match: names[match[0]], text)
+
+
+def has_words(text: str, search: str) -> bool:
+    """Whether the text holds every word of the search, in upper or lower case."""
+    text = text.casefold()
+    return all(word in text for word in search.casefold().split())

@@ -11,6 +11,9 @@ import httpx
 
 from tests.support import marked_environment, wait_for
 
+_MOUNT = 'mount -t tmpfs -o size=20m none data && exec "$@"'
+ON_SMALL_DISK = ["unshare", "--map-root-user", "--mount", "sh", "-c", _MOUNT, "-"]
+
 
 class Server:
     def __init__(self, folder, *options, token="test-token", under=(), **client):
@@ -102,6 +105,7 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.host = f"127.0.0.1:{self.server_port}"
         self.statuses = []
+        self.location = "/elsewhere"
         self.messages = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -111,7 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["content-length"]))
         self.server.messages.append((dict(self.headers), body))
         self.send_response(self.server.statuses.pop(0) if self.server.statuses else 200)
-        self.send_header("location", "/elsewhere")
+        self.send_header("location", self.server.location)
         self.end_headers()
 
     def log_message(self, *_):

@@ -1,23 +1,23 @@
 """What routes depend on: a token with the right role, the daemon, and a path's campaign."""
 
-import asyncio
 import json
-import logging
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, HTTPException, Request, Response
+from fastapi import Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from pydantic_core import from_json
+from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
 from kraken_server.api.bodies import read_json_body
 from kraken_server.daemon.daemon import Daemon
-from kraken_server.errors import DiskFullError, ForbiddenError
+from kraken_server.errors import ForbiddenError, KrakenError
+from kraken_server.executor.executor import StoppedError
 from kraken_server.models import Summary, now
 from kraken_server.resources import AccessToken, AuditEntry, Role
 from kraken_server.store.campaign_reader import CampaignReader
-
-log = logging.getLogger(__name__)
 
 PREFIX = "/api/v1"
 _LONGEST_RECORDED_VALUE = 2000
@@ -75,30 +75,44 @@ class GuardedRoute(APIRoute):
             if self.body_field:
                 request.state.model = self.body_field.field_info.annotation
                 request, body = await read_json_body(request)
-            response = await handle(request)
-            if request.method != "GET":
-                await _record(request, self.name, body, response)
+            if request.method == "GET":
+                return await handle(request)
+            audit, entry = daemon_of(request).audit, _audit_entry(request, self.name, body)
+            number = await audit.begin(entry)
+            # After any other error it is not known what was done, so the entry stays.
+            outcome: AuditEntry | None = entry.model_copy(update={"confirmed": False})
+            try:
+                response = await handle(request)
+                place = response.headers.get("location", "").partition(PREFIX)[2]
+                outcome = entry.model_copy(update={"resource": place or entry.resource})
+            except (KrakenError, HTTPException, RequestValidationError, StoppedError):
+                outcome = None
+                raise
+            finally:
+                await audit.end(number, outcome)
             return response
 
         return guard
 
 
-async def _record(request: Request, action: str, body: bytes, response: Response) -> None:
-    changes = json.loads(body or "{}")
-    if "environment" in changes:
-        changes["environment"] = sorted(changes["environment"])
-    if "url" in changes:
-        changes["url"] = "/".join(changes["url"].split("?")[0].split("/")[:3])
+def _audit_entry(request: Request, action: str, body: bytes) -> AuditEntry:
+    path = request.scope["path"].partition(PREFIX)[2]
+    entry = AuditEntry(
+        time=now(), token=request.state.token.name, action=action, resource=path, changes={}
+    )
+    try:
+        given = from_json(body)
+        changes = {name: given[name] for name in request.state.model.model_fields if name in given}
+        if "environment" in changes:
+            changes["environment"] = sorted(changes["environment"].keys())
+        if "url" in changes:
+            changes["url"] = "/".join(changes["url"].split("?")[0].split("/")[:3])
+    except (ValueError, TypeError, AttributeError):  # it has no body, or one that will be refused
+        return entry
     for name, value in changes.items():
         if len(text := json.dumps(value)) > _LONGEST_RECORDED_VALUE:
             changes[name] = f"{text[:_LONGEST_RECORDED_VALUE]}..."
-    path = response.headers.get("location", request.scope["path"]).partition(PREFIX)[2]
-    author = request.state.token.name
-    entry = AuditEntry(time=now(), token=author, action=action, resource=path, changes=changes)
-    try:
-        await asyncio.to_thread(daemon_of(request).audit.add, entry)
-    except DiskFullError:
-        log.warning("audit.unstored", extra={"entry": entry.model_dump(mode="json")})
+    return entry.model_copy(update={"changes": changes})
 
 
 def set_location(request: Request, response: Response, path: str) -> None:
@@ -127,4 +141,4 @@ TheCampaign = Annotated[Summary, Depends(_campaign)]
 
 def read(daemon: Daemon, campaign: str) -> CampaignReader:
     """Blocks."""
-    return CampaignReader(daemon.cabinet.folder_of(campaign))
+    return daemon.cabinet.read(campaign)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from fastapi import Depends
+from fastapi import Depends, HTTPException
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp
@@ -55,8 +55,11 @@ def create_app(daemon: Daemon, hosts: Collection[str], prefix: str) -> ASGIApp:
             router, prefix=place, dependencies=documented, responses=problems.RESPONSES
         )
 
-    @app.get("/healthz", tags=["service"])
+    @app.get("/healthz", tags=["service"], responses={"5XX": problems.RESPONSES["5XX"]})
     async def health() -> dict[str, str]:
+        """A 503 says why the daemon cannot do its job. This is never refused for load."""
+        if troubles := daemon.troubles():
+            raise HTTPException(503, " ".join(["The daemon is not healthy.", *troubles]))
         return {"status": "ok"}
 
     return Gate(app, app.state.metrics, hosts, prefix)

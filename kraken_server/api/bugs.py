@@ -6,6 +6,7 @@ from typing import Annotated
 
 import aiofiles
 import aiofiles.os
+import anyio.from_thread
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import BeforeValidator
 
@@ -13,17 +14,21 @@ from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheTo
 from kraken_server.api.pages import TheWindow
 from kraken_server.api.responses import Bytes, Tarball, Text
 from kraken_server.daemon.bug_bundle import BugBundle
-from kraken_server.errors import NotFoundError
-from kraken_server.models import Bug, BugEdit, BugStatus, Page
+from kraken_server.daemon.daemon import Daemon
+from kraken_server.errors import DamagedError, NotFoundError
+from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity
 from kraken_server.resources import Role
 from kraken_server.store.campaign_reader import original_path, report_path, reproducer_path
-from kraken_server.store.daemon.bugs import stamp_of
+from kraken_server.store.daemon.bugs import BugFilter, stamp_of
+from kraken_server.text import hide_values
+from kraken_server.threads import in_thread
 
 router = APIRouter(prefix="/campaigns/{campaign_id}/bugs", tags=["bugs"], route_class=GuardedRoute)
 of_all = APIRouter(prefix="/bugs", tags=["bugs"], route_class=GuardedRoute)
 
 # In a query, a plus sign that was not escaped arrives as a space.
 _Time = Annotated[datetime, BeforeValidator(lambda t: datetime.fromisoformat(t.replace(" ", "+")))]
+_SEARCH = "Words that must all be in its id, title, detail, functions, files, note or reference."
 
 
 @of_all.get("")
@@ -31,7 +36,11 @@ def list_all_bugs(
     daemon: TheDaemon,
     window: TheWindow,
     status: Annotated[list[BugStatus] | None, Query(description="Any of these.")] = None,
+    severity: Annotated[list[Severity] | None, Query(description="Any of these.")] = None,
+    kind: Annotated[list[str] | None, Query(description="Any of these.")] = None,
     campaign: str | None = None,
+    project: str | None = None,
+    q: Annotated[str | None, Query(max_length=1000, description=_SEARCH)] = None,
     linked: Annotated[bool | None, Query(description="False gives one for each ticket.")] = None,
     updated_after: Annotated[
         _Time | None, Query(description="To poll, pass the latest `updated_at` seen here.")
@@ -39,8 +48,16 @@ def list_all_bugs(
 ) -> Page[Bug]:
     """Of every campaign, in the order in which they last changed."""
     after = max(window.after, stamp_of(updated_after) if updated_after else 0)
-    found = daemon.bugs.select(after, window.limit + 1, status or [], campaign, linked)
-    return window.page(found.items())
+    wanted = BugFilter(
+        statuses=status or [],
+        severities=severity or [],
+        kinds=kind or [],
+        campaign=campaign,
+        project=project,
+        linked=linked,
+        search=q,
+    )
+    return window.page(daemon.bugs.select(after, window.limit + 1, wanted).items())
 
 
 @of_all.get("/{bug_id}")
@@ -61,15 +78,24 @@ async def change_any_bug(
 @router.get("")
 def list_bugs(daemon: TheDaemon, campaign: TheCampaign) -> Page[Bug]:
     """All of them, oldest first. `/bugs?campaign=` gives them in pages."""
-    with read(daemon, campaign.id) as reader:
-        return Page(items=reader.bugs())
+    try:
+        with read(daemon, campaign.id) as reader:
+            return Page(items=reader.bugs())
+    except DamagedError as error:
+        anyio.from_thread.run(daemon.roster.note_damage, error)
+        return Page(items=daemon.bugs.of_campaign(campaign.id))
 
 
 @router.get("/{bug_id}")
 def get_bug(daemon: TheDaemon, campaign: TheCampaign, bug_id: str) -> Bug:
-    with read(daemon, campaign.id) as reader:
-        if bug := reader.bug(bug_id):
-            return bug
+    try:
+        with read(daemon, campaign.id) as reader:
+            bug = reader.bug(bug_id)
+    except DamagedError as error:  # the daemon has a copy, and the bug's files may be whole
+        anyio.from_thread.run(daemon.roster.note_damage, error)
+        bug = daemon.bugs.find(bug_id)
+    if bug and bug.campaign == campaign.id:
+        return bug
     raise NotFoundError(f"bug {bug_id} in campaign {campaign.id}")
 
 
@@ -99,9 +125,14 @@ async def get_original(daemon: TheDaemon, bug: TheBug) -> Response:
 
 
 @router.get("/{bug_id}/report", response_class=Text)
-async def get_report(daemon: TheDaemon, bug: TheBug) -> Response:
+async def get_report(daemon: TheDaemon, token: TheToken, bug: TheBug) -> Response:
     """The symbolised stack, and what the target and its sanitizer printed."""
-    return await _send(Text, report_path(daemon.cabinet.folder_of(bug.campaign), bug.id))
+    report = await _send(Text, report_path(daemon.cabinet.folder_of(bug.campaign), bug.id))
+    if token.role.covers(Role.OPERATOR):
+        return report
+    # A sanitizer's own report, or one from an earlier release, may hold a variable's value.
+    variables = await in_thread(_variables_of, daemon, bug.campaign)
+    return Text(hide_values(bytes(report.body).decode(errors="replace"), variables))
 
 
 @router.get("/{bug_id}/bundle", response_class=Tarball)
@@ -117,6 +148,11 @@ def get_bundle(
     return Tarball.of(f"bug-{bug.id}", lambda archive: bundle.fill(archive, build))
 
 
+def _variables_of(daemon: Daemon, campaign: str) -> dict[str, str]:
+    with read(daemon, campaign) as reader:
+        return settings.environment if (settings := reader.settings()) else {}
+
+
 async def _send(kind: type[Response], path: Path) -> Response:
     # Read at once, since a smaller reproducer may replace the file.
     try:
@@ -124,3 +160,5 @@ async def _send(kind: type[Response], path: Path) -> Response:
             return kind(await file.read())
     except FileNotFoundError:
         raise HTTPException(404, "The file was removed from the campaign's folder.") from None
+    except OSError as error:
+        raise HTTPException(409, f"The file cannot be read: {error.strerror}.") from None

@@ -66,7 +66,7 @@ async def change_campaign(daemon: TheDaemon, campaign: TheCampaign, controls: Co
 @router.delete("/{campaign_id}", status_code=204)
 async def delete_campaign(daemon: TheDaemon, campaign: TheCampaign) -> None:
     """Stops it, and deletes its corpus and its bugs."""
-    await daemon.roster.delete(campaign.id)
+    await daemon.delete_campaign(campaign.id)
 
 
 @router.post("/{campaign_id}/pause")

@@ -4,13 +4,23 @@ import asyncio
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query, Response, WebSocket, WebSocketDisconnect
+from fastapi import (
+    APIRouter,
+    HTTPException,
+    Query,
+    Request,
+    Response,
+    WebSocket,
+    WebSocketDisconnect,
+)
+from starlette.types import Receive
 
 from kraken_server.api.access import GuardedRoute, TheDaemon, bearer_of, identify
 from kraken_server.api.pages import Limit
 from kraken_server.daemon.daemon import Daemon
 from kraken_server.errors import NotFoundError
 from kraken_server.models import EventPage
+from kraken_server.store.daemon.events import StoredEvent
 
 router = APIRouter(tags=["events"], route_class=GuardedRoute)
 
@@ -24,6 +34,7 @@ _After = Annotated[
 
 @router.get("/events", response_model=EventPage)
 async def list_events(
+    request: Request,
     daemon: TheDaemon,
     campaign: str | None = None,
     after: _After = "",
@@ -33,15 +44,20 @@ async def list_events(
 ) -> Response:
     """The same path is also a WebSocket. A cursor whose successors are gone gives a 410."""
     position = await _starting_point(daemon, campaign, after)
-    if latest:
-        start = await asyncio.to_thread(daemon.feed.table.before_latest, campaign, limit)
-        position = max(position, start)
-    events, position = await daemon.feed.read(position, campaign or None, limit)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(wait_s):
-            while wait_s and not events and not daemon.roster.is_closing:
-                await daemon.feed.wait(position)
-                events, position = await daemon.feed.read(position, campaign or None, limit)
+    read = daemon.feed.latest if latest else daemon.feed.read
+    events, position = await read(position, campaign or None, limit)
+    if wait_s and not events:
+        waiting = asyncio.create_task(_await_events(daemon, position, campaign or None, limit))
+        leaving = asyncio.create_task(_await_disconnect(request.receive))
+        try:
+            await asyncio.wait(
+                [waiting, leaving], timeout=wait_s, return_when=asyncio.FIRST_COMPLETED
+            )
+            if waiting.done():
+                events, position = waiting.result()
+        finally:
+            waiting.cancel()
+            leaving.cancel()
     items = ", ".join(event.json for event in events)
     more = f'"{position}"' if len(events) == limit else "null"
     body = f'{{"items": [{items}], "next": {more}, "cursor": "{position}"}}'
@@ -60,7 +76,7 @@ async def stream_events(
     position = await _starting_point(daemon, campaign, after)
     await socket.accept(subprotocol)
     async with asyncio.TaskGroup() as tasks:
-        listening = tasks.create_task(_await_disconnect(socket))
+        listening = tasks.create_task(_await_disconnect(socket.receive))
         sending = tasks.create_task(_send(socket, daemon, secret, position, campaign or None))
         listening.add_done_callback(lambda _: sending.cancel())
         sending.add_done_callback(lambda _: listening.cancel())
@@ -82,8 +98,18 @@ async def _starting_point(daemon: Daemon, campaign: str | None, after: str) -> i
     return int(after)
 
 
-async def _await_disconnect(socket: WebSocket) -> None:
-    while (await socket.receive())["type"] != "websocket.disconnect":
+async def _await_events(
+    daemon: Daemon, position: int, campaign: str | None, limit: int
+) -> tuple[list[StoredEvent], int]:
+    events: list[StoredEvent] = []
+    while not events and not daemon.roster.is_closing:
+        await daemon.feed.wait(position)
+        events, position = await daemon.feed.read(position, campaign, limit)
+    return events, position
+
+
+async def _await_disconnect(receive: Receive) -> None:
+    while not (await receive())["type"].endswith(".disconnect"):
         pass
 
 

@@ -5,10 +5,12 @@ import logging
 import re
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from urllib.parse import quote
 
-from starlette.datastructures import Headers
+from fastapi.dependencies.models import Dependant
+from starlette.datastructures import Headers, QueryParams
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,6 +20,8 @@ from kraken_server.api.problems import respond
 log = logging.getLogger(__name__)
 
 MOST_AT_ONCE = {"http": 256, "websocket": 256}
+_MOST_NAMES = 20  # of unknown parameters, in one answer
+_LONGEST_NAME = 40
 
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d{1,5})?")
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-referrer")]
@@ -44,13 +48,14 @@ class Gate:
         async def watch(message: Message) -> None:
             nonlocal status
             status = 101 if message["type"] == "websocket.accept" else message.get("status", status)
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", []), *_HEADERS]
+            if message["type"] in ("http.response.start", "websocket.accept"):
+                extra = [*_HEADERS, *_name_unknown_parameters(scope)]
+                message["headers"] = [*message.get("headers", []), *extra]
             await send(message)
 
         self._open[kind] += 1
         try:
-            app = self._refusal(kind, Headers(scope=scope)) or self._app
+            app = self._refusal(scope) or self._app
             if scope["path"] == self._prefix:  # the dashboard's links are relative to its folder
                 app = RedirectResponse(f"{self._prefix}/")
             await app(scope, receive, watch)
@@ -58,7 +63,8 @@ class Gate:
             self._open[kind] -= 1
             self._account(scope, status, time.monotonic() - started)
 
-    def _refusal(self, kind: str, headers: Headers) -> ASGIApp | None:
+    def _refusal(self, scope: Scope) -> ASGIApp | None:
+        kind, headers = scope["type"], Headers(scope=scope)
         host = headers.get("host", "").lower()
         if not self._is_ours(_name_of(host)):
             return respond(403, "The daemon does not go by that name. Start it with --allow-host.")
@@ -66,7 +72,7 @@ class Gate:
             authority = origin.lower().partition("://")[2]
             if authority != host and _name_of(authority) not in self._hosts:
                 return respond(403, "Pages from another origin may not call the daemon.")
-        if self._open[kind] > MOST_AT_ONCE[kind]:
+        if self._open[kind] > MOST_AT_ONCE[kind] and scope["path"] != f"{self._prefix}/healthz":
             detail = f"The daemon serves {MOST_AT_ONCE[kind]} such requests at once."
             return respond(429, detail, {"Retry-After": "1"})
         return None
@@ -88,6 +94,30 @@ class Gate:
             facts = {"method": method, "route": route, "status": status}
             client = scope["client"] and scope["client"][0]
             log.info("request", extra=facts | {"token": token and token.name, "client": client})
+
+
+def _name_unknown_parameters(scope: Scope) -> list[tuple[bytes, bytes]]:
+    """Logs the query's parameters that its route does not take, and returns a header of them."""
+    route = scope.get("route")
+    if not scope["query_string"] or not (dependant := getattr(route, "dependant", None)):
+        return []
+    known, tokens = set(_parameters_of(dependant)), scope["app"].state.daemon.tokens
+    names = [
+        quote(name[:_LONGEST_NAME], safe="")
+        for name in QueryParams(scope["query_string"])
+        if name not in known and not tokens.identify(name)
+    ][:_MOST_NAMES]
+    if not names:
+        return []
+    facts = {"route": getattr(route, "path", None), "parameters": names}
+    log.warning("request.unknown_parameters", extra=facts)
+    return [(b"kraken-unknown-parameters", ", ".join(names).encode())]
+
+
+def _parameters_of(dependant: Dependant) -> Iterator[str]:
+    yield from (field.alias for field in dependant.query_params)
+    for dependency in dependant.dependencies:
+        yield from _parameters_of(dependency)
 
 
 def _name_of(authority: str) -> str | None:

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, read
 from kraken_server.api.pages import Limit
 from kraken_server.api.responses import Text
-from kraken_server.errors import KrakenError
+from kraken_server.errors import DamagedError, KrakenError
 from kraken_server.insight.lcov import write_lcov
 from kraken_server.insight.models import AnnotatedSource, Blocker, FileCoverage, MappedFile
 from kraken_server.insight.region_map import map_regions
@@ -27,6 +27,8 @@ def _unchanged_build(daemon: TheDaemon, campaign: TheCampaign) -> Iterator[Campa
     with read(daemon, campaign.id) as reader:
         try:
             yield reader
+        except DamagedError:
+            raise
         except KrakenError as error:
             raise HTTPException(409, str(error)) from None
 

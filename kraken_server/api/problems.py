@@ -13,6 +13,7 @@ from starlette.routing import compile_path
 from kraken_server import errors
 from kraken_server.executor.executor import StoppedError
 from kraken_server.settings import explain
+from kraken_server.store.space import CorruptDatabaseError
 from kraken_server.text import printable
 
 MEDIA_TYPE = "application/problem+json"
@@ -23,6 +24,7 @@ _STATUSES = {
     errors.ConflictError: 409,
     errors.DamagedError: 409,
     errors.TooLargeError: 413,
+    CorruptDatabaseError: 503,
     errors.DiskFullError: 507,
 }
 _LONGEST_TEXT = 20_000
@@ -42,7 +44,10 @@ class Problem(BaseModel):
 _CONTENT = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
 RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "The request was refused.", "content": _CONTENT},
-    "5XX": {"description": "503: shutting down. 507: the disk is full.", "content": _CONTENT},
+    "5XX": {
+        "description": "503: it cannot do its job. 507: the disk is full.",
+        "content": _CONTENT,
+    },
 }
 
 
@@ -61,7 +66,9 @@ def install(app: FastAPI) -> None:
         return respond(422, " ".join(reversed(fields.values())), fields=fields)
 
     @app.exception_handler(errors.KrakenError)
-    async def unusable(_: Request, error: errors.KrakenError) -> Response:
+    async def unusable(request: Request, error: errors.KrakenError) -> Response:
+        if isinstance(error, errors.DamagedError):
+            await request.app.state.daemon.roster.note_damage(error)
         return respond(
             _STATUSES.get(type(error), 422),
             f"{error.cause} {error.remedy}".rstrip(),

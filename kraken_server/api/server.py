@@ -1,10 +1,15 @@
 """Serves the application with uvicorn, until a signal."""
 
 import asyncio
+import logging
+import os
+import re
 import resource
 import signal
 import socket
 import ssl
+import threading
+from types import FrameType
 from typing import Any
 
 import uvicorn
@@ -15,11 +20,16 @@ from kraken_server.api.problems import MEDIA_TYPE, respond
 from kraken_server.daemon.daemon import Daemon
 from kraken_server.errors import KrakenError
 
+log = logging.getLogger(__name__)
+
 MOST_CONNECTIONS = 1000
 _DESCRIPTORS = 8192  # for those, and for the campaigns
 _HEADER_LIMIT_S = 10
 _UNREAD_LIMIT_S = 30  # after which the kernel drops a client that takes nothing
 _SHUTDOWN_LIMIT_S = 5  # for requests in progress
+_EXIT_LIMIT_S = 9  # from a signal, after which the process ends whatever it is doing
+_SURPLUS_LIMIT_S = 2  # for a connection past the limit to show that it is a health check
+_HEALTH_CHECK = re.compile(rb"GET \S*/healthz[ ?]")
 _LARGEST_MESSAGE = 4096  # from a WebSocket's client, which has nothing to say
 
 
@@ -39,20 +49,35 @@ class _Connection(H11Protocol):
     """uvicorn itself would keep any number of connections that never finish a request."""
 
     _deadline: asyncio.TimerHandle | None = None
+    _refusal: asyncio.TimerHandle | None = None  # it is set if the connection is past the limit
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._expect_request()
         if len(self.connections) > MOST_CONNECTIONS:
-            body = bytes(respond(429, f"The daemon takes {MOST_CONNECTIONS} connections.").body)
-            head = f"HTTP/1.1 429 \r\ncontent-type: {MEDIA_TYPE}\r\ncontent-length: {len(body)}"
-            transport.write(f"{head}\r\nconnection: close\r\n\r\n".encode() + body)
-            transport.pause_reading()
-            self.loop.call_later(0.5, transport.close)  # at once, the answer could be lost
+            self._refusal = self.loop.call_later(_SURPLUS_LIMIT_S, self._refuse)
+
+    def data_received(self, data: bytes) -> None:
+        """A connection past the limit may make one health check, and nothing else."""
+        if self._refusal and (self.cycle or not _HEALTH_CHECK.match(data)):
+            self._refuse()
+        else:
+            super().data_received(data)
 
     def on_response_complete(self) -> None:
+        if self._refusal:
+            self.transport.close()
         self._expect_request()
         super().on_response_complete()
+
+    def _refuse(self) -> None:
+        if self.cycle or not self.transport.is_reading():
+            return
+        body = bytes(respond(429, f"The daemon takes {MOST_CONNECTIONS} connections.").body)
+        head = f"HTTP/1.1 429 \r\ncontent-type: {MEDIA_TYPE}\r\ncontent-length: {len(body)}"
+        self.transport.write(f"{head}\r\nconnection: close\r\n\r\n".encode() + body)
+        self.transport.pause_reading()
+        self.loop.call_later(0.5, self.transport.close)  # at once, the answer could be lost
 
     def _expect_request(self) -> None:
         if self._deadline:
@@ -95,7 +120,21 @@ class Server(uvicorn.Server):
             signal.signal(number, self.handle_exit)
         self.run([listener])
 
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if not self.should_exit:
+            deadline = threading.Timer(_EXIT_LIMIT_S, _exit_now)
+            deadline.daemon = True
+            deadline.start()
+        super().handle_exit(sig, frame)
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._daemon.roster.interrupt()  # a request may be waiting for a slow target to start,
         self._daemon.feed.notify()  # or for an event
         await super().shutdown(sockets)
+
+
+def _exit_now() -> None:
+    """Ends the process as a kill would, which loses nothing that the daemon has reported."""
+    signal.setitimer(signal.ITIMER_REAL, 0.5)  # in case it is the log that is stuck
+    log.warning("shutdown.forced", extra={"after_s": _EXIT_LIMIT_S})
+    os._exit(0)

@@ -54,4 +54,4 @@ async def revoke_token(daemon: TheDaemon, name: str) -> None:
 @needs(Role.OPERATOR)
 def list_changes(daemon: TheDaemon, window: TheWindow) -> Page[AuditEntry]:
     """The last 100,000 requests that changed something, oldest first."""
-    return window.page(daemon.audit.select(window.after, window.limit + 1).items())
+    return window.page(daemon.audit.table.select(window.after, window.limit + 1).items())

@@ -18,7 +18,6 @@ from kraken_server.campaign.symptoms import INPUT_IGNORED, INPUTS_REJECTED, Symp
 from kraken_server.campaign.watch import FileWatch
 from kraken_server.campaign.workforce import Workforce
 from kraken_server.executor.arena import Arena
-from kraken_server.executor.marks import marks_of
 from kraken_server.executor.wire import Fallback, RunnerKind
 from kraken_server.health import NOTHING_FUZZED
 from kraken_server.models import Notice
@@ -29,6 +28,8 @@ from kraken_server.threads import in_thread
 from kraken_server.triage.desk import Desk
 from kraken_server.triage.ledger import Ledger
 from kraken_server.worker.messages import Report
+
+MOST_REPLACED_BYTES = 64 << 20
 
 _NO_LEAK_CHECK = Notice(
     code="no-leak-check",
@@ -43,9 +44,8 @@ class BuildRun:
         self._plan = plan
         self._journal = journal
         self._target = plan.target
-        is_harness = marks_of(plan.target.command[0]).is_harness
-        self._symptoms = Symptoms(is_harness)
-        self._start_check = StartCheck(plan.target, is_harness)
+        self._symptoms = Symptoms(plan.is_harness)
+        self._start_check = StartCheck(plan.target, plan.is_harness)
         self._arena = Arena()
         self._census = Census(self._arena)
         self.desk = Desk(
@@ -67,6 +67,12 @@ class BuildRun:
             plan.build, runner=runner, warnings=plan.notices, confinement=plan.confinement
         )
         journal.begin_run()
+
+    @property
+    def is_bloated(self) -> bool:
+        """Whether replaced inputs take most of the corpus's memory, which only a reload frees."""
+        replaced = self._manager.replaced_bytes
+        return replaced > max(MOST_REPLACED_BYTES, self._manager.total_bytes - replaced)
 
     async def seed(self, should_stop: Callable[[], bool]) -> None:
         await self.intake.begin(should_stop)

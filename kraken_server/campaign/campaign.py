@@ -24,6 +24,7 @@ from kraken_server.models import DISK_FULL, Notice, State, Summary, Worker
 from kraken_server.node.budget import RunBudget
 from kraken_server.store.space import has_room
 from kraken_server.text import printable
+from kraken_server.threads import in_thread
 from kraken_server.units import format_duration
 
 log = logging.getLogger(__name__)
@@ -100,6 +101,16 @@ class Campaign:
         self._held_from: State | None = None
         self._journal.set_timing(True)
         dossier.workers = self._workers
+        self._first_execs = execs
+        if self._is_on_plateau() and not self._journal.draft.wants_to_run:
+            self._journal.update(plateau_spent_s=0)  # someone has asked for it to go on
+
+    @property
+    def has_plateaued(self) -> bool:
+        return self._is_on_plateau() and self._journal.execs > self._first_execs
+
+    def _is_on_plateau(self) -> bool:
+        return self._journal.draft.plateau_spent_s >= (self._dossier.settings.plateau_s or math.inf)
 
     def stop(self, state: State = State.STOPPED) -> None:
         if self._requested in (None, State.QUEUED):
@@ -127,6 +138,8 @@ class Campaign:
                 while await self._fuzz_build(plan or await self.prepare()):
                     plan = None
             state = self._requested or State.FINISHED
+            if self.has_plateaued and state is not State.STOPPED:
+                state = State.FINISHED
         except KrakenError as error:
             cause = printable(str(error))
         except Exception as error:
@@ -167,9 +180,9 @@ class Campaign:
             return "the runs are used up"
         if settings.until_bug and self._ledger.open_bug_was_hit:
             return "a bug was hit"
-        workforce = self._run and self._run.workforce
-        if workforce and workforce.barren_s >= (settings.plateau_s or math.inf):
-            return f"no new edge was reached in {format_duration(workforce.barren_s)} of fuzzing"
+        if self.has_plateaued:
+            spent = format_duration(self._journal.draft.plateau_spent_s)
+            return f"no new edge was reached in {spent} of fuzzing"
         return None
 
     def _should_end(self) -> bool:
@@ -177,39 +190,41 @@ class Campaign:
         return self._has_failed or self._reason_to_end() is not None
 
     async def _fuzz_build(self, plan: Plan) -> bool:
-        """Returns true if the target has changed, and its new build is ready."""
+        """Returns true if it must start again: for a new build, or to free memory."""
         programs = (variant.command[0] for variant in plan.build.variants)
-        watch = FileWatch([*programs, *(module.path for module in plan.layout)])
+        watch = await in_thread(FileWatch, [*programs, *(module.path for module in plan.layout)])
         self._run = run = BuildRun(plan, self._journal, self._ledger, watch)
         self._dossier.publish = run.publish
-        changed = False
+        restart: str | None = None
         try:
             await self._keep_committing(asyncio.create_task(run.seed(self._should_end)))
             if not self._should_end():
                 workforce = run.start_workers(self._cores, self._rng, self._budget)
                 self._set_state(State.RUNNING)
                 self._committed = 0
-                changed = await self._steer(run, workforce, watch)
+                restart = await self._steer(run, workforce, watch)
         finally:
-            calm = not (changed or self._requested or self._has_failed)
+            calm = not (restart or self._requested or self._has_failed)
             run.desk.hurry(max(_HASTY_TRIAGE_S, min(_CALM_TRIAGE_S * calm, self._time_left())))
-            reason = "the target changed" if changed else "the campaign failed"
             self._has_measured_seeds = run.intake.is_whole
-            closing = run.close(self._reason_to_end() or reason)
+            closing = run.close(self._reason_to_end() or restart or "the campaign failed")
             try:
                 await self._keep_committing(asyncio.create_task(closing))
             finally:
                 async with self._dossier.committing:
                     await run.publish(is_last=True)
                     self._run = self._dossier.publish = None
-        return changed and await self._await_rebuild(watch)
+        return bool(restart) and await self._await_rebuild(watch)
 
-    async def _steer(self, run: BuildRun, workforce: Workforce, watch: FileWatch) -> bool:
-        """Returns true if the target has changed."""
+    async def _steer(self, run: BuildRun, workforce: Workforce, watch: FileWatch) -> str | None:
+        """Returns why the build must start again, if it must."""
         dossier = self._dossier
         while not self._should_end():
-            if watch.differs():
-                return True
+            if await in_thread(watch.differs):
+                return "the target changed"
+            # A run with a budget is bounded by that, and must be repeatable.
+            if run.is_bloated and not self._budget:
+                return "the corpus is being loaded again, to free the inputs that were replaced"
             run.check()
             if dossier.new_tokens is not None:
                 workforce.set_dictionary(dossier.new_tokens)
@@ -224,7 +239,7 @@ class Campaign:
                 if self._waits_for_core:
                     self._journal.set_timing(self._has_fuzzed() or self._journal.draft.degree > 0)
             await self._tick()
-        return False
+        return None
 
     async def _keep_committing(self, task: asyncio.Task[None]) -> None:
         try:
@@ -241,7 +256,7 @@ class Campaign:
         quiet_since = time.monotonic()
         while not self._should_end():
             await self._tick()
-            if watch.changed():
+            if await in_thread(watch.changed):
                 quiet_since = time.monotonic()
             missing = watch.missing()
             quiet_s = time.monotonic() - quiet_since
@@ -263,7 +278,7 @@ class Campaign:
             self._committed = time.monotonic()
             try:
                 await self._dossier.commit()
-                self._hold(not has_room(self._dossier.store.folder))
+                self._hold(not await in_thread(has_room, self._dossier.store.folder))
             except DiskFullError:
                 self._hold(True)
                 self._on_hold()

@@ -22,7 +22,7 @@ from kraken_server.models import (
 from kraken_server.settings import MOST_ITEMS, Controls, MoreTokens, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.space import has_room
-from kraken_server.text import printable
+from kraken_server.text import hide_values, printable
 from kraken_server.threads import in_thread
 from kraken_server.triage.ledger import Ledger
 from kraken_server.triage.signature import Rules
@@ -66,18 +66,25 @@ class Dossier:
         await self.commit()
 
     async def take_build(self, settings: Settings, build: Build) -> list[Build]:
-        """While it is not running. Returns the builds that are still needed."""
+        """While it is not running. Returns the builds that are still needed.
+
+        A campaign that had finished or failed is queued, in the same commit.
+        """
+        stored = await in_thread(self.store.builds)
         self._apply(settings)
         self.ledger.build = build
         spent = {
             "limits_from_s": self.committed.elapsed_s,
             "limits_from_execs": self.committed.execs,
+            "plateau_spent_s": 0,
         }
         self.journal.set_build(build, push_error=None, **spent)
         self.journal.emit("build.pushed", {"build": build.id, "revision": build.revision})
-        stored = await in_thread(self.store.builds)
+        if self.committed.state in (State.FINISHED, State.FAILED):
+            self.journal.set_state(State.QUEUED)
         older = [each for each in stored if not each.pruned and each.id != build.id]
-        needed = {each.id for each in older[-1:]}
+        previous = [each for each in older if each.id == self.committed.build] or older[-1:]
+        needed = {each.id for each in previous}
         for bug in self.ledger.all():
             if bug.status is BugStatus.OPEN:
                 needed |= {bug.found_in, bug.last_seen_in or bug.found_in}
@@ -85,13 +92,12 @@ class Dossier:
         await self.commit()
         return [build, *(each for each in older if each.id in needed)]
 
-    async def note_push(self, revision: str | None, error: KrakenError | None) -> None:
-        """For one that leaves the build as it was."""
-        self.journal.update(push_error=error and printable(str(error)))
-        if error:
-            self.journal.emit(
-                "build.failed", {"revision": revision, "error": printable(str(error))}
-            )
+    async def note_push(self, pushed: Settings, error: KrakenError | None) -> None:
+        """Records a push that leaves the build as it was."""
+        cause = error and hide_values(printable(str(error)), pushed.environment)
+        self.journal.update(push_error=cause)
+        if cause:
+            self.journal.emit("build.failed", {"revision": pushed.revision, "error": cause})
         await self.commit()
 
     async def edit_bug(self, bug_id: str, edit: BugEdit, author: str) -> Bug:
@@ -110,7 +116,8 @@ class Dossier:
             cause = f"A campaign can have {MOST_ITEMS:,} tokens, and as many dictionaries."
             raise KrakenError(cause, "Put the tokens in a dictionary.")
         settings = self.settings.model_copy(update=lists)
-        self.new_tokens, notices = await load_tokens(with_companions(settings)[0])
+        completed, *_ = await in_thread(with_companions, settings)
+        self.new_tokens, notices = await load_tokens(completed)
         for notice in notices:
             self.journal.set_notice(notice, True)
         self._apply(settings)
@@ -119,6 +126,7 @@ class Dossier:
     def _apply(self, settings: Settings) -> None:
         self.settings = settings
         self.journal.set_settings(settings)
+        self.ledger.set_project(settings.project)
         self.ledger.set_rules(Rules(settings.ignore_frames, settings.split_functions))
 
     def _copy_seeds(self, paths: list[str]) -> list[SeedFile]:

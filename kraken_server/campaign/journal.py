@@ -54,6 +54,7 @@ class Journal:
         self._has_run = False  # so the curve needs a last point
         self._last_point: CoveragePoint | None = None
         self._stored_point = store.last_point()
+        self._most_edges = summary.edges  # unstable edges come and go, and are not new each time
 
     def update(self, **fields: object) -> None:
         self.draft = self.draft.model_copy(update=fields)
@@ -82,6 +83,7 @@ class Journal:
         self.scaling = self.changes.scaling = scaling
 
     def set_state(self, state: State, error: str | None = None) -> None:
+        error = error and hide_values(error, self._settings.environment)
         self.set_timing(state.is_active)
         self.update(state=state, error=error)
         self.emit("campaign.state", {"state": state, "error": error})
@@ -92,6 +94,9 @@ class Journal:
 
     def set_build(self, build: Build, **fields: object) -> None:
         self.changes.builds.append(build)
+        if build.id != self.draft.build:
+            self._most_edges = 0
+            self.update(plateau_spent_s=0)
         self.update(build=build.id, revision=build.revision, **fields)
 
     def begin_run(self) -> None:
@@ -100,6 +105,12 @@ class Journal:
     def note_new_edge(self) -> None:
         self._advance_clock()
         self.update(barren_s=0)
+
+    def note_fuzzing(self, seconds: float, edges: int) -> None:
+        """Counts that time towards the plateau, unless the build has more edges than ever."""
+        spent_s = 0 if edges > self._most_edges else self.draft.plateau_spent_s + seconds
+        self._most_edges = max(edges, self._most_edges)
+        self.update(plateau_spent_s=round(spent_s, 4))
 
     def set_notice(self, notice: Notice, applies: bool) -> None:
         notice = self._without_secrets(notice)

@@ -20,6 +20,7 @@ from kraken_server.store.changes import reached_by
 from kraken_server.worker.messages import Report
 
 _RESTART_NOTES_S = 0.5
+_ENTRY_OVERHEAD_BYTES = 1000  # roughly, besides its data and its coverage
 
 
 class Records(Protocol):
@@ -46,6 +47,7 @@ class Entry:
     own_edge_count: int = 0
     # Seeds are the user's, and what earlier builds found may matter to later ones.
     is_disposable: bool = False
+    memory_bytes: int = 0  # what it takes here, in the arena and in a worker
 
 
 class Manager:
@@ -62,6 +64,7 @@ class Manager:
         self._new_regions: list[features.Numbers] = []
         self._restart_noted = -math.inf
         self.edges = self.regions = 0
+        self.total_bytes = self.replaced_bytes = 0  # the memory that entries take
         self.behaviours = self.ways = 0  # inputs that had new features, and new edges
 
     def adopt(self, layout: Layout) -> None:
@@ -124,7 +127,9 @@ class Manager:
         disposable = added and parent is not None
         self._answering[min(array("I", own))] = len(self.entries)
         size, edges = len(find.data), find.new_edge_count
-        self.entries.append(Entry(name, parent, worker, size, own, edges, disposable))
+        memory = _ENTRY_OVERHEAD_BYTES + size + len(find.features) + len(find.regions)
+        self.total_bytes += memory
+        self.entries.append(Entry(name, parent, worker, size, own, edges, disposable, memory))
 
     def _succeed(self, find: Find) -> Find | None:
         """Retires the entry that the find replaces, and returns the find with its own features."""
@@ -137,6 +142,7 @@ class Manager:
         if sorted(array("I", find.features[: len(old.own)])) != sorted(array("I", old.own)):
             return None
         own, old.own = old.own, b""
+        self.replaced_bytes += old.memory_bytes
         counts = {"new_count": len(own) // 4, "new_edge_count": old.own_edge_count}
         return replace(find, features=own + others, **counts)
 

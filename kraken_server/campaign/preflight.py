@@ -21,6 +21,7 @@ from kraken_server.errors import KrakenError, concerning
 from kraken_server.executor import wire
 from kraken_server.executor.executor import Executor, StoppedError
 from kraken_server.executor.layout import Layout
+from kraken_server.executor.marks import marks_of
 from kraken_server.executor.records import Fence, Role, Target
 from kraken_server.executor.startup import REBUILD, stderr_tail
 from kraken_server.executor.traced_run import with_refusals
@@ -54,6 +55,7 @@ class Plan:
     target: Target
     build: Build
     runner: wire.RunnerKind
+    is_harness: bool
     layout: Layout
     seeds: list[SeedFile]
     stored: list[SeedFile]  # the campaign's own corpus
@@ -137,6 +139,7 @@ async def prepare(
         target=target,
         build=build,
         runner=fast.runner,
+        is_harness=(await in_thread(marks_of, target.command[0])).is_harness,
         layout=fast.layout,
         seeds=seeds,
         stored=stored,

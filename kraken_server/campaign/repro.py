@@ -129,7 +129,8 @@ def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> Verdic
                 raise KrakenError(cause, "Run it by hand.")
             if seen:
                 title = seen[0].signature(NO_RULES).title
-                return Verdict(attempt, title, write_report(title, seen[0], replayer.symbolizer))
+                report = write_report(title, seen[0], replayer.symbolizer, variables={})
+                return Verdict(attempt, title, report)
         if target.leaks and not replayer.can_check_leaks:
             raise KrakenError("LeakSanitizer cannot run here.", "It needs ptrace to be allowed.")
     return Verdict(attempts)

@@ -28,8 +28,6 @@ class Workforce:
         self._claim = Claim(want=0)
         self._grant = Grant(0, 0)
         self._stopwatch = Stopwatch()
-        self._edges = base.manager.edges
-        self.barren_s = 0.0  # spent fuzzing since the last new edge
 
     def steer(self, settings: Settings) -> None:
         """Called several times a second. Raises if workers cannot be kept running."""
@@ -105,5 +103,4 @@ class Workforce:
         passed, edges = self._stopwatch.lap(), self._manager.edges
         pace = self._claim.speedup(self._node.fuzzing) + self._degree_away()
         self._prospect.record(passed * pace, edges)
-        self.barren_s = 0 if edges > self._edges else self.barren_s + passed * (pace > 0)
-        self._edges = edges
+        self._journal.note_fuzzing(passed if pace > 0 else 0, edges)

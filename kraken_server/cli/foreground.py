@@ -150,7 +150,7 @@ class Foreground:
             if gives_way := bool(self._queue) and not running.done():
                 campaign.stop(State.FINISHED)
             await running
-            return gives_way
+            return gives_way and not campaign.has_plateaued
         finally:
             self._running.discard(campaign)
 

@@ -20,6 +20,7 @@ from kraken_server.store.campaign_reader import (
 )
 from kraken_server.store.packing import add_bytes, add_tree
 from kraken_server.store.uploads import Uploads
+from kraken_server.text import hide_values
 from kraken_server.triage import kinds
 
 _REPLAYING = {"timeout_s", "memory_bytes", "pinning", "extension", "cwd"}
@@ -40,12 +41,16 @@ class BugBundle:
             raise ConflictError(
                 f"The build's file {program} is gone.", "Give the campaign a new one."
             )
-        stored = with_companions(stored.model_copy(update={"command": variant.command}))[0]
+        secrets = {} if with_secrets else stored.environment
+        given = {name: text for name, text in stored.environment.items() if name not in secrets}
+        stored = stored.model_copy(update={"command": variant.command, "environment": given})
+        stored = with_companions(stored)[0]
         variables = {
             name: text
             for name, text in stored.environment.items()
             if name != "LD_LIBRARY_PATH" and (with_secrets or name.endswith("SAN_OPTIONS"))
         }
+        self._secrets = secrets
         named = uploads.named_in([*variant.command, stored.cwd, *variables.values()])
         self._trees = {uploads.content(each): f"files/{i}" for i, each in enumerate(sorted(named))}
         self._cargo: Cargo = {}
@@ -60,7 +65,7 @@ class BugBundle:
         text = Settings.model_validate(fields).model_dump_json()
         for folder, name in self._trees.items():
             text = text.replace(str(folder), f"{HERE}/{name}")
-        withheld = sorted(stored.environment.keys() - variables.keys())
+        withheld = sorted({*secrets, *(stored.environment.keys() - variables.keys())})
         self._recipe = Recipe(
             bug=bug, settings=Settings.model_validate_json(text), withheld=withheld
         )
@@ -71,7 +76,10 @@ class BugBundle:
         add_bytes(archive, f"{top}/recipe.json", self._recipe.model_dump_json(indent=2).encode())
         for place in (reproducer_path, original_path, report_path):
             if (path := place(self._folder, self._bug.id)).exists():
-                add_bytes(archive, f"{top}/{path.name}", path.read_bytes())
+                data = path.read_bytes()
+                if place is report_path:
+                    data = hide_values(data.decode(errors="replace"), self._secrets).encode()
+                add_bytes(archive, f"{top}/{path.name}", data)
         if with_build:
             add_bytes(archive, f"{top}/run.sh", self._script.encode(), 0o755)
             for folder, name in self._trees.items():

@@ -4,21 +4,23 @@ import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from kraken_server.campaign.dossier import Dossier
 from kraken_server.daemon.catalog import Catalog
 from kraken_server.daemon.links import Links
-from kraken_server.errors import ConflictError, NotFoundError
+from kraken_server.errors import ConflictError, DamagedError, KrakenError, NotFoundError
 from kraken_server.models import Worker
 from kraken_server.settings import Settings
-from kraken_server.store.campaign_reader import DATABASE
+from kraken_server.store.campaign_reader import DATABASE, CampaignReader
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.database import lock_folder
 from kraken_server.store.space import writing_to
 from kraken_server.threads import in_thread
+
+_EMPTY = f"its {DATABASE} is empty"
 
 
 class Cabinet:
@@ -68,26 +70,39 @@ class Cabinet:
         finally:
             await self.close(campaign)
 
+    def read(self, campaign: str) -> CampaignReader:
+        """Opens a campaign for reading, which needs no lock. Blocks."""
+        folder = self.folder_of(campaign)
+        _check_present(folder)
+        reader = CampaignReader(folder)
+        with ExitStack() as undo:
+            undo.enter_context(reader)
+            if not reader.summary():
+                raise DamagedError(folder, _EMPTY)
+            undo.pop_all()
+        return reader
+
     async def open(self, campaign: str, new: Settings | None = None) -> Dossier:
         folder = self.folder_of(campaign)
-        gone = ConflictError(f"The folder of campaign {campaign} is gone.", "Restore it.")
-        if not new and not await in_thread(os.path.exists, folder / DATABASE):
-            raise gone
-        is_current = new or self._catalog.is_current(campaign, folder)
+        if not new:
+            await in_thread(_check_present, folder)
+        is_current = await in_thread(self._catalog.is_current, campaign, folder)
         store = await in_thread(CampaignWriter, folder)
         try:
             if not (settings := new or await in_thread(store.settings)):
-                raise gone
+                raise DamagedError(folder, _EMPTY)
             stored = await in_thread(store.summary)
             if stored and stored.id != campaign:
                 cause = f"The folder {campaign} holds campaign {stored.id}."
                 raise ConflictError(cause, "Give it that name.")
-            if not is_current:
-                await self._catalog.catch_up(store)
             listener = self._catalog.listener(store)
             dossier = await in_thread(Dossier, store, settings, campaign, listener)
-        except BaseException:
+            if not is_current and not new:
+                await self._catalog.catch_up(store)
+        except BaseException as error:
             await in_thread(store.close)
+            if isinstance(error, OSError):
+                raise DamagedError(folder, error) from None
             raise
         dossier.ledger.link = lambda bug: self._links.link(bug, dossier.settings.project)
         self._open[campaign] = dossier
@@ -98,23 +113,55 @@ class Cabinet:
         await in_thread(self._catalog.set_current, campaign, self.folder_of(campaign))
 
     async def discard(self, campaign: str) -> None:
-        """A folder whose name starts with a dot is rubbish, so a kill leaves no half of one."""
+        """Deletes a campaign. If this raises, the campaign is as it was.
+
+        The one step that decides it is a rename, to the same name after a dot. If a kill or a full
+        disk interrupts the rest, `finish_discarding` is called again later.
+        """
         await in_thread(self._set_aside, campaign)
-        await self.finish_discarding(campaign)
+        self.hide(campaign)
+        with suppress(KrakenError):
+            await self.finish_discarding(campaign)
+
+    def hide(self, campaign: str) -> None:
+        """Takes a campaign that has been set aside out of every answer."""
+        self._catalog.hide(campaign)
+        self._links.forget(campaign)
 
     async def finish_discarding(self, campaign: str) -> None:
-        rubbish = self.folder / f".{campaign}"
-        # Its files go first, as the disk may be too full to record anything.
-        for part in ("corpus", "seeds", "bugs"):
-            await in_thread(shutil.rmtree, rubbish / part, ignore_errors=True)
-        await self._catalog.remove(campaign)
-        await in_thread(shutil.rmtree, rubbish, ignore_errors=True)
+        if campaign in self._catalog.deleted:
+            remains = self.folder / f".{campaign}"
+            # Its files go first, to make room. The empty folder says that its rows must go too.
+            await in_thread(_empty, remains)
+            await self._catalog.remove(campaign)
+            await in_thread(_remove, remains)
+            self._catalog.deleted.discard(campaign)
 
     def _set_aside(self, campaign: str) -> None:
         folder = self.folder / campaign
-        lock = lock_folder(folder)  # `kraken fuzz` may be running it
-        try:
-            with writing_to(self.folder):
+        with ExitStack() as stack, writing_to(self.folder):
+            if folder.is_dir():
+                stack.callback(os.close, lock_folder(folder))  # `kraken fuzz` may be running it
+            if os.path.lexists(folder):
                 folder.rename(self.folder / f".{campaign}")
-        finally:
-            os.close(lock)
+            elif campaign in self._catalog:
+                (self.folder / f".{campaign}").mkdir(parents=True, exist_ok=True)
+
+
+def _check_present(folder: Path) -> None:
+    if not os.path.isfile(folder / DATABASE):
+        missing = DATABASE if os.path.isdir(folder) else "folder"
+        raise DamagedError(folder, f"its {missing} is gone")
+
+
+def _empty(folder: Path) -> None:
+    for path in list(folder.glob("*")):
+        _remove(path)
+
+
+def _remove(path: Path) -> None:
+    with writing_to(path.parent):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)

@@ -8,11 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from kraken_server.campaign.journal import Listener
-from kraken_server.errors import DiskFullError, NotFoundError
-from kraken_server.models import Bug, Summary
+from kraken_server.errors import KrakenError, NotFoundError
+from kraken_server.models import Bug, State, Summary, now
 from kraken_server.store.campaign_reader import DATABASE, CampaignReader
 from kraken_server.store.changes import Changes, NewEvent
 from kraken_server.store.daemon.campaigns import CampaignTable, Listing
+from kraken_server.threads import in_thread
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,9 @@ class Catalog:
         self.table = table
         self._on_events = on_events
         self._listings = table.load()
-        self._behind: set[str] = set()  # a copy has failed
+        self.behind: set[str] = set()  # those whose last commit has not been copied
+        self.deleted: set[str] = set()  # those whose rows or files are yet to be removed
+        self.on_bugs: Callable[[Iterable[Bug]], None] = lambda bugs: None
 
     def __contains__(self, campaign: str) -> bool:
         return campaign in self._listings
@@ -53,8 +56,9 @@ class Catalog:
         loop = asyncio.get_running_loop()
 
         def on_commit(summary: Summary, changes: Changes) -> None:
-            is_behind = summary.id in self._behind
-            self._copy(store, summary, store.bugs() if is_behind else changes.bugs.values())
+            bugs = store.bugs() if summary.id in self.behind else list(changes.bugs.values())
+            self._copy(store, summary, bugs)
+            loop.call_soon_threadsafe(self.on_bugs, bugs)
             loop.call_soon_threadsafe(self._on_events)
 
         return on_commit
@@ -65,45 +69,69 @@ class Catalog:
             summary = listing.summary.model_copy(update=fields | {"degree": 0, "execs_per_s": 0})
             self._listings[campaign] = listing._replace(summary=summary)
 
-    async def overrule(self, campaign: str, **fields: object) -> None:
-        """For what the campaign's own folder cannot take."""
-        self.show(campaign, **fields)
-        listing = self._listings[campaign]
-        summary = listing.summary
-        data = {"state": summary.state, "error": summary.error}
-        with suppress(DiskFullError):
-            await asyncio.to_thread(self.table.announce, summary, "campaign.state", data)
+    async def fail(self, campaign: str, error: str) -> None:
+        """Lists a campaign as failed, when its own folder cannot record that."""
+        if known := self._listings.get(campaign):
+            if (known.summary.state, known.summary.error) == (State.FAILED, error):
+                return
+            self.show(campaign, state=State.FAILED, error=error, warnings=[])
+            summary = self[campaign]
+        else:
+            summary = Summary(
+                id=campaign, name=campaign, created_at=now(), state=State.FAILED, error=error
+            )
+        self.behind.discard(campaign)
+        data = {"state": State.FAILED, "error": error}
+        with suppress(KrakenError):
+            self._listings[campaign] = await in_thread(
+                self.table.announce, summary, "campaign.state", data
+            )
         self._on_events()
 
     async def catch_up(self, store: CampaignReader) -> None:
         """Copies what was committed without the daemon's hearing of it."""
-        if summary := await asyncio.to_thread(store.summary):
-            await asyncio.to_thread(lambda: self._copy(store, summary, store.bugs()))
+        if summary := await in_thread(store.summary):
+            bugs = await in_thread(store.bugs)
+            await in_thread(self._copy, store, summary, bugs)
+            self.on_bugs(bugs)
             self._on_events()
 
     def is_current(self, campaign: str, folder: Path) -> bool:
+        """Whether the folder is as it was when it was last copied. Blocks."""
         listing = self._listings.get(campaign)
         return bool(listing and listing.mark and listing.mark == _mark(folder))
 
     def set_current(self, campaign: str, folder: Path) -> None:
         """Once its folder has been closed. Blocks."""
-        if campaign in self._listings and campaign not in self._behind:
+        if campaign in self._listings and campaign not in self.behind:
             mark = _mark(folder)
             self._listings[campaign] = self._listings[campaign]._replace(mark=mark)
-            with suppress(DiskFullError):
+            with suppress(KrakenError):
                 self.table.set_mark(campaign, mark)
 
-    async def remove(self, campaign: str) -> None:
-        await asyncio.to_thread(self.table.remove, campaign)
+    def hide(self, campaign: str) -> None:
+        """Takes a campaign out of every answer at once. This needs no room on the disk."""
         self._listings.pop(campaign, None)
+        self.behind.discard(campaign)
+        self.deleted.add(campaign)
+
+    async def remove(self, campaign: str) -> None:
+        await in_thread(self.table.remove, campaign)
         self._on_events()
 
     def _copy(self, store: CampaignReader, summary: Summary, bugs: Iterable[Bug]) -> None:
         known = self._listings.get(summary.id)
         outbox = store.outbox(after=known.copied if known else 0)
-        self._behind.add(summary.id)
-        self._listings[summary.id] = self.table.record(summary, outbox, bugs)
-        self._behind.discard(summary.id)
+        try:
+            self._listings[summary.id] = self.table.record(summary, outbox, bugs)
+        except KrakenError:
+            if not known:
+                raise
+            # The campaign's own database has the change, so it stands, and is copied later.
+            self._listings[summary.id] = known._replace(summary=summary, mark=None)
+            self.behind.add(summary.id)
+            return
+        self.behind.discard(summary.id)
         for event in outbox.values():
             _log_event(summary.id, event)
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import os
 import shutil
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from pathlib import Path
 from kraken_server.campaign.cores import CorePool
 from kraken_server.cluster.cluster import Cluster
 from kraken_server.cluster.pool import ClusterPool
+from kraken_server.daemon.audit import AuditTrail
 from kraken_server.daemon.cabinet import Cabinet
 from kraken_server.daemon.catalog import Catalog
 from kraken_server.daemon.events import EventFeed
@@ -18,12 +21,15 @@ from kraken_server.daemon.links import Links
 from kraken_server.daemon.paths import PathPolicy
 from kraken_server.daemon.projects import Projects
 from kraken_server.daemon.roster import Roster
+from kraken_server.daemon.supervisor import Supervisor
 from kraken_server.daemon.tokens import Tokens
 from kraken_server.daemon.webhooks import Webhooks
-from kraken_server.errors import KrakenError
+from kraken_server.errors import DiskFullError, KrakenError
 from kraken_server.models import LOCAL
 from kraken_server.resources import Node, NodeList
 from kraken_server.settings import MoreSeeds, MoreTokens
+from kraken_server.store.campaign_reader import DATABASE
+from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.daemon.audit import AuditTable
 from kraken_server.store.daemon.bugs import BugTable
 from kraken_server.store.daemon.campaigns import CampaignTable
@@ -31,6 +37,7 @@ from kraken_server.store.daemon.database import FILES, DaemonDatabase
 from kraken_server.store.daemon.events import EventTable
 from kraken_server.store.daemon.webhooks import WebhookTable
 from kraken_server.store.database import COPIES
+from kraken_server.store.space import has_room
 from kraken_server.store.transfer import settle_in, unpack_export
 from kraken_server.store.uploads import Uploads
 from kraken_server.threads import in_thread
@@ -38,6 +45,9 @@ from kraken_server.threads import in_thread
 log = logging.getLogger(__name__)
 
 _PRUNE_S = 600
+_RETRY_S = 1
+_DISK_CHECK_S = 0.5
+_DISK_SILENCE_S = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,14 +63,22 @@ class Options:
 class Daemon:
     def __init__(self, database: DaemonDatabase, options: Options) -> None:
         self.folder = folder = database.folder
+        self._database = database
+        self._supervisor = Supervisor()
+        self._disk_trouble: str | None = None
+        self._disk_checked = time.monotonic()
         self.tokens = Tokens(database, options.token)
-        self.audit = AuditTable(database)
-        self.bugs = BugTable(database)
+        self.audit = AuditTrail(AuditTable(database))
         self.feed = EventFeed(EventTable(database))
-        self.webhooks = Webhooks(WebhookTable(database), self.feed, options.webhook_hosts)
+        self.webhooks = Webhooks(
+            WebhookTable(database), self.feed, self._supervisor, options.webhook_hosts
+        )
         self.uploads = Uploads(folder / "uploads")
         self.catalog = Catalog(CampaignTable(database), self.feed.notify)
-        self.cabinet = Cabinet(folder / "campaigns", self.catalog, Links(self.bugs, self.catalog))
+        self.bugs = BugTable(database, self.catalog.deleted)
+        self._links = Links(self.bugs, self.catalog)
+        self._has_broken_links = False
+        self.cabinet = Cabinet(folder / "campaigns", self.catalog, self._links)
         self.cluster = cluster = options.cluster
         self.pool = ClusterPool(options.cores, cluster) if cluster else CorePool(options.cores)
         own = [
@@ -74,22 +92,41 @@ class Daemon:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        await in_thread(settle_in, self.folder, self.catalog.table)
-        leftovers = await in_thread(self._find_leftovers)  # before any request can add to them
+        await in_thread(self._prepare_folder)
+        # These are found before any request can add to them.
+        stagings, deleted, unsettled = await in_thread(self._find_leftovers)
+        for campaign_id in deleted:
+            self.cabinet.hide(campaign_id)
+        start = self._supervisor.start
         self.webhooks.start()
-        async with asyncio.TaskGroup() as tasks:
-            chores = [tasks.create_task(self.feed.run()), tasks.create_task(self._prune())]
-            chores += [tasks.create_task(self.cluster.run())] if self.cluster else []
-            recovering = tasks.create_task(self._recover(*leftovers))
-            running = tasks.create_task(self.roster.run())
-            try:
-                yield
-            finally:
-                self.roster.interrupt()
-                await asyncio.wait([recovering, running])
-                await self.webhooks.close()
-                for chore in chores:
-                    chore.cancel()
+        start("events", self.feed.run)
+        start("pruning", self._prune)
+        start("unfinished work", self._keep_finishing)
+        start("disk check", self._watch_disk)
+        if self.cluster:
+            start("cluster", self.cluster.run)
+        recovering = start("recovery", lambda: self._recover(stagings, unsettled))
+        scheduling = start("scheduler", self.roster.run)
+        try:
+            yield
+        finally:
+            self.roster.interrupt()
+            await asyncio.wait([recovering, scheduling])
+            await self._supervisor.close()
+
+    def troubles(self) -> list[str]:
+        """Returns why the daemon cannot do its job, if it cannot. Anyone may be told these."""
+        is_stuck = time.monotonic() - self._disk_checked > _DISK_SILENCE_S
+        found = [
+            "It is shutting down." if self.roster.is_closing else None,
+            "Its disk does not answer." if is_stuck else self._disk_trouble,
+            "Its database is damaged. Restore a backup." if self._database.damage else None,
+            *(
+                f"Its task '{name}' keeps failing. See the log."
+                for name in self._supervisor.failing()
+            ),
+        ]
+        return [trouble for trouble in found if trouble]
 
     def nodes(self) -> NodeList:
         others = self.cluster.nodes() if self.cluster else []
@@ -106,6 +143,7 @@ class Daemon:
             arrival = await in_thread(unpack_export, archive, staging / "content", self.uploads)
             summary = arrival.summary
             await in_thread(self._paths.check_stored, arrival.settings, arrival.builds)
+            await self._finish_deleting(summary.id)
             async with self.projects.naming(summary.project, summary.name, summary.id):
                 await in_thread(
                     arrival.move_in, self.cabinet.folder, self.uploads, self.catalog.table
@@ -114,6 +152,10 @@ class Daemon:
         finally:
             await in_thread(shutil.rmtree, staging, ignore_errors=True)
         return summary.id
+
+    async def delete_campaign(self, campaign_id: str) -> None:
+        await self.roster.delete(campaign_id)
+        await self._mend_links()
 
     async def add_seeds(self, campaign_id: str, more: MoreSeeds) -> None:
         paths = await in_thread(self._paths.seeds, more.seeds)
@@ -127,32 +169,103 @@ class Daemon:
             await in_thread(self.catalog.table.use_uploads, campaign_id, uploads)
             await dossier.add_tokens(more.model_copy(update={"dictionaries": paths}))
 
+    def _prepare_folder(self) -> None:
+        for folder in (self.cabinet.folder, self.uploads.folder):
+            # They hold variables' values, and reproducers of bugs that are not yet fixed.
+            with suppress(OSError):  # on a full disk, the daemon must still start
+                folder.mkdir(exist_ok=True)
+                folder.chmod(0o700)
+        settle_in(self.folder, self.catalog.table)
+        with suppress(DiskFullError):
+            self.audit.table.recover()
+
     def _find_leftovers(self) -> tuple[list[Path], list[str], list[str]]:
         """Half-made uploads, half-deleted campaigns, and campaigns that need a look."""
-        names = [path.name for path in self.cabinet.folder.glob("*")]
-        doomed = [name[1:] for name in names if name.startswith(".")]
+        for folder in self.cabinet.folder.glob("[!.]*"):
+            if folder.name not in self.catalog and not _holds_a_campaign(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+        folders = [path.name for path in self.cabinet.folder.glob("[!.]*") if path.is_dir()]
+        hidden = list(self.cabinet.folder.glob(".*"))
+        doomed = [path.name[1:] for path in hidden if path.name[1:] not in folders]
+        rubbish = [path for path in hidden if path.name[1:] in folders]
         summaries = [listing.summary for listing in self.catalog.listings()]
         summaries.sort(key=lambda summary: not summary.state.is_active)
         waiting = [summary.id for summary in summaries if summary.wants_to_run]
+        names = [*folders, *(summary.id for summary in summaries)]
         stale = [n for n in names if not self.catalog.is_current(n, self.cabinet.folder_of(n))]
-        unsettled = [n for n in dict.fromkeys(waiting + stale) if n[0] != "." and n not in doomed]
-        return list(self.uploads.folder.glob(".*")), doomed, unsettled
+        unsettled = [name for name in dict.fromkeys(waiting + stale) if name not in doomed]
+        return [*self.uploads.folder.glob(".*"), *rubbish], doomed, unsettled
 
-    async def _recover(self, stagings: list[Path], doomed: list[str], unsettled: list[str]) -> None:
-        for campaign_id in doomed:
-            with suppress(KrakenError):
-                await self.cabinet.finish_discarding(campaign_id)
+    async def _recover(self, stagings: list[Path], unsettled: list[str]) -> None:
         for staging in stagings:
             await in_thread(shutil.rmtree, staging, ignore_errors=True)
         for campaign_id in unsettled:
             await self.roster.recover(campaign_id)
+        await self._mend_links()
+
+    async def _keep_finishing(self) -> None:
+        """Completes what a kill or a full disk has interrupted."""
+        while True:
+            for campaign_id in list(self.catalog.deleted):
+                with suppress(KrakenError):
+                    await self._finish_deleting(campaign_id)
+            for campaign_id in list(self.catalog.behind):
+                with suppress(KrakenError):
+                    async with self.cabinet.opened(campaign_id):
+                        pass  # opening a campaign copies what the catalog lacks
+            with suppress(KrakenError):
+                await self.audit.store_waiting()
+            if self._has_broken_links:
+                await self._mend_links()
+            await asyncio.sleep(_RETRY_S)
+
+    async def _finish_deleting(self, campaign_id: str) -> None:
+        async with self.cabinet.lock(campaign_id):
+            await self.cabinet.finish_discarding(campaign_id)
+
+    async def _mend_links(self) -> None:
+        """Gives new links to the bugs that were linked to those of a deleted campaign."""
+        self._has_broken_links = False
+        for campaign_id, links in self._links.mend().items():
+            try:
+                async with self.cabinet.opened(campaign_id) as dossier:
+                    for link in links:
+                        dossier.ledger.relink(*link)
+                    await dossier.commit()
+            except DiskFullError:
+                self._has_broken_links = True
+            except KrakenError as error:
+                log.warning("links.unmended", extra={"campaign": campaign_id, "error": str(error)})
+
+    async def _watch_disk(self) -> None:
+        while True:
+            self._disk_trouble = await in_thread(_disk_trouble, self.folder)
+            self._disk_checked = time.monotonic()
+            await asyncio.sleep(_DISK_CHECK_S)
 
     async def _prune(self) -> None:
         while True:
             await asyncio.sleep(_PRUNE_S)
-            try:
-                await in_thread(self.feed.table.prune)
-                await in_thread(self.webhooks.table.prune)
-                await in_thread(lambda: self.uploads.prune(self.catalog.table.used_uploads()))
-            except KrakenError as error:
-                log.warning("prune.failed", extra={"error": str(error)})
+            await in_thread(self.feed.table.prune)
+            await in_thread(self.webhooks.table.prune)
+            await in_thread(lambda: self.uploads.prune(self.catalog.table.used_uploads()))
+
+
+def _holds_a_campaign(folder: Path) -> bool:
+    """Returns false for what is left by a kill before a new campaign's first commit."""
+    try:
+        own = {f"{DATABASE}{suffix}" for suffix in ("", "-wal", "-shm", "-journal")}
+        if any(path.name not in own for path in folder.rglob("*") if not path.is_dir()):
+            return True
+        if not (folder / DATABASE).exists():
+            return False
+        with CampaignWriter(folder) as store:
+            return store.summary() is not None
+    except (KrakenError, OSError):
+        return True
+
+
+def _disk_trouble(folder: Path) -> str | None:
+    if not os.access(folder / FILES[0], os.W_OK):
+        return "Its database is gone, or cannot be written to."
+    return None if has_room(folder) else "Its disk is full. Free some space."

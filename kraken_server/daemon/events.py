@@ -24,6 +24,7 @@ class EventFeed:
         self._is_stale.set()
 
     async def run(self) -> None:
+        self._is_stale.set()  # this may be a restart
         while await self._is_stale.wait():
             self._is_stale.clear()
             events = await asyncio.to_thread(self.table.select, self.last, None, PAGE)
@@ -44,6 +45,17 @@ class EventFeed:
             self.notify()
             await self._news.wait()
         return last
+
+    async def latest(
+        self, after: int, campaign: str | None, count: int
+    ) -> tuple[list[StoredEvent], int]:
+        """Like `read`, but skips all but the last so many.
+
+        They come from the table, because memory still has `stats` events that were replaced.
+        """
+        last = self.last
+        events = await asyncio.to_thread(self.table.latest, after, campaign, count)
+        return events, max(last, events[-1].number if events else after)
 
     async def wait(self, after: int) -> None:
         """Until there may be events after that one, or the next `notify`."""

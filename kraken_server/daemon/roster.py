@@ -18,7 +18,7 @@ from kraken_server.campaign.preflight import Plan, prepare
 from kraken_server.daemon.cabinet import Cabinet
 from kraken_server.daemon.catalog import Catalog
 from kraken_server.daemon.paths import PathPolicy
-from kraken_server.errors import ConflictError, DiskFullError, KrakenError
+from kraken_server.errors import ConflictError, DamagedError, DiskFullError, KrakenError
 from kraken_server.executor.executor import StoppedError
 from kraken_server.models import DISK_FULL, Build, State
 from kraken_server.settings import Settings
@@ -79,18 +79,18 @@ class Roster:
                 try:
                     plan = await prepare(settings, dossier.store, site, lambda: self.is_closing)
                 except KrakenError as error:
-                    await dossier.note_push(settings.revision, error)
+                    await dossier.note_push(settings, error)
                     raise
                 if plan.build.id == dossier.committed.build and settings.is_like(dossier.settings):
-                    await dossier.note_push(settings.revision, None)
+                    await dossier.note_push(settings, None)
                     return None
             await self._unseat(campaign_id, State.QUEUED)
             async with self._cabinet.borrowed(campaign_id) as dossier:
                 builds = await dossier.take_build(settings, plan.build)
                 summary = dossier.committed
-            if summary.wants_to_run or summary.state in (State.FINISHED, State.FAILED):
+            if summary.wants_to_run:
                 self._queue = {campaign_id: None} | self._queue
-                await self._start(campaign_id)
+                await self._start_unasked(campaign_id)
             return builds
 
     async def resume(self, campaign_id: str) -> None:
@@ -122,9 +122,18 @@ class Roster:
 
     async def delete(self, campaign_id: str) -> None:
         async with self._cabinet.lock(campaign_id):
-            await self._unseat(campaign_id, State.STOPPED)
+            await self._unseat(campaign_id, State.QUEUED)  # so it goes on if the rest fails
             await self._cabinet.discard(campaign_id)
             self._queue.pop(campaign_id, None)
+
+    async def note_damage(self, error: DamagedError) -> None:
+        """Fails the campaign in which a request has met damage."""
+        campaign_id = os.path.basename(str(error.folder))
+        async with self._cabinet.lock(campaign_id):
+            is_ours = self._cabinet.folder / campaign_id == error.folder
+            if is_ours and campaign_id in self._catalog:
+                await self._unseat(campaign_id, State.STOPPED)
+                await self._fail(campaign_id, error)
 
     def interrupt(self) -> None:
         self.is_closing = True
@@ -179,8 +188,7 @@ class Roster:
         except DiskFullError:
             self._show_full_disk(campaign_id)
             self._queue[campaign_id] = None
-        except KrakenError as error:
-            self._queue.pop(campaign_id, None)
+        except Exception as error:  # whatever it is, it must not reach other campaigns
             await self._fail(campaign_id, error)
 
     async def _start(self, campaign_id: str, only_if_it_wants: bool = False) -> None:
@@ -212,7 +220,7 @@ class Roster:
         self._seats[campaign_id] = _Seat(campaign, task)
         try:
             await beginning
-        except KrakenError:
+        except Exception:
             del self._seats[campaign_id]
             task.cancel()
             raise
@@ -239,8 +247,8 @@ class Roster:
 
     async def _clear_seat(self, campaign_id: str) -> None:
         if (seat := self._seats.get(campaign_id)) and seat.task.done():
-            await self._cabinet.close(campaign_id)
             del self._seats[campaign_id]
+            await self._cabinet.close(campaign_id)
             if error := seat.task.exception():
                 await self._fail(campaign_id, error)
             elif self._catalog[campaign_id].wants_to_run:
@@ -264,10 +272,15 @@ class Roster:
         self._catalog.show(campaign_id, state=State.PAUSED, warnings=[DISK_FULL])
 
     async def _fail(self, campaign_id: str, error: BaseException) -> None:
-        log.warning("campaign.unusable", extra={"campaign": campaign_id, "error": str(error)})
-        if campaign_id in self._catalog and self._catalog[campaign_id].wants_to_run:
-            failure = {"state": State.FAILED, "error": printable(str(error)), "warnings": []}
-            await self._catalog.overrule(campaign_id, **failure)
+        """Damage fails a campaign in any state. Other errors fail one that was meant to run."""
+        self._queue.pop(campaign_id, None)
+        is_bug = not isinstance(error, KrakenError)
+        cause = printable(f"Kraken has a bug: {error!r}" if is_bug else str(error))
+        facts = {"campaign": campaign_id, "error": cause}
+        log.warning("campaign.unusable", extra=facts, exc_info=error if is_bug else None)
+        was_running = campaign_id in self._catalog and self._catalog[campaign_id].wants_to_run
+        if was_running or isinstance(error, DamagedError):
+            await self._catalog.fail(campaign_id, cause)
 
 
 def _check_limits(dossier: Dossier) -> None:

@@ -15,6 +15,7 @@ from functools import cache
 import httpx
 
 from kraken_server.daemon.events import EventFeed
+from kraken_server.daemon.supervisor import Supervisor
 from kraken_server.errors import ConflictError, ForbiddenError, KrakenError, NotFoundError
 from kraken_server.models import now
 from kraken_server.resources import IssuedWebhook, NewWebhook
@@ -30,13 +31,15 @@ _SECRET_PREFIX = "whsec_"
 
 
 class Webhooks:
-    def __init__(self, table: WebhookTable, feed: EventFeed, hosts: Sequence[str]) -> None:
+    def __init__(
+        self, table: WebhookTable, feed: EventFeed, supervisor: Supervisor, hosts: Sequence[str]
+    ) -> None:
         """Each of the `hosts` is a name or an address, with a port or for any."""
         self.table = table
         self._feed = feed
         self._hosts = {_parse_host(host) for host in hosts}
         self._hooks = {hook.id: hook for hook in table.load()}
-        self._couriers: dict[str, asyncio.Task[None]] = {}
+        self._supervisor = supervisor
 
     def all(self) -> list[IssuedWebhook]:
         return list(self._hooks.values())
@@ -56,22 +59,20 @@ class Webhooks:
         )
         await asyncio.to_thread(self.table.add, hook)
         self._hooks[hook.id] = hook
-        self._couriers[hook.id] = asyncio.create_task(self._carry(hook))
+        self._start_sender(hook)
         return hook
 
     async def remove(self, webhook: str) -> None:
         await asyncio.to_thread(self.table.remove, self.get(webhook).id)
         self._hooks.pop(webhook, None)
-        if courier := self._couriers.pop(webhook, None):
-            courier.cancel()
+        self._supervisor.cancel(f"webhook {webhook}")
 
     def start(self) -> None:
-        self._couriers = {hook.id: asyncio.create_task(self._carry(hook)) for hook in self.all()}
+        for hook in self.all():
+            self._start_sender(hook)
 
-    async def close(self) -> None:
-        for courier in self._couriers.values():
-            courier.cancel()
-        await asyncio.gather(*self._couriers.values(), return_exceptions=True)
+    def _start_sender(self, hook: IssuedWebhook) -> None:
+        self._supervisor.start(f"webhook {hook.id}", lambda: self._carry(hook))
 
     def _check(self, text: str) -> httpx.URL:
         try:
@@ -109,7 +110,7 @@ class Webhooks:
             outcome = f"HTTP {status}"
         except KrakenError as error:
             outcome = error.cause
-        except (httpx.HTTPError, OSError, ValueError) as error:
+        except Exception as error:  # whatever a receiver does, it is one failed attempt
             outcome = f"{type(error).__name__}: {error}".rstrip(": ")
         state, due = "delivered" if 200 <= status < 300 else "failed", None
         if state == "failed" and parcel.attempts < len(_WAITS_S):
@@ -140,15 +141,16 @@ async def _post(url: httpx.URL, secret: str, parcel: Parcel) -> tuple[int, int]:
     digest = hmac.digest(key, f"{parcel.id}.{timestamp}.{parcel.body}".encode(), "sha256")
     headers = {
         "content-type": "application/json",
+        "user-agent": "kraken",
         "webhook-id": parcel.id,
         "webhook-timestamp": timestamp,
         "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
     }
-    trust = await asyncio.to_thread(_trust)
-    async with (
-        asyncio.timeout(_ANSWER_LIMIT_S),
-        httpx.AsyncClient(verify=trust, trust_env=False, timeout=None) as client,
-        client.stream("POST", url, content=parcel.body, headers=headers) as response,
-    ):
-        wait = response.headers.get("retry-after", "")
-        return response.status_code, int(wait[:9]) if wait.isdecimal() else 0
+    # A client would parse a redirect's address even to leave it alone, and a transport does not.
+    transport = httpx.AsyncHTTPTransport(verify=await asyncio.to_thread(_trust), trust_env=False)
+    request = httpx.Request("POST", url, content=parcel.body, headers=headers)
+    async with asyncio.timeout(_ANSWER_LIMIT_S), transport:
+        response = await transport.handle_async_request(request)
+        await response.aclose()
+    wait = response.headers.get("retry-after", "")
+    return response.status_code, int(wait[:9]) if wait.isdecimal() else 0

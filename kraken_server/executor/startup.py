@@ -28,7 +28,11 @@ class StartupError(KrakenError):
 
 
 def stderr_tail(output: bytes) -> str:
-    return printable(output[-_SHOWN_BYTES:])
+    """Returns the end of the output. A cut line is left out: it could start inside a secret."""
+    tail = output[-_SHOWN_BYTES:]
+    if len(output) > _SHOWN_BYTES:
+        tail = tail.partition(b"\n")[2] or tail
+    return printable(tail)
 
 
 def startup_error(program: str, reply: wire.Reply | None, output: bytes) -> KrakenError:

@@ -94,6 +94,7 @@ class _Identified(Model):
 
 class Bug(Evidence, _Identified):
     campaign: str
+    project: str | None = Field(None, description="That of its campaign.")
     status: BugStatus = BugStatus.OPEN
     status_reason: str | None = Field(None, description="Why the latest build has not closed it.")
     baseline: Standing | None = None

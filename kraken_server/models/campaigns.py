@@ -77,6 +77,7 @@ class Summary(Model):
     limits_from_s: float = Field(0, description="Its `elapsed_s` at the last push.")
     limits_from_execs: int = 0
     plateau_s: float | None = None
+    plateau_spent_s: float = Field(0, description="Time spent fuzzing with no new edge.")
     ignore_frames: list[str] = []
     split_functions: list[str] = []
     confinement: list[str] = Field(
@@ -113,6 +114,7 @@ class Variant(Model):
 class Build(Model):
     id: str
     revision: str | None = None
+    revisions: list[str] = Field([], description="All that it was given with, oldest first.")
     source_root: str | None = None
     variants: list[Variant]
     pruned: bool = Field(False, description="Its files are no longer kept.")

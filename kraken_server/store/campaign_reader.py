@@ -2,19 +2,21 @@
 
 import json
 import sqlite3
-from contextlib import suppress
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Self, TypeVar
-from zlib import decompress
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel
 
-from kraken_server.errors import KrakenError
+from kraken_server.errors import ConflictError, DamagedError, KrakenError
 from kraken_server.models import Bug, Build, CoveragePoint, Day, DegreeChange, Scaling, Summary
 from kraken_server.settings import Runner, Settings
 from kraken_server.store.changes import ModuleCoverage, NewEvent
 from kraken_server.store.database import open_for_reading
+from kraken_server.store.space import CorruptDatabaseError
 from kraken_server.store.untriaged import Untriaged
 
 M = TypeVar("M", bound=BaseModel)
@@ -55,6 +57,27 @@ MIGRATIONS = [
 
 MOST_POINTS = 1000
 
+# These errors come from the machine's state, and say nothing against the file.
+_PASSING_ERRORS = {
+    *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL),
+    *(sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL),
+}
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Raises DamagedError if the campaign's database, or a value in it, cannot be read."""
+    try:
+        yield
+    except CorruptDatabaseError as error:
+        raise DamagedError(folder, f"SQLite says of {DATABASE}, '{error.reason}'") from None
+    except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING_ERRORS:
+            raise ConflictError(f"Cannot read {folder}: {error}.", "Try again.") from None
+        raise DamagedError(folder, f"SQLite says of {DATABASE}, '{error}'") from None
+    except (ValueError, TypeError, MemoryError, zlib.error):  # their words could quote a secret
+        raise DamagedError(folder, f"{DATABASE} holds a value that cannot be read") from None
+
 
 def reproducer_path(folder: Path, bug: str) -> Path:
     return folder / "bugs" / bug / "input"
@@ -82,7 +105,8 @@ class CampaignReader:
         self.corpus = folder / "corpus"
         self.added_seeds = folder / "seeds"
         self.untriaged = Untriaged(folder)
-        self._db = connection or open_for_reading(folder / DATABASE, MIGRATIONS)
+        with reading(folder):
+            self._db = connection or open_for_reading(folder / DATABASE, MIGRATIONS)
 
     def __enter__(self) -> Self:
         return self
@@ -103,10 +127,10 @@ class CampaignReader:
         return next(iter(self._select(Scaling, "body FROM scaling")), Scaling())
 
     def bugs(self) -> list[Bug]:
-        return self._select(Bug, "body FROM bugs ORDER BY rowid")
+        return self._select_bugs("ORDER BY rowid")
 
     def bug(self, bug_id: str) -> Bug | None:
-        return next(iter(self._select(Bug, "body FROM bugs WHERE id = ?", bug_id)), None)
+        return next(iter(self._select_bugs("WHERE id = ?", bug_id)), None)
 
     def reproducer(self, bug: str) -> bytes | None:
         try:
@@ -127,10 +151,13 @@ class CampaignReader:
         return sorted(samples_path(self.folder, bug).glob("*"))
 
     def build(self) -> Build | None:
-        """The latest."""
-        summary = self.summary()
-        found = self._select(Build, "body FROM builds WHERE id = ?", summary and summary.build)
-        return next(iter(found), None)
+        """Returns the current build, under the revision that it was last given with."""
+        if not (summary := self.summary()):
+            return None
+        found = self._select(Build, "body FROM builds WHERE id = ?", summary.build)
+        return next(
+            (each.model_copy(update={"revision": summary.revision}) for each in found), None
+        )
 
     def builds(self) -> list[Build]:
         """Oldest first."""
@@ -141,7 +168,7 @@ class CampaignReader:
 
     def finds(self) -> set[str]:
         """The names of the inputs that were not seeds."""
-        return {name for (name,) in self._db.execute("SELECT name FROM inputs WHERE parent > ''")}
+        return {name for (name,) in self._rows("name FROM inputs WHERE parent > ''")}
 
     def last_point(self) -> CoveragePoint | None:
         query = "body FROM points ORDER BY rowid DESC LIMIT 1"
@@ -151,18 +178,19 @@ class CampaignReader:
         if (summary := self.summary()) and summary.runner == Runner.AFL:
             cause = "A target that was built for AFL++ does not say where its edges are."
             raise KrakenError(cause, "Rebuild it with kraken-cc.")
-        rows = self._db.execute("SELECT * FROM coverage ORDER BY rowid")
-        return [
-            ModuleCoverage(path, module, bool(has_regions), decompress(edges), decompress(regions))
-            for path, module, has_regions, edges, regions in rows
-        ]
+        rows = self._rows("* FROM coverage ORDER BY rowid")
+        with reading(self.folder):
+            return [
+                ModuleCoverage(path, module, bool(has_regions), *map(zlib.decompress, counts))
+                for path, module, has_regions, *counts in rows
+            ]
 
     def signatures(self) -> dict[str, str]:
-        return dict(self._db.execute("SELECT signature, bug FROM signatures"))
+        return dict(self._rows("signature, bug FROM signatures"))
 
     def reviewed_rules(self) -> list[list[str]]:
-        rows = self._db.execute("SELECT body FROM rules")
-        return next((json.loads(body) for (body,) in rows), [])
+        with reading(self.folder):
+            return next((json.loads(body) for (body,) in self._rows("body FROM rules")), [])
 
     def degrees(self) -> list[DegreeChange]:
         """The latest changes, oldest first."""
@@ -171,18 +199,39 @@ class CampaignReader:
 
     def points(self, most: int = MOST_POINTS) -> list[CoveragePoint]:
         """Evenly thinned, with both ends kept."""
-        rows = [row for (row,) in self._db.execute("SELECT rowid FROM points ORDER BY rowid")]
+        rows = [row for (row,) in self._rows("rowid FROM points ORDER BY rowid")]
         kept = json.dumps(rows[:: len(rows) // (most - 1) + 1] + rows[-1:])
         query = "body FROM points WHERE rowid IN (SELECT value FROM json_each(?)) ORDER BY rowid"
         return self._select(CoveragePoint, query, kept)
 
     def outbox(self, after: int) -> dict[int, NewEvent]:
-        query = "SELECT number, time, type, data FROM outbox WHERE number > ? ORDER BY number"
-        return {
-            number: NewEvent(datetime.fromisoformat(time), kind, json.loads(data))
-            for number, time, kind, data in self._db.execute(query, (after,))
-        }
+        rows = self._rows("* FROM outbox WHERE number > ? ORDER BY number", after)
+        with reading(self.folder):
+            return {
+                number: NewEvent(datetime.fromisoformat(time), kind, json.loads(data))
+                for number, time, kind, data in rows
+            }
+
+    def verify(self) -> None:
+        """Reads every page of the database, and raises DamagedError if one is not sound."""
+        with reading(self.folder):
+            (verdict,) = self._db.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise DamagedError(
+                self.folder, f"SQLite says of {DATABASE}, '{verdict.splitlines()[-1]}'"
+            )
+
+    def _select_bugs(self, clause: str, *values: object) -> list[Bug]:
+        """A bug has the project that its campaign has now."""
+        project = "(SELECT json_extract(summary, '$.project') FROM campaign)"
+        return self._select(
+            Bug, f"json_set(body, '$.project', {project}) FROM bugs {clause}", *values
+        )
 
     def _select(self, model: type[M], query: str, *values: object) -> list[M]:
-        rows = self._db.execute(f"SELECT {query}", values)
-        return [model.model_validate_json(body) for (body,) in rows]
+        with reading(self.folder):
+            return [model.model_validate_json(body) for (body,) in self._rows(query, *values)]
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with reading(self.folder):
+            return self._db.execute(f"SELECT {query}", values).fetchall()

@@ -8,12 +8,12 @@ import hashlib
 import json
 import os
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from zlib import compress
 
 from kraken_server.errors import KrakenError
-from kraken_server.models import Day, Summary, now
+from kraken_server.models import Build, Day, Summary, now
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import (
     DATABASE,
@@ -21,6 +21,7 @@ from kraken_server.store.campaign_reader import (
     MOST_POINTS,
     CampaignReader,
     original_path,
+    reading,
     report_path,
     reproducer_path,
     samples_path,
@@ -32,36 +33,44 @@ from kraken_server.store.space import writing_to
 
 _STORED_POINTS = 20_000  # beyond which every other one is dropped
 _OUTBOX_EVENTS = 10_000  # a daemon copies them at each commit
+_MOST_SAMPLES = 16  # of one bug
+_MOST_REVISIONS = 100  # of one build
+# The row of an input that has left the corpus is kept until so many others have been added.
+KEPT_LINEAGE = 10_000
 
 
 class CampaignWriter(CampaignReader):
     def __init__(self, folder: Path) -> None:
         self._made_folder = not folder.exists()
         self._lock = lock_folder(folder)
-        try:
-            super().__init__(folder, open_for_writing(folder / DATABASE, MIGRATIONS))
-        except KrakenError:
-            os.close(self._lock)
-            raise
+        with ExitStack() as undo:
+            undo.callback(os.close, self._lock)
+            with reading(folder):
+                super().__init__(folder, open_for_writing(folder / DATABASE, MIGRATIONS))
+            undo.callback(self._db.close)
+            self.verify()
+            undo.pop_all()
         self._incoming = f"{folder}/.incoming"
 
     def close(self) -> None:
         """A campaign that never started leaves nothing behind."""
-        unused = self.summary() is None
+        unused = False
+        with suppress(KrakenError):
+            unused = self.summary() is None and not any(self.corpus.glob("*"))
         super().close()
         if unused:
-            (self.folder / DATABASE).unlink(missing_ok=True)
-            if self._made_folder:
-                with suppress(OSError):
+            with suppress(OSError):
+                (self.folder / DATABASE).unlink()
+                if self._made_folder:
                     self.folder.rmdir()
         os.close(self._lock)
 
     def commit(self, settings: Settings, summary: Summary, changes: Changes) -> None:
-        with writing_to(self.folder):
+        with reading(self.folder), writing_to(self.folder):
             self._write_files(changes)
             with self._db:
                 self._write_rows(settings, summary, changes)
-                self._trim(changes)
+                self._trim(changes, summary.corpus_size)
             for name in changes.triaged:
                 self.untriaged.remove(name)
 
@@ -105,7 +114,9 @@ class CampaignWriter(CampaignReader):
                 self._place(path, self.reproducer(bug) or data, durable=True)
         for (bug, name), data in changes.samples.items():
             samples_path(self.folder, bug).mkdir(parents=True, exist_ok=True)
-            self._place(samples_path(self.folder, bug) / name, data, durable=False)
+            names = {path.name for path in self.samples(bug)}
+            if name not in names and len(names) < _MOST_SAMPLES:
+                self._place(samples_path(self.folder, bug) / name, data, durable=False)
         for bug, (data, report) in changes.reproducers.items():
             self._place(reproducer_path(self.folder, bug), data, durable=True)
             self._place(report_path(self.folder, bug), report.encode(), durable=True)
@@ -113,7 +124,7 @@ class CampaignWriter(CampaignReader):
     def _place(self, path: Path | str, data: bytes, durable: bool) -> None:
         write_whole(self._incoming, path, data, durable)
 
-    def _trim(self, changes: Changes) -> None:
+    def _trim(self, changes: Changes, corpus_size: int) -> None:
         for table, most in (("degrees", MOST_POINTS), ("outbox", _OUTBOX_EVENTS)):
             self._db.execute(
                 f"DELETE FROM {table} WHERE rowid <= (SELECT max(rowid) - {most} FROM {table})"
@@ -123,6 +134,25 @@ class CampaignWriter(CampaignReader):
             if count > _STORED_POINTS:
                 rows = self._db.execute("SELECT rowid FROM points ORDER BY rowid").fetchall()
                 self._db.executemany("DELETE FROM points WHERE rowid = ?", rows[1:-1:2])
+        if changes.removed_inputs:
+            self._trim_lineage(corpus_size)
+
+    def _trim_lineage(self, corpus_size: int) -> None:
+        """Drops the old rows of inputs that are gone, once enough have gathered."""
+        (count,) = self._db.execute("SELECT count(*) FROM inputs").fetchone()
+        if count > corpus_size + 2 * KEPT_LINEAGE:
+            present = set(os.listdir(self.corpus))
+            rows = self._db.execute("SELECT name FROM inputs ORDER BY rowid").fetchall()
+            gone = [row for row in rows[:-KEPT_LINEAGE] if row[0] not in present]
+            self._db.executemany("DELETE FROM inputs WHERE name = ?", gone)
+
+    def _with_history(self, build: Build) -> Build:
+        """A build that is given again keeps its first revision, and lists the others."""
+        stored = self._select(Build, "body FROM builds WHERE id = ?", build.id)
+        given = [name for each in (*stored, build) for name in (each.revision, *each.revisions)]
+        names = list(dict.fromkeys(filter(None, given)))
+        del names[1 : -_MOST_REVISIONS + 1]
+        return build.model_copy(update={"revision": next(iter(names), None), "revisions": names})
 
     def _write_rows(self, settings: Settings, summary: Summary, changes: Changes) -> None:
         insert = self._db.executemany
@@ -138,10 +168,12 @@ class CampaignWriter(CampaignReader):
             "UPDATE builds SET body = json_set(body, '$.pruned', json('true')) WHERE id = ?",
             [(build,) for build in changes.pruned_builds],
         )
-        insert(
-            "REPLACE INTO builds VALUES (?, ?)",
-            [(build.id, build.model_dump_json()) for build in changes.builds],
-        )
+        for build in changes.builds:
+            self._db.execute(
+                "INSERT INTO builds VALUES (?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET body = excluded.body",
+                (build.id, self._with_history(build).model_dump_json()),
+            )
         insert(
             "INSERT OR IGNORE INTO inputs VALUES (?, ?, ?, ?)",
             [(new.name, new.parent, summary.build, summary.elapsed_s) for new in changes.inputs],

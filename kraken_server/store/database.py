@@ -4,19 +4,28 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from kraken_server.errors import DiskFullError, KrakenError
-from kraken_server.store.space import has_room, is_full, writing_to
+from kraken_server.store.space import (
+    CorruptDatabaseError,
+    has_room,
+    is_corrupt,
+    is_full,
+    writing_to,
+)
 
 COPIES = "copies"  # a folder beside a database
 
 
-def lock_folder(folder: Path) -> int:
-    """The lock lasts until the descriptor is closed, or its process dies."""
+def lock_folder(folder: Path, mode: int = 0o777) -> int:
+    """The lock lasts until the descriptor is closed, or its process dies.
+
+    A folder that does not exist is made with that mode.
+    """
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode, parents=True, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except OSError as error:
         if is_full(folder, error):
@@ -32,8 +41,22 @@ def lock_folder(folder: Path) -> int:
     return descriptor
 
 
+def make_private(path: Path) -> None:
+    """Lets only its owner read a database, since it holds variables' values or webhooks' secrets.
+
+    SQLite gives the files that it makes beside a database the same mode.
+    """
+    with suppress(OSError):  # opening the database reports it
+        # Closing a descriptor would drop the locks of this process's other connections to it.
+        os.mknod(path, 0o600)
+    for name in (path, f"{path}-wal", f"{path}-shm"):
+        with suppress(OSError):
+            os.chmod(name, 0o600)
+
+
 def open_for_writing(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     """Migration i takes the schema from version i to i + 1. A released one is never edited."""
+    make_private(path)
     try:
         connection = sqlite3.connect(path, check_same_thread=False)
         version = _read_version(connection, path, len(migrations))
@@ -91,4 +114,6 @@ def _read_version(connection: sqlite3.Connection, path: Path, newest: int) -> in
 def _unreadable(path: Path, error: sqlite3.Error) -> KrakenError:
     if is_full(path.parent, error):
         return DiskFullError(path.parent)
+    if is_corrupt(error):
+        return CorruptDatabaseError(path, error)
     return KrakenError(f"Cannot open {path}: {error}.", "Check its permissions, or restore it.")

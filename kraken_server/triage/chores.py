@@ -64,7 +64,7 @@ class Chores:
     async def _review(self) -> list[Fault] | None:
         if self._ledger.wants_review:
             self._ledger.wants_review = False
-            self._samples = deque(self._ledger.samples.readers(self._ledger.all()))
+            self._samples = deque(await in_thread(self._ledger.samples.readers, self._ledger.all()))
             self._is_reviewing = True
         if self._samples:
             faults = await in_thread(self._try_sample, self._samples[0])
@@ -85,7 +85,7 @@ class Chores:
 
     async def _minimise(self) -> list[Fault] | None:
         if not self._minimising:
-            if not (waiting := self._ledger.next_to_minimise()):
+            if not (waiting := await self._ledger.next_to_minimise()):
                 return None
             await self._begin_minimising(*waiting)
             return []
@@ -104,7 +104,7 @@ class Chores:
         title = best.signature(self._ledger.rules).title
         if len(best.fault.data) < bug.input_size or title != bug.title:
             smaller = await in_thread(self._examiner.examine, best)
-        if self._replayer.may_go_on:
+        if await in_thread(lambda: self._replayer.may_go_on):
             self._ledger.finish_minimising(bug.id, bug.input_size, smaller)
 
     async def _begin_minimising(self, bug: Bug, data: bytes) -> None:

@@ -78,7 +78,7 @@ class Desk:
             target, lambda: time.monotonic() >= self._replays_end or has_changed()
         )
         replayer.can_check_leaks = self._wants_leaks = leaks
-        self._examiner = Examiner(replayer, build, ledger.rules)
+        self._examiner = Examiner(replayer, build, ledger.rules, target.environment)
         screened = [i for i, each in enumerate(build.variants) if i or "leak" in each.sanitizers]
         self._screener = Screener(replayer, screened, arena, seeds)
         self._chores = Chores(replayer, self._examiner, self._screener, ledger, build)
@@ -151,7 +151,7 @@ class Desk:
             self._news.clear()
             self._examiner.rules = self._ledger.rules
             self._settle_strays(time.monotonic() - _STRAY_WAIT_S)
-            if not self._has_changed() and await self._step():
+            if not await in_thread(self._has_changed) and await self._step():
                 continue
             if self._is_closing and not self._news.is_set():
                 self._settle_strays(math.inf)
@@ -162,12 +162,15 @@ class Desk:
     async def _step(self) -> bool:
         """Does the most urgent piece of work. Returns false if there was none."""
         may_do_chores = time.monotonic() >= self._chores_resume_at
-        if may_do_chores and self._recheck.has_work:
+        if may_do_chores and self._recheck.has_work and await self._may_replay():
             return await self._try_chore(self._recheck_one)
         if waiting := await self._backlog.take():
             await self._take_up(waiting)
             return True
         return may_do_chores and await self._try_chore(self._next_chore)
+
+    async def _may_replay(self) -> bool:
+        return await in_thread(lambda: self._replayer.may_go_on)
 
     async def _recheck_one(self) -> bool:
         await self._recheck.step()
@@ -178,11 +181,11 @@ class Desk:
         if self._exits:
             await self._warn_of_exit()
             return True
-        if self._suspects.has_work:
+        if self._suspects.has_work and await self._may_replay():
             faults = await self._suspects.step()
-        elif self._replayer.may_go_on and (
+        elif (
             self._is_closing or (self._chores.has_credit and not self.is_seeding)
-        ):
+        ) and await self._may_replay():
             faults = await self._chores.step()
         for fault in faults or ():
             self._backlog.add(fault, None)
@@ -245,7 +248,7 @@ class Desk:
             if seen := await in_thread(self._replayer.replay, variant, waiting.data):
                 return seen[0].fault
         if not waiting.fault:
-            if not self._replayer.may_go_on:
+            if not await self._may_replay():
                 raise _UnfinishedError
             folder = await self._backlog.keep_as_seed(waiting)
             self._journal.set_notice(notices.no_longer_failing(folder), True)
@@ -268,14 +271,14 @@ class Desk:
         """Returns the other bugs that the input showed on other variants."""
         # Workers count their faults under a key. One that triage itself met has none.
         key = waiting.key if waiting else None
-        if self._has_changed():
+        if await in_thread(self._has_changed):
             raise _UnfinishedError
         if bug := self._ledger.recognise(sighting):
             self._credit(bug, sighting, key, is_new=False)
             return []
         kin, strangers = await in_thread(self._examiner.compare_variants, sighting)
         diagnosis = await in_thread(self._examiner.examine, kin[0], kin[1:])
-        if self._has_changed() or not (diagnosis or self._replayer.may_go_on):
+        if await in_thread(self._has_changed) or not (diagnosis or await self._may_replay()):
             raise _UnfinishedError
         if not diagnosis:
             if sighting.fault.was_killed:

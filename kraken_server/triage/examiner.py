@@ -1,12 +1,13 @@
 """Replays a fault in fresh processes, and says what it is. Calls block."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kraken_server.executor.wire import Outcome
 from kraken_server.insight.sources import SourceTree
 from kraken_server.models import Build, Evidence, Frame, Location, Reproduction, Snippet
+from kraken_server.text import hide_values
 from kraken_server.triage import kinds, kinship
 from kraken_server.triage.replayer import Replayer
 from kraken_server.triage.report import write_report
@@ -29,8 +30,11 @@ class Diagnosis:
 
 
 class Examiner:
-    def __init__(self, replayer: Replayer, build: Build, rules: Rules) -> None:
+    def __init__(
+        self, replayer: Replayer, build: Build, rules: Rules, variables: Mapping[str, str]
+    ) -> None:
         self.rules = rules
+        self._variables = variables  # whose values must not be shown
         self._replayer = replayer
         self._build = build
         self._sources = SourceTree(build.source_root)
@@ -63,7 +67,7 @@ class Examiner:
         others = [other.signature(self.rules) for other in related]
         aliases = [*others, *(part for each in (signature, *others) for part in each.parts())]
         evidence = self._describe(best, Reproduction(attempts=attempts, crashes=len(recurred)))
-        report = write_report(evidence.title, best, self._replayer.symbolizer)
+        report = write_report(evidence.title, best, self._replayer.symbolizer, self._variables)
         return Diagnosis(best, signature, aliases, evidence, report)
 
     def _replay(self, first: Sighting) -> tuple[int, list[Sighting]]:
@@ -89,7 +93,7 @@ class Examiner:
             kind=sighting.kind,
             title=sighting.signature(self.rules).title,
             severity=kinds.severity_of(sighting.kind, sighting.writes, sighting.is_wild),
-            detail=sighting.detail,
+            detail=hide_values(sighting.detail, self._variables),
             location=self._locate(culprit) if culprit else None,
             snippet=self._quote(culprit) if culprit else None,
             frames=list(sighting.stacks[0][:_STORED_FRAMES]),

@@ -8,6 +8,7 @@ from kraken_server.errors import KrakenError, NotFoundError
 from kraken_server.models import Bug, BugEdit, BugStatus, Build, Severity, now
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.store.changes import Changes, NewEvent, Reproducer
+from kraken_server.threads import in_thread
 from kraken_server.triage import kinds
 from kraken_server.triage.baseline import Baseline
 from kraken_server.triage.examiner import Diagnosis
@@ -50,6 +51,7 @@ class Ledger:
         self.open_bug_was_hit = False
         self.build = store.build() or Build(id="", variants=[])
         self.baseline: Baseline | None = None
+        self._project: str | None = None
         self.link: Callable[[Bug], str | None] = lambda bug: None  # to the same bug elsewhere
         self.wants_review = False  # of its samples, under new rules
 
@@ -90,6 +92,7 @@ class Ledger:
                 **dict(diagnosis.evidence),
                 id=secrets.token_hex(6),
                 campaign=self._campaign,
+                project=self._project,
                 fingerprint=fingerprint_of(diagnosis.signature),
                 count=1,
                 original_size=diagnosis.evidence.input_size,
@@ -125,12 +128,12 @@ class Ledger:
         elif bug.input_size == size:
             self._save(bug.model_copy(update={"minimised": True}))
 
-    def next_to_minimise(self) -> tuple[Bug, bytes] | None:
+    async def next_to_minimise(self) -> tuple[Bug, bytes] | None:
         """Each reproducer is given out once."""
         while self._unminimised:
             bug_id = next(iter(self._unminimised))
             bug, data = self._bugs[bug_id], self._unminimised.pop(bug_id)
-            data = self._store.reproducer(bug_id) if data is None else data
+            data = await in_thread(self._store.reproducer, bug_id) if data is None else data
             if data is not None and bug.status is BugStatus.OPEN and not bug.flaky:
                 return bug, data
         return None
@@ -194,6 +197,18 @@ class Ledger:
             update["status"] = BugStatus.OPEN
         self._save(self._bugs[bug_id].model_copy(update=update), "bug.updated")
         return self._bugs[bug_id]
+
+    def relink(self, bug_id: str, first: str | None, ticket: str | None) -> None:
+        """Links a bug anew, because the one that it was linked to has been deleted."""
+        if bug := self._bugs.get(bug_id):
+            update = {"linked_to": first, "external_ref": bug.external_ref or ticket}
+            self._save(bug.model_copy(update=update), "bug.updated")
+
+    def set_project(self, project: str | None) -> None:
+        self._project = project
+        for bug in self.all():
+            if bug.project != project:
+                self._save(bug.model_copy(update={"project": project}), "bug.updated")
 
     def set_rules(self, rules: Rules) -> None:
         """Each bug keeps its id, and takes the signature that its reproducer now has."""

@@ -35,7 +35,7 @@ class Recheck:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._bugs or self._suspects) and self._replayer.may_go_on
+        return bool(self._bugs or self._suspects)
 
     async def step(self) -> None:
         """If it raises an error, the next call tries the same again."""

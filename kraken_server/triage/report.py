@@ -1,12 +1,13 @@
 """The text of a bug's report."""
 
 import re
+from collections.abc import Mapping
 
 from kraken_server.executor import wire
 from kraken_server.executor.startup import stderr_tail
 from kraken_server.insight.symbolizer import Address, Symbolizer
 from kraken_server.models import Frame
-from kraken_server.text import printable
+from kraken_server.text import hide_values, printable
 from kraken_server.triage.sanitizer import RAW_FRAME
 from kraken_server.triage.sighting import Sighting
 from kraken_server.triage.stacks import symbolise
@@ -19,7 +20,10 @@ def describe(frame: Frame) -> str:
     return f"{frame.function} {place or f'({frame.module})'}"
 
 
-def write_report(title: str, sighting: Sighting, symbolizer: Symbolizer) -> str:
+def write_report(
+    title: str, sighting: Sighting, symbolizer: Symbolizer, variables: Mapping[str, str]
+) -> str:
+    """The values of the `variables` are hidden in what the target printed."""
     fault, stack = sighting.fault, sighting.whole[:_SHOWN_FRAMES]
     parts = [title]
     if fault.in_child:
@@ -39,7 +43,7 @@ def write_report(title: str, sighting: Sighting, symbolizer: Symbolizer) -> str:
     if fault.report:
         parts.append(_symbolise(fault.report, symbolizer))
     if own_output := sighting.stderr.replace(fault.report, b"").strip():
-        parts.append(f"The target's stderr:\n{stderr_tail(own_output)}")
+        parts.append(f"The target's stderr:\n{hide_values(stderr_tail(own_output), variables)}")
     return "\n\n".join(part.strip("\n") for part in parts) + "\n"
 
 

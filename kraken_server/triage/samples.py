@@ -8,7 +8,6 @@ from kraken_server.store.changes import Changes
 from kraken_server.triage.sighting import Sighting
 from kraken_server.triage.signature import fingerprint_of
 
-_MOST = 16  # of one bug
 _FRAMES = 4
 
 
@@ -16,17 +15,16 @@ class Samples:
     def __init__(self, store: CampaignReader, changes: Callable[[], Changes]) -> None:
         self._store = store
         self._changes = changes
-        self._names: dict[str, set[str]] = {}  # by bug
+        self._offered: set[tuple[str, str]] = set()  # by bug and name
 
     def keep(self, bug: Bug, sighting: Sighting) -> None:
-        if bug.id not in self._names:
-            self._names[bug.id] = {path.name for path in self._store.samples(bug.id)}
-        names, name = self._names[bug.id], _name_of(sighting)
-        if name not in names and len(names) < _MOST:
-            names.add(name)
-            self._changes().samples[bug.id, name] = sighting.fault.data
+        """The store takes it only if the bug has room for another sample."""
+        if (key := (bug.id, _name_of(sighting))) not in self._offered:
+            self._offered.add(key)
+            self._changes().samples[key] = sighting.fault.data
 
     def readers(self, bugs: Iterable[Bug]) -> list[Callable[[], bytes]]:
+        """Blocks."""
         return [path.read_bytes for bug in bugs for path in self._store.samples(bug.id)]
 
 

@@ -31,7 +31,7 @@ class SuspectedHangs:
     @property
     def has_work(self) -> bool:
         credit_s = _FIRST_CREDIT_S + _SHARE * (time.monotonic() - self._started)
-        return bool(self._waiting) and self._spent_s < credit_s and self._replayer.may_go_on
+        return bool(self._waiting) and self._spent_s < credit_s
 
     def add(self, fault: Fault) -> None:
         self._waiting.append(fault)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.daemon import problem
+from tests.daemon import ON_SMALL_DISK, problem
 from tests.support import codes, marked_processes, wait_for, write_seeds
 
 KILLS = int(os.environ.get("KRAKEN_KILLS", "10"))
@@ -139,8 +139,7 @@ def test_a_dead_or_frozen_part_is_replaced(server, build, part, number):
 
 def test_a_full_disk_pauses_a_campaign_until_there_is_room(serve, build, tmp_path):
     (tmp_path / "data").mkdir()
-    mount = 'mount -t tmpfs -o size=20m none data && exec "$@"'
-    server = serve(under=["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "-"])
+    server = serve(under=ON_SMALL_DISK)
     path = server.create(build("ladder.c"), seeds=[server.upload(b"FUZZ")])
     ended = server.create(build("maze.c"), execs=1)
     server.wait_for_state(ended, "finished")

@@ -7,6 +7,7 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
+from kraken_server.api.gate import MOST_AT_ONCE
 from kraken_server.api.server import MOST_CONNECTIONS
 from tests.daemon import problem
 from tests.support import kraken, marked_processes, wait_for
@@ -122,7 +123,18 @@ def test_connections_are_limited_and_silent_ones_are_closed(server):
         idle = [
             stack.enter_context(socket.create_connection(address)) for _ in range(MOST_CONNECTIONS)
         ]
-        problem(httpx.get(f"{server.url}/healthz"), 429)
+        problem(httpx.get(f"{server.url}/openapi.json"), 429)
+        assert httpx.get(f"{server.url}/healthz").is_success
         while idle[0].recv(1000):
             pass
-    wait_for(lambda: httpx.get(f"{server.url}/healthz").is_success)
+    wait_for(lambda: httpx.get(f"{server.url}/openapi.json").is_success)
+
+
+def test_a_health_check_is_answered_while_other_requests_are_refused(server):
+    head = f"Host: localhost\r\nAuthorization: Bearer {server.token}"
+    with ExitStack() as stack:
+        for _ in range(MOST_AT_ONCE["http"]):
+            waiting = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            waiting.sendall(f"GET /api/v1/events?wait_s=30 HTTP/1.1\r\n{head}\r\n\r\n".encode())
+        wait_for(lambda: server.api.get("/whoami").status_code == 429)
+        assert httpx.get(f"{server.url}/healthz").is_success

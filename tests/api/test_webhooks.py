@@ -62,3 +62,13 @@ def test_only_listed_hosts_are_called(serve, receiver, build):
     route = f"/webhooks/{hook['id']}/deliveries"
     assert "may not call" in wait_for(lambda: server.all(route)[0]["outcome"])
     assert receiver.messages == []
+
+
+def test_an_odd_redirect_is_one_failed_attempt(serve, build, receiver):
+    receiver.statuses, receiver.location = [302], "mailto:x"
+    server = serve("--webhook-host", receiver.host)
+    hook = server.api.post("/webhooks", json={"url": f"http://{receiver.host}"}).json()
+    server.create(build("maze.c"), execs=10)
+    deliveries = f"/webhooks/{hook['id']}/deliveries"
+    wait_for(lambda: "delivered" in [each["state"] for each in server.all(deliveries)])
+    assert "HTTP 302" in [line.get("outcome") for line in server.logged()]

@@ -46,9 +46,9 @@ class CampaignTable:
             append_events(db, summary.id, [*outbox.values(), stats])
         return Listing(number, summary, copied)
 
-    def announce(self, summary: Summary, kind: str, data: dict[str, Any]) -> None:
-        """An event that is in no outbox."""
-        self.record(summary, {0: NewEvent(now(), kind, data)}, [])
+    def announce(self, summary: Summary, kind: str, data: dict[str, Any]) -> Listing:
+        """Records the summary with an event that is in no outbox."""
+        return self.record(summary, {0: NewEvent(now(), kind, data)}, [])
 
     def set_mark(self, campaign: str, mark: str | None) -> None:
         self._database.query("UPDATE campaigns SET mark = ? WHERE id = ?", mark, campaign)

@@ -4,13 +4,14 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from kraken_server.errors import KrakenError
 from kraken_server.store.database import lock_folder, open_for_writing
-from kraken_server.store.space import writing_to
+from kraken_server.store.space import CorruptDatabaseError, writing_to
+from kraken_server.text import has_words
 
 FILES = ["daemon.db", "daemon.db-wal", "daemon.db-shm"]
 
@@ -69,16 +70,15 @@ MIGRATIONS = [
 class DaemonDatabase:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._lock = lock_folder(folder)
+        self._lock = lock_folder(folder, 0o700)
         try:
             self._db = open_for_writing(folder / FILES[0], MIGRATIONS)
         except KrakenError:
             os.close(self._lock)
             raise
-        for name in FILES:  # it holds the webhooks' secrets
-            with suppress(OSError):
-                os.chmod(folder / name, 0o600)
+        self.damage: str | None = None  # what SQLite has found wrong with the file
         self._turn = threading.Lock()
+        self._db.create_function("has_words", 2, has_words, deterministic=True)
 
     def close(self) -> None:
         with self._turn:
@@ -87,8 +87,12 @@ class DaemonDatabase:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._turn, writing_to(self.folder), self._db:
-            yield self._db
+        try:
+            with self._turn, writing_to(self.folder), self._db:
+                yield self._db
+        except CorruptDatabaseError as error:
+            self.damage = str(error)
+            raise
 
     def query(self, statement: str, *values: object) -> list[Any]:
         with self.transaction() as db:

@@ -54,12 +54,11 @@ class EventTable:
         query = f"SELECT * FROM events WHERE number > ? {condition} ORDER BY number LIMIT ?"
         return [_render(*row) for row in self._database.query(query, after, *values, limit)]
 
-    def before_latest(self, campaign: str | None, count: int) -> int:
-        """The number after which there are so many events."""
-        condition, values = ("WHERE campaign = ?", [campaign]) if campaign else ("", [])
-        query = f"SELECT number FROM events {condition} ORDER BY number DESC LIMIT 1 OFFSET ?"
-        rows = self._database.query(query, *values, count)
-        return int(rows[0][0]) if rows else 0
+    def latest(self, after: int, campaign: str | None, count: int) -> list[StoredEvent]:
+        """Returns the last so many, oldest first."""
+        condition, values = ("AND campaign = ?", [campaign]) if campaign else ("", [])
+        query = f"SELECT * FROM events WHERE number > ? {condition} ORDER BY number DESC LIMIT ?"
+        return [_render(*row) for row in self._database.query(query, after, *values, count)][::-1]
 
     def degree_changes(self, count: int) -> list[tuple[str, str, int]]:
         """The latest, oldest first: each with its time and campaign."""
