@@ -48,6 +48,8 @@ class Member:
 
 def enlist(store: CampaignWriter, settings: Settings, view: View) -> Member:
     dossier = Dossier(store, settings, new_id(), view.show)
+    if not dossier.committed.wants_to_run:  # limits apply anew, unless a kill cut the last run off
+        dossier.journal.update(plateau_spent_s=0)
     return Member(dossier, view, dossier.committed.execs)
 
 

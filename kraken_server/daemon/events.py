@@ -30,7 +30,10 @@ class EventFeed:
             events = await asyncio.to_thread(self.table.select, self.last, None, PAGE)
             if len(events) == PAGE:
                 self._is_stale.set()
-            self._recent += events
+            # As in the table, any event of a campaign replaces its last `stats` event.
+            active = {event.campaign for event in events}
+            kept = (e for e in self._recent if e.type != "stats" or e.campaign not in active)
+            self._recent = [*kept, *events]
             self.last = events[-1].number if events else self.last
             if len(self._recent) > 2 * _RECENT:
                 self._floor = self._recent[-_RECENT - 1].number
@@ -49,10 +52,7 @@ class EventFeed:
     async def latest(
         self, after: int, campaign: str | None, count: int
     ) -> tuple[list[StoredEvent], int]:
-        """Like `read`, but skips all but the last so many.
-
-        They come from the table, because memory still has `stats` events that were replaced.
-        """
+        """Like `read`, but skips all but the last so many."""
         last = self.last
         events = await asyncio.to_thread(self.table.latest, after, campaign, count)
         return events, max(last, events[-1].number if events else after)

@@ -9,7 +9,7 @@ def test_the_latest_events_include_the_newest(server, build):
     path = server.create(build("dozes.c"))
     server.wait_for_state(path, "running")
     cursor = "now"
-    for _ in range(6):  # each replaces the last one, which the feed's memory still has
+    for _ in range(6):  # each `stats` event replaces the last one
         cursor = server.api.get("/events", params={"after": cursor, "wait_s": 30}).json()["cursor"]
     server.api.post(f"{path}/stop")
     every = server.all("/events")
@@ -34,7 +34,7 @@ def test_a_wait_for_events_ends_with_its_client(server):
 
 
 def find_bugs(server, build, tmp_path, project, name, *macros):
-    seeds = [str(write_seeds(tmp_path / "seeds", b"S"))]
+    seeds = [str(write_seeds(tmp_path / "seeds", b"S", b"O"))]
     target = build("nightly.c", *macros)
     path = server.create(target, seeds=seeds, until_bug=True, project=project, name=name)
     server.wait_for_state(path, "finished")
@@ -44,17 +44,18 @@ def find_bugs(server, build, tmp_path, project, name, *macros):
 
 def test_bugs_are_filtered_and_carry_their_project(server, build, tmp_path):
     aborts = find_bugs(server, build, tmp_path, "red", "one", "-DSHALLOW")
-    writes = find_bugs(server, build, tmp_path, "blue", "one", "-DMASKING")
+    overflows = find_bugs(
+        server, build, tmp_path, "blue", "one", "-DOVERFLOW", "-fsanitize=address"
+    )
     server.api.patch(f"/bugs/{aborts['id']}", json={"note": "Größe 100%", "external_ref": "SEC-7"})
-    assert aborts["severity"] != writes["severity"]
     for query, expected in [
         ({"project": "red"}, [aborts]),
         ({"project": "green"}, []),
-        ({"kind": "segv"}, [writes]),
-        ({"kind": ["segv", "abort"]}, [writes, aborts]),
-        ({"severity": writes["severity"]}, [writes]),
-        ({"severity": writes["severity"], "project": "red"}, []),
-        ({"q": "MASKING nightly.c"}, [writes]),
+        ({"kind": "heap-buffer-overflow"}, [overflows]),
+        ({"kind": ["heap-buffer-overflow", "abort"]}, [overflows, aborts]),
+        ({"severity": "medium"}, [overflows]),
+        ({"severity": "medium", "project": "red"}, []),
+        ({"q": "OVERFLOW nightly.c"}, [overflows]),
         ({"q": "sec-7"}, [aborts]),
         ({"q": "GRÖSSE"}, [aborts]),
         ({"q": "%"}, [aborts]),
@@ -64,7 +65,7 @@ def test_bugs_are_filtered_and_carry_their_project(server, build, tmp_path):
         assert [bug["id"] for bug in found] == [bug["id"] for bug in expected], query
     assert [bug["project"] for bug in server.all("/bugs")] == ["blue", "red"]
     announced = [each["data"] for each in server.all("/events") if each["type"] == "bug.found"]
-    assert [bug["project"] for bug in (*announced, aborts, writes)] == ["red", "blue"] * 2
+    assert [bug["project"] for bug in (*announced, aborts, overflows)] == ["red", "blue"] * 2
 
 
 def test_an_unknown_parameter_is_named(server):

@@ -76,7 +76,8 @@ def test_the_host_does_not_load_the_libraries_of_the_target(build):
 def test_the_options_loosen_it_and_the_campaign_says_what_is_in_force(build, tmp_path):
     target, place = build("does_harm.c"), tmp_path / "place"
     place.mkdir()
-    summary = fuzz("out", target, "--network", arguments=["write", place / "new"], runs=100)
+    attempt = ["write", place / "new"]  # it is refused, so the target never reads its input
+    summary = fuzz("out", target, "--network", arguments=attempt, runs=100, status=2)
     assert {"files", "environment", "processes"} <= set(summary["confinement"])
     assert "network" not in summary["confinement"]
     for option, *attempt in [

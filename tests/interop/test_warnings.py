@@ -8,7 +8,7 @@ from tests.support import TARGETS, codes, fuzz, kraken, run
 @pytest.mark.parametrize(
     ("source", "options", "arguments", "runs", "expected"),
     [
-        ("custom_mutator.c", ["--max-len=3"], [], 3000, ["inputs-rejected"]),
+        ("custom_mutator.c", ["--max-len=3"], [], 3000, ["uninstrumented-code", "inputs-rejected"]),
         ("awkward.c", ["--timeout=50ms"], ["hang", "@@"], 40, ["timeouts"]),
         ("awkward.c", [], ["slow", "@@"], 100, ["slow-target"]),
         ("flickers.c", [], [], 50_000, ["unstable-coverage"]),

@@ -25,8 +25,9 @@ def test_shrinking_leaves_only_what_is_needed(before, between, after):
 
 
 def test_minimising_does_not_drift_and_keeps_the_original(lookalikes, out):
-    (bug,) = lookalikes(b"L" + b"." * 500).values()
+    bug, met_on_the_way = lookalikes(b"L" + b"." * 500).values()
     assert (bug["title"], bug["minimised"]) == ("abort in long_input", True)
+    assert met_on_the_way["title"] == "abort in short_input"
     assert reproducer(out, bug) == b"L#!!" + b"." * 17
     assert len((out / "bugs" / bug["id"] / "original").read_bytes()) == bug["original_size"] == 504
 
