@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from kraken_server.errors import KrakenError
-from kraken_server.settings import Settings, explain
+from kraken_server.settings import Settings, explain, map_paths
 from kraken_server.text import decode_text
 from kraken_server.units import parse_duration, parse_size
 
@@ -70,13 +70,8 @@ def _spell_out(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _anchor(settings: Settings, folder: Path) -> Settings:
-    def place(path: str) -> str:
+    def place(path: str, _: object) -> str:
         spelt = path if (folder / path).exists() else path.replace("\\", "/")
         return os.path.normpath(folder / spelt)
 
-    lists = settings.model_fields_set & {"seeds", "dictionaries", "sanitized"}
-    update: dict[str, Any] = {name: list(map(place, getattr(settings, name))) for name in lists}
-    update["command"] = [place(settings.command[0]), *settings.command[1:]]
-    for name in ("source_root", "cwd"):
-        update |= {name: place(path)} if (path := getattr(settings, name)) else {}
-    return settings.model_copy(update=update)
+    return map_paths(settings, place)

@@ -1,14 +1,15 @@
 """What a user can set for a campaign. `POST /campaigns` takes exactly this."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from kraken_server.text import printable
+from kraken_server.errors import KrakenError
+from kraken_server.text import is_utf8, printable
 
 
 class Runner(StrEnum):
@@ -25,13 +26,23 @@ class Parallelism(StrEnum):
     FIXED = "fixed"
 
 
+class PathKind(Enum):
+    """Marks a field of `Settings` as holding paths, and says what they name."""
+
+    TARGET = auto()  # only the first word of the command
+    TWIN = auto()
+    SEEDS = auto()
+    DICTIONARY = auto()
+    SOURCE_ROOT = auto()
+    WORKING_FOLDER = auto()
+    WRITABLE = auto()
+
+
 def _check_word(word: str) -> str:
     if "\0" in word:
         raise ValueError("must not contain a NUL character")
-    try:
-        word.encode()
-    except UnicodeEncodeError:
-        raise ValueError("must be valid UTF-8") from None
+    if not is_utf8(word):
+        raise ValueError("must be valid UTF-8")
     return word
 
 
@@ -100,26 +111,26 @@ class Controls(Request):
 class Settings(Controls):
     model_config = example(command=["/work/fuzz_parser"], seeds=["/work/seeds"], duration_s=3600)
 
-    command: list[Word] = Field(
+    command: Annotated[list[Word], PathKind.TARGET] = Field(
         min_length=1,
         description="The target and its arguments. @@ stands for the input file; without it, "
         "a program reads its input from stdin.",
     )
-    seeds: list[PathName] = Field(
+    seeds: Annotated[list[PathName], PathKind.SEEDS] = Field(
         [], max_length=MOST_ITEMS, description="Files, folders or archives of example inputs."
     )
-    dictionaries: list[PathName] = Field(
+    dictionaries: Annotated[list[PathName], PathKind.DICTIONARY] = Field(
         [],
         max_length=MOST_ITEMS,
         description="Files or folders of tokens, as for AFL++ and libFuzzer.",
     )
     tokens: list[Token] = Field([], max_length=MOST_ITEMS, description="More tokens, as text.")
-    sanitized: list[PathName] = Field(
+    sanitized: Annotated[list[PathName], PathKind.TWIN] = Field(
         [],
         max_length=8,
         description="Builds of the same target with sanitizers, to replay finds on.",
     )
-    source_root: PathName | None = Field(
+    source_root: Annotated[PathName | None, PathKind.SOURCE_ROOT] = Field(
         None, description="The folder of the target's source. By default, its repository."
     )
     project: Label | None = Field(
@@ -150,7 +161,7 @@ class Settings(Controls):
         None, ge=1, le=1 << 20, description="The longest input, in bytes. By default, 1 MiB."
     )
     leaks: bool = Field(True, description="Look for leaks, in builds that can.")
-    cwd: PathName | None = Field(
+    cwd: Annotated[PathName | None, PathKind.WORKING_FOLDER] = Field(
         None, description="The folder to run the target in. By default, its scratch folder."
     )
     extension: str | None = Field(
@@ -165,7 +176,7 @@ class Settings(Controls):
     environment: dict[VariableName, Word] = Field(
         {}, max_length=200, description="Variables for the target, which inherits none."
     )
-    writable: list[PathName] = Field(
+    writable: Annotated[list[PathName], PathKind.WRITABLE] = Field(
         [], max_length=100, description="Where the target may write, besides its scratch folder."
     )
     network: bool = Field(False, description="Let the target open sockets.")
@@ -182,6 +193,50 @@ class Settings(Controls):
     @property
     def is_repeatable(self) -> bool:
         return self.seed is not None and self.execs is not None and self.max_cores == 1
+
+
+_PATH_FIELDS = {
+    name: mark
+    for name, field in Settings.model_fields.items()
+    for mark in field.metadata
+    if isinstance(mark, PathKind)
+}
+
+
+def map_paths(settings: Settings, change: Callable[[str, PathKind], str]) -> Settings:
+    """Returns a copy in which each path is what `change` makes of it and its kind."""
+    update: dict[str, Any] = {}
+    for name, kind in _PATH_FIELDS.items():
+        if not (value := getattr(settings, name)):
+            continue  # a field that was not given must not count as given afterwards
+        if isinstance(value, str):
+            update[name] = change(value, kind)
+        elif kind is PathKind.TARGET:
+            update[name] = [change(value[0], kind), *value[1:]]
+        else:
+            update[name] = [change(path, kind) for path in value]
+    return settings.model_copy(update=update)
+
+
+def paths_in(settings: Settings, *kinds: PathKind) -> list[str]:
+    """Lists the paths of those kinds, or of every kind if none is named."""
+    found = []
+
+    def note(path: str, kind: PathKind) -> str:
+        if kind in kinds or not kinds:
+            found.append(path)
+        return path
+
+    map_paths(settings, note)
+    return found
+
+
+def absolute(path: str) -> str:
+    """Resolves a path against the current folder, and refuses one that settings cannot hold."""
+    if not is_utf8(path := os.path.abspath(path)):
+        cause = f"The path {printable(path)} is not valid UTF-8."
+        raise KrakenError(cause, "Rename the file or the folder.")
+    return path
 
 
 class MoreSeeds(Request):

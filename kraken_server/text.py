@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _SHORTEST_SECRET = 6  # shorter values, such as "1", turn up in text by chance
 
 
@@ -13,6 +14,11 @@ def decode_text(raw: bytes) -> str:
     """A file as an editor saved it: UTF-8, or UTF-16 with its mark."""
     is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return raw.decode("utf-16" if is_wide else "utf-8-sig")
+
+
+def is_utf8(name: str) -> bool:
+    """Tells whether JSON can hold a name, which it cannot if the name's bytes are not UTF-8."""
+    return not _SURROGATE.search(name)
 
 
 def printable(raw: bytes | str) -> str:

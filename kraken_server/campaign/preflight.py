@@ -26,7 +26,7 @@ from kraken_server.executor.startup import REBUILD, stderr_tail
 from kraken_server.executor.traced_run import with_refusals
 from kraken_server.machine import available_memory
 from kraken_server.models import Build, Notice
-from kraken_server.settings import Runner, Settings
+from kraken_server.settings import PathKind, Runner, Settings, absolute, map_paths
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.threads import in_thread
 from kraken_server.toolchain.clang import find_symbolizer
@@ -64,20 +64,16 @@ class Plan:
 
 def anchor(settings: Settings) -> Settings:
     """Makes paths absolute, so that the campaign can resume from anywhere."""
-    program = commands.locate(settings.command[0])
-    extension = settings.extension
-    return settings.model_copy(
-        update={
-            "cwd": settings.cwd and os.path.abspath(settings.cwd),
-            "extension": extension_of_seeds(settings) if extension is None else extension,
-            "command": [program, *settings.command[1:]],
-            "sanitized": list(map(commands.locate, settings.sanitized)),
-            "source_root": settings.source_root and os.path.abspath(settings.source_root),
-            "seeds": list(map(os.path.abspath, settings.seeds)),
-            "dictionaries": [os.path.abspath(without_level(p)) for p in settings.dictionaries],
-            "writable": list(map(os.path.abspath, settings.writable)),
-        }
-    )
+
+    def place(path: str, kind: PathKind) -> str:
+        if kind in (PathKind.TARGET, PathKind.TWIN):
+            return absolute(commands.locate(path))
+        return absolute(without_level(path) if kind is PathKind.DICTIONARY else path)
+
+    settings = map_paths(settings, place)
+    if settings.extension is not None:
+        return settings
+    return settings.model_copy(update={"extension": extension_of_seeds(settings)})
 
 
 def target_of(settings: Settings, libraries: list[str], site: Fence | None = None) -> Target:

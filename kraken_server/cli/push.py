@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -15,7 +15,7 @@ from kraken_server.cli.remote import Url, connect
 from kraken_server.errors import KrakenError
 from kraken_server.models import Page
 from kraken_server.project import FILE, load_project
-from kraken_server.settings import Settings
+from kraken_server.settings import Settings, absolute, map_paths
 from kraken_server.text import printable
 
 ProjectFile = Annotated[Path, typer.Option("-f", "--file", help="The project's file.")]
@@ -118,11 +118,4 @@ def _gather(
 
 
 def _absolute(settings: Settings) -> Settings:
-    update: dict[str, Any] = {
-        "command": [os.path.abspath(settings.command[0]), *settings.command[1:]]
-    }
-    for name in ("sanitized", "seeds", "dictionaries"):
-        update[name] = list(map(os.path.abspath, getattr(settings, name)))
-    for name in ("source_root", "cwd"):
-        update[name] = getattr(settings, name) and os.path.abspath(getattr(settings, name))
-    return settings.model_copy(update=update)
+    return map_paths(settings, lambda path, _: absolute(path))

@@ -6,7 +6,6 @@ import sys
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from kraken_server.campaign import command as commands
 from kraken_server.campaign.cargo import Cargo, program_cargo, read_portably, source_cargo
@@ -16,7 +15,7 @@ from kraken_server.campaign.folders import find_targets
 from kraken_server.campaign.seeds import is_seed_archive
 from kraken_server.client import Client
 from kraken_server.errors import KrakenError
-from kraken_server.settings import Settings
+from kraken_server.settings import PathKind, Settings, absolute, map_paths, paths_in
 from kraken_server.text import printable
 
 # A folder of targets may hold their data and plug-ins. With more than this, it is a build tree.
@@ -45,7 +44,7 @@ class Shipper:
     def ship(self, settings: Settings, is_one_of_many: bool) -> Settings:
         """Returns the settings in terms of the uploads."""
         try:
-            programs = [settings.command[0], *settings.sanitized]
+            programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
             hashing = [self._pool.submit(self._digest, Path(program)) for program in programs]
             cargoes = [self._cargo(program, is_one_of_many) for program in programs]
             sources = source_cargo(programs[0], list(cargoes[0].values()), settings.source_root)
@@ -59,13 +58,25 @@ class Shipper:
         except OSError as error:
             cause = f"Cannot read {error.filename}: {error.strerror}."
             raise KrakenError(cause, "Check the path.") from None
-        update: dict[str, Any] = {"command": [fast, *settings.command[1:]], "sanitized": twins}
-        update |= {"source_root": root, "cwd": settings.cwd and self._send(settings.cwd)}
-        if settings.seeds:
-            update["seeds"] = list(map(self._send, settings.seeds))
-        if settings.dictionaries:
-            update["dictionaries"] = [self._send(without_level(p)) for p in settings.dictionaries]
-        return settings.model_copy(update=update | {"name": settings.title})
+        sent_twins = iter(twins)
+
+        def send(path: str, kind: PathKind) -> str:
+            match kind:
+                case PathKind.TARGET:
+                    return fast
+                case PathKind.TWIN:
+                    return next(sent_twins)
+                case PathKind.SEEDS | PathKind.WORKING_FOLDER:
+                    return self._send(path)
+                case PathKind.DICTIONARY:
+                    return self._send(without_level(path))
+                case PathKind.SOURCE_ROOT:
+                    return path  # the bundle of sources takes its place below
+                case PathKind.WRITABLE:
+                    return absolute(path)
+
+        update = {"name": settings.title, "source_root": root}
+        return map_paths(settings, send).model_copy(update=update)
 
     def _cargo(self, program: str, is_one_of_many: bool) -> Cargo:
         folder = os.path.dirname(os.path.abspath(program))

@@ -7,15 +7,16 @@ from pathlib import Path
 
 from kraken_server.campaign.preflight import anchor
 from kraken_server.campaign.seeds import is_seed_archive, list_seeds
-from kraken_server.errors import ForbiddenError, KrakenError
+from kraken_server.errors import ForbiddenError, KrakenError, concerning
 from kraken_server.executor.environment import own_libraries
 from kraken_server.executor.records import Fence
 from kraken_server.models import Build
-from kraken_server.settings import Settings
+from kraken_server.settings import PathKind, Settings, map_paths, paths_in
 from kraken_server.store.uploads import ID, Uploads
 
 _REFERENCE = re.compile(rf"({ID.pattern})(?:/(.*))?", re.DOTALL)
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")
+_PROGRAMS = (PathKind.TARGET, PathKind.TWIN)
 _SOURCE_SUFFIXES = {".c", ".cc", ".cpp", ".cxx"}
 
 
@@ -30,19 +31,14 @@ class PathPolicy:
 
     def resolve(self, settings: Settings) -> Settings:
         """Gives it absolute paths for its uploads, too."""
-        program = self._program(settings.command[0])
+        settings = map_paths(settings, self._resolve)
+        program = settings.command[0]
         environment = {name: self._word(text) for name, text in settings.environment.items()}
         if libraries := self._libraries(program):
             environment.setdefault("LD_LIBRARY_PATH", ":".join(libraries))
-        root = settings.source_root
         update = {
             "command": [program, *map(self._word, settings.command[1:])],
-            "sanitized": list(map(self._program, settings.sanitized)),
-            "seeds": self.seeds(settings.seeds),
-            "dictionaries": self.files(settings.dictionaries),
-            "source_root": self._path(root) if root else self._source_root(program),
-            "cwd": settings.cwd and self._path(settings.cwd),
-            "writable": list(map(self._writable, settings.writable)),
+            "source_root": settings.source_root or self._source_root(program),
             "environment": environment,
         }
         settings = anchor(settings.model_copy(update=update))
@@ -51,7 +47,7 @@ class PathPolicy:
 
     def check_program(self, settings: Settings) -> None:
         """At every start: the daemon may have been made stricter since the last."""
-        for program in (settings.command[0], *settings.sanitized):
+        for program in paths_in(settings, *_PROGRAMS):
             if not self._upload_of(program):
                 self._check(program)
         if not settings.confinement and self._roots is not None:
@@ -77,9 +73,9 @@ class PathPolicy:
     def check_stored(self, settings: Settings, builds: Iterable[Build]) -> None:
         """For a campaign from elsewhere."""
         self.check_program(settings)
-        for name in settings.writable:
+        for name in paths_in(settings, PathKind.WRITABLE):
             self._writable(name)
-        paths = [*settings.seeds, *settings.dictionaries, settings.source_root, settings.cwd]
+        paths: list[str | None] = [*paths_in(settings)]
         for build in builds:
             paths += [build.source_root, *(variant.command[0] for variant in build.variants)]
         for path in filter(None, paths):
@@ -87,14 +83,27 @@ class PathPolicy:
                 self._check(path)
 
     def site_for(self, settings: Settings) -> Fence:
-        own = sorted(
-            self._uploads.named_in([*settings.command, *settings.sanitized, settings.cwd or ""])
-        )
+        used = paths_in(settings, *_PROGRAMS, PathKind.WORKING_FOLDER)
+        own = sorted(self._uploads.named_in([*used, *settings.command[1:]]))
         own += self._uploads.named_in(settings.environment.values())
         return Fence(
             hidden=list(map(str, self._secrets)),
             readable=[str(self._uploads.content(upload)) for upload in own],
         )
+
+    def _resolve(self, name: str, kind: PathKind) -> str:
+        match kind:
+            case PathKind.TARGET | PathKind.TWIN:
+                return self._program(name)
+            case PathKind.SEEDS:
+                return self.seeds([name])[0]
+            case PathKind.DICTIONARY:
+                return self.files([name])[0]
+            case PathKind.SOURCE_ROOT | PathKind.WORKING_FOLDER:
+                return self._path(name)
+            case PathKind.WRITABLE:
+                with concerning("writable"):
+                    return self._writable(name)
 
     def _path(self, name: str) -> str:
         if match := _REFERENCE.fullmatch(name):
@@ -118,6 +127,9 @@ class PathPolicy:
         return option + sign + self._path(value) if _REFERENCE.fullmatch(value) else word
 
     def _writable(self, name: str) -> str:
+        if not os.path.isabs(name):
+            cause = f"The writable path {name} is relative, and the daemon cannot tell to what."
+            raise KrakenError(cause, "Give an absolute path on the daemon's machine.")
         self._check(name)
         path = Path(os.path.realpath(name))
         if any(s.is_relative_to(path) or path.is_relative_to(s) for s in self._secrets):

@@ -15,7 +15,7 @@ from pathlib import Path
 from kraken_server.errors import KrakenError, NotFoundError
 from kraken_server.models import Build, now
 from kraken_server.resources import Bundling, NewBundle, Upload
-from kraken_server.settings import Settings
+from kraken_server.settings import Settings, paths_in
 from kraken_server.store import archives
 from kraken_server.store.space import writing_to
 from kraken_server.text import printable
@@ -144,9 +144,8 @@ class Uploads:
         return {found for text in texts for found in path.findall(text or "")}
 
     def needed_by(self, settings: Settings, builds: Iterable[Build] = ()) -> set[str]:
-        texts = [*settings.command, *settings.sanitized, *settings.seeds, *settings.dictionaries]
-        texts += settings.environment.values()
-        roots = [settings.source_root, settings.cwd]
+        texts = [*paths_in(settings), *settings.command, *settings.environment.values()]
+        roots = []
         for build in builds:
             roots.append(build.source_root)
             texts += (word for each in build.variants for word in each.command + each.library_path)
