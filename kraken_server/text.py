@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# These end a line, or change the direction in which the rest of it is drawn.
+_LAYOUT = re.compile(r"[\n\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _SHORTEST_SECRET = 6  # shorter values, such as "1", turn up in text by chance
 
@@ -28,6 +30,11 @@ def printable(raw: bytes | str) -> str:
     except UnicodeEncodeError:  # JSON can hold surrogates that stand for no byte
         text = str(raw).encode(errors="backslashreplace").decode()
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def one_line(text: str) -> str:
+    """Makes text safe to show within a line: also spells out line breaks and bidi controls."""
+    return _LAYOUT.sub(lambda match: match[0].encode("unicode_escape").decode(), printable(text))
 
 
 def hide_values(text: str, variables: Mapping[str, str]) -> str:

@@ -1,12 +1,15 @@
 """A folder of targets, such as OSS-Fuzz's $OUT, stands for a campaign on each."""
 
+import logging
 import os
 
 from kraken_server.errors import KrakenError
 from kraken_server.executor.marks import marks_of
 from kraken_server.executor.startup import REBUILD
 from kraken_server.settings import Settings
-from kraken_server.text import printable
+from kraken_server.text import is_utf8
+
+log = logging.getLogger(__name__)
 
 
 def is_folder_of_targets(settings: Settings) -> bool:
@@ -22,7 +25,7 @@ def find_targets(folder: str) -> list[str]:
     found = {
         name: marks
         for name in names
-        if os.path.isfile(path := os.path.join(folder, name)) and name == printable(name)
+        if os.path.isfile(path := os.path.join(folder, name))
         if not name.startswith("afl-") and not name.endswith((".so", ".o")) and ".so." not in name
         if (marks := marks_of(path)).is_instrumented or marks.is_harness
     }
@@ -39,11 +42,23 @@ def settings_by_target(settings: Settings) -> dict[str, Settings]:
         raise KrakenError(cause, "Name a folder of twins with the same names.")
     found = {}
     for name in find_targets(folder):
+        path = os.path.join(folder, name)
+        if not is_utf8(name):
+            log.warning("warning: %s is left out, because its name is not UTF-8. Rename it.", path)
+            continue
+        if set(name) & set('"\r\n'):
+            log.warning(
+                "warning: the bugs of %s will be named by offset, because the symbolizer cannot "
+                "take a path with a line break or a double quote. Rename it.",
+                path,
+            )
         twins = (os.path.join(other, name) for other in settings.sanitized)
         update = {
             "name": f"{settings.name}/{name}" if settings.name else name,
-            "command": [os.path.join(folder, name), *arguments],
+            "command": [path, *arguments],
             "sanitized": list(filter(os.path.isfile, twins)),
         }
         found[name] = settings.model_copy(update=update)
+    if not found:
+        raise KrakenError(f"No target in {folder} has a name in UTF-8.", "Rename them.")
     return found

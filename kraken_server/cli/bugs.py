@@ -1,6 +1,5 @@
 """`kraken bugs` and `kraken mark`"""
 
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
@@ -10,6 +9,7 @@ from typing import Annotated
 import typer
 
 from kraken_server.cli.options import AsJson, BugId, Folder
+from kraken_server.cli.output import message_lines, paragraphs, show, show_json
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
 from kraken_server.models import Bug, BugEdit, BugStatus, Page, State
@@ -20,7 +20,6 @@ from kraken_server.store.campaign_reader import (
     reproducer_path,
 )
 from kraken_server.store.campaign_writer import CampaignWriter
-from kraken_server.text import printable
 from kraken_server.triage.sarif import write_sarif
 
 
@@ -36,26 +35,24 @@ def bugs(
         readers = [stack.enter_context(CampaignReader(place)) for place in places]
         found = {reader.folder: reader.bugs() for reader in readers}
         if sarif:
-            print(json.dumps(write_sarif(*readers), indent=2))
+            show_json(write_sarif(*readers))
         elif as_json:
-            print(Page(items=list(chain(*found.values()))).model_dump_json(indent=2))
+            show_json(Page(items=list(chain(*found.values()))))
         else:
-            doubts = [text for reader in readers for text in _doubts_about(reader)]
+            doubts = [message_lines(text) for reader in readers for text in _doubts_about(reader)]
             listing = [format_bugs(found)] if any(found.values()) or not doubts else []
-            print("\n\n".join(listing + doubts))
+            show(*paragraphs(listing + doubts))
 
 
 def _doubts_about(reader: CampaignReader) -> Iterator[str]:
     """Why the list of bugs may lack some."""
     summary, waiting = reader.summary(), len(reader.untriaged.paths())
     if summary and summary.state is State.FAILED:
-        yield printable(f"{reader.folder}: The campaign failed. {summary.error}")
+        yield f"{reader.folder}: The campaign failed. {summary.error}"
     elif summary and (doubt := doubt_about(summary)):
-        yield printable(f"{reader.folder}: {doubt}")
+        yield f"{reader.folder}: {doubt}"
     if waiting:
-        yield printable(
-            f"Failing inputs that wait for triage, in {reader.untriaged.folder}: {waiting}."
-        )
+        yield f"Failing inputs that wait for triage, in {reader.untriaged.folder}: {waiting}."
 
 
 def mark(
@@ -78,7 +75,7 @@ def mark(
         else:
             raise KrakenError("It is not clear how to mark it.", "Give a status or --duplicate-of.")
     with CampaignWriter(folder) as store:
-        print(_format_bug(folder, edit_stored_bug(store, chosen.id, edit)))
+        show(*_format_bug(folder, edit_stored_bug(store, chosen.id, edit)))
 
 
 def find_bug(reader: CampaignReader, start: str) -> Bug:
@@ -90,13 +87,13 @@ def find_bug(reader: CampaignReader, start: str) -> Bug:
     return found[0]
 
 
-def format_bugs(found: dict[Path, list[Bug]]) -> str:
-    """They are by their campaigns' folders."""
-    texts = (_format_bug(folder, bug) for folder in found for bug in found[folder])
-    return "\n\n".join(texts) or "No bugs."
+def format_bugs(found: dict[Path, list[Bug]]) -> list[str]:
+    """Returns the lines that list bugs, which are given by their campaigns' folders."""
+    listed = (_format_bug(folder, bug) for folder in found for bug in found[folder])
+    return paragraphs(listed) or ["No bugs."]
 
 
-def _format_bug(folder: Path, bug: Bug) -> str:
+def _format_bug(folder: Path, bug: Bug) -> list[str]:
     attempts, crashes = bug.reproduction.attempts, bug.reproduction.crashes
     replays = f"{crashes} of {attempts} replays hit it" if attempts else "not replayed"
     twin = f", on the {bug.variant} twin" if bug.variant != "fast" else ""
@@ -113,4 +110,4 @@ def _format_bug(folder: Path, bug: Bug) -> str:
         f"  input   {reproducer_path(folder, bug.id)} ({bug.input_size:,} bytes)",
         f"  report  {report_path(folder, bug.id)}",
     ]
-    return printable("\n".join(lines))
+    return lines

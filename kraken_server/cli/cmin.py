@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from kraken_server.cli.flags import RUNNING, Given, validate, with_settings
+from kraken_server.cli.output import show, warn
 from kraken_server.errors import KrakenError
 
 
@@ -43,7 +43,7 @@ def cmin(
     files = list_seeds(settings.seeds)
     settings, notices = with_companions(settings)
     for notice in notices:
-        print(f"warning: {notice}", file=sys.stderr)
+        warn(notice)
     target = target_of(settings, commands.library_path())
     result = distil(target, files, not edges_only)
     if not result.inputs:
@@ -59,9 +59,9 @@ def cmin(
     for outcome, count in sorted(result.outcomes.items()):
         if outcome is not wire.Outcome.RAN:
             how = outcome.name.lower().replace("_", " ")
-            print(f"warning: {count:,} of the inputs are left out: {how}.", file=sys.stderr)
+            warn(f"{count:,} of the inputs are left out: {how}.")
     if long := sum(file.size > wire.MAX_INPUT for file in files):
-        print(f"warning: only the first 1 MiB is used of {long:,} of the inputs.", file=sys.stderr)
-    print(
+        warn(f"only the first 1 MiB is used of {long:,} of the inputs.")
+    show(
         f"Kept {len(result.inputs):,} of {len(files):,} inputs, which cover {result.edges:,} edges."
     )

@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from kraken_server.cli.flags import RUNNING, Given, validate, with_settings
+from kraken_server.cli.output import message_lines, show
 from kraken_server.cli.progress import View
 from kraken_server.health import doubt_about
 from kraken_server.models import Summary
 from kraken_server.store.campaign_writer import CampaignWriter
-from kraken_server.text import printable
 
 FAULTY = 1
 NOTHING_FUZZED = 2
@@ -20,7 +20,7 @@ _TRIAL_S = 4  # of fuzzing, after however long a start
 
 
 class _Silent(View):
-    def say(self, line: str) -> None:
+    def say(self, message: str) -> None:
         pass
 
 
@@ -38,12 +38,12 @@ def doctor(
     """
     from kraken_server.checkup import Finding, Level, check_machine
 
-    def show(finding: Finding) -> Level:
-        print(printable(f"{finding.level:<8}{finding.topic:<12}{finding.text}"), flush=True)
+    def report(finding: Finding) -> Level:
+        show(*message_lines(f"{finding.level:<8}{finding.topic:<12}{finding.text}"))
         return finding.level
 
     with tempfile.TemporaryDirectory(prefix="kraken-doctor-") as folder:
-        levels = list(map(show, check_machine(Path(folder))))
+        levels = list(map(report, check_machine(Path(folder))))
         if command:
             summary = _try_target(Path(folder, "out"), given | {"command": command})
             figures = (
@@ -52,10 +52,10 @@ def doctor(
             )
             doubt = None if summary.bugs else doubt_about(summary)
             problem = summary.error or (doubt and str(doubt))
-            show(Finding(Level.ERROR if problem else Level.OK, "target", problem or figures))
+            report(Finding(Level.ERROR if problem else Level.OK, "target", problem or figures))
             for notice in summary.warnings:
                 if notice is not doubt:
-                    show(Finding(Level.WARNING, "target", str(notice)))
+                    report(Finding(Level.WARNING, "target", str(notice)))
             if problem and Level.ERROR not in levels:
                 raise typer.Exit(NOTHING_FUZZED)
     raise typer.Exit(FAULTY if Level.ERROR in levels else 0)

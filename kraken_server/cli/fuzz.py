@@ -14,6 +14,7 @@ import typer
 from kraken_server.cli.bugs import format_bugs
 from kraken_server.cli.flags import LOCAL, RUNNING, Given, validate, with_settings
 from kraken_server.cli.options import AsJson
+from kraken_server.cli.output import complain, paragraphs, show, show_json, tell, warn
 from kraken_server.cli.progress import View, open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
@@ -23,7 +24,6 @@ from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import DATABASE
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.space import writing_to
-from kraken_server.text import printable
 from kraken_server.triage.sarif import write_sarif
 
 if TYPE_CHECKING:
@@ -117,24 +117,24 @@ def _conclude(
     failed = [summary for summary in summaries if summary.state is State.FAILED]
     doubtful = [each for each in summaries if each not in failed and doubt_about(each)]
     if as_json:
-        print((Page(items=summaries) if is_many else summaries[0]).model_dump_json(indent=2))
+        show_json(Page(items=summaries) if is_many else summaries[0])
     else:
         parts = [tabulate_campaigns(summaries)] if is_many else []
         if any(found.values()) or not (failed or doubtful):
             parts.append(format_bugs(found))
-        print("\n\n".join(parts), end="\n" if parts else "")
+        show(*paragraphs(parts))
     for bug in bugs:
         if not bug.fails_gate and bug.baseline is not Standing.KNOWN:
-            print(f"warning: bug {bug.id} ({bug.title}) is new, but flaky.", file=sys.stderr)
+            warn(f"bug {bug.id} ({bug.title}) is new, but flaky.")
     if any(summary.new_bugs is not None for summary in summaries):
-        print(f"Open bugs: {len(bugs)}. Of those, failing the gate: {failing}.", file=sys.stderr)
+        tell(f"Open bugs: {len(bugs)}. Of those, failing the gate: {failing}.")
     if failed and not is_many:
         raise KrakenError("The campaign failed.", failed[0].error or "")
     if doubtful and not is_many and not failing:
         raise_doubt(doubtful[0])
     for summary in (failed + doubtful) * is_many:
         why = summary.error or doubt_about(summary)
-        print(printable(f"kraken: error: {summary.name}: {why}"), file=sys.stderr)
+        complain(f"{summary.name}: {why}")
     if failed and not failing:
         raise KrakenError(f"{len(failed)} of the {len(summaries)} targets could not run.", "")
     if doubtful and not failing:
@@ -158,7 +158,7 @@ def _with_baselines(
     pairs = []
     for settings, loaded in zip(wanted, load_baselines(source, wanted, scratch), strict=True):
         if not loaded:
-            print(f"warning: the baseline has no campaign {settings.title}.", file=sys.stderr)
+            warn(f"the baseline has no campaign {settings.title}.")
         known, corpus = loaded or Loaded(Baseline(), [])
         update: dict[str, Any] = {"seeds": settings.seeds + corpus, "seed": settings.seed or 0}
         update["extension"] = settings.extension or known.extension

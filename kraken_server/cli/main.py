@@ -4,9 +4,10 @@ import atexit
 import logging
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import kraken_server
 from kraken_server.arrays import load_numpy
@@ -15,17 +16,31 @@ from kraken_server.cli.cmin import cmin
 from kraken_server.cli.cover import cover
 from kraken_server.cli.doctor import doctor
 from kraken_server.cli.fuzz import fuzz
+from kraken_server.cli.output import LogFormatter, complain, show
 from kraken_server.cli.push import push, start
 from kraken_server.cli.remote import list_campaigns, status, stop, watch
 from kraken_server.cli.repro import repro
 from kraken_server.cli.serve import serve
 from kraken_server.cli.transfer import backup, export, import_campaign, restore
 from kraken_server.errors import KrakenError
-from kraken_server.text import printable
+from kraken_server.text import one_line
 
 COULD_NOT_RUN = 2
 
+
+class _Commands(TyperGroup):
+    """Escapes the words of the command line that a usage error quotes."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:
+            error.message = one_line(error.message)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -43,7 +58,7 @@ app.command("list")(list_campaigns)
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"kraken {kraken_server.__version__}")
+        show(f"kraken {kraken_server.__version__}")
         raise typer.Exit
 
 
@@ -54,7 +69,9 @@ def _begin(
     ] = False,
 ) -> None:
     """A parallel greybox fuzzer for C and C++. Build targets with kraken-cc or kraken-c++."""
-    logging.basicConfig(format="kraken: %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(LogFormatter())
+    logging.basicConfig(handlers=[handler])
     load_numpy()
 
 
@@ -71,7 +88,7 @@ def main() -> None:
     try:
         app()
     except KrakenError as error:
-        print(f"kraken: error: {printable(str(error))}", file=sys.stderr)
+        complain(error)
         sys.exit(COULD_NOT_RUN)
     except Exception:  # Python's own status, 1, would say that the target has bugs
         logging.exception("error: Kraken has a bug.")

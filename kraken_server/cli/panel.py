@@ -9,8 +9,10 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from kraken_server.cli.output import message_lines
 from kraken_server.cli.progress import View, figures
 from kraken_server.models import Summary
+from kraken_server.text import one_line
 from kraken_server.units import format_duration
 
 
@@ -19,8 +21,9 @@ class PanelView(View):
         super().__init__()
         self._live = live
 
-    def say(self, line: str) -> None:
-        self._live.console.print(Text(line, "yellow" if line.startswith("warning") else "bold red"))
+    def say(self, message: str) -> None:
+        text = "\n".join(map(one_line, message_lines(message)))
+        self._live.console.print(Text(text, "yellow" if text.startswith("warning") else "bold red"))
 
     def show_figures(self, summary: Summary) -> None:
         grid = Table.grid(padding=(0, 2))
@@ -29,7 +32,7 @@ class PanelView(View):
         grid.add_row("time", format_duration(summary.elapsed_s))
         for name, value in figures(summary).items():
             grid.add_row(name, Text(value, "bold red" if name == "bugs" and summary.bugs else ""))
-        title = Text(f"{summary.name}: {summary.state}, {summary.runner} runner")
+        title = Text(one_line(f"{summary.name}: {summary.state}, {summary.runner} runner"))
         hint = "Ctrl-C stops" if summary.state.is_active else None
         self._live.update(Panel(grid, title=title, subtitle=hint, expand=False), refresh=True)
 

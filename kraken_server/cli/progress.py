@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from kraken_server.cli.output import message_lines, tell
 from kraken_server.models import Notice, State, Summary, now
 from kraken_server.store.changes import Changes
-from kraken_server.text import printable
+from kraken_server.text import one_line
 from kraken_server.units import format_duration
 
 _BUG_NEWS = {
@@ -63,8 +64,8 @@ class View:
             with suppress(OSError):
                 self.say(f"warning: {notice}")
 
-    def say(self, line: str) -> None:
-        print(self._prefix + line, file=sys.stderr, flush=True)
+    def say(self, message: str) -> None:
+        tell(*message_lines(self._prefix + message))
 
     def show_figures(self, summary: Summary) -> None:
         if summary.state is self._state and summary.elapsed_s < self._next_line_s:
@@ -87,11 +88,12 @@ def open_view() -> Iterator[View]:
         yield panel
 
 
-def tabulate_campaigns(campaigns: list[Summary]) -> str:
+def tabulate_campaigns(campaigns: list[Summary]) -> list[str]:
+    """Returns the lines of a table with a row for each campaign."""
     rows = [["ID", "NAME", "STATE", "TIME", "RUNS", "EDGES", "WORKERS", "BUGS"]]
     for each in campaigns:
         figures = (f"{number:,}" for number in (each.execs, each.edges, each.degree, each.bugs))
-        name = printable(each.name).replace("\n", " ")
+        name = one_line(each.name)  # the column is as wide as what is shown
         rows.append([each.id, name, each.state, format_duration(each.elapsed_s), *figures])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

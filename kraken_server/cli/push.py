@@ -1,7 +1,5 @@
 """`kraken start` and `kraken push`, which send targets to a daemon."""
 
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -11,12 +9,12 @@ import typer
 
 from kraken_server.cli.flags import ALL, Given, validate, with_settings
 from kraken_server.cli.options import AsJson, split_at_dashes
+from kraken_server.cli.output import complain, show, show_json
 from kraken_server.cli.remote import Url, connect
 from kraken_server.errors import KrakenError
 from kraken_server.models import Page
 from kraken_server.project import FILE, load_project
 from kraken_server.settings import Settings, absolute, map_paths
-from kraken_server.text import printable
 
 ProjectFile = Annotated[Path, typer.Option("-f", "--file", help="The project's file.")]
 
@@ -50,10 +48,10 @@ def start(
             sent = shipper.ship(settings, is_one_of_many) if upload else _absolute(settings)
             started.append(client.create(sent))
             if not as_json:
-                print(printable(f"{started[-1].id}  {started[-1].name}"), flush=True)
+                show(f"{started[-1].id}  {started[-1].name}")
     if as_json:
         is_one = command and not wanted[0][1]
-        print((started[0] if is_one else Page(items=started)).model_dump_json(indent=2))
+        show_json(started[0] if is_one else Page(items=started))
 
 
 @with_settings(*ALL)
@@ -85,13 +83,12 @@ def push(
                 if isinstance(error, ApiError) and error.status in (0, 401):
                     raise
                 refused.append(settings.title)
-                print(printable(f"kraken: error: {settings.title}: {error}"), file=sys.stderr)
+                complain(f"{settings.title}: {error}")
                 continue
             if not as_json:
-                line = f"{done.outcome:<10} {done.campaign.id}  {done.campaign.name}"
-                print(printable(line), flush=True)
+                show(f"{done.outcome:<10} {done.campaign.id}  {done.campaign.name}")
     if as_json:
-        print(Page(items=pushes).model_dump_json(indent=2))
+        show_json(Page(items=pushes))
     if refused:
         raise KrakenError(f"These were not pushed: {', '.join(refused)}.", "")
 

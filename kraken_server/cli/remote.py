@@ -7,11 +7,11 @@ import typer
 
 from kraken_server.cli.fuzz import OPEN_BUGS, raise_doubt
 from kraken_server.cli.options import AsJson
+from kraken_server.cli.output import show, show_json
 from kraken_server.cli.progress import open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
 from kraken_server.health import Health
 from kraken_server.models import Page, State, Summary
-from kraken_server.text import printable
 
 if TYPE_CHECKING:
     from kraken_server.client import Client
@@ -40,7 +40,10 @@ def list_campaigns(
     """List a daemon's campaigns."""
     with connect(url) as client:
         found = list(client.campaigns(state or [], label or []))
-    print(Page(items=found).model_dump_json(indent=2) if as_json else tabulate_campaigns(found))
+    if as_json:
+        show_json(Page(items=found))
+    else:
+        show(*tabulate_campaigns(found))
 
 
 def status(
@@ -54,14 +57,15 @@ def status(
             client.campaigns(project=project), key=lambda c: list(Health).index(c.health)
         )
     if as_json:
-        print(Page(items=found).model_dump_json(indent=2))
+        show_json(Page(items=found))
         return
     for each in found:
         name = f"{each.project}/{each.name}" if each.project else each.name
         facts = f"{each.id}, {each.state}, revision {each.revision or 'unknown'}, bugs {each.bugs}"
-        lines = [f"{each.health:<10} {name} ({facts})", *each.health_evidence]
-        print(printable(f"\n{'':<11}".join(lines)))
-    print("" if found else "There are no campaigns.\n", end="")
+        evidence = (f"{'':<11}{line}" for line in each.health_evidence)
+        show(f"{each.health:<10} {name} ({facts})", *evidence)
+    if not found:
+        show("There are no campaigns.")
 
 
 def watch(which: Which, url: Url = None, as_json: AsJson = False) -> None:
@@ -76,7 +80,7 @@ def watch(which: Which, url: Url = None, as_json: AsJson = False) -> None:
             view.show_event(event.type, event.data)
             if event.type == "stats":
                 view.show_campaign(summary := Summary.model_validate(event.data))
-    print(summary.model_dump_json(indent=2) if as_json else tabulate_campaigns([summary]))
+    _show_campaign(summary, as_json)
     if summary.state is State.FAILED:
         raise KrakenError("The campaign failed.", summary.error or "")
     if not summary.bugs:
@@ -88,7 +92,14 @@ def stop(which: Which, url: Url = None, as_json: AsJson = False) -> None:
     """Stop a campaign on a daemon."""
     with connect(url) as client:
         summary = client.stop(find_campaign(client, which).id)
-    print(summary.model_dump_json(indent=2) if as_json else tabulate_campaigns([summary]))
+    _show_campaign(summary, as_json)
+
+
+def _show_campaign(summary: Summary, as_json: bool) -> None:
+    if as_json:
+        show_json(summary)
+    else:
+        show(*tabulate_campaigns([summary]))
 
 
 def find_campaign(client: "Client", which: str) -> Summary:

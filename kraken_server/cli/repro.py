@@ -1,6 +1,5 @@
 """`kraken repro`"""
 
-import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +9,7 @@ import typer
 from kraken_server.cli.bugs import find_bug
 from kraken_server.cli.links import parse_link
 from kraken_server.cli.options import split_at_dashes
+from kraken_server.cli.output import show, tell, warn
 from kraken_server.errors import KrakenError
 from kraken_server.models import Bug
 from kraken_server.store.campaign_reader import (
@@ -57,11 +57,12 @@ def repro(
         if gdb:
             raise typer.Exit(debug(target, data))
         verdict = reproduce(target, data, bug, was_fuzzed=not command)
-    print(verdict.report.rstrip() + "\n" if verdict.report else "", file=sys.stderr)
+    if verdict.report:
+        tell(*verdict.report.rstrip().split("\n"), "")
     if not verdict.fault:
-        print(f"Bug {bug.id} did not recur in {verdict.attempts} runs.")
+        show(f"Bug {bug.id} did not recur in {verdict.attempts} runs.")
         return
-    print(f"Bug {bug.id} ({bug.title}) still fails: {verdict.fault}")
+    show(f"Bug {bug.id} ({bug.title}) still fails: {verdict.fault}")
     raise typer.Exit(STILL_CRASHES)
 
 
@@ -98,5 +99,5 @@ def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Tar
     target, recipe = bundled_target(place, command)
     if unset := [name for name in recipe.withheld if name not in target.environment]:
         cause = f"The campaign sets {', '.join(unset)}, which only an operator may see."
-        print(f"warning: {cause} Set that yourself, if it matters.", file=sys.stderr)
+        warn(f"{cause} Set that yourself, if it matters.")
     return bug, target, place

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from kraken_server.cli.output import show
 from kraken_server.errors import KrakenError
 
 
@@ -93,10 +94,10 @@ def serve(
         prefix = f"/{root_path.strip('/')}".rstrip("/")
         server = Server(create_app(daemon, names, prefix), daemon, tls)
         if first := daemon.tokens.ensure_operator():
-            print(f"Your token, which is shown only once: {first.token}")
+            show(f"Your token, which is shown only once: {first.token}")
         authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         url = f"http{'s' * bool(tls)}://{authority}{prefix}"
-        print(f"Listening on {url}")
-        print(f"The dashboard is at {url}/{f'#token={first.token}' if first else ''}", flush=True)
+        page = f"{url}/#token={first.token}" if first else f"{url}/"
+        show(f"Listening on {url}", f"The dashboard is at {page}")
         start_logging()
         server.serve_until_signal(listener)

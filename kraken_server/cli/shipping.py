@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import sys
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
@@ -13,10 +12,11 @@ from kraken_server.campaign.companions import companions_of
 from kraken_server.campaign.dictionary import without_level
 from kraken_server.campaign.folders import find_targets
 from kraken_server.campaign.seeds import is_seed_archive
+from kraken_server.cli.output import warn
 from kraken_server.client import Client
 from kraken_server.errors import KrakenError
 from kraken_server.settings import PathKind, Settings, absolute, map_paths, paths_in
-from kraken_server.text import printable
+from kraken_server.text import is_utf8
 
 # A folder of targets may hold their data and plug-ins. With more than this, it is a build tree.
 _MOST_NEIGHBOURS = 2000
@@ -31,6 +31,7 @@ class Shipper:
         self._made: dict[str, str] = {}  # bundles, by their files
         self._send = cache(self._send_path)
         self._survey = cache(_survey)
+        self._warn_once = cache(warn)
         self._pool = ThreadPoolExecutor()
         self._queue = ThreadPoolExecutor(1)
 
@@ -85,9 +86,9 @@ class Shipper:
         return neighbours | program_cargo(program, library_path, preferred)
 
     def _bundle(self, cargo: Cargo) -> str:
-        digests = {
-            name: self._digest(path) for name, path in cargo.items() if name == printable(name)
-        }
+        digests = {name: self._digest(path) for name, path in cargo.items() if is_utf8(name)}
+        for name in sorted(cargo.keys() - digests.keys()):
+            self._warn_once(f"{cargo[name]} is not sent, because its name is not UTF-8. Rename it.")
         if (key := repr(digests)) not in self._made:
             self._made[key] = self._client.bundle(digests, lambda n: read_portably(cargo[n])).id
         return self._made[key]
@@ -115,7 +116,8 @@ def _survey(folder: str) -> tuple[list[str], Cargo]:
     }
     size = sum(path.stat().st_size for path in neighbours.values())
     if len(neighbours) > _MOST_NEIGHBOURS or size > _MOST_NEIGHBOUR_BYTES:
-        print(f"warning: {folder} holds too many other files to send them.", file=sys.stderr)
+        remedy = "Move the targets, with the files that they need, to a folder of their own."
+        warn(f"{folder} holds too many other files to send them. {remedy}")
         neighbours = {}
     return libraries, neighbours
 

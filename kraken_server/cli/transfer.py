@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
+from kraken_server.cli.output import show
 from kraken_server.cli.remote import Url, Which, connect, find_campaign
 from kraken_server.errors import KrakenError
 from kraken_server.store.space import writing_to
-from kraken_server.text import printable
 
 Output = Annotated[Path, typer.Argument(metavar="FILE", help="The .tar.gz to write.")]
 Input = Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False)]
@@ -47,7 +47,7 @@ def restore(
     """Unpack a backup, for `kraken serve --data`."""
     from kraken_server.store import transfer
 
-    print(f"Restored {transfer.restore(file, data.resolve()):,} campaigns to {data}.")
+    show(f"Restored {transfer.restore(file, data.resolve()):,} campaigns to {data}.")
 
 
 def export(which: Which, file: Output, url: Url = None) -> None:
@@ -60,7 +60,7 @@ def import_campaign(file: Input, url: Url = None) -> None:
     """Give a daemon a campaign that was exported."""
     with connect(url) as client:
         summary = client.import_campaign(file)
-    print(printable(f"{summary.id}  {summary.name}"))
+    show(f"{summary.id}  {summary.name}")
 
 
 def save(chunks: Iterable[bytes], file: Path) -> None:

@@ -5,6 +5,7 @@ would are left out. Every line is kept.
 """
 
 import os
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ from operator import itemgetter
 
 from kraken_server.insight.sources import is_system_file
 from kraken_server.insight.survey import NO_FILE, Survey
+from kraken_server.text import one_line
+
+_ESCAPE = re.compile(r"\\(n|x[0-9a-f]{2}|u[0-9a-f]{4})")
 
 
 def write_lcov(survey: Survey) -> str:
@@ -20,15 +24,29 @@ def write_lcov(survey: Survey) -> str:
     for block, choice in enumerate(survey.atlas.choices):
         if choice:
             branches[survey.scope_files[choice[0]]].append((choice[1], block))
-    files = (file for file in survey.file_scopes if file != NO_FILE and not is_system_file(file))
-    return "".join(f"{row}\n" for file in files for row in _record(survey, file, branches[file]))
+    rows = (row for file in _own_files(survey) for row in _record(survey, file, branches[file]))
+    return "".join(f"{one_line(row)}\n" for row in rows)
+
+
+def renamed_files(survey: Survey) -> list[str]:
+    """Lists the files whose paths a tracefile can hold only with escapes."""
+    paths = (one_line(_path_of(survey, file)) for file in _own_files(survey))
+    return [path for path in paths if _ESCAPE.search(path) and not os.path.exists(path)]
+
+
+def _own_files(survey: Survey) -> Iterator[str]:
+    return (file for file in survey.file_scopes if file != NO_FILE and not is_system_file(file))
+
+
+def _path_of(survey: Survey, file: str) -> str:
+    return os.path.join(survey.sources.root or "", file)
 
 
 def _record(survey: Survey, file: str, branches: list[tuple[int, int]]) -> Iterator[str]:
     if not (lines := survey.file_lines(file)):
         return
     yield "TN:"
-    yield f"SF:{os.path.join(survey.sources.root or '', file)}"
+    yield f"SF:{_path_of(survey, file)}"
     yield from _function_rows(survey, file, lines)
     yield from _branch_rows(survey, branches, lines)
     yield from (f"DA:{line},{inputs}" for line, inputs in lines.items())

@@ -6,7 +6,7 @@ from kraken_server.executor import wire
 from kraken_server.executor.startup import stderr_tail
 from kraken_server.insight.symbolizer import Address, Symbolizer
 from kraken_server.models import Frame
-from kraken_server.text import printable
+from kraken_server.text import one_line, printable
 from kraken_server.triage.sanitizer import RAW_FRAME
 from kraken_server.triage.sighting import Sighting
 from kraken_server.triage.stacks import symbolise
@@ -16,12 +16,12 @@ _SHOWN_FRAMES = 64
 
 def describe(frame: Frame) -> str:
     place = f"{frame.file}:{frame.line}" if frame.file and frame.line else frame.file
-    return f"{frame.function} {place or f'({frame.module})'}"
+    return one_line(f"{frame.function} {place or f'({frame.module})'}")
 
 
 def write_report(title: str, sighting: Sighting, symbolizer: Symbolizer) -> str:
     fault, stack = sighting.fault, sighting.whole[:_SHOWN_FRAMES]
-    parts = [title]
+    parts = [one_line(title)]
     if fault.in_child:
         parts.append("This happened in a child process, which the target had started.")
     if fault.was_killed:

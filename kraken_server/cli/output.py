@@ -1,0 +1,79 @@
+"""Everything that a command prints passes through here, so that users' text stays text.
+
+Each argument is one line. A line break or a control character within it is spelled out.
+"""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterable
+
+from kraken_server.errors import KrakenError
+from kraken_server.text import one_line
+
+_STDERR_HEADING = "The target's stderr:"  # as KrakenError writes it
+
+
+def show(*lines: str) -> None:
+    """Prints a command's result, on stdout."""
+    _write(_join(lines))
+
+
+def show_json(value: object) -> None:
+    """Prints models or plain data as JSON, whose own escapes keep the real values."""
+    text = json.dumps(value, indent=2, default=lambda model: json.loads(model.model_dump_json()))
+    _write(f"{text}\n")
+
+
+def tell(*lines: str) -> None:
+    """Prints progress or a remark, on stderr."""
+    print(_join(lines), end="", file=sys.stderr, flush=True)  # noqa: T201
+
+
+def warn(message: object) -> None:
+    """Prints a warning on stderr."""
+    tell(*message_lines(f"warning: {message}"))
+
+
+def complain(message: object) -> None:
+    """Prints an error on stderr."""
+    tell(*message_lines(f"kraken: error: {message}"))
+
+
+def message_lines(message: str) -> list[str]:
+    """Splits an error or a warning into its own line and any stderr that it quotes, indented."""
+    own, heading, stderr = message.partition(f"\n{_STDERR_HEADING}\n")
+    quoted = [_STDERR_HEADING, *stderr.split("\n")] if heading else []
+    return [own, *(f"  {line}".rstrip() for line in quoted)]
+
+
+def paragraphs(groups: Iterable[list[str]]) -> list[str]:
+    """Joins groups of lines, with an empty line between each two."""
+    return [line for group in groups for line in ("", *group)][1:]
+
+
+class LogFormatter(logging.Formatter):
+    """Formats what the rest of Kraken logs during a command, by the same rules."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        lines = message_lines(f"kraken: {record.getMessage()}")
+        if record.exc_info:
+            lines += self.formatException(record.exc_info).split("\n")
+        return _join(lines).rstrip("\n")
+
+
+def _write(text: str) -> None:
+    """A reader that has had enough, as `head` does, must not change the exit status."""
+    encoding = sys.stdout.encoding if sys.stdout else "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)  # noqa: T201
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            cause = f"Cannot write to stdout: {error.strerror}."
+            raise KrakenError(cause, "Send it somewhere else.") from None
+
+
+def _join(lines: Iterable[str]) -> str:
+    return "".join(f"{one_line(line)}\n" for line in lines)
