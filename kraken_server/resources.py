@@ -6,10 +6,10 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import FailFast, Field
 
 from kraken_server.models import Model, Page, Summary
-from kraken_server.settings import IS_WORD, PathName, Request, example
+from kraken_server.settings import IS_WORD, Items, PathName, Request, example
 
 
 class Role(StrEnum):
@@ -97,10 +97,13 @@ class Upload(Model):
     created_at: datetime
 
 
+_Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
 class NewBundle(Request):
     model_config = example(files={"fuzz_parser": "0" * 64})
 
-    files: dict[PathName, Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]] = Field(
+    files: Annotated[dict[PathName, _Digest], FailFast()] = Field(
         min_length=1, description="Each file's SHA-256, by its path in the bundle."
     )
 
@@ -146,7 +149,7 @@ class NewWebhook(Request):
     model_config = example(url="https://tracker.example/kraken", types=["bug.found"])
 
     url: Annotated[str, Field(max_length=2000), IS_WORD]
-    types: list[EventType] = Field(
+    types: Items[EventType] = Field(
         [
             *("campaign.state", "campaign.deleted", "build.failed"),
             *("bug.found", "bug.updated", "bug.fixed", "bug.reopened"),

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from enum import Enum, StrEnum, auto
-from typing import Annotated, Any
+from itertools import islice
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, model_validator
 
 from kraken_server.errors import KrakenError
 from kraken_server.text import is_utf8, printable
@@ -55,6 +56,12 @@ def _check_token(token: str) -> str:
 DEFAULT_PROJECT = "default"  # of what is pushed
 LONGEST_TOKEN = 255
 MOST_ITEMS = 10_000  # in a list of paths or tokens
+_MOST_UNKNOWN_FIELDS = 20  # that a refusal names
+_LONGEST_SHOWN_NAME = 100
+
+T = TypeVar("T")
+# Checking stops at the first bad item, since each error takes a thousand times the item's size.
+Items = Annotated[list[T], FailFast()]
 
 IS_WORD = AfterValidator(_check_word)
 Word = Annotated[str, IS_WORD]
@@ -68,6 +75,17 @@ class Request(BaseModel):
     """What a user sends."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _limit_unknown_fields(cls, data: Any) -> Any:
+        """Keeps only a few unknown fields, with short names, so that the refusal is cheap."""
+        fields = cls.model_fields
+        if not isinstance(data, dict) or data.keys() <= fields.keys():
+            return data
+        unknown = islice((name for name in data if name not in fields), _MOST_UNKNOWN_FIELDS)
+        known = {name: data[name] for name in fields if name in data}
+        return known | {str(name)[:_LONGEST_SHOWN_NAME]: None for name in unknown}
 
     def given(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.model_fields_set}
@@ -85,7 +103,7 @@ class Controls(Request):
     name: Word | None = Field(
         None, max_length=200, description="What to call it. By default, the target's file name."
     )
-    labels: list[Label] = Field([], max_length=50, description="Words to find the campaign by.")
+    labels: Items[Label] = Field([], max_length=50, description="Words to find the campaign by.")
     duration_s: float | None = Field(None, gt=0, description="Stop after this long.")
     max_cores: int | None = Field(
         None, ge=1, le=4096, description="The most workers to run. By default, one per core."
@@ -99,11 +117,11 @@ class Controls(Request):
     plateau_s: float | None = Field(
         None, gt=0, description="Stop after fuzzing for this long without reaching a new edge."
     )
-    ignore_frames: list[Word] = Field(
+    ignore_frames: Items[Word] = Field(
         [],
         description="Functions or files, with * as a wildcard, that are never to blame for a bug.",
     )
-    split_functions: list[Word] = Field(
+    split_functions: Items[Word] = Field(
         [], description="Functions or files in which each line that fails is a bug of its own."
     )
 
@@ -111,21 +129,21 @@ class Controls(Request):
 class Settings(Controls):
     model_config = example(command=["/work/fuzz_parser"], seeds=["/work/seeds"], duration_s=3600)
 
-    command: Annotated[list[Word], PathKind.TARGET] = Field(
+    command: Annotated[Items[Word], PathKind.TARGET] = Field(
         min_length=1,
         description="The target and its arguments. @@ stands for the input file; without it, "
         "a program reads its input from stdin.",
     )
-    seeds: Annotated[list[PathName], PathKind.SEEDS] = Field(
+    seeds: Annotated[Items[PathName], PathKind.SEEDS] = Field(
         [], max_length=MOST_ITEMS, description="Files, folders or archives of example inputs."
     )
-    dictionaries: Annotated[list[PathName], PathKind.DICTIONARY] = Field(
+    dictionaries: Annotated[Items[PathName], PathKind.DICTIONARY] = Field(
         [],
         max_length=MOST_ITEMS,
         description="Files or folders of tokens, as for AFL++ and libFuzzer.",
     )
-    tokens: list[Token] = Field([], max_length=MOST_ITEMS, description="More tokens, as text.")
-    sanitized: Annotated[list[PathName], PathKind.TWIN] = Field(
+    tokens: Items[Token] = Field([], max_length=MOST_ITEMS, description="More tokens, as text.")
+    sanitized: Annotated[Items[PathName], PathKind.TWIN] = Field(
         [],
         max_length=8,
         description="Builds of the same target with sanitizers, to replay finds on.",
@@ -173,10 +191,10 @@ class Settings(Controls):
     pinning: bool = Field(
         True, description="Give every run the same time of day and the same random bytes."
     )
-    environment: dict[VariableName, Word] = Field(
+    environment: Annotated[dict[VariableName, Word], FailFast()] = Field(
         {}, max_length=200, description="Variables for the target, which inherits none."
     )
-    writable: Annotated[list[PathName], PathKind.WRITABLE] = Field(
+    writable: Annotated[Items[PathName], PathKind.WRITABLE] = Field(
         [], max_length=100, description="Where the target may write, besides its scratch folder."
     )
     network: bool = Field(False, description="Let the target open sockets.")
@@ -242,21 +260,21 @@ def absolute(path: str) -> str:
 class MoreSeeds(Request):
     model_config = example(seeds=["/work/more-seeds"])
 
-    seeds: list[PathName] = Field(min_length=1, max_length=MOST_ITEMS)
+    seeds: Items[PathName] = Field(min_length=1, max_length=MOST_ITEMS)
 
 
 class MoreTokens(Request):
     model_config = example(tokens=["<!DOCTYPE"])
 
-    tokens: list[Token] = Field([], max_length=MOST_ITEMS)
-    dictionaries: list[PathName] = Field([], max_length=MOST_ITEMS)
+    tokens: Items[Token] = Field([], max_length=MOST_ITEMS)
+    dictionaries: Items[PathName] = Field([], max_length=MOST_ITEMS)
 
 
 def explain(
     place: Sequence[int | str], error: Mapping[str, Any], model: type[BaseModel] | None = Settings
 ) -> str:
     """One of pydantic's errors as a sentence. `place` names the field of `model`."""
-    name = ".".join(map(str, place))
+    name = ".".join(str(part)[:_LONGEST_SHOWN_NAME] for part in place)
     if error["type"] == "json_invalid":
         return f"The body is not valid JSON: {error['ctx']['error']}."
     if error["type"] != "extra_forbidden" or not model:

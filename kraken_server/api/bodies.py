@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
@@ -13,9 +13,11 @@ from kraken_server.errors import TooLargeError
 
 LARGEST_JSON = 1 << 20
 DEEPEST_JSON = 32
+# No route takes more than a few, and parsing makes each forty times as large as its text.
+MOST_CONTAINERS = 1000
 _SILENCE_S = 30
 
-_NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])', re.DOTALL)
 
 
 async def stream_body(request: Request, limit: int) -> AsyncIterator[bytes]:
@@ -41,9 +43,13 @@ async def read_json_body(request: Request) -> tuple[Request, bytes]:
     body = b"".join([chunk async for chunk in stream_body(request, LARGEST_JSON)])
     if body and "json" not in request.headers.get("content-type", ""):
         raise HTTPException(415, "Send JSON, with `Content-Type: application/json`.")
-    depths = accumulate(1 if byte in b"[{" else -1 for byte in _NOT_BRACKETS.sub(b"", body))
+    found = (match[1] for match in _STRING_OR_BRACKET.finditer(body) if match[1])
+    brackets = list(islice(found, 2 * MOST_CONTAINERS + 1))
+    depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
     if any(depth > DEEPEST_JSON for depth in depths):
         raise HTTPException(422, f"The body is nested more than {DEEPEST_JSON} deep.")
+    if len(brackets) > 2 * MOST_CONTAINERS:
+        raise HTTPException(422, f"The body has more than {MOST_CONTAINERS:,} lists and objects.")
 
     async def receive() -> Message:
         return {"type": "http.request", "body": body}
