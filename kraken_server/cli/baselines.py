@@ -9,13 +9,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from kraken_server.cli.campaign_folders import Skipped, campaigns_in, is_campaign, open_campaign
 from kraken_server.cli.links import parse_link
+from kraken_server.cli.output import warn
 from kraken_server.client import Client
 from kraken_server.errors import KrakenError
 from kraken_server.models import Summary
 from kraken_server.settings import Settings
-from kraken_server.store.campaign_reader import DATABASE, MIGRATIONS, CampaignReader
-from kraken_server.store.database import open_for_reading
 from kraken_server.triage.baseline import Baseline
 
 _LOADING_SHARE = 0.2  # of the duration, after which corpora are taken only in part
@@ -27,11 +27,16 @@ class Loaded(NamedTuple):
     corpus: list[str]  # a folder, if there is one
 
 
-def load_baselines(source: str, wanted: list[Settings], scratch: Path) -> list[Loaded | None]:
-    """None for a target that has no campaign there."""
-    is_link = source.startswith(("http://", "https://"))
-    found = _from_daemon(source, wanted, scratch) if is_link else _from_folder(Path(source), wanted)
+def load_baselines(
+    source: str, wanted: list[Settings], scratch: Path, skipped: Skipped
+) -> list[Loaded | None]:
+    """Returns a baseline for each target, or None where it has no readable campaign there."""
+    if source.startswith(("http://", "https://")):
+        found = _from_daemon(source, wanted, scratch, skipped)
+    else:
+        found = _from_folder(Path(source), wanted, skipped)
     if not any(found):
+        skipped.raise_if_any()
         cause = f"The baseline {source} has no campaign {wanted[0].title}."
         raise KrakenError(cause, "Name a campaign, or check --name and --project.")
     return found
@@ -46,54 +51,55 @@ def _choose(summaries: Iterable[Summary], settings: Settings) -> Summary | None:
     return found[0] if found else None
 
 
-def _from_folder(top: Path, wanted: list[Settings]) -> list[Loaded | None]:
+def _from_folder(top: Path, wanted: list[Settings], skipped: Skipped) -> list[Loaded | None]:
     """It is a campaign's, or holds campaigns as `kraken fuzz` or a daemon leaves them."""
     folders: dict[str, Path] = {}
     summaries = []
-    for pattern in (DATABASE, f"[!.]*/{DATABASE}", f"campaigns/[!.]*/{DATABASE}"):
-        for path in top.glob(pattern):
-            with _open(path.parent) as reader:
-                if summary := reader.summary():
-                    folders[summary.id] = path.parent
-                    summaries.append(summary)
-    is_one = (top / DATABASE).exists() and len(wanted) == 1
-    found: list[Loaded | None] = []
-    for settings in wanted:
-        if not (chosen := next(iter(summaries), None) if is_one else _choose(summaries, settings)):
-            found.append(None)
-            continue
-        with _open(folders[chosen.id]) as reader:
-            corpus = [str(reader.corpus.absolute())] * reader.corpus.is_dir()
-            found.append(Loaded(Baseline.read(reader), corpus))
+    own = [top] if is_campaign(top) else []
+    for folder in [*own, *campaigns_in(top), *campaigns_in(top / "campaigns")]:
+        with skipped.on_error(folder), open_campaign(folder, leave_no_trace=True) as reader:
+            if summary := reader.summary():
+                folders[summary.id] = folder
+                summaries.append(summary)
+    is_one = own and len(wanted) == 1
+    found: list[Loaded | None] = [None] * len(wanted)
+    for index, settings in enumerate(wanted):
+        if chosen := next(iter(summaries), None) if is_one else _choose(summaries, settings):
+            folder = folders[chosen.id]
+            with skipped.on_error(folder), open_campaign(folder, leave_no_trace=True) as reader:
+                corpus = [str(reader.corpus.absolute())] * reader.corpus.is_dir()
+                found[index] = Loaded(Baseline.read(reader), corpus)
+                reader.verify()
     return found
 
 
-def _open(folder: Path) -> CampaignReader:
-    connection = open_for_reading(folder / DATABASE, MIGRATIONS, leave_no_trace=True)
-    return CampaignReader(folder, connection)
-
-
-def _from_daemon(link: str, wanted: list[Settings], scratch: Path) -> list[Loaded | None]:
+def _from_daemon(
+    link: str, wanted: list[Settings], scratch: Path, skipped: Skipped
+) -> list[Loaded | None]:
     address, started = parse_link(link), time.monotonic()
     budget_s = _LOADING_SHARE * (wanted[0].duration_s or 3000)
-    found: list[Loaded | None] = []
+    found: list[Loaded | None] = [None] * len(wanted)
     with Client(address.daemon, timeout_s=max(budget_s, _LEAST_PATIENCE_S)) as client:
         named = address.campaign
         summaries = [client.campaign(named)] if named else list(client.campaigns())
         for number, settings in enumerate(wanted, 1):
             chosen = summaries[0] if named and len(wanted) == 1 else _choose(summaries, settings)
             if not chosen:
-                found.append(None)
                 continue
-            baseline = client.get(Baseline, f"/campaigns/{chosen.id}/baseline")
-            deadline = started + budget_s * number / len(wanted)
-            _fetch_corpus(client, chosen.id, corpus := scratch / str(number), deadline)
-            found.append(Loaded(baseline, [str(corpus)]))
+            with skipped.on_error(chosen.name, is_one_of_many=len(wanted) > 1):
+                baseline = client.get(Baseline, f"/campaigns/{chosen.id}/baseline")
+                deadline = started + budget_s * number / len(wanted)
+                if not _fetch_corpus(client, chosen.id, corpus := scratch / str(number), deadline):
+                    cause = f"only part of the baseline's corpus for {chosen.name} came in time."
+                    warn(f"{cause} A longer --duration allows more.")
+                found[number - 1] = Loaded(baseline, [str(corpus)])
     return found
 
 
-def _fetch_corpus(client: Client, campaign: str, folder: Path, deadline: float) -> None:
+def _fetch_corpus(client: Client, campaign: str, folder: Path, deadline: float) -> bool:
+    """Returns false if the deadline cut it short."""
     folder.mkdir()
+    is_whole = False
     with open(packed := folder.with_suffix(".tar.gz"), "w+b") as file:
         with closing(client.download(f"/campaigns/{campaign}/corpus")) as chunks:
             for chunk in chunks:
@@ -108,4 +114,6 @@ def _fetch_corpus(client: Client, campaign: str, folder: Path, deadline: float) 
             for number, member in enumerate(tar):
                 if source := member.isreg() and tar.extractfile(member):
                     (folder / str(number)).write_bytes(source.read())
+            is_whole = True
     os.unlink(packed)
+    return is_whole

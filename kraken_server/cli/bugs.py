@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
+from kraken_server.cli.campaign_folders import Skipped, campaigns_in, is_campaign, open_campaign
 from kraken_server.cli.options import AsJson, BugId, Folder
 from kraken_server.cli.output import message_lines, paragraphs, show, show_json
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
-from kraken_server.models import Bug, BugEdit, BugStatus, Page, State
+from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity, State
 from kraken_server.store.campaign_reader import (
-    DATABASE,
     CampaignReader,
     report_path,
     reproducer_path,
@@ -27,21 +27,61 @@ def bugs(
     folder: Folder,
     as_json: AsJson = False,
     sarif: Annotated[bool, typer.Option("--sarif", help="Print the open ones as SARIF.")] = False,
+    project: Annotated[str | None, typer.Option(metavar="TEXT", help="Only its bugs.")] = None,
+    severity: Annotated[
+        list[Severity] | None, typer.Option(help="Only those of this severity.")
+    ] = None,
+    kind: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Only those of this kind.")
+    ] = None,
+    search: Annotated[
+        str, typer.Option(metavar="WORDS", help="Only those with all of these.", show_default=False)
+    ] = "",
 ) -> None:
-    """List the bugs, of every status, of a campaign or of a folder of campaigns."""
-    inner = [] if (folder / DATABASE).exists() else sorted(folder.glob(f"*/{DATABASE}"))
+    """List the bugs, of every status, of a campaign or of a folder of campaigns.
+
+    Exits 2 if a campaign is damaged, after listing the bugs that can be read.
+    """
+
+    def is_wanted(bug: Bug) -> bool:
+        is_of_class = bug.severity in (severity or Severity) and bug.kind in (kind or [bug.kind])
+        return is_of_class and project in (None, bug.project) and _mentions(bug, search)
+
+    inner = [] if is_campaign(folder) else campaigns_in(folder)
+    skipped = Skipped()
+    readers, doubts, found, total = [], [], {}, 0
     with ExitStack() as stack:
-        places = [path.parent for path in inner] or [folder]
-        readers = [stack.enter_context(CampaignReader(place)) for place in places]
-        found = {reader.folder: reader.bugs() for reader in readers}
+        for place in inner or [folder]:
+            with skipped.on_error(place, is_one_of_many=bool(inner)):
+                reader = stack.enter_context(open_campaign(place))
+                stored = reader.bugs()
+                found[place], total = list(filter(is_wanted, stored)), total + len(stored)
+                with skipped.on_error(place):  # its bugs are listed even so
+                    doubts += map(message_lines, _doubts_about(reader))
+                    reader.build()  # which SARIF needs
+                    readers.append(reader)
+                    reader.verify()
         if sarif:
-            show_json(write_sarif(*readers))
+            show_json(write_sarif(*readers, is_wanted=is_wanted))
         elif as_json:
             show_json(Page(items=list(chain(*found.values()))))
+        elif total and not any(found.values()):
+            show(
+                *paragraphs([[f"No bug matches the filters. There are {total:,} in all."], *doubts])
+            )
         else:
-            doubts = [message_lines(text) for reader in readers for text in _doubts_about(reader)]
-            listing = [format_bugs(found)] if any(found.values()) or not doubts else []
+            listing = [format_bugs(found)] if total or not (doubts or skipped.names) else []
             show(*paragraphs(listing + doubts))
+    skipped.raise_if_any()
+
+
+def _mentions(bug: Bug, words: str) -> bool:
+    """Searches the same fields as a daemon does."""
+    places = [*bug.frames, *([bug.location] if bug.location else [])]
+    texts = [bug.id, bug.kind, bug.title, bug.detail, bug.note, bug.external_ref]
+    texts += (text for place in places for text in (place.function, place.file))
+    whole = " ".join(filter(None, texts)).casefold()
+    return all(word in whole for word in words.casefold().split())
 
 
 def _doubts_about(reader: CampaignReader) -> Iterator[str]:
@@ -66,7 +106,7 @@ def mark(
     """Set a bug's status, while its campaign is not running."""
     from kraken_server.campaign.edits import edit_stored_bug
 
-    with CampaignReader(folder) as reader:
+    with open_campaign(folder) as reader:
         chosen = find_bug(reader, bug)
         if status and not duplicate_of:
             edit = BugEdit(status=status)

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from kraken_server.cli.campaign_folders import open_campaign
 from kraken_server.cli.options import AsJson, Folder
 from kraken_server.cli.output import show, show_json, warn
 from kraken_server.errors import KrakenError
 from kraken_server.insight.models import AnnotatedSource, Blocker, Tallies
-from kraken_server.store.campaign_reader import CampaignReader
 
 
 def cover(
@@ -26,7 +26,7 @@ def cover(
     from kraken_server.insight.lcov import renamed_files, write_lcov
     from kraken_server.insight.survey import Survey, total
 
-    with CampaignReader(folder) as reader:
+    with open_campaign(folder) as reader:
         survey = Survey(reader)
     if not survey.atlas.scopes:
         raise KrakenError(f"{folder} holds no coverage yet.", "Run the campaign for a moment.")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kraken_server.cli.bugs import format_bugs
+from kraken_server.cli.campaign_folders import Skipped
 from kraken_server.cli.flags import LOCAL, RUNNING, Given, validate, with_settings
 from kraken_server.cli.options import AsJson
 from kraken_server.cli.output import complain, paragraphs, show, show_json, tell, warn
@@ -81,36 +82,52 @@ def fuzz(
 
     @@ stands for the input file; without it, a program reads its input from stdin. TARGET may be a
     folder of targets. Exits 0 if no bug is open, 1 if one is (with a baseline, a new one), and 2
-    if a campaign could not run, or fuzzed nothing.
+    if a campaign could not run, is damaged, or fuzzed nothing.
     """
     from kraken_server.campaign.preflight import anchor
     from kraken_server.cli.foreground import Foreground, enlist
 
     is_many = bool(command and os.path.isdir(command[0]))
+    skipped = Skipped()
     with ExitStack() as stack:
-        places = _places(folder, given, command, is_many)
-        stores = [stack.enter_context(CampaignWriter(place)) for place in places]
-        wanted = [anchor(_settle(places[store.folder], store.settings())) for store in stores]
-        pairs = (
-            _with_baselines(baseline, wanted, stack) if baseline else [(s, None) for s in wanted]
-        )
+        stores, wanted = [], []
+        for place, own in _places(folder, given, command, is_many).items():
+            with skipped.on_error(place, is_many):
+                store = stack.enter_context(CampaignWriter(place))
+                wanted.append(anchor(_settle(own, store.settings())))
+                stores.append(store)
+        pairs: Sequence[tuple[Settings, Baseline | None]] = [(each, None) for each in wanted]
+        if baseline and wanted:
+            pairs = _with_baselines(baseline, wanted, stack, skipped)
         members = []
         for store, (settings, known) in zip(stores, pairs, strict=True):
             view = View(store.folder.name) if is_many else stack.enter_context(open_view())
-            members.append(enlist(store, settings, view))
-            members[-1].dossier.ledger.baseline = known
+            with skipped.on_error(store.folder, is_many):
+                members.append(enlist(store, settings, view))
+                members[-1].dossier.ledger.baseline = known
+        if not members:
+            skipped.raise_if_any()
         Foreground(members, sys.stderr.isatty() if dashboard is None else dashboard).run()
         if members[0].error and not is_many:
             raise members[0].error
-        found = {store.folder: store.bugs() for store in stores}
+        found, readable = {}, []
+        for store in (member.dossier.store for member in members):
+            with skipped.on_error(store.folder, is_many):
+                found[store.folder] = store.bugs()
+                store.build()  # which SARIF needs
+                readable.append(store)
         if sarif or baseline or is_many:
             with writing_to((sarif := sarif or folder / _SARIF).parent):
-                sarif.write_text(json.dumps(write_sarif(*stores), indent=2))
-    _conclude([member.summary for member in members], found, is_many, as_json)
+                sarif.write_text(json.dumps(write_sarif(*readable), indent=2))
+    _conclude([member.summary for member in members], found, skipped, is_many, as_json)
 
 
 def _conclude(
-    summaries: list[Summary], found: dict[Path, list[Bug]], is_many: bool, as_json: bool
+    summaries: list[Summary],
+    found: dict[Path, list[Bug]],
+    skipped: Skipped,
+    is_many: bool,
+    as_json: bool,
 ) -> None:
     bugs = [bug for each in found.values() for bug in each if bug.status is BugStatus.OPEN]
     failing = sum(bug.fails_gate for bug in bugs)
@@ -120,7 +137,7 @@ def _conclude(
         show_json(Page(items=summaries) if is_many else summaries[0])
     else:
         parts = [tabulate_campaigns(summaries)] if is_many else []
-        if any(found.values()) or not (failed or doubtful):
+        if any(found.values()) or not (failed or doubtful or skipped.names):
             parts.append(format_bugs(found))
         show(*paragraphs(parts))
     for bug in bugs:
@@ -139,6 +156,8 @@ def _conclude(
         raise KrakenError(f"{len(failed)} of the {len(summaries)} targets could not run.", "")
     if doubtful and not failing:
         raise KrakenError(f"{len(doubtful)} of the {len(summaries)} targets have no result.", "")
+    if not failing:
+        skipped.raise_if_any()
     raise typer.Exit(OPEN_BUGS if failing else 0)
 
 
@@ -149,16 +168,18 @@ def raise_doubt(summary: Summary) -> None:
 
 
 def _with_baselines(
-    source: str, wanted: list[Settings], stack: ExitStack
+    source: str, wanted: list[Settings], stack: ExitStack, skipped: Skipped
 ) -> Sequence[tuple[Settings, "Baseline | None"]]:
     from kraken_server.cli.baselines import Loaded, load_baselines
     from kraken_server.triage.baseline import Baseline
 
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kraken-baseline-")))
     pairs = []
-    for settings, loaded in zip(wanted, load_baselines(source, wanted, scratch), strict=True):
+    baselines = load_baselines(source, wanted, scratch, skipped)
+    for settings, loaded in zip(wanted, baselines, strict=True):
         if not loaded:
-            warn(f"the baseline has no campaign {settings.title}.")
+            which = "readable campaign" if skipped.names else "campaign"
+            warn(f"the baseline has no {which} {settings.title}.")
         known, corpus = loaded or Loaded(Baseline(), [])
         update: dict[str, Any] = {"seeds": settings.seeds + corpus, "seed": settings.seed or 0}
         update["extension"] = settings.extension or known.extension

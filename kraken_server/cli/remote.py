@@ -1,5 +1,6 @@
 """`kraken list`, `status`, `watch` and `stop`, which talk to a daemon."""
 
+import re
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 from kraken_server.cli.fuzz import OPEN_BUGS, raise_doubt
 from kraken_server.cli.options import AsJson
-from kraken_server.cli.output import show, show_json
+from kraken_server.cli.output import complain, show, show_json
 from kraken_server.cli.progress import open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
 from kraken_server.health import Health
@@ -15,6 +16,8 @@ from kraken_server.models import Page, State, Summary
 
 if TYPE_CHECKING:
     from kraken_server.client import Client
+
+_DAMAGE = re.compile(r"The campaign in .* is damaged: ")  # as DamagedError words it
 
 Url = Annotated[
     str | None,
@@ -51,21 +54,32 @@ def status(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say which campaigns are unhealthy, saturated or growing, and why."""
+    """Say which campaigns are unhealthy, saturated or growing, and why.
+
+    Exits 2 if a campaign is damaged.
+    """
     with connect(url) as client:
         found = sorted(
             client.campaigns(project=project), key=lambda c: list(Health).index(c.health)
         )
     if as_json:
         show_json(Page(items=found))
-        return
-    for each in found:
-        name = f"{each.project}/{each.name}" if each.project else each.name
-        facts = f"{each.id}, {each.state}, revision {each.revision or 'unknown'}, bugs {each.bugs}"
-        evidence = (f"{'':<11}{line}" for line in each.health_evidence)
-        show(f"{each.health:<10} {name} ({facts})", *evidence)
-    if not found:
+    elif not found:
         show("There are no campaigns.")
+    else:
+        show(*(line for each in found for line in _format_health(each)))
+    damaged = [each for each in found if _DAMAGE.match(each.error or "")]
+    for each in damaged:
+        complain(f"{each.name}: {each.error}")
+    if damaged:
+        raise KrakenError(f"{len(damaged)} of the {len(found)} campaigns cannot be read.", "")
+
+
+def _format_health(each: Summary) -> list[str]:
+    name = f"{each.project}/{each.name}" if each.project else each.name
+    facts = f"{each.id}, {each.state}, revision {each.revision or 'unknown'}, bugs {each.bugs}"
+    evidence = (f"{'':<11}{line}" for line in each.health_evidence)
+    return [f"{each.health:<10} {name} ({facts})", *evidence]
 
 
 def watch(which: Which, url: Url = None, as_json: AsJson = False) -> None:

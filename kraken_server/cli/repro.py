@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kraken_server.cli.bugs import find_bug
+from kraken_server.cli.campaign_folders import open_campaign
 from kraken_server.cli.links import parse_link
 from kraken_server.cli.options import split_at_dashes
 from kraken_server.cli.output import show, tell, warn
@@ -14,7 +15,6 @@ from kraken_server.errors import KrakenError
 from kraken_server.models import Bug
 from kraken_server.store.campaign_reader import (
     DATABASE,
-    CampaignReader,
     reproducer_path,
 )
 
@@ -76,7 +76,7 @@ def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
             folder, start = inner.parents[1], inner.name
     if start and not (folder / DATABASE).exists():  # it may be a folder of campaigns
         folder = next((path.parents[1] for path in folder.glob(f"*/bugs/{start}*")), folder)
-    with CampaignReader(folder) as reader:
+    with open_campaign(folder) as reader:
         bug = find_bug(reader, start)
         return bug, stored_target(reader, bug, command), reproducer_path(folder, bug.id).parent
 

@@ -1,6 +1,7 @@
 """Open bugs as SARIF 2.1.0, in the form that code-scanning services accept."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
@@ -18,15 +19,16 @@ _HELP = "Replay the bug with `kraken repro`, which prints its stack and the sani
 _MOST_RESULTS = 25_000
 
 
-def write_sarif(*stores: CampaignReader) -> Json:
+def write_sarif(*stores: CampaignReader, is_wanted: Callable[[Bug], bool] | None = None) -> Json:
     """Several campaigns make one run, as a file may have only twenty. A bug they share is one."""
     rules: dict[str, Json] = {}
     results: dict[str, Json] = {}
+    name = ""
     for store in stores:
         summary, build = store.summary(), store.build()
         name = summary.name if summary else ""
         sources = SourceTree(build.source_root if build else None)
-        for bug in store.bugs():
+        for bug in filter(is_wanted, store.bugs()):
             if bug.status is BugStatus.OPEN and len(results) < _MOST_RESULTS:
                 rules[_rule_id(bug)] = _rule(bug)
                 file = bug.location.file if bug.location else bug.id
