@@ -56,7 +56,7 @@ def _from_folder(top: Path, wanted: list[Settings], skipped: Skipped) -> list[Lo
     folders: dict[str, Path] = {}
     summaries = []
     own = [top] if is_campaign(top) else []
-    for folder in [*own, *campaigns_in(top), *campaigns_in(top / "campaigns")]:
+    for folder in [*own, *campaigns_in(top, "[!.]*"), *campaigns_in(top, "campaigns/[!.]*")]:
         with skipped.on_error(folder), open_campaign(folder, leave_no_trace=True) as reader:
             if summary := reader.summary():
                 folders[summary.id] = folder

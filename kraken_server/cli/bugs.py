@@ -47,9 +47,10 @@ def bugs(
         is_of_class = bug.severity in (severity or Severity) and bug.kind in (kind or [bug.kind])
         return is_of_class and project in (None, bug.project) and _mentions(bug, search)
 
-    inner = [] if is_campaign(folder) else campaigns_in(folder)
+    inner = [] if is_campaign(folder) else campaigns_in(folder, "*")
     skipped = Skipped()
-    readers, doubts, found, total = [], [], {}, 0
+    doubts: list[list[str]] = []
+    readers, found, total = [], {}, 0
     with ExitStack() as stack:
         for place in inner or [folder]:
             with skipped.on_error(place, is_one_of_many=bool(inner)):
@@ -77,9 +78,9 @@ def bugs(
 
 def _mentions(bug: Bug, words: str) -> bool:
     """Searches the same fields as a daemon does."""
-    places = [*bug.frames, *([bug.location] if bug.location else [])]
     texts = [bug.id, bug.kind, bug.title, bug.detail, bug.note, bug.external_ref]
-    texts += (text for place in places for text in (place.function, place.file))
+    texts += (text for frame in bug.frames for text in (frame.function, frame.file))
+    texts += [bug.location.function, bug.location.file] if bug.location else []
     whole = " ".join(filter(None, texts)).casefold()
     return all(word in whole for word in words.casefold().split())
 

@@ -41,9 +41,9 @@ def is_campaign(folder: Path) -> bool:
         return True  # opening it will say why it cannot be read
 
 
-def campaigns_in(top: Path) -> list[Path]:
-    """Lists the campaigns' folders that are directly within `top`."""
-    return sorted(filter(is_campaign, top.glob("[!.]*")))
+def campaigns_in(top: Path, pattern: str) -> list[Path]:
+    """Lists the campaigns' folders under `top` that match a pattern."""
+    return sorted(filter(is_campaign, top.glob(pattern)))
 
 
 def open_campaign(folder: Path, leave_no_trace: bool = False) -> CampaignReader:
