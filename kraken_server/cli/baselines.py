@@ -15,7 +15,7 @@ from kraken_server.cli.output import warn
 from kraken_server.client import Client
 from kraken_server.errors import KrakenError
 from kraken_server.models import Summary
-from kraken_server.settings import Settings
+from kraken_server.settings import Settings, absolute
 from kraken_server.triage.baseline import Baseline
 
 _LOADING_SHARE = 0.2  # of the duration, after which corpora are taken only in part
@@ -67,7 +67,7 @@ def _from_folder(top: Path, wanted: list[Settings], skipped: Skipped) -> list[Lo
         if chosen := next(iter(summaries), None) if is_one else _choose(summaries, settings):
             folder = folders[chosen.id]
             with skipped.on_error(folder), open_campaign(folder, leave_no_trace=True) as reader:
-                corpus = [str(reader.corpus.absolute())] * reader.corpus.is_dir()
+                corpus = [absolute(str(reader.corpus.resolve()))] if reader.corpus.is_dir() else []
                 found[index] = Loaded(Baseline.read(reader), corpus)
                 reader.verify()
     return found

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from kraken_server.text import is_utf8
 from kraken_server.units import parse_duration, parse_size
 
 T = TypeVar("T")
@@ -22,6 +23,13 @@ def _parser(parse: Callable[[str], T]) -> Callable[[str], T]:
     return convert
 
 
+def _check_text(text: str) -> str:
+    if not is_utf8(text):
+        raise ValueError("it must be valid UTF-8")
+    return text
+
+
+TEXT: dict[str, Any] = {"metavar": "TEXT", "parser": _parser(_check_text)}
 TIME: dict[str, Any] = {"metavar": "TIME", "parser": _parser(parse_duration)}
 SIZE: dict[str, Any] = {"metavar": "SIZE", "parser": _parser(parse_size)}
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kraken_server.cli.fuzz import OPEN_BUGS, raise_doubt
-from kraken_server.cli.options import AsJson
+from kraken_server.cli.options import TEXT, AsJson
 from kraken_server.cli.output import complain, show, show_json
 from kraken_server.cli.progress import open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
@@ -36,7 +36,9 @@ def connect(url: str | None) -> "Client":
 
 def list_campaigns(
     state: Annotated[list[State] | None, typer.Option(help="Only those in this state.")] = None,
-    label: Annotated[list[str] | None, typer.Option(help="Only those with this label.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(help="Only those with this label.", **TEXT)
+    ] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -50,7 +52,7 @@ def list_campaigns(
 
 
 def status(
-    project: Annotated[str | None, typer.Option(metavar="TEXT", help="Only its campaigns.")] = None,
+    project: Annotated[str | None, typer.Option(help="Only its campaigns.", **TEXT)] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:

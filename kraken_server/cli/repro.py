@@ -1,8 +1,10 @@
 """`kraken repro`"""
 
+import os
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 import typer
 
@@ -91,7 +93,7 @@ def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Tar
     if not (bug_id := address.bug or "".join(own[1:])):
         raise KrakenError(f"{own[0]} names no bug.", "Copy a bug's link from the dashboard.")
     with Client(address.daemon) as client:
-        bug = client.get(Bug, f"/bugs/{bug_id}")
+        bug = client.get(Bug, f"/bugs/{quote(os.fsencode(bug_id), safe='')}")
         path = f"/campaigns/{bug.campaign}/bugs/{bug.id}/bundle?build={not command}"
         save(client.download(path), scratch / "bundle")
     unpack(scratch / "bundle", scratch / "unpacked")

@@ -73,6 +73,7 @@ def test_commands_on_a_folder(target):
 def test_errors():
     assert f"{SHOWN} holds no campaign" in output_of("bugs", ODD, status=2)
     assert "FORGED" in output_of("bugs", ".", ODD, status=2)
+    assert "valid UTF-8" in output_of("status", "--project", NOT_UTF8, status=2)
     Path("script").write_text("#!/bin/sh\nprintf 'one\\nFORGED\\033[2J' >&2\n")
     os.chmod("script", 0o755)
     text = output_of("fuzz", "-o", "out", "--", "./script", status=2)
@@ -130,6 +131,15 @@ def test_files_with_odd_names_are_used_or_named(server, build):
     (campaign,) = server.all("/campaigns")
     assert Path(f"{campaign['command'][0]}.txt").read_text() == "data"
     assert server.wait_for_state(f"/campaigns/{campaign['id']}", "finished")["name"] == ODD
+
+
+def test_a_source_file_that_cannot_be_sent_is_named(server):
+    source = shutil.copy(TARGETS / "maze.c", "maze\x1b.c")
+    run("kraken-cc", "-fsanitize=fuzzer", f"-I{TARGETS}", source, "-o", "maze")
+    environment = os.environ | {"KRAKEN_URL": server.url, "KRAKEN_TOKEN": server.token}
+    text = output_of("push", "--execs", 10, "--source-root", ".", "./maze", env=environment)
+    assert r"the source file maze\x1b.c is not sent" in text
+    assert "no bug" in output_of("repro", server.url, ODD + NOT_UTF8, status=2, env=environment)
 
 
 def test_output_that_cannot_be_written():
