@@ -28,7 +28,7 @@ def program_cargo(
 
 
 def source_cargo(program: str, modules: Sequence[Path], root: str | None) -> Cargo:
-    """Lists what their debug information names under the root, whether or not it is there."""
+    """Only what their debug information names, under the root."""
     named: set[str] = set()
     mains: list[str] = []
     for module in modules:
@@ -36,7 +36,8 @@ def source_cargo(program: str, modules: Sequence[Path], root: str | None) -> Car
             own, every = source_files(elf)
             mains, named = mains + own, named | every
     tree = _tree_at(root or guess_root(mains, program))
-    return {name: tree.root / name for name in map(tree.relative, named) if name and tree.root}
+    found = {name: tree.root / name for name in map(tree.relative, named) if name and tree.root}
+    return {name: path for name, path in found.items() if path.is_file()}
 
 
 def read_portably(path: Path) -> bytes:

@@ -20,6 +20,7 @@ from kraken_server.store.campaign_reader import (
     reproducer_path,
 )
 from kraken_server.store.campaign_writer import CampaignWriter
+from kraken_server.text import has_words
 from kraken_server.triage.sarif import write_sarif
 
 
@@ -81,8 +82,7 @@ def _mentions(bug: Bug, words: str) -> bool:
     texts = [bug.id, bug.kind, bug.title, bug.detail, bug.note, bug.external_ref]
     texts += (text for frame in bug.frames for text in (frame.function, frame.file))
     texts += [bug.location.function, bug.location.file] if bug.location else []
-    whole = " ".join(filter(None, texts)).casefold()
-    return all(word in whole for word in words.casefold().split())
+    return has_words(" ".join(filter(None, texts)), words)
 
 
 def _doubts_about(reader: CampaignReader) -> Iterator[str]:

@@ -48,7 +48,7 @@ class Shipper:
             programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
             hashing = [self._pool.submit(self._digest, Path(program)) for program in programs]
             cargoes = [self._cargo(program, is_one_of_many) for program in programs]
-            sources = self._sources(programs[0], cargoes[0], settings.source_root)
+            sources = source_cargo(programs[0], list(cargoes[0].values()), settings.source_root)
             cargoes[0] |= {name: Path(path) for name, path in companions_of(programs[0]).items()}
             wait(hashing)
             fast, *twins = (
@@ -84,15 +84,6 @@ class Shipper:
         preferred, neighbours = self._survey(folder) if is_one_of_many else ([], {})
         library_path = [*commands.library_path(), folder, f"{folder}/lib"]
         return neighbours | program_cargo(program, library_path, preferred)
-
-    def _sources(self, program: str, modules: Cargo, root: str | None) -> Cargo:
-        named = source_cargo(program, list(modules.values()), root)
-        found = {name: path for name, path in named.items() if path.is_file()}
-        for name in sorted(named.keys() - found.keys()):
-            if "\\x" in name:  # names from debug information come with such bytes spelled out
-                cause = "because its name has a control character or is not UTF-8"
-                self._warn_once(f"the source file {name} is not sent, {cause}. Rename it.")
-        return found
 
     def _bundle(self, cargo: Cargo) -> str:
         digests = {name: self._digest(path) for name, path in cargo.items() if is_utf8(name)}

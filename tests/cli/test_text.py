@@ -110,6 +110,8 @@ def test_commands_on_a_daemon_and_its_log(server, target):
         assert SHOWN in output_of(*words, status=status, env=environment)
     (campaign,) = json.loads(output_of("list", "--json", env=environment))["items"]
     assert (campaign["name"], campaign["project"], campaign["labels"]) == (ODD, ODD, [ODD])
+    assert list(server.folder.glob("uploads/*/content/b\nFORGED*.c"))
+    assert "no bug" in output_of("repro", server.url, ODD + NOT_UTF8, status=2, env=environment)
     log = server.log.read_bytes().decode()
     assert not UNSAFE.search(log)
     assert len(server.logged()) == log.count("\n") > 0
@@ -131,15 +133,6 @@ def test_files_with_odd_names_are_used_or_named(server, build):
     (campaign,) = server.all("/campaigns")
     assert Path(f"{campaign['command'][0]}.txt").read_text() == "data"
     assert server.wait_for_state(f"/campaigns/{campaign['id']}", "finished")["name"] == ODD
-
-
-def test_a_source_file_that_cannot_be_sent_is_named(server):
-    source = shutil.copy(TARGETS / "maze.c", "maze\x1b.c")
-    run("kraken-cc", "-fsanitize=fuzzer", f"-I{TARGETS}", source, "-o", "maze")
-    environment = os.environ | {"KRAKEN_URL": server.url, "KRAKEN_TOKEN": server.token}
-    text = output_of("push", "--execs", 10, "--source-root", ".", "./maze", env=environment)
-    assert r"the source file maze\x1b.c is not sent" in text
-    assert "no bug" in output_of("repro", server.url, ODD + NOT_UTF8, status=2, env=environment)
 
 
 def test_output_that_cannot_be_written():
