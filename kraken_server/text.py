@@ -6,6 +6,9 @@ import re
 from collections.abc import Mapping
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# These end a line, or change the direction in which the rest of it is drawn.
+_LAYOUT = re.compile(r"[\n\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _SHORTEST_SECRET = 4  # shorter values, such as "1", turn up in text by chance
 _LONGEST_WORD = 5  # a value this short is hidden only where it stands as a whole word
 
@@ -16,6 +19,11 @@ def decode_text(raw: bytes) -> str:
     return raw.decode("utf-16" if is_wide else "utf-8-sig")
 
 
+def is_utf8(name: str) -> bool:
+    """Tells whether JSON can hold a name, which it cannot if the name's bytes are not UTF-8."""
+    return not _SURROGATE.search(name)
+
+
 def printable(raw: bytes | str) -> str:
     """Spells out invalid UTF-8 and control characters, which could drive a terminal."""
     try:
@@ -23,6 +31,11 @@ def printable(raw: bytes | str) -> str:
     except UnicodeEncodeError:  # JSON can hold surrogates that stand for no byte
         text = str(raw).encode(errors="backslashreplace").decode()
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def one_line(text: str) -> str:
+    """Makes text safe to show within a line: also spells out line breaks and bidi controls."""
+    return _LAYOUT.sub(lambda match: match[0].encode("unicode_escape").decode(), printable(text))
 
 
 def hide_values(text: str, variables: Mapping[str, str]) -> str:

@@ -1,20 +1,23 @@
 """`kraken list`, `status`, `watch` and `stop`, which talk to a daemon."""
 
+import re
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kraken_server.cli.fuzz import OPEN_BUGS, raise_doubt
-from kraken_server.cli.options import AsJson
+from kraken_server.cli.options import TEXT, AsJson
+from kraken_server.cli.output import complain, show, show_json
 from kraken_server.cli.progress import open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
 from kraken_server.health import Health
 from kraken_server.models import Page, State, Summary
-from kraken_server.text import printable
 
 if TYPE_CHECKING:
     from kraken_server.client import Client
+
+_DAMAGE = re.compile(r"The campaign in .* is damaged: ")  # as DamagedError words it
 
 Url = Annotated[
     str | None,
@@ -33,35 +36,52 @@ def connect(url: str | None) -> "Client":
 
 def list_campaigns(
     state: Annotated[list[State] | None, typer.Option(help="Only those in this state.")] = None,
-    label: Annotated[list[str] | None, typer.Option(help="Only those with this label.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(help="Only those with this label.", **TEXT)
+    ] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """List a daemon's campaigns."""
     with connect(url) as client:
         found = list(client.campaigns(state or [], label or []))
-    print(Page(items=found).model_dump_json(indent=2) if as_json else tabulate_campaigns(found))
+    if as_json:
+        show_json(Page(items=found))
+    else:
+        show(*tabulate_campaigns(found))
 
 
 def status(
-    project: Annotated[str | None, typer.Option(metavar="TEXT", help="Only its campaigns.")] = None,
+    project: Annotated[str | None, typer.Option(help="Only its campaigns.", **TEXT)] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say which campaigns are unhealthy, saturated or growing, and why."""
+    """Say which campaigns are unhealthy, saturated or growing, and why.
+
+    Exits 2 if a campaign is damaged.
+    """
     with connect(url) as client:
         found = sorted(
             client.campaigns(project=project), key=lambda c: list(Health).index(c.health)
         )
     if as_json:
-        print(Page(items=found).model_dump_json(indent=2))
-        return
-    for each in found:
-        name = f"{each.project}/{each.name}" if each.project else each.name
-        facts = f"{each.id}, {each.state}, revision {each.revision or 'unknown'}, bugs {each.bugs}"
-        lines = [f"{each.health:<10} {name} ({facts})", *each.health_evidence]
-        print(printable(f"\n{'':<11}".join(lines)))
-    print("" if found else "There are no campaigns.\n", end="")
+        show_json(Page(items=found))
+    elif not found:
+        show("There are no campaigns.")
+    else:
+        show(*(line for each in found for line in _format_health(each)))
+    damaged = [each for each in found if _DAMAGE.match(each.error or "")]
+    for each in damaged:
+        complain(f"{each.name}: {each.error}")
+    if damaged:
+        raise KrakenError(f"{len(damaged)} of the {len(found)} campaigns cannot be read.", "")
+
+
+def _format_health(each: Summary) -> list[str]:
+    name = f"{each.project}/{each.name}" if each.project else each.name
+    facts = f"{each.id}, {each.state}, revision {each.revision or 'unknown'}, bugs {each.bugs}"
+    evidence = (f"{'':<11}{line}" for line in each.health_evidence)
+    return [f"{each.health:<10} {name} ({facts})", *evidence]
 
 
 def watch(which: Which, url: Url = None, as_json: AsJson = False) -> None:
@@ -76,7 +96,7 @@ def watch(which: Which, url: Url = None, as_json: AsJson = False) -> None:
             view.show_event(event.type, event.data)
             if event.type == "stats":
                 view.show_campaign(summary := Summary.model_validate(event.data))
-    print(summary.model_dump_json(indent=2) if as_json else tabulate_campaigns([summary]))
+    _show_campaign(summary, as_json)
     if summary.state is State.FAILED:
         raise KrakenError("The campaign failed.", summary.error or "")
     if not summary.bugs:
@@ -88,7 +108,14 @@ def stop(which: Which, url: Url = None, as_json: AsJson = False) -> None:
     """Stop a campaign on a daemon."""
     with connect(url) as client:
         summary = client.stop(find_campaign(client, which).id)
-    print(summary.model_dump_json(indent=2) if as_json else tabulate_campaigns([summary]))
+    _show_campaign(summary, as_json)
+
+
+def _show_campaign(summary: Summary, as_json: bool) -> None:
+    if as_json:
+        show_json(summary)
+    else:
+        show(*tabulate_campaigns([summary]))
 
 
 def find_campaign(client: "Client", which: str) -> Summary:
