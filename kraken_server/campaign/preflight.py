@@ -117,7 +117,7 @@ async def prepare(
     with concerning("dictionaries"):
         tokens, notices = await load_tokens(settings)
     target = await in_thread(target_of, settings, commands.library_path(), site)
-    target, lowered = _within_memory(replace(target, dictionary=tokens))
+    target, lowered = await in_thread(_within_memory, replace(target, dictionary=tokens))
     with concerning("seeds"):
         seeds, stored = await in_thread(list_seeds_and_corpus, settings.seeds, store)
     fast = await in_thread(

@@ -14,7 +14,6 @@ from kraken_server.insight.outline import Function, Place, Scope, clean_scope, r
 from kraken_server.insight.sources import is_system_file
 from kraken_server.insight.symbolizer import Symbolizer
 from kraken_server.store.changes import ModuleCoverage
-from kraken_server.toolchain.clang import find_symbolizer
 
 
 class ModuleKey(NamedTuple):
@@ -48,7 +47,7 @@ class Atlas:
         self.edge_blocks = np.full(sum(module.edge_count for module in modules), -1)
         self.region_blocks = np.full(sum(module.region_count for module in modules), -1)
         self._lines: list[int] = []
-        symbolizer = Symbolizer(find_symbolizer())
+        symbolizer = Symbolizer()
         first_edge = first_region = 0
         for module in modules:
             with open_module(module.path, module.id) as elf:

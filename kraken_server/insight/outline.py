@@ -17,7 +17,6 @@ import msgspec
 from kraken_server.insight.elf import Elf
 from kraken_server.insight.symbolizer import Symbolizer
 from kraken_server.text import printable
-from kraken_server.toolchain.clang import find_symbolizer
 
 _HEADER = struct.Struct("<Qqq")
 _OUTLINES = "__kraken_outline"
@@ -101,7 +100,7 @@ def read_region_owners(elf: Elf, path: bytes, has_regions: bool) -> list[tuple[S
         decode, start = msgspec.json.Decoder(_Regions).decode, elf.section(_REGIONS).address
         found = ((decode(text), (at - start) // _REGION_BYTES) for text, _, at in _records(elf))
     else:
-        functions = read_functions(elf, path, has_regions, Symbolizer(find_symbolizer()))
+        functions = read_functions(elf, path, has_regions, Symbolizer())
         found = ((function.outline, function.first_region) for function in functions)
     return [(f.scopes[0], first, len(f.region_blocks)) for f, first in found if f.region_blocks]
 

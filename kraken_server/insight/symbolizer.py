@@ -5,12 +5,14 @@ import os
 import subprocess
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from threading import Lock, Timer
 from typing import Any
 
 from kraken_server.errors import KrakenError
 from kraken_server.models import Frame
 from kraken_server.text import printable
+from kraken_server.toolchain.clang import find_symbolizer
 
 Address = tuple[bytes, int]  # an object file, and an offset as that file numbers it
 
@@ -21,12 +23,15 @@ _LINES_AT_ONCE = 32  # they fit in its pipe, so writing them cannot block
 
 
 class Symbolizer:
-    def __init__(self, program: str | None) -> None:
-        self._program = program
+    def __init__(self) -> None:
         self._known: dict[Address, list[Frame]] = {}
         self._process: subprocess.Popen[bytes] | None = None
         self._idle: Timer | None = None
         self._turn = Lock()
+
+    @cached_property
+    def _program(self) -> str | None:
+        return find_symbolizer()
 
     def close(self) -> None:
         with self._turn:

@@ -11,7 +11,6 @@ from kraken_server.executor.executor import Executor, StoppedError
 from kraken_server.executor.records import BatchResult, Fault, Role, Target
 from kraken_server.executor.wire import Outcome
 from kraken_server.insight.symbolizer import Symbolizer
-from kraken_server.toolchain.clang import find_symbolizer
 from kraken_server.triage.sanitizer import leak_check_failed
 from kraken_server.triage.sighting import Sighting, sight
 
@@ -19,7 +18,7 @@ from kraken_server.triage.sighting import Sighting, sight
 class Replayer:
     def __init__(self, target: Target, should_stop: Callable[[], bool] = lambda: False) -> None:
         self.variants = target.variants()
-        self.symbolizer = Symbolizer(find_symbolizer())
+        self.symbolizer = Symbolizer()
         self.can_check_leaks = True
         self.is_paused = False  # nothing is run then
         self._should_stop = should_stop
