@@ -16,6 +16,7 @@ import typer
 from kraken_server.cli.main import app
 from kraken_server.client import Client
 from tests.daemon import Server
+from tests.promises.imports import importable
 from tests.support import TARGETS, run
 
 RELEASES = Path(__file__).parent / "releases"
@@ -126,6 +127,7 @@ def record(release):
     }
     release.mkdir(parents=True, exist_ok=True)
     (release / "surface.txt").write_text("\n".join(facts) + "\n")
+    (release / "imports.txt").write_text("\n".join(importable()) + "\n")
     (release / "data.json").write_text(
         json.dumps({"token": token, "files": files, "answers": answers}, indent=1)
     )

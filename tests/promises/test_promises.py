@@ -9,6 +9,7 @@ from contextlib import closing
 import httpx
 import pytest
 
+from tests.promises.imports import importable
 from tests.promises.record import NEEDS, RELEASES, answer_of, surface
 from tests.support import ROOT, TARGETS, bugs_in, fuzz
 
@@ -35,6 +36,11 @@ def holds(new, old):
 def test_no_route_field_flag_or_method_has_gone_or_become_stricter(server, release):
     new = set(surface(httpx.get(f"{server.url}/openapi.json").json()))
     assert breaks(set((release / "surface.txt").read_text().splitlines()), new) == []
+
+
+@each_release
+def test_all_that_could_be_imported_from_the_public_modules_still_can(release):
+    assert set((release / "imports.txt").read_text().split()) - set(importable()) == set()
 
 
 def test_a_break_would_be_seen():
