@@ -15,7 +15,7 @@ import tarfile
 import tempfile
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any, Self, TypeVar
@@ -24,7 +24,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel
 
-from kraken_server.errors import KrakenError
+from kraken_server.errors import DiskFullError, KrakenError
 from kraken_server.models import (
     Bug,
     BugEdit,
@@ -39,6 +39,7 @@ from kraken_server.models import (
 from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Upload
 from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Request, Settings
 from kraken_server.store.packing import pack
+from kraken_server.store.space import is_full
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -97,7 +98,10 @@ class Client:
                 _pack(Path(path), packed)
                 return self._upload(packed, name, unpack=True)
         except OSError as error:
-            raise KrakenError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+            if is_full(Path(path), error):
+                raise DiskFullError(tempfile.gettempdir()) from None
+            cause = f"Cannot read {error.filename or path}: {error.strerror}."
+            raise KrakenError(cause, "Check the path.") from None
 
     def create(self, settings: Settings, key: str | None = None) -> Summary:
         """The same `key` gives the same campaign."""
@@ -129,7 +133,13 @@ class Client:
         return self._list(Summary, "/campaigns", state=wanted, label=labels, project=project)
 
     def import_campaign(self, path: str | Path) -> Summary:
-        return self._ask(Summary, "POST", "/imports", NewImport(upload=self.upload(path, False).id))
+        """Gives the daemon an export, and then removes the daemon's copy of that file."""
+        upload = self.upload(path, False).id
+        try:
+            return self._ask(Summary, "POST", "/imports", NewImport(upload=upload))
+        finally:
+            with suppress(ApiError):  # The daemon itself removes an unused upload after a week.
+                self._request("DELETE", f"/uploads/{upload}")
 
     def get(self, model: type[M], path: str) -> M:
         """For any route, by its path under /api/v1."""
@@ -140,7 +150,11 @@ class Client:
         with self._reaching(), self._http.stream("GET", path) as response:
             if not response.is_success:
                 response.read()
-            yield from self._checked(response).iter_bytes()
+            try:
+                yield from self._checked(response).iter_bytes()
+            except httpx.TransportError as error:
+                cause = f"The download from {self.url} broke off: {error}."
+                raise ApiError(0, cause, "See the daemon's log, and try again.") from None
 
     def campaign(self, campaign: str) -> Summary:
         return self._ask(Summary, "GET", _path(campaign))
@@ -188,10 +202,24 @@ class Client:
         campaign: str | None = None,
         statuses: Sequence[BugStatus] = (),
         updated_after: datetime | None = None,
+        *,
+        project: str | None = None,
+        severities: Sequence[str] = (),
+        kinds: Sequence[str] = (),
+        search: str | None = None,
     ) -> Iterator[Bug]:
-        since = updated_after and updated_after.isoformat()
-        wanted = list(map(str, statuses))
-        return self._list(Bug, "/bugs", campaign=campaign, status=wanted, updated_after=since)
+        """Lists the bugs that pass every filter. A filter that is a list takes any of its items."""
+        return self._list(
+            Bug,
+            "/bugs",
+            campaign=campaign,
+            status=list(map(str, statuses)),
+            updated_after=updated_after and updated_after.isoformat(),
+            project=project,
+            severity=list(map(str, severities)),
+            kind=list(kinds),
+            q=search,
+        )
 
     def edit_bug(self, bug: Bug, edit: BugEdit) -> Bug:
         return self._ask(Bug, "PATCH", _path(bug.campaign, "bugs", bug.id), edit)
@@ -287,7 +315,11 @@ def _pack(folder: Path, file: IO[bytes]) -> None:
     def fill(archive: tarfile.TarFile) -> None:
         for path in sorted(folder.rglob("*")):
             name = path.relative_to(folder)
-            if path.is_file() and ".git" not in name.parts:
+            if ".git" in name.parts:
+                continue
+            if path.is_dir():
+                os.listdir(path)  # This raises for an unreadable folder, which rglob passes over.
+            elif path.is_file():
                 member = tarfile.TarInfo(str(name))
                 member.size = path.stat().st_size
                 with open(path, "rb") as source:

@@ -50,11 +50,14 @@ async def import_campaign(
     """The campaign keeps its id, and goes on if it was running."""
     campaign_id = await daemon.import_campaign(new.upload)
     set_location(request, response, f"/campaigns/{campaign_id}")
-    return daemon.catalog[campaign_id]
+    return await daemon.projects.stored_summary(campaign_id)
 
 
 @router.get("/backup", response_class=Tarball)
 @needs(Role.OPERATOR)
 def get_backup(daemon: TheDaemon) -> Response:
-    """Everything, for `kraken restore`. Campaigns go on meanwhile."""
+    """Everything, for `kraken restore`. Campaigns go on meanwhile.
+
+    Its last file, `kraken-archive.json`, has under `lacks` whatever could not be read.
+    """
     return Tarball.of("kraken-backup", lambda archive: add_backup(archive, daemon.folder))

@@ -1,5 +1,6 @@
 """Routes for files that a client sends: targets, seeds and dictionaries."""
 
+import asyncio
 import hashlib
 import shutil
 from typing import Annotated
@@ -39,12 +40,16 @@ async def create_upload(
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HTTPException(415, "Send the file itself as the body: curl --data-binary @FILE.")
     uploads, digest = daemon.uploads, hashlib.sha256()
+    declared = int(request.headers.get("content-length", 0))
+    # A body over the limit is refused as too large below, whether or not there is room for it.
+    if declared <= LARGEST_UPLOAD and not await in_thread(has_room, daemon.folder, declared):
+        raise DiskFullError(uploads.folder)
     staging = await in_thread(uploads.stage)
     try:
         with writing_to(uploads.folder):
             async with aiofiles.open(staging / "body", "wb") as file:
                 async for chunk in stream_body(request, LARGEST_UPLOAD):
-                    if not has_room(uploads.folder, len(chunk)):
+                    if not await asyncio.to_thread(has_room, uploads.folder, len(chunk)):
                         raise DiskFullError(uploads.folder)
                     digest.update(chunk)
                     await file.write(chunk)

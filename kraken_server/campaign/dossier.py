@@ -75,6 +75,8 @@ class Dossier:
         }
         self.journal.set_build(build, push_error=None, **spent)
         self.journal.emit("build.pushed", {"build": build.id, "revision": build.revision})
+        if self.committed.state in (State.FINISHED, State.FAILED):
+            self.journal.set_state(State.QUEUED)  # It starts again even if the daemon is killed.
         stored = await in_thread(self.store.builds)
         older = [each for each in stored if not each.pruned and each.id != build.id]
         needed = {each.id for each in older[-1:]}

@@ -1,16 +1,21 @@
 """`kraken backup`, `restore`, `export` and `import`"""
 
-import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
 from kraken_server.cli.remote import Url, Which, connect, find_campaign
-from kraken_server.errors import KrakenError
+from kraken_server.errors import KrakenError, TooLargeError
+from kraken_server.store.files import PendingFile
 from kraken_server.store.space import writing_to
 from kraken_server.text import printable
+
+if TYPE_CHECKING:
+    from kraken_server.store.transfer import Kind
 
 Output = Annotated[Path, typer.Argument(metavar="FILE", help="The .tar.gz to write.")]
 Input = Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False)]
@@ -24,16 +29,20 @@ def backup(
     ] = None,
     url: Url = None,
 ) -> None:
-    """Save all that a daemon keeps, its secrets too. Its campaigns go on meanwhile."""
+    """Save all that a daemon keeps, its secrets too. Its campaigns go on meanwhile.
+
+    If anything cannot be read, it saves the rest, names what it lacks, and exits 2.
+    """
     from kraken_server.store.daemon.database import FILES
-    from kraken_server.store.packing import stream
+    from kraken_server.store.packing import pack
     from kraken_server.store.transfer import add_backup
 
     if not data:
         with connect(url) as client:
-            save(client.download("/backup"), file)
+            _save_archive(lambda out: out.writelines(client.download("/backup")), file, "backup")
     elif (data / FILES[0]).is_file():
-        save(stream(lambda archive: add_backup(archive, data.resolve())), file)
+        folder = data.resolve()
+        _save_archive(lambda out: pack(lambda tar: add_backup(tar, folder), out), file, "backup")
     else:
         raise KrakenError(f"{data} is no daemon's folder.", "Name its --data.")
 
@@ -47,33 +56,80 @@ def restore(
     """Unpack a backup, for `kraken serve --data`."""
     from kraken_server.store import transfer
 
-    print(f"Restored {transfer.restore(file, data.resolve()):,} campaigns to {data}.")
+    count, lacks = transfer.restore(file, data.resolve())
+    _warn(lacks, "backup")
+    print(printable(f"Restored {count:,} campaigns to {data}."))
 
 
 def export(which: Which, file: Output, url: Url = None) -> None:
     """Save one campaign, with its builds, for another daemon to import."""
     with connect(url) as client:
-        save(client.download(f"/campaigns/{find_campaign(client, which).id}/export"), file)
+        path = f"/campaigns/{find_campaign(client, which).id}/export"
+        _save_archive(lambda out: out.writelines(client.download(path)), file, "export")
 
 
 def import_campaign(file: Input, url: Url = None) -> None:
     """Give a daemon a campaign that was exported."""
+    from kraken_server.store.transfer import read_manifest
+
     with connect(url) as client:
         summary = client.import_campaign(file)
+    _warn(read_manifest(file, "export").lacks, "export")
     print(printable(f"{summary.id}  {summary.name}"))
 
 
 def save(chunks: Iterable[bytes], file: Path) -> None:
-    """An earlier file is replaced only by a whole one."""
+    """Writes a private file. An earlier file is replaced only by a whole one."""
+    with writing_to(file.parent), _begin(file) as pending:
+        pending.file.writelines(chunks)
+        pending.keep(file)
+
+
+def _begin(file: Path) -> PendingFile:
     if file.exists() and not file.is_file():
         raise KrakenError(f"{file} is not a file.", "Name the file to write.")
-    partial = file.with_name(f".{file.name}.partial")
-    try:
-        with writing_to(file.parent):
-            with open(partial, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
-                out.writelines(chunks)
-                out.flush()
-                os.fsync(out.fileno())
-            partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
+    return PendingFile(file)
+
+
+def _save_archive(write: Callable[[IO[bytes]], None], file: Path, kind: "Kind") -> None:
+    """Reads the archive back before keeping it, and fails if it lacks anything."""
+    from kraken_server.store.transfer import UnfinishedError, read_manifest
+
+    with writing_to(file.parent), _begin(file) as pending:
+        try:
+            write(pending.file)
+        except KrakenError as error:  # A daemon puts the reason in the archive before it hangs up.
+            pending.file.flush()
+            try:
+                read_manifest(pending.path, kind)
+            except KrakenError as found:
+                raise (found if isinstance(found, UnfinishedError) else error) from None
+            raise
+        pending.file.flush()
+        lacks = read_manifest(pending.path, kind).lacks
+        # The earlier file may be the only good copy of what this one lacks.
+        place = file.with_name(f"{file.name}.incomplete") if lacks and file.exists() else file
+        pending.keep(place)
+    _warn(lacks, kind)
+    if lacks:
+        earlier = f" The earlier {file} is left as it was." * (place != file)
+        cause = f"The {kind} is not whole. All else is saved in {place}.{earlier}"
+        raise KrakenError(cause, "Repair or remove what it lacks, and make it again.")
+    if kind == "export" and not _can_import(file):
+        cause = f"The export is saved in {file}, but is larger than a daemon imports."
+        raise TooLargeError(cause, "Move the campaign with `kraken backup` and `kraken restore`.")
+
+
+def _can_import(file: Path) -> bool:
+    from kraken_server.store.archives import EXPORT
+    from kraken_server.store.transfer import read_manifest
+    from kraken_server.store.uploads import LARGEST_UPLOAD
+
+    with suppress(TooLargeError):
+        return file.stat().st_size <= LARGEST_UPLOAD and bool(read_manifest(file, "export", EXPORT))
+    return False
+
+
+def _warn(lacks: dict[str, str], kind: "Kind") -> None:
+    for path, reason in lacks.items():
+        print(printable(f"warning: The {kind} lacks {path}. {reason}."), file=sys.stderr)

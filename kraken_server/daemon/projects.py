@@ -1,6 +1,7 @@
 """Creates campaigns, gives them new builds, and keeps their names apart within a project."""
 
 import hashlib
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -9,13 +10,15 @@ from kraken_server.daemon.cabinet import Cabinet
 from kraken_server.daemon.catalog import Catalog
 from kraken_server.daemon.paths import PathPolicy
 from kraken_server.daemon.roster import Roster
-from kraken_server.errors import ConflictError, KrakenError
-from kraken_server.models import Summary
+from kraken_server.errors import ConflictError, DiskFullError, KrakenError
+from kraken_server.models import Build, Summary
 from kraken_server.resources import Push
 from kraken_server.settings import DEFAULT_PROJECT, Controls, Settings
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.store.uploads import Uploads
 from kraken_server.threads import in_thread
+
+log = logging.getLogger(__name__)
 
 # People change these while a campaign runs, so a push that does not give them leaves them be.
 _OUTLIVING = {*Controls.model_fields, "tokens", "dictionaries"}
@@ -55,16 +58,26 @@ class Projects:
             return known[1]
 
     async def push(self, given: Settings) -> Push:
+        """Gives the campaign of that project and name a new build, or creates the campaign."""
         settings = await in_thread(self._paths.resolve, given)
         project, name = settings.project or DEFAULT_PROJECT, settings.title
         settings = settings.model_copy(update={"project": project, "name": name})
         async with self._cabinet.lock(f"name {project} {name}"):
-            if not (campaign := self._catalog.named(project, name)):
+            if not (campaign := self._find(project, name)):
                 created = await self._create(new_id(), settings)
                 return Push(outcome="created", campaign=self._catalog[created])
             has_changed = await self._update(campaign, settings, given.model_fields_set)
-        summary = self._catalog[campaign.id]
+            await in_thread(self._release_uploads, campaign.id)
+        summary = await self.stored_summary(campaign.id)
         return Push(outcome="updated" if has_changed else "unchanged", campaign=summary)
+
+    async def stored_summary(self, campaign_id: str) -> Summary:
+        """Returns its summary, even if a full disk keeps the catalog from being up to date."""
+        stored = (await in_thread(self._read, campaign_id))[1]
+        is_current = (
+            campaign_id in self._catalog and self._catalog[campaign_id].build == stored.build
+        )
+        return self._catalog[campaign_id] if is_current else stored
 
     async def adjust(self, campaign: Summary, controls: Controls) -> None:
         name = campaign.name
@@ -85,6 +98,14 @@ class Projects:
                 raise ConflictError(cause, "Choose another name, or push a build to that one.")
             yield
 
+    def _find(self, project: str, name: str) -> Summary | None:
+        """The default project also takes in a campaign that was started without any project."""
+        if (named := self._catalog.named(project, name)) or project != DEFAULT_PROJECT:
+            return named
+        newest_first = (listing.summary for listing in reversed(self._catalog.listings()))
+        found = [each for each in newest_first if not each.project and each.name == name]
+        return max(found, key=lambda each: each.wants_to_run, default=None)
+
     async def _create_unique(self, campaign_id: str, settings: Settings) -> str:
         settings = await in_thread(self._paths.resolve, settings)
         async with self.naming(settings.project, settings.title, campaign_id):
@@ -101,22 +122,37 @@ class Projects:
         return campaign_id
 
     async def _update(self, campaign: Summary, settings: Settings, given: set[str]) -> bool:
-        old, table = await in_thread(self._stored_settings, campaign.id), self._catalog.table
+        old, table = (await in_thread(self._read, campaign.id))[0], self._catalog.table
         settings = settings.model_copy(update={n: getattr(old, n) for n in _OUTLIVING - given})
         programs = [settings.command[0], *settings.sanitized]
         cannot_change = all(self._uploads.named_in([program]) for program in programs)
         if settings.is_like(old) and cannot_change and not campaign.push_error:
             return False
         await in_thread(table.use_uploads, campaign.id, self._uploads.needed_by(settings))
-        if (builds := await self._roster.rebuild(campaign.id, settings)) is None:
-            return False
-        needed = self._uploads.needed_by(settings, builds)
-        unwanted = await in_thread(table.keep_uploads, campaign.id, needed)
-        await in_thread(lambda: self._uploads.release_bundles(unwanted, table.used_uploads()))
-        return True
+        try:
+            return await self._roster.rebuild(campaign.id, settings) is not None
+        except DiskFullError:
+            # The push has happened if the campaign's own database took it. The campaign then
+            # starts as soon as there is room.
+            stored, summary, _ = await in_thread(self._read, campaign.id)
+            if (stored, summary.build) == (old, campaign.build):
+                raise
+            await self._roster.recover(campaign.id)
+            return True
 
-    def _stored_settings(self, campaign_id: str) -> Settings:
+    def _release_uploads(self, campaign_id: str) -> None:
+        """Every push does this, so the next one makes up for one that was killed or had no room."""
+        table = self._catalog.table
+        try:
+            settings, _, builds = self._read(campaign_id)
+            unwanted = table.keep_uploads(campaign_id, self._uploads.needed_by(settings, builds))
+            self._uploads.release_bundles(unwanted, table.used_uploads())
+        except DiskFullError as error:
+            log.warning("uploads.unreleased", extra={"campaign": campaign_id, "error": str(error)})
+
+    def _read(self, campaign_id: str) -> tuple[Settings, Summary, list[Build]]:
+        """Returns what its folder holds, with only the builds that are still kept."""
         with CampaignReader(self._cabinet.folder_of(campaign_id)) as reader:
-            if settings := reader.settings():
-                return settings
+            if (settings := reader.settings()) and (summary := reader.summary()):
+                return settings, summary, [each for each in reader.builds() if not each.pruned]
         raise ConflictError(f"The folder of campaign {campaign_id} is empty.", "Restore it.")

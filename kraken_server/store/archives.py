@@ -1,33 +1,49 @@
 """Unpacks tar and zip archives that nobody has vouched for."""
 
 import errno
+import io
 import lzma
 import os
 import stat
+import sys
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, Self
 
-from kraken_server.errors import KrakenError, TooLargeError
+from kraken_server.errors import DiskFullError, KrakenError, TooLargeError
+from kraken_server.store.space import has_room, is_full
 from kraken_server.text import printable
 
-MOST_ENTRIES = 200_000
-DEEPEST_PATH = 32
-LARGEST_CONTENT = 8 << 30
-MOST_EXPANSION = 200  # times its own size,
-_ALWAYS_ALLOWED = 64 << 20  # or this, if that is more
+_ALWAYS_ALLOWED = 64 << 20  # An archive may expand to this size, however small it is.
 _CHUNK = 1 << 20
-_LONGEST_LINK = 4096
+_LONGEST_PATH = 4096
+_LARGEST_ZIP_DIRECTORY = 64 << 20
 
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
     *(EOFError, RuntimeError, ValueError, KeyError),
 )
+
+
+class Limits(NamedTuple):
+    """The most that an archive may hold."""
+
+    entries: int = 200_000
+    size: int = 8 << 30
+    # This is a multiple of the archive's own size. What Kraken packs expands at most 230 times.
+    expansion: int = 250
+    depth: int = 32
+
+
+UPLOAD = Limits()
+# An export holds a whole corpus, and holds uploads three folders down.
+EXPORT = Limits(entries=1_000_000, depth=UPLOAD.depth + 3)
+BACKUP = Limits(sys.maxsize, sys.maxsize, sys.maxsize, EXPORT.depth)
 
 
 class _Entry(NamedTuple):
@@ -39,6 +55,16 @@ class _Entry(NamedTuple):
 
 
 class _TarHeader(tarfile.TarInfo):
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        """Refuses a missing or broken header, which tarfile would take for the archive's end."""
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
+                raise
+            raise tarfile.ReadError("it is cut short, or a header is damaged") from None
+
     def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
         # tarfile would read a long name or an extended header of any size into memory.
         if not self.isreg() and self.size > _CHUNK:
@@ -46,8 +72,28 @@ class _TarHeader(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
 
 
+class _ZipSource(io.BufferedReader):
+    """Refuses a zip's directory as it is read, before zipfile builds an object for each entry."""
+
+    limits: Limits | None = None
+
+    def read(self, size: int | None = -1) -> bytes:
+        """Checks what it reads for as long as `limits` is set."""
+        if self.limits and (size or 0) > _LARGEST_ZIP_DIRECTORY:
+            raise _too_large(self.limits)
+        data = super().read(size)
+        if self.limits and data.count(b"PK\1\2") > self.limits.entries:
+            raise _too_large(self.limits)
+        return data
+
+
 def is_archive(path: Path) -> bool:
-    if _is_zip(path):
+    """Tells whether the file starts as a tar or a zip does, even if the rest is missing."""
+    with open(path, "rb") as file:
+        start = file.read(4096)
+    with suppress(zlib.error):
+        start = zlib.decompressobj(wbits=31).decompress(start, tarfile.BLOCKSIZE)
+    if _is_zip(path) or start[257:265] in (b"ustar\x0000", b"ustar  \0"):
         return True
     try:
         with tarfile.open(path, tarinfo=_TarHeader) as archive:
@@ -56,19 +102,23 @@ def is_archive(path: Path) -> bool:
         return False
 
 
-def unpack(archive: Path, folder: Path, any_size: bool = False) -> list[str]:
+def unpack(archive: Path, folder: Path, limits: Limits = UPLOAD) -> list[str]:
     """Returns the names of the files. All of them can be run, as zip may not say which to."""
     files: dict[str, None] = {}
     links: dict[Path, str] = {}
     with _reading():
-        for entry in _entries(archive, any_size):
-            path = folder / check_name(entry.name)
+        size = _measure(archive, limits)
+        folder.mkdir(parents=True, exist_ok=True)
+        if not has_room(folder, size):
+            raise DiskFullError(folder)
+        for entry in _entries(archive, limits):
+            path = folder / entry.name
             is_folder = not (entry.open or entry.link or entry.same_as)
             (path if is_folder else path.parent).mkdir(parents=True, exist_ok=True)
             if entry.link:
                 links[path] = entry.link
             elif entry.same_as:
-                path.hardlink_to(folder / check_name(entry.same_as))
+                path.hardlink_to(folder / entry.same_as)
             elif entry.open and (source := entry.open()):
                 _copy(source, path, entry.size)
                 files[str(path.relative_to(folder))] = None
@@ -76,12 +126,24 @@ def unpack(archive: Path, folder: Path, any_size: bool = False) -> list[str]:
     return list(files)
 
 
+def read_file(archive: Path, name: str, limits: Limits) -> bytes | None:
+    """Reads the archive to its end, and returns the file of that name if there is one."""
+    found = None
+    with _reading():
+        for entry in _entries(archive, limits):
+            if entry.name == name and entry.open and (source := entry.open()):
+                found = source.read(_ALWAYS_ALLOWED)
+    return found
+
+
 def read_files(archive: Path, most_bytes: int) -> list[tuple[str, int, bytes]]:
     """The name, size and start of each. Nothing is written, so any name will do."""
     with _reading(f"The archive {archive}"):
+        for _ in _entries(archive, UPLOAD):  # This pass refuses it before any file is in memory.
+            pass
         return [
             (entry.name, entry.size, source.read(most_bytes))
-            for entry in _entries(archive)
+            for entry in _entries(archive, UPLOAD)
             if entry.open and (source := entry.open())
         ]
 
@@ -91,6 +153,8 @@ def _reading(subject: str = "The archive") -> Iterator[None]:
     try:
         yield
     except (*_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and is_full(Path(), error):
+            raise
         is_systems = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
         if is_systems and not getattr(error, "filename", None):
             raise  # in writing
@@ -98,12 +162,27 @@ def _reading(subject: str = "The archive") -> Iterator[None]:
         raise _refusal(f"{subject} cannot be unpacked: {reason}.") from None
 
 
-def _entries(archive: Path, any_size: bool = False) -> Iterator[_Entry]:
-    room = min(LARGEST_CONTENT, max(_ALWAYS_ALLOWED, MOST_EXPANSION * archive.stat().st_size))
-    for count, entry in enumerate((_zip_entries if _is_zip(archive) else _tar_entries)(archive)):
+def _measure(archive: Path, limits: Limits) -> int:
+    """Returns the size of the content, after checking every entry without writing any."""
+    size = 0
+    for entry in _entries(archive, limits):
+        for name in (entry.name, entry.same_as or ""):
+            check_name(name, limits.depth)
+        if max(len(entry.name), len(entry.link or "")) > _LONGEST_PATH:
+            raise _refusal(f"A name is longer than {_LONGEST_PATH:,} characters.")
+        size += entry.size
+    return size
+
+
+def _entries(archive: Path, limits: Limits) -> Iterator[_Entry]:
+    room = min(limits.size, max(_ALWAYS_ALLOWED, limits.expansion * archive.stat().st_size))
+    entries = _zip_entries(archive, limits) if _is_zip(archive) else _tar_entries(archive)
+    for count, entry in enumerate(entries):
+        if entry.size < 0:
+            raise ValueError("an entry has a negative size")
         room -= entry.size
-        if not any_size and (room < 0 or count == MOST_ENTRIES):
-            raise _too_large()
+        if room < 0 or count == limits.entries:
+            raise _too_large(limits)
         yield entry
 
 
@@ -112,22 +191,26 @@ def _is_zip(path: Path) -> bool:
         return file.read(4) in (b"PK\3\4", b"PK\5\6")
 
 
-def _zip_entries(path: Path) -> Iterator[_Entry]:
-    with zipfile.ZipFile(path) as archive:
+def _zip_entries(path: Path, limits: Limits) -> Iterator[_Entry]:
+    with _ZipSource(io.FileIO(path)) as source:
+        source.limits = limits
+        archive = zipfile.ZipFile(source)
+        source.limits = None
         for member in archive.infolist():
             name = member.filename.replace("\\", "/")
             if name.endswith("/"):
                 yield _Entry(name)
             elif stat.S_ISLNK(member.external_attr >> 16):
                 with archive.open(member) as file:
-                    yield _Entry(name, link=os.fsdecode(file.read(_LONGEST_LINK)))
+                    yield _Entry(name, link=os.fsdecode(file.read(_LONGEST_PATH)))
             elif not name.startswith("__MACOSX/"):
                 yield _Entry(name, member.file_size, partial(archive.open, member))
 
 
 def _tar_entries(path: Path) -> Iterator[_Entry]:
     with tarfile.open(path, tarinfo=_TarHeader) as archive:
-        for member in archive:
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]  # It would keep them all.
             if member.isdir():
                 yield _Entry(member.name)
             elif member.issym():
@@ -138,14 +221,16 @@ def _tar_entries(path: Path) -> Iterator[_Entry]:
                 yield _Entry(member.name, member.size, partial(archive.extractfile, member))
             else:
                 raise _refusal(f"The entry {member.name} is a device or a pipe.")
+        archive.fileobj.read(_CHUNK)  # A compressed tar has its checksum after the padding.
 
 
-def check_name(name: str) -> PurePosixPath:
+def check_name(name: str, depth: int = UPLOAD.depth) -> PurePosixPath:
+    """Refuses a name that leads out of its folder, or too deep into it."""
     path = PurePosixPath(name)
     if path.is_absolute() or ".." in path.parts:
         raise _refusal(f"The entry {name} leads out of the archive.")
-    if len(path.parts) > DEEPEST_PATH:
-        raise _refusal(f"An entry is nested more than {DEEPEST_PATH} folders deep.")
+    if len(path.parts) > depth:
+        raise _refusal(f"An entry is nested more than {depth} folders deep.")
     return path
 
 
@@ -154,7 +239,7 @@ def _copy(source: IO[bytes], path: Path, room: int) -> None:
         os.fchmod(file.fileno(), 0o755)
         while chunk := source.read(_CHUNK):
             if file.tell() + len(chunk) > room:
-                raise _too_large()
+                raise ValueError("an entry is larger than its header says")
             file.write(chunk)
 
 
@@ -174,9 +259,9 @@ def _refusal(cause: str) -> KrakenError:
     return KrakenError(printable(cause), "Pack it again, with only files, folders and inner links.")
 
 
-def _too_large() -> TooLargeError:
+def _too_large(limits: Limits) -> TooLargeError:
     return TooLargeError(
-        f"An archive may hold {MOST_ENTRIES:,} entries and {LARGEST_CONTENT >> 30} GiB, and expand "
-        f"to {MOST_EXPANSION} times its size.",
+        f"An archive may hold {limits.entries:,} entries and {limits.size >> 30} GiB, and expand "
+        f"to {limits.expansion} times its size.",
         "Split it, or compress it less.",
     )

@@ -1,7 +1,18 @@
-"""Writes a file so that it appears whole, or not at all."""
+"""Files that appear whole or not at all, and scratch space that a killed process does not keep.
 
+A process holds a lock on its temporary file or folder. So any that is unlocked can be removed.
+"""
+
+import fcntl
+import glob
 import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Self
 
 
 def write_whole(temporary: str, path: Path | str, data: bytes, durable: bool) -> None:
@@ -12,3 +23,80 @@ def write_whole(temporary: str, path: Path | str, data: bytes, durable: bool) ->
             file.flush()
             os.fsync(file.fileno())
     os.replace(temporary, path)
+
+
+class PendingFile:
+    """A private file that gets its name only when it is kept, so a kill leaves no part of it."""
+
+    def __init__(self, destination: Path) -> None:
+        folder, prefix = destination.parent, f".{destination.name[:50]}"
+        _remove_abandoned(folder.glob(f"{glob.escape(prefix)}.*partial"))
+        self._hidden = folder / f"{prefix}.{secrets.token_hex(4)}.partial"
+        try:
+            descriptor = os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o600)
+            self.path = Path(f"/proc/self/fd/{descriptor}")
+        except OSError:  # Some file systems, such as NFS, have no files without names.
+            descriptor = os.open(self._hidden, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
+            self.path = self._hidden
+        self.file = os.fdopen(descriptor, "wb")
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._hidden.unlink(missing_ok=True)
+        with suppress(OSError):  # Whatever is still unwritten belongs to a file that was not kept.
+            self.file.close()
+
+    def keep(self, destination: Path) -> None:
+        """Gives it a name in its folder, in place of any file that has that name."""
+        self.file.flush()
+        os.fsync(self.file.fileno())
+        if self.path != self._hidden:
+            # Python follows the link in /proc only if it is given a descriptor, which is not used.
+            os.link(self.path, self._hidden, src_dir_fd=self.file.fileno())
+        self._hidden.replace(destination)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Makes a private folder in `parent`, and removes it afterwards."""
+    parent.mkdir(0o700, exist_ok=True)
+    clear_scratch_folders(parent)
+    with _locked(parent):  # Nobody may clear the new folder before it is locked.
+        folder = Path(tempfile.mkdtemp(dir=parent))
+        descriptor = os.open(folder, os.O_RDONLY)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.close(descriptor)
+
+
+def clear_scratch_folders(parent: Path) -> None:
+    """Removes those that killed processes have left in `parent`."""
+    with suppress(FileNotFoundError), _locked(parent):
+        _remove_abandoned(parent.glob("tmp*"))
+
+
+def _remove_abandoned(paths: Iterable[Path]) -> None:
+    for path in list(paths):
+        with suppress(OSError), _locked(path, fcntl.LOCK_NB):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+
+@contextmanager
+def _locked(path: Path, flags: int = 0) -> Iterator[None]:
+    # NFS locks a file only if it is open for writing.
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
+        yield
+    finally:
+        os.close(descriptor)

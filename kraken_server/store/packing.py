@@ -2,73 +2,121 @@
 
 import io
 import os
+import stat
 import tarfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from gzip import GzipFile
 from pathlib import Path
 from typing import IO
 
+from kraken_server.errors import ConflictError
+
 Filling = Callable[[tarfile.TarFile], None]
+# This is called with each path that cannot be read, and the reason.
+OnUnreadable = Callable[[Path, str], None]
 
 _CHUNK = 256 << 10
+_LEVEL = 1  # A higher level could compress more than `archives.Limits` lets an archive expand.
 
 
 def pack(fill: Filling, file: IO[bytes]) -> None:
+    """Writes the archive that `fill` makes to the file."""
     with (
-        GzipFile("", "wb", 1, file, mtime=0) as packed,
+        GzipFile("", "wb", _LEVEL, file, mtime=0) as packed,
         tarfile.open(fileobj=packed, mode="w|") as archive,
     ):
         fill(archive)
 
 
-def stream(fill: Filling) -> Iterator[bytes]:
-    """A failure is raised at the end, which breaks the connection that it was being sent on."""
-    outlet, inlet = os.pipe()
-
-    def write() -> None:
-        with open(inlet, "wb") as file:
-            pack(fill, file)
-
-    with ThreadPoolExecutor(1) as pool, open(outlet, "rb") as file:
-        writing = pool.submit(write)
-        while chunk := file.read1(_CHUNK):
-            yield chunk
-    writing.result()
+def _refuse(path: Path, reason: str) -> None:
+    raise ConflictError(f"Cannot read {path}: {reason}.", "Repair it, or remove it.")
 
 
 def add_bytes(archive: tarfile.TarFile, name: str, data: bytes, mode: int = 0o644) -> None:
+    """Adds a file with this content."""
     member = tarfile.TarInfo(name)
     member.size, member.mode = len(data), mode
     archive.addfile(member, io.BytesIO(data))
 
 
-def add_tree(archive: tarfile.TarFile, folder: Path, name: str) -> None:
-    """A file that is replaced meanwhile is taken whole, as one version or the other."""
-    for path in sorted(folder.rglob("*")):
-        inner = f"{name}/{path.relative_to(folder)}"
-        with suppress(FileNotFoundError):
-            if path.is_symlink():
+def add_tree(
+    archive: tarfile.TarFile,
+    folder: Path,
+    name: str,
+    on_unreadable: OnUnreadable = _refuse,
+    keep_links: bool = True,
+) -> None:
+    """Adds what the folder holds. A file that is replaced meanwhile is taken in one version."""
+    for entry in list_folder(folder, on_unreadable):
+        path, inner = folder / entry, f"{name}/{entry}"
+        is_link = os.path.islink(path)
+        if is_link and keep_links:
+            with suppress(FileNotFoundError):
                 archive.add(path, inner)
-            elif path.is_file():
-                with open(path, "rb") as file:
-                    member = archive.gettarinfo(arcname=inner, fileobj=file)
-                    archive.addfile(member, file if member.isreg() else None)
+        elif os.path.isdir(path) and not is_link:
+            member = tarfile.TarInfo(inner)
+            member.type, member.mode = tarfile.DIRTYPE, 0o755
+            archive.addfile(member)
+            add_tree(archive, path, inner, on_unreadable, keep_links)
+        else:
+            _add_file(archive, path, inner, on_unreadable, keep_links)
 
 
-def add_corpus(archive: tarfile.TarFile, folder: Path, prefix: str = "") -> None:
+def add_corpus(
+    archive: tarfile.TarFile, folder: Path, prefix: str = "", on_unreadable: OnUnreadable = _refuse
+) -> None:
+    """Adds a folder of inputs, which a campaign may be replacing with smaller ones."""
     seen: set[str] = set()
-    has_changed = folder.is_dir()
-    while has_changed:  # an input that has gone has a smaller one in its place
+    has_changed = True
+    while has_changed:
+        names = [name for name in list_folder(folder, on_unreadable) if name not in seen]
+        seen.update(names)
         has_changed = False
-        for name in sorted(set(os.listdir(folder)) - seen):
-            seen.add(name)
-            if name.startswith("."):
-                continue
-            try:
-                data = (folder / name).read_bytes()
-            except OSError:
-                has_changed = True
+        for name in names:
+            if not name.startswith("."):
+                has_changed |= not _add_file(archive, folder / name, prefix + name, on_unreadable)
+
+
+def list_folder(folder: Path, on_unreadable: OnUnreadable) -> list[str]:
+    """Returns the names in it, in order. A folder that does not exist has none."""
+    with _reading(folder, on_unreadable):
+        return sorted(os.listdir(folder))
+    return []
+
+
+@contextmanager
+def _reading(path: Path, on_unreadable: OnUnreadable) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if not isinstance(error, FileNotFoundError) or os.path.islink(path):
+            on_unreadable(path, error.strerror or str(error))
+
+
+def _add_file(
+    archive: tarfile.TarFile,
+    path: Path,
+    name: str,
+    on_unreadable: OnUnreadable,
+    keep_links: bool = False,
+) -> bool:
+    """Returns false if the file has gone or cannot be read."""
+    with ExitStack() as stack:
+        member = None
+        with _reading(path, on_unreadable):
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise OSError("It is not a regular file")
+            file = stack.enter_context(open(path, "rb"))
+            # The file is read twice, since it cannot be left out once its header is written.
+            while file.read(_CHUNK):
+                pass
+            if keep_links:
+                member = archive.gettarinfo(arcname=name, fileobj=file)
             else:
-                add_bytes(archive, prefix + name, data)
+                member = tarfile.TarInfo(name)
+                member.size = file.tell()
+            file.seek(0)
+        if member:
+            archive.addfile(member, file if member.isreg() else None)
+    return member is not None

@@ -36,7 +36,12 @@ class Uploads:
         """A new folder to receive one in, as the file `body`."""
         staging = self.folder / f".{secrets.token_hex(16)}"
         with writing_to(self.folder):
-            (staging / "content").mkdir(parents=True)
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)  # An upload may be an export.
+            try:
+                (staging / "content").mkdir(parents=True)
+            except OSError:
+                shutil.rmtree(staging, ignore_errors=True)
+                raise
         return staging
 
     def admit(self, staging: Path, digest: str, name: str, unpack: bool) -> Upload:
@@ -170,7 +175,7 @@ class Uploads:
 
     def remove(self, upload_id: str) -> None:
         doomed = self.folder / f".{secrets.token_hex(16)}"
-        with suppress(FileNotFoundError):
+        with writing_to(self.folder), suppress(FileNotFoundError):
             (self.folder / upload_id).rename(doomed)
         shutil.rmtree(doomed, ignore_errors=True)
 
