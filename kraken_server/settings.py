@@ -1,14 +1,16 @@
 """What a user can set for a campaign. `POST /campaigns` takes exactly this."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
-from enum import StrEnum
-from typing import Annotated, Any
+from enum import Enum, StrEnum, auto
+from itertools import islice
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, model_validator
 
-from kraken_server.text import printable
+from kraken_server.errors import KrakenError
+from kraken_server.text import is_utf8, printable
 
 
 class Runner(StrEnum):
@@ -25,13 +27,23 @@ class Parallelism(StrEnum):
     FIXED = "fixed"
 
 
+class PathKind(Enum):
+    """Marks a field of `Settings` as holding paths, and says what they name."""
+
+    TARGET = auto()  # only the first word of the command
+    TWIN = auto()
+    SEEDS = auto()
+    DICTIONARY = auto()
+    SOURCE_ROOT = auto()
+    WORKING_FOLDER = auto()
+    WRITABLE = auto()
+
+
 def _check_word(word: str) -> str:
     if "\0" in word:
         raise ValueError("must not contain a NUL character")
-    try:
-        word.encode()
-    except UnicodeEncodeError:
-        raise ValueError("must be valid UTF-8") from None
+    if not is_utf8(word):
+        raise ValueError("must be valid UTF-8")
     return word
 
 
@@ -44,6 +56,12 @@ def _check_token(token: str) -> str:
 DEFAULT_PROJECT = "default"  # of what is pushed
 LONGEST_TOKEN = 255
 MOST_ITEMS = 10_000  # in a list of paths or tokens
+_MOST_UNKNOWN_FIELDS = 20  # that a refusal names
+_LONGEST_SHOWN_NAME = 100
+
+T = TypeVar("T")
+# Checking stops at the first bad item, since each error takes a thousand times the item's size.
+Items = Annotated[list[T], FailFast()]
 
 IS_WORD = AfterValidator(_check_word)
 Word = Annotated[str, IS_WORD]
@@ -57,6 +75,17 @@ class Request(BaseModel):
     """What a user sends."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _limit_unknown_fields(cls, data: Any) -> Any:
+        """Keeps only a few unknown fields, with short names, so that the refusal is cheap."""
+        fields = cls.model_fields
+        if not isinstance(data, dict) or data.keys() <= fields.keys():
+            return data
+        unknown = islice((name for name in data if name not in fields), _MOST_UNKNOWN_FIELDS)
+        known = {name: data[name] for name in fields if name in data}
+        return known | {str(name)[:_LONGEST_SHOWN_NAME]: None for name in unknown}
 
     def given(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.model_fields_set}
@@ -74,7 +103,7 @@ class Controls(Request):
     name: Word | None = Field(
         None, max_length=200, description="What to call it. By default, the target's file name."
     )
-    labels: list[Label] = Field([], max_length=50, description="Words to find the campaign by.")
+    labels: Items[Label] = Field([], max_length=50, description="Words to find the campaign by.")
     duration_s: float | None = Field(None, gt=0, description="Stop after this long.")
     max_cores: int | None = Field(
         None, ge=1, le=4096, description="The most workers to run. By default, one per core."
@@ -88,11 +117,11 @@ class Controls(Request):
     plateau_s: float | None = Field(
         None, gt=0, description="Stop after fuzzing for this long without reaching a new edge."
     )
-    ignore_frames: list[Word] = Field(
+    ignore_frames: Items[Word] = Field(
         [],
         description="Functions or files, with * as a wildcard, that are never to blame for a bug.",
     )
-    split_functions: list[Word] = Field(
+    split_functions: Items[Word] = Field(
         [], description="Functions or files in which each line that fails is a bug of its own."
     )
 
@@ -100,26 +129,26 @@ class Controls(Request):
 class Settings(Controls):
     model_config = example(command=["/work/fuzz_parser"], seeds=["/work/seeds"], duration_s=3600)
 
-    command: list[Word] = Field(
+    command: Annotated[Items[Word], PathKind.TARGET] = Field(
         min_length=1,
         description="The target and its arguments. @@ stands for the input file; without it, "
         "a program reads its input from stdin.",
     )
-    seeds: list[PathName] = Field(
+    seeds: Annotated[Items[PathName], PathKind.SEEDS] = Field(
         [], max_length=MOST_ITEMS, description="Files, folders or archives of example inputs."
     )
-    dictionaries: list[PathName] = Field(
+    dictionaries: Annotated[Items[PathName], PathKind.DICTIONARY] = Field(
         [],
         max_length=MOST_ITEMS,
         description="Files or folders of tokens, as for AFL++ and libFuzzer.",
     )
-    tokens: list[Token] = Field([], max_length=MOST_ITEMS, description="More tokens, as text.")
-    sanitized: list[PathName] = Field(
+    tokens: Items[Token] = Field([], max_length=MOST_ITEMS, description="More tokens, as text.")
+    sanitized: Annotated[Items[PathName], PathKind.TWIN] = Field(
         [],
         max_length=8,
         description="Builds of the same target with sanitizers, to replay finds on.",
     )
-    source_root: PathName | None = Field(
+    source_root: Annotated[PathName | None, PathKind.SOURCE_ROOT] = Field(
         None, description="The folder of the target's source. By default, its repository."
     )
     project: Label | None = Field(
@@ -150,7 +179,7 @@ class Settings(Controls):
         None, ge=1, le=1 << 20, description="The longest input, in bytes. By default, 1 MiB."
     )
     leaks: bool = Field(True, description="Look for leaks, in builds that can.")
-    cwd: PathName | None = Field(
+    cwd: Annotated[PathName | None, PathKind.WORKING_FOLDER] = Field(
         None, description="The folder to run the target in. By default, its scratch folder."
     )
     extension: str | None = Field(
@@ -162,10 +191,10 @@ class Settings(Controls):
     pinning: bool = Field(
         True, description="Give every run the same time of day and the same random bytes."
     )
-    environment: dict[VariableName, Word] = Field(
+    environment: Annotated[dict[VariableName, Word], FailFast()] = Field(
         {}, max_length=200, description="Variables for the target, which inherits none."
     )
-    writable: list[PathName] = Field(
+    writable: Annotated[Items[PathName], PathKind.WRITABLE] = Field(
         [], max_length=100, description="Where the target may write, besides its scratch folder."
     )
     network: bool = Field(False, description="Let the target open sockets.")
@@ -184,24 +213,68 @@ class Settings(Controls):
         return self.seed is not None and self.execs is not None and self.max_cores == 1
 
 
+_PATH_FIELDS = {
+    name: mark
+    for name, field in Settings.model_fields.items()
+    for mark in field.metadata
+    if isinstance(mark, PathKind)
+}
+
+
+def map_paths(settings: Settings, change: Callable[[str, PathKind], str]) -> Settings:
+    """Returns a copy in which each path is what `change` makes of it and its kind."""
+    update: dict[str, Any] = {}
+    for name, kind in _PATH_FIELDS.items():
+        if not (value := getattr(settings, name)):
+            continue  # a field that was not given must not count as given afterwards
+        if isinstance(value, str):
+            update[name] = change(value, kind)
+        elif kind is PathKind.TARGET:
+            update[name] = [change(value[0], kind), *value[1:]]
+        else:
+            update[name] = [change(path, kind) for path in value]
+    return settings.model_copy(update=update)
+
+
+def paths_in(settings: Settings, *kinds: PathKind) -> list[str]:
+    """Lists the paths of those kinds, or of every kind if none is named."""
+    found = []
+
+    def note(path: str, kind: PathKind) -> str:
+        if kind in kinds or not kinds:
+            found.append(path)
+        return path
+
+    map_paths(settings, note)
+    return found
+
+
+def absolute(path: str) -> str:
+    """Resolves a path against the current folder, and refuses one that settings cannot hold."""
+    if not is_utf8(path := os.path.abspath(path)):
+        cause = f"The path {printable(path)} is not valid UTF-8."
+        raise KrakenError(cause, "Rename the file or the folder.")
+    return path
+
+
 class MoreSeeds(Request):
     model_config = example(seeds=["/work/more-seeds"])
 
-    seeds: list[PathName] = Field(min_length=1, max_length=MOST_ITEMS)
+    seeds: Items[PathName] = Field(min_length=1, max_length=MOST_ITEMS)
 
 
 class MoreTokens(Request):
     model_config = example(tokens=["<!DOCTYPE"])
 
-    tokens: list[Token] = Field([], max_length=MOST_ITEMS)
-    dictionaries: list[PathName] = Field([], max_length=MOST_ITEMS)
+    tokens: Items[Token] = Field([], max_length=MOST_ITEMS)
+    dictionaries: Items[PathName] = Field([], max_length=MOST_ITEMS)
 
 
 def explain(
     place: Sequence[int | str], error: Mapping[str, Any], model: type[BaseModel] | None = Settings
 ) -> str:
     """One of pydantic's errors as a sentence. `place` names the field of `model`."""
-    name = ".".join(map(str, place))
+    name = ".".join(str(part)[:_LONGEST_SHOWN_NAME] for part in place)
     if error["type"] == "json_invalid":
         return f"The body is not valid JSON: {error['ctx']['error']}."
     if error["type"] != "extra_forbidden" or not model:

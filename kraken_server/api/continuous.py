@@ -4,10 +4,12 @@ from fastapi import APIRouter, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, needs, read, set_location
 from kraken_server.api.responses import Tarball
+from kraken_server.daemon.daemon import Daemon
 from kraken_server.models import Summary
 from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Role
 from kraken_server.settings import Settings
 from kraken_server.store.transfer import add_backup, add_export
+from kraken_server.threads import in_thread
 from kraken_server.triage.baseline import Baseline
 
 router = APIRouter(tags=["continuous"], route_class=GuardedRoute)
@@ -39,6 +41,8 @@ def get_baseline(daemon: TheDaemon, campaign: TheCampaign) -> Baseline:
 @needs(Role.OPERATOR)
 def export_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Response:
     """All that is stored of it, with the uploads that it uses."""
+    with read(daemon, campaign.id) as reader:
+        reader.verify()
     folder = daemon.cabinet.folder_of(campaign.id)
     return Tarball.of(campaign.id, lambda archive: add_export(archive, daemon.folder, folder))
 
@@ -50,7 +54,17 @@ async def import_campaign(
     """The campaign keeps its id, and goes on if it was running."""
     campaign_id = await daemon.import_campaign(new.upload)
     set_location(request, response, f"/campaigns/{campaign_id}")
-    return await daemon.projects.stored_summary(campaign_id)
+    if campaign_id in daemon.catalog:
+        return daemon.catalog[campaign_id]
+    return await in_thread(_stored_summary, daemon, campaign_id)
+
+
+def _stored_summary(daemon: Daemon, campaign_id: str) -> Summary:
+    """On a full disk, an imported campaign is listed only once there is room."""
+    with read(daemon, campaign_id) as reader:
+        summary = reader.summary()
+    assert summary
+    return summary
 
 
 @router.get("/backup", response_class=Tarball)

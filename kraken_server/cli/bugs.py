@@ -1,6 +1,5 @@
 """`kraken bugs` and `kraken mark`"""
 
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
@@ -9,18 +8,19 @@ from typing import Annotated
 
 import typer
 
+from kraken_server.cli.campaign_folders import Skipped, campaigns_in, is_campaign, open_campaign
 from kraken_server.cli.options import AsJson, BugId, Folder
+from kraken_server.cli.output import message_lines, paragraphs, show, show_json
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
-from kraken_server.models import Bug, BugEdit, BugStatus, Page, State
+from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity, State
 from kraken_server.store.campaign_reader import (
-    DATABASE,
     CampaignReader,
     report_path,
     reproducer_path,
 )
 from kraken_server.store.campaign_writer import CampaignWriter
-from kraken_server.text import printable
+from kraken_server.text import has_words
 from kraken_server.triage.sarif import write_sarif
 
 
@@ -28,34 +28,72 @@ def bugs(
     folder: Folder,
     as_json: AsJson = False,
     sarif: Annotated[bool, typer.Option("--sarif", help="Print the open ones as SARIF.")] = False,
+    project: Annotated[str | None, typer.Option(metavar="TEXT", help="Only its bugs.")] = None,
+    severity: Annotated[
+        list[Severity] | None, typer.Option(help="Only those of this severity.")
+    ] = None,
+    kind: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Only those of this kind.")
+    ] = None,
+    search: Annotated[
+        str, typer.Option(metavar="WORDS", help="Only those with all of these.", show_default=False)
+    ] = "",
 ) -> None:
-    """List the bugs, of every status, of a campaign or of a folder of campaigns."""
-    inner = [] if (folder / DATABASE).exists() else sorted(folder.glob(f"*/{DATABASE}"))
+    """List the bugs, of every status, of a campaign or of a folder of campaigns.
+
+    Exits 2 if a campaign is damaged, after listing the bugs that can be read.
+    """
+
+    def is_wanted(bug: Bug) -> bool:
+        is_of_class = bug.severity in (severity or Severity) and bug.kind in (kind or [bug.kind])
+        return is_of_class and project in (None, bug.project) and _mentions(bug, search)
+
+    inner = [] if is_campaign(folder) else campaigns_in(folder, "*")
+    skipped = Skipped()
+    doubts: list[list[str]] = []
+    readers, found, total = [], {}, 0
     with ExitStack() as stack:
-        places = [path.parent for path in inner] or [folder]
-        readers = [stack.enter_context(CampaignReader(place)) for place in places]
-        found = {reader.folder: reader.bugs() for reader in readers}
+        for place in inner or [folder]:
+            with skipped.on_error(place, is_one_of_many=bool(inner)):
+                reader = stack.enter_context(open_campaign(place))
+                stored = reader.bugs()
+                found[place], total = list(filter(is_wanted, stored)), total + len(stored)
+                with skipped.on_error(place):  # its bugs are listed even so
+                    doubts += map(message_lines, _doubts_about(reader))
+                    reader.build()  # which SARIF needs
+                    readers.append(reader)
+                    reader.verify()
         if sarif:
-            print(json.dumps(write_sarif(*readers), indent=2))
+            show_json(write_sarif(*readers, is_wanted=is_wanted))
         elif as_json:
-            print(Page(items=list(chain(*found.values()))).model_dump_json(indent=2))
+            show_json(Page(items=list(chain(*found.values()))))
+        elif total and not any(found.values()):
+            show(
+                *paragraphs([[f"No bug matches the filters. There are {total:,} in all."], *doubts])
+            )
         else:
-            doubts = [text for reader in readers for text in _doubts_about(reader)]
-            listing = [format_bugs(found)] if any(found.values()) or not doubts else []
-            print("\n\n".join(listing + doubts))
+            listing = [format_bugs(found)] if total or not (doubts or skipped.names) else []
+            show(*paragraphs(listing + doubts))
+    skipped.raise_if_any()
+
+
+def _mentions(bug: Bug, words: str) -> bool:
+    """Searches the same fields as a daemon does."""
+    texts = [bug.id, bug.kind, bug.title, bug.detail, bug.note, bug.external_ref]
+    texts += (text for frame in bug.frames for text in (frame.function, frame.file))
+    texts += [bug.location.function, bug.location.file] if bug.location else []
+    return has_words(" ".join(filter(None, texts)), words)
 
 
 def _doubts_about(reader: CampaignReader) -> Iterator[str]:
     """Why the list of bugs may lack some."""
     summary, waiting = reader.summary(), len(reader.untriaged.paths())
     if summary and summary.state is State.FAILED:
-        yield printable(f"{reader.folder}: The campaign failed. {summary.error}")
+        yield f"{reader.folder}: The campaign failed. {summary.error}"
     elif summary and (doubt := doubt_about(summary)):
-        yield printable(f"{reader.folder}: {doubt}")
+        yield f"{reader.folder}: {doubt}"
     if waiting:
-        yield printable(
-            f"Failing inputs that wait for triage, in {reader.untriaged.folder}: {waiting}."
-        )
+        yield f"Failing inputs that wait for triage, in {reader.untriaged.folder}: {waiting}."
 
 
 def mark(
@@ -69,7 +107,7 @@ def mark(
     """Set a bug's status, while its campaign is not running."""
     from kraken_server.campaign.edits import edit_stored_bug
 
-    with CampaignReader(folder) as reader:
+    with open_campaign(folder) as reader:
         chosen = find_bug(reader, bug)
         if status and not duplicate_of:
             edit = BugEdit(status=status)
@@ -78,7 +116,7 @@ def mark(
         else:
             raise KrakenError("It is not clear how to mark it.", "Give a status or --duplicate-of.")
     with CampaignWriter(folder) as store:
-        print(_format_bug(folder, edit_stored_bug(store, chosen.id, edit)))
+        show(*_format_bug(folder, edit_stored_bug(store, chosen.id, edit)))
 
 
 def find_bug(reader: CampaignReader, start: str) -> Bug:
@@ -90,13 +128,13 @@ def find_bug(reader: CampaignReader, start: str) -> Bug:
     return found[0]
 
 
-def format_bugs(found: dict[Path, list[Bug]]) -> str:
-    """They are by their campaigns' folders."""
-    texts = (_format_bug(folder, bug) for folder in found for bug in found[folder])
-    return "\n\n".join(texts) or "No bugs."
+def format_bugs(found: dict[Path, list[Bug]]) -> list[str]:
+    """Returns the lines that list bugs, which are given by their campaigns' folders."""
+    listed = (_format_bug(folder, bug) for folder in found for bug in found[folder])
+    return paragraphs(listed) or ["No bugs."]
 
 
-def _format_bug(folder: Path, bug: Bug) -> str:
+def _format_bug(folder: Path, bug: Bug) -> list[str]:
     attempts, crashes = bug.reproduction.attempts, bug.reproduction.crashes
     replays = f"{crashes} of {attempts} replays hit it" if attempts else "not replayed"
     twin = f", on the {bug.variant} twin" if bug.variant != "fast" else ""
@@ -113,4 +151,4 @@ def _format_bug(folder: Path, bug: Bug) -> str:
         f"  input   {reproducer_path(folder, bug.id)} ({bug.input_size:,} bytes)",
         f"  report  {report_path(folder, bug.id)}",
     ]
-    return printable("\n".join(lines))
+    return lines

@@ -48,6 +48,8 @@ class Member:
 
 def enlist(store: CampaignWriter, settings: Settings, view: View) -> Member:
     dossier = Dossier(store, settings, new_id(), view.show)
+    if not dossier.committed.wants_to_run:  # limits apply anew, unless a kill cut the last run off
+        dossier.journal.update(plateau_spent_s=0)
     return Member(dossier, view, dossier.committed.execs)
 
 
@@ -150,7 +152,7 @@ class Foreground:
             if gives_way := bool(self._queue) and not running.done():
                 campaign.stop(State.FINISHED)
             await running
-            return gives_way
+            return gives_way and not campaign.has_plateaued
         finally:
             self._running.discard(campaign)
 

@@ -1,20 +1,22 @@
 """`kraken repro`"""
 
-import sys
+import os
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 import typer
 
 from kraken_server.cli.bugs import find_bug
+from kraken_server.cli.campaign_folders import open_campaign
 from kraken_server.cli.links import parse_link
 from kraken_server.cli.options import split_at_dashes
+from kraken_server.cli.output import show, tell, warn
 from kraken_server.errors import KrakenError
 from kraken_server.models import Bug
 from kraken_server.store.campaign_reader import (
     DATABASE,
-    CampaignReader,
     reproducer_path,
 )
 
@@ -57,11 +59,12 @@ def repro(
         if gdb:
             raise typer.Exit(debug(target, data))
         verdict = reproduce(target, data, bug, was_fuzzed=not command)
-    print(verdict.report.rstrip() + "\n" if verdict.report else "", file=sys.stderr)
+    if verdict.report:
+        tell(*verdict.report.rstrip().split("\n"), "")
     if not verdict.fault:
-        print(f"Bug {bug.id} did not recur in {verdict.attempts} runs.")
+        show(f"Bug {bug.id} did not recur in {verdict.attempts} runs.")
         return
-    print(f"Bug {bug.id} ({bug.title}) still fails: {verdict.fault}")
+    show(f"Bug {bug.id} ({bug.title}) still fails: {verdict.fault}")
     raise typer.Exit(STILL_CRASHES)
 
 
@@ -75,7 +78,7 @@ def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
             folder, start = inner.parents[1], inner.name
     if start and not (folder / DATABASE).exists():  # it may be a folder of campaigns
         folder = next((path.parents[1] for path in folder.glob(f"*/bugs/{start}*")), folder)
-    with CampaignReader(folder) as reader:
+    with open_campaign(folder) as reader:
         bug = find_bug(reader, start)
         return bug, stored_target(reader, bug, command), reproducer_path(folder, bug.id).parent
 
@@ -90,7 +93,7 @@ def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Tar
     if not (bug_id := address.bug or "".join(own[1:])):
         raise KrakenError(f"{own[0]} names no bug.", "Copy a bug's link from the dashboard.")
     with Client(address.daemon) as client:
-        bug = client.get(Bug, f"/bugs/{bug_id}")
+        bug = client.get(Bug, f"/bugs/{quote(os.fsencode(bug_id), safe='')}")
         path = f"/campaigns/{bug.campaign}/bugs/{bug.id}/bundle?build={not command}"
         save(client.download(path), scratch / "bundle")
     unpack(scratch / "bundle", scratch / "unpacked")
@@ -98,5 +101,5 @@ def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Tar
     target, recipe = bundled_target(place, command)
     if unset := [name for name in recipe.withheld if name not in target.environment]:
         cause = f"The campaign sets {', '.join(unset)}, which only an operator may see."
-        print(f"warning: {cause} Set that yourself, if it matters.", file=sys.stderr)
+        warn(f"{cause} Set that yourself, if it matters.")
     return bug, target, place

@@ -2,11 +2,9 @@
 
 import hashlib
 import os
-import sys
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from kraken_server.campaign import command as commands
 from kraken_server.campaign.cargo import Cargo, program_cargo, read_portably, source_cargo
@@ -14,10 +12,11 @@ from kraken_server.campaign.companions import companions_of
 from kraken_server.campaign.dictionary import without_level
 from kraken_server.campaign.folders import find_targets
 from kraken_server.campaign.seeds import is_seed_archive
+from kraken_server.cli.output import warn
 from kraken_server.client import Client
 from kraken_server.errors import KrakenError
-from kraken_server.settings import Settings
-from kraken_server.text import printable
+from kraken_server.settings import PathKind, Settings, absolute, map_paths, paths_in
+from kraken_server.text import is_utf8
 
 # A folder of targets may hold their data and plug-ins. With more than this, it is a build tree.
 _MOST_NEIGHBOURS = 2000
@@ -32,6 +31,7 @@ class Shipper:
         self._made: dict[str, str] = {}  # bundles, by their files
         self._send = cache(self._send_path)
         self._survey = cache(_survey)
+        self._warn_once = cache(warn)
         self._pool = ThreadPoolExecutor()
         self._queue = ThreadPoolExecutor(1)
 
@@ -45,7 +45,7 @@ class Shipper:
     def ship(self, settings: Settings, is_one_of_many: bool) -> Settings:
         """Returns the settings in terms of the uploads."""
         try:
-            programs = [settings.command[0], *settings.sanitized]
+            programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
             hashing = [self._pool.submit(self._digest, Path(program)) for program in programs]
             cargoes = [self._cargo(program, is_one_of_many) for program in programs]
             sources = source_cargo(programs[0], list(cargoes[0].values()), settings.source_root)
@@ -59,13 +59,25 @@ class Shipper:
         except OSError as error:
             cause = f"Cannot read {error.filename}: {error.strerror}."
             raise KrakenError(cause, "Check the path.") from None
-        update: dict[str, Any] = {"command": [fast, *settings.command[1:]], "sanitized": twins}
-        update |= {"source_root": root, "cwd": settings.cwd and self._send(settings.cwd)}
-        if settings.seeds:
-            update["seeds"] = list(map(self._send, settings.seeds))
-        if settings.dictionaries:
-            update["dictionaries"] = [self._send(without_level(p)) for p in settings.dictionaries]
-        return settings.model_copy(update=update | {"name": settings.title})
+        sent_twins = iter(twins)
+
+        def send(path: str, kind: PathKind) -> str:
+            match kind:
+                case PathKind.TARGET:
+                    return fast
+                case PathKind.TWIN:
+                    return next(sent_twins)
+                case PathKind.SEEDS | PathKind.WORKING_FOLDER:
+                    return self._send(path)
+                case PathKind.DICTIONARY:
+                    return self._send(without_level(path))
+                case PathKind.SOURCE_ROOT:
+                    return path  # the bundle of sources takes its place below
+                case PathKind.WRITABLE:
+                    return absolute(path)
+
+        update = {"name": settings.title, "source_root": root}
+        return map_paths(settings, send).model_copy(update=update)
 
     def _cargo(self, program: str, is_one_of_many: bool) -> Cargo:
         folder = os.path.dirname(os.path.abspath(program))
@@ -74,9 +86,9 @@ class Shipper:
         return neighbours | program_cargo(program, library_path, preferred)
 
     def _bundle(self, cargo: Cargo) -> str:
-        digests = {
-            name: self._digest(path) for name, path in cargo.items() if name == printable(name)
-        }
+        digests = {name: self._digest(path) for name, path in cargo.items() if is_utf8(name)}
+        for name in sorted(cargo.keys() - digests.keys()):
+            self._warn_once(f"{cargo[name]} is not sent, because its name is not UTF-8. Rename it.")
         if (key := repr(digests)) not in self._made:
             self._made[key] = self._client.bundle(digests, lambda n: read_portably(cargo[n])).id
         return self._made[key]
@@ -104,7 +116,8 @@ def _survey(folder: str) -> tuple[list[str], Cargo]:
     }
     size = sum(path.stat().st_size for path in neighbours.values())
     if len(neighbours) > _MOST_NEIGHBOURS or size > _MOST_NEIGHBOUR_BYTES:
-        print(f"warning: {folder} holds too many other files to send them.", file=sys.stderr)
+        remedy = "Move the targets, with the files that they need, to a folder of their own."
+        warn(f"{folder} holds too many other files to send them. {remedy}")
         neighbours = {}
     return libraries, neighbours
 

@@ -1,6 +1,5 @@
 """`kraken backup`, `restore`, `export` and `import`"""
 
-import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -8,11 +7,11 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
+from kraken_server.cli.output import show, warn
 from kraken_server.cli.remote import Url, Which, connect, find_campaign
 from kraken_server.errors import KrakenError, TooLargeError
 from kraken_server.store.files import PendingFile
 from kraken_server.store.space import writing_to
-from kraken_server.text import printable
 
 if TYPE_CHECKING:
     from kraken_server.store.transfer import Kind
@@ -58,7 +57,7 @@ def restore(
 
     count, lacks = transfer.restore(file, data.resolve())
     _warn(lacks, "backup")
-    print(printable(f"Restored {count:,} campaigns to {data}."))
+    show(f"Restored {count:,} campaigns to {data}.")
 
 
 def export(which: Which, file: Output, url: Url = None) -> None:
@@ -75,7 +74,7 @@ def import_campaign(file: Input, url: Url = None) -> None:
     with connect(url) as client:
         summary = client.import_campaign(file)
     _warn(read_manifest(file, "export").lacks, "export")
-    print(printable(f"{summary.id}  {summary.name}"))
+    show(f"{summary.id}  {summary.name}")
 
 
 def save(chunks: Iterable[bytes], file: Path) -> None:
@@ -132,4 +131,4 @@ def _can_import(file: Path) -> bool:
 
 def _warn(lacks: dict[str, str], kind: "Kind") -> None:
     for path, reason in lacks.items():
-        print(printable(f"warning: The {kind} lacks {path}. {reason}."), file=sys.stderr)
+        warn(f"The {kind} lacks {path}. {reason}.")

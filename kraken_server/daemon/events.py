@@ -24,12 +24,16 @@ class EventFeed:
         self._is_stale.set()
 
     async def run(self) -> None:
+        self._is_stale.set()  # this may be a restart
         while await self._is_stale.wait():
             self._is_stale.clear()
             events = await asyncio.to_thread(self.table.select, self.last, None, PAGE)
             if len(events) == PAGE:
                 self._is_stale.set()
-            self._recent += events
+            # As in the table, any event of a campaign replaces its last `stats` event.
+            active = {event.campaign for event in events}
+            kept = (e for e in self._recent if e.type != "stats" or e.campaign not in active)
+            self._recent = [*kept, *events]
             self.last = events[-1].number if events else self.last
             if len(self._recent) > 2 * _RECENT:
                 self._floor = self._recent[-_RECENT - 1].number
@@ -44,6 +48,14 @@ class EventFeed:
             self.notify()
             await self._news.wait()
         return last
+
+    async def latest(
+        self, after: int, campaign: str | None, count: int
+    ) -> tuple[list[StoredEvent], int]:
+        """Like `read`, but skips all but the last so many."""
+        last = self.last
+        events = await asyncio.to_thread(self.table.latest, after, campaign, count)
+        return events, max(last, events[-1].number if events else after)
 
     async def wait(self, after: int) -> None:
         """Until there may be events after that one, or the next `notify`."""

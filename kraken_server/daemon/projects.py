@@ -10,11 +10,10 @@ from kraken_server.daemon.cabinet import Cabinet
 from kraken_server.daemon.catalog import Catalog
 from kraken_server.daemon.paths import PathPolicy
 from kraken_server.daemon.roster import Roster
-from kraken_server.errors import ConflictError, DiskFullError, KrakenError
+from kraken_server.errors import ConflictError, KrakenError
 from kraken_server.models import Build, Summary
 from kraken_server.resources import Push
 from kraken_server.settings import DEFAULT_PROJECT, Controls, Settings
-from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.store.uploads import Uploads
 from kraken_server.threads import in_thread
 
@@ -68,16 +67,8 @@ class Projects:
                 return Push(outcome="created", campaign=self._catalog[created])
             has_changed = await self._update(campaign, settings, given.model_fields_set)
             await in_thread(self._release_uploads, campaign.id)
-        summary = await self.stored_summary(campaign.id)
+        summary = self._catalog[campaign.id]
         return Push(outcome="updated" if has_changed else "unchanged", campaign=summary)
-
-    async def stored_summary(self, campaign_id: str) -> Summary:
-        """Returns its summary, even if a full disk keeps the catalog from being up to date."""
-        stored = (await in_thread(self._read, campaign_id))[1]
-        is_current = (
-            campaign_id in self._catalog and self._catalog[campaign_id].build == stored.build
-        )
-        return self._catalog[campaign_id] if is_current else stored
 
     async def adjust(self, campaign: Summary, controls: Controls) -> None:
         name = campaign.name
@@ -129,30 +120,21 @@ class Projects:
         if settings.is_like(old) and cannot_change and not campaign.push_error:
             return False
         await in_thread(table.use_uploads, campaign.id, self._uploads.needed_by(settings))
-        try:
-            return await self._roster.rebuild(campaign.id, settings) is not None
-        except DiskFullError:
-            # The push has happened if the campaign's own database took it. The campaign then
-            # starts as soon as there is room.
-            stored, summary, _ = await in_thread(self._read, campaign.id)
-            if (stored, summary.build) == (old, campaign.build):
-                raise
-            await self._roster.recover(campaign.id)
-            return True
+        return await self._roster.rebuild(campaign.id, settings) is not None
 
     def _release_uploads(self, campaign_id: str) -> None:
         """Every push does this, so the next one makes up for one that was killed or had no room."""
         table = self._catalog.table
         try:
-            settings, _, builds = self._read(campaign_id)
+            settings, builds = self._read(campaign_id)
             unwanted = table.keep_uploads(campaign_id, self._uploads.needed_by(settings, builds))
             self._uploads.release_bundles(unwanted, table.used_uploads())
-        except DiskFullError as error:
+        except KrakenError as error:
             log.warning("uploads.unreleased", extra={"campaign": campaign_id, "error": str(error)})
 
-    def _read(self, campaign_id: str) -> tuple[Settings, Summary, list[Build]]:
-        """Returns what its folder holds, with only the builds that are still kept."""
-        with CampaignReader(self._cabinet.folder_of(campaign_id)) as reader:
-            if (settings := reader.settings()) and (summary := reader.summary()):
-                return settings, summary, [each for each in reader.builds() if not each.pruned]
+    def _read(self, campaign_id: str) -> tuple[Settings, list[Build]]:
+        """Returns its stored settings, and the builds that it still keeps."""
+        with self._cabinet.read(campaign_id) as reader:
+            if settings := reader.settings():
+                return settings, [each for each in reader.builds() if not each.pruned]
         raise ConflictError(f"The folder of campaign {campaign_id} is empty.", "Restore it.")

@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from kraken_server.errors import ConflictError, DamagedError, DiskFullError, KrakenError
+from kraken_server.errors import ConflictError, DiskFullError, KrakenError
 from kraken_server.models import Build, Summary
 from kraken_server.settings import Settings
 from kraken_server.store import archives
@@ -116,10 +116,11 @@ class _Packer:
                 copy = open_for_reading(self._scratch / DATABASE, MIGRATIONS, leave_no_trace=True)
                 with CampaignReader(folder, copy) as store:
                     needed = _uploads_of(store, Uploads(self._data / "uploads"))
-            except (KrakenError, ValidationError):
+            except KrakenError:
                 reason = "Its settings or builds cannot be read"
         if reason and self.manifest.kind == "export":
-            raise DamagedError(folder, reason)
+            cause = f"Campaign {folder.name} cannot be exported. {reason}."
+            raise ConflictError(cause, "`kraken backup` saves all that can be read of it.")
         add_corpus(archive, folder / "corpus", f"{name}/corpus/", self.lack)
         for part in ("seeds", "bugs"):
             add_tree(archive, folder / part, f"{name}/{part}", self.lack, keep_links=False)
@@ -372,7 +373,7 @@ def _move_paths(data: Path, table: CampaignTable, old: str | None, new: Path) ->
                 needed = _uploads_of(store, Uploads(new))
         except DiskFullError:
             raise
-        except (KrakenError, sqlite3.Error, ValidationError):  # The daemon says more on opening it.
+        except KrakenError:  # The daemon says more on opening it.
             damaged[str(database.relative_to(data))] = "The database is damaged"
         else:
             table.use_uploads(database.parent.name, needed)
