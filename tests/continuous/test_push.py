@@ -105,3 +105,16 @@ def test_a_build_that_covers_far_less_prunes_nothing(ci):
     ci.compile("DEAF"), ci.push("b")
     assert set(before) <= set(corpus_of(folder))
     assert "coverage-dropped" in codes(ci.server.api.get(ci.path).json())
+
+
+def test_a_campaign_that_was_started_takes_a_push_and_closes_its_bugs(ci):
+    ci.compile("SHALLOW")
+    assert ci.kraken("start", "-j", 1, "--until-bug", "--", "build").returncode == 0
+    (started,) = ci.server.all("/campaigns")
+    assert ci.server.wait_for_state(f"/campaigns/{started['id']}", "finished")["bugs"] == 1
+    ci.compile()
+    assert ci.push("b") == ["updated"]
+    (campaign,) = ci.server.all("/campaigns")
+    assert (campaign["id"], campaign["project"]) == (started["id"], "default")
+    assert [bug["status"] for bug in ci.bugs().values()] == ["fixed"]
+    assert ci.push("b", "--project", "another") == ["created"]

@@ -77,7 +77,9 @@ class Rig:
         variables |= {"FAULT_PLAN": f"{top}/plan", "FAULT_ROOT": str(self.disk)}
         self.launcher = subprocess.Popen(
             [sys.executable, HERE / "launcher.py"],
-            **{"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
             env=os.environ | variables,
             cwd=top,
         )
