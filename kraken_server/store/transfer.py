@@ -182,6 +182,7 @@ def _packing(archive: tarfile.TarFile, data: Path, kind: Kind) -> Iterator[_Pack
     except KrakenError as error:
         manifest.failure = (printable(error.cause), error.remedy)
         add_bytes(archive, _MANIFEST, manifest.model_dump_json().encode())
+        archive.close()  # Without its end marker, the archive would be refused unread.
         raise
     add_bytes(archive, _MANIFEST, manifest.model_dump_json().encode())
     if manifest.lacks:

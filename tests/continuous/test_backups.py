@@ -8,6 +8,7 @@ import tarfile
 from contextlib import closing
 from pathlib import Path
 
+import httpx
 import pytest
 
 from kraken_server.errors import KrakenError
@@ -86,7 +87,7 @@ def test_a_late_failure_reaches_the_user_with_its_cause(ci, campaign):
     (campaign / "corpus" / "large").write_bytes(os.urandom(24 << 20))
     with ci.server.api.stream("GET", f"{ci.path}/export") as response, open("export", "wb") as file:
         ci.server.api.delete(ci.path).raise_for_status()
-        with pytest.raises(Exception, match="without sending complete"):
+        with pytest.raises(httpx.RemoteProtocolError, match="without sending complete"):
             file.writelines(response.iter_bytes())
     with pytest.raises(transfer.UnfinishedError, match="deleted during its export"):
         transfer.read_manifest(Path("export"), "export")

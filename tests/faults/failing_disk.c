@@ -26,7 +26,7 @@ enum { WAL_FRAME_HEADER = 24 };
 static struct plan {
   _Atomic int fault, step, steps_seen;
   char call[PATH_MAX + 16]; // This is the call at which the fault began.
-} *plan;
+} * plan;
 static char root[PATH_MAX];
 static _Thread_local char last_written[PATH_MAX];
 
