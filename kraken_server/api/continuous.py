@@ -4,12 +4,10 @@ from fastapi import APIRouter, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, needs, read, set_location
 from kraken_server.api.responses import Tarball
-from kraken_server.daemon.daemon import Daemon
 from kraken_server.models import Summary
 from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Role
 from kraken_server.settings import Settings
 from kraken_server.store.transfer import add_backup, add_export
-from kraken_server.threads import in_thread
 from kraken_server.triage.baseline import Baseline
 
 router = APIRouter(tags=["continuous"], route_class=GuardedRoute)
@@ -52,18 +50,8 @@ async def import_campaign(
     daemon: TheDaemon, new: NewImport, request: Request, response: Response
 ) -> Summary:
     """The campaign keeps its id, and goes on if it was running."""
-    campaign_id = await daemon.import_campaign(new.upload)
-    set_location(request, response, f"/campaigns/{campaign_id}")
-    if campaign_id in daemon.catalog:
-        return daemon.catalog[campaign_id]
-    return await in_thread(_stored_summary, daemon, campaign_id)
-
-
-def _stored_summary(daemon: Daemon, campaign_id: str) -> Summary:
-    """On a full disk, an imported campaign is listed only once there is room."""
-    with read(daemon, campaign_id) as reader:
-        summary = reader.summary()
-    assert summary
+    summary = await daemon.import_campaign(new.upload)
+    set_location(request, response, f"/campaigns/{summary.id}")
     return summary
 
 

@@ -25,7 +25,7 @@ from kraken_server.daemon.supervisor import Supervisor
 from kraken_server.daemon.tokens import Tokens
 from kraken_server.daemon.webhooks import Webhooks
 from kraken_server.errors import DiskFullError, KrakenError
-from kraken_server.models import LOCAL
+from kraken_server.models import LOCAL, Summary
 from kraken_server.resources import Node, NodeList
 from kraken_server.settings import MoreSeeds, MoreTokens
 from kraken_server.store.campaign_reader import DATABASE
@@ -135,8 +135,8 @@ class Daemon:
         own = Node(name=LOCAL, cores=self.pool.count(), degree=min(degree, self.pool.count()))
         return NodeList(items=[own, *others], cluster=self.cluster and self.cluster.state)
 
-    async def import_campaign(self, upload_id: str) -> str:
-        """Returns its id, which it keeps."""
+    async def import_campaign(self, upload_id: str) -> Summary:
+        """The campaign keeps its id. On a full disk, it is listed only once there is room."""
         archive = await in_thread(self.uploads.locate, upload_id, "")
         staging = await in_thread(self.uploads.stage)
         try:
@@ -151,7 +151,7 @@ class Daemon:
                 await self.roster.recover(summary.id)
         finally:
             await in_thread(shutil.rmtree, staging, ignore_errors=True)
-        return summary.id
+        return self.catalog[summary.id] if summary.id in self.catalog else summary
 
     async def delete_campaign(self, campaign_id: str) -> None:
         await self.roster.delete(campaign_id)

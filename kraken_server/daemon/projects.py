@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -10,7 +11,7 @@ from kraken_server.daemon.cabinet import Cabinet
 from kraken_server.daemon.catalog import Catalog
 from kraken_server.daemon.paths import PathPolicy
 from kraken_server.daemon.roster import Roster
-from kraken_server.errors import ConflictError, KrakenError
+from kraken_server.errors import ConflictError, DiskFullError, KrakenError
 from kraken_server.models import Build, Summary
 from kraken_server.resources import Push
 from kraken_server.settings import DEFAULT_PROJECT, Controls, Settings
@@ -108,7 +109,12 @@ class Projects:
             await in_thread(self._catalog.table.use_uploads, campaign_id, uploads)
             await self._roster.create(campaign_id, settings)
         except KrakenError:
-            await self._cabinet.discard(campaign_id)
+            try:
+                await self._cabinet.discard(campaign_id)
+            except DiskFullError:  # There may be no room to rename it, but removing it needs none.
+                self._cabinet.hide(campaign_id)
+                folder = self._cabinet.folder_of(campaign_id)
+                await in_thread(shutil.rmtree, folder, ignore_errors=True)
             raise
         return campaign_id
 
