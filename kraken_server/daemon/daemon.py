@@ -151,7 +151,8 @@ class Daemon:
                 await self.roster.recover(summary.id)
         finally:
             await in_thread(shutil.rmtree, staging, ignore_errors=True)
-        return self.catalog[summary.id] if summary.id in self.catalog else summary
+        is_listed = summary.id in self.catalog
+        return self.catalog[summary.id] if is_listed else summary
 
     async def delete_campaign(self, campaign_id: str) -> None:
         await self.roster.delete(campaign_id)
