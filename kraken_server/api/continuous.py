@@ -39,6 +39,8 @@ def get_baseline(daemon: TheDaemon, campaign: TheCampaign) -> Baseline:
 @needs(Role.OPERATOR)
 def export_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Response:
     """All that is stored of it, with the uploads that it uses."""
+    with read(daemon, campaign.id) as reader:
+        reader.verify()
     folder = daemon.cabinet.folder_of(campaign.id)
     return Tarball.of(campaign.id, lambda archive: add_export(archive, daemon.folder, folder))
 
@@ -48,13 +50,16 @@ async def import_campaign(
     daemon: TheDaemon, new: NewImport, request: Request, response: Response
 ) -> Summary:
     """The campaign keeps its id, and goes on if it was running."""
-    campaign_id = await daemon.import_campaign(new.upload)
-    set_location(request, response, f"/campaigns/{campaign_id}")
-    return daemon.catalog[campaign_id]
+    summary = await daemon.import_campaign(new.upload)
+    set_location(request, response, f"/campaigns/{summary.id}")
+    return summary
 
 
 @router.get("/backup", response_class=Tarball)
 @needs(Role.OPERATOR)
 def get_backup(daemon: TheDaemon) -> Response:
-    """Everything, for `kraken restore`. Campaigns go on meanwhile."""
+    """Everything, for `kraken restore`. Campaigns go on meanwhile.
+
+    Its last file, `kraken-archive.json`, has under `lacks` whatever could not be read.
+    """
     return Tarball.of("kraken-backup", lambda archive: add_backup(archive, daemon.folder))
