@@ -105,7 +105,7 @@ def _name_unknown_parameters(scope: Scope) -> list[tuple[bytes, bytes]]:
     names = [
         quote(name[:_LONGEST_NAME], safe="")
         for name in QueryParams(scope["query_string"])
-        if name not in known and not tokens.identify(name)
+        if name and name not in known and not tokens.identify(name)
     ][:_MOST_NAMES]
     if not names:
         return []

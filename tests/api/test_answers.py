@@ -2,6 +2,7 @@
 
 import socket
 
+from kraken_server.client import Client
 from tests.support import wait_for, write_seeds
 
 
@@ -63,13 +64,17 @@ def test_bugs_are_filtered_and_carry_their_project(server, build, tmp_path):
     ]:
         found = server.all("/bugs", limit=1, **query)
         assert [bug["id"] for bug in found] == [bug["id"] for bug in expected], query
+    with Client(server.url, server.token) as client:
+        wanted = {"project": "blue", "severities": ["medium"], "kinds": [overflows["kind"]]}
+        assert [bug.id for bug in client.bugs(**wanted, search="nightly")] == [overflows["id"]]
+        assert list(client.bugs(**wanted, search="shallow")) == []
     assert [bug["project"] for bug in server.all("/bugs")] == ["blue", "red"]
     announced = [each["data"] for each in server.all("/events") if each["type"] == "bug.found"]
     assert [bug["project"] for bug in (*announced, aborts, overflows)] == ["red", "blue"] * 2
 
 
 def test_an_unknown_parameter_is_named(server):
-    answer = server.api.get(f"/bugs?limit=5&projekt=red&a%0Ab=1&{server.token}")
+    answer = server.api.get(f"/bugs?limit=5&projekt=red&a%0Ab=1&=x&{server.token}")
     assert answer.status_code == 200
     assert answer.headers["Kraken-Unknown-Parameters"] == "projekt, a%0Ab"
     (line,) = wait_for(lambda: [each for each in server.logged() if "parameters" in each])
