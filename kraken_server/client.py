@@ -38,8 +38,8 @@ from kraken_server.models import (
 )
 from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Upload
 from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Request, Settings
+from kraken_server.store.files import is_full
 from kraken_server.store.packing import pack
-from kraken_server.store.space import is_full
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from kraken_server.units import format_duration
+from kraken_server.util.text import format_duration
 
 if TYPE_CHECKING:
     from kraken_server.models import Notice, Summary

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, model_validator
 
 from kraken_server.errors import KrakenError
-from kraken_server.text import is_utf8, printable
+from kraken_server.util.text import is_utf8, printable
 
 
 class Runner(StrEnum):

@@ -1,7 +1,7 @@
 import pytest
 
-from kraken_server.campaign.symptoms import INPUT_IGNORED
 from kraken_server.models import Summary, now
+from kraken_server.target.run_warnings import INPUT_IGNORED
 
 
 @pytest.mark.parametrize(

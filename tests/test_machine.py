@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from kraken_server.machine import available_cores, available_memory
+from kraken_server.util.system import available_cores, available_memory
 from tests.support import codes, fuzz
 
 V1 = "sys/fs/cgroup/cpu,cpuacct/cpu.cfs"

@@ -15,18 +15,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kraken_server.campaign.cargo import program_cargo, read_portably, source_cargo
-from kraken_server.campaign.companions import with_companions
-from kraken_server.campaign.dictionary import parse_dictionary
+from kraken_server.corpus.dictionary import parse_dictionary
 from kraken_server.errors import KrakenError
-from kraken_server.executor import wire
-from kraken_server.executor.channel import Channel, CorruptChannelError
-from kraken_server.executor.features import numbers
-from kraken_server.executor.records import BatchResult, Find, Module, Role, Target
-from kraken_server.framing import HEADER, frame
+from kraken_server.ipc import protocol
+from kraken_server.ipc.channel import Channel, CorruptChannelError
+from kraken_server.ipc.coverage_map import numbers
+from kraken_server.ipc.records import BatchResult, ExecMode, Find, Module, Target
 from kraken_server.settings import Settings
 from kraken_server.store import archives
-from kraken_server.worker.messages import Report, decode_for_node
+from kraken_server.target.files import program_file_set, read_portably, source_file_set
+from kraken_server.target.oss_fuzz import with_oss_fuzz_files
+from kraken_server.util.framing import HEADER, frame
+from kraken_server.worker.messages import Report, decode_for_pool
 
 PATCHES = st.lists(
     st.tuples(st.integers(0, 1 << 16), st.binary(min_size=1, max_size=8)), max_size=4
@@ -69,8 +69,8 @@ def test_a_dictionary(text):
 )
 def test_an_options_file(text):
     Path("target.options").write_bytes(text)
-    found, _ = with_companions(Settings(command=["./target"]))
-    assert 1 <= (found.max_len or 1) <= wire.MAX_INPUT
+    found, _ = with_oss_fuzz_files(Settings(command=["./target"]))
+    assert 1 <= (found.max_len or 1) <= protocol.MAX_INPUT
 
 
 def packed(kind):
@@ -110,33 +110,37 @@ def test_a_programs_file(build, patches):
     image = build("ladder.c").read_bytes()
     (table,) = struct.unpack_from("<Q", image, 40)
     Path("program").write_bytes(damaged(image, patches, [*range(64), *range(table, len(image))]))
-    assert "program" in program_cargo("program", [])
+    assert "program" in program_file_set("program", [])
     assert len(read_portably(Path("program"))) >= len(image)
-    assert all(path.is_file() for path in source_cargo("program", [Path("program")], None).values())
+    assert all(
+        path.is_file() for path in source_file_set("program", [Path("program")], None).values()
+    )
 
 
 @settings(max_examples=500)
 @given(PATCHES)
 def test_a_channel(patches):
     channel = Channel(
-        Target(command=["x"]), [Module(bytes(32), 0, 9, 0, 3, True, b"x")], 0, Role.SEED
+        Target(command=["x"]), [Module(bytes(32), 0, 9, 0, 3, True, b"x")], 0, ExecMode.SEED
     )
     os.close(channel.descriptor)
     channel.plan_measuring([b"x"])
-    find = struct.pack("12I", 0, wire.NONE, 1, 2, 1, 4, 1, wire.NONE, 8, 16, 2, 0)
+    find = struct.pack("12I", 0, protocol.NONE, 1, 2, 1, 4, 1, protocol.NONE, 8, 16, 2, 0)
     channel.raw.outbox[: len(find)] = find
-    channel.raw.faults[0].outcome = wire.Outcome.CRASHED
-    channel.raw.tally = wire.Tally(runs=1, outbox_size=len(find), fault_count=1)
+    channel.raw.faults[0].outcome = protocol.Outcome.CRASHED
+    channel.raw.tally = protocol.BatchTotals(runs=1, outbox_size=len(find), fault_count=1)
     assert len(channel.read_result().finds) == 1
 
     parts = {
-        "tally": ctypes.sizeof(wire.Tally),
+        "tally": ctypes.sizeof(protocol.BatchTotals),
         "module_count": 4,
         "jobs": 20,
         "faults": 80,
         "outbox": 48,
     }
-    places = [getattr(wire.Channel, name).offset + i for name in parts for i in range(parts[name])]
+    places = [
+        getattr(protocol.Channel, name).offset + i for name in parts for i in range(parts[name])
+    ]
     for pick, patch in patches:
         ctypes.memmove(
             ctypes.addressof(channel.raw) + places[pick % len(places)], patch, len(patch)
@@ -158,6 +162,6 @@ def test_a_workers_message(data, runs, patches):
         [1], BatchResult(runs, [Find(data, bytes(4), b"", 1)], fault_hits={2**64 - 1: 1})
     )
     body = frame(report)[HEADER.size :]
-    assert decode_for_node(body) == report
+    assert decode_for_pool(body) == report
     with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        assert isinstance(decode_for_node(damaged(body, patches)), msgspec.Struct)
+        assert isinstance(decode_for_pool(damaged(body, patches)), msgspec.Struct)

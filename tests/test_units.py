@@ -1,6 +1,6 @@
 import pytest
 
-from kraken_server.units import parse_duration, parse_size
+from kraken_server.util.text import parse_duration, parse_size
 
 
 @pytest.mark.parametrize(

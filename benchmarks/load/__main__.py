@@ -18,8 +18,8 @@ from benchmarks.load import policies
 from benchmarks.load.crowd import WORKERS, Crowd
 from benchmarks.programs import PROGRAMS
 from benchmarks.service import Service, cpu_s, serve
-from kraken_server.campaign.seeder import Seeder
-from kraken_server.executor.records import Find, Target
+from kraken_server.corpus.load import SeedRunner
+from kraken_server.ipc.records import Find, Target
 
 _PROGRAM = PROGRAMS["libxml2"]
 _TARGET = str(binary(_PROGRAM, "kraken"))
@@ -43,9 +43,9 @@ def _record(folder: Path) -> list[Find]:
         _TARGET,
     ]
     subprocess.run(list(map(str, command)), capture_output=True)
-    seeder = Seeder(Target(command=[_TARGET]), [], lambda: False)
-    results = list(seeder.measure(path.read_bytes() for path in (folder / "corpus").iterdir()))
-    seeder.close()
+    seed_runner = SeedRunner(Target(command=[_TARGET]), [], lambda: False)
+    results = list(seed_runner.measure(path.read_bytes() for path in (folder / "corpus").iterdir()))
+    seed_runner.close()
     return [find for result in results for find in result.finds]
 
 
@@ -71,10 +71,11 @@ async def _load(service: Service, address: str, finds: list[Find]) -> None:
     async with httpx.AsyncClient(headers=headers, timeout=60, trust_env=False) as api:
         url += "/" + (await api.post(url, json=body)).raise_for_status().json()["id"]
         crowd.finds_per_s = _FILLING_PER_S
-        while not crowd.arena or crowd.arena.length < _INPUTS:  # noqa: ASYNC110
+        while not crowd.shared_corpus or crowd.shared_corpus.length < _INPUTS:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         crowd.finds_per_s, crowd.collision_share = _FINDS_PER_S, 0.5
-        while (await api.get(url)).json()["corpus_size"] < crowd.arena.length - _FINDS_PER_S:  # noqa: ASYNC110
+        corpus = crowd.shared_corpus
+        while (await api.get(url)).json()["corpus_size"] < corpus.length - _FINDS_PER_S:  # noqa: ASYNC110
             await asyncio.sleep(0.5)
 
         crowd.delays.clear()

@@ -11,12 +11,12 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from kraken_server.executor.arena import ArenaReader
-from kraken_server.executor.records import BatchResult, Find
-from kraken_server.framing import HEADER, frame
+from kraken_server.ipc.records import BatchResult, Find
+from kraken_server.ipc.shared_corpus import SharedCorpusReader
+from kraken_server.util.framing import HEADER, frame
 from kraken_server.worker import messages
+from kraken_server.worker.connection import ReportBuffer
 from kraken_server.worker.loop import JOB_NS, JOBS_PER_BATCH
-from kraken_server.worker.tally import Tally
 
 WORKERS = 256
 BATCH_S = JOB_NS * JOBS_PER_BATCH / 1e9
@@ -33,7 +33,7 @@ class Crowd:
         self._first_length = 0
         self._known = [0] * WORKERS  # entries, to each worker
         self._sent: list[tuple[int, float]] = []  # the length that a find makes, and when
-        self.arena: ArenaReader | None = None
+        self.shared_corpus: SharedCorpusReader | None = None
         self.finds_per_s = 0.0
         self.collision_share = 0.0
         self.delays: list[float] = []  # from a find's report until the last worker has it
@@ -42,30 +42,32 @@ class Crowd:
         with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):
             start = await _receive(reader)
             assert isinstance(start, messages.Start)
-            if not self.arena:
-                self.arena = ArenaReader(
-                    os.open(f"/proc/{self._daemon}/fd/{start.arena}", os.O_RDONLY)
+            if not self.shared_corpus:
+                self.shared_corpus = SharedCorpusReader(
+                    os.open(f"/proc/{self._daemon}/fd/{start.shared_corpus}", os.O_RDONLY)
                 )
-                self._first_length = self.arena.length
-            working = asyncio.create_task(self._work(start.slot, self.arena, writer))
+                self._first_length = self.shared_corpus.length
+            working = asyncio.create_task(self._work(start.slot, self.shared_corpus, writer))
             try:
                 while not isinstance(await _receive(reader), messages.Stop):
                     pass
             finally:
                 working.cancel()
 
-    async def _work(self, slot: int, arena: ArenaReader, writer: asyncio.StreamWriter) -> None:
-        tally = Tally()
+    async def _work(
+        self, slot: int, shared_corpus: SharedCorpusReader, writer: asyncio.StreamWriter
+    ) -> None:
+        tally = ReportBuffer()
         for batch in count():
             if batch % _BATCHES_PER_HEARTBEAT == 0:
                 writer.write(frame(messages.Alive()))
-            self._learn(slot, arena.length)
+            self._learn(slot, shared_corpus.length)
             await asyncio.sleep(BATCH_S * self._random.uniform(0.9, 1.1))
             finds = math.floor(self.finds_per_s * BATCH_S / WORKERS + self._random.random())
             result = BatchResult(runs=8000, work=8000, finds=[self._find() for _ in range(finds)])
             if not tally.hold(result, WORKERS):
                 entries = [self._random.randrange(self._known[slot])] * JOBS_PER_BATCH
-                writer.write(frame(tally.report(entries, result, arena.length)))
+                writer.write(frame(tally.report(entries, result, shared_corpus.length)))
 
     def _find(self) -> Find:
         """A recorded find, with one more edge that makes it new; or one that has been reported."""

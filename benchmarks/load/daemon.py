@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, closing
 from unittest.mock import patch
 
 from kraken_server.cli.main import main
-from kraken_server.node.process import WorkerProcess
+from kraken_server.node.pool import WorkerProcess
 
 if __name__ == "__main__":
     address = sys.argv.pop(1)
@@ -18,5 +18,5 @@ if __name__ == "__main__":
         with closing(writer):
             yield WorkerProcess(reader, writer)
 
-    with patch("kraken_server.node.crew.start_worker", connect):
+    with patch("kraken_server.node.pool.start_worker", connect):
         main()

@@ -5,15 +5,14 @@ import time
 import numpy as np
 
 from benchmarks.load.crowd import BATCH_S, WORKERS
-from kraken_server.executor.arena import Arena
-from kraken_server.executor.records import BatchResult, Find
-from kraken_server.executor.wire import Outcome
+from kraken_server.ipc.protocol import Outcome
+from kraken_server.ipc.records import BatchResult, Find
+from kraken_server.ipc.shared_corpus import SharedCorpus
 from kraken_server.strategy.adaptive import Adaptive
 from kraken_server.strategy.controller import Epoch
-from kraken_server.strategy.core_budget import CoreBudget
-from kraken_server.strategy.shares import Claim
+from kraken_server.strategy.core_sharing import CoreBudget, CoreRequest
+from kraken_server.strategy.seed_scheduler import SeedPicker
 from kraken_server.worker.loop import JOBS_PER_BATCH
-from kraken_server.worker.planner import Planner
 
 _ROUNDS = 300
 
@@ -27,7 +26,7 @@ def controller_cost() -> float:
     for _ in range(_ROUNDS):
         degree = controller.decide(Epoch(degree, 0, 1, 0, 1, degree, degree), WORKERS).degree
         curve = controller.speedups()
-        claim = Claim(degree, 1, [] if curve is None else curve.tolist(), 100, 1000)
+        claim = CoreRequest(degree, 1, [] if curve is None else curve.tolist(), 100, 1000)
         for tick in range(round(controller.epoch_s * 10)):
             for name in "abcd":
                 budget.request(name, claim, seconds + tick / 10)
@@ -37,15 +36,15 @@ def controller_cost() -> float:
 
 def scheduler_cost(recorded: list[Find], entries: int) -> float:
     """For one worker of many, while each batch brings four new entries."""
-    arena = Arena()
+    shared_corpus = SharedCorpus()
     for number in range(entries + 4 * _ROUNDS):
-        arena.append(recorded[number % len(recorded)])
-    planner = Planner(arena, 0, np.random.default_rng(1), without=0)
-    planner.plan(entries, JOBS_PER_BATCH)
+        shared_corpus.append(recorded[number % len(recorded)])
+    seed_picker = SeedPicker(shared_corpus, 0, np.random.default_rng(1), without=0)
+    seed_picker.pick(entries, JOBS_PER_BATCH)
     result = BatchResult(finds=recorded[:1], outcomes=[Outcome.RAN] * JOBS_PER_BATCH)
     start = time.thread_time()
     for batch in range(_ROUNDS):
-        planner.learn(planner.plan(entries + 4 * batch, JOBS_PER_BATCH), result, WORKERS)
+        seed_picker.learn(seed_picker.pick(entries + 4 * batch, JOBS_PER_BATCH), result, WORKERS)
     spent = time.thread_time() - start
-    arena.close()
+    shared_corpus.close()
     return spent / (_ROUNDS * BATCH_S)

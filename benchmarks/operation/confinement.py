@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from benchmarks.builds import binary, build
 from benchmarks.programs import PROGRAMS
 from benchmarks.report import table
-from kraken_server.executor.executor import Executor
-from kraken_server.executor.records import Fence, Role, Target
-from kraken_server.executor.wire import RunnerKind
+from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.protocol import RunnerKind
+from kraken_server.ipc.records import ExecMode, Sandbox, Target
 
 _CASES = [
     ("libxml2", RunnerKind.HARNESS, 256),
@@ -33,8 +33,8 @@ def confinement() -> str:
         os.sched_setaffinity(0, {max(cores)})
         for name, runner, count in _CASES:
             command = [str(binary(PROGRAMS[name], "kraken")), *PROGRAMS[name].arguments]
-            confined = Target(command=command, runner=runner, fence=Fence(hidden=[folder]))
-            pair = [confined, replace(confined, fence=Fence(is_on=False))]
+            confined = Target(command=command, runner=runner, sandbox=Sandbox(hidden=[folder]))
+            pair = [confined, replace(confined, sandbox=Sandbox(is_on=False))]
             ratios = [ratio for _ in range(_STARTS) for ratio in _ratios(pair, corpus[:count])]
             low, _, high = quantiles(ratios)
             rows.append(
@@ -54,7 +54,7 @@ def _corpus(folder: Path) -> list[bytes]:
 
 def _ratios(pair: list[Target], inputs: list[bytes]) -> list[float]:
     ratios = []
-    with Executor(pair[0], Role.SEED) as confined, Executor(pair[1], Role.SEED) as free:
+    with Executor(pair[0], ExecMode.SEED) as confined, Executor(pair[1], ExecMode.SEED) as free:
         for turn in range(_TURNS):
             seconds = {}
             for executor in (confined, free) if turn % 2 else (free, confined):

@@ -38,7 +38,7 @@ GROUPS: dict[str, list[Fuzzer]] = {
     "peers": [LibFuzzerJobs(), AflPair()],
     "schedulers": [
         Kraken("colony without regions", _TWO, without="regions"),
-        Kraken("colony with the paper's heuristic", _TWO, without="promise"),
+        Kraken("colony with the paper's heuristic", _TWO, without="seed_score"),
         Kraken("favoured set", _TWO, without="colony"),
     ],
     "controllers": [

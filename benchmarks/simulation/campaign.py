@@ -2,8 +2,7 @@
 
 from benchmarks.simulation.world import World
 from kraken_server.strategy.controller import Controller, Epoch
-from kraken_server.strategy.prospect import Prospect
-from kraken_server.strategy.shares import Claim
+from kraken_server.strategy.core_sharing import CoreRequest, CoverageForecast
 
 # Until added workers are under way, and the next epoch can start.
 _START_S, _RESUME_S = 1.0, 0.2
@@ -14,7 +13,7 @@ class Campaign:
         self._world = world
         self._controller = controller
         self._ceiling = world.scenario.ceiling
-        self._prospect = Prospect(0)
+        self._forecast = CoverageForecast(0)
         self._speedups: list[float] = []
         self._started = 0  # workers, paused or not
         self._degree = 0
@@ -34,8 +33,10 @@ class Campaign:
         is_waiting = self.time < self._epoch_start
         return self._epoch_start + (0 if is_waiting else self._controller.epoch_s)
 
-    def claim(self) -> Claim:
-        return Claim(self.want, 1, self._speedups, self._prospect.harvest, self._prospect.effort)
+    def claim(self) -> CoreRequest:
+        return CoreRequest(
+            self.want, 1, self._speedups, self._forecast.edges_per_log_effort, self._forecast.effort
+        )
 
     def set_degree(self, degree: int) -> None:
         if degree != self._degree:
@@ -53,8 +54,8 @@ class Campaign:
             self._epoch_runs += runs * (self.time >= self._epoch_start)
             self.useful_runs += runs * self._world.useful_part(self.fuzzing)
             self.core_seconds += self._degree * seconds
-            effort = seconds * Claim(0, speedups=self._speedups).speedup(self.fuzzing)
-            self._prospect.record(effort, self.coverage)
+            effort = seconds * CoreRequest(0, speedups=self._speedups).speedup(self.fuzzing)
+            self._forecast.record(effort, self.coverage)
             self.time = end
             if end == self._epoch_start:
                 self.fuzzing = self._degree

@@ -8,7 +8,7 @@ from benchmarks.simulation.campaign import Campaign
 from benchmarks.simulation.world import HOURS_3, Scenario, World, linear, peak10
 from kraken_server.strategy.adaptive import Adaptive
 from kraken_server.strategy.controller import Controller
-from kraken_server.strategy.core_budget import CoreBudget
+from kraken_server.strategy.core_sharing import CoreBudget
 
 MakeController = Callable[[np.random.Generator], Controller]
 

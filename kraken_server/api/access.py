@@ -14,7 +14,7 @@ from starlette.requests import HTTPConnection
 from kraken_server.api.bodies import read_json_body
 from kraken_server.daemon.daemon import Daemon
 from kraken_server.errors import ForbiddenError, KrakenError
-from kraken_server.executor.executor import StoppedError
+from kraken_server.ipc.executor import StoppedError
 from kraken_server.models import Summary, now
 from kraken_server.resources import AccessToken, AuditEntry, Role
 from kraken_server.store.campaign_reader import CampaignReader
@@ -133,7 +133,7 @@ TheToken = Annotated[AccessToken, Depends(_token)]
 
 
 async def _campaign(daemon: TheDaemon, campaign_id: str) -> Summary:
-    return daemon.catalog[campaign_id]
+    return daemon.campaign_index[campaign_id]
 
 
 TheCampaign = Annotated[Summary, Depends(_campaign)]
@@ -141,4 +141,4 @@ TheCampaign = Annotated[Summary, Depends(_campaign)]
 
 def read(daemon: Daemon, campaign: str) -> CampaignReader:
     """Blocks."""
-    return daemon.cabinet.read(campaign)
+    return daemon.campaign_folders.read(campaign)

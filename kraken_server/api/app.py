@@ -9,26 +9,26 @@ from starlette.types import ASGIApp
 
 import kraken_server
 from kraken_server.api import (
+    access_tokens,
     bugs,
     campaigns,
     continuous,
+    coverage,
     dashboard,
     events,
-    insight,
     metrics,
     problems,
     progress,
-    tokens,
     uploads,
     webhooks,
 )
 from kraken_server.api.access import PREFIX
-from kraken_server.api.gate import Gate
+from kraken_server.api.middleware import RequestMiddleware
 from kraken_server.daemon.daemon import Daemon
 
 _ROUTERS = [
-    *(campaigns.router, progress.router, insight.router, bugs.of_all, bugs.router),
-    *(uploads.router, events.router, webhooks.router, tokens.router, progress.of_all),
+    *(campaigns.router, progress.router, coverage.router, bugs.of_all, bugs.router),
+    *(uploads.router, events.router, webhooks.router, access_tokens.router, progress.of_all),
     continuous.router,
 ]
 
@@ -62,7 +62,7 @@ def create_app(daemon: Daemon, hosts: Collection[str], prefix: str) -> ASGIApp:
             raise HTTPException(503, " ".join(["The daemon is not healthy.", *troubles]))
         return {"status": "ok"}
 
-    return Gate(app, app.state.metrics, hosts, prefix)
+    return RequestMiddleware(app, app.state.metrics, hosts, prefix)
 
 
 class _Documented(HTTPBearer):

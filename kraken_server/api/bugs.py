@@ -11,17 +11,17 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import BeforeValidator
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheToken, needs, read
-from kraken_server.api.pages import TheWindow
-from kraken_server.api.responses import Bytes, Tarball, Text
+from kraken_server.api.bodies import Bytes, Tarball, Text
+from kraken_server.api.paging import TheWindow
 from kraken_server.daemon.bug_bundle import BugBundle
+from kraken_server.daemon.bug_index import BugFilter, stamp_of
 from kraken_server.daemon.daemon import Daemon
 from kraken_server.errors import DamagedError, NotFoundError
 from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity
 from kraken_server.resources import Role
 from kraken_server.store.campaign_reader import original_path, report_path, reproducer_path
-from kraken_server.store.daemon.bugs import BugFilter, stamp_of
-from kraken_server.text import hide_values
-from kraken_server.threads import in_thread
+from kraken_server.util.text import hide_values
+from kraken_server.util.threads import in_thread
 
 router = APIRouter(prefix="/campaigns/{campaign_id}/bugs", tags=["bugs"], route_class=GuardedRoute)
 of_all = APIRouter(prefix="/bugs", tags=["bugs"], route_class=GuardedRoute)
@@ -82,7 +82,7 @@ def list_bugs(daemon: TheDaemon, campaign: TheCampaign) -> Page[Bug]:
         with read(daemon, campaign.id) as reader:
             return Page(items=reader.bugs())
     except DamagedError as error:
-        anyio.from_thread.run(daemon.roster.note_damage, error)
+        anyio.from_thread.run(daemon.scheduler.note_damage, error)
         return Page(items=daemon.bugs.of_campaign(campaign.id))
 
 
@@ -92,7 +92,7 @@ def get_bug(daemon: TheDaemon, campaign: TheCampaign, bug_id: str) -> Bug:
         with read(daemon, campaign.id) as reader:
             bug = reader.bug(bug_id)
     except DamagedError as error:  # the daemon has a copy, and the bug's files may be whole
-        anyio.from_thread.run(daemon.roster.note_damage, error)
+        anyio.from_thread.run(daemon.scheduler.note_damage, error)
         bug = daemon.bugs.find(bug_id)
     if bug and bug.campaign == campaign.id:
         return bug
@@ -106,20 +106,22 @@ TheBug = Annotated[Bug, Depends(get_bug)]
 @needs(Role.TRIAGER)
 async def change_bug(daemon: TheDaemon, token: TheToken, bug: TheBug, edit: BugEdit) -> Bug:
     """Sets its status, note or reference. A fixed bug reopens if it is hit."""
-    async with daemon.cabinet.opened(bug.campaign) as dossier:
-        return await dossier.edit_bug(bug.id, edit, token.name)
+    async with daemon.campaign_folders.opened(bug.campaign) as opened:
+        return await opened.edit_bug(bug.id, edit, token.name)
 
 
 @router.get("/{bug_id}/input", response_class=Bytes)
 async def get_reproducer(daemon: TheDaemon, bug: TheBug) -> Response:
     """The smallest input that is known to hit the bug."""
-    return await _send(Bytes, reproducer_path(daemon.cabinet.folder_of(bug.campaign), bug.id))
+    return await _send(
+        Bytes, reproducer_path(daemon.campaign_folders.folder_of(bug.campaign), bug.id)
+    )
 
 
 @router.get("/{bug_id}/original", response_class=Bytes)
 async def get_original(daemon: TheDaemon, bug: TheBug) -> Response:
     """The input that first hit the bug."""
-    folder = daemon.cabinet.folder_of(bug.campaign)
+    folder = daemon.campaign_folders.folder_of(bug.campaign)
     is_kept = await aiofiles.os.path.exists(original_path(folder, bug.id))
     return await _send(Bytes, (original_path if is_kept else reproducer_path)(folder, bug.id))
 
@@ -127,7 +129,7 @@ async def get_original(daemon: TheDaemon, bug: TheBug) -> Response:
 @router.get("/{bug_id}/report", response_class=Text)
 async def get_report(daemon: TheDaemon, token: TheToken, bug: TheBug) -> Response:
     """The symbolised stack, and what the target and its sanitizer printed."""
-    report = await _send(Text, report_path(daemon.cabinet.folder_of(bug.campaign), bug.id))
+    report = await _send(Text, report_path(daemon.campaign_folders.folder_of(bug.campaign), bug.id))
     if token.role.covers(Role.OPERATOR):
         return report
     # A sanitizer's own report, or one from an earlier release, may hold a variable's value.

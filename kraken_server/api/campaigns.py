@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, set_location
-from kraken_server.api.pages import TheWindow
+from kraken_server.api.paging import TheWindow
 from kraken_server.health import Health
 from kraken_server.models import Page, State, Summary
 from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Settings
@@ -27,9 +27,9 @@ async def create_campaign(
 
     Each path is the server's, an upload's id, or ID/PATH for a file in an uploaded archive.
     """
-    campaign_id = await daemon.projects.create(settings, idempotency_key)
+    campaign_id = await daemon.campaigns.create(settings, idempotency_key)
     set_location(request, response, f"/campaigns/{campaign_id}")
-    return daemon.catalog[campaign_id]
+    return daemon.campaign_index[campaign_id]
 
 
 @router.get("")
@@ -45,7 +45,7 @@ async def list_campaigns(
     states, labels = set(state or State), set(label or ())
     return window.page(
         (number, summary)
-        for number, summary, *_ in daemon.catalog.listings()
+        for number, summary, *_ in daemon.campaign_index.listings()
         if summary.state in states and labels.issubset(summary.labels)
         if project in (None, summary.project) and (not health or summary.health is health)
     )
@@ -59,8 +59,8 @@ async def get_campaign(campaign: TheCampaign) -> Summary:
 @router.patch("/{campaign_id}")
 async def change_campaign(daemon: TheDaemon, campaign: TheCampaign, controls: Controls) -> Summary:
     """Changes the fields that are given, at once."""
-    await daemon.projects.adjust(campaign, controls)
-    return daemon.catalog[campaign.id]
+    await daemon.campaigns.adjust(campaign, controls)
+    return daemon.campaign_index[campaign.id]
 
 
 @router.delete("/{campaign_id}", status_code=204)
@@ -72,33 +72,33 @@ async def delete_campaign(daemon: TheDaemon, campaign: TheCampaign) -> None:
 @router.post("/{campaign_id}/pause")
 async def pause_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Summary:
     """Answers once its processes have gone. One that has ended gives a 409."""
-    await daemon.roster.halt(campaign.id, State.PAUSED)
-    return daemon.catalog[campaign.id]
+    await daemon.scheduler.halt(campaign.id, State.PAUSED)
+    return daemon.campaign_index[campaign.id]
 
 
 @router.post("/{campaign_id}/resume")
 async def resume_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Summary:
     """Also one that has ended, unless it has had all its time or runs: that gives a 409."""
-    await daemon.roster.resume(campaign.id)
-    return daemon.catalog[campaign.id]
+    await daemon.scheduler.resume(campaign.id)
+    return daemon.campaign_index[campaign.id]
 
 
 @router.post("/{campaign_id}/stop")
 async def stop_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Summary:
     """Answers once it has ended. One that has ended already is left as it is."""
-    await daemon.roster.halt(campaign.id, State.STOPPED)
-    return daemon.catalog[campaign.id]
+    await daemon.scheduler.halt(campaign.id, State.STOPPED)
+    return daemon.campaign_index[campaign.id]
 
 
 @router.post("/{campaign_id}/seeds", status_code=202)
 async def add_seeds(daemon: TheDaemon, campaign: TheCampaign, more: MoreSeeds) -> Summary:
     """They are stored at once, and run as soon as the campaign is running."""
     await daemon.add_seeds(campaign.id, more)
-    return daemon.catalog[campaign.id]
+    return daemon.campaign_index[campaign.id]
 
 
 @router.post("/{campaign_id}/tokens", status_code=202)
 async def add_tokens(daemon: TheDaemon, campaign: TheCampaign, more: MoreTokens) -> Summary:
     """Adds to the campaign's dictionary."""
     await daemon.add_tokens(campaign.id, more)
-    return daemon.catalog[campaign.id]
+    return daemon.campaign_index[campaign.id]

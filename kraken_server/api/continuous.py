@@ -3,11 +3,11 @@
 from fastapi import APIRouter, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, needs, read, set_location
-from kraken_server.api.responses import Tarball
+from kraken_server.api.bodies import Tarball
+from kraken_server.daemon.backup import add_backup, add_export
 from kraken_server.models import Summary
 from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Role
 from kraken_server.settings import Settings
-from kraken_server.store.transfer import add_backup, add_export
 from kraken_server.triage.baseline import Baseline
 
 router = APIRouter(tags=["continuous"], route_class=GuardedRoute)
@@ -25,7 +25,7 @@ async def push_build(daemon: TheDaemon, settings: Settings) -> Push:
 
     A build that cannot be fuzzed gives a 422, and the last one goes on.
     """
-    return await daemon.projects.push(settings)
+    return await daemon.campaigns.push(settings)
 
 
 @router.get("/campaigns/{campaign_id}/baseline")
@@ -41,7 +41,7 @@ def export_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Response:
     """All that is stored of it, with the uploads that it uses."""
     with read(daemon, campaign.id) as reader:
         reader.verify()
-    folder = daemon.cabinet.folder_of(campaign.id)
+    folder = daemon.campaign_folders.folder_of(campaign.id)
     return Tarball.of(campaign.id, lambda archive: add_export(archive, daemon.folder, folder))
 
 

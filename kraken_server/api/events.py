@@ -16,11 +16,11 @@ from fastapi import (
 from starlette.types import Receive
 
 from kraken_server.api.access import GuardedRoute, TheDaemon, bearer_of, identify
-from kraken_server.api.pages import Limit
+from kraken_server.api.paging import Limit
 from kraken_server.daemon.daemon import Daemon
+from kraken_server.daemon.events import StoredEvent
 from kraken_server.errors import NotFoundError
 from kraken_server.models import EventPage
-from kraken_server.store.daemon.events import StoredEvent
 
 router = APIRouter(tags=["events"], route_class=GuardedRoute)
 
@@ -83,7 +83,7 @@ async def stream_events(
 
 
 async def _starting_point(daemon: Daemon, campaign: str | None, after: str) -> int:
-    if campaign and campaign not in daemon.catalog:
+    if campaign and campaign not in daemon.campaign_index:
         raise NotFoundError(f"campaign {campaign}")
     last = await daemon.feed.catch_up()
     if not after:
@@ -102,7 +102,7 @@ async def _await_events(
     daemon: Daemon, position: int, campaign: str | None, limit: int
 ) -> tuple[list[StoredEvent], int]:
     events: list[StoredEvent] = []
-    while not events and not daemon.roster.is_closing:
+    while not events and not daemon.scheduler.is_closing:
         await daemon.feed.wait(position)
         events, position = await daemon.feed.read(position, campaign, limit)
     return events, position

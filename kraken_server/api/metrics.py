@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from kraken_server.api.access import GuardedRoute
-from kraken_server.api.responses import Text
+from kraken_server.api.bodies import Text
 from kraken_server.daemon.daemon import Daemon
 from kraken_server.models import State
 
@@ -37,7 +37,7 @@ class Metrics(Collector):
         )
 
     def collect(self) -> Iterator[Metric]:
-        summaries = [listing.summary for listing in self._daemon.catalog.listings()]
+        summaries = [listing.summary for listing in self._daemon.campaign_index.listings()]
         counts = Counter(summary.state for summary in summaries)
         states = GaugeMetricFamily("kraken_campaigns", "Campaigns, by state.", labels=["state"])
         for state in State:

@@ -11,10 +11,10 @@ from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
 from kraken_server import errors
-from kraken_server.executor.executor import StoppedError
+from kraken_server.ipc.executor import StoppedError
 from kraken_server.settings import explain
-from kraken_server.store.space import CorruptDatabaseError
-from kraken_server.text import printable
+from kraken_server.store.files import CorruptDatabaseError
+from kraken_server.util.text import printable
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -68,7 +68,7 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(errors.KrakenError)
     async def unusable(request: Request, error: errors.KrakenError) -> Response:
         if isinstance(error, errors.DamagedError):
-            await request.app.state.daemon.roster.note_damage(error)
+            await request.app.state.daemon.scheduler.note_damage(error)
         return respond(
             _STATUSES.get(type(error), 422),
             f"{error.cause} {error.remedy}".rstrip(),

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, read
-from kraken_server.api.responses import Tarball
+from kraken_server.api.bodies import Tarball
 from kraken_server.errors import NotFoundError
 from kraken_server.models import Build, CoverageCurve, Day, DegreeHistory, Page, Worker
 from kraken_server.resources import CoreChange, CoreUse, NodeList
@@ -79,18 +79,18 @@ def get_parallelism(daemon: TheDaemon, campaign: TheCampaign) -> DegreeHistory:
 @router.get("/workers")
 async def list_workers(daemon: TheDaemon, campaign: TheCampaign) -> Page[Worker]:
     """As they are now. A campaign that is not running has none."""
-    return Page(items=daemon.cabinet.workers(campaign.id))
+    return Page(items=daemon.workers(campaign.id))
 
 
 @router.get("/corpus", response_class=Tarball)
 def get_corpus(daemon: TheDaemon, campaign: TheCampaign) -> Response:
     """A .tar.gz of its inputs, which can be uploaded as seeds."""
-    corpus = daemon.cabinet.folder_of(campaign.id) / "corpus"
+    corpus = daemon.campaign_folders.folder_of(campaign.id) / "corpus"
     return Tarball.of(f"corpus-{campaign.id}", lambda archive: add_corpus(archive, corpus))
 
 
 @router.get("/untriaged", response_class=Tarball)
 def get_untriaged(daemon: TheDaemon, campaign: TheCampaign) -> Response:
     """A .tar.gz of the failing inputs that wait for triage."""
-    folder = daemon.cabinet.folder_of(campaign.id) / UNTRIAGED
+    folder = daemon.campaign_folders.folder_of(campaign.id) / UNTRIAGED
     return Tarball.of(f"untriaged-{campaign.id}", lambda archive: add_corpus(archive, folder))

@@ -19,6 +19,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from kraken_server.api.problems import MEDIA_TYPE, respond
 from kraken_server.daemon.daemon import Daemon
 from kraken_server.errors import KrakenError
+from kraken_server.models import State
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +129,9 @@ class Server(uvicorn.Server):
         super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._daemon.roster.interrupt()  # a request may be waiting for a slow target to start,
+        self._daemon.scheduler.stop_all(
+            State.INTERRUPTED
+        )  # a request may be waiting for a slow target to start,
         self._daemon.feed.notify()  # or for an event
         await super().shutdown(sockets)
 

@@ -10,15 +10,15 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheDaemon, set_location
 from kraken_server.api.bodies import stream_body
-from kraken_server.api.pages import TheWindow
+from kraken_server.api.paging import TheWindow
+from kraken_server.daemon.bug_index import stamp_of
 from kraken_server.errors import ConflictError, DiskFullError, KrakenError
 from kraken_server.models import Page
 from kraken_server.resources import Upload
-from kraken_server.store.daemon.bugs import stamp_of
-from kraken_server.store.space import has_room, writing_to
+from kraken_server.store.files import has_room, writing_to
 from kraken_server.store.uploads import LARGEST_UPLOAD
-from kraken_server.text import printable
-from kraken_server.threads import in_thread
+from kraken_server.util.text import printable
+from kraken_server.util.threads import in_thread
 
 router = APIRouter(prefix="/uploads", tags=["uploads"], route_class=GuardedRoute)
 
@@ -77,6 +77,6 @@ def get_upload(daemon: TheDaemon, upload_id: str) -> Upload:
 def delete_upload(daemon: TheDaemon, upload_id: str) -> None:
     """One that a campaign uses gives a 409."""
     upload = daemon.uploads.get(upload_id)
-    if campaign := daemon.catalog.table.used_uploads().get(upload.id):
+    if campaign := daemon.campaign_index.table.used_uploads().get(upload.id):
         raise ConflictError(f"Campaign {campaign} uses it.", "Delete that first.")
     daemon.uploads.remove(upload.id)

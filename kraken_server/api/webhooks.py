@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheDaemon, needs, set_location
-from kraken_server.api.pages import TheWindow
+from kraken_server.api.paging import TheWindow
 from kraken_server.models import Page
 from kraken_server.resources import Delivery, IssuedWebhook, NewWebhook, Role, Webhook
 

@@ -3,29 +3,27 @@
 import asyncio
 import logging
 import math
+import os
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import numpy as np
 
-from kraken_server.campaign.build_run import BuildRun
-from kraken_server.campaign.cores import Cores
-from kraken_server.campaign.dossier import Dossier
-from kraken_server.campaign.preflight import Plan, prepare
-from kraken_server.campaign.watch import FileWatch
-from kraken_server.campaign.workforce import Workforce
+from kraken_server.campaign.core_pool import Cores
+from kraken_server.campaign.open_campaign import OpenCampaign
+from kraken_server.campaign.session import Session
 from kraken_server.errors import DiskFullError, KrakenError
-from kraken_server.executor.executor import StoppedError
-from kraken_server.executor.records import Fence
 from kraken_server.health import NOTHING_FUZZED
+from kraken_server.ipc.executor import StoppedError
+from kraken_server.ipc.records import Sandbox
 from kraken_server.models import DISK_FULL, Notice, State, Summary, Worker
-from kraken_server.node.budget import RunBudget
-from kraken_server.store.space import has_room
-from kraken_server.text import printable
-from kraken_server.threads import in_thread
-from kraken_server.units import format_duration
+from kraken_server.node.run_budget import RunBudget
+from kraken_server.store.files import has_room
+from kraken_server.target.preflight import CheckedTarget, prepare
+from kraken_server.util.text import format_duration, printable
+from kraken_server.util.threads import in_thread
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +50,38 @@ _NO_WORKER_RAN = Notice(
 )
 
 
+class FileWatch:
+    """Notices when a target's files change."""
+
+    def __init__(self, paths: Iterable[str | bytes]) -> None:
+        self._paths = list(paths)
+        self._marks = self._read()
+
+    def differs(self) -> bool:
+        """From how the files were at the last call of `changed`, or else at the start."""
+        return self._marks != self._read()
+
+    def missing(self) -> list[str]:
+        marked = zip(self._paths, self._marks, strict=True)
+        return list(dict.fromkeys(os.fsdecode(path) for path, mark in marked if mark is None))
+
+    def changed(self) -> bool:
+        """Since the last call."""
+        before, self._marks = self._marks, self._read()
+        return before != self._marks
+
+    def _read(self) -> list[tuple[int, int, int] | None]:
+        return [_mark(path) for path in self._paths]
+
+
+def _mark(path: str | bytes) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def _missing(paths: list[str]) -> Notice:
     return Notice(
         code=_TARGET_MISSING,
@@ -73,70 +103,74 @@ class Campaign:
 
     def __init__(
         self,
-        dossier: Dossier,
+        opened: OpenCampaign,
         *,
         cores: Cores,
-        site: Fence | None = None,
+        daemon_sandbox: Sandbox | None = None,
         from_s: float = 0,
         from_execs: int = 0,
         waits_for_core: bool = False,
-        on_hold: Callable[[], None] = lambda: None,
+        on_full_disk: Callable[[], None] = lambda: None,
     ) -> None:
-        self._dossier = dossier
-        self._journal, self._ledger = dossier.journal, dossier.ledger
+        self._opened = opened
+        self._recorder, self._tracker = opened.recorder, opened.tracker
         self._cores = cores
-        self._site = site or Fence()
+        self._daemon_sandbox = daemon_sandbox or Sandbox()
         self._from_s, self._from_execs = from_s, from_execs
         self._waits_for_core = waits_for_core
         self._has_measured_seeds = False
-        self._on_hold = on_hold  # a full disk may not take the news
-        settings, execs = dossier.settings, self._journal.execs
+        self._on_full_disk = (
+            on_full_disk  # It is called directly, because nothing can be committed then.
+        )
+        settings, execs = opened.settings, self._recorder.execs
         self._budget = RunBudget(from_execs + settings.execs - execs) if settings.execs else None
         # A resumed campaign must not try the same mutations again.
         self._rng = np.random.default_rng(None if settings.seed is None else [settings.seed, execs])
         self._requested: State | None = None
         self._has_failed = False
-        self._run: BuildRun | None = None
+        self._session: Session | None = None
         self._committed = 0.0
         self._held_from: State | None = None
-        self._journal.set_timing(True)
-        dossier.workers = self._workers
+        self._recorder.set_timing(True)
         self._first_execs = execs
-        if self._is_on_plateau() and not self._journal.draft.wants_to_run:
-            self._journal.update(plateau_spent_s=0)  # someone has asked for it to go on
+        if self._is_on_plateau() and not self._recorder.draft.wants_to_run:
+            self._recorder.update(plateau_spent_s=0)  # someone has asked for it to go on
 
     @property
     def has_plateaued(self) -> bool:
-        return self._is_on_plateau() and self._journal.execs > self._first_execs
+        return self._is_on_plateau() and self._recorder.execs > self._first_execs
 
     def _is_on_plateau(self) -> bool:
-        return self._journal.draft.plateau_spent_s >= (self._dossier.settings.plateau_s or math.inf)
+        return self._recorder.draft.plateau_spent_s >= (self._opened.settings.plateau_s or math.inf)
 
     def stop(self, state: State = State.STOPPED) -> None:
         if self._requested in (None, State.QUEUED):
             self._requested = state
-        if self._run:
-            self._run.desk.hurry(_HASTY_TRIAGE_S)
+        if self._session:
+            self._session.set_triage_deadline(_HASTY_TRIAGE_S)
 
-    def _workers(self) -> list[Worker]:
-        return self._run.workforce.workers() if self._run and self._run.workforce else []
+    def workers(self) -> list[Worker]:
+        """Describes the workers that it has now."""
+        return self._session.workers() if self._session else []
 
-    async def prepare(self) -> Plan:
+    async def prepare(self) -> CheckedTarget:
         """Stores nothing. Raises KrakenError if the target cannot be fuzzed, or StoppedError."""
-        dossier = self._dossier
-        dossier.new_seeds, dossier.new_tokens = [], None  # the plan will have them
+        opened = self._opened
+        # These are dropped, because the check below reads them from the campaign's folder.
+        opened.take_new_seeds()
+        opened.take_new_tokens()
         return await prepare(
-            dossier.settings, dossier.store, self._site, lambda: self._requested is not None
+            opened.settings, opened.store, self._daemon_sandbox, lambda: self._requested is not None
         )
 
-    async def run(self, plan: Plan | None) -> Summary:
+    async def run(self, checked: CheckedTarget | None) -> Summary:
         """Follows the state `starting`, and returns at the end. The summary tells of a failure."""
         state, cause = State.FAILED, None
-        self._ledger.judge_all()
+        self._tracker.compare_with_baseline()
         try:
             with suppress(StoppedError):
-                while await self._fuzz_build(plan or await self.prepare()):
-                    plan = None
+                while await self._fuzz_build(checked or await self.prepare()):
+                    checked = None
             state = self._requested or State.FINISHED
             if self.has_plateaued and state is not State.STOPPED:
                 state = State.FINISHED
@@ -145,43 +179,43 @@ class Campaign:
         except Exception as error:
             log.exception("The campaign failed")
             cause = printable(f"Kraken has a bug: {error!r}")
-        self._ledger.judge_all()
+        self._tracker.compare_with_baseline()
         if state in (State.FINISHED, State.STOPPED):
             self._warn_if_nothing_ran()
-        await self._dossier.set_state(state, cause)
-        return self._journal.draft
+        await self._opened.set_state(state, cause)
+        return self._recorder.draft
 
     def _has_fuzzed(self) -> bool:
-        return self._journal.execs > self._from_execs
+        return self._recorder.execs > self._from_execs
 
     def _warn_if_nothing_ran(self) -> None:
-        has_its_bug = self._dossier.settings.until_bug and self._ledger.open_bug_was_hit
-        is_explained = any(each.code == NOTHING_FUZZED for each in self._journal.draft.warnings)
+        has_its_bug = self._opened.settings.until_bug and self._tracker.open_bug_was_hit
+        is_explained = any(each.code == NOTHING_FUZZED for each in self._recorder.draft.warnings)
         if not (self._has_fuzzed() or has_its_bug or is_explained):
             notice = _NO_WORKER_RAN if self._has_measured_seeds else _ONLY_SEEDS_RAN
-            self._journal.set_notice(notice, True)
+            self._recorder.set_notice(notice, True)
 
     def _time_left(self) -> float:
-        duration_s = self._dossier.settings.duration_s or math.inf
-        return self._from_s + duration_s - self._journal.elapsed_s()
+        duration_s = self._opened.settings.duration_s or math.inf
+        return self._from_s + duration_s - self._recorder.elapsed_s()
 
     def _reserve_s(self) -> float:
         """A gate's verdict rests on replays, so they must not be left out at the end."""
-        duration_s = self._dossier.settings.duration_s or 0
-        return min(_GATE_TRIAGE_S, duration_s / 8) if self._ledger.baseline else 0
+        duration_s = self._opened.settings.duration_s or 0
+        return min(_GATE_TRIAGE_S, duration_s / 8) if self._tracker.baseline else 0
 
     def _reason_to_end(self) -> str | None:
-        settings = self._dossier.settings
+        settings = self._opened.settings
         if self._requested:
             return f"the campaign was {self._requested}"
         if self._time_left() <= self._reserve_s():
             return "the time is up"
         if self._budget and self._budget.left <= 0:
             return "the runs are used up"
-        if settings.until_bug and self._ledger.open_bug_was_hit:
+        if settings.until_bug and self._tracker.open_bug_was_hit:
             return "a bug was hit"
         if self.has_plateaued:
-            spent = format_duration(self._journal.draft.plateau_spent_s)
+            spent = format_duration(self._recorder.draft.plateau_spent_s)
             return f"no new edge was reached in {spent} of fuzzing"
         return None
 
@@ -189,55 +223,62 @@ class Campaign:
         """Any thread may ask."""
         return self._has_failed or self._reason_to_end() is not None
 
-    async def _fuzz_build(self, plan: Plan) -> bool:
+    async def _fuzz_build(self, checked: CheckedTarget) -> bool:
         """Returns true if it must start again: for a new build, or to free memory."""
-        programs = (variant.command[0] for variant in plan.build.variants)
-        watch = await in_thread(FileWatch, [*programs, *(module.path for module in plan.layout)])
-        self._run = run = BuildRun(plan, self._journal, self._ledger, watch)
-        self._dossier.publish = run.publish
+        programs = (variant.command[0] for variant in checked.build.variants)
+        watch = await in_thread(
+            FileWatch, [*programs, *(module.path for module in checked.modules)]
+        )
+        self._session = session = Session(
+            checked,
+            self._recorder,
+            self._tracker,
+            cores=self._cores,
+            rng=self._rng,
+            budget=self._budget,
+            has_changed=watch.differs,
+        )
         restart: str | None = None
         try:
-            await self._keep_committing(asyncio.create_task(run.seed(self._should_end)))
+            await self._keep_committing(asyncio.create_task(session.load_corpus(self._should_end)))
             if not self._should_end():
-                workforce = run.start_workers(self._cores, self._rng, self._budget)
+                session.start_workers()
                 self._set_state(State.RUNNING)
                 self._committed = 0
-                restart = await self._steer(run, workforce, watch)
+                restart = await self._supervise(session, watch)
         finally:
-            calm = not (restart or self._requested or self._has_failed)
-            run.desk.hurry(max(_HASTY_TRIAGE_S, min(_CALM_TRIAGE_S * calm, self._time_left())))
-            self._has_measured_seeds = run.intake.is_whole
-            closing = run.close(self._reason_to_end() or restart or "the campaign failed")
+            has_time = not (restart or self._requested or self._has_failed)
+            triage_s = min(_CALM_TRIAGE_S, self._time_left()) if has_time else 0
+            session.set_triage_deadline(max(_HASTY_TRIAGE_S, triage_s))
+            self._has_measured_seeds = session.has_loaded_corpus
+            closing = session.close(self._reason_to_end() or restart or "the campaign failed")
             try:
                 await self._keep_committing(asyncio.create_task(closing))
             finally:
-                async with self._dossier.committing:
-                    await run.publish(is_last=True)
-                    self._run = self._dossier.publish = None
+                await session.publish(is_last=True)
+                self._session = None
         return bool(restart) and await self._await_rebuild(watch)
 
-    async def _steer(self, run: BuildRun, workforce: Workforce, watch: FileWatch) -> str | None:
+    async def _supervise(self, session: Session, watch: FileWatch) -> str | None:
         """Returns why the build must start again, if it must."""
-        dossier = self._dossier
+        opened = self._opened
         while not self._should_end():
             if await in_thread(watch.differs):
                 return "the target changed"
             # A run with a budget is bounded by that, and must be repeatable.
-            if run.is_bloated and not self._budget:
+            if session.wastes_memory and not self._budget:
                 return "the corpus is being loaded again, to free the inputs that were replaced"
-            run.check()
-            if dossier.new_tokens is not None:
-                workforce.set_dictionary(dossier.new_tokens)
-                dossier.new_tokens = None
-            if dossier.new_seeds and not run.intake.is_busy:
-                run.add_seeds(dossier.new_seeds)
-                dossier.new_seeds = []
+            session.check()
+            if (tokens := opened.take_new_tokens()) is not None:
+                session.set_dictionary(tokens)
+            if session.can_add_seeds and (seeds := opened.take_new_seeds()):
+                session.add_seeds(seeds)
             if self._held_from:
-                workforce.hold("the disk is full")
+                session.hold("the disk is full")
             else:
-                workforce.steer(dossier.settings)
+                session.rebalance(opened.settings)
                 if self._waits_for_core:
-                    self._journal.set_timing(self._has_fuzzed() or self._journal.draft.degree > 0)
+                    self._recorder.set_timing(self._has_fuzzed() or self._recorder.draft.degree > 0)
             await self._tick()
         return None
 
@@ -261,7 +302,7 @@ class Campaign:
             missing = watch.missing()
             quiet_s = time.monotonic() - quiet_since
             is_gone = bool(missing) and quiet_s >= _MISSING_S
-            self._journal.replace_notice(_TARGET_MISSING, _missing(missing) if is_gone else None)
+            self._recorder.replace_notice(_TARGET_MISSING, _missing(missing) if is_gone else None)
             if not missing and quiet_s >= _SETTLE_S:
                 return True
         return False
@@ -271,27 +312,29 @@ class Campaign:
         await asyncio.sleep(min(_TICK_S, max(0, self._time_left())))
 
     async def _commit_if_due(self) -> None:
-        shown = self._dossier.committed
-        is_idle = shown.state is State.RUNNING and not (shown.degree or self._journal.draft.degree)
+        shown = self._opened.committed
+        is_idle = shown.state is State.RUNNING and not (shown.degree or self._recorder.draft.degree)
         gap_s = _IDLE_COMMIT_S if is_idle else _COMMIT_S
-        if self._ledger.open_count > shown.bugs or time.monotonic() - self._committed >= gap_s:
+        if self._tracker.open_count > shown.bugs or time.monotonic() - self._committed >= gap_s:
             self._committed = time.monotonic()
             try:
-                await self._dossier.commit()
-                self._hold(not await in_thread(has_room, self._dossier.store.folder))
+                if self._session:
+                    await self._session.publish()
+                await self._recorder.commit()
+                self._hold(not await in_thread(has_room, self._opened.store.folder))
             except DiskFullError:
                 self._hold(True)
-                self._on_hold()
+                self._on_full_disk()
 
     def _hold(self, is_full: bool) -> None:
         if is_full != bool(self._held_from):
             state = self._held_from or State.PAUSED
-            self._held_from = self._journal.draft.state if is_full else None
-            self._journal.set_state(state)
-        self._journal.set_notice(DISK_FULL, is_full)
+            self._held_from = self._recorder.draft.state if is_full else None
+            self._recorder.set_state(state)
+        self._recorder.set_notice(DISK_FULL, is_full)
 
     def _set_state(self, state: State) -> None:
         if self._held_from:
             self._held_from = state
         else:
-            self._journal.set_state(state)
+            self._recorder.set_state(state)

@@ -9,9 +9,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from kraken_server.cli.campaign_folders import Skipped, campaigns_in, is_campaign, open_campaign
-from kraken_server.cli.links import parse_link
+from kraken_server.cli.campaign_folders import Skipped, campaigns_in, is_campaign, read_campaign
 from kraken_server.cli.output import warn
+from kraken_server.cli.urls import parse_link
 from kraken_server.client import Client
 from kraken_server.errors import KrakenError
 from kraken_server.models import Summary
@@ -22,14 +22,14 @@ _LOADING_SHARE = 0.2  # of the duration, after which corpora are taken only in p
 _LEAST_PATIENCE_S = 5
 
 
-class Loaded(NamedTuple):
+class LoadedBaseline(NamedTuple):
     baseline: Baseline
     corpus: list[str]  # a folder, if there is one
 
 
 def load_baselines(
     source: str, wanted: list[Settings], scratch: Path, skipped: Skipped
-) -> list[Loaded | None]:
+) -> list[LoadedBaseline | None]:
     """Returns a baseline for each target, or None where it has no readable campaign there."""
     if source.startswith(("http://", "https://")):
         found = _from_daemon(source, wanted, scratch, skipped)
@@ -51,34 +51,36 @@ def _choose(summaries: Iterable[Summary], settings: Settings) -> Summary | None:
     return found[0] if found else None
 
 
-def _from_folder(top: Path, wanted: list[Settings], skipped: Skipped) -> list[Loaded | None]:
+def _from_folder(
+    top: Path, wanted: list[Settings], skipped: Skipped
+) -> list[LoadedBaseline | None]:
     """It is a campaign's, or holds campaigns as `kraken fuzz` or a daemon leaves them."""
     folders: dict[str, Path] = {}
     summaries = []
     own = [top] if is_campaign(top) else []
     for folder in [*own, *campaigns_in(top, "[!.]*"), *campaigns_in(top, "campaigns/[!.]*")]:
-        with skipped.on_error(folder), open_campaign(folder, leave_no_trace=True) as reader:
+        with skipped.on_error(folder), read_campaign(folder, leave_no_trace=True) as reader:
             if summary := reader.summary():
                 folders[summary.id] = folder
                 summaries.append(summary)
     is_one = own and len(wanted) == 1
-    found: list[Loaded | None] = [None] * len(wanted)
+    found: list[LoadedBaseline | None] = [None] * len(wanted)
     for index, settings in enumerate(wanted):
         if chosen := next(iter(summaries), None) if is_one else _choose(summaries, settings):
             folder = folders[chosen.id]
-            with skipped.on_error(folder), open_campaign(folder, leave_no_trace=True) as reader:
+            with skipped.on_error(folder), read_campaign(folder, leave_no_trace=True) as reader:
                 corpus = [absolute(str(reader.corpus.resolve()))] if reader.corpus.is_dir() else []
-                found[index] = Loaded(Baseline.read(reader), corpus)
+                found[index] = LoadedBaseline(Baseline.read(reader), corpus)
                 reader.verify()
     return found
 
 
 def _from_daemon(
     link: str, wanted: list[Settings], scratch: Path, skipped: Skipped
-) -> list[Loaded | None]:
+) -> list[LoadedBaseline | None]:
     address, started = parse_link(link), time.monotonic()
     budget_s = _LOADING_SHARE * (wanted[0].duration_s or 3000)
-    found: list[Loaded | None] = [None] * len(wanted)
+    found: list[LoadedBaseline | None] = [None] * len(wanted)
     with Client(address.daemon, timeout_s=max(budget_s, _LEAST_PATIENCE_S)) as client:
         named = address.campaign
         summaries = [client.campaign(named)] if named else list(client.campaigns())
@@ -92,7 +94,7 @@ def _from_daemon(
                 if not _fetch_corpus(client, chosen.id, corpus := scratch / str(number), deadline):
                     cause = f"only part of the baseline's corpus for {chosen.name} came in time."
                     warn(f"{cause} A longer --duration allows more.")
-                found[number - 1] = Loaded(baseline, [str(corpus)])
+                found[number - 1] = LoadedBaseline(baseline, [str(corpus)])
     return found
 
 

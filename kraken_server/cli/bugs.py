@@ -8,20 +8,16 @@ from typing import Annotated
 
 import typer
 
-from kraken_server.cli.campaign_folders import Skipped, campaigns_in, is_campaign, open_campaign
+from kraken_server.cli.campaign_folders import Skipped, campaigns_in, is_campaign, read_campaign
 from kraken_server.cli.options import AsJson, BugId, Folder
 from kraken_server.cli.output import message_lines, paragraphs, show, show_json
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
 from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity, State
-from kraken_server.store.campaign_reader import (
-    CampaignReader,
-    report_path,
-    reproducer_path,
-)
+from kraken_server.store.campaign_reader import CampaignReader, report_path, reproducer_path
 from kraken_server.store.campaign_writer import CampaignWriter
-from kraken_server.text import has_words
 from kraken_server.triage.sarif import write_sarif
+from kraken_server.util.text import has_words
 
 
 def bugs(
@@ -55,7 +51,7 @@ def bugs(
     with ExitStack() as stack:
         for place in inner or [folder]:
             with skipped.on_error(place, is_one_of_many=bool(inner)):
-                reader = stack.enter_context(open_campaign(place))
+                reader = stack.enter_context(read_campaign(place))
                 stored = reader.bugs()
                 found[place], total = list(filter(is_wanted, stored)), total + len(stored)
                 with skipped.on_error(place):  # its bugs are listed even so
@@ -105,9 +101,11 @@ def mark(
     ] = None,
 ) -> None:
     """Set a bug's status, while its campaign is not running."""
-    from kraken_server.campaign.edits import edit_stored_bug
+    import asyncio
 
-    with open_campaign(folder) as reader:
+    from kraken_server.campaign.open_campaign import OpenCampaign
+
+    with read_campaign(folder) as reader:
         chosen = find_bug(reader, bug)
         if status and not duplicate_of:
             edit = BugEdit(status=status)
@@ -116,7 +114,10 @@ def mark(
         else:
             raise KrakenError("It is not clear how to mark it.", "Give a status or --duplicate-of.")
     with CampaignWriter(folder) as store:
-        show(*_format_bug(folder, edit_stored_bug(store, chosen.id, edit)))
+        settings = store.settings()
+        assert settings
+        opened = OpenCampaign(store, settings, chosen.campaign, lambda summary, changes: None)
+        show(*_format_bug(folder, asyncio.run(opened.edit_bug(chosen.id, edit, author=None))))
 
 
 def find_bug(reader: CampaignReader, start: str) -> Bug:

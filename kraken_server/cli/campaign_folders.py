@@ -46,7 +46,7 @@ def campaigns_in(top: Path, pattern: str) -> list[Path]:
     return sorted(filter(is_campaign, top.glob(pattern)))
 
 
-def open_campaign(folder: Path, leave_no_trace: bool = False) -> CampaignReader:
+def read_campaign(folder: Path, leave_no_trace: bool = False) -> CampaignReader:
     """Opens a campaign to read it, and takes a lost or empty database for damage."""
     path = folder / DATABASE
     try:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kraken_server.cli.flags import RUNNING, Given, validate, with_settings
+from kraken_server.cli.options import RUNNING, Given, validate, with_settings
 from kraken_server.cli.output import show, warn
 from kraken_server.errors import KrakenError
 
@@ -28,24 +28,26 @@ def cmin(
     ] = False,
 ) -> None:
     """Copy a small set of the inputs that has the same coverage as all of them."""
-    from kraken_server.campaign import command as commands
-    from kraken_server.campaign.companions import with_companions
-    from kraken_server.campaign.distil import distil
-    from kraken_server.campaign.preflight import anchor, target_of
-    from kraken_server.campaign.seeds import list_seeds
-    from kraken_server.executor import wire
+    from kraken_server.corpus.cmin import minimise_corpus
+    from kraken_server.corpus.seed_files import list_seeds
+    from kraken_server.ipc import protocol
+    from kraken_server.target.command import check_program, library_path
+    from kraken_server.target.oss_fuzz import with_oss_fuzz_files
+    from kraken_server.target.preflight import make_absolute, target_of
 
     # In a shared process, what an input covers could depend on those before it.
-    settings = anchor(validate({"runner": "fork"} | given | {"command": command, "seeds": seeds}))
-    commands.check_program(settings.command[0])
+    settings = make_absolute(
+        validate({"runner": "fork"} | given | {"command": command, "seeds": seeds})
+    )
+    check_program(settings.command[0])
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise KrakenError(f"{folder} is not an empty folder.", "Name a new one.")
     files = list_seeds(settings.seeds)
-    settings, notices = with_companions(settings)
+    settings, notices = with_oss_fuzz_files(settings)
     for notice in notices:
         warn(notice)
-    target = target_of(settings, commands.library_path())
-    result = distil(target, files, not edges_only)
+    target = target_of(settings, library_path())
+    result = minimise_corpus(target, files, not edges_only)
     if not result.inputs:
         cause = f"None of the {len(files)} inputs ran to its end and covered anything."
         raise KrakenError(cause, "Check the inputs, and that the target runs by hand.")
@@ -57,10 +59,10 @@ def cmin(
         raise KrakenError(f"Cannot write to {folder}: {error.strerror}.", "Name another.") from None
 
     for outcome, count in sorted(result.outcomes.items()):
-        if outcome is not wire.Outcome.RAN:
+        if outcome is not protocol.Outcome.RAN:
             how = outcome.name.lower().replace("_", " ")
             warn(f"{count:,} of the inputs are left out: {how}.")
-    if long := sum(file.size > wire.MAX_INPUT for file in files):
+    if long := sum(file.size > protocol.MAX_INPUT for file in files):
         warn(f"only the first 1 MiB is used of {long:,} of the inputs.")
     show(
         f"Kept {len(result.inputs):,} of {len(files):,} inputs, which cover {result.edges:,} edges."

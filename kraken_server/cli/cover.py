@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from kraken_server.cli.campaign_folders import open_campaign
+from kraken_server.cli.campaign_folders import read_campaign
 from kraken_server.cli.options import AsJson, Folder
 from kraken_server.cli.output import show, show_json, warn
+from kraken_server.coverage.models import AnnotatedSource, Blocker, Tallies
 from kraken_server.errors import KrakenError
-from kraken_server.insight.models import AnnotatedSource, Blocker, Tallies
 
 
 def cover(
@@ -23,33 +23,33 @@ def cover(
     as_json: AsJson = False,
 ) -> None:
     """Show what a campaign has reached, and the branches that keep it from the rest."""
-    from kraken_server.insight.lcov import renamed_files, write_lcov
-    from kraken_server.insight.survey import Survey, total
+    from kraken_server.coverage.lcov import renamed_files, write_lcov
+    from kraken_server.coverage.report import CoverageReport, total
 
-    with open_campaign(folder) as reader:
-        survey = Survey(reader)
-    if not survey.atlas.scopes:
+    with read_campaign(folder) as reader:
+        coverage = CoverageReport(reader)
+    if not coverage.graph.scopes:
         raise KrakenError(f"{folder} holds no coverage yet.", "Run the campaign for a moment.")
     if lcov:
-        show(*write_lcov(survey).splitlines())
-        for name in renamed_files(survey):
+        show(*write_lcov(coverage).splitlines())
+        for name in renamed_files(coverage):
             cause = f"the tracefile escapes the name of {name}, so genhtml will not find that file."
             warn(f"{cause} Rename it, and build the target again.")
     elif file:
-        source = survey.annotate(survey.find_file(file))
+        source = coverage.annotate(coverage.find_file(file))
         if as_json:
             show_json(source)
         else:
             show(*_format_source(source))
     elif as_json:
-        show_json({"files": survey.files(), "blockers": survey.blockers(blockers)})
+        show_json({"files": coverage.files(), "blockers": coverage.blockers(blockers)})
     else:
         rows: list[tuple[str, Tallies]] = []
-        for each in (files := survey.files()):
+        for each in (files := coverage.files()):
             rows.append((each.file, each))
             rows += [(f"  {function.name}", function) for function in each.functions if functions]
         show(*_format_table([*rows, ("all", total(files))]))
-        if found := survey.blockers(blockers):
+        if found := coverage.blockers(blockers):
             show("", "Blockers: tests that are reached, with an outcome that they have never had.")
             for blocker in found:
                 show("", *_format_blocker(blocker))

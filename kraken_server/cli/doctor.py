@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from kraken_server.cli.flags import RUNNING, Given, validate, with_settings
+from kraken_server.cli.options import RUNNING, Given, validate, with_settings
 from kraken_server.cli.output import message_lines, show
 from kraken_server.cli.progress import View
 from kraken_server.health import doubt_about
-from kraken_server.models import Summary
+from kraken_server.models import State, Summary
 from kraken_server.store.campaign_writer import CampaignWriter
 
 FAULTY = 1
@@ -36,14 +36,14 @@ def doctor(
     Exits 1 if something on this machine does not work, or else 2 if the target cannot be fuzzed,
     and 0 if there are at most warnings.
     """
-    from kraken_server.checkup import Finding, Level, check_machine
+    from kraken_server.doctor import Finding, Level, run_checks
 
     def report(finding: Finding) -> Level:
         show(*message_lines(f"{finding.level:<8}{finding.topic:<12}{finding.text}"))
         return finding.level
 
     with tempfile.TemporaryDirectory(prefix="kraken-doctor-") as folder:
-        levels = list(map(report, check_machine(Path(folder))))
+        levels = list(map(report, run_checks(Path(folder))))
         if command:
             summary = _try_target(Path(folder, "out"), given | {"command": command})
             figures = (
@@ -62,14 +62,17 @@ def doctor(
 
 
 def _try_target(folder: Path, given: Given) -> Summary:
-    from kraken_server.campaign.preflight import anchor
-    from kraken_server.cli.foreground import Foreground, enlist
+    from kraken_server.cli.local import LocalCampaign, LocalScheduler
+    from kraken_server.target.preflight import make_absolute
 
     with CampaignWriter(folder) as store:
-        member = enlist(store, anchor(validate(given | _TRIAL)), _Silent())
-        foreground = Foreground([member], dashboard=False)
-        member.dossier.journal.listeners.append(
-            lambda summary, _: foreground.stop() if summary.core_seconds > _TRIAL_S else None
-        )
-        foreground.run()
-    return member.summary
+        campaign = LocalCampaign(store, make_absolute(validate(given | _TRIAL)), _Silent())
+        scheduler = LocalScheduler([campaign])
+
+        def stop_when_done(summary: Summary, _: object) -> None:
+            if summary.core_seconds > _TRIAL_S:
+                scheduler.stop_all(State.STOPPED)
+
+        campaign.opened.recorder.add_listener(stop_when_done)
+        scheduler.run_to_end(dashboard=False)
+    return campaign.summary

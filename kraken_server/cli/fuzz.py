@@ -13,19 +13,18 @@ import typer
 
 from kraken_server.cli.bugs import format_bugs
 from kraken_server.cli.campaign_folders import Skipped
-from kraken_server.cli.flags import LOCAL, RUNNING, Given, validate, with_settings
-from kraken_server.cli.options import AsJson
+from kraken_server.cli.options import LOCAL, RUNNING, AsJson, Given, validate, with_settings
 from kraken_server.cli.output import complain, paragraphs, show, show_json, tell, warn
 from kraken_server.cli.progress import View, open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
-from kraken_server.machine import available_cores
 from kraken_server.models import Bug, BugStatus, Page, Standing, State, Summary
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import DATABASE
 from kraken_server.store.campaign_writer import CampaignWriter
-from kraken_server.store.space import writing_to
+from kraken_server.store.files import writing_to
 from kraken_server.triage.sarif import write_sarif
+from kraken_server.util.system import available_cores
 
 if TYPE_CHECKING:
     from kraken_server.triage.baseline import Baseline
@@ -84,8 +83,8 @@ def fuzz(
     folder of targets. Exits 0 if no bug is open, 1 if one is (with a baseline, a new one), and 2
     if a campaign could not run, is damaged, or fuzzed nothing.
     """
-    from kraken_server.campaign.preflight import anchor
-    from kraken_server.cli.foreground import Foreground, enlist
+    from kraken_server.cli.local import LocalCampaign, LocalScheduler
+    from kraken_server.target.preflight import make_absolute
 
     is_many = bool(command and os.path.isdir(command[0]))
     skipped = Skipped()
@@ -94,24 +93,25 @@ def fuzz(
         for place, own in _places(folder, given, command, is_many).items():
             with skipped.on_error(place, is_many):
                 store = stack.enter_context(CampaignWriter(place))
-                wanted.append(anchor(_settle(own, store.settings())))
+                wanted.append(make_absolute(_with_defaults(own, store.settings())))
                 stores.append(store)
         pairs: Sequence[tuple[Settings, Baseline | None]] = [(each, None) for each in wanted]
         if baseline and wanted:
             pairs = _with_baselines(baseline, wanted, stack, skipped)
-        members = []
+        campaigns = []
         for store, (settings, known) in zip(stores, pairs, strict=True):
             view = View(store.folder.name) if is_many else stack.enter_context(open_view())
             with skipped.on_error(store.folder, is_many):
-                members.append(enlist(store, settings, view))
-                members[-1].dossier.ledger.baseline = known
-        if not members:
+                campaigns.append(LocalCampaign(store, settings, view, known))
+        if not campaigns:
             skipped.raise_if_any()
-        Foreground(members, sys.stderr.isatty() if dashboard is None else dashboard).run()
-        if members[0].error and not is_many:
-            raise members[0].error
+        LocalScheduler(campaigns).run_to_end(
+            sys.stderr.isatty() if dashboard is None else dashboard
+        )
+        if campaigns[0].error and not is_many:
+            raise campaigns[0].error
         found, readable = {}, []
-        for store in (member.dossier.store for member in members):
+        for store in (each.opened.store for each in campaigns):
             with skipped.on_error(store.folder, is_many):
                 found[store.folder] = store.bugs()
                 store.build()  # which SARIF needs
@@ -119,7 +119,7 @@ def fuzz(
         if sarif or baseline or is_many:
             with writing_to((sarif := sarif or folder / _SARIF).parent):
                 sarif.write_text(json.dumps(write_sarif(*readable), indent=2))
-    _conclude([member.summary for member in members], found, skipped, is_many, as_json)
+    _conclude([each.summary for each in campaigns], found, skipped, is_many, as_json)
 
 
 def _conclude(
@@ -170,7 +170,7 @@ def raise_doubt(summary: Summary) -> None:
 def _with_baselines(
     source: str, wanted: list[Settings], stack: ExitStack, skipped: Skipped
 ) -> Sequence[tuple[Settings, "Baseline | None"]]:
-    from kraken_server.cli.baselines import Loaded, load_baselines
+    from kraken_server.cli.baselines import LoadedBaseline, load_baselines
     from kraken_server.triage.baseline import Baseline
 
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kraken-baseline-")))
@@ -180,7 +180,7 @@ def _with_baselines(
         if not loaded:
             which = "readable campaign" if skipped.names else "campaign"
             warn(f"the baseline has no {which} {settings.title}.")
-        known, corpus = loaded or Loaded(Baseline(), [])
+        known, corpus = loaded or LoadedBaseline(Baseline(), [])
         update: dict[str, Any] = {"seeds": settings.seeds + corpus, "seed": settings.seed or 0}
         update["extension"] = settings.extension or known.extension
         for name in ("ignore_frames", "split_functions"):
@@ -193,7 +193,7 @@ def _places(
     folder: Path, given: Given, command: list[str] | None, is_many: bool
 ) -> dict[Path, Given]:
     """Each campaign's folder, and the settings that are given for it."""
-    from kraken_server.campaign.folders import settings_by_target
+    from kraken_server.target.discovery import settings_by_target
 
     given = given | {"command": command} if command else given
     if not is_many:
@@ -205,7 +205,7 @@ def _places(
     }
 
 
-def _settle(given: Given, stored: Settings | None) -> Settings:
+def _with_defaults(given: Given, stored: Settings | None) -> Settings:
     defaults: dict[str, Any] = {"max_cores": available_cores()}
     if stored:
         defaults |= stored.model_dump(include=_KEPT)

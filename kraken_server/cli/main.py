@@ -10,7 +10,6 @@ import typer
 from typer.core import TyperGroup
 
 import kraken_server
-from kraken_server.arrays import load_numpy
 from kraken_server.cli.bugs import bugs, mark
 from kraken_server.cli.cmin import cmin
 from kraken_server.cli.cover import cover
@@ -23,7 +22,8 @@ from kraken_server.cli.repro import repro
 from kraken_server.cli.serve import serve
 from kraken_server.cli.transfer import backup, export, import_campaign, restore
 from kraken_server.errors import KrakenError
-from kraken_server.text import one_line
+from kraken_server.util.system import load_numpy
+from kraken_server.util.text import one_line
 
 COULD_NOT_RUN = 2
 

@@ -1,16 +1,24 @@
-"""Options and arguments that several commands share."""
+"""A campaign's settings as options, for the commands that take them."""
 
+import os
 import sys
 from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
+from pydantic import ValidationError
 
-from kraken_server.text import is_utf8
-from kraken_server.units import parse_duration, parse_size
+from kraken_server.errors import KrakenError
+from kraken_server.settings import Parallelism, Runner, Settings, explain
+from kraken_server.util.text import is_utf8, parse_duration, parse_size
 
 T = TypeVar("T")
+
+
+# Options and arguments that several commands share.
 
 
 def _parser(parse: Callable[[str], T]) -> Callable[[str], T]:
@@ -42,3 +50,100 @@ def split_at_dashes(words: list[str]) -> tuple[list[str], list[str]]:
     """The parser drops the `--`, so its place is counted from the end."""
     count = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0
     return words[: len(words) - count], words[len(words) - count :]
+
+
+Given = dict[str, Any]
+
+
+def _option(kind: Any, *flags: str, **details: Any) -> tuple[Any, tuple[str, ...], dict[str, Any]]:
+    return kind, flags, details
+
+
+_OPTIONS = {
+    "seeds": _option(list[str], "-i", "--seeds", metavar="PATH"),
+    "dictionaries": _option(list[str], "-x", "--dictionary", metavar="FILE"),
+    "sanitized": _option(list[str], "--sanitized", metavar="BINARY"),
+    "source_root": _option(str, "--source-root", metavar="DIR"),
+    "ignore_frames": _option(list[str], "--ignore-frame", metavar="PATTERN"),
+    "split_functions": _option(list[str], "--split-function", metavar="PATTERN"),
+    "duration_s": _option(float, "--duration", **TIME),
+    "plateau_s": _option(float, "--plateau", **TIME),
+    "execs": _option(int, "--execs", metavar="N"),
+    "until_bug": _option(bool, "--until-bug"),
+    "max_cores": _option(int, "--max-cores", "-j", metavar="N"),
+    "seed": _option(int, "--seed", metavar="N"),
+    "timeout_s": _option(float, "--timeout", **TIME),
+    "memory_bytes": _option(int, "--memory", **SIZE),
+    "max_len": _option(int, "--max-len", **SIZE),
+    "leaks": _option(bool, "--leaks/--no-leaks"),
+    "cwd": _option(str, "--cwd", metavar="DIR"),
+    "extension": _option(str, "--extension", metavar=".EXT"),
+    "runner": _option(Runner, "--runner"),
+    "pinning": _option(bool, "--pinning/--no-pinning"),
+    "parallelism": _option(Parallelism, "--parallelism"),
+    "environment": _option(list[str], "--env", metavar="NAME[=VALUE]"),
+    "writable": _option(list[str], "--writable", metavar="PATH"),
+    "network": _option(bool, "--network/--no-network"),
+    "confinement": _option(bool, "--confinement/--no-confinement"),
+    "name": _option(str, "--name", metavar="TEXT"),
+    "project": _option(str, "--project", metavar="TEXT"),
+    "revision": _option(str, "--revision", metavar="TEXT"),
+    "labels": _option(list[str], "--label", metavar="TEXT"),
+    "weight": _option(float, "--weight", metavar="N"),
+}
+# What says how the target is run:
+RUNNING = (
+    *("timeout_s", "memory_bytes", "max_len", "cwd", "extension", "runner", "pinning"),
+    *("environment", "writable", "network", "confinement"),
+)
+LOCAL = tuple(field for field in _OPTIONS if field not in ("labels", "weight"))
+ALL = tuple(_OPTIONS)
+
+
+def with_settings(*fields: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command an option for each field. Those that are set reach it as `given`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**values: Any) -> None:
+            given = {field: values.pop(field) for field in fields}
+            given = {field: value for field, value in given.items() if value not in (None, [])}
+            if "environment" in given:
+                given["environment"] = dict(map(_variable, given["environment"]))
+            command(given=given, **values)
+
+        own = [each for each in signature(command).parameters.values() if each.name != "given"]
+        parameters = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in own]
+        parameters += map(_parameter, fields)
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def validate(given: Given) -> Settings:
+    try:
+        return Settings.model_validate(given)
+    except ValidationError as error:
+        cause = " ".join(explain([_flag(str(e["loc"][0]))], e) for e in error.errors())
+        raise KrakenError(cause, "See --help.") from None
+
+
+def _flag(field: str) -> str:
+    return _OPTIONS[field][1][0] if field in _OPTIONS else "TARGET"
+
+
+def _parameter(field: str) -> Parameter:
+    kind, flags, details = _OPTIONS[field]
+    text = Settings.model_fields[field].description
+    option = typer.Option(*flags, help=text, show_default=False, **details)
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    return Parameter(field, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _variable(word: str) -> tuple[str, str]:
+    name, sign, value = word.partition("=")
+    if not sign and name not in os.environ:
+        raise KrakenError(f"--env {name}: that variable is not set.", f"Write {name}=VALUE.")
+    return name, value if sign else os.environ[name]

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable
 
 from kraken_server.errors import KrakenError
-from kraken_server.text import one_line
+from kraken_server.util.text import one_line
 
 _STDERR_HEADING = "The target's stderr:"  # as KrakenError writes it
 

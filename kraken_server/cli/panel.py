@@ -12,8 +12,7 @@ from rich.text import Text
 from kraken_server.cli.output import message_lines
 from kraken_server.cli.progress import View, figures
 from kraken_server.models import Summary
-from kraken_server.text import one_line
-from kraken_server.units import format_duration
+from kraken_server.util.text import format_duration, one_line
 
 
 class PanelView(View):

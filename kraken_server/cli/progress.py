@@ -8,8 +8,7 @@ from typing import Any
 from kraken_server.cli.output import message_lines, tell
 from kraken_server.models import Notice, State, Summary, now
 from kraken_server.store.changes import Changes
-from kraken_server.text import one_line
-from kraken_server.units import format_duration
+from kraken_server.util.text import format_duration, one_line
 
 _BUG_NEWS = {
     "bug.found": "new bug",

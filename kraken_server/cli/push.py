@@ -7,13 +7,12 @@ from typing import Annotated
 
 import typer
 
-from kraken_server.cli.flags import ALL, Given, validate, with_settings
-from kraken_server.cli.options import AsJson, split_at_dashes
+from kraken_server.cli.options import ALL, AsJson, Given, split_at_dashes, validate, with_settings
 from kraken_server.cli.output import complain, show, show_json
 from kraken_server.cli.remote import Url, connect
 from kraken_server.errors import KrakenError
 from kraken_server.models import Page
-from kraken_server.project import FILE, load_project
+from kraken_server.project_file import FILE, load_project
 from kraken_server.settings import Settings, absolute, map_paths
 
 ProjectFile = Annotated[Path, typer.Option("-f", "--file", help="The project's file.")]
@@ -35,7 +34,7 @@ def start(
 
     The token is $KRAKEN_TOKEN.
     """
-    from kraken_server.cli.shipping import Shipper
+    from kraken_server.cli.uploader import Uploader
 
     names, command = split_at_dashes(words or [])
     if command and names:
@@ -43,9 +42,9 @@ def start(
     wanted = list(_gather(given, command, file, names))
     started = []
     with connect(url) as client:
-        shipper = Shipper(client)
+        uploader = Uploader(client)
         for settings, is_one_of_many in wanted:
-            sent = shipper.ship(settings, is_one_of_many) if upload else _absolute(settings)
+            sent = uploader.ship(settings, is_one_of_many) if upload else _absolute(settings)
             started.append(client.create(sent))
             if not as_json:
                 show(f"{started[-1].id}  {started[-1].name}")
@@ -69,13 +68,13 @@ def push(
 
     Only what the daemon lacks is sent. Exits 2 if any build was refused; its last one goes on.
     """
-    from kraken_server.cli.shipping import Shipper
+    from kraken_server.cli.uploader import Uploader
     from kraken_server.client import ApiError
 
     wanted = list(_gather(given, command or [], file, []))
     pushes, refused = [], []
-    with connect(url) as client, closing(Shipper(client)) as shipper:
-        shipments = [shipper.begin(*each) for each in wanted]
+    with connect(url) as client, closing(Uploader(client)) as uploader:
+        shipments = [uploader.begin(*each) for each in wanted]
         for (settings, _), shipment in zip(wanted, shipments, strict=True):
             try:
                 pushes.append(done := client.push(shipment.result()))
@@ -97,7 +96,7 @@ def _gather(
     given: Given, command: list[str], file: Path, names: list[str]
 ) -> Iterator[tuple[Settings, bool]]:
     """Each campaign's settings, and whether its target is one of a folder's."""
-    from kraken_server.campaign.folders import is_folder_of_targets, settings_by_target
+    from kraken_server.target.discovery import is_folder_of_targets, settings_by_target
 
     if command:
         wanted = [validate(given | {"command": command})]

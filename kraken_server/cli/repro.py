@@ -9,19 +9,16 @@ from urllib.parse import quote
 import typer
 
 from kraken_server.cli.bugs import find_bug
-from kraken_server.cli.campaign_folders import open_campaign
-from kraken_server.cli.links import parse_link
+from kraken_server.cli.campaign_folders import read_campaign
 from kraken_server.cli.options import split_at_dashes
 from kraken_server.cli.output import show, tell, warn
+from kraken_server.cli.urls import parse_link
 from kraken_server.errors import KrakenError
 from kraken_server.models import Bug
-from kraken_server.store.campaign_reader import (
-    DATABASE,
-    reproducer_path,
-)
+from kraken_server.store.campaign_reader import DATABASE, reproducer_path
 
 if TYPE_CHECKING:
-    from kraken_server.executor.records import Target
+    from kraken_server.ipc.records import Target
 
 STILL_CRASHES = 1
 
@@ -43,7 +40,7 @@ def repro(
 
     Exits 1 if it still crashes, 0 if it does not, and 2 if it could not run.
     """
-    from kraken_server.campaign.repro import debug, reproduce
+    from kraken_server.triage.repro import debug, reproduce
 
     own, command = split_at_dashes(words)
     if len(own) not in (1, 2):
@@ -70,7 +67,7 @@ def repro(
 
 def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
     """The bug, how to run it, and the folder of its inputs."""
-    from kraken_server.campaign.repro import stored_target
+    from kraken_server.triage.repro import stored_target
 
     folder, start = Path(own[0]), "".join(own[1:])
     for inner in (folder.absolute(), folder.absolute().parent):
@@ -78,16 +75,16 @@ def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
             folder, start = inner.parents[1], inner.name
     if start and not (folder / DATABASE).exists():  # it may be a folder of campaigns
         folder = next((path.parents[1] for path in folder.glob(f"*/bugs/{start}*")), folder)
-    with open_campaign(folder) as reader:
+    with read_campaign(folder) as reader:
         bug = find_bug(reader, start)
         return bug, stored_target(reader, bug, command), reproducer_path(folder, bug.id).parent
 
 
 def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Target", Path]:
-    from kraken_server.campaign.repro import bundled_target
     from kraken_server.cli.transfer import save
     from kraken_server.client import Client
     from kraken_server.store.archives import unpack
+    from kraken_server.triage.repro import bundled_target
 
     address = parse_link(own[0])
     if not (bug_id := address.bug or "".join(own[1:])):

@@ -67,12 +67,11 @@ def serve(
         raise KrakenError("--cores 0 leaves nothing to fuzz on.", "Give it a core, or add --ray.")
     from kraken_server.api.app import create_app
     from kraken_server.api.server import Server, listen
+    from kraken_server.cluster.build_files import ray_secrets
     from kraken_server.cluster.cluster import Cluster
-    from kraken_server.cluster.mirror import ray_secrets
-    from kraken_server.daemon.daemon import Daemon, Options
-    from kraken_server.daemon.logs import start_logging
-    from kraken_server.daemon.tokens import VARIABLE
-    from kraken_server.store.daemon.database import DaemonDatabase
+    from kraken_server.daemon.access_tokens import VARIABLE
+    from kraken_server.daemon.daemon import Daemon, Options, start_logging
+    from kraken_server.daemon.database import DaemonDatabase
 
     cluster = Cluster(ray) if ray else None
     secrets = [key] if (key := ssl_keyfile or ssl_certfile) else []

@@ -10,11 +10,10 @@ import typer
 from kraken_server.cli.output import show, warn
 from kraken_server.cli.remote import Url, Which, connect, find_campaign
 from kraken_server.errors import KrakenError, TooLargeError
-from kraken_server.store.files import PendingFile
-from kraken_server.store.space import writing_to
+from kraken_server.store.files import PendingFile, writing_to
 
 if TYPE_CHECKING:
-    from kraken_server.store.transfer import Kind
+    from kraken_server.daemon.backup import Kind
 
 Output = Annotated[Path, typer.Argument(metavar="FILE", help="The .tar.gz to write.")]
 Input = Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False)]
@@ -32,9 +31,9 @@ def backup(
 
     If anything cannot be read, it saves the rest, names what it lacks, and exits 2.
     """
-    from kraken_server.store.daemon.database import FILES
+    from kraken_server.daemon.backup import add_backup
+    from kraken_server.daemon.database import FILES
     from kraken_server.store.packing import pack
-    from kraken_server.store.transfer import add_backup
 
     if not data:
         with connect(url) as client:
@@ -53,9 +52,9 @@ def restore(
     ),
 ) -> None:
     """Unpack a backup, for `kraken serve --data`."""
-    from kraken_server.store import transfer
+    from kraken_server.daemon import backup
 
-    count, lacks = transfer.restore(file, data.resolve())
+    count, lacks = backup.restore(file, data.resolve())
     _warn(lacks, "backup")
     show(f"Restored {count:,} campaigns to {data}.")
 
@@ -69,7 +68,7 @@ def export(which: Which, file: Output, url: Url = None) -> None:
 
 def import_campaign(file: Input, url: Url = None) -> None:
     """Give a daemon a campaign that was exported."""
-    from kraken_server.store.transfer import read_manifest
+    from kraken_server.daemon.backup import read_manifest
 
     with connect(url) as client:
         summary = client.import_campaign(file)
@@ -92,7 +91,7 @@ def _begin(file: Path) -> PendingFile:
 
 def _save_archive(write: Callable[[IO[bytes]], None], file: Path, kind: "Kind") -> None:
     """Reads the archive back before keeping it, and fails if it lacks anything."""
-    from kraken_server.store.transfer import UnfinishedError, read_manifest
+    from kraken_server.daemon.backup import UnfinishedError, read_manifest
 
     with writing_to(file.parent), _begin(file) as pending:
         try:
@@ -120,8 +119,8 @@ def _save_archive(write: Callable[[IO[bytes]], None], file: Path, kind: "Kind") 
 
 
 def _can_import(file: Path) -> bool:
+    from kraken_server.daemon.backup import read_manifest
     from kraken_server.store.archives import EXPORT
-    from kraken_server.store.transfer import read_manifest
     from kraken_server.store.uploads import LARGEST_UPLOAD
 
     with suppress(TooLargeError):

@@ -11,12 +11,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from kraken_server.cluster.driver_messages import Failure, Member, Parcel, decode_for_daemon
-from kraken_server.cluster.machine import Machine
+from kraken_server.cluster.messages import Envelope, Failure, NodeStatus, decode_for_daemon
+from kraken_server.cluster.node_client import NodeClient
 from kraken_server.errors import KrakenError
-from kraken_server.framing import frame, read_frame
 from kraken_server.resources import ClusterState, Node
-from kraken_server.text import printable
+from kraken_server.util.framing import frame, read_frame
+from kraken_server.util.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -36,20 +36,24 @@ class Cluster:
             raise KrakenError(f"--ray {address} is not an address that Kraken can use.", remedy)
         self._head = (match[1], int(match[2])) if match[1] else None
         self.state = ClusterState(address=address, connected=False, error=None)
-        self.machines: dict[str, Machine] = {}  # by name
-        self._members: list[Member] = []
+        self.node_clients: dict[str, NodeClient] = {}  # by name
+        self._members: list[NodeStatus] = []
 
     def nodes(self) -> list[Node]:
         return [
             Node(
-                name=member.name,
-                address=member.address,
-                state=member.state,
-                cores=member.cores,
-                error=member.error and printable(member.error),
-                **(machine.figures() if (machine := self.machines.get(member.name)) else {}),
+                name=status.name,
+                address=status.address,
+                state=status.state,
+                cores=status.cores,
+                error=status.error and printable(status.error),
+                **(
+                    node_client.figures()
+                    if (node_client := self.node_clients.get(status.name))
+                    else {}
+                ),
             )
-            for member in self._members
+            for status in self._members
         ]
 
     async def run(self) -> None:
@@ -57,12 +61,12 @@ class Cluster:
             wait_s = _RETRY_S[0]
             try:
                 await self._knock()
-                cause = await self._follow_driver()
+                cause = await self._read_driver()
                 wait_s = _RETRY_S[not self.state.connected]
             except (OSError, TimeoutError) as error:
                 cause = f"Cannot reach Ray's head: {str(error) or 'it does not answer'}."
             finally:
-                self._take_roll([], None)
+                self._update_nodes([], None)
             self._set_state(printable(cause))
             await asyncio.sleep(wait_s)
 
@@ -72,7 +76,7 @@ class Cluster:
             _, writer = await asyncio.wait_for(asyncio.open_connection(*self._head), _RETRY_S[1])
             writer.close()
 
-    async def _follow_driver(self) -> str:
+    async def _read_driver(self) -> str:
         """Returns why it ended."""
         async with _start_driver(self.state.address) as (reader, writer):
             with suppress(TimeoutError):
@@ -81,33 +85,37 @@ class Cluster:
                         message = decode_for_daemon(raw)
                         if isinstance(message, Failure):
                             return f"Ray refused the daemon: {message.cause}"
-                        if isinstance(message, Parcel):
+                        if isinstance(message, Envelope):
                             self._deliver(message)
                         else:
                             limit.reschedule(asyncio.get_running_loop().time() + _SILENCE_LIMIT_S)
                             self._set_state(None)
-                            self._take_roll(message.members, writer)
+                            self._update_nodes(message.statuses, writer)
                     return "The Ray driver ended."
         return "Ray's head does not answer, or this machine is not one of its nodes."
 
-    def _deliver(self, parcel: Parcel) -> None:
-        for machine in self.machines.values():
-            if machine.actor == parcel.actor:
-                machine.answers.put_nowait(parcel.body)
+    def _deliver(self, envelope: Envelope) -> None:
+        for node_client in self.node_clients.values():
+            if node_client.actor == envelope.actor:
+                node_client.answers.put_nowait(envelope.body)
 
-    def _take_roll(self, members: list[Member], writer: asyncio.StreamWriter | None) -> None:
-        before = {member.name: member.state for member in self._members}
-        self._members = members
-        actors = {member.actor for member in members}
-        for name in [name for name, each in self.machines.items() if each.actor not in actors]:
-            self.machines.pop(name).close()
+    def _update_nodes(
+        self, statuses: list[NodeStatus], writer: asyncio.StreamWriter | None
+    ) -> None:
+        before = {status.name: status.state for status in self._members}
+        self._members = statuses
+        actors = {status.actor for status in statuses}
+        for name in [name for name, each in self.node_clients.items() if each.actor not in actors]:
+            self.node_clients.pop(name).close()
             log.warning("node.lost", extra={"node": name})
-        for member in members:
-            if member.actor and writer and member.name not in self.machines:
-                send = partial(_send, writer, member.actor)
-                self.machines[member.name] = Machine(member.name, member.actor, member.cores, send)
-            if member.state is not before.get(member.name):
-                log.info(f"node.{member.state}", extra={"node": member.name, "error": member.error})
+        for status in statuses:
+            if status.actor and writer and status.name not in self.node_clients:
+                send = partial(_send, writer, status.actor)
+                self.node_clients[status.name] = NodeClient(
+                    status.name, status.actor, status.cores, send
+                )
+            if status.state is not before.get(status.name):
+                log.info(f"node.{status.state}", extra={"node": status.name, "error": status.error})
 
     def _set_state(self, error: str | None) -> None:
         state = ClusterState(address=self.state.address, connected=not error, error=error)
@@ -118,7 +126,7 @@ class Cluster:
 
 def _send(writer: asyncio.StreamWriter, actor: str, body: bytes | None) -> None:
     if not writer.is_closing():
-        writer.write(frame(Parcel(actor, body)))
+        writer.write(frame(Envelope(actor, body)))
 
 
 @asynccontextmanager

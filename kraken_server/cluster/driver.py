@@ -19,10 +19,16 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from kraken_server.cluster.driver_messages import Failure, Member, Parcel, Roll, decode_for_driver
-from kraken_server.cluster.release import describe_release
-from kraken_server.framing import Message, frame, read_frame
+from kraken_server.cluster.messages import (
+    Envelope,
+    Failure,
+    NodeStatus,
+    NodeStatuses,
+    decode_for_driver,
+    describe_release,
+)
 from kraken_server.resources import NodeState
+from kraken_server.util.framing import Message, frame, read_frame
 
 _PR_SET_PDEATHSIG = 1
 _POLL_S = 2
@@ -36,21 +42,21 @@ _RESERVATION_POLL_S = 0.02
 class KrakenNode:
     """The actor. As a part of `__main__` it is sent whole, so it runs without Kraken too."""
 
-    async def greet(self) -> str:
+    async def describe(self) -> str:
         try:
-            from kraken_server.arrays import load_numpy
-            from kraken_server.cluster.release import describe_release
+            from kraken_server.cluster.messages import describe_release
+            from kraken_server.util.system import load_numpy
 
             load_numpy()
-            from kraken_server.cluster.outpost import Outpost
+            from kraken_server.cluster.agent import NodeAgent
 
-            self.outpost = Outpost()
+            self.agent = NodeAgent()
         except Exception as error:
             return f"no Kraken that works ({error})"
         return describe_release()
 
     async def exchange(self, body: bytes) -> bytes:
-        return await self.outpost.exchange(body)
+        return await self.agent.exchange(body)
 
 
 def reserve_free_cpus(node_id: str, most: int) -> tuple[int, list[Any]]:
@@ -88,7 +94,7 @@ class Driver:
         self._writer = writer
         self._release = describe_release()
         self._class = ray.remote(KrakenNode)
-        self._members: dict[str, Member] = {}  # by Ray's id
+        self._members: dict[str, NodeStatus] = {}  # by Ray's id
         self._actors: dict[str, Any] = {}
         self._reservations: dict[str, list[Any]] = {}  # by Ray's id
         self._next_try: dict[str, float] = {}  # likewise
@@ -98,7 +104,7 @@ class Driver:
         async with self._tasks:
             self._tasks.create_task(self._poll())
             while raw := await read_frame(reader):
-                self._tasks.create_task(self._carry(decode_for_driver(raw)))
+                self._tasks.create_task(self._forward(decode_for_driver(raw)))
             os._exit(0)  # Ray then ends the actors
 
     def _send(self, message: Message) -> None:
@@ -110,23 +116,25 @@ class Driver:
             free = int((await asyncio.to_thread(ray.available_resources)).get("CPU", 0))
             alive = {n["NodeID"]: n for n in nodes if n["Alive"] and n["Resources"].get("CPU")}
             for node_id in self._members.keys() - alive.keys():
-                self._dismiss(self._members.pop(node_id).actor)
+                self._stop_actor(self._members.pop(node_id).actor)
                 self._next_try.pop(node_id, None)
                 await self._give_back_cpus(node_id)
             for node_id, node in alive.items():
                 name = f"{node['NodeManagerHostname']}-{node_id[:6]}"
-                member = self._members.setdefault(node_id, Member(name, node["NodeManagerAddress"]))
-                if member.state not in (NodeState.WAITING, NodeState.REFUSED):
+                status = self._members.setdefault(
+                    node_id, NodeStatus(name, node["NodeManagerAddress"])
+                )
+                if status.state not in (NodeState.WAITING, NodeState.REFUSED):
                     continue
                 if node_id in self._reservations:  # its actor is gone
                     await self._give_back_cpus(node_id)
                 elif free and time.monotonic() > self._next_try.get(node_id, 0):
                     self._next_try[node_id] = math.inf  # one attempt at a time
-                    self._tasks.create_task(self._join(node_id, member, node["Resources"]["CPU"]))
-            self._send(Roll(list(self._members.values())))
+                    self._tasks.create_task(self._join(node_id, status, node["Resources"]["CPU"]))
+            self._send(NodeStatuses(list(self._members.values())))
             await asyncio.sleep(_POLL_S)
 
-    async def _join(self, node_id: str, member: Member, cpus: float) -> None:
+    async def _join(self, node_id: str, status: NodeStatus, cpus: float) -> None:
         cores, groups = await asyncio.to_thread(reserve_free_cpus, node_id, int(cpus))
         if not cores:
             self._next_try[node_id] = time.monotonic() + _BUSY_S
@@ -136,54 +144,54 @@ class Driver:
         if node_id not in self._members:  # it was lost meanwhile
             await self._give_back_cpus(node_id)
             return
-        member.state, member.cores = NodeState.JOINING, cores
-        await self._enlist(node_id, member)
+        status.state, status.cores = NodeState.JOINING, cores
+        await self._add_node(node_id, status)
 
     async def _give_back_cpus(self, node_id: str) -> None:
         for group in self._reservations.pop(node_id, []):
             await asyncio.to_thread(ray.util.remove_placement_group, group)
 
-    async def _enlist(self, node_id: str, member: Member) -> None:
+    async def _add_node(self, node_id: str, status: NodeStatus) -> None:
         place = NodeAffinitySchedulingStrategy(node_id, soft=False)
         # The node's placement groups hold its CPUs.
         actor = self._class.options(num_cpus=0, scheduling_strategy=place).remote()
         try:
-            release = await asyncio.wait_for(actor.greet.remote(), _GREETING_LIMIT_S)
+            release = await asyncio.wait_for(actor.describe.remote(), _GREETING_LIMIT_S)
         except (ray.exceptions.RayError, TimeoutError) as error:
-            member.state, member.cores = NodeState.WAITING, 0
-            member.error = f"Its actor did not start: {_first_line(error)}"
+            status.state, status.cores = NodeState.WAITING, 0
+            status.error = f"Its actor did not start: {_first_line(error)}"
         else:
             if release == self._release:
-                member.state, member.error, member.actor = (
+                status.state, status.error, status.actor = (
                     NodeState.READY,
                     None,
                     secrets.token_hex(8),
                 )
-                self._actors[member.actor] = actor
+                self._actors[status.actor] = actor
                 return
-            member.state, member.cores = NodeState.REFUSED, 0
-            member.error = (
+            status.state, status.cores = NodeState.REFUSED, 0
+            status.error = (
                 f"It has {release}, but the daemon has {self._release}. Install the same."
             )
             self._next_try[node_id] = time.monotonic() + _REFUSAL_S
         ray.kill(actor)
 
-    async def _carry(self, parcel: Parcel) -> None:
+    async def _forward(self, envelope: Envelope) -> None:
         body, cause = None, "It stopped answering."
-        if parcel.body is not None and (actor := self._actors.get(parcel.actor)):
+        if envelope.body is not None and (actor := self._actors.get(envelope.actor)):
             try:
-                body = await actor.exchange.remote(parcel.body)
+                body = await actor.exchange.remote(envelope.body)
             except ray.exceptions.RayError as error:
                 cause = _first_line(getattr(error, "cause", error))
         if body is None:
-            self._dismiss(parcel.actor)
-            for member in self._members.values():
-                if member.actor == parcel.actor:
-                    member.state, member.cores, member.actor = NodeState.WAITING, 0, None
-                    member.error = f"Its actor was lost: {cause}"
-        self._send(Parcel(parcel.actor, body))
+            self._stop_actor(envelope.actor)
+            for status in self._members.values():
+                if status.actor == envelope.actor:
+                    status.state, status.cores, status.actor = NodeState.WAITING, 0, None
+                    status.error = f"Its actor was lost: {cause}"
+        self._send(Envelope(envelope.actor, body))
 
-    def _dismiss(self, name: str | None) -> None:
+    def _stop_actor(self, name: str | None) -> None:
         if actor := self._actors.pop(name or "", None):
             with suppress(ray.exceptions.RayError):
                 ray.kill(actor)

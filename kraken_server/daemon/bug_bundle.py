@@ -4,12 +4,8 @@ import os
 import shlex
 import tarfile
 
-from kraken_server.campaign.cargo import Cargo, program_cargo, read_portably
-from kraken_server.campaign.companions import with_companions
-from kraken_server.campaign.repro import HERE, Recipe, choose_build
 from kraken_server.errors import ConflictError
-from kraken_server.executor.environment import own_libraries
-from kraken_server.executor.marks import marks_of
+from kraken_server.ipc.launch import own_libraries
 from kraken_server.models import Bug, Variant
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import (
@@ -20,8 +16,12 @@ from kraken_server.store.campaign_reader import (
 )
 from kraken_server.store.packing import add_bytes, add_tree
 from kraken_server.store.uploads import Uploads
-from kraken_server.text import hide_values
+from kraken_server.target.command import standalone_command, with_input_file
+from kraken_server.target.files import FileSet, program_file_set, read_portably
+from kraken_server.target.oss_fuzz import with_oss_fuzz_files
 from kraken_server.triage import kinds
+from kraken_server.triage.repro import HERE, BundleManifest, choose_build
+from kraken_server.util.text import hide_values
 
 _REPLAYING = {"timeout_s", "memory_bytes", "pinning", "extension", "cwd"}
 _SANITIZER_OPTIONS = "abort_on_error=1:halt_on_error=1:print_stacktrace=1:handle_abort=1"
@@ -44,7 +44,7 @@ class BugBundle:
         secrets = {} if with_secrets else stored.environment
         given = {name: text for name, text in stored.environment.items() if name not in secrets}
         stored = stored.model_copy(update={"command": variant.command, "environment": given})
-        stored = with_companions(stored)[0]
+        stored = with_oss_fuzz_files(stored)[0]
         variables = {
             name: text
             for name, text in stored.environment.items()
@@ -53,10 +53,10 @@ class BugBundle:
         self._secrets = secrets
         named = uploads.named_in([*variant.command, stored.cwd, *variables.values()])
         self._trees = {uploads.content(each): f"files/{i}" for i, each in enumerate(sorted(named))}
-        self._cargo: Cargo = {}
+        self._file_set: FileSet = {}
         libraries = variant.library_path
         if not uploads.named_in([program]):
-            self._cargo = program_cargo(program, libraries)
+            self._file_set = program_file_set(program, libraries)
             program = f"{HERE}/build/{os.path.basename(program)}"
             libraries = [f"{program}.libs"]
         variables["LD_LIBRARY_PATH"] = ":".join(libraries or own_libraries(program))
@@ -66,7 +66,7 @@ class BugBundle:
         for folder, name in self._trees.items():
             text = text.replace(str(folder), f"{HERE}/{name}")
         withheld = sorted({*secrets, *(stored.environment.keys() - variables.keys())})
-        self._recipe = Recipe(
+        self._recipe = BundleManifest(
             bug=bug, settings=Settings.model_validate_json(text), withheld=withheld
         )
         self._script = _write_script(self._recipe, variant)
@@ -84,17 +84,18 @@ class BugBundle:
             add_bytes(archive, f"{top}/run.sh", self._script.encode(), 0o755)
             for folder, name in self._trees.items():
                 add_tree(archive, folder, f"{top}/{name}")
-            for name, path in self._cargo.items():
+            for name, path in self._file_set.items():
                 add_bytes(archive, f"{top}/build/{name}", read_portably(path), 0o755)
 
 
-def _write_script(recipe: Recipe, variant: Variant) -> str:
+def _write_script(recipe: BundleManifest, variant: Variant) -> str:
     def quote(word: str) -> str:
         quoted = "'" + word.replace("'", "'\\''") + "'"
-        return quoted.replace(HERE, "'\"$here\"'").replace("@@", "'\"$input\"'")
+        return with_input_file(quoted.replace(HERE, "'\"$here\"'"), "'\"$input\"'")
 
     settings, kind = recipe.settings, recipe.bug.kind
-    variables, command = dict(settings.environment), list(settings.command)
+    variables = dict(settings.environment)
+    command = standalone_command(settings.command, variant.command[0])
     options = f"{_SANITIZER_OPTIONS}:detect_leaks={int(kind == kinds.LEAK)}"
     lines = [f"# {name} was set too. Its value is for operators only." for name in recipe.withheld]
     if variant.sanitizers:
@@ -105,8 +106,6 @@ def _write_script(recipe: Recipe, variant: Variant) -> str:
             variables[name] = ":".join(filter(None, [variables.get(name), options]))
     elif kind == kinds.OUT_OF_MEMORY:
         lines.append(f"ulimit -v {settings.memory_bytes >> 10}")
-    if not any("@@" in word for word in command[1:]) and marks_of(variant.command[0]).is_harness:
-        command.append("@@")
     limit = f"timeout {(settings.timeout_s or 1) + 5} " * (kind == kinds.TIMEOUT)
     extension = (settings.extension or "").lstrip(".")
     return "\n".join(

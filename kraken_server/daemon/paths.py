@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from kraken_server.campaign.preflight import anchor
-from kraken_server.campaign.seeds import is_seed_archive, list_seeds
+from kraken_server.corpus.seed_files import is_seed_archive, list_seeds
 from kraken_server.errors import ForbiddenError, KrakenError, concerning
-from kraken_server.executor.environment import own_libraries
-from kraken_server.executor.records import Fence
+from kraken_server.ipc.launch import own_libraries
+from kraken_server.ipc.records import Sandbox
 from kraken_server.models import Build
 from kraken_server.settings import PathKind, Settings, map_paths, paths_in
 from kraken_server.store.uploads import ID, Uploads
+from kraken_server.target.preflight import make_absolute
 
 _REFERENCE = re.compile(rf"({ID.pattern})(?:/(.*))?", re.DOTALL)
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")
@@ -41,7 +41,7 @@ class PathPolicy:
             "source_root": settings.source_root or self._source_root(program),
             "environment": environment,
         }
-        settings = anchor(settings.model_copy(update=update))
+        settings = make_absolute(settings.model_copy(update=update))
         self.check_program(settings)
         return settings
 
@@ -82,11 +82,11 @@ class PathPolicy:
             if not self._upload_of(path):
                 self._check(path)
 
-    def site_for(self, settings: Settings) -> Fence:
+    def sandbox_for(self, settings: Settings) -> Sandbox:
         used = paths_in(settings, *_PROGRAMS, PathKind.WORKING_FOLDER)
         own = sorted(self._uploads.named_in([*used, *settings.command[1:]]))
         own += self._uploads.named_in(settings.environment.values())
-        return Fence(
+        return Sandbox(
             hidden=list(map(str, self._secrets)),
             readable=[str(self._uploads.content(upload)) for upload in own],
         )

@@ -1,11 +1,18 @@
 """A worker's place on its node, and its record, which outlasts any one process."""
 
+import asyncio
 import math
+import time
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from kraken_server.executor.records import BatchResult
+from kraken_server.ipc.records import Find
 from kraken_server.models import Worker, WorkerState
-from kraken_server.node.process import WorkerProcess
+from kraken_server.worker.messages import Report
+
+if TYPE_CHECKING:
+    from kraken_server.node.pool import WorkerProcess
 
 _SMOOTHING_S = 2.0
 
@@ -13,7 +20,7 @@ _SMOOTHING_S = 2.0
 @dataclass
 class Slot:
     index: int
-    worker: WorkerProcess | None = None
+    worker: "WorkerProcess | None" = None
     paused_at: float | None = None
     runs: int = 0
     work: int = 0  # runs, each weighed by its cost
@@ -53,7 +60,21 @@ class Slot:
             unique_region_indexes=own_regions,
         )
 
-    def record(self, result: BatchResult, seconds: float, now: float) -> None:
+    async def wait_while_wanted(self, seconds: float) -> None:
+        """Sleeps for that long, or until the slot is paused."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self.is_wanted:  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)
+
+    def record(self, report: Report, new: list[Find]) -> None:
+        """Counts a report of this slot's worker. `new` are the finds that the corpus kept."""
+        result, seconds = report.result, report.seconds
+        self.imports = max(self.imports, report.entry_count - self.entries)
+        self.entries += len(new)
+        found, added = (sum(f.replaces is None for f in finds) for finds in (result.finds, new))
+        self.new += added
+        self.collisions += found - added
         if seconds:
             kept = math.exp(-seconds / _SMOOTHING_S) if self.busy_s else 0
             self.recent_speed = kept * self.recent_speed + (1 - kept) * result.runs / seconds
@@ -61,4 +82,4 @@ class Slot:
         self.work += result.work
         self.cpu_ns += result.cpu_ns
         self.busy_s += seconds
-        self.reported_at = now
+        self.reported_at = time.monotonic()

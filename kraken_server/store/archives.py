@@ -16,8 +16,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, Self
 
 from kraken_server.errors import DiskFullError, KrakenError, TooLargeError
-from kraken_server.store.space import has_room, is_full
-from kraken_server.text import printable
+from kraken_server.store.files import has_room, is_full
+from kraken_server.util.text import printable
 
 _ALWAYS_ALLOWED = 64 << 20  # An archive may expand to this size, however small it is.
 _CHUNK = 1 << 20
@@ -155,8 +155,8 @@ def _reading(subject: str = "The archive") -> Iterator[None]:
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and is_full(Path(), error):
             raise
-        is_systems = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
-        if is_systems and not getattr(error, "filename", None):
+        is_from_system = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+        if is_from_system and not getattr(error, "filename", None):
             raise  # in writing
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(":")
         raise _refusal(f"{subject} cannot be unpacked: {reason}.") from None

@@ -16,7 +16,7 @@ from kraken_server.models import Bug, Build, CoveragePoint, Day, DegreeChange, S
 from kraken_server.settings import Runner, Settings
 from kraken_server.store.changes import ModuleCoverage, NewEvent
 from kraken_server.store.database import open_for_reading
-from kraken_server.store.space import CorruptDatabaseError
+from kraken_server.store.files import CorruptDatabaseError
 from kraken_server.store.untriaged import Untriaged
 
 M = TypeVar("M", bound=BaseModel)

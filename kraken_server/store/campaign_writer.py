@@ -28,8 +28,7 @@ from kraken_server.store.campaign_reader import (
 )
 from kraken_server.store.changes import Changes
 from kraken_server.store.database import lock_folder, open_for_writing
-from kraken_server.store.files import write_whole
-from kraken_server.store.space import writing_to
+from kraken_server.store.files import write_whole, writing_to
 
 _STORED_POINTS = 20_000  # beyond which every other one is dropped
 _OUTBOX_EVENTS = 10_000  # a daemon copies them at each commit

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from kraken_server.errors import DiskFullError, KrakenError
-from kraken_server.store.space import (
+from kraken_server.store.files import (
     CorruptDatabaseError,
     has_room,
     is_corrupt,

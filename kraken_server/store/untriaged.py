@@ -11,8 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from kraken_server.store.files import write_whole
-from kraken_server.store.space import writing_to
+from kraken_server.store.files import write_whole, writing_to
 
 UNTRIAGED = "untriaged"
 _NAME = re.compile(r"(crash|timeout|oom)-[0-9a-f]{16}")  # any other file there is the user's

@@ -17,8 +17,8 @@ from kraken_server.models import Build, now
 from kraken_server.resources import Bundling, NewBundle, Upload
 from kraken_server.settings import Settings, paths_in
 from kraken_server.store import archives
-from kraken_server.store.space import writing_to
-from kraken_server.text import printable
+from kraken_server.store.files import writing_to
+from kraken_server.util.text import printable
 
 ID = re.compile(r"sha256-[0-9a-f]{64}(?:-packed)?")
 DESCRIPTION = "upload.json"

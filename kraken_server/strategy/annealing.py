@@ -3,11 +3,40 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kraken_server.strategy import dirichlet
 from kraken_server.strategy.controller import Decision, Epoch
 
 _FIRST_DEGREE = 2  # the paper's manager, which also fuzzes, and one worker
+
+
+# The paper's Bayesian estimate of how likely an input is to be new, old or a collision.
+
+Vector = NDArray[np.float64]
+
+_MOST_UPDATES = 21  # the likelihood of one sample has no maximum, so this cap decides the result
+_SETTLED = 0.001
+_LEAST_ALPHA = 1e-6  # a count of zero would otherwise take digamma to its pole
+
+
+def fit(alpha: Vector, counts: Vector, most_updates: int = _MOST_UPDATES) -> Vector:
+    """Moves the Dirichlet prior toward the counts, by fixed-point updates."""
+    from scipy.special import digamma  # slow to load, and a one-core campaign never gets here
+
+    for _ in range(most_updates):
+        total = alpha.sum()
+        growth = digamma(counts + alpha) - digamma(alpha)
+        scale = digamma(counts.sum() + total) - digamma(total)
+        alpha = np.maximum(_LEAST_ALPHA, alpha * growth / scale)
+        if abs(alpha.sum() - total) <= _SETTLED:
+            break
+    return alpha
+
+
+def posterior_mode(alpha: Vector, counts: Vector) -> Vector:
+    mass = np.maximum(0, alpha + counts - 1)
+    shares: Vector = mass / mass.sum() if mass.any() else counts / counts.sum()
+    return shares
 
 
 class Annealing:
@@ -15,7 +44,7 @@ class Annealing:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._alphas: dict[int, dirichlet.Vector] = {}
+        self._alphas: dict[int, Vector] = {}
         self._highest = -math.inf
         self._lowest = math.inf
         self._best_degree = 0
@@ -38,9 +67,9 @@ class Annealing:
 
     def efficiency(self, epoch: Epoch) -> float:
         counts = np.array([epoch.new, epoch.old, epoch.collisions], np.float64)
-        alpha = dirichlet.fit(self._alphas.get(epoch.degree, np.ones(3)), counts)
+        alpha = fit(self._alphas.get(epoch.degree, np.ones(3)), counts)
         self._alphas[epoch.degree] = alpha
-        new, _, collision = dirichlet.posterior_mode(alpha, counts)
+        new, _, collision = posterior_mode(alpha, counts)
         return float((1 + new) / (1 + collision) * epoch.speed)
 
     def step(self, degree: int, efficiency: float) -> Decision:

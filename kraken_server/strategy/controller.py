@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from kraken_server.strategy.colony import Floats
+from kraken_server.strategy.ant_colony import Floats
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,9 @@ import fcntl
 import hashlib
 import os
 
-from kraken_server.cache import cache_folder
 from kraken_server.errors import KrakenError
-from kraken_server.native import native_path
 from kraken_server.toolchain.clang import tool_beside
+from kraken_server.util.system import cache_folder, native_path
 
 _INSTALL_HEADERS = "Install the headers for this clang (on Debian: llvm-dev, or llvm-N-dev)."
 

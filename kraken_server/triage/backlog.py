@@ -5,19 +5,17 @@ import logging
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 
 from kraken_server.errors import KrakenError
-from kraken_server.executor.records import Fault
-from kraken_server.executor.wire import MAX_INPUT, Outcome
-from kraken_server.store.campaign_writer import CampaignWriter
-from kraken_server.store.changes import Changes
+from kraken_server.ipc.protocol import MAX_INPUT, Outcome
+from kraken_server.ipc.records import Fault
+from kraken_server.store.recorder import Recorder
 from kraken_server.store.untriaged import StoredInput
-from kraken_server.threads import in_thread
+from kraken_server.util.threads import in_thread
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +41,10 @@ class Waiting:
 
 
 class Backlog:
-    def __init__(self, store: CampaignWriter, build: str, changes: Callable[[], Changes]) -> None:
-        self._store = store
+    def __init__(self, recorder: Recorder, build: str) -> None:
+        self._store = recorder.store
         self._build = build
-        self._changes = changes
+        self._recorder = recorder
         self._left_over: deque[str] = deque()
         self._unsaved: list[Waiting] = []
         self._saving: asyncio.Task[None] | None = None
@@ -56,7 +54,7 @@ class Backlog:
 
     async def resume(self) -> None:
         """Takes up what earlier runs left. Those that were finished may not be removed yet."""
-        finished = set(self._changes().triaged)
+        finished = set(self._recorder.changes.triaged)
         stored = {path.name for path in await in_thread(self._store.untriaged.paths)}
         self._left_over += sorted(stored - finished - self.names)
         self.names.update(self._left_over)
@@ -99,7 +97,7 @@ class Backlog:
 
     def finish(self, waiting: Waiting) -> None:
         self.names.discard(waiting.name)
-        self._changes().triaged.add(waiting.name)
+        self._recorder.changes.triaged.add(waiting.name)
 
     async def keep_as_seed(self, waiting: Waiting) -> str:
         """Returns the folder that it is now in."""

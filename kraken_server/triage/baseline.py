@@ -5,10 +5,13 @@ from typing import Self
 
 from pydantic import ConfigDict, Field, field_validator
 
-from kraken_server.models import Bug, BugStatus, Evidence, Model, Standing
+from kraken_server.models import Bug, BugStatus, Model, Standing
 from kraken_server.store.campaign_reader import CampaignReader
-from kraken_server.triage import kinds
-from kraken_server.triage.signature import fingerprint_of, with_current_forms
+from kraken_server.triage.dedup import (
+    Signature,
+    match_in_baseline,
+    with_current_forms,
+)
 
 
 class Baseline(Model):
@@ -44,26 +47,14 @@ class Baseline(Model):
             inputs=inputs,
         )
 
-    def judge(self, bug: Bug, signatures: Iterable[str]) -> tuple[Standing, bool]:
+    def standing_of(self, bug: Bug, signatures: Iterable[str]) -> tuple[Standing, bool]:
         """Also says whether it is ignored here."""
-        twins = [twin for signature in signatures for twin in self._twins(bug, signature)]
-        statuses = {self.bugs.get(twin.duplicate_of or "", twin).status for twin in twins}
+        parsed = map(Signature.parse, signatures)
+        same = [other for each in parsed for other in match_in_baseline(self._find, bug, each)]
+        statuses = {self.bugs.get(other.duplicate_of or "", other).status for other in same}
         if statuses - {BugStatus.FIXED}:
             return Standing.KNOWN, BugStatus.OPEN not in statuses
         return Standing.REGRESSED if statuses else Standing.NEW, False
 
-    def _twins(self, bug: Bug, signature: str) -> list[Bug]:
-        """By the same rules as make faults one bug within a campaign."""
-        kind, _, place = signature.partition(":")
-        is_own = fingerprint_of(signature) == bug.fingerprint
-        found = []
-        for each in {kind, *(kinds.MEMORY_ERRORS if kind in kinds.MEMORY_ERRORS else ())}:
-            if other := self.bugs.get(self.signatures.get(f"{each}:{place}", "")):
-                is_same = is_own or other.kind == kind
-                found += [other] * (is_same if each == kind else _at_one_line(bug, other))
-        return found
-
-
-def _at_one_line(*bugs: Evidence) -> bool:
-    """By its text, since lines move."""
-    return len(texts := {bug.source_line() for bug in bugs}) == 1 and None not in texts
+    def _find(self, signature: Signature) -> Bug | None:
+        return self.bugs.get(self.signatures.get(str(signature), ""))

@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from kraken_server.executor.records import Fault
+from kraken_server.ipc.records import Fault
 from kraken_server.models import Bug, BugStatus, Build
-from kraken_server.threads import in_thread
 from kraken_server.triage import kinds
-from kraken_server.triage.ledger import Ledger
-from kraken_server.triage.replayer import Replayer
+from kraken_server.triage.bugs import BugTracker
+from kraken_server.triage.verify import Replayer
+from kraken_server.util.threads import in_thread
 
 CLEAN_REPLAYS = 5
 
@@ -21,17 +21,17 @@ class _CutShortError(Exception):
 
 
 class Recheck:
-    def __init__(self, replayer: Replayer, ledger: Ledger, build: Build, file: File) -> None:
+    def __init__(self, replayer: Replayer, tracker: BugTracker, build: Build, file: File) -> None:
         self._replayer = replayer
-        self._ledger = ledger
+        self._tracker = tracker
         self._build = build
         self._file = file
         self._bugs = deque(
             bug.id
-            for bug in ledger.all()
+            for bug in tracker.all()
             if (bug.checked_in or bug.found_in) != build.id and bug.status is not BugStatus.IGNORED
         )
-        self._suspects = deque(ledger.baseline.inputs if ledger.baseline else ())
+        self._suspects = deque(tracker.baseline.inputs if tracker.baseline else ())
 
     @property
     def has_work(self) -> bool:
@@ -42,15 +42,15 @@ class Recheck:
         queue = self._bugs or self._suspects
         with suppress(_CutShortError):
             if self._bugs:
-                bug = self._ledger[self._bugs[0]]
-                self._ledger.finish_check(bug.id, await self._check(bug))
+                bug = self._tracker[self._bugs[0]]
+                self._tracker.finish_check(bug.id, await self._check(bug))
             else:
                 await self._try_everywhere(self._suspects[0])
         queue.popleft()
 
     async def _check(self, bug: Bug) -> str | None:
         """Files whatever it meets. Returns why the bug may not be fixed, if it was not hit."""
-        if not (inputs := await in_thread(self._ledger.inputs_of, bug)):
+        if not (inputs := await in_thread(self._tracker.inputs_of, bug)):
             return "Its reproducer is missing."
         if bug.status is BugStatus.FIXED:
             await self._try_everywhere(inputs[0])
@@ -64,7 +64,7 @@ class Recheck:
             return f"Replaying it needs a twin with the {' and '.join(sorted(needed))} sanitizer."
         for data in inputs[:1] * CLEAN_REPLAYS + inputs[1:]:
             has_crashed = await self._try(variants[0], data)
-            if self._ledger[bug.id].last_seen_in == self._build.id:
+            if self._tracker[bug.id].last_seen_in == self._build.id:
                 return None
             if has_crashed:
                 return "Its input now fails in another way, which may hide it."
@@ -85,4 +85,4 @@ class Recheck:
             raise _CutShortError
         if seen:
             await self._file(seen[0].fault)
-        return any(sighting.kind != kinds.LEAK for sighting in seen)
+        return any(crash.kind != kinds.LEAK for crash in seen)

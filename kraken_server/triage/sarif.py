@@ -6,9 +6,10 @@ from typing import Any
 from urllib.parse import quote
 
 import kraken_server
-from kraken_server.insight.sources import SourceTree
+from kraken_server.coverage.sources import SourceTree
 from kraken_server.models import Bug, BugStatus, Location, Severity, Standing
 from kraken_server.store.campaign_reader import CampaignReader
+from kraken_server.triage.dedup import report_key
 
 MEDIA_TYPE = "application/sarif+json"
 
@@ -31,8 +32,7 @@ def write_sarif(*stores: CampaignReader, is_wanted: Callable[[Bug], bool] | None
         for bug in filter(is_wanted, store.bugs()):
             if bug.status is BugStatus.OPEN and len(results) < _MOST_RESULTS:
                 rules[_rule_id(bug)] = _rule(bug)
-                file = bug.location.file if bug.location else bug.id
-                key = f"{bug.fingerprint or bug.id} {file}"
+                key = report_key(bug)
                 if key not in results or (bug.fails_gate and results[key]["level"] != "error"):
                     results[key] = _result(bug, name, sources)
     driver = {

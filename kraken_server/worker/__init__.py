@@ -1,5 +1,5 @@
 """The subprocess that keeps one core fuzzing."""
 
-from kraken_server.arrays import load_numpy
+from kraken_server.util.system import load_numpy
 
 load_numpy()

@@ -7,9 +7,9 @@ import socket
 import sys
 
 from kraken_server.errors import KrakenError
-from kraken_server.executor.executor import StoppedError
-from kraken_server.worker.link import Link
-from kraken_server.worker.loop import Worker
+from kraken_server.ipc.executor import StoppedError
+from kraken_server.worker.connection import Connection
+from kraken_server.worker.loop import FuzzLoop
 from kraken_server.worker.messages import Failed
 
 _PR_SET_PDEATHSIG = 1
@@ -19,15 +19,15 @@ def main() -> None:
     gc.freeze()  # so that no collection, not even at exit, goes through the modules
     # One that is frozen would not notice that its node has gone.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
-    link = Link(socket.socket(fileno=int(sys.argv[1])))
-    if not link.wait_until(lambda: link.start) or link.start is None:
+    connection = Connection(socket.socket(fileno=int(sys.argv[1])))
+    if not connection.wait_until(lambda: connection.start) or connection.start is None:
         return
     try:
-        Worker(link, link.start).run()
+        FuzzLoop(connection, connection.start).run()
     except StoppedError:
         pass
     except KrakenError as error:
-        link.send(Failed(error.cause, error.remedy, error.stderr))
+        connection.send(Failed(error.cause, error.remedy, error.stderr))
 
 
 if __name__ == "__main__":

@@ -1,17 +1,28 @@
 """What a node and its workers say to each other."""
 
+from collections.abc import Callable
+
 import msgspec
 
-from kraken_server.executor.layout import Layout
-from kraken_server.executor.records import BatchResult, Fault, Target
-from kraken_server.framing import Message
+from kraken_server.ipc.coverage_map import ModuleMap
+from kraken_server.ipc.records import BatchResult, Fault, Target
+from kraken_server.util.framing import Message
 
 
 class Update(Message):
     """The state of the campaign, sent whenever it changes."""
 
     degree: int  # workers in slots from this one on are paused
-    layout: Layout | None = None  # if it has changed, or was asked for
+    modules: ModuleMap | None = None  # if it has changed, or was asked for
+
+
+class Guidance(Message):
+    """What steers the search, and can change while a worker runs."""
+
+    tokens: list[bytes]  # This is the whole dictionary.
+    # This has a 32-bit float for each edge. An input is chosen that many times more often, by the
+    # heaviest edge that it takes. No weight counts as less than 1, and edges past the end have 1.
+    edge_weights: bytes = b""
 
 
 class Lease(Message):
@@ -28,7 +39,7 @@ class Start(Message):
     target: Target
     slot: int
     seed: int
-    arena: int  # an inherited descriptor
+    shared_corpus: int  # an inherited descriptor
     leased: bool
     update: Update
 
@@ -46,10 +57,10 @@ class Faults(Message):
     faults: list[Fault]
 
 
-class Loaded(Message):
+class ModulesLoaded(Message):
     """The target loaded modules that the campaign may not know. The answer has the layout."""
 
-    layout: Layout
+    modules: ModuleMap
 
 
 class Alive(Message):
@@ -66,9 +77,9 @@ class Failed(Message):
     stderr: str
 
 
-ToWorker = Start | Update | Lease | Stop
-Progress = Report | Faults | Loaded
-ToNode = Progress | Alive | Restarted | Failed
+ToWorker = Start | Update | Guidance | Lease | Stop
+Observer = Callable[[Report], None]
+ToPool = Report | Faults | ModulesLoaded | Alive | Restarted | Failed
 
 decode_for_worker = msgspec.msgpack.Decoder(ToWorker).decode
-decode_for_node = msgspec.msgpack.Decoder(ToNode).decode
+decode_for_pool = msgspec.msgpack.Decoder(ToPool).decode

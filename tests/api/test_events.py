@@ -6,10 +6,10 @@ from pathlib import Path
 
 from websockets.sync.client import connect
 
+from kraken_server.daemon.database import DaemonDatabase
+from kraken_server.daemon.events import EventTable, append_events
 from kraken_server.models import now
 from kraken_server.store.changes import NewEvent
-from kraken_server.store.daemon.database import DaemonDatabase
-from kraken_server.store.daemon.events import EventTable, append_events
 from tests.daemon import problem
 from tests.support import wait_for
 

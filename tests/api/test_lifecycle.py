@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from hashlib import sha256
 
-from kraken_server.store.daemon.database import MIGRATIONS
+from kraken_server.daemon.database import MIGRATIONS
 from kraken_server.store.database import open_for_writing
 from tests.daemon import problem
 from tests.support import fuzz, kraken, marked_processes, wait_for, write_seeds

@@ -7,7 +7,7 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
-from kraken_server.api.gate import MOST_AT_ONCE
+from kraken_server.api.middleware import MOST_AT_ONCE
 from kraken_server.api.server import MOST_CONNECTIONS
 from tests.daemon import problem
 from tests.support import kraken, marked_processes, wait_for

@@ -8,8 +8,8 @@ import stat
 
 import pytest
 
-from kraken_server.executor.startup import stderr_tail
-from kraken_server.text import hide_values
+from kraken_server.ipc.startup import stderr_tail
+from kraken_server.util.text import hide_values
 from tests.daemon import problem
 from tests.support import wait_for, write_seeds
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kraken_server.campaign.dictionary import load_tokens, parse_dictionary
-from kraken_server.campaign.preflight import anchor
+from kraken_server.corpus.dictionary import load_tokens, parse_dictionary
 from kraken_server.settings import Settings
+from kraken_server.target.preflight import make_absolute
 
 TEXT = (
     '# words\r\nkw@2="if"\r\n\r\n "a\\x00\\\\\\"" \r\nbare\r\n""\r\n"\\000"\r\nx = "a=b" # why\r\n'
@@ -34,7 +34,7 @@ def test_folders_levels_and_empty_files(build):
     }.items():
         Path(name).write_text(text)
     given = Settings(command=[str(build("maze.c"))], dictionaries=["folder", "d@1", "e"])
-    tokens, notices = asyncio.run(load_tokens(anchor(given)))
+    tokens, notices = asyncio.run(load_tokens(make_absolute(given)))
     assert sorted(tokens) == [b'a"b', b"c", b"d"]
     assert [notice.message.split("/")[-1] for notice in notices] == ["e: it holds no tokens."]
 

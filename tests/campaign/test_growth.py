@@ -15,9 +15,9 @@ from tests.support import wait_for, write_seeds
 
 # This is `kraken`, but with no allowance of memory for replaced inputs.
 THRIFTY = """
-from kraken_server.campaign import build_run
+from kraken_server.campaign import session
 from kraken_server.cli.main import main
-build_run.MOST_REPLACED_BYTES = 0
+session.MOST_REPLACED_BYTES = 0
 main()
 """
 

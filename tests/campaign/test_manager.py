@@ -3,8 +3,8 @@ from unittest.mock import Mock
 
 import numpy as np
 
-from kraken_server.campaign.manager import Manager
-from kraken_server.executor.records import BatchResult, Find, Module
+from kraken_server.corpus.corpus import Corpus
+from kraken_server.ipc.records import BatchResult, Find, Module
 from kraken_server.worker.messages import Report
 
 
@@ -15,17 +15,17 @@ def report(entries, data, features, regions, **fields):
 
 
 def test_finds_are_sorted_into_new_and_collision():
-    journal = Mock()
-    manager = Manager([Module(b"id", 0, 10, 0, 4, True, b"/a")], journal, lambda _: None)
-    assert manager.receive(report([], b"seed", [8], [0]))
-    assert manager.receive(report([0], b"first", [8, 16], [0, 2]))
-    assert not manager.receive(report([0], b"collision", [16], [2]))
-    assert manager.receive(report([1], b"new count", [17], [2]))
+    recorder = Mock()
+    corpus = Corpus([Module(b"id", 0, 10, 0, 4, True, b"/a")], recorder)
+    assert corpus.add_finds(report([], b"seed", [8], [0]))
+    assert corpus.add_finds(report([0], b"first", [8, 16], [0, 2]))
+    assert not corpus.add_finds(report([0], b"collision", [16], [2]))
+    assert corpus.add_finds(report([1], b"new count", [17], [2]))
 
-    assert (manager.edges, manager.regions) == (2, 2)
-    assert manager.take_new_regions() == [(b"/a", [0, 2])]
-    assert manager.take_new_regions() == []
-    assert journal.add_input.call_args.args[1:] == (
+    assert (corpus.edges, corpus.regions) == (2, 2)
+    assert corpus.take_new_regions() == [(b"/a", [0, 2])]
+    assert corpus.take_new_regions() == []
+    assert recorder.add_input.call_args.args[1:] == (
         b"new count",
         hashlib.sha1(b"first").hexdigest(),
     )
@@ -39,11 +39,11 @@ def test_an_input_goes_only_when_its_successor_has_a_file_of_its_own():
         stored[name] = data
         return is_new
 
-    journal = Mock(add_input=add_input, remove_input=stored.pop)
-    manager = Manager([Module(b"id", 0, 10, 0, 4, True, b"/a")], journal, lambda _: None)
-    assert manager.receive(report([], b"seed", [8], [0]))
-    assert manager.receive(report([0], b"ab", [16], [0]))
-    assert manager.receive(report([0], b"b, at length", [24], [0]))
-    assert manager.receive(report([1], b"ab", [24, 16], [0], replaces=2))
-    assert manager.receive(report([1], b"a", [16], [0], replaces=1))
+    recorder = Mock(add_input=add_input, remove_input=stored.pop)
+    corpus = Corpus([Module(b"id", 0, 10, 0, 4, True, b"/a")], recorder)
+    assert corpus.add_finds(report([], b"seed", [8], [0]))
+    assert corpus.add_finds(report([0], b"ab", [16], [0]))
+    assert corpus.add_finds(report([0], b"b, at length", [24], [0]))
+    assert corpus.add_finds(report([1], b"ab", [24, 16], [0], replaces=2))
+    assert corpus.add_finds(report([1], b"a", [16], [0], replaces=1))
     assert set(stored.values()) == {b"seed", b"a", b"b, at length"}

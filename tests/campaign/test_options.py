@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from kraken_server.campaign.companions import companions_of, with_companions
 from kraken_server.settings import Settings
+from kraken_server.target.oss_fuzz import oss_fuzz_files_of, with_oss_fuzz_files
 from tests.support import codes, fuzz, titles, write_seeds
 
 CLEAN = """[libfuzzer]
@@ -41,7 +41,7 @@ SAME = {
 def read(text, **given):
     """The settings, and all that the notices say."""
     Path("t.options").write_bytes(text if isinstance(text, bytes) else text.encode())
-    settings, notices = with_companions(Settings(command=["./t"], **given))
+    settings, notices = with_oss_fuzz_files(Settings(command=["./t"], **given))
     assert all(notice.code == "options" and notice.remedy for notice in notices)
     return settings, " ".join(f"{notice.message} {notice.remedy}" for notice in notices)
 
@@ -54,7 +54,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(name):
     assert (settings.max_len, settings.timeout_s, settings.leaks) == (64, 25, False)
     assert settings.dictionaries == ["./words.dict"]
     assert settings.environment == {"COLOUR": "a#b", "ASAN_OPTIONS": "redzone=32"}
-    assert "words.dict" in companions_of("./t")
+    assert "words.dict" in oss_fuzz_files_of("./t")
 
 
 @pytest.mark.parametrize(

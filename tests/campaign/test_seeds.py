@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from kraken_server.campaign.seeds import list_seeds, list_seeds_and_corpus
+from kraken_server.corpus.seed_files import list_seeds, list_seeds_and_corpus
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.store.campaign_writer import CampaignWriter
 from tests.support import fuzz, titles

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kraken_server.strategy.set_cover import choose_cover
+from kraken_server.corpus.cmin import choose_cover
 from tests.support import fuzz, kraken, write_seeds
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from kraken_server.text import one_line
+from kraken_server.util.text import one_line
 from tests.support import TARGETS, kraken, run, write_seeds
 
 ODD = "a\x1b[31m\x9b\r\nFORGED\u202e\u2028[bold]é"

@@ -3,11 +3,11 @@ import sys
 from pathlib import Path
 
 import kraken_server
-from kraken_server.cluster.release import describe_release
-from kraken_server.native import native_path
+from kraken_server.cluster.messages import describe_release
+from kraken_server.util.system import native_path
 from tests.support import run
 
-PROGRAM = "from kraken_server.cluster.release import *; print(describe_release(), end='')"
+PROGRAM = "from kraken_server.cluster.messages import *; print(describe_release(), end='')"
 
 
 def test_installs_agree_exactly_when_their_sources_do():

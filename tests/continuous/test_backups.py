@@ -11,8 +11,9 @@ from pathlib import Path
 import httpx
 import pytest
 
+from kraken_server.daemon import backup
 from kraken_server.errors import KrakenError
-from kraken_server.store import archives, transfer
+from kraken_server.store import archives
 from kraken_server.store.files import PendingFile, clear_scratch_folders, scratch_folder
 from kraken_server.store.packing import add_bytes, pack
 from tests.daemon import problem
@@ -89,8 +90,8 @@ def test_a_late_failure_reaches_the_user_with_its_cause(ci, campaign):
         ci.server.api.delete(ci.path).raise_for_status()
         with pytest.raises(httpx.RemoteProtocolError, match="without sending complete"):
             file.writelines(response.iter_bytes())
-    with pytest.raises(transfer.UnfinishedError, match="deleted during its export"):
-        transfer.read_manifest(Path("export"), "export")
+    with pytest.raises(backup.UnfinishedError, match="deleted during its export"):
+        backup.read_manifest(Path("export"), "export")
 
 
 def test_an_export_may_hold_the_deepest_upload():
@@ -106,7 +107,7 @@ def test_an_import_of_too_much_is_refused_before_anything_is_written():
     member.size = 9 << 30
     Path("export").write_bytes(member.tobuf() + bytes(1024))
     with pytest.raises(KrakenError, match="8 GiB"):
-        transfer.unpack_export(Path("export"), Path("out"), None)
+        backup.unpack_export(Path("export"), Path("out"), None)
     assert not Path("out").exists()
 
 

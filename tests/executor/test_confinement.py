@@ -9,19 +9,19 @@ from pathlib import Path
 import pytest
 
 from kraken_server.errors import KrakenError
-from kraken_server.executor.executor import Executor
-from kraken_server.executor.records import Fence, Role, Target
-from kraken_server.executor.wire import Outcome, RunnerKind
+from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.protocol import Outcome, RunnerKind
+from kraken_server.ipc.records import ExecMode, Sandbox, Target
 from tests.support import fuzz, kraken, marked_processes, wait_for
 
-OFF = Fence(is_on=False)
+OFF = Sandbox(is_on=False)
 
 
 @pytest.fixture
 def manages(build):
-    def run(action, argument, fence=None, role=Role.REPLAY):
+    def run(action, argument, sandbox=None, role=ExecMode.REPLAY):
         command = [str(build("does_harm.c")), action, str(argument)]
-        with Executor(Target(command=command, fence=fence or Fence()), role) as executor:
+        with Executor(Target(command=command, sandbox=sandbox or Sandbox()), role) as executor:
             return executor.measure([b""]).outcomes == [Outcome.CRASHED]
 
     return run
@@ -30,7 +30,7 @@ def manages(build):
 @pytest.mark.parametrize("action", ["write", "truncate", "remove", "chmod"])
 def test_files_outside_the_scratch_folder_are_safe(manages, tmp_path, action):
     (victim := tmp_path / "victim").write_text("precious")
-    for role in (Role.SEED, Role.REPLAY):
+    for role in (ExecMode.SEED, ExecMode.REPLAY):
         assert not manages(action, victim, role=role)
     assert victim.read_text() == "precious"
     assert manages(action, victim, OFF)
@@ -39,7 +39,7 @@ def test_files_outside_the_scratch_folder_are_safe(manages, tmp_path, action):
 def test_it_can_write_where_it_should(manages, tmp_path):
     assert manages("write", "/dev/null")
     assert manages("write", "in-its-own-folder")
-    assert manages("write", tmp_path / "new", Fence(writable=[str(tmp_path)]))
+    assert manages("write", tmp_path / "new", Sandbox(writable=[str(tmp_path)]))
 
 
 def test_it_has_no_network(manages):
@@ -52,7 +52,7 @@ def test_it_has_no_network(manages):
         ]:
             assert not manages(*attempt)
             assert manages(*attempt, OFF)
-        assert manages("connect", listener.getsockname()[1], Fence(network=True))
+        assert manages("connect", listener.getsockname()[1], Sandbox(network=True))
 
 
 def test_it_cannot_make_a_segment_that_would_outlive_it(manages):
@@ -68,8 +68,8 @@ def test_it_cannot_read_the_environment_of_kraken(manages, monkeypatch):
 def test_the_host_does_not_load_the_libraries_of_the_target(build):
     library = str(build("library.c", "-shared", "-fPIC"))
     target = Target(command=[str(build("maze.c"))], environment={"LD_PRELOAD": library})
-    with Executor(target, Role.SEED) as executor:
-        assert len(executor.channel.layout) == 2
+    with Executor(target, ExecMode.SEED) as executor:
+        assert len(executor.channel.modules) == 2
         assert library not in Path(f"/proc/{executor._host.pid}/maps").read_text()
 
 
@@ -100,7 +100,7 @@ def scratch_of(executor):
 
 @pytest.mark.parametrize("victim", [None, 0, 1], ids=["closed", "guardian killed", "host killed"])
 def test_no_process_is_left_even_in_another_session(build, tmp_path, victim):
-    with Executor(untidy(build, "sleeper", tmp_path), Role.SEED) as executor:
+    with Executor(untidy(build, "sleeper", tmp_path), ExecMode.SEED) as executor:
         executor.measure([b""])
         wait_for(lambda: any("sleeper" in w[0] for w in marked_processes(tmp_path).values()))
         if victim is not None:
@@ -117,11 +117,11 @@ def test_many_starts_and_failed_starts_leave_nothing(build, tmp_path):
     environment = {"KRAKEN_TEST_MARK": str(tmp_path)}
     for _ in range(50):
         target = Target(command=[str(build("maze.c"))], environment=environment)
-        with Executor(target, Role.SEED) as executor:
+        with Executor(target, ExecMode.SEED) as executor:
             executor.measure([b"a"])
     for _ in range(20):
         with pytest.raises(KrakenError):
-            Executor(Target(command=["/bin/false"], environment=environment), Role.SEED)
+            Executor(Target(command=["/bin/false"], environment=environment), ExecMode.SEED)
     assert marked_processes(tmp_path) == {}
     assert Path("/proc/sysvipc/shm").read_text() == segments
     gc.collect()
@@ -129,7 +129,7 @@ def test_many_starts_and_failed_starts_leave_nothing(build, tmp_path):
 
 
 def test_litter_is_swept(build, tmp_path):
-    with Executor(untidy(build, "litter", tmp_path), Role.SEED) as executor:
+    with Executor(untidy(build, "litter", tmp_path), ExecMode.SEED) as executor:
         runs = 0
         while runs < 3000:
             runs += len(executor.measure([b""] * 100).outcomes)

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from kraken_server.executor.arena import Arena
-from kraken_server.executor.channel import Channel, CorruptChannelError
-from kraken_server.executor.executor import Executor
-from kraken_server.executor.features import numbers
-from kraken_server.executor.records import Role, Target
-from kraken_server.executor.wire import Outcome, RunnerKind
+from kraken_server.ipc.channel import Channel, CorruptChannelError
+from kraken_server.ipc.coverage_map import numbers
+from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.protocol import Outcome, RunnerKind
+from kraken_server.ipc.records import ExecMode, Target
+from kraken_server.ipc.shared_corpus import SharedCorpus
 from tests.support import marked_processes, wait_for
 
 RUNNERS = [RunnerKind.HARNESS, RunnerKind.FORK]
 
 
 def start(program, *arguments, **settings):
-    return Executor(Target(command=[str(program), *arguments], **settings), Role.SEED)
+    return Executor(Target(command=[str(program), *arguments], **settings), ExecMode.SEED)
 
 
 def outcome_of(executor, data):
@@ -83,10 +83,10 @@ def test_a_lost_forkserver_ends_the_executor(build):
 
 
 def test_the_harness_runner_makes_no_system_call_per_run(build, tmp_path):
-    arena = Arena()
+    shared_corpus = SharedCorpus()
     target = Target(command=[str(build("maze.c"))], environment={"KRAKEN_TEST_MARK": "traced"})
-    with Executor(target, Role.FUZZ, arena=arena.descriptor) as executor:
-        arena.append(executor.measure([b"abc"]).finds[0])
+    with Executor(target, ExecMode.FUZZ, shared_corpus=shared_corpus.descriptor) as executor:
+        shared_corpus.append(executor.measure([b"abc"]).finds[0])
         child = executor.channel.raw.watch.pid
         command = ["strace", "-o", tmp_path / "calls", "-p", str(child)]
         with subprocess.Popen(command, stderr=subprocess.PIPE) as tracer:
@@ -95,7 +95,7 @@ def test_the_harness_runner_makes_no_system_call_per_run(build, tmp_path):
             wait_for(lambda: "SIGSTOP" in (tmp_path / "calls").read_text())
             runs = executor.fuzz([0], 1, 2**31, 20_000).runs
             tracer.send_signal(signal.SIGINT)
-    arena.close()
+    shared_corpus.close()
     assert runs == 20_000
     assert len((tmp_path / "calls").read_text().splitlines()) < 20
 
@@ -105,7 +105,7 @@ def test_the_harness_runner_makes_no_system_call_per_run(build, tmp_path):
     [("outbox_size", 2**31), ("outbox_size", 8), ("fault_count", 9), ("runs", 2**40)],
 )
 def test_figures_from_the_target_are_checked(field, value):
-    channel = Channel(Target(command=["x"]), [], seed=0, role=Role.SEED)
+    channel = Channel(Target(command=["x"]), [], seed=0, role=ExecMode.SEED)
     os.close(channel.descriptor)
     channel.plan_measuring([b"x"])
     assert channel.read_result().finds == []

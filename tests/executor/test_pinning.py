@@ -1,14 +1,14 @@
 import pytest
 
-from kraken_server.executor.executor import Executor
-from kraken_server.executor.records import Role, Target
-from kraken_server.executor.wire import RunnerKind
+from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.protocol import RunnerKind
+from kraken_server.ipc.records import ExecMode, Target
 from tests.support import fuzz
 
 
 def printed(program, data=b"", **settings):
     target = Target(command=[str(program)], hang_limit_ms=5000, **settings)
-    with Executor(target, Role.REPLAY) as executor:
+    with Executor(target, ExecMode.REPLAY) as executor:
         executor.measure([data])
         return executor.channel.take_output().split()
 
@@ -27,7 +27,7 @@ def test_waiting_still_takes_time_and_ends(build):
 
 
 def test_runs_of_one_harness_process_are_pinned_alike(build):
-    with Executor(Target(command=[str(build("entropy.c", "-O0"))]), Role.SEED) as executor:
+    with Executor(Target(command=[str(build("entropy.c", "-O0"))]), ExecMode.SEED) as executor:
         (find,) = executor.measure([b""] * 100).finds
         assert 255 not in executor.channel.seen[:4096]  # the mark of an unstable edge
     assert find.data == b""

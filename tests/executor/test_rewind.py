@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from kraken_server.executor.executor import Executor
-from kraken_server.executor.records import Role, Target
-from kraken_server.executor.wire import Fallback, Outcome, RunnerKind
+from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.protocol import Fallback, Outcome, RunnerKind
+from kraken_server.ipc.records import ExecMode, Target
 from tests.support import bugs_in, codes, fuzz, reproducer
 
 UNDONE = {
@@ -24,7 +24,7 @@ WARM_UP = [b"."] * 400  # after which few runs are checked against a fork
 
 def start(program, *arguments, runner=RunnerKind.REWIND, repeatable=True):
     target = Target(command=[str(program), *arguments], runner=runner, repeatable=repeatable)
-    return Executor(target, Role.SEED)
+    return Executor(target, ExecMode.SEED)
 
 
 def coverage_of(executor, data):
@@ -50,7 +50,7 @@ def test_a_run_leaves_nothing_behind(leftovers, name, arguments):
         executor.measure(WARM_UP)
         assert [coverage_of(executor, data) for data in (letter, b".")] == expected
         result = executor.measure([letter, b"."] * 4)
-        assert (result.faults, result.retreat) == ([], None)
+        assert (result.faults, result.fallback) == ([], None)
         assert (executor.channel.raw.setup.fallback_call != 0) == (name in REDONE)
 
 
@@ -58,7 +58,7 @@ def test_cxx_destructors_streams_and_exceptions_run_as_in_a_fork(build):
     found = []
     for runner in (RunnerKind.FORK, RunnerKind.REWIND):
         with start(build("statics.cpp"), runner=runner) as executor:
-            assert executor.measure(WARM_UP).retreat is None
+            assert executor.measure(WARM_UP).fallback is None
             found.append([coverage_of(executor, data) for data in (b"throw", b"word", b"")])
     assert found[0] == found[1]
 
@@ -91,14 +91,14 @@ def test_one_process_makes_the_runs_until_its_dirty_pages_cost_too_much(leftover
 def test_falling_back_says_why(build, kind, reason):
     with start(build("unrewindable.c"), kind, repeatable=False) as executor:
         results = [executor.measure([b"a"] * 50) for _ in range(6)]
-    assert results[-1].retreat.reason is reason
+    assert results[-1].fallback.reason is reason
     assert {outcome for result in results for outcome in result.outcomes} == {Outcome.RAN}
 
 
 def test_an_unreadable_pagemap_means_forking(build):
     with start(build("unrewindable.c", "-DWITHOUT_PAGEMAP"), "none") as executor:
         result = executor.measure([b"a", b"!"])
-    assert result.retreat.reason is Fallback.UNSUPPORTED
+    assert result.fallback.reason is Fallback.UNSUPPORTED
     assert len(result.finds) == 2
 
 

@@ -5,7 +5,7 @@ import re
 import subprocess
 from enum import IntEnum
 
-from kraken_server.executor import wire
+from kraken_server.ipc import protocol
 from tests.support import ROOT
 
 ENUM_PREFIXES = {
@@ -20,7 +20,7 @@ ENUM_PREFIXES = {
 
 
 def facts():
-    for name, value in vars(wire).items():
+    for name, value in vars(protocol).items():
         if isinstance(value, int) and name.isupper():
             yield f"KRAKEN_{name} == {value}"
         elif isinstance(value, str) and name.isupper():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kraken_server.insight.uncovered import find_uncovered
+from kraken_server.coverage.uninstrumented import find_uncovered
 from tests.support import TARGETS, codes, fuzz, run, titles, write_seeds
 
 FUNCTIONS = ["library_parse", "read_body", "read_header", "read_name"]

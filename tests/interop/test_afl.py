@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kraken_server.campaign.seeds import list_seeds
+from kraken_server.corpus.seed_files import list_seeds
 from tests.support import (
     TARGETS,
     bugs_in,

@@ -45,7 +45,8 @@ TOO_NEW = re.compile(
 def test_no_statement_needs_an_sqlite_newer_than_3_34():
     texts = [
         node.value
-        for path in (ROOT / "kraken_server/store").rglob("*.py")
+        for package in ("store", "daemon")
+        for path in (ROOT / "kraken_server" / package).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
     ]

@@ -3,9 +3,8 @@ import pytest
 
 from benchmarks.simulation import experiments
 from benchmarks.simulation.world import SCENARIOS, Law
-from kraken_server.strategy.adaptive import Adaptive
+from kraken_server.strategy.adaptive import Adaptive, ScalingModel
 from kraken_server.strategy.controller import Epoch
-from kraken_server.strategy.scaling import ScalingModel
 
 
 def test_the_model_on_a_known_curve():

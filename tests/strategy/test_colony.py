@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kraken_server.strategy.colony import AntColony, cheapness
+from kraken_server.strategy.ant_colony import AntColony, cheapness
 
 
 def colony_of(heuristics, rng=None):

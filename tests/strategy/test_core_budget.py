@@ -3,13 +3,11 @@ from itertools import pairwise
 
 import pytest
 
-from kraken_server.strategy.core_budget import CoreBudget
-from kraken_server.strategy.prospect import Prospect
-from kraken_server.strategy.shares import Claim, divide
+from kraken_server.strategy.core_sharing import CoreBudget, CoreRequest, CoverageForecast, divide
 
 
-def claim(harvest, effort=600, want=8, **fields):
-    return Claim(want, harvest=harvest, effort=effort, **fields)
+def claim(edges_per_log_effort, effort=600, want=8, **fields):
+    return CoreRequest(want, edges_per_log_effort=edges_per_log_effort, effort=effort, **fields)
 
 
 def test_cores_go_where_most_is_expected():
@@ -31,14 +29,17 @@ def test_nobody_gets_more_than_it_wants_or_can_use():
 
 
 def test_a_newcomer_is_given_its_chance():
-    assert divide(8, [claim(500), Claim(8)])[1] > 4
+    assert divide(8, [claim(500), CoreRequest(8)])[1] > 4
 
 
 @pytest.mark.parametrize(
     ("cores", "harvests"), [(2, [1, 500]), (1, [5, 5, 5]), (2, [1] * 6 + [900])]
 )
 def test_parts_of_cores_are_had_in_turns(cores, harvests):
-    budget, claims = CoreBudget(cores), [claim(harvest) for harvest in harvests]
+    budget, claims = (
+        CoreBudget(cores),
+        [claim(edges_per_log_effort) for edges_per_log_effort in harvests],
+    )
     rounds = [
         [budget.request(str(name), one, now).cores for name, one in enumerate(claims)]
         for now in range(3000)
@@ -58,10 +59,10 @@ def test_released_cores_go_to_the_others():
 
 
 def test_the_harvest_is_what_the_last_doubling_of_effort_brought():
-    prospect = Prospect(0)
-    assert prospect.harvest is None
+    forecast = CoverageForecast(0)
+    assert forecast.edges_per_log_effort is None
     for second in range(1, 5001):
-        prospect.record(1, round(200 * math.log(second)))
-    assert prospect.harvest == pytest.approx(200, rel=0.05)
-    prospect.record(20_000, round(200 * math.log(5000)))
-    assert prospect.harvest < 10
+        forecast.record(1, round(200 * math.log(second)))
+    assert forecast.edges_per_log_effort == pytest.approx(200, rel=0.05)
+    forecast.record(20_000, round(200 * math.log(5000)))
+    assert forecast.edges_per_log_effort < 10

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kraken_server.strategy import dirichlet
+from kraken_server.strategy import annealing
 
 
 @pytest.mark.parametrize(
@@ -15,12 +15,12 @@ from kraken_server.strategy import dirichlet
 )
 def test_vectors(counts, updates, alpha, mode):
     counts = np.array(counts, float)
-    fitted = dirichlet.fit(np.ones(3), counts, updates)
+    fitted = annealing.fit(np.ones(3), counts, updates)
     assert fitted == pytest.approx(alpha, abs=1e-6)
-    assert dirichlet.posterior_mode(fitted, counts) == pytest.approx(mode, rel=1e-5)
+    assert annealing.posterior_mode(fitted, counts) == pytest.approx(mode, rel=1e-5)
 
 
 def test_the_papers_example_follows_from_its_alpha():
     alpha, counts = np.array([0.765361, 1.65205, 1.89488]), np.array([1000.0, 4000, 5000])
     expected = (0.0999634, 0.400013, 0.500024)
-    assert dirichlet.posterior_mode(alpha, counts) == pytest.approx(expected, abs=1e-6)
+    assert annealing.posterior_mode(alpha, counts) == pytest.approx(expected, abs=1e-6)

@@ -1,11 +1,11 @@
 import numpy as np
 
-from kraken_server.strategy.favoured import FavouredSet
-from kraken_server.strategy.promise import Arrivals, Promise
+from kraken_server.strategy.favoured_set import FavouredSet
+from kraken_server.strategy.seed_score import NewEntries, SeedScore
 
 
 def arrival(edges, own, size=10, has_own_edge=True, retires=(), a_seed=False):
-    return Arrivals(
+    return NewEntries(
         edges=np.array(edges),
         edge_counts=np.array([len(edges)]),
         own_edges=np.array(own),
@@ -18,11 +18,11 @@ def arrival(edges, own, size=10, has_own_edge=True, retires=(), a_seed=False):
     )
 
 
-def values_of(*arrivals):
-    promise = Promise()
-    for one in arrivals:
-        promise.add(one)
-    return promise.values()
+def values_of(*new_entries):
+    seed_score = SeedScore()
+    for one in new_entries:
+        seed_score.add(one)
+    return seed_score.values()
 
 
 def test_rare_edges_short_inputs_and_new_edges_are_promising():

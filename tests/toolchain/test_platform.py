@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from kraken_server.executor.executor import Executor
-from kraken_server.executor.records import Fence, Role, Target
-from kraken_server.executor.wire import Outcome, RunnerKind
+from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.protocol import Outcome, RunnerKind
+from kraken_server.ipc.records import ExecMode, Sandbox, Target
 from tests.support import ROOT, kraken, run
 
 LAST_OLD_SYSTEM_CALL = 332  # statx, of Linux 4.11
@@ -24,7 +24,9 @@ def test_what_oss_fuzz_tolerates_is_a_bug_only_on_request(build, sanitizer, data
     program = build("tolerated.cpp", f"-fsanitize={sanitizer}")
     outcomes = []
     for environment in ({}, {variable: strict}):
-        with Executor(Target(command=[str(program)], environment=environment), Role.SEED) as runs:
+        with Executor(
+            Target(command=[str(program)], environment=environment), ExecMode.SEED
+        ) as runs:
             outcomes += runs.measure([data]).outcomes
     assert outcomes == [Outcome.RAN, Outcome.CRASHED]
 
@@ -66,10 +68,10 @@ def test_a_rewound_process_has_no_area_for_restartable_sequences(build, tmp_path
     letters = {}
     for runner in (RunnerKind.FORK, RunnerKind.REWIND):
         (log := tmp_path / runner.name).touch()
-        command, fence = [str(build("rseq.c")), str(log)], Fence(writable=[str(log)])
-        target = Target(command=command, fence=fence, runner=runner, repeatable=True)
-        with Executor(target, Role.SEED) as executor:
-            assert executor.measure([b"."] * 200).retreat is None
+        command, sandbox = [str(build("rseq.c")), str(log)], Sandbox(writable=[str(log)])
+        target = Target(command=command, sandbox=sandbox, runner=runner, repeatable=True)
+        with Executor(target, ExecMode.SEED) as executor:
+            assert executor.measure([b"."] * 200).fallback is None
         letters[runner] = log.read_text()
     assert set(letters[RunnerKind.FORK]) == {"R"}
     assert letters[RunnerKind.REWIND].count(".") >= 200  # The others are checks in a fork.

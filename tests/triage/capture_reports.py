@@ -7,8 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.planted.suite import BUGS, PROGRAMS
-from kraken_server.executor.records import Target
-from kraken_server.triage.replayer import Replayer
+from kraken_server.ipc.records import Target
+from kraken_server.triage.verify import Replayer
 from tests.support import CLANGS, TARGETS
 
 REPORTS = Path(__file__).parent / "reports"

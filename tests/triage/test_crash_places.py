@@ -6,8 +6,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from kraken_server.executor.records import Target
-from kraken_server.triage.replayer import Replayer
+from kraken_server.ipc.records import Target
+from kraken_server.triage.verify import Replayer
 from tests.support import CLANGS, bugs_in, fuzz, titles, write_seeds
 
 AS_HARNESS = ["-fsanitize=fuzzer", "-DAS_HARNESS"]
@@ -61,8 +61,11 @@ def test_a_crash_in_a_child_is_a_bug(build, out, is_harness):
     program = build("starts_children.c")
     target = build("starts_children.c", *AS_HARNESS) if is_harness else program
     bugs = find(out, target, "ntfgesyh", f"--env=HELPER={program}", "--timeout", "200ms")
-    ways = ["exec", "fork", "grandchild", "shell", "spawn"]
-    assert sorted(bugs) == [*(f"segv in in_{way}" for way in ways), "timeout in spins"]
+    inputs_with_new_edges = ["exec", "fork", "grandchild", "shell", "spawn"]
+    assert sorted(bugs) == [
+        *(f"segv in in_{way}" for way in inputs_with_new_edges),
+        "timeout in spins",
+    ]
     for bug in bugs.values():
         assert bug["detail"] == "in a child process"
         assert "in a child process" in report_of(out, bug)

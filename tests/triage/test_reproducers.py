@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kraken_server.triage.minimiser import shrink
+from kraken_server.triage.minimise import shrink
 from tests.support import TARGETS, bugs_in, fuzz, kraken, reproducer, write_seeds
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kraken_server.triage.sanitizer import RAW_FRAME, last_words, parse_report
+from kraken_server.triage.kinds import RAW_FRAME, last_words, parse_sanitizer_report
 from tests.triage.capture_reports import REPORTS
 
 FILES = sorted(REPORTS.iterdir())
@@ -27,7 +27,7 @@ DETAILS = {
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_captured_reports(path):
     kind = path.name.partition(".")[0]
-    (finding,) = parse_report(path.read_bytes())
+    (finding,) = parse_sanitizer_report(path.read_bytes())
     assert finding.kind == kind
     assert finding.detail.startswith(DETAILS[kind])
     assert finding.writes == DETAILS[kind].startswith("WRITE")
@@ -41,7 +41,7 @@ def test_an_address_that_is_printed_for_each_inlined_function_counts_once():
     report = (REPORTS / "memory-leak.clang-14.txt").read_bytes()
     doubled = RAW_FRAME.sub(lambda frame: frame[0] * 2, report)
     assert doubled != report
-    assert parse_report(doubled) == parse_report(report)
+    assert parse_sanitizer_report(doubled) == parse_sanitizer_report(report)
 
 
 @pytest.mark.parametrize("words", ["with", "due to"])
@@ -51,7 +51,10 @@ def test_each_wording_of_libcxxabi_gives_the_exception(words):
 
 
 def test_a_warning_is_no_finding():
-    assert parse_report(b"==1==WARNING: AddressSanitizer failed to allocate 0xff bytes\n") == []
+    assert (
+        parse_sanitizer_report(b"==1==WARNING: AddressSanitizer failed to allocate 0xff bytes\n")
+        == []
+    )
 
 
 @st.composite
@@ -63,7 +66,7 @@ def damaged_reports(draw):
 
 @given(st.binary() | damaged_reports())
 def test_any_bytes_give_short_plain_text(report):
-    findings = parse_report(report)
+    findings = parse_sanitizer_report(report)
     for text in (last_words(report), *(f.kind + f.detail for f in findings)):
         assert len(text) < 2000
         assert json.loads(json.dumps(text).encode()) == text.encode().decode()

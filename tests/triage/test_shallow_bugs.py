@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from kraken_server.executor.executor import Executor
-from kraken_server.executor.records import Role, Target
-from kraken_server.executor.wire import Outcome
+from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.protocol import Outcome
+from kraken_server.ipc.records import ExecMode, Target
 from tests.support import bugs_in, codes, fuzz
 
 VARIANTS = [
@@ -31,7 +31,7 @@ def test_a_deeper_bug_is_still_found_and_little_is_stored(build, out, variant):
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
 def test_a_familiar_crash_costs_no_process(build, variant):
-    with Executor(Target(command=[str(build(*variant))]), Role.SEED) as executor:
+    with Executor(Target(command=[str(build(*variant))]), ExecMode.SEED) as executor:
         executor.measure([b"a"])  # a batch ends at a crash that is new
         executor.measure([b"b", b"a"] * 200)
         command = ["strace", "-e", "trace=clone,clone3", "-o", "calls", "-p", _forkserver(executor)]

@@ -1,7 +1,7 @@
 import pytest
 
 from kraken_server.models import Frame
-from kraken_server.triage.signature import sign, with_current_forms
+from kraken_server.triage.dedup import sign, with_current_forms
 
 
 def stack(*functions, file="/src/a.c"):

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 from playwright.sync_api import expect
 
-from kraken_server.native import native_path
+from kraken_server.util.system import native_path
 from tests.support import ROOT, wait_for, write_seeds
 
 AXE = ROOT / "web/node_modules/axe-core/axe.min.js"

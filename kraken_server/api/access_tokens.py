@@ -1,0 +1,57 @@
+"""Routes for who may do what, and who did."""
+
+from fastapi import APIRouter, Request, Response
+
+from kraken_server.api.access import GuardedRoute, TheDaemon, TheToken, needs, set_location
+from kraken_server.api.paging import TheWindow
+from kraken_server.errors import NotFoundError
+from kraken_server.models import Page
+from kraken_server.resources import AccessToken, AuditEntry, IssuedToken, NewToken, Role
+from kraken_server.util.threads import in_thread
+
+router = APIRouter(tags=["access"], route_class=GuardedRoute)
+
+
+@router.get("/whoami")
+async def get_own_token(token: TheToken) -> AccessToken:
+    return token
+
+
+@router.post("/tokens", status_code=201)
+async def create_token(
+    daemon: TheDaemon, new: NewToken, request: Request, response: Response
+) -> IssuedToken:
+    """A reader may look; a triager may also edit bugs; an operator may do anything."""
+    async with daemon.tokens.changing:
+        issued = await in_thread(daemon.tokens.issue, new)
+    set_location(request, response, f"/tokens/{issued.name}")
+    return issued
+
+
+@router.get("/tokens")
+@needs(Role.OPERATOR)
+async def list_tokens(daemon: TheDaemon) -> Page[AccessToken]:
+    return Page(items=daemon.tokens.all())
+
+
+@router.get("/tokens/{name}")
+@needs(Role.OPERATOR)
+async def get_token(daemon: TheDaemon, name: str) -> AccessToken:
+    if token := next((token for token in daemon.tokens.all() if token.name == name), None):
+        return token
+    raise NotFoundError(f"token {name}")
+
+
+@router.delete("/tokens/{name}", status_code=204)
+async def revoke_token(daemon: TheDaemon, name: str) -> None:
+    """At once: its WebSockets are closed too."""
+    async with daemon.tokens.changing:
+        await in_thread(daemon.tokens.revoke, name)
+    daemon.feed.notify()
+
+
+@router.get("/audit")
+@needs(Role.OPERATOR)
+def list_changes(daemon: TheDaemon, window: TheWindow) -> Page[AuditEntry]:
+    """The last 100,000 requests that changed something, oldest first."""
+    return window.page(daemon.audit.table.select(window.after, window.limit + 1).items())

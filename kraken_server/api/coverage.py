@@ -1,0 +1,84 @@
+"""Routes that show a campaign's results in terms of its source."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Response
+from fastapi.responses import JSONResponse
+
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, read
+from kraken_server.api.bodies import Text
+from kraken_server.api.paging import Limit
+from kraken_server.coverage.lcov import write_lcov
+from kraken_server.coverage.models import AnnotatedSource, Blocker, FileCoverage, MappedFile
+from kraken_server.coverage.report import CoverageReport, map_regions
+from kraken_server.errors import DamagedError, KrakenError
+from kraken_server.models import Page
+from kraken_server.store.campaign_reader import CampaignReader
+from kraken_server.triage import sarif
+
+router = APIRouter(prefix="/campaigns/{campaign_id}", tags=["insight"], route_class=GuardedRoute)
+
+
+@contextmanager
+def _unchanged_build(daemon: TheDaemon, campaign: TheCampaign) -> Iterator[CampaignReader]:
+    with read(daemon, campaign.id) as reader:
+        try:
+            yield reader
+        except DamagedError:
+            raise
+        except KrakenError as error:
+            raise HTTPException(409, str(error)) from None
+
+
+def _coverage(daemon: TheDaemon, campaign: TheCampaign) -> CoverageReport:
+    with _unchanged_build(daemon, campaign) as reader:
+        return CoverageReport(reader)
+
+
+TheSurvey = Annotated[CoverageReport, Depends(_coverage)]
+
+
+@router.get("/regions")
+def list_regions(coverage: TheSurvey) -> Page[FileCoverage]:
+    """Covered regions, edges and lines, by file and function. A 409 if the target has changed."""
+    return Page(items=coverage.files())
+
+
+@router.get("/map")
+def get_map(daemon: TheDaemon, campaign: TheCampaign) -> Page[MappedFile]:
+    """The regions alone, in a form that is quick to make and small to send."""
+    with _unchanged_build(daemon, campaign) as reader:
+        return Page(items=map_regions(reader))
+
+
+@router.get("/source")
+def get_source(coverage: TheSurvey, file: str) -> AnnotatedSource:
+    """Only of a file that the target's debug information names, under the source root."""
+    try:
+        return coverage.annotate(coverage.find_file(file))
+    except KrakenError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+@router.get("/blockers")
+def list_blockers(coverage: TheSurvey, limit: Limit = 20) -> Page[Blocker]:
+    """Branches that are reached but never taken. The first has the most code behind it."""
+    return Page(items=coverage.blockers(limit))
+
+
+@router.get("/lcov", response_class=Text)
+def get_lcov(coverage: TheSurvey) -> Response:
+    return Text(write_lcov(coverage))
+
+
+class Sarif(JSONResponse):
+    media_type = sarif.MEDIA_TYPE
+
+
+@router.get("/sarif", response_class=Sarif)
+def get_sarif(daemon: TheDaemon, campaign: TheCampaign) -> Response:
+    """The open bugs, as SARIF 2.1.0."""
+    with read(daemon, campaign.id) as reader:
+        return Sarif(sarif.write_sarif(reader))

@@ -1,0 +1,153 @@
+"""A campaign's record, open for changes. It need not be running."""
+
+import os
+
+from kraken_server.corpus.dictionary import load_tokens
+from kraken_server.corpus.seed_files import SeedFile, list_seeds
+from kraken_server.errors import DiskFullError, KrakenError
+from kraken_server.models import (
+    DISK_FULL,
+    Bug,
+    BugEdit,
+    BugStatus,
+    Build,
+    State,
+    Summary,
+    now,
+)
+from kraken_server.settings import MOST_ITEMS, Controls, MoreTokens, Settings
+from kraken_server.store.campaign_writer import CampaignWriter
+from kraken_server.store.files import has_room
+from kraken_server.store.recorder import Listener, Recorder
+from kraken_server.target.oss_fuzz import with_oss_fuzz_files
+from kraken_server.triage.baseline import Baseline
+from kraken_server.triage.bugs import BugTracker, Linker
+from kraken_server.triage.dedup import Rules
+from kraken_server.util.text import hide_values, printable
+from kraken_server.util.threads import in_thread
+
+
+class OpenCampaign:
+    """Making one blocks. Each change is stored before its call returns."""
+
+    def __init__(
+        self,
+        store: CampaignWriter,
+        settings: Settings,
+        campaign_id: str,
+        listener: Listener,
+        *,
+        baseline: Baseline | None = None,
+        link: Linker = lambda bug, project: None,
+    ) -> None:
+        self.store = store
+        self.settings: Settings = settings
+        summary = store.summary() or Summary(id=campaign_id, name="", created_at=now())
+        self.recorder = Recorder(store, settings, summary, listener)
+        self.tracker = BugTracker(self.recorder, baseline, link)
+        self._apply(settings)
+        self._new_seeds: list[SeedFile] = []
+        self._new_tokens: list[bytes] | None = None
+
+    @property
+    def committed(self) -> Summary:
+        """The summary as it was last stored."""
+        return self.recorder.committed
+
+    def take_new_seeds(self) -> list[SeedFile]:
+        """Returns the seeds that were added since the last call."""
+        seeds, self._new_seeds = self._new_seeds, []
+        return seeds
+
+    def take_new_tokens(self) -> list[bytes] | None:
+        """Returns the whole dictionary, if tokens were added since the last call."""
+        tokens, self._new_tokens = self._new_tokens, None
+        return tokens
+
+    def forget_missing_files(self) -> None:
+        """Drops the seeds and dictionaries that are gone. What they added is in the corpus."""
+        if self.committed.build:
+            kept = {
+                name: list(filter(os.path.exists, getattr(self.settings, name)))
+                for name in ("seeds", "dictionaries")
+            }
+            self.settings = self.settings.model_copy(update=kept)
+
+    async def set_state(self, state: State, error: str | None = None) -> None:
+        self.recorder.set_notice(DISK_FULL, False)
+        self.recorder.set_state(state, error)
+        await self.recorder.commit()
+
+    async def adjust(self, controls: Controls) -> None:
+        self._apply(self.settings.model_copy(update=controls.given()))
+        await self.recorder.commit()
+
+    async def take_build(self, settings: Settings, build: Build) -> list[Build]:
+        """While it is not running. Returns the builds that are still needed.
+
+        A campaign that had finished or failed is queued, in the same commit.
+        """
+        stored = await in_thread(self.store.builds)
+        self._apply(settings)
+        spent = {
+            "limits_from_s": self.committed.elapsed_s,
+            "limits_from_execs": self.committed.execs,
+            "plateau_spent_s": 0,
+        }
+        self.recorder.set_build(build, push_error=None, **spent)
+        self.recorder.emit("build.pushed", {"build": build.id, "revision": build.revision})
+        if self.committed.state in (State.FINISHED, State.FAILED):
+            self.recorder.set_state(State.QUEUED)
+        older = [each for each in stored if not each.pruned and each.id != build.id]
+        previous = [each for each in older if each.id == self.committed.build] or older[-1:]
+        needed = {each.id for each in previous}
+        for bug in self.tracker.all():
+            if bug.status is BugStatus.OPEN:
+                needed |= {bug.found_in, bug.last_seen_in or bug.found_in}
+        self.recorder.changes.pruned_builds += (each.id for each in older if each.id not in needed)
+        await self.recorder.commit()
+        return [build, *(each for each in older if each.id in needed)]
+
+    async def note_push(self, pushed: Settings, error: KrakenError | None) -> None:
+        """Records a push that leaves the build as it was."""
+        cause = error and hide_values(printable(str(error)), pushed.environment)
+        self.recorder.update(push_error=cause)
+        if cause:
+            self.recorder.emit("build.failed", {"revision": pushed.revision, "error": cause})
+        await self.recorder.commit()
+
+    async def edit_bug(self, bug_id: str, edit: BugEdit, author: str | None) -> Bug:
+        bug = self.tracker.edit(bug_id, edit, author)
+        await self.recorder.commit()
+        return bug
+
+    async def add_seeds(self, paths: list[str]) -> None:
+        """They are copied into the campaign's folder."""
+        copies = await in_thread(self._copy_seeds, paths)
+        self._new_seeds += copies
+
+    async def add_tokens(self, more: MoreTokens) -> None:
+        lists = {name: [*dict.fromkeys(getattr(self.settings, name) + new)] for name, new in more}
+        if max(map(len, lists.values())) > MOST_ITEMS:
+            cause = f"A campaign can have {MOST_ITEMS:,} tokens, and as many dictionaries."
+            raise KrakenError(cause, "Put the tokens in a dictionary.")
+        settings = self.settings.model_copy(update=lists)
+        completed, *_ = await in_thread(with_oss_fuzz_files, settings)
+        self._new_tokens, notices = await load_tokens(completed)
+        for notice in notices:
+            self.recorder.set_notice(notice, True)
+        self._apply(settings)
+        await self.recorder.commit()
+
+    def _apply(self, settings: Settings) -> None:
+        self.settings = settings
+        self.recorder.set_settings(settings)
+        self.tracker.set_project(settings.project)
+        self.tracker.set_rules(Rules(settings.ignore_frames, settings.split_functions))
+
+    def _copy_seeds(self, paths: list[str]) -> list[SeedFile]:
+        files = list_seeds(paths)
+        if not has_room(self.store.folder, sum(file.size for file in files)):
+            raise DiskFullError(self.store.folder)
+        inputs = (data for file in files if (data := file.read()) is not None)
+        return [SeedFile(len(data), str(self.store.add_seed(data))) for data in inputs]

@@ -1,0 +1,178 @@
+"""Runs the campaigns of `kraken fuzz` in this process, until they end or a signal stops them."""
+
+import asyncio
+import math
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from importlib import import_module
+
+from kraken_server.campaign.campaign import Campaign, new_id
+from kraken_server.campaign.core_pool import CorePool, OwnCores
+from kraken_server.campaign.open_campaign import OpenCampaign
+from kraken_server.campaign.scheduler import SLOTS_PER_CORE, CampaignScheduler, CampaignSlot
+from kraken_server.cli import STARTED
+from kraken_server.cli.progress import View
+from kraken_server.errors import KrakenError
+from kraken_server.ipc.executor import StoppedError
+from kraken_server.models import DISK_FULL, State, Summary
+from kraken_server.settings import Settings
+from kraken_server.store.campaign_writer import CampaignWriter
+from kraken_server.triage.baseline import Baseline
+from kraken_server.util.clock import Stopwatch
+from kraken_server.util.text import printable
+from kraken_server.util.threads import NamedLocks, in_thread
+
+_CLOSING_S = 0.25  # This is kept back from the duration, for the last commit and Python's exit.
+_START_GRACE_S = 3  # A target may take this much longer to start, so a short duration still works.
+# With time enough, several campaigns to a core run at once, and the cores go where they find most.
+_SHORTEST_SHARED_TURN_S = 30
+_TURN_S = 120
+_SHORTEST_TURN_S = 2
+
+
+class LocalCampaign:
+    """One campaign of `kraken fuzz`, with the view that shows its progress."""
+
+    def __init__(
+        self,
+        store: CampaignWriter,
+        settings: Settings,
+        view: View,
+        baseline: Baseline | None = None,
+    ) -> None:
+        self.opened = OpenCampaign(store, settings, new_id(), view.show, baseline=baseline)
+        self.view = view
+        self.first_execs = self.opened.committed.execs
+        self.has_run = self.has_started_turn = False
+        self.turn_s = 0.0
+        self.error: KrakenError | None = None  # This says why it could not start.
+        # Each command has the whole plateau to spend, unless a kill cut the last one off.
+        if not self.opened.committed.wants_to_run:
+            self.opened.recorder.update(plateau_spent_s=0)
+
+    @property
+    def summary(self) -> Summary:
+        """The campaign's figures, with the failure if it could not start."""
+        failure = {"state": State.FAILED, "error": printable(str(self.error))} if self.error else {}
+        return self.opened.recorder.draft.model_copy(update=failure)
+
+
+class LocalScheduler(CampaignScheduler):
+    """Shares one duration and one limit on cores between the campaigns of a command."""
+
+    def __init__(self, campaigns: Sequence[LocalCampaign]) -> None:
+        super().__init__(NamedLocks(), between_turns=State.FINISHED)
+        settings = campaigns[0].opened.settings
+        duration_s, cores = settings.duration_s or math.inf, settings.max_cores or 1
+        # Most of a very short duration would otherwise go on starting up.
+        overhead_s = min(
+            time.monotonic() - STARTED + _CLOSING_S, max(duration_s / 4, duration_s - 3)
+        )
+        self._duration_s = duration_s - overhead_s
+        self._clock = Stopwatch()
+        # Copies of a campaign's folder have the same id, so these go by their position.
+        self._campaigns = {str(number): each for number, each in enumerate(campaigns)}
+        self._queue = dict.fromkeys(self._campaigns)
+        self._pool = CorePool(cores)
+        slots = min(len(campaigns), cores * SLOTS_PER_CORE)
+        has_time = duration_s * slots / len(campaigns) >= _SHORTEST_SHARED_TURN_S
+        self._slot_count = slots if has_time else min(slots, cores)
+        self._started = asyncio.Queue[LocalCampaign | None]()
+
+    def run_to_end(self, dashboard: bool) -> None:
+        """Runs the campaigns, with a dashboard if one is wanted."""
+        asyncio.run(self._run_to_end(dashboard))
+
+    async def _run_to_end(self, dashboard: bool) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                asyncio.get_running_loop().add_signal_handler(number, self.stop_all, State.STOPPED)
+        showing = [asyncio.create_task(self._show_dashboard())] if dashboard else []
+        try:
+            await self.run()
+        finally:
+            self._started.put_nowait(None)
+            await asyncio.gather(*showing)
+        for local in self._campaigns.values():
+            if not local.has_run and not local.error:
+                local.error = self._too_late()
+
+    def _capacity(self) -> int:
+        return self._slot_count
+
+    def _expects_more(self) -> bool:
+        return bool(self._queue)
+
+    async def _start_queued(self, campaign_id: str) -> None:
+        local, left_s = self._campaigns[campaign_id], self._time_left()
+        newcomers = sum(not self._campaigns[each].has_run for each in self._queue)
+        del self._queue[campaign_id]
+        if left_s < (_SHORTEST_TURN_S if local.has_run else 0):
+            return
+        local.turn_s = min(_TURN_S, left_s / max(1, math.ceil(newcomers / self._slot_count)))
+        local.has_started_turn = False
+        duration_s = local.opened.settings.duration_s
+        campaign = Campaign(
+            local.opened,
+            cores=OwnCores() if len(self._campaigns) == 1 else self._pool.share(campaign_id),
+            from_s=local.opened.committed.elapsed_s + left_s - duration_s if duration_s else 0,
+            from_execs=local.first_execs,
+            on_full_disk=lambda: local.view.warn(DISK_FULL),
+        )
+        task = asyncio.create_task(self._take_turn(local, campaign))
+        self._slots[campaign_id] = CampaignSlot(campaign, task)
+
+    def _turn_length(self, campaign_id: str, slot: CampaignSlot) -> float | None:
+        local = self._campaigns[campaign_id]
+        return local.turn_s if local.has_started_turn else None
+
+    async def _after_turn(self, campaign_id: str, slot: CampaignSlot) -> bool:
+        try:
+            slot.task.result()
+        except StoppedError:
+            return False
+        except KrakenError as error:
+            self._campaigns[campaign_id].error = error
+            return False
+        return slot.is_leaving and not slot.campaign.has_plateaued
+
+    async def _take_turn(self, local: LocalCampaign, campaign: Campaign) -> None:
+        timer = None
+        if local.opened.settings.duration_s:
+            delay_s = self._time_left() + _START_GRACE_S
+            timer = asyncio.get_running_loop().call_later(delay_s, campaign.stop)
+        checked = await campaign.prepare()
+        if timer:
+            timer.cancel()
+        await local.opened.set_state(State.STARTING)
+        if not local.has_run:
+            self._started.put_nowait(local)
+        local.has_run = local.has_started_turn = True
+        await campaign.run(checked)
+
+    def _time_left(self) -> float:
+        return self._duration_s - self._clock.peek()
+
+    def _too_late(self) -> KrakenError:
+        if self.is_closing:
+            return KrakenError("Stopped before the target had started.", "Nothing was stored.")
+        return KrakenError("The time was up before the target had started.", "Allow it more.")
+
+    async def _show_dashboard(self) -> None:
+        if not (local := await self._started.get()):
+            return
+        embedded = await in_thread(import_module, "kraken_server.api.embedded")  # This is slow.
+        keys = {each.opened.committed.id: key for key, each in self._campaigns.items()}
+        serving = embedded.serve(self._pool.count(), lambda each: self.workers(keys[each]))
+        async with AsyncExitStack() as stack:
+            try:
+                url, folders = await stack.enter_async_context(serving)
+            except (KrakenError, OSError) as error:
+                local.view.say(f"warning: there is no dashboard. {error}")
+                return
+            await folders.attach(local.opened)
+            local.view.say(f"dashboard: {url}")
+            while local := await self._started.get():
+                await folders.attach(local.opened)

@@ -1,0 +1,133 @@
+"""Sends a daemon the files that a campaign needs, and only those that it lacks."""
+
+import hashlib
+import os
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from pathlib import Path
+
+from kraken_server.cli.output import warn
+from kraken_server.client import Client
+from kraken_server.corpus.dictionary import without_level
+from kraken_server.corpus.seed_files import is_seed_archive
+from kraken_server.errors import KrakenError
+from kraken_server.settings import PathKind, Settings, absolute, map_paths, paths_in
+from kraken_server.target import command
+from kraken_server.target.discovery import find_targets
+from kraken_server.target.files import FileSet, program_file_set, read_portably, source_file_set
+from kraken_server.target.oss_fuzz import oss_fuzz_files_of
+from kraken_server.util.text import is_utf8
+
+# A folder of targets may hold their data and plug-ins. With more than this, it is a build tree.
+_MOST_NEIGHBOURS = 2000
+_MOST_NEIGHBOUR_BYTES = 256 << 20
+_LEFTOVERS = (".o", ".a", ".d", ".lo", ".la", ".log")
+
+
+class Uploader:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._digest = cache(lambda path: hashlib.sha256(read_portably(path)).hexdigest())
+        self._made: dict[str, str] = {}  # bundles, by their files
+        self._send = cache(self._send_path)
+        self._coverage = cache(_coverage)
+        self._warn_once = cache(warn)
+        self._pool = ThreadPoolExecutor()
+        self._queue = ThreadPoolExecutor(1)
+
+    def close(self) -> None:
+        self._queue.shutdown(wait=False, cancel_futures=True)
+
+    def begin(self, settings: Settings, is_one_of_many: bool) -> Future[Settings]:
+        """Ships it in its turn, while the daemon is busy with those before it."""
+        return self._queue.submit(self.ship, settings, is_one_of_many)
+
+    def ship(self, settings: Settings, is_one_of_many: bool) -> Settings:
+        """Returns the settings in terms of the uploads."""
+        try:
+            programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
+            hashing = [self._pool.submit(self._digest, Path(program)) for program in programs]
+            cargoes = [self._file_set(program, is_one_of_many) for program in programs]
+            sources = source_file_set(programs[0], list(cargoes[0].values()), settings.source_root)
+            cargoes[0] |= {
+                name: Path(path) for name, path in oss_fuzz_files_of(programs[0]).items()
+            }
+            wait(hashing)
+            fast, *twins = (
+                f"{self._bundle(file_set)}/{os.path.basename(program)}"
+                for program, file_set in zip(programs, cargoes, strict=True)
+            )
+            root = self._bundle(sources) if sources else None
+        except OSError as error:
+            cause = f"Cannot read {error.filename}: {error.strerror}."
+            raise KrakenError(cause, "Check the path.") from None
+        sent_twins = iter(twins)
+
+        def send(path: str, kind: PathKind) -> str:
+            match kind:
+                case PathKind.TARGET:
+                    return fast
+                case PathKind.TWIN:
+                    return next(sent_twins)
+                case PathKind.SEEDS | PathKind.WORKING_FOLDER:
+                    return self._send(path)
+                case PathKind.DICTIONARY:
+                    return self._send(without_level(path))
+                case PathKind.SOURCE_ROOT:
+                    return path  # the bundle of sources takes its place below
+                case PathKind.WRITABLE:
+                    return absolute(path)
+
+        update = {"name": settings.title, "source_root": root}
+        return map_paths(settings, send).model_copy(update=update)
+
+    def _file_set(self, program: str, is_one_of_many: bool) -> FileSet:
+        folder = os.path.dirname(os.path.abspath(program))
+        preferred, neighbours = self._coverage(folder) if is_one_of_many else ([], {})
+        library_path = [*command.library_path(), folder, f"{folder}/lib"]
+        return neighbours | program_file_set(program, library_path, preferred)
+
+    def _bundle(self, file_set: FileSet) -> str:
+        digests = {name: self._digest(path) for name, path in file_set.items() if is_utf8(name)}
+        for name in sorted(file_set.keys() - digests.keys()):
+            self._warn_once(
+                f"{file_set[name]} is not sent, because its name is not UTF-8. Rename it."
+            )
+        if (key := repr(digests)) not in self._made:
+            self._made[key] = self._client.bundle(digests, lambda n: read_portably(file_set[n])).id
+        return self._made[key]
+
+    def _send_path(self, path: str) -> str:
+        if is_seed_archive(path):  # by its own name, it is read as it would be here
+            name = os.path.basename(path)
+            return f"{self._bundle({name: Path(path)})}/{name}"
+        return self._client.upload(path, unpack=False).id
+
+
+def _coverage(folder: str) -> tuple[list[str], FileSet]:
+    """The folders in it that hold libraries, and the files that belong to no one target."""
+    files = sorted(path for path in Path(folder).rglob("*") if path.is_file())
+    libraries = sorted({str(path.parent) for path in files if ".so" in path.suffixes}, key=len)
+    owned: set[str] = set()
+    for name in find_targets(folder):
+        program = os.path.join(folder, name)
+        for paths in (program_file_set(program, [], libraries), oss_fuzz_files_of(program)):
+            owned |= set(map(os.path.realpath, paths.values()))
+    neighbours = {
+        str(path.relative_to(folder)): path
+        for path in files
+        if os.path.realpath(path) not in owned and _may_be_needed(path.relative_to(folder), path)
+    }
+    size = sum(path.stat().st_size for path in neighbours.values())
+    if len(neighbours) > _MOST_NEIGHBOURS or size > _MOST_NEIGHBOUR_BYTES:
+        remedy = "Move the targets, with the files that they need, to a folder of their own."
+        warn(f"{folder} holds too many other files to send them. {remedy}")
+        neighbours = {}
+    return libraries, neighbours
+
+
+def _may_be_needed(name: Path, path: Path) -> bool:
+    if name.suffix in _LEFTOVERS or any(part.startswith(".") for part in name.parts):
+        return False
+    with open(path, "rb") as file:
+        return ".so" in name.suffixes or file.read(4) != b"\x7fELF"

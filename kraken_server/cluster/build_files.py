@@ -1,0 +1,216 @@
+"""Gathers the files that a build needs on a node. Calls block."""
+
+import hashlib
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kraken_server.cluster.messages import BuildManifest, FileChunk
+from kraken_server.errors import KrakenError
+from kraken_server.ipc.binary_info import binary_info_of
+from kraken_server.ipc.coverage_map import ModuleMap
+from kraken_server.ipc.launch import library_folders
+from kraken_server.ipc.records import Fault, RawFrame, Target
+from kraken_server.store.database import lock_folder
+from kraken_server.store.files import writing_to
+from kraken_server.target.files import program_file_set, read_portably
+from kraken_server.util.system import cache_folder
+
+_MOST_FILES = 20_000
+_MOST_BYTES = 8 << 30
+_MACHINES_OWN = ("/dev/", "/proc/", "/sys/")
+
+_UNUSED_S = 3 * 86400
+
+
+class BuildFiles(NamedTuple):
+    manifest: BuildManifest
+    sources: dict[str, Path]  # by digest
+
+
+def gather_build_files(
+    target: Target, modules: ModuleMap, sandbox_warnings: list[str]
+) -> BuildFiles:
+    """Its programs and libraries, its uploads, its working folder, and the files that it names."""
+    places: dict[str, Path] = {}
+    for variant in target.variants():
+        if not binary_info_of(program := variant.command[0]).is_instrumented:
+            raise KrakenError(f"{program} is a script.", "Name the program that it runs.")
+        file_set = program_file_set(program, library_folders(variant))
+        places |= {f"{os.path.dirname(program)}/{name}": path for name, path in file_set.items()}
+    libraries = set(map(os.path.realpath, places.values()))
+    plug_ins = (os.fsdecode(module.path) for module in modules)
+    named = [path for path in plug_ins if os.path.realpath(path) not in libraries]
+    named += filter(os.path.isfile, _paths_in([*target.command[1:], *target.environment.values()]))
+    try:
+        for path in _files(named, [*target.sandbox.readable, *filter(None, [target.cwd])], target):
+            places.setdefault(str(path), path)
+        files = {name: hashlib.sha256(read_portably(p)).hexdigest() for name, p in places.items()}
+    except OSError as error:
+        raise KrakenError(f"Cannot read {error.filename}: {error.strerror}.", "Check it.") from None
+    origins = {name: str(path) for name, path in places.items() if name != str(path)}
+    sources = {digest: places[name] for name, digest in files.items()}
+    return BuildFiles(BuildManifest(target, files, origins, sandbox_warnings), sources)
+
+
+def _paths_in(words: list[str]) -> list[str]:
+    """By themselves, or as --option=PATH."""
+    values = (word.partition("=")[2] if word.startswith("-") else word for word in words)
+    return [text for text in values if text.startswith("/") and not text.startswith(_MACHINES_OWN)]
+
+
+def _files(named: list[str], folders: list[str], target: Target) -> Iterator[Path]:
+    """But none that the target may not read."""
+    hidden, readable = (
+        tuple(f"{os.path.realpath(path)}/" for path in paths)
+        for paths in (target.sandbox.hidden, target.sandbox.readable)
+    )
+    count = size = 0
+    for paths in (map(Path, named), *(Path(folder).rglob("*") for folder in folders)):
+        for path in filter(Path.is_file, paths):
+            real = f"{path.resolve()}/"
+            if real.startswith(readable) or not real.startswith(hidden):
+                count, size = count + 1, size + path.stat().st_size
+                if count > _MOST_FILES or size > _MOST_BYTES:
+                    cause = f"It has more than {_MOST_FILES:,} files, or {_MOST_BYTES >> 30} GiB."
+                    raise KrakenError(cause, "Give it a smaller working folder.")
+                yield path
+
+
+class Checkout:
+    """The files of one build, at the daemon's paths under a root of its own."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._lock = lock_folder(root)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.root, ignore_errors=True)
+        os.close(self._lock)
+
+
+class FileCache:
+    """A node's copies of builds. Each file is kept once, by its digest. Calls block."""
+
+    def __init__(self) -> None:
+        self.folder = Path(cache_folder(), "node").resolve()
+        self._files = self.folder / "files"
+        self._incoming = self._files / f".{secrets.token_hex(8)}"
+        self._receiving: str | None = None
+        self._files.mkdir(parents=True, exist_ok=True)
+        self.faults: dict[str, KrakenError] = {}  # by digest
+
+    def lacks(self, digest: str) -> bool:
+        return not (self._files / digest).exists()
+
+    def receive(self, chunks: list[FileChunk]) -> None:
+        for chunk in chunks:
+            try:
+                with writing_to(self.folder):
+                    self._add(chunk)
+            except KrakenError as error:
+                self.faults[chunk.digest] = error
+            self._receiving = None if chunk.is_last else chunk.digest
+
+    def checkout(self, files: dict[str, str], folders: list[str]) -> Checkout:
+        tree = Checkout(self.folder / "builds" / secrets.token_hex(8))
+        try:
+            with writing_to(self.folder):
+                for folder in (*folders, *map(os.path.dirname, files)):
+                    os.makedirs(f"{tree.root}{os.path.normpath(folder)}", exist_ok=True)
+                for path, digest in files.items():
+                    os.utime(self._files / digest)
+                    with suppress(FileExistsError):
+                        os.link(self._files / digest, f"{tree.root}{os.path.normpath(path)}")
+        except KrakenError:
+            tree.remove()
+            raise
+        self._sweep()
+        return tree
+
+    def _add(self, chunk: FileChunk) -> None:
+        with open(self._incoming, "ab" if chunk.digest == self._receiving else "wb") as file:
+            file.write(chunk.data)
+        if chunk.is_last:
+            if hashlib.sha256(self._incoming.read_bytes()).hexdigest() != chunk.digest:
+                raise KrakenError("One of its files changed as it was being sent.", "")
+            self._incoming.chmod(0o755)
+            self._incoming.rename(self._files / chunk.digest)
+
+    def _sweep(self) -> None:
+        """What actors that were killed have left, and files that nothing has used for days."""
+        for root in self.folder.glob("builds/*"):
+            with suppress(KrakenError, OSError):
+                if time.time() - root.stat().st_mtime > 60:  # else it may be about to be locked
+                    Checkout(root).remove()
+        for path in self._files.iterdir():
+            with suppress(OSError):
+                status = path.stat()
+                if status.st_nlink == 1 and time.time() - status.st_mtime > _UNUSED_S:
+                    path.unlink()
+
+
+def ray_secrets() -> list[str]:
+    """The files that a target could take the cluster's token or TLS key from."""
+    named = map(os.environ.get, ("RAY_AUTH_TOKEN_PATH", "RAY_TLS_SERVER_KEY"))
+    paths = [*filter(None, named), os.path.expanduser("~/.ray/auth_token")]
+    return list(filter(os.path.exists, paths))
+
+
+class PathMap:
+    """Turns the daemon's paths into those of a node's copy, and back."""
+
+    def __init__(self, manifest: BuildManifest, root: Path) -> None:
+        self._manifest = manifest
+        self._root = str(root)
+        self._held = {*manifest.files, *manifest.target.sandbox.readable}
+        self._origins = {
+            os.fsencode(os.path.normpath(name)): os.fsencode(path)
+            for name, path in manifest.origins.items()
+        }
+        self._ours = re.compile(re.escape(bytes(root)) + rb"(/[^\n]*?)(?=\+0x|$)", re.MULTILINE)
+
+    def target(self, file_cache: Path) -> Target:
+        target = self._manifest.target
+        variables = {
+            name: ":".join(map(self._here, text.split(":")))
+            for name, text in target.environment.items()
+        }
+        return replace(
+            target,
+            command=list(map(self._here, target.command)),
+            twins=list(map(self._here, target.twins)),
+            environment=variables,
+            cwd=target.cwd and self._root + target.cwd,
+            sandbox=replace(
+                target.sandbox, hidden=[str(file_cache), *ray_secrets()], readable=[self._root]
+            ),
+        )
+
+    def modules_to_daemon(self, modules: ModuleMap) -> ModuleMap:
+        return [replace(module, path=self._to_daemon(module.path)) for module in modules]
+
+    def fault_to_daemon(self, fault: Fault) -> Fault:
+        def moved(frames: list[RawFrame]) -> list[RawFrame]:
+            return [replace(each, path=each.path and self._to_daemon(each.path)) for each in frames]
+
+        report = self._to_daemon(fault.report)
+        return replace(fault, frames=moved(fault.frames), loop=moved(fault.loop), report=report)
+
+    def _here(self, word: str) -> str:
+        option, sign, value = word.partition("=") if word.startswith("-") else ("", "", word)
+        is_held = value.startswith("/") and not self._held.isdisjoint(
+            [value, *map(str, Path(value).parents)]
+        )
+        return option + sign + self._root + os.path.normpath(value) if is_held else word
+
+    def _to_daemon(self, text: bytes) -> bytes:
+        return self._ours.sub(lambda match: self._origins.get(match[1], match[1]), text)

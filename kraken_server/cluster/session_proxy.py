@@ -1,0 +1,138 @@
+"""A build's station on one node, from the daemon's side."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from kraken_server.cluster.corpus_sync import CorpusSync
+from kraken_server.cluster.messages import SessionReport, SessionRequest, SessionStart
+from kraken_server.errors import KrakenError
+from kraken_server.models import Worker
+from kraken_server.node.pool import WorkerPool
+from kraken_server.settings import Parallelism
+from kraken_server.store.recorder import Recorder
+from kraken_server.worker.messages import Guidance, Report
+
+_LONGEST_IDLE_S = 60  # After this long with no core, a node's session ends, to free its memory.
+
+
+class SessionProxy:
+    def __init__(
+        self,
+        local: WorkerPool,
+        recorder: Recorder,
+        start: SessionStart,
+        sources: dict[str, Path],
+        *,
+        name_worker: Callable[[int], int],
+        on_degree: Callable[[str | None], None],
+        counts: Counter[str],
+    ) -> None:
+        """`on_degree` gets the reason for a change, or None if the node was lost."""
+        self.key = secrets.token_hex(8)
+        self.sources = sources  # by digest
+        self._local = local
+        self._recorder = recorder
+        self._start: SessionStart | None = start
+        self._corpus_sync = CorpusSync(local.corpus)
+        self._name_worker = name_worker
+        self._on_degree = on_degree
+        self._counts = counts
+        self._modules = self._lease = 0
+        self._ended = asyncio.Event()
+        self._parallelism, self._ceiling, self._cores = Parallelism.ADAPTIVE, 1, 0
+        self._guidance_sent: Guidance | None = None
+        self._is_leaving = False
+        self._used_at = time.monotonic()
+        # What it has said:
+        self.want: int | None = None
+        self.degree = 0
+        self.workers: list[Worker] = []
+        self.error: str | None = None
+        self.is_behind = False
+
+    @property
+    def is_over(self) -> bool:
+        return self._ended.is_set()
+
+    async def wait(self) -> None:
+        await self._ended.wait()
+
+    def grant(self, cores: int, ceiling: int = 0, parallelism: Parallelism | None = None) -> bool:
+        """Sets what the node may use, and returns whether its cores have changed."""
+        has_changed, self._cores = cores != self._cores, cores
+        self._ceiling, self._parallelism = (
+            ceiling or self._ceiling,
+            parallelism or self._parallelism,
+        )
+        if cores:
+            self._used_at = time.monotonic()
+        self._is_leaving |= time.monotonic() - self._used_at > _LONGEST_IDLE_S
+        return has_changed
+
+    def leave(self) -> None:
+        """Makes the next request the last one."""
+        self._is_leaving = True
+
+    def request(self) -> SessionRequest:
+        local, request = self._local, SessionRequest(self._parallelism, self._ceiling, self._cores)
+        if self._is_leaving or self.is_over:
+            request.is_last, self.is_behind = True, False
+            return request
+        request.start, self._start = self._start, None
+        if local.guidance is not self._guidance_sent:
+            request.guidance = self._guidance_sent = local.guidance
+        if len(local.corpus.modules) > self._modules:
+            request.modules, self._modules = local.corpus.modules, len(local.corpus.modules)
+        request.entries = self._corpus_sync.outgoing()
+        self.is_behind = request.is_behind = self._corpus_sync.is_behind
+        if local.budget and self.degree and not self._lease:
+            self._lease = request.lease = local.budget.lease(0, self.degree)
+        return request
+
+    def on_report(self, report: SessionReport, is_last: bool) -> None:
+        if self.is_over:
+            return
+        try:
+            self._apply(report)
+        except KrakenError as error:
+            report.error = str(error)
+        self.want = report.want
+        self.is_behind |= report.is_behind
+        if report.workers is not None:
+            workers = map(Worker.model_validate, report.workers)
+            self.workers = [w.model_copy(update={"id": self._name_worker(w.id)}) for w in workers]
+        if report.error or report.is_gone or (is_last and not report.is_behind):
+            self.error = report.error
+            self.end("it cannot run the target" if report.error else "it is no longer needed")
+        elif report.degree != self.degree:
+            self.degree = report.degree
+            self._on_degree(report.reason)
+
+    def end(self, reason: str | None) -> None:
+        self._ended.set()
+        self._end_lease(self._lease, 0)
+        if self.degree:
+            self.degree = 0
+            self._on_degree(reason)
+
+    def _apply(self, report: SessionReport) -> None:
+        if report.loaded:
+            self._local.corpus.add_modules(report.loaded)
+        if result := report.result:
+            self._local.notify(Report([], result, report.seconds))
+            self._end_lease(result.runs, result.runs)
+            self._counts["runs"] += result.runs
+        self._end_lease(report.returned, 0)
+        new, collisions = self._corpus_sync.incoming(report.entries, self._name_worker)
+        self._counts.update(new=new, collisions=collisions + report.collisions)
+        for slot, cause in report.restarts:
+            self._recorder.note_restart(self._name_worker(slot), cause)
+
+    def _end_lease(self, leased: int, used: int) -> None:
+        if self._local.budget:
+            self._local.budget.end_lease(leased, used)
+            self._lease -= leased

@@ -1,0 +1,61 @@
+"""Reduces a corpus to a small set of inputs with the same coverage. Calls block."""
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from kraken_server.corpus.load import SeedRunner
+from kraken_server.corpus.seed_files import SeedFile
+from kraken_server.ipc.coverage_map import Numbers, joined, numbers
+from kraken_server.ipc.protocol import Outcome
+from kraken_server.ipc.records import Find, Target
+
+# Chooses few sets that between them hold everything.
+
+
+def choose_cover(sets: Sequence[Numbers]) -> list[int]:
+    """Greedily, the earlier of equals first. No chosen set can be left out."""
+    holders = np.zeros(max((int(items.max(initial=0)) for items in sets), default=0) + 1, np.int32)
+    # A set's gain only ever falls, so an old figure is a bound on it.
+    queue = [(-len(items), index) for index, items in enumerate(sets)]
+    heapq.heapify(queue)
+    chosen = []
+    while queue:
+        bound, index = heapq.heappop(queue)
+        gain = int(np.count_nonzero(holders[sets[index]] == 0))
+        if gain and gain == -bound:
+            chosen.append(index)
+            holders[sets[index]] += 1
+        elif gain:
+            heapq.heappush(queue, (-gain, index))
+    needed = []
+    for index in chosen:
+        if (holders[sets[index]] > 1).all():
+            holders[sets[index]] -= 1
+        else:
+            needed.append(index)
+    return sorted(needed)
+
+
+class CminResult(NamedTuple):
+    inputs: list[bytes]
+    edges: int
+    outcomes: Counter[Outcome]
+
+
+def minimise_corpus(target: Target, files: Sequence[SeedFile], with_counts: bool) -> CminResult:
+    """The files come smallest first, so only the smallest input for some feature is a candidate."""
+    finds: list[Find] = []
+    outcomes = Counter[Outcome]()
+    with closing(SeedRunner(target, [], lambda: False)) as seed_runner:
+        for result in seed_runner.measure(file.read() for file in files):
+            finds += result.finds
+            outcomes.update(result.outcomes)
+    sets = [numbers(find.features) >> np.uint32(0 if with_counts else 3) for find in finds]
+    chosen = [finds[index] for index in choose_cover(sets)]
+    edges = len(np.unique(joined(find.features for find in chosen) >> 3))
+    return CminResult([find.data for find in chosen], edges, outcomes)

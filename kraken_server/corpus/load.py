@@ -1,0 +1,200 @@
+"""Gives a build its corpus and its seeds, and prunes what a new build has no use for."""
+
+import asyncio
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from kraken_server.corpus.corpus import Corpus
+from kraken_server.corpus.seed_files import DEFAULT_SEEDS, SeedFile, StartingInputs
+from kraken_server.errors import KrakenError
+from kraken_server.ipc.coverage_map import ModuleMap
+from kraken_server.ipc.executor import Executor, StoppedError
+from kraken_server.ipc.protocol import Outcome
+from kraken_server.ipc.records import BatchResult, ExecMode, Target
+from kraken_server.models import Notice
+from kraken_server.store.recorder import Recorder
+from kraken_server.util.text import printable
+from kraken_server.util.threads import in_thread
+from kraken_server.worker.messages import Observer, Report
+
+_INPUTS_PER_BATCH = 256
+
+_PATIENCE_S = 2  # then a new build is fuzzed while the rest is measured
+_LEAST_KEPT_COVERAGE = 0.8
+_RETRY_S = 3
+
+_COVERAGE_DROPPED = Notice(
+    code="coverage-dropped",
+    message="The corpus covers far less of this build than of the last, so it was not pruned.",
+    remedy="Check that the harness still reaches the code, and that the format has not changed.",
+)
+_SEEDS_WAITING = "seeds-waiting"
+
+
+# Runs stored inputs and seeds as they are, to learn their coverage.
+
+
+class SeedRunner:
+    """Calls block."""
+
+    def __init__(self, target: Target, modules: ModuleMap, should_stop: Callable[[], bool]) -> None:
+        self._target = target
+        self._should_stop = should_stop
+        self._executor: Executor | None = None
+        self.modules = modules
+        self.failed: set[str] = set()  # the names of inputs that did not run to their end
+
+    def close(self) -> None:
+        if self._executor:
+            self._executor.close()
+
+    def measure(self, inputs: Iterable[bytes | None]) -> Iterator[BatchResult]:
+        readable = (data for data in inputs if data is not None)
+        waiting: list[bytes] = []
+        was_lost = False
+        while not self._should_stop():
+            waiting += islice(readable, _INPUTS_PER_BATCH - len(waiting))
+            if not waiting:
+                return
+            if not (self._executor and self._executor.alive):
+                self._executor = Executor(
+                    self._target, ExecMode.SEED, modules=self.modules, should_stop=self._should_stop
+                )
+            result = self._executor.measure(waiting)
+            self.modules = self._executor.channel.modules
+            # An input that twice takes the forkserver with it has no outcome, and is skipped.
+            is_guilty = was_lost and not result.outcomes and not self._executor.alive
+            was_lost = not self._executor.alive and not is_guilty
+            outcomes = result.outcomes + [Outcome.CRASHED] * is_guilty
+            for data, outcome in zip(waiting, outcomes, strict=False):
+                if outcome >= Outcome.CRASHED:
+                    self.failed.add(hashlib.sha1(data).hexdigest())
+            del waiting[: len(outcomes)]
+            result.runs = 0  # only mutated inputs count as runs
+            yield result
+
+
+def _seeds_waiting(error: KrakenError) -> Notice:
+    return Notice(
+        code=_SEEDS_WAITING,
+        message=printable(f"The seeds that were added cannot be run yet. {error.cause}"),
+        remedy=f"{error.remedy} They are kept, and tried again.",
+        stderr=error.stderr,
+    )
+
+
+class CorpusLoader:
+    """Runs a build's stored inputs and seeds, and adds those with new coverage to its corpus.
+
+    `observer` is given each batch's report, for the crashes in it.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        inputs: StartingInputs,
+        corpus: Corpus,
+        recorder: Recorder,
+        observer: Observer,
+    ) -> None:
+        self._target = target
+        self._inputs = inputs
+        self._corpus = corpus
+        self._recorder = recorder
+        self._observer = observer
+        self._before = recorder.last_point
+        self._is_new_build = not self._before or self._before.build != recorder.build.id
+        if self._is_new_build:  # Otherwise the stored figures are better until all is loaded.
+            corpus.publish()
+        self.is_whole = False
+        self._closing = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._task and not self._task.done())
+
+    async def begin(self, should_stop: Callable[[], bool], may_overlap: bool) -> None:
+        """Returns when there is enough to fuzz. If it `may_overlap`, the rest is loaded later."""
+        self._task = asyncio.create_task(
+            self._take_all(lambda: self._closing.is_set() or should_stop())
+        )
+        while not (await asyncio.wait([self._task], timeout=_PATIENCE_S))[0]:
+            if may_overlap and self._is_new_build and self._corpus.entries:
+                return
+        await self._task
+
+    def add(self, files: list[SeedFile]) -> None:
+        """They are measured beside the fuzzing."""
+        self._task = asyncio.create_task(self._take_more(files))
+
+    def check(self) -> None:
+        """Raises if measuring has failed."""
+        if self._task and self._task.done():
+            self._task.result()
+
+    async def close(self) -> None:
+        self._closing.set()
+        if self._task:
+            with suppress(StoppedError, KrakenError):
+                await self._task
+
+    async def _take_all(self, should_stop: Callable[[], bool]) -> None:
+        seed_runner = SeedRunner(self._target, self._corpus.modules, should_stop)
+        self._corpus.shared.set_seeding(True)
+        try:
+            await self._measure(seed_runner, (file.read() for file in self._inputs.stored))
+            if not self._is_new_build:
+                self._corpus.take_new_regions()  # they have been announced before
+            elif not should_stop():
+                self._prune(seed_runner.failed)
+            await self._measure(seed_runner, (file.read() for file in self._inputs.seeds))
+            if not self._corpus.entries:
+                await self._measure(seed_runner, DEFAULT_SEEDS)
+        finally:
+            await in_thread(seed_runner.close)
+        self._corpus.shared.set_seeding(False)
+        self.is_whole = not should_stop()
+        if self.is_whole:
+            self._corpus.publish()
+            if not self._corpus.entries:  # A harness may reject every input so far.
+                self._corpus.add_empty_input()
+
+    async def _take_more(self, files: list[SeedFile]) -> None:
+        """If the campaign ends first, they are measured when it next starts."""
+        while not self._closing.is_set():
+            seed_runner = SeedRunner(self._target, self._corpus.modules, self._closing.is_set)
+            try:
+                await self._measure(seed_runner, (file.read() for file in files))
+            except KrakenError as error:
+                self._recorder.replace_notice(_SEEDS_WAITING, _seeds_waiting(error))
+            else:
+                self._recorder.replace_notice(_SEEDS_WAITING, None)
+                return
+            finally:
+                await in_thread(seed_runner.close)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), _RETRY_S)
+
+    async def _measure(self, seed_runner: SeedRunner, inputs: Iterable[bytes | None]) -> None:
+        results = seed_runner.measure(inputs)
+        while result := await in_thread(lambda: next(results, None)):
+            self._corpus.add_modules(seed_runner.modules)
+            report = Report([], result)
+            self._observer(report)
+            self._corpus.add_finds(report)
+
+    def _prune(self, failed: set[str]) -> None:
+        """Seeds stay, as does what this build fails on or cannot take whole."""
+        if not self._before:
+            return
+        if self._corpus.edges < _LEAST_KEPT_COVERAGE * self._before.edges:
+            self._recorder.set_notice(_COVERAGE_DROPPED, True)
+            return
+        fitting = (file for file in self._inputs.stored if file.size <= self._target.max_len)
+        names = {os.path.basename(file.path) for file in fitting} & self._inputs.finds
+        for name in names - failed - self._corpus.names():
+            self._recorder.remove_input(name)

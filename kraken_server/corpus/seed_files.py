@@ -1,0 +1,143 @@
+"""Finds and reads the files that a campaign starts from."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from kraken_server.errors import KrakenError
+from kraken_server.ipc import protocol
+from kraken_server.store import archives
+from kraken_server.store.campaign_reader import DATABASE, CampaignReader
+from kraken_server.store.database import COPIES
+
+_NO_SEEDS = {".git", ".hg", ".svn", "__MACOSX", ".state"}  # the last is AFL++'s
+_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
+_AFL_FILES = {"fuzzer_stats", "fuzzer_setup", "plot_data", "cmdline"}
+_AFL_FOLDERS = ("queue", "crashes", "hangs")  # on resuming, it adds a date to the last two
+_SARIF = "kraken.sarif"
+# What Kraken keeps in a campaign's folder, besides inputs. All else there is the user's.
+_KRAKENS_OWN = re.compile(
+    rf"{re.escape(DATABASE)}[^/]*|\.incoming[^/]*|{re.escape(_SARIF)}|untriaged/|"
+    rf"bugs/[0-9a-f]{{12}}/|{COPIES}/campaign-format-\d+\.db[^/]*"
+)
+_STORED_NAME = re.compile(r"[0-9a-f]{40}")  # Kraken names an input by its SHA-1.
+
+# For a campaign without seeds, or one whose seeds all crash.
+DEFAULT_SEEDS = [b"", b"\n", b"0", b"hello world\n", bytes(64), bytes(range(256)), b"A" * 4096]
+
+
+class SeedFile(NamedTuple):
+    size: int
+    path: str
+    data: bytes | None = None  # if it is in an archive
+
+    def read(self) -> bytes | None:
+        """The start of a long file; nothing for one that has become unreadable."""
+        if self.data is not None:
+            return self.data
+        try:
+            with open(self.path, "rb") as file:
+                return file.read(protocol.MAX_INPUT)
+        except OSError:
+            return None
+
+
+class StartingInputs(NamedTuple):
+    """The files that a build's corpus is loaded from."""
+
+    seeds: list[SeedFile]
+    stored: list[SeedFile]  # These are the campaign's own corpus.
+    finds: set[str]  # These are the names of the stored inputs that were not seeds.
+
+
+def list_seeds(paths: Iterable[str]) -> list[SeedFile]:
+    """Smallest first, so that of two inputs with the same coverage, the smaller is kept."""
+    files = set()
+    visited: set[str] = set()  # Several paths may lead to one folder.
+    for path in paths:
+        if not os.path.exists(path):
+            raise KrakenError(
+                f"The seed path {path} does not exist.", "Correct it, or leave it out."
+            )
+        if not os.access(path, os.R_OK):
+            raise KrakenError(f"Cannot read the seed path {path}.", "Check its permissions.")
+        if is_seed_archive(path):
+            members = archives.read_files(Path(path), protocol.MAX_INPUT)
+            files |= {SeedFile(size, f"{path}/{name}", data) for name, size, data in members}
+            continue
+        for name in _walk(path, visited) if os.path.isdir(path) else [path]:
+            try:
+                status = os.stat(name)
+            except OSError:
+                continue  # a link to nothing
+            if stat.S_ISREG(status.st_mode):
+                files.add(SeedFile(status.st_size, name))
+    return sorted(files, key=lambda file: (file.size, file.path, file.data or b""))
+
+
+def list_seeds_and_corpus(
+    paths: Iterable[str], store: CampaignReader
+) -> tuple[list[SeedFile], list[SeedFile]]:
+    """A campaign's seeds, and the inputs that it has stored. No file is in both lists.
+
+    The seed paths may lead into the campaign's own folder, and its corpus/ may hold the user's
+    files. Those are seeds: all of them before the first run, and later those with other names
+    than Kraken gives.
+    """
+    folders = [str(folder) for folder in (store.corpus, store.added_seeds) if folder.is_dir()]
+    # With the corpus first, its files are spelt this way, whichever other paths lead to it.
+    files = list_seeds([*folders, *paths])
+    named_as_stored = {
+        file
+        for file in files
+        if os.path.dirname(file.path) == str(store.corpus)
+        if _STORED_NAME.fullmatch(os.path.basename(file.path))
+    }
+    stored = named_as_stored if named_as_stored and _has_run(store) else set()
+    return [f for f in files if f not in stored], [f for f in files if f in stored]
+
+
+def _has_run(store: CampaignReader) -> bool:
+    with CampaignReader(store.folder) as reader:  # The store's own connection may be committing.
+        return reader.last_point() is not None or bool(reader.finds())
+
+
+def is_seed_archive(path: str) -> bool:
+    """Only one that is named by itself is opened. Within a folder, an archive is a seed."""
+    return path.lower().endswith(_ARCHIVES) and os.path.isfile(path)
+
+
+def _walk(top: str, visited: set[str]) -> Iterator[str]:
+    for folder, subfolders, names in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            subfolders[:] = []
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(set(subfolders) - _NO_SEEDS)
+        is_campaign = DATABASE in names
+        if (place := _place_in_campaign(real, is_campaign)) is not None:
+            subfolders[:] = [n for n in subfolders if not _KRAKENS_OWN.fullmatch(f"{place}{n}/")]
+            names = [name for name in names if not _KRAKENS_OWN.fullmatch(place + name)]
+        elif _SARIF in names and any(_is_campaign(os.path.join(real, n)) for n in subfolders):
+            names.remove(_SARIF)  # It sums up the campaigns of a folder of targets.
+        if "queue" in subfolders and _AFL_FILES & set(names):
+            kept = (*_AFL_FOLDERS, "corpus") if is_campaign else _AFL_FOLDERS
+            subfolders[:], names = [name for name in subfolders if name.startswith(kept)], []
+        elif os.path.basename(real).startswith("crashes"):
+            names = [name for name in names if name != "README.txt"]
+        yield from (os.path.join(folder, name) for name in names)
+
+
+def _place_in_campaign(folder: str, is_campaign: bool) -> str | None:
+    """The folder's path from the top of a campaign, if it may hold files of Kraken's own."""
+    if is_campaign:
+        return ""
+    parent, name = os.path.split(folder)
+    return f"{name}/" if name in ("bugs", COPIES) and _is_campaign(parent) else None
+
+
+def _is_campaign(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, DATABASE))

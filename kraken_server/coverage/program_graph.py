@@ -1,0 +1,131 @@
+"""The blocks of a whole build, numbered from 0, with their places in the source.
+
+It depends on the build alone, and not on what was covered.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kraken_server.coverage.cfg import Function, Place, Scope, clean_scope, read_functions
+from kraken_server.coverage.elf import open_module
+from kraken_server.coverage.sources import is_system_file
+from kraken_server.coverage.symbolizer import Symbolizer
+from kraken_server.store.changes import ModuleCoverage
+
+
+class ModuleKey(NamedTuple):
+    path: bytes
+    id: bytes
+    edge_count: int
+    region_count: int
+    has_regions: bool
+
+
+def module_keys(modules: Sequence[ModuleCoverage]) -> tuple[ModuleKey, ...]:
+    return tuple(
+        ModuleKey(m.path, m.id, len(m.edges) // 4, len(m.regions), m.has_regions) for m in modules
+    )
+
+
+class ProgramGraph:
+    """Edges and regions are numbered through the modules, with no gaps. -1 stands for none."""
+
+    def __init__(self, modules: Sequence[ModuleKey]) -> None:
+        self.scopes: list[Scope] = []
+        self._numbers: dict[Scope, int] = {}
+        self._is_system: list[bool] = []
+        # For each block:
+        self.dominators: list[int] = []
+        self.successors: list[list[int]] = []
+        self.calls: list[list[str]] = []
+        self.places: list[Place] = []
+        self.choices: list[Place | None] = []
+        self.entries: dict[str, int] = {}  # the first block of each function, by its key
+        self.edge_blocks = np.full(sum(module.edge_count for module in modules), -1)
+        self.region_blocks = np.full(sum(module.region_count for module in modules), -1)
+        self._lines: list[int] = []
+        symbolizer = Symbolizer()
+        first_edge = first_region = 0
+        for module in modules:
+            with open_module(module.path, module.id) as elf:
+                for function in read_functions(elf, module.path, module.has_regions, symbolizer):
+                    self._add(function, first_edge, first_region)
+            first_edge += module.edge_count
+            first_region += module.region_count
+        # A row for each line that a block has code of: the block, the scope and the line.
+        self.lines = np.array(self._lines, np.int64).reshape(-1, 3)
+        self._lines = []
+
+    def _add(self, function: Function, first_edge: int, first_region: int) -> None:
+        cfg, base = function.cfg, len(self.places)
+        scopes = list(map(self._number, cfg.scopes))
+        own = (scopes[0], cfg.scopes[0].line)
+        self.entries.setdefault(cfg.key, base)
+        self._lines += (base, *own) if own[1] else ()
+        for index, block in enumerate(cfg.blocks):
+            self.dominators.append(base + block.dominator if block.dominator >= 0 else -1)
+            self.successors.append([base + successor for successor in block.successors])
+            self.calls.append(block.calls)
+            self.choices.append(self._users_place(block.choice, scopes))
+            place = self._users_place(block.first, scopes) if index else own
+            self.places.append(place or (scopes[0], 0))
+            for scope, line in block.lines:
+                self._lines += (base + index, scopes[scope], line)
+        for table, first, blocks in (
+            (self.edge_blocks, first_edge + function.first_edge, cfg.edge_blocks),
+            (self.region_blocks, first_region + function.first_region, cfg.region_blocks),
+        ):
+            if blocks:
+                table[first : first + len(blocks)] = [base + block for block in blocks]
+
+    def _number(self, scope: Scope) -> int:
+        if scope not in self._numbers:
+            clean = clean_scope(scope)
+            if clean not in self._numbers:
+                self._numbers[clean] = len(self.scopes)
+                self.scopes.append(clean)
+                self._is_system.append(is_system_file(clean.file))
+            self._numbers[scope] = self._numbers[clean]
+        return self._numbers[scope]
+
+    def _users_place(self, places: list[Place], scopes: list[int]) -> Place | None:
+        """What was inlined from the system's headers belongs to the line that called it."""
+        for scope, line in places:
+            if not self._is_system[scopes[scope]]:
+                return scopes[scope], line
+        return None
+
+
+load_graph = lru_cache(maxsize=4)(ProgramGraph)
+
+
+# Works out how many inputs reach each block. Clang gives only about half of them a counter.
+
+
+Counts = NDArray[np.int64]
+
+
+def reach_of_blocks(graph: ProgramGraph, edges: Counts, regions: NDArray[np.bool_]) -> Counts:
+    """Exact for a block with a counter; for the others, the least that it can be."""
+    reach = np.zeros(len(graph.places) + 1, np.int64)  # the last takes what has no block
+    reach[graph.region_blocks[regions]] = 1
+    reach[graph.edge_blocks] = edges
+    is_counted = np.zeros(len(reach), np.bool_)
+    is_counted[graph.edge_blocks] = True
+    counts, counted = reach[:-1].tolist(), is_counted.tolist()
+    # The most reached come first, so that each block is raised only once.
+    order = np.argsort(-reach[:-1], kind="stable")[: np.count_nonzero(reach[:-1])]
+    for start in order.tolist():
+        waiting = [start]
+        while waiting:
+            block = waiting.pop()
+            successors = graph.successors[block]
+            for other in (graph.dominators[block], *(successors if len(successors) == 1 else ())):
+                if other >= 0 and not counted[other] and counts[other] < counts[start]:
+                    counts[other] = counts[start]
+                    waiting.append(other)
+    return np.array(counts, np.int64)

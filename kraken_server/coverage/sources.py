@@ -1,0 +1,75 @@
+"""The source files of a build. Nothing outside its source root is ever read."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from kraken_server.util.text import printable
+
+_LARGEST_FILE = 32 << 20
+_SHALLOWEST_ROOT = 3  # parts of a path: /home/me may be one by a guess, but /home may not
+_SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/")
+
+
+def is_system_file(path: str | None) -> bool:
+    return bool(path and (path.startswith(_SYSTEM_FOLDERS) or "/compiler-rt/" in path))
+
+
+def guess_root(files: Iterable[str], program: str) -> str | None:
+    """`files` has the file of each function. It is the repository of most, or else their folder."""
+    own = (file for file in files if file.startswith("/") and not file.startswith(_SYSTEM_FOLDERS))
+    folders: Counter[Path] = Counter()
+    for file, count in Counter(own).items():
+        folders[Path(os.path.realpath(file)).parent] += count
+    if not folders:
+        return None
+    main = folders.most_common(1)[0][0]
+    if repository := next((f for f in (main, *main.parents) if os.path.exists(f / ".git")), None):
+        return str(repository)
+    candidates = ([*folders, Path(os.path.realpath(program)).parent], list(folders))
+    common = (os.path.commonpath(candidate) for candidate in candidates)
+    return next((path for path in common if len(Path(path).parts) >= _SHALLOWEST_ROOT), str(main))
+
+
+class SourceTree:
+    """Files are named as the debug information has them."""
+
+    def __init__(self, root: str | None) -> None:
+        self.root = Path(os.path.realpath(root)) if root else None
+        self.relative = cache(self._relative)
+
+    def show(self, file: str) -> str:
+        return self.relative(file) or file
+
+    def read(self, file: str) -> list[str] | None:
+        """Lines as a compiler counts them."""
+        if not self.root or not (relative := self._relative(file)):
+            return None
+        path = self.root / relative
+        try:
+            if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
+                return None
+            return [printable(line) for line in path.read_bytes().splitlines()]
+        except OSError:
+            return None
+
+    def _relative(self, file: str) -> str | None:
+        if not self.root or not file or "\0" in file:
+            return None
+        path = self.root / file
+        candidates = [path]
+        is_here = os.path.lexists(path) and Path(os.path.realpath(path)).is_relative_to(self.root)
+        if not is_here and not file.startswith(_SYSTEM_FOLDERS):
+            # It was built elsewhere, so look for the longest end of its path that is here.
+            ends = (self.root.joinpath(*path.parts[start:]) for start in range(1, len(path.parts)))
+            candidates = [*(end for end in ends if _may_be_copy(end, path)), path]
+        real = Path(os.path.realpath(candidates[0]))
+        return str(real.relative_to(self.root)) if real.is_relative_to(self.root) else None
+
+
+def _may_be_copy(copy: Path, original: Path) -> bool:
+    if not os.path.isfile(copy):
+        return False
+    return not os.path.exists(original) or os.path.getsize(copy) == os.path.getsize(original)

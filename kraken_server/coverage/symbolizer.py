@@ -1,0 +1,132 @@
+"""Turns addresses into functions and lines, with llvm-symbolizer."""
+
+import json
+import os
+import subprocess
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from threading import Lock, Timer
+from typing import Any
+
+from kraken_server.errors import KrakenError
+from kraken_server.models import Frame
+from kraken_server.toolchain.clang import find_symbolizer
+from kraken_server.util.text import printable
+
+Address = tuple[bytes, int]  # an object file, and an offset as that file numbers it
+
+_LIMIT_S = 60
+_TRIES = 2
+_IDLE_S = 5  # after which it gives up its memory; starting it takes longer than replaying a fault
+_LINES_AT_ONCE = 32  # they fit in its pipe, so writing them cannot block
+
+
+class Symbolizer:
+    def __init__(self) -> None:
+        self._known: dict[Address, list[Frame]] = {}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._idle: Timer | None = None
+        self._turn = Lock()
+
+    @cached_property
+    def _program(self) -> str | None:
+        return find_symbolizer()
+
+    def close(self) -> None:
+        with self._turn:
+            if process := self._process:
+                self._process = None
+                process.kill()
+                with suppress(OSError), process:
+                    pass
+
+    def resolve(self, addresses: Iterable[Address]) -> dict[Address, list[Frame]]:
+        """Each address gives one frame or more: the functions inlined there come first.
+
+        Raises KrakenError if the symbolizer fails, since a bug's name must not depend on that.
+        """
+        wanted = list(dict.fromkeys(addresses))
+        missing = [address for address in wanted if address not in self._known]
+        found = self._look_up([a for a in missing if _can_ask_about(a[0])])
+        self._known |= {address: found.get(address) or [_unnamed(address)] for address in missing}
+        return {address: self._known[address] for address in wanted}
+
+    def frames(self, stack: Sequence[Address]) -> list[Frame]:
+        known = self.resolve(stack)
+        return [frame for address in stack for frame in known[address]]
+
+    def _look_up(self, addresses: list[Address]) -> dict[Address, list[Frame]]:
+        if not self._program or not addresses:
+            return {}
+        for _ in range(_TRIES):
+            try:
+                with self._turn:
+                    answers = self._ask(self._program, addresses)
+            except (OSError, ValueError):
+                self.close()
+                continue
+            return {
+                address: [_frame(address, symbol) for symbol in answer["Symbol"]]
+                for address, answer in zip(addresses, answers, strict=False)
+                if answer.get("Symbol")
+            }
+        raise KrakenError(
+            f"{self._program} died, or did not answer.",
+            "Check that it runs by hand, and that the machine has memory to spare.",
+        )
+
+    def _ask(self, program: str, addresses: list[Address]) -> list[Any]:
+        if self._idle:
+            self._idle.cancel()
+        process = self._process = self._process or subprocess.Popen(
+            [program, "--output-style=JSON"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"DEBUGINFOD_URLS": "", "LLVM_SYMBOLIZER_OPTS": ""},
+            start_new_session=True,  # out of reach of Ctrl-C
+        )
+        assert process.stdin
+        assert process.stdout
+        limit, answers = _later(_LIMIT_S, process.kill), []
+        try:
+            for start in range(0, len(addresses), _LINES_AT_ONCE):
+                some = addresses[start : start + _LINES_AT_ONCE]
+                process.stdin.write(b"".join(b'"%s" 0x%x\n' % address for address in some))
+                process.stdin.flush()
+                lines = [process.stdout.readline() for _ in some]
+                answers += [json.loads(line.decode(errors="replace")) for line in lines]
+        finally:
+            limit.cancel()
+        self._idle = _later(_IDLE_S, self.close)
+        return answers
+
+
+def _later(seconds: float, action: Callable[[], None]) -> Timer:
+    timer = Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
+    return timer
+
+
+def _can_ask_about(path: bytes) -> bool:
+    """The path came from the target."""
+    return not set(path) & set(b'"\r\n\0') and os.path.isfile(path)
+
+
+def _unnamed(address: Address) -> Frame:
+    module = printable(os.path.basename(address[0]))
+    return Frame(function=f"{module}+{address[1]:#x}", file=None, line=None, module=module)
+
+
+def _frame(address: Address, symbol: dict[str, str]) -> Frame:
+    unnamed = _unnamed(address)
+    return Frame(
+        function=printable(symbol["FunctionName"]) or unnamed.function,
+        file=printable(os.path.normpath(symbol["FileName"])) if symbol["FileName"] else None,
+        line=int(symbol["Line"]) or None,
+        column=int(symbol["Column"]) or None,
+        function_line=int(symbol["StartLine"]) or None,
+        module=unnamed.module,
+    )

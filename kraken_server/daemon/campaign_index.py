@@ -1,0 +1,241 @@
+"""The summaries of a daemon's campaigns, in memory and in step with daemon.db."""
+
+import asyncio
+import json
+import logging
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kraken_server.daemon.bug_index import index_bugs
+from kraken_server.daemon.database import DaemonDatabase
+from kraken_server.daemon.events import append_events
+from kraken_server.errors import KrakenError, NotFoundError
+from kraken_server.models import Bug, State, Summary, now
+from kraken_server.store.campaign_reader import DATABASE, CampaignReader
+from kraken_server.store.changes import Changes, NewEvent
+from kraken_server.store.recorder import Listener
+from kraken_server.util.threads import in_thread
+
+log = logging.getLogger(__name__)
+
+_LOGGED = {
+    "campaign.state": ("state", "error"),
+    "bug.found": ("id", "title"),
+    "bug.fixed": ("id", "title"),
+    "build.failed": ("revision",),
+    "worker.restarted": ("cause",),
+}
+
+
+class Listing(NamedTuple):
+    """Copies of what the campaigns' own folders hold, so that none need be opened to list them."""
+
+    number: int  # in order of creation
+    summary: Summary
+    copied: int  # how far its outbox has been
+    mark: str | None = None
+
+
+class CampaignTable:
+    def __init__(self, database: DaemonDatabase) -> None:
+        self._database = database
+
+    def load(self) -> dict[str, Listing]:
+        query = "SELECT id, number, summary, copied, mark FROM campaigns ORDER BY number"
+        return {
+            campaign: Listing(number, Summary.model_validate_json(body), copied, mark)
+            for campaign, number, body, copied, mark in self._database.query(query)
+        }
+
+    def record(self, summary: Summary, outbox: dict[int, NewEvent], bugs: Iterable[Bug]) -> Listing:
+        """Adds the events, and a `stats` event that replaces the campaign's last one."""
+        stats = NewEvent(now(), "stats", summary.model_dump(mode="json"))
+        with self._database.transaction() as db:
+            db.execute(
+                "INSERT INTO campaigns (id, summary, copied) VALUES (?, ?, ?) ON CONFLICT (id) DO "
+                "UPDATE SET summary = excluded.summary, copied = max(copied, excluded.copied), "
+                "mark = NULL",
+                (summary.id, summary.model_dump_json(), max(outbox, default=0)),
+            )
+            ((number, copied),) = db.execute(
+                "SELECT number, copied FROM campaigns WHERE id = ?", (summary.id,)
+            ).fetchall()
+            index_bugs(db, bugs)
+            append_events(db, summary.id, [*outbox.values(), stats])
+        return Listing(number, summary, copied)
+
+    def announce(self, summary: Summary, kind: str, data: dict[str, Any]) -> Listing:
+        """Records the summary with an event that is in no outbox."""
+        return self.record(summary, {0: NewEvent(now(), kind, data)}, [])
+
+    def set_mark(self, campaign: str, mark: str | None) -> None:
+        self._database.query("UPDATE campaigns SET mark = ? WHERE id = ?", mark, campaign)
+
+    def remove(self, campaign: str) -> None:
+        with self._database.transaction() as db:
+            for table in ("bugs", "requests", "upload_uses"):
+                db.execute(f"DELETE FROM {table} WHERE campaign = ?", (campaign,))
+            if db.execute("DELETE FROM campaigns WHERE id = ?", (campaign,)).rowcount:
+                append_events(db, campaign, [NewEvent(now(), "campaign.deleted", {})])
+
+    def request(self, key: str) -> tuple[str, str] | None:
+        """The digest of the request that had this idempotency key, and its campaign."""
+        rows = self._database.query("SELECT digest, campaign FROM requests WHERE key = ?", key)
+        return rows[0] if rows else None
+
+    def set_request(self, key: str, digest: str, campaign: str) -> None:
+        self._database.query("REPLACE INTO requests VALUES (?, ?, ?)", key, digest, campaign)
+
+    def use_uploads(self, campaign: str, uploads: Iterable[str]) -> None:
+        for upload in uploads:
+            self._database.query("REPLACE INTO upload_uses VALUES (?, ?)", upload, campaign)
+
+    def keep_uploads(self, campaign: str, uploads: set[str]) -> set[str]:
+        """It uses these and no others. Returns those that it has given up."""
+        self.use_uploads(campaign, uploads)
+        unused = "upload_uses WHERE campaign = ? AND upload NOT IN (SELECT value FROM json_each(?))"
+        values = (campaign, json.dumps(list(uploads)))
+        with self._database.transaction() as db:
+            rows = db.execute(f"SELECT upload FROM {unused}", values).fetchall()
+            db.execute(f"DELETE FROM {unused}", values)
+        return {upload for (upload,) in rows}
+
+    def home(self) -> str | None:
+        return next((home for (home,) in self._database.query("SELECT uploads FROM home")), None)
+
+    def set_home(self, uploads: str) -> None:
+        self._database.query("REPLACE INTO home VALUES (1, ?)", uploads)
+
+    def used_uploads(self) -> dict[str, str]:
+        """Each with a campaign that uses it."""
+        query = "SELECT upload, id FROM upload_uses JOIN campaigns ON id = campaign"
+        return dict(self._database.query(query))
+
+
+class CampaignIndex:
+    def __init__(self, table: CampaignTable, on_events: Callable[[], None]) -> None:
+        self.table = table
+        self._on_events = on_events
+        self._listings = table.load()
+        self.behind: set[str] = set()  # those whose last commit has not been copied
+        self.deleted: set[str] = set()  # those whose rows or files are yet to be removed
+        self.on_bugs: Callable[[Iterable[Bug]], None] = lambda bugs: None
+
+    def __contains__(self, campaign: str) -> bool:
+        return campaign in self._listings
+
+    def __getitem__(self, campaign: str) -> Summary:
+        if listing := self._listings.get(campaign):
+            return listing.summary
+        raise NotFoundError(f"campaign {campaign}")
+
+    def listings(self) -> list[Listing]:
+        return sorted(self._listings.values(), key=lambda listing: listing.number)
+
+    def named(self, project: str, name: str) -> Summary | None:
+        summaries = (listing.summary for listing in list(self._listings.values()))
+        return next(
+            (each for each in summaries if (each.project, each.name) == (project, name)), None
+        )
+
+    def listener(self, store: CampaignReader) -> Listener:
+        loop = asyncio.get_running_loop()
+
+        def on_commit(summary: Summary, changes: Changes) -> None:
+            bugs = store.bugs() if summary.id in self.behind else list(changes.bugs.values())
+            self._copy(store, summary, bugs)
+            loop.call_soon_threadsafe(self.on_bugs, bugs)
+            loop.call_soon_threadsafe(self._on_events)
+
+        return on_commit
+
+    def show(self, campaign: str, **fields: object) -> None:
+        """For what a full disk does not let be stored."""
+        if listing := self._listings.get(campaign):
+            summary = listing.summary.model_copy(update=fields | {"degree": 0, "execs_per_s": 0})
+            self._listings[campaign] = listing._replace(summary=summary)
+
+    async def fail(self, campaign: str, error: str) -> None:
+        """Lists a campaign as failed, when its own folder cannot record that."""
+        if known := self._listings.get(campaign):
+            if (known.summary.state, known.summary.error) == (State.FAILED, error):
+                return
+            self.show(campaign, state=State.FAILED, error=error, warnings=[])
+            summary = self[campaign]
+        else:
+            summary = Summary(
+                id=campaign, name=campaign, created_at=now(), state=State.FAILED, error=error
+            )
+        self.behind.discard(campaign)
+        data = {"state": State.FAILED, "error": error}
+        with suppress(KrakenError):
+            self._listings[campaign] = await in_thread(
+                self.table.announce, summary, "campaign.state", data
+            )
+        self._on_events()
+
+    async def catch_up(self, store: CampaignReader) -> None:
+        """Copies what was committed without the daemon's hearing of it."""
+        if summary := await in_thread(store.summary):
+            bugs = await in_thread(store.bugs)
+            await in_thread(self._copy, store, summary, bugs)
+            self.on_bugs(bugs)
+            self._on_events()
+
+    def is_current(self, campaign: str, folder: Path) -> bool:
+        """Whether the folder is as it was when it was last copied. Blocks."""
+        listing = self._listings.get(campaign)
+        return bool(listing and listing.mark and listing.mark == _mark(folder))
+
+    def set_current(self, campaign: str, folder: Path) -> None:
+        """Once its folder has been closed. Blocks."""
+        if campaign in self._listings and campaign not in self.behind:
+            mark = _mark(folder)
+            self._listings[campaign] = self._listings[campaign]._replace(mark=mark)
+            with suppress(KrakenError):
+                self.table.set_mark(campaign, mark)
+
+    def hide(self, campaign: str) -> None:
+        """Takes a campaign out of every answer at once. This needs no room on the disk."""
+        self._listings.pop(campaign, None)
+        self.behind.discard(campaign)
+        self.deleted.add(campaign)
+
+    async def remove(self, campaign: str) -> None:
+        await in_thread(self.table.remove, campaign)
+        self._on_events()
+
+    def _copy(self, store: CampaignReader, summary: Summary, bugs: Iterable[Bug]) -> None:
+        known = self._listings.get(summary.id)
+        outbox = store.outbox(after=known.copied if known else 0)
+        try:
+            self._listings[summary.id] = self.table.record(summary, outbox, bugs)
+        except KrakenError:
+            if not known:
+                raise
+            # The campaign's own database has the change, so it stands, and is copied later.
+            self._listings[summary.id] = known._replace(summary=summary, mark=None)
+            self.behind.add(summary.id)
+            return
+        self.behind.discard(summary.id)
+        for event in outbox.values():
+            _log_event(summary.id, event)
+
+
+def _log_event(campaign: str, event: NewEvent) -> None:
+    if fields := _LOGGED.get(event.type):
+        log.info(event.type, extra={"campaign": campaign} | {f: event.data[f] for f in fields})
+
+
+def _mark(folder: Path) -> str | None:
+    """Changes whenever the campaign's database does."""
+    with suppress(OSError):
+        status = os.stat(folder / DATABASE)
+        with suppress(FileNotFoundError):
+            if os.path.getsize(folder / f"{DATABASE}-wal"):
+                return None
+        return f"{status.st_size}:{status.st_mtime_ns}"
+    return None

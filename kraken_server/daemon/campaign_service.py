@@ -1,0 +1,147 @@
+"""Creates campaigns, gives them new builds, and keeps their names apart within a project."""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from kraken_server.campaign.campaign import new_id
+from kraken_server.daemon.campaign_folders import CampaignFolders
+from kraken_server.daemon.campaign_index import CampaignIndex
+from kraken_server.daemon.paths import PathPolicy
+from kraken_server.daemon.scheduler import DaemonScheduler
+from kraken_server.errors import ConflictError, DiskFullError, KrakenError
+from kraken_server.models import Build, Summary
+from kraken_server.resources import Push
+from kraken_server.settings import DEFAULT_PROJECT, Controls, Settings
+from kraken_server.store.uploads import Uploads
+from kraken_server.util.threads import NamedLocks, in_thread
+
+log = logging.getLogger(__name__)
+
+# People change these while a campaign runs, so a push that does not give them leaves them be.
+_OUTLIVING = {*Controls.model_fields, "tokens", "dictionaries"}
+
+
+class CampaignService:
+    def __init__(
+        self,
+        campaign_folders: CampaignFolders,
+        campaign_index: CampaignIndex,
+        scheduler: DaemonScheduler,
+        paths: PathPolicy,
+        uploads: Uploads,
+    ) -> None:
+        self._folders = campaign_folders
+        self._locks = NamedLocks()
+        self._index = campaign_index
+        self._scheduler = scheduler
+        self._paths = paths
+        self._uploads = uploads
+
+    async def create(self, settings: Settings, key: str | None) -> str:
+        """Returns the campaign's id. The same idempotency key gives the same campaign."""
+        if key is None:
+            return await self._create_unique(new_id(), settings)
+        digest = hashlib.sha256(
+            settings.model_dump_json(exclude_defaults=True).encode()
+        ).hexdigest()
+        async with self._locks.get(f"key {key}"):
+            known = await in_thread(self._index.table.request, key)
+            if known and known[1] not in self._index:  # a kill may have kept it from being listed
+                await self._scheduler.recover(known[1])
+            if not known or known[1] not in self._index:
+                await in_thread(self._index.table.set_request, key, digest, made := new_id())
+                return await self._create_unique(made, settings)
+            if known[0] != digest:
+                raise KrakenError("That key was used with another body.", "Choose a new key.")
+            return known[1]
+
+    async def push(self, given: Settings) -> Push:
+        """Gives the campaign of that project and name a new build, or creates the campaign."""
+        settings = await in_thread(self._paths.resolve, given)
+        project, name = settings.project or DEFAULT_PROJECT, settings.title
+        settings = settings.model_copy(update={"project": project, "name": name})
+        async with self._locks.get(f"name {project} {name}"):
+            if not (campaign := self._find(project, name)):
+                created = await self._create(new_id(), settings)
+                return Push(outcome="created", campaign=self._index[created])
+            has_changed = await self._update(campaign, settings, given.model_fields_set)
+            await in_thread(self._release_uploads, campaign.id)
+        summary = self._index[campaign.id]
+        return Push(outcome="updated" if has_changed else "unchanged", campaign=summary)
+
+    async def adjust(self, campaign: Summary, controls: Controls) -> None:
+        name = campaign.name
+        if "name" in controls.model_fields_set:
+            name = Settings(command=campaign.command, name=controls.name).title
+        async with (
+            self.naming(campaign.project, name, campaign.id),
+            self._folders.opened(campaign.id) as opened,
+        ):
+            await opened.adjust(controls)
+
+    @asynccontextmanager
+    async def naming(self, project: str | None, name: str, campaign: str) -> AsyncIterator[None]:
+        """Keeps the name free for the campaign."""
+        async with self._locks.get(f"name {project or campaign} {name}"):
+            if project and (other := self._index.named(project, name)) and other.id != campaign:
+                cause = f"The project {project} has a campaign {name}, which is {other.id}."
+                raise ConflictError(cause, "Choose another name, or push a build to that one.")
+            yield
+
+    def _find(self, project: str, name: str) -> Summary | None:
+        """The default project also takes in a campaign that was started without any project."""
+        if (named := self._index.named(project, name)) or project != DEFAULT_PROJECT:
+            return named
+        newest_first = (listing.summary for listing in reversed(self._index.listings()))
+        found = [each for each in newest_first if not each.project and each.name == name]
+        return max(found, key=lambda each: each.wants_to_run, default=None)
+
+    async def _create_unique(self, campaign_id: str, settings: Settings) -> str:
+        settings = await in_thread(self._paths.resolve, settings)
+        async with self.naming(settings.project, settings.title, campaign_id):
+            return await self._create(campaign_id, settings)
+
+    async def _create(self, campaign_id: str, settings: Settings) -> str:
+        try:
+            uploads = self._uploads.needed_by(settings)
+            await in_thread(self._index.table.use_uploads, campaign_id, uploads)
+            await self._scheduler.create(campaign_id, settings)
+        except KrakenError:
+            try:
+                await self._folders.discard(campaign_id)
+            except DiskFullError:  # There may be no room to rename it, but removing it needs none.
+                self._folders.hide(campaign_id)
+                folder = self._folders.folder_of(campaign_id)
+                await in_thread(shutil.rmtree, folder, ignore_errors=True)
+            raise
+        return campaign_id
+
+    async def _update(self, campaign: Summary, settings: Settings, given: set[str]) -> bool:
+        old, table = (await in_thread(self._read, campaign.id))[0], self._index.table
+        settings = settings.model_copy(update={n: getattr(old, n) for n in _OUTLIVING - given})
+        programs = [settings.command[0], *settings.sanitized]
+        cannot_change = all(self._uploads.named_in([program]) for program in programs)
+        if settings.is_like(old) and cannot_change and not campaign.push_error:
+            return False
+        await in_thread(table.use_uploads, campaign.id, self._uploads.needed_by(settings))
+        return await self._scheduler.rebuild(campaign.id, settings) is not None
+
+    def _release_uploads(self, campaign_id: str) -> None:
+        """Every push does this, so the next one makes up for one that was killed or had no room."""
+        table = self._index.table
+        try:
+            settings, builds = self._read(campaign_id)
+            unwanted = table.keep_uploads(campaign_id, self._uploads.needed_by(settings, builds))
+            self._uploads.release_bundles(unwanted, table.used_uploads())
+        except KrakenError as error:
+            log.warning("uploads.unreleased", extra={"campaign": campaign_id, "error": str(error)})
+
+    def _read(self, campaign_id: str) -> tuple[Settings, list[Build]]:
+        """Returns its stored settings, and the builds that it still keeps."""
+        with self._folders.read(campaign_id) as reader:
+            if settings := reader.settings():
+                return settings, [each for each in reader.builds() if not each.pruned]
+        raise ConflictError(f"The folder of campaign {campaign_id} is empty.", "Restore it.")

@@ -1,0 +1,99 @@
+"""The file, its schema, and its transactions."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from kraken_server.errors import KrakenError
+from kraken_server.store.database import lock_folder, open_for_writing
+from kraken_server.store.files import CorruptDatabaseError, writing_to
+from kraken_server.util.text import has_words
+
+FILES = ["daemon.db", "daemon.db-wal", "daemon.db-shm"]
+
+MIGRATIONS = [
+    """
+    CREATE TABLE tokens (digest TEXT PRIMARY KEY, name TEXT NOT NULL, created_at TEXT NOT NULL);
+    CREATE TABLE campaigns (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        summary TEXT NOT NULL,
+        copied INTEGER NOT NULL  -- how far its outbox has been copied
+    );
+    CREATE TABLE events (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        time TEXT NOT NULL, campaign TEXT NOT NULL, type TEXT NOT NULL, data TEXT NOT NULL
+    );
+    CREATE INDEX events_by_campaign ON events (campaign, number);
+    CREATE INDEX stats_events ON events (campaign) WHERE type = 'stats'
+    """,
+    """
+    ALTER TABLE tokens ADD role TEXT NOT NULL DEFAULT 'operator';
+    ALTER TABLE campaigns ADD mark TEXT;  -- of its database, when all of that had been copied
+    CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
+    CREATE INDEX passing_events ON events (number)
+        WHERE type IN ('parallelism.changed', 'worker.restarted');
+    CREATE TABLE bugs (
+        id TEXT NOT NULL, campaign TEXT NOT NULL, status TEXT NOT NULL,
+        updated INTEGER NOT NULL,  -- by its campaign, in microseconds
+        stamp INTEGER NOT NULL UNIQUE,  -- the same, but later than any before it
+        body TEXT NOT NULL,
+        PRIMARY KEY (id, campaign)
+    );
+    CREATE INDEX bugs_by_campaign ON bugs (campaign, stamp);
+    CREATE TABLE requests (key TEXT PRIMARY KEY, digest TEXT NOT NULL, campaign TEXT NOT NULL);
+    CREATE TABLE upload_uses (upload TEXT, campaign TEXT, PRIMARY KEY (upload, campaign));
+    CREATE TABLE audit (number INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL);
+    CREATE TABLE webhooks (
+        id TEXT PRIMARY KEY, url TEXT NOT NULL, types TEXT NOT NULL, secret TEXT NOT NULL,
+        enabled INTEGER NOT NULL, created_at TEXT NOT NULL
+    );
+    CREATE TABLE deliveries (
+        webhook TEXT NOT NULL, event INTEGER NOT NULL, type TEXT NOT NULL, body TEXT NOT NULL,
+        state TEXT NOT NULL, attempts INTEGER NOT NULL, due REAL, outcome TEXT,
+        PRIMARY KEY (webhook, event)
+    );
+    CREATE INDEX due_deliveries ON deliveries (webhook, due, event) WHERE due IS NOT NULL
+    """,
+    """
+    CREATE INDEX bugs_by_fingerprint ON bugs (json_extract(body, '$.fingerprint'));
+    -- Where the uploads were when the campaigns' paths were written.
+    CREATE TABLE home (only INTEGER PRIMARY KEY, uploads TEXT NOT NULL)
+    """,
+]
+
+
+class DaemonDatabase:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._lock = lock_folder(folder, 0o700)
+        try:
+            self._db = open_for_writing(folder / FILES[0], MIGRATIONS)
+        except KrakenError:
+            os.close(self._lock)
+            raise
+        self.damage: str | None = None  # what SQLite has found wrong with the file
+        self._turn = threading.Lock()
+        self._db.create_function("has_words", 2, has_words, deterministic=True)
+
+    def close(self) -> None:
+        with self._turn:
+            self._db.close()
+        os.close(self._lock)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._turn, writing_to(self.folder), self._db:
+                yield self._db
+        except CorruptDatabaseError as error:
+            self.damage = str(error)
+            raise
+
+    def query(self, statement: str, *values: object) -> list[Any]:
+        with self.transaction() as db:
+            return db.execute(statement, values).fetchall()

@@ -1,0 +1,265 @@
+"""Starts, stops and resumes a daemon's campaigns, and gives them turns."""
+
+import asyncio
+import logging
+import os
+
+from kraken_server.campaign.campaign import Campaign
+from kraken_server.campaign.core_pool import CorePool
+from kraken_server.campaign.open_campaign import OpenCampaign
+from kraken_server.campaign.scheduler import SLOTS_PER_CORE, CampaignScheduler, CampaignSlot
+from kraken_server.daemon.campaign_folders import CampaignFolders
+from kraken_server.daemon.campaign_index import CampaignIndex
+from kraken_server.daemon.paths import PathPolicy
+from kraken_server.errors import ConflictError, DamagedError, DiskFullError, KrakenError
+from kraken_server.ipc.executor import StoppedError
+from kraken_server.models import DISK_FULL, Build, State
+from kraken_server.settings import Settings
+from kraken_server.target.preflight import CheckedTarget, prepare
+from kraken_server.util.text import printable
+from kraken_server.util.threads import in_thread
+
+log = logging.getLogger(__name__)
+
+_FEWEST_SLOTS = 8
+SHORTEST_TURN_S = 60
+_TURN_FACTOR = 10  # a turn is at least so many times as long as the campaign took to start
+
+
+class DaemonScheduler(CampaignScheduler):
+    """The daemon's campaign scheduler. A campaign's folder is open while it has a slot."""
+
+    def __init__(
+        self,
+        campaign_folders: CampaignFolders,
+        campaign_index: CampaignIndex,
+        pool: CorePool,
+        paths: PathPolicy,
+    ) -> None:
+        super().__init__(campaign_folders.locks, between_turns=State.QUEUED)
+        self._folders = campaign_folders
+        self._index = campaign_index
+        self._pool = pool
+        self._paths = paths
+        self._preparing: set[Campaign] = set()
+        self._preflights = asyncio.Semaphore(self._capacity())
+
+    async def create(self, campaign_id: str, settings: Settings) -> None:
+        """Returns once its target has run an input."""
+        async with self._preflights, self._lock(campaign_id):
+            opened = await self._folders.open(campaign_id, settings)
+            try:
+                campaign = self._campaign(campaign_id, opened)
+                checked = await self._preflight(campaign)
+                await self._load_or_queue(campaign_id, opened, campaign, checked)
+            finally:
+                if campaign_id not in self._slots:
+                    await self._folders.close(campaign_id)
+
+    async def rebuild(self, campaign_id: str, settings: Settings) -> list[Build] | None:
+        """Tries the new settings while the old ones run, and then swaps them.
+
+        Returns the builds that are still needed, or None if nothing has changed.
+        """
+        async with self._preflights, self._lock(campaign_id):
+            async with self._folders.opened_locked(campaign_id) as opened:
+                daemon_sandbox = self._paths.sandbox_for(settings)
+                try:
+                    checked = await prepare(
+                        settings, opened.store, daemon_sandbox, lambda: self.is_closing
+                    )
+                except KrakenError as error:
+                    await opened.note_push(settings, error)
+                    raise
+                if checked.build.id == opened.committed.build and settings.is_like(opened.settings):
+                    await opened.note_push(settings, None)
+                    return None
+            await self._stop(campaign_id, State.QUEUED)
+            async with self._folders.opened_locked(campaign_id) as opened:
+                builds = await opened.take_build(settings, checked.build)
+                summary = opened.committed
+            if summary.wants_to_run:
+                self._queue = {campaign_id: None} | self._queue
+                await self._start_queued(campaign_id)
+            return builds
+
+    async def resume(self, campaign_id: str) -> None:
+        """One that runs or waits already is left as it is."""
+        async with self._lock(campaign_id):
+            await self._free_slot(campaign_id)
+            if campaign_id not in self._slots and campaign_id not in self._queue:
+                await self._start(campaign_id)
+
+    async def recover(self, campaign_id: str) -> None:
+        """Goes on with one that its daemon left, if its own folder agrees that it should."""
+        async with self._lock(campaign_id):
+            is_known = campaign_id in self._slots or campaign_id in self._queue
+            if not is_known and not self.is_closing:
+                await self._start_queued(campaign_id)
+
+    async def halt(self, campaign_id: str, state: State) -> None:
+        """Pauses or stops it, and returns once it has."""
+        async with self._lock(campaign_id):
+            await self._stop(campaign_id, state)
+            summary = self._index[campaign_id]
+            if summary.wants_to_run or (summary.state, state) == (State.PAUSED, State.STOPPED):
+                async with self._folders.opened_locked(campaign_id) as opened:
+                    await opened.set_state(state)
+            elif state is State.PAUSED and summary.state is not state:
+                cause = f"The campaign cannot be paused: it is {summary.state}."
+                raise ConflictError(cause, "It can be resumed.")
+            self._queue.pop(campaign_id, None)
+
+    async def delete(self, campaign_id: str) -> None:
+        async with self._lock(campaign_id):
+            await self._stop(campaign_id, State.QUEUED)  # so it goes on if the rest fails
+            await self._folders.discard(campaign_id)
+            self._queue.pop(campaign_id, None)
+
+    async def note_damage(self, error: DamagedError) -> None:
+        """Fails the campaign in which a request has met damage."""
+        campaign_id = os.path.basename(str(error.folder))
+        async with self._lock(campaign_id):
+            is_ours = self._folders.folder / campaign_id == error.folder
+            if is_ours and campaign_id in self._index:
+                await self._stop(campaign_id, State.STOPPED)
+                await self._fail(campaign_id, error)
+
+    def stop_all(self, state: State) -> None:
+        """Also ends the checks of targets that are being created."""
+        super().stop_all(state)
+        for campaign in self._preparing:
+            campaign.stop(state)
+
+    def _capacity(self) -> int:
+        own = self._pool.count()
+        return max(_FEWEST_SLOTS, SLOTS_PER_CORE * own + self._pool.total() - own)
+
+    def _expects_more(self) -> bool:
+        return True
+
+    def _turn_length(self, campaign_id: str, slot: CampaignSlot) -> float | None:
+        if campaign_id in self._index and self._index[campaign_id].state is State.RUNNING:
+            return slot.age.peek() + max(SHORTEST_TURN_S, _TURN_FACTOR * slot.age.peek())
+        return None
+
+    async def _after_turn(self, campaign_id: str, slot: CampaignSlot) -> bool:
+        await self._folders.close(campaign_id)
+        if error := slot.task.exception():
+            await self._fail(campaign_id, error)
+        return not error and self._index[campaign_id].wants_to_run
+
+    def _campaign(self, campaign_id: str, opened: OpenCampaign) -> Campaign:
+        return Campaign(
+            opened,
+            cores=self._pool.share(campaign_id),
+            daemon_sandbox=self._paths.sandbox_for(opened.settings),
+            from_s=opened.committed.limits_from_s,
+            from_execs=opened.committed.limits_from_execs,
+            waits_for_core=True,
+            on_full_disk=lambda: self._show_full_disk(campaign_id),
+        )
+
+    async def _preflight(self, campaign: Campaign) -> CheckedTarget:
+        if self.is_closing:
+            raise StoppedError
+        self._preparing.add(campaign)
+        try:
+            return await campaign.prepare()
+        finally:
+            self._preparing.discard(campaign)
+
+    async def _start_queued(self, campaign_id: str) -> None:
+        try:
+            await self._start(campaign_id, only_if_it_wants=True)
+        except DiskFullError:
+            self._show_full_disk(campaign_id)
+            self._queue[campaign_id] = None
+        except Exception as error:  # whatever it is, it must not reach other campaigns
+            await self._fail(campaign_id, error)
+
+    async def _start(self, campaign_id: str, only_if_it_wants: bool = False) -> None:
+        opened = await self._folders.open(campaign_id)
+        try:
+            if only_if_it_wants and not opened.committed.wants_to_run:
+                self._queue.pop(campaign_id, None)
+                return
+            if not only_if_it_wants:
+                _check_limits(opened)
+            await in_thread(self._paths.check_program, opened.settings)
+            await in_thread(opened.forget_missing_files)
+            await self._load_or_queue(
+                campaign_id, opened, self._campaign(campaign_id, opened), None
+            )
+        finally:
+            if campaign_id not in self._slots:
+                await self._folders.close(campaign_id)
+
+    async def _load_or_queue(
+        self,
+        campaign_id: str,
+        opened: OpenCampaign,
+        campaign: Campaign,
+        checked: CheckedTarget | None,
+    ) -> None:
+        if not self._has_room() or (self._queue and campaign_id not in self._queue):
+            if opened.committed.state is not State.QUEUED:
+                await opened.set_state(State.QUEUED)
+            self._queue[campaign_id] = None
+            return
+        # The slot is taken before anything is awaited, so that nobody else takes it.
+        beginning = asyncio.create_task(opened.set_state(State.STARTING))
+        task = asyncio.create_task(self._run(campaign_id, beginning, campaign, checked))
+        self._slots[campaign_id] = CampaignSlot(campaign, task)
+        try:
+            await beginning
+        except Exception:
+            del self._slots[campaign_id]
+            task.cancel()
+            raise
+        self._queue.pop(campaign_id, None)
+
+    async def _run(
+        self,
+        campaign_id: str,
+        beginning: asyncio.Task[None],
+        campaign: Campaign,
+        checked: CheckedTarget | None,
+    ) -> None:
+        await asyncio.wait([beginning])
+        if beginning.exception():
+            return
+        try:
+            await campaign.run(checked)
+        except DiskFullError:  # its folder says that it is still running
+            self._show_full_disk(campaign_id)
+        except KrakenError as error:
+            await self._fail(campaign_id, error)
+
+    async def _stop(self, campaign_id: str, state: State) -> None:
+        if slot := self._slots.get(campaign_id):
+            slot.campaign.stop(state)
+            await asyncio.wait([slot.task])
+            await self._free_slot(campaign_id)
+
+    def _show_full_disk(self, campaign_id: str) -> None:
+        self._index.show(campaign_id, state=State.PAUSED, warnings=[DISK_FULL])
+
+    async def _fail(self, campaign_id: str, error: BaseException) -> None:
+        """Damage fails a campaign in any state. Other errors fail one that was meant to run."""
+        self._queue.pop(campaign_id, None)
+        is_bug = not isinstance(error, KrakenError)
+        cause = printable(f"Kraken has a bug: {error!r}" if is_bug else str(error))
+        facts = {"campaign": campaign_id, "error": cause}
+        log.warning("campaign.unusable", extra=facts, exc_info=error if is_bug else None)
+        was_running = campaign_id in self._index and self._index[campaign_id].wants_to_run
+        if was_running or isinstance(error, DamagedError):
+            await self._index.fail(campaign_id, cause)
+
+
+def _check_limits(opened: OpenCampaign) -> None:
+    settings, spent = opened.settings, opened.committed
+    if settings.duration_s and spent.elapsed_s - spent.limits_from_s >= settings.duration_s:
+        raise ConflictError("The campaign has had its time.", "Raise its duration_s first.")
+    if settings.execs and spent.execs - spent.limits_from_execs >= settings.execs:
+        raise ConflictError("The campaign has had its runs.", "Start another from its corpus.")

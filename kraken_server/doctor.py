@@ -1,0 +1,101 @@
+"""Tries this machine's compilers and sandbox on a small program. It changes nothing outside."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from kraken_server.errors import KrakenError
+from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.protocol import Outcome, RunnerKind
+from kraken_server.ipc.records import ExecMode, Target
+from kraken_server.target.run_warnings import explain_fallback
+from kraken_server.target.sandbox import describe_confinement
+from kraken_server.toolchain.clang import find_clang, find_symbolizer
+from kraken_server.toolchain.plugin import find_plugin
+from kraken_server.util.system import available_cores
+
+_PROGRAM = """
+int LLVMFuzzerTestOneInput(const char *data, unsigned long size) {
+  return size == 1 && data[1];
+}
+"""
+
+
+class Level(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+class Finding(NamedTuple):
+    level: Level
+    topic: str
+    text: str
+
+
+def run_checks(scratch: Path) -> Iterator[Finding]:
+    yield Finding(Level.OK, "cores", f"{available_cores()} may be used")
+    topic = "clang"
+    try:
+        yield Finding(Level.OK, topic, clang := find_clang())
+        yield from _check_tools(clang)
+        topic = "compiling"
+        program = _compile(scratch / "plain", "fuzzer")
+        topic = "sandbox"
+        yield from _check_running(program)
+    except KrakenError as error:
+        yield Finding(Level.ERROR, topic, str(error))
+        return
+    yield _check_sanitizer(scratch)
+
+
+def _check_tools(clang: str) -> Iterator[Finding]:
+    try:
+        find_plugin(clang)
+        yield Finding(Level.OK, "pass", "it builds for that clang")
+    except KrakenError as error:
+        yield Finding(Level.WARNING, "pass", str(error))
+    if symbolizer := find_symbolizer():
+        yield Finding(Level.OK, "symbolizer", symbolizer)
+    else:
+        yield Finding(Level.WARNING, "symbolizer", "Bugs will have no names. Install llvm.")
+
+
+def _compile(output: Path, sanitizers: str) -> str:
+    compiler = [sys.executable, "-Pc", "from kraken_server.toolchain.wrapper import cc; cc()"]
+    command = [*compiler, f"-fsanitize={sanitizers}", "-xc", "-", "-o", str(output)]
+    done = subprocess.run(command, input=_PROGRAM, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        cause = f"kraken-cc -fsanitize={sanitizers} fails: {done.stderr.strip()[:500]}"
+        raise KrakenError(cause, "On Debian: apt-get install clang libclang-rt-dev")
+    return str(output)
+
+
+def _check_running(program: str) -> Iterator[Finding]:
+    target = Target(command=[program], runner=RunnerKind.REWIND)
+    with Executor(target, ExecMode.SEED) as executor:
+        fallback = executor.measure([b"", b"one", b"two"]).fallback
+    names, gaps = describe_confinement(target.sandbox, executor.protections)
+    yield Finding(Level.OK, "sandbox", f"it protects {', '.join(names)}")
+    for notice in gaps:
+        yield Finding(Level.WARNING, "sandbox", f"{notice.message} {notice.remedy}")
+    if fallback:
+        notice = explain_fallback(fallback)
+        yield Finding(Level.WARNING, "rewinding", f"{notice.message} {notice.remedy}")
+    else:
+        yield Finding(Level.OK, "rewinding", "programs can be rewound in place of forked")
+
+
+def _check_sanitizer(scratch: Path) -> Finding:
+    try:
+        target = Target(command=[_compile(scratch / "asan", "fuzzer,address")])
+        with Executor(target, ExecMode.REPLAY) as executor:
+            outcomes = [executor.measure([data]).outcomes for data in (b"fine", b"!")]
+    except KrakenError as error:
+        return Finding(Level.WARNING, "sanitizer", str(error))
+    if outcomes != [[Outcome.RAN], [Outcome.CRASHED]]:
+        return Finding(Level.WARNING, "sanitizer", "ASan does not work. Try a newer clang.")
+    return Finding(Level.OK, "sanitizer", "ASan finds a planted overflow")

@@ -1,1 +1,0 @@
-"""Running a target under kraken-host, and reading what its engine reports."""

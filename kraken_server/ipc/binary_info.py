@@ -1,0 +1,47 @@
+"""What a program's file says of how it was built. These strings survive stripping."""
+
+import mmap
+import os
+from functools import lru_cache
+from typing import NamedTuple
+
+_DRIVERS = (  # ours, libFuzzer's and AFL++'s
+    b"This is a fuzzing harness.",
+    b"ERROR: libFuzzer:",
+    b"To run the target function on individual input",
+)
+_AFL_MODES = {
+    b"##SIG_AFL_PERSISTENT##\0": "__AFL_PERSISTENT",
+    b"##SIG_AFL_DEFER_FORKSRV##\0": "__AFL_DEFER_FORKSRV",
+}
+
+
+class BinaryInfo(NamedTuple):
+    is_ours: bool = False
+    is_afls: bool = False
+    is_harness: bool = False  # its main() is a fuzzer's
+    afl_modes: tuple[str, ...] = ()  # the variables that turn them on
+
+    @property
+    def is_instrumented(self) -> bool:
+        return self.is_ours or self.is_afls
+
+
+def binary_info_of(path: str) -> BinaryInfo:
+    try:
+        status = os.stat(path)
+        return _read(path, status.st_ino, status.st_size, status.st_ctime_ns)
+    except (OSError, ValueError):  # it is gone, or empty
+        return BinaryInfo()
+
+
+@lru_cache(maxsize=256)
+def _read(path: str, *version: int) -> BinaryInfo:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
+        if image[:4] != b"\x7fELF":
+            return BinaryInfo()
+        is_harness = any(image.find(mark) >= 0 for mark in _DRIVERS)
+        if image.find(b"KRAKEN_ENGINE\0") >= 0:
+            return BinaryInfo(is_ours=True, is_harness=is_harness)
+        modes = tuple(name for mark, name in _AFL_MODES.items() if image.find(mark) >= 0)
+        return BinaryInfo(False, image.find(b"__AFL_SHM_ID") >= 0, is_harness, modes)

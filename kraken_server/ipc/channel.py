@@ -1,0 +1,258 @@
+"""The memory shared with one target. Every length and index read from it is checked here."""
+
+import ctypes
+import fcntl
+import mmap
+import os
+import struct
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from kraken_server.ipc import coverage_map, protocol
+from kraken_server.ipc.coverage_map import FeatureMap, ModuleMap, joined
+from kraken_server.ipc.records import (
+    BatchResult,
+    ExecMode,
+    Fault,
+    Find,
+    Module,
+    RawFrame,
+    RunnerFallback,
+    Target,
+)
+
+_FIND = struct.Struct("8I")
+_FAULTS = (protocol.Outcome.CRASHED, protocol.Outcome.TIMED_OUT, protocol.Outcome.OUT_OF_MEMORY)
+
+
+# Shared memory with no name, so that it cannot outlive its users.
+
+
+def create_memory(name: str, size: int) -> int:
+    """The file is sparse, and sealed so that no target can shrink it under a reader."""
+    descriptor = os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    os.ftruncate(descriptor, size)
+    fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+    return descriptor
+
+
+class CorruptChannelError(Exception):
+    """The target wrote over the memory that it shares with us."""
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise CorruptChannelError
+
+
+class Channel:
+    def __init__(self, target: Target, modules: ModuleMap, seed: int, role: ExecMode) -> None:
+        self.descriptor = create_memory("kraken-channel", ctypes.sizeof(protocol.Channel))
+        self._memory = mmap.mmap(self.descriptor, 0)
+        self.raw = raw = protocol.Channel.from_buffer(self._memory)
+        self.seen: FeatureMap = np.frombuffer(raw.seen, np.uint8)
+        self.modules = list(modules)
+        self._jobs = np.frombuffer(raw.jobs, np.dtype(protocol.Job))
+        self._fault_counts = np.frombuffer(raw.fault_counts, np.dtype(protocol.FaultCount))
+        self._job_count = 0
+        self._entry_count = 0
+        self._max_runs = 0
+        self._output_read = 0
+        self._longest = protocol.MAX_INPUT if role.is_replay else target.max_len
+
+        raw.magic, raw.version = protocol.MAGIC, protocol.VERSION
+        raw.setup = protocol.Setup(
+            seed=seed,
+            runner=target.runner,
+            repeatable=target.repeatable,
+            faults_only=role.is_triage,
+            replay=role.is_replay,
+            leaks=target.leaks,
+            without=target.without,
+            max_size=target.max_len,
+        )
+        records = b"".join(bytes([len(token)]) + token for token in target.dictionary)
+        raw.setup.dictionary_size = self._write(
+            protocol.Channel.dictionary.offset, records[: protocol.DICTIONARY_BYTES]
+        )
+        raw.module_count = len(modules)
+        for row, module in zip(raw.modules, modules, strict=False):
+            row.id[:] = module.id
+            for name, *_ in protocol.Module._fields_[1:]:
+                setattr(row, name, getattr(module, name))
+
+    def plan_fuzzing(self, batch: protocol.Batch, entries: Sequence[int], budget_ns: int) -> None:
+        self._begin(batch, len(entries))
+        self._jobs["source"][: len(entries)] = entries
+        self._jobs["budget_ns"][: len(entries)] = budget_ns
+
+    def plan_measuring(self, inputs: Sequence[bytes]) -> None:
+        """Takes as many of the inputs as fit."""
+        inputs = [data[: self._longest] for data in inputs[: protocol.MAX_JOBS]]
+        sizes = np.array([len(data) for data in inputs])
+        ends = sizes.cumsum()
+        count = int((ends <= protocol.INBOX_BYTES).sum())
+        self._begin(protocol.Batch(max_runs=2**63, kind=protocol.BatchKind.MEASURE), count)
+        self._write(protocol.Channel.inbox.offset, b"".join(inputs[:count]))
+        self._jobs["source"][:count] = (ends - sizes)[:count]
+        self._jobs["size"][:count] = sizes[:count]
+
+    def set_first_input(self, data: bytes) -> None:
+        self.raw.setup.first_size = self._write(
+            protocol.Channel.inbox.offset, data[: protocol.MAX_INPUT]
+        )
+
+    def read_paths(self) -> list[bytes]:
+        """The inputs that the last batch set aside for their new paths."""
+        ends = self.raw.path_ends[: min(self.raw.tally.path_count, protocol.MAX_JOBS)]
+        start = protocol.Channel.inbox.offset
+        return [
+            self._memory[start + begin : start + end]
+            for begin, end in pairwise([0, *ends])
+            if begin <= end <= min(begin + protocol.MAX_INPUT, protocol.INBOX_BYTES)
+        ]
+
+    def read_modules(self) -> None:
+        count = self.raw.module_count
+        if count == len(self.modules):
+            return
+        _require(len(self.modules) < count <= protocol.MAX_MODULES)
+        added = [_read_module(row) for row in self.raw.modules[len(self.modules) : count]]
+        grown = coverage_map.extend_modules(self.modules, added)
+        _require(grown == self.modules + added and coverage_map.fits_map(grown))
+        self.modules = grown
+
+    def read_result(self) -> BatchResult:
+        self.read_modules()
+        tally = protocol.BatchTotals.from_buffer_copy(self.raw.tally)
+        _require(self.raw.magic == protocol.MAGIC and tally.runs <= min(self._max_runs, 2**32))
+        _require(
+            tally.outbox_size <= protocol.OUTBOX_BYTES and tally.fault_count <= protocol.MAX_FAULTS
+        )
+        jobs = self._jobs[: self._job_count]
+        outcomes = jobs["outcome"][: np.count_nonzero(jobs["runs"])].tolist()
+        _require(max(outcomes, default=0) <= max(_FAULTS))
+        reported = [
+            (_read_fault(fault), fault.is_suspected)
+            for fault in self.raw.faults[: tally.fault_count]
+        ]
+        certain = [fault for fault, is_suspected in reported if not is_suspected]
+        return BatchResult(
+            runs=tally.runs,
+            work=min(tally.work, 2**48),
+            cpu_ns=min(tally.cpu_ns, 2**48),
+            rejected=tally.rejected,
+            timeouts=tally.timeouts,
+            probed=tally.probed,
+            unsteady=tally.unsteady,
+            finds=self._read_finds(tally.outbox_size),
+            faults=[fault for fault in certain if fault.outcome is not protocol.Outcome.RAN],
+            suspected_hangs=[fault for fault, is_suspected in reported if is_suspected],
+            exits=[fault for fault in certain if fault.outcome is protocol.Outcome.RAN],
+            fault_hits=self._take_fault_hits(),
+            outcomes=list(map(protocol.Outcome, outcomes)),
+            fallback=self.read_fallback(),
+        )
+
+    def read_fallback(self) -> RunnerFallback | None:
+        reason, call = self.raw.setup.fallback, self.raw.setup.fallback_call
+        if not reason:
+            return None
+        _require(reason <= max(protocol.Fallback))
+        known = reason == protocol.Fallback.SYSTEM_CALL and call != protocol.NONE
+        return RunnerFallback(protocol.Fallback(reason), call if known else None)
+
+    def take_output(self) -> bytes:
+        """What the target wrote to stderr since the last call, or the end of that."""
+        written = self.raw.output.written
+        size = min(max(written - self._output_read, 0), protocol.TEXT_BYTES)
+        self._output_read = written
+        end = written % protocol.TEXT_BYTES + protocol.TEXT_BYTES
+        return (bytes(self.raw.output.text) * 2)[end - size : end]
+
+    def _begin(self, batch: protocol.Batch, job_count: int) -> None:
+        self._job_count = batch.job_count = job_count
+        self._entry_count = batch.entry_count
+        self._max_runs = batch.max_runs
+        self._jobs[:job_count] = 0
+        self.raw.batch = batch
+        self.raw.tally = protocol.BatchTotals()
+
+    def _write(self, offset: int, data: bytes) -> int:
+        self._memory[offset : offset + len(data)] = data
+        return len(data)
+
+    def _read_finds(self, size: int) -> list[Find]:
+        # A copy, since a thread of the target could change the original after it is checked.
+        start = protocol.Channel.outbox.offset
+        outbox = self._memory[start : start + size]
+        edge_end, region_end = coverage_map.map_size(self.modules)
+        finds: list[Find] = []
+        at = 0
+        while at < size:
+            _require(at + _FIND.size <= size)
+            job, parent, cost_ns, features, regions, length, new, old = _FIND.unpack_from(
+                outbox, at
+            )
+            features_at = at + _FIND.size
+            regions_at = features_at + 4 * features
+            data_at = regions_at + 4 * regions
+            at = (data_at + length + 3) & ~3
+            _require(at <= size and length <= protocol.MAX_INPUT and job < self._job_count)
+            _require((parent == protocol.NONE or parent < len(finds)) and new <= features)
+            _require(old == protocol.NONE or old < self._entry_count)
+            find = Find(
+                data=outbox[data_at : data_at + length],
+                features=outbox[features_at:regions_at],
+                regions=outbox[regions_at:data_at],
+                cost_ns=cost_ns,
+                new_count=new,
+                job=job,
+                parent=None if parent == protocol.NONE else parent,
+                replaces=None if old == protocol.NONE else old,
+            )
+            finds.append(find)
+        if finds:
+            _require((joined(find.features for find in finds) < edge_end * 8).all())
+            _require((joined(find.regions for find in finds) < region_end).all())
+        return finds
+
+    def _take_fault_hits(self) -> dict[int, int]:
+        rows = self._fault_counts["hits"].nonzero()[0]
+        hits = {int(row["key"]): int(row["hits"]) for row in self._fault_counts[rows]}
+        self._fault_counts["hits"][rows] = 0
+        return hits
+
+
+def _read_module(row: protocol.Module) -> Module:
+    places = (row.first_edge, row.edge_count, row.first_region, row.region_count)
+    return Module(bytes(row.id), *places, bool(row.has_regions), row.path)
+
+
+def _read_fault(fault: protocol.Fault) -> Fault:
+    outcome, size = fault.outcome, fault.size
+    evidence = protocol.Evidence.from_buffer_copy(fault.evidence)
+    _require(outcome in (protocol.Outcome.RAN, *_FAULTS) and size <= protocol.MAX_INPUT)
+    paths = dict(enumerate(path.value for path in evidence.objects[: evidence.object_count]))
+    frames = [
+        RawFrame(paths.get(frame.object), frame.offset, bool(frame.instrumented))
+        for frame in evidence.frames[: evidence.frame_count]
+    ]
+    loop = evidence.loop[: evidence.loop_count] if evidence.loop_frame < len(frames) else []
+    return Fault(
+        data=ctypes.string_at(fault.input, size),
+        key=fault.key,
+        outcome=protocol.Outcome(outcome),
+        signal=evidence.signal,
+        address=evidence.address,
+        stack_exhausted=bool(evidence.stack_exhausted),
+        frames=frames,
+        loop=[RawFrame(frames[evidence.loop_frame].path, offset, True) for offset in loop],
+        loop_frame=evidence.loop_frame,
+        is_guessed=bool(evidence.is_guessed),
+        in_child=bool(evidence.in_child),
+        was_killed=bool(evidence.was_killed),
+        report=bytes(evidence.report)[: evidence.report_size],
+    )

@@ -1,0 +1,172 @@
+"""One target, running under kraken-host."""
+
+import ctypes
+import os
+import select
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Self
+
+from kraken_server.errors import KrakenError
+from kraken_server.ipc import protocol
+from kraken_server.ipc.channel import Channel, CorruptChannelError
+from kraken_server.ipc.coverage_map import ModuleMap
+from kraken_server.ipc.launch import start_host
+from kraken_server.ipc.records import BatchResult, ExecMode, Target
+from kraken_server.ipc.startup import STARTUP_LIMIT_S, StartupError, startup_error
+from kraken_server.ipc.syscall_trace import read_refusals
+
+_POLL_S = 0.1
+# A target may be killed from outside as it starts, and under wide address randomisation, older
+# sanitizers crash in about one start of four.
+_STARTS = 12
+_RETRYING_S = 10
+_LONGEST_BATCH_S = 0.5  # so that finds are shared within a second, however slow the target
+_CANCEL_GRACE_S = 0.2  # for the current run to end, once the caller wants to stop
+
+
+class StoppedError(Exception):
+    """The caller asked to stop before the target had started."""
+
+
+class Executor:
+    """Calls block. `should_stop` is asked during long waits, and cuts them short."""
+
+    def __init__(
+        self,
+        target: Target,
+        role: ExecMode,
+        *,
+        modules: ModuleMap | None = None,
+        shared_corpus: int | None = None,
+        seed: int = 0,
+        should_stop: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._target = target
+        self._should_stop = should_stop
+        self.was_lost = False  # and not closed
+        self.run_limit_ms, self.hang_limit_ms = target.run_limit_ms, target.hang_limit_ms
+        self._false_starts = 0
+        late_setup, started = 0, time.monotonic()
+        for attempt in range(1, _STARTS + 1):
+            self.channel = Channel(target, modules or [], seed, role)
+            self.channel.raw.setup.late_setup = late_setup
+            self._host = start_host(
+                target, role, self.channel, shared_corpus, STARTUP_LIMIT_S * 1000
+            )
+            self.alive = True
+            assert self._host.stdin
+            assert self._host.stdout
+            self._requests, self._replies = self._host.stdin, self._host.stdout
+            self._poller = select.poll()
+            self._poller.register(self._replies, select.POLLIN)
+            try:
+                reply = self._await_greeting()
+                may_retry = attempt < 3 or time.monotonic() - started < _RETRYING_S
+                if self.channel.raw.setup.late_setup and not late_setup and attempt < _STARTS:
+                    late_setup = 1
+                elif attempt < _STARTS and may_retry and (number := _fatal_signal(reply)):
+                    self._false_starts += number != signal.SIGKILL
+                else:
+                    self.runner, self.protections = self._read_greeting(reply)
+                    return
+            except BaseException:
+                self.close()
+                raise
+            self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Returns once the host has ended every process of the target."""
+        self.alive = False
+        self._requests.close()
+        self._host.send_signal(signal.SIGCONT)  # in case someone has stopped it
+        self._host.wait()
+        self._replies.close()
+
+    def fuzz(
+        self, entries: Sequence[int], entry_count: int, job_ns: int, max_runs: int, paths: int = 0
+    ) -> BatchResult:
+        """Up to so many `paths` are left for the channel's `read_paths`."""
+        batch = protocol.Batch(
+            kind=protocol.BatchKind.FUZZ,
+            max_runs=max_runs,
+            budget_ns=job_ns * len(entries),
+            entry_count=entry_count,
+            path_quota=paths,
+            recheck=self.run_limit_ms < self.hang_limit_ms,
+        )
+        self.channel.plan_fuzzing(batch, entries, job_ns)
+        return self._run_batch(self.hang_limit_ms)
+
+    def measure(self, inputs: Sequence[bytes], limit_ms: int | None = None) -> BatchResult:
+        """Runs the first of the inputs, and as many more as suit one batch."""
+        self.channel.plan_measuring(inputs)
+        return self._run_batch(limit_ms or self.hang_limit_ms)
+
+    def _await_greeting(self) -> protocol.Reply | None:
+        while not self._poller.poll(_POLL_S * 1000):
+            if self._should_stop():
+                raise StoppedError
+        return self._read_reply()
+
+    def _read_greeting(self, reply: protocol.Reply | None) -> tuple[protocol.RunnerKind, int]:
+        program = self._target.command[0]
+        if reply is None or reply.kind != protocol.ReplyKind.READY:
+            raise self._explain_failed_start(reply)
+        try:
+            self.channel.read_modules()
+            return protocol.RunnerKind(self.channel.raw.setup.runner), reply.protections
+        except (CorruptChannelError, ValueError):
+            cause = f"{program} wrote over the fuzzer's memory while starting up."
+            raise KrakenError(cause, "Build it with -fsanitize=address to see where.") from None
+
+    def _explain_failed_start(self, reply: protocol.Reply | None) -> StartupError:
+        error = startup_error(self._target.command[0], reply, self.channel.take_output())
+        return StartupError(error, reply, read_refusals(self.channel.raw.trace))
+
+    def _run_batch(self, hang_limit_ms: int) -> BatchResult:
+        """If the forkserver is lost, `alive` turns false; what it had found is still returned."""
+        with suppress(BrokenPipeError):
+            request = protocol.Request(self.run_limit_ms, hang_limit_ms)
+            self._requests.write(bytes(request))
+        reply = self._await_batch()
+        if reply is None or reply.kind != protocol.ReplyKind.DONE:
+            self.was_lost = True
+            self.close()
+        try:
+            result = self.channel.read_result()
+        except CorruptChannelError:
+            self.was_lost = True
+            self.close()
+            return BatchResult()
+        result.false_starts, self._false_starts = self._false_starts, 0
+        return result
+
+    def _await_batch(self) -> protocol.Reply | None:
+        started = time.monotonic()
+        while not self._poller.poll(_POLL_S * 1000):
+            if self._should_stop():
+                self.channel.raw.batch.cancel = True
+                return self._read_reply() if self._poller.poll(_CANCEL_GRACE_S * 1000) else None
+            if time.monotonic() - started > _LONGEST_BATCH_S and not self._target.repeatable:
+                self.channel.raw.batch.cancel = True
+        return self._read_reply()
+
+    def _read_reply(self) -> protocol.Reply | None:
+        raw = self._replies.read(ctypes.sizeof(protocol.Reply))
+        return protocol.Reply.from_buffer_copy(raw) if raw else None
+
+
+def _fatal_signal(reply: protocol.Reply | None) -> int | None:
+    if reply is None:
+        return signal.SIGKILL
+    was_signalled = reply.kind == protocol.ReplyKind.DIED and os.WIFSIGNALED(reply.status)
+    return os.WTERMSIG(reply.status) if was_signalled else None

@@ -1,0 +1,254 @@
+"""The mirror of executor/protocol.h, which explains every field."""
+
+from ctypes import Structure, c_char, c_int32, c_uint8, c_uint16, c_uint32, c_uint64
+from enum import IntEnum
+from typing import Any
+
+MAGIC = 0x4E4B524B
+VERSION = 1
+NONE = 0x7FFFFFFF
+NO_ADDRESS = 0x7FFFFFFFFFFFFFFF
+OWN_FILES = ".kraken-"
+
+MAX_INPUT = 1 << 20
+MAX_EDGES = 1 << 24
+MAX_REGIONS = 1 << 23
+MAX_MODULES = 256
+MAX_ENTRIES = 1 << 22
+MAX_JOBS = 512
+MAX_FAULTS = 8
+MAX_FRAMES = 256
+MAX_OBJECTS = 16
+MAX_LOOP = 64
+MAX_REFUSALS = 8
+FAULT_KEYS = 1 << 15
+ID_BYTES = 32
+PATH_BYTES = 1024
+TEXT_BYTES = 1 << 16
+DICTIONARY_BYTES = 1 << 20
+INBOX_BYTES = 1 << 23
+OUTBOX_BYTES = 1 << 27
+
+
+class ReplyKind(IntEnum):
+    READY = 0
+    DONE = 1
+    DIED = 2
+    SILENT = 3
+    BLOATED = 4
+
+
+class Protection(IntEnum):
+    FILES = 1
+    SECRETS = 2
+    NETWORK = 4
+    SIGNALS = 8
+    PRIVILEGES = 16
+
+
+class RunnerKind(IntEnum):
+    AUTO = 0
+    HARNESS = 1
+    FORK = 2
+    REWIND = 3
+    AFL = 4
+
+
+class Fallback(IntEnum):
+    NONE = 0
+    SANITIZER = 1
+    UNSUPPORTED = 2
+    SYSTEM_CALL = 3
+    DEATHS = 4
+    DISAGREED = 5
+    NO_FASTER = 6
+
+
+class Technique(IntEnum):
+    COMPARISONS = 1
+    COLOURING = 2
+    CHECKSUMS = 4
+    VALUE_PROFILE = 8
+    BANDITS = 16
+    TOKEN_WEIGHTS = 32
+    LENGTH_GROWTH = 64
+    SHRINKING = 128
+    LENGTH_FIELDS = 256
+    TEXT = 512
+    SKIMMING = 1024
+
+
+class Sanitizer(IntEnum):
+    ADDRESS = 1
+    MEMORY = 2
+    THREAD = 4
+    LEAK = 8
+    UNDEFINED = 16
+
+
+class BatchKind(IntEnum):
+    FUZZ = 0
+    MEASURE = 1
+
+
+class Outcome(IntEnum):
+    RAN = 0
+    REJECTED = 1
+    CRASHED = 2
+    TIMED_OUT = 3
+    OUT_OF_MEMORY = 4
+
+
+class RefusalKind(IntEnum):
+    WRITE = 0
+    NETWORK_SOCKET = 1
+    LOCAL_SOCKET = 2
+    SHARED_MEMORY = 3
+
+
+def _each(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Request(Structure):
+    _fields_ = _each(c_uint32, "run_limit_ms hang_limit_ms")
+
+
+class Reply(Structure):
+    _fields_ = (("kind", c_uint32), ("status", c_int32), ("protections", c_uint32))
+
+
+class Setup(Structure):
+    _fields_ = (
+        ("seed", c_uint64),
+        *_each(c_uint32, "runner repeatable faults_only replay leaks dictionary_size without"),
+        *_each(
+            c_uint32, "max_size late_setup has_threads first_size sanitizers fallback fallback_call"
+        ),
+        ("input_path", c_char * PATH_BYTES),
+    )
+
+
+class Module(Structure):
+    _fields_ = (
+        ("id", c_uint8 * ID_BYTES),
+        *_each(c_uint32, "first_edge edge_count first_region region_count has_regions"),
+        ("path", c_char * PATH_BYTES),
+    )
+
+
+class Batch(Structure):
+    _fields_ = (
+        *_each(c_uint64, "max_runs budget_ns"),
+        *_each(c_uint32, "kind job_count entry_count recheck path_quota cancel"),
+    )
+
+
+class Job(Structure):
+    _fields_ = _each(c_uint32, "source size budget_ns runs outcome")
+
+
+class BatchTotals(Structure):
+    _fields_ = (
+        *_each(c_uint64, "runs work cpu_ns"),
+        *_each(c_uint32, "rejected timeouts probed unsteady outbox_size fault_count path_count"),
+        ("status", c_int32),
+    )
+
+
+class Watch(Structure):
+    _fields_ = (
+        *_each(c_uint64, "clock verdict_for"),
+        *_each(c_uint32, "verdict patient setting_up"),
+        ("pid", c_int32),
+    )
+
+
+class Find(Structure):
+    _fields_ = _each(
+        c_uint32, "job parent cost_ns feature_count region_count size new_count replaces"
+    )
+
+
+class Frame(Structure):
+    _fields_ = (("offset", c_uint64), *_each(c_uint32, "object instrumented"))
+
+
+class Evidence(Structure):
+    _fields_ = (
+        ("address", c_uint64),
+        *_each(c_uint32, "signal stack_exhausted in_child was_killed is_guessed"),
+        *_each(c_uint32, "frame_count object_count report_size loop_frame loop_count"),
+        ("loop", c_uint64 * MAX_LOOP),
+        ("frames", Frame * MAX_FRAMES),
+        ("objects", c_char * PATH_BYTES * MAX_OBJECTS),
+        ("report", c_uint8 * TEXT_BYTES),
+    )
+
+
+class Fault(Structure):
+    _fields_ = (
+        ("key", c_uint64),
+        *_each(c_uint32, "outcome size is_suspected"),
+        ("evidence", Evidence),
+        ("input", c_uint8 * MAX_INPUT),
+    )
+
+
+class FaultCount(Structure):
+    _fields_ = (("key", c_uint64), *_each(c_uint32, "hits reports"))
+
+
+class Output(Structure):
+    _fields_ = (("written", c_uint64), ("text", c_uint8 * TEXT_BYTES))
+
+
+class Refusal(Structure):
+    _fields_ = (("kind", c_uint32), ("path", c_char * PATH_BYTES))
+
+
+class Trace(Structure):
+    _fields_ = (
+        *_each(c_uint32, "has_begun read_input refusal_count"),
+        ("refusals", Refusal * MAX_REFUSALS),
+    )
+
+
+class Channel(Structure):
+    _fields_ = (
+        ("seen", c_uint8 * MAX_EDGES),
+        *_each(c_uint32, "magic version"),
+        ("watch", Watch),
+        ("batch", Batch),
+        ("tally", BatchTotals),
+        ("setup", Setup),
+        ("module_count", c_uint32),
+        ("modules", Module * MAX_MODULES),
+        ("jobs", Job * MAX_JOBS),
+        ("path_ends", c_uint32 * MAX_JOBS),
+        ("fault_counts", FaultCount * FAULT_KEYS),
+        ("faults", Fault * MAX_FAULTS),
+        ("output", Output),
+        ("trace", Trace),
+        ("dictionary", c_uint8 * DICTIONARY_BYTES),
+        ("inbox", c_uint8 * INBOX_BYTES),
+        ("outbox", c_uint8 * OUTBOX_BYTES),
+    )
+
+
+class Entry(Structure):
+    _fields_ = (
+        ("offset", c_uint64),
+        *_each(
+            c_uint32,
+            "feature_count region_count size cost_ns is_seed replaces own_count own_edge_count",
+        ),
+    )
+
+
+class SharedCorpus(Structure):
+    _fields_ = (
+        *_each(c_uint64, "length is_seeding"),
+        ("region_owners", c_uint16 * MAX_REGIONS),
+        ("entries", Entry * MAX_ENTRIES),
+    )

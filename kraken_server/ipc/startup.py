@@ -1,0 +1,99 @@
+"""Says why a target did not start, and what to do about it."""
+
+import os
+import re
+import signal
+
+from kraken_server.errors import KrakenError
+from kraken_server.ipc import protocol
+from kraken_server.ipc.binary_info import binary_info_of
+from kraken_server.ipc.syscall_trace import Refusal
+from kraken_server.util.text import printable
+
+STARTUP_LIMIT_S = 120
+REBUILD = "Build it with kraken-cc or kraken-c++, and link it with them too."
+_SHOWN_BYTES = 4000
+_CLOSED_DESCRIPTORS = "kraken: the target closed the fuzzer's descriptors"
+
+
+class StartupError(KrakenError):
+    """The target did not get as far as its first input."""
+
+    def __init__(
+        self, error: KrakenError, reply: protocol.Reply | None, refusals: list[Refusal]
+    ) -> None:
+        super().__init__(error.cause, error.remedy, error.stderr)
+        self.has_ended = reply is not None and reply.kind == protocol.ReplyKind.DIED
+        self.refusals = refusals  # these are known only if it was traced
+
+
+def stderr_tail(output: bytes) -> str:
+    """Returns the end of the output. A cut line is left out: it could start inside a secret."""
+    tail = output[-_SHOWN_BYTES:]
+    if len(output) > _SHOWN_BYTES:
+        tail = tail.partition(b"\n")[2] or tail
+    return printable(tail)
+
+
+def startup_error(program: str, reply: protocol.Reply | None, output: bytes) -> KrakenError:
+    stderr = stderr_tail(output)
+    if library := re.search(r"error while loading shared libraries: ([^:\n]+)", stderr):
+        return KrakenError(
+            f"{program} needs the shared library {library[1]}, which cannot be loaded.",
+            "Install it, add its folder to LD_LIBRARY_PATH, or link with -Wl,-rpath.",
+            stderr,
+        )
+    if version := re.search(r"version [`'](\S+)' not found", stderr):
+        return KrakenError(
+            f"{program} needs {version[1]}, which is newer than this machine's libraries.",
+            "Build it on a system that is no newer than this one, or fuzz it where it was built.",
+            stderr,
+        )
+    if symbol := re.search(r"symbol lookup error: .*undefined symbol: ([^,\s]+)", stderr):
+        return KrakenError(
+            f"{program} needs the symbol {symbol[1]}, which its libraries here do not have.",
+            "Put the libraries that it was built with in LD_LIBRARY_PATH.",
+            stderr,
+        )
+    if _CLOSED_DESCRIPTORS in stderr:
+        return KrakenError(
+            f"{program} closes the descriptors that Kraken talks to it through, before its fork "
+            "point.",
+            "Move __AFL_INIT() before the code that closes descriptors, or leave it out.",
+            stderr,
+        )
+    if refusal := re.search(r"^kraken: (its AFL\+\+ forkserver .*)", stderr, re.MULTILINE):
+        return KrakenError(f"{program} cannot be fuzzed: {refusal[1]}.", REBUILD, stderr)
+    if reply is None:
+        cause = "kraken-host ended before the target was ready."
+        return KrakenError(cause, "Check that /dev/shm or $TMPDIR is writable.", stderr)
+    if reply.kind == protocol.ReplyKind.SILENT:
+        return KrakenError(
+            f"{program} did not finish starting up within {STARTUP_LIMIT_S} s.",
+            "Check that it was built with kraken-cc, and that its set-up waits for nothing.",
+            stderr,
+        )
+    if reply.kind == protocol.ReplyKind.BLOATED:
+        cause = f"{program} ran out of memory while starting up."
+        return KrakenError(cause, "Raise the memory limit.", stderr)
+    if os.WIFSIGNALED(reply.status):
+        name = signal.strsignal(os.WTERMSIG(reply.status))
+        return KrakenError(
+            f"{program} crashed while starting up, before it read any input ({name}).",
+            "Run it by hand, and mend its constructors or LLVMFuzzerInitialize.",
+            stderr,
+        )
+    cause = (
+        f"{program} exited with status {os.WEXITSTATUS(reply.status)} before fuzzing could begin"
+    )
+    if binary_info_of(program).is_instrumented:
+        return KrakenError(
+            f"{cause}: its set-up failed, or it never reached its fork point.",
+            "Check that it runs by hand, with the same arguments.",
+            stderr,
+        )
+    return KrakenError(
+        f"{cause}: its set-up failed, or it is not instrumented.",
+        f"Check that it runs by hand. {REBUILD}",
+        stderr,
+    )

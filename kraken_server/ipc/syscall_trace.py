@@ -1,0 +1,105 @@
+"""Runs one input with its system calls traced, to learn why a target does so little."""
+
+import os
+import signal
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kraken_server.errors import KrakenError
+from kraken_server.ipc import protocol
+from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.records import ExecMode, Target
+from kraken_server.ipc.startup import StartupError, stderr_tail
+from kraken_server.util.text import printable
+
+_WORDS = {
+    protocol.RefusalKind.NETWORK_SOCKET: ("a network socket", "--network"),
+    protocol.RefusalKind.LOCAL_SOCKET: ("a Unix socket", "--network"),
+    protocol.RefusalKind.SHARED_MEMORY: ("shared memory or a message queue", "--no-confinement"),
+}
+
+_SLOWDOWN = 5
+
+
+class Refusal(NamedTuple):
+    """What the sandbox refused a traced run, and the flags that would allow it."""
+
+    what: str
+    flag: str
+    # The C library tries a Unix socket for logging and for looking up users, and does without.
+    is_routine: bool = False
+
+
+def read_refusals(trace: protocol.Trace) -> list[Refusal]:
+    refusals = []
+    for row in trace.refusals[: trace.refusal_count]:
+        if words := _WORDS.get(row.kind):
+            refusals.append(Refusal(*words, row.kind == protocol.RefusalKind.LOCAL_SOCKET))
+        else:
+            path = printable(row.path)
+            folder = os.path.dirname(path) if os.path.isabs(path) else "FOLDER"
+            refusals.append(Refusal(f"a write to {path}", f"--writable {folder}"))
+    return refusals
+
+
+def describe_refusals(refusals: Sequence[Refusal]) -> tuple[str, str]:
+    """A sentence that names them, and one that says how to allow them."""
+    things = " and ".join(refusal.what for refusal in refusals)
+    flags = " and ".join(dict.fromkeys(refusal.flag for refusal in refusals))
+    return f"The sandbox refused it {things}.", f"If it needs that, allow it with {flags}."
+
+
+class TracedRun(NamedTuple):
+    failure: str | None  # how it ended, such as "exits with status 2", unless it succeeded
+    read_input: bool | None  # which is not known where tracing is forbidden
+    refusals: list[Refusal]
+    stderr: str
+
+
+def trace_run(target: Target, data: bytes, should_stop: Callable[[], bool]) -> TracedRun | None:
+    """Returns None if the run could not be finished. Blocks."""
+    with _start(target, should_stop) as executor:
+        result = executor.measure([data[: target.max_len]], target.hang_limit_ms * _SLOWDOWN)
+        trace, status = executor.channel.raw.trace, executor.channel.raw.tally.status
+        stderr = stderr_tail(executor.channel.take_output())
+    if not result.outcomes:
+        return None
+    failure = _describe_status(status, bool(result.exits))
+    if result.outcomes[0] is not protocol.Outcome.RAN:
+        failure = None if result.outcomes[0] is protocol.Outcome.REJECTED else "crashes or hangs"
+    read_input = bool(trace.read_input) if trace.has_begun else None
+    return TracedRun(failure, read_input, read_refusals(trace), stderr)
+
+
+def with_refusals(
+    error: KrakenError, target: Target, should_stop: Callable[[], bool]
+) -> KrakenError:
+    """Adds what the sandbox refuses a target to the error that it cannot be fuzzed. Blocks."""
+    if not target.sandbox.is_on or (isinstance(error, StartupError) and not error.has_ended):
+        return error
+    try:
+        run = trace_run(target, b"", should_stop)
+        refusals = run.refusals if run else []
+    except StartupError as again:
+        refusals = again.refusals
+    except KrakenError:
+        refusals = []
+    if not refusals:
+        return error
+    cause, remedy = describe_refusals(refusals)
+    return KrakenError(f"{error.cause} {cause}", f"{remedy} {error.remedy}", error.stderr)
+
+
+def _start(target: Target, should_stop: Callable[[], bool]) -> Executor:
+    runner = target.runner if target.runner is protocol.RunnerKind.AFL else protocol.RunnerKind.FORK
+    # LeakSanitizer traces the process itself, which it cannot do while the host does.
+    target = replace(target, runner=runner, leaks=False, twins=[])
+    return Executor(target, ExecMode.TRACE, should_stop=should_stop)
+
+
+def _describe_status(status: int, harness_exited: bool) -> str | None:
+    if os.WIFSIGNALED(status):
+        return f"dies of a signal ({signal.strsignal(os.WTERMSIG(status))})"
+    return f"exits with status {os.WEXITSTATUS(status)}" if status or harness_exited else None

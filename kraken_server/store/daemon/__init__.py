@@ -1,1 +1,0 @@
-"""daemon.db, with a module for each group of its tables. Any thread may call them."""

@@ -1,0 +1,157 @@
+"""Seed scheduling: chooses which inputs of the corpus a worker mutates next."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kraken_server.ablation import Scheduling
+from kraken_server.ipc import protocol
+from kraken_server.ipc.coverage_map import edges_of, numbers
+from kraken_server.ipc.records import BatchResult
+from kraken_server.ipc.shared_corpus import SharedCorpusReader
+from kraken_server.strategy.ant_colony import AntColony, Floats, Indices, cheapness
+from kraken_server.strategy.favoured_set import FavouredSet
+from kraken_server.strategy.seed_score import NewEntries, SeedScore
+
+_ENTRIES_AT_ONCE = 500  # Their features are copied, and a resumed corpus may be large.
+# A draw takes time in proportion to the corpus, so it covers one batch more per so many entries.
+_ENTRIES_PER_BATCH = 5000
+
+
+class SeedScheduler(Protocol):
+    """A policy for choosing inputs. It knows the corpus's entries by their indexes."""
+
+    def add(self, new: NewEntries) -> None:
+        """Learns of the next entries of the corpus."""
+
+    def update(self, weights: Floats) -> None:
+        """Gets ready to draw, after entries were added or reweighted. Each entry has a weight."""
+
+    def draw(self, count: int) -> Indices:
+        """Returns the next inputs to fuzz."""
+
+    def learn(self, fuzzed: Indices, result: BatchResult, degree: int) -> None:
+        """Learns what fuzzing those inputs found, while `degree` workers were running."""
+
+
+class AntColonyScheduler:
+    """The paper's scheduler. It prefers inputs that have led to finds that no other worker made."""
+
+    def __init__(
+        self, corpus: SharedCorpusReader, slot: int, rng: np.random.Generator, without: int
+    ) -> None:
+        self._corpus = corpus
+        self._slot = slot
+        self._without = without
+        self._colony = AntColony(rng)
+        self._score = SeedScore()
+
+    def add(self, new: NewEntries) -> None:
+        self._score.add(new)
+
+    def update(self, weights: Floats) -> None:
+        first, entries = len(self._colony.pheromones), self._corpus.entries[: len(weights)]
+        if self._without & Scheduling.SEED_SCORE:
+            values = cheapness(entries["cost_ns"] * (entries["size"] + 0.0))
+        else:
+            values = self._score.values()
+        self._colony.set_heuristics(values * weights)
+        # A smaller input inherits the pheromone of the one that it replaces.
+        smaller = first + np.flatnonzero(entries["replaces"][first:] != protocol.NONE)
+        self._colony.pheromones[smaller] = self._colony.pheromones[entries["replaces"][smaller]]
+
+    def draw(self, count: int) -> Indices:
+        return self._colony.draw(count)
+
+    def learn(self, fuzzed: Indices, result: BatchResult, degree: int) -> None:
+        finds = [find for find in result.finds if find.replaces is None]
+        yields, regions = [0] * protocol.MAX_JOBS, [0] * len(fuzzed)
+        for find in finds:
+            yields[find.job] += 1
+        # A lone worker has nobody to keep away from: every region would count, for every input.
+        if degree > 1 and not self._without & Scheduling.REGIONS:
+            count_unshared = self._corpus.count_unshared
+            for job, entry in enumerate(fuzzed.tolist()):
+                regions[job] = count_unshared(self._corpus.regions(entry), self._slot)
+            for find in finds:
+                yields[find.job] += count_unshared(numbers(find.regions), self._slot)
+        self._colony.reward(fuzzed, yields[: len(fuzzed)], regions)
+
+
+class FavouredScheduler(FavouredSet):
+    """AFL's scheduler, which benchmarks compare ours with. Like AFL's, it has no weights."""
+
+    def update(self, weights: Floats) -> None:
+        pass
+
+    def learn(self, fuzzed: Indices, result: BatchResult, degree: int) -> None:
+        self.mark_fuzzed(fuzzed)
+
+
+class SeedPicker:
+    """Keeps a worker's scheduler in step with the shared corpus, and asks it for each batch."""
+
+    def __init__(
+        self, corpus: SharedCorpusReader, slot: int, rng: np.random.Generator, without: int
+    ) -> None:
+        self._corpus = corpus
+        self._scheduler: SeedScheduler = (
+            FavouredScheduler(rng)
+            if without & Scheduling.COLONY
+            else AntColonyScheduler(corpus, slot, rng, without)
+        )
+        self._edge_weights: NDArray[np.float32] = np.empty(0, np.float32)
+        self._weights: Floats = np.empty(0)  # There is one for each entry that has been read.
+        self._drawn: Indices = np.empty(0, np.intp)
+
+    def set_edge_weights(self, edge_weights: NDArray[np.float32]) -> None:
+        """Gives each entry the weight of the heaviest edge that it takes, from the next batch."""
+        self._edge_weights = edge_weights
+        if len(self._weights):
+            parts = self._read(0, len(self._weights))
+            self._weights = np.concatenate([self._weigh(new) for new in parts])
+            self._scheduler.update(self._weights)
+            self._drawn = self._drawn[:0]
+
+    def pick(self, entry_count: int, jobs: int) -> Indices:
+        """Returns the inputs for the next batch, from the first `entry_count` entries."""
+        if not len(self._drawn):
+            if entry_count > len(self._weights):
+                for new in self._read(len(self._weights), entry_count):
+                    self._scheduler.add(new)
+                    self._weights = np.concatenate((self._weights, self._weigh(new)))
+                self._scheduler.update(self._weights)
+            self._drawn = self._scheduler.draw(jobs * (1 + entry_count // _ENTRIES_PER_BATCH))
+        batch, self._drawn = self._drawn[:jobs], self._drawn[jobs:]
+        return batch
+
+    def learn(self, entries: Indices, result: BatchResult, degree: int) -> None:
+        """Tells the scheduler what a batch found. The batch may have ended before its last jobs."""
+        self._scheduler.learn(entries[: len(result.outcomes)], result, degree)
+
+    def _weigh(self, new: NewEntries) -> Floats:
+        weights = np.ones(len(new.sizes))
+        has_weight = new.edges < len(self._edge_weights)
+        if has_weight.any():
+            entries = np.arange(len(weights)).repeat(new.edge_counts)
+            np.maximum.at(weights, entries[has_weight], self._edge_weights[new.edges[has_weight]])
+        return weights
+
+    def _read(self, first: int, end: int) -> Iterator[NewEntries]:
+        for start in range(first, end, _ENTRIES_AT_ONCE):
+            stop = min(end, start + _ENTRIES_AT_ONCE)
+            entries = self._corpus.entries[start:stop]
+            retired = entries["replaces"][entries["replaces"] != protocol.NONE].astype(np.intp)
+            yield NewEntries(
+                edges=edges_of(self._corpus.features(start, stop)),
+                edge_counts=entries["feature_count"],
+                own_edges=edges_of(self._corpus.own_features(start, stop)),
+                own_counts=entries["own_count"],
+                has_own_edge=entries["own_edge_count"] > 0,
+                sizes=entries["size"],
+                costs_ns=entries["cost_ns"],
+                retired=retired,
+                retired_seeds=self._corpus.entries["is_seed"][retired] > 0,
+            )

@@ -1,0 +1,1 @@
+"""What Kraken finds out about a target before and while it is fuzzed."""

@@ -1,0 +1,132 @@
+"""Warnings that can be given before any fuzzing."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from kraken_server.corpus.seed_files import SeedFile
+from kraken_server.coverage.elf import open_module
+from kraken_server.coverage.uninstrumented import find_uncovered
+from kraken_server.errors import KrakenError
+from kraken_server.ipc.launch import LIBRARIES, library_folders
+from kraken_server.ipc.protocol import RunnerKind
+from kraken_server.ipc.records import Target
+from kraken_server.models import Build, Notice
+from kraken_server.target.files import find_libraries, is_runtime, is_system_library
+from kraken_server.target.variants import TargetInfo
+from kraken_server.toolchain.clang import find_symbolizer
+from kraken_server.util.text import printable
+
+# With fewer, a program is likely to be only a harness for a library that the system provides.
+_EDGES_OF_A_SHELL = 500
+_MOST_NAMED = 5  # functions, in one warning
+
+
+def build_warnings(
+    target: Target, fast: TargetInfo, build: Build, seeds: Sequence[SeedFile]
+) -> list[Notice]:
+    found = [*_on_coverage(target, fast), *_on_symbols(target, fast)]
+    found += [*_on_files(target, seeds), *_on_sanitizers(build)]
+    return [Notice(code=code, message=printable(text), remedy=cure) for code, text, cure in found]
+
+
+def _on_coverage(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, str]]:
+    if fast.has_threads:
+        yield (
+            "threads-before-fork",
+            "The target starts threads before its first input, and runs do not inherit them.",
+            "If runs wait for them, start them in LLVMFuzzerInitialize or in main().",
+        )
+    if fast.runner is RunnerKind.AFL:
+        yield (
+            "no-regions",
+            "The target was built for AFL++, so it has no regions and no coverage by source line, "
+            "and its comparisons cannot be seen.",
+            "Rebuild it with kraken-cc, which is also faster.",
+        )
+        return
+    for module in fast.modules:
+        if not module.has_regions:
+            yield (
+                "no-regions",
+                f"{os.fsdecode(module.path)} was built without Kraken's LLVM pass, so it is "
+                "slower, and functions stand in for regions.",
+                "Install LLVM's headers (on Debian: llvm-dev), and rebuild it with kraken-cc.",
+            )
+        elif functions := find_uncovered(module.path).names:
+            more = len(functions) - _MOST_NAMED
+            named = ", ".join(functions[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+            yield (
+                "uninstrumented-code",
+                f"No coverage is seen in some functions of {os.fsdecode(module.path)}: {named}.",
+                "If that code is to be fuzzed, compile its objects and static libraries with "
+                "kraken-cc, without assembly, and keep it off any deny list.",
+            )
+    if names := _uninstrumented_libraries(target, fast):
+        yield (
+            "uninstrumented-library",
+            f"No coverage is seen in {', '.join(names)}.",
+            "If that code is to be fuzzed, build it with kraken-cc.",
+        )
+
+
+def _uninstrumented_libraries(target: Target, fast: TargetInfo) -> list[str]:
+    covered = {os.path.realpath(os.fsdecode(module.path)) for module in fast.modules}
+    is_shell = sum(module.edge_count for module in fast.modules) < _EDGES_OF_A_SHELL
+    folders = library_folders(target)
+    return [
+        name
+        for name, path in find_libraries(target.command[0], folders).items()
+        if path and not is_runtime(name) and os.path.realpath(path) not in covered
+        if is_shell or not (is_system_library(path) or path.endswith(f"{LIBRARIES}/{name}"))
+    ]
+
+
+def _on_symbols(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, str]]:
+    modules = (os.fsdecode(module.path) for module in fast.modules)
+    paths = map(os.path.realpath, [target.command[0], *modules, *target.twins])
+    for path in filter(_is_stripped, dict.fromkeys(paths)):
+        yield (
+            "stripped",
+            f"{path} is stripped, so its bugs are named by offset, and a rebuild renames them.",
+            "Link it without -s, and do not run strip on it.",
+        )
+
+
+def _is_stripped(path: str) -> bool:
+    """The last of these sections names a separate file that has the symbols."""
+    with suppress(KrakenError), open_module(os.fsencode(path)) as elf:
+        return not any(map(elf.has_section, (".symtab", ".debug_info", ".gnu_debuglink")))
+    return False
+
+
+def _on_files(target: Target, seeds: Sequence[SeedFile]) -> Iterator[tuple[str, str, str]]:
+    for word in [] if target.cwd else target.command[1:]:
+        if not os.path.isabs(word) and os.path.isfile(word):
+            yield (
+                "relative-path",
+                f"The target runs in a scratch folder, so it will not find {word}.",
+                "If it should read that file, give the absolute path, or set cwd.",
+            )
+    if long := sum(seed.size > target.max_len for seed in seeds):
+        text = f"Only the first {target.max_len:,} bytes are used of {long} of the seeds."
+        yield "long-seeds", text, "Use smaller seeds."
+
+
+def _on_sanitizers(build: Build) -> Iterator[tuple[str, str, str]]:
+    if not find_symbolizer():
+        text = "llvm-symbolizer is missing, so bugs are grouped by address and have no names."
+        yield "no-symbolizer", text, "Install llvm."
+    for twin in build.variants[1:]:
+        if not twin.sanitizers:
+            yield (
+                "twin-without-sanitizer",
+                f"The twin {twin.command[0]} has no sanitizer.",
+                "Build it with -fsanitize=address, undefined or memory.",
+            )
+    if not any(variant.sanitizers for variant in build.variants):
+        yield (
+            "no-sanitizer",
+            "No build has a sanitizer, so most memory errors go unnoticed.",
+            "Build a twin with -fsanitize=address, and give it as --sanitized.",
+        )

@@ -1,0 +1,98 @@
+"""Checks a target's command line, without running it."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+
+from kraken_server.corpus.seed_files import list_seeds
+from kraken_server.errors import KrakenError
+from kraken_server.ipc.binary_info import binary_info_of
+from kraken_server.ipc.startup import REBUILD
+from kraken_server.settings import Settings
+
+_LONGEST_COMMAND = 100_000  # bytes, which any Linux can pass to a program
+
+INPUT_FILE = "@@"
+_EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,10}")
+_WRITTEN = re.compile(rf"(.*{INPUT_FILE})((?:{_EXTENSION.pattern}){{1,2}})", re.DOTALL)
+
+
+def locate(program: str) -> str:
+    """The absolute path of the target, which will run from a scratch folder."""
+    path = program if os.sep in program else shutil.which(program)
+    if path and os.path.lexists(path):
+        return os.path.abspath(path)
+    remedy = f"Did you mean ./{program}?" if os.path.isfile(program) else "Check the path."
+    raise KrakenError(f"The target {program or repr(program)} does not exist.", remedy)
+
+
+def check_executable(path: str) -> None:
+    if not os.path.isfile(path):
+        raise KrakenError(f"The target {path} is not a file.", "Name the program itself.")
+    if not os.access(path, os.R_OK | os.X_OK):
+        remedy = "Name the built program, not its source; or make it executable with chmod +x."
+        raise KrakenError(f"The target {path} is not executable.", remedy)
+
+
+def check_program(path: str) -> None:
+    """A program that we did not build is never fuzzed: it could do anything with its arguments."""
+    check_executable(path)
+    with open(path, "rb") as file:
+        start = file.read(4)
+    if start.startswith(b"#!"):
+        return  # such as libtool's wrappers
+    if start != b"\x7fELF":
+        raise KrakenError(f"The target {path} is not a Linux program.", REBUILD)
+    if not binary_info_of(path).is_instrumented:
+        raise KrakenError(f"The target {path} is not instrumented.", REBUILD)
+
+
+def check_size(command: list[str], environment: dict[str, str]) -> None:
+    words = [*command, *environment, *environment.values()]
+    if sum(len(os.fsencode(word)) + 8 for word in words) > _LONGEST_COMMAND:
+        cause = f"The command and its environment are longer than {_LONGEST_COMMAND:,} bytes."
+        raise KrakenError(cause, "Shorten them.")
+
+
+def library_path() -> list[str]:
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    return [f if f.startswith("$") else os.path.abspath(f) for f in folders if f]
+
+
+# The extension of the file behind `@@`, for programs that go by it.
+
+
+def split_extension(command: Sequence[str]) -> tuple[list[str], str]:
+    """Takes the extension off a lone `@@.png`. Beside a plain `@@`, that names another file."""
+    marked = [word for word in command[1:] if INPUT_FILE in word]
+    if len(marked) != 1 or not (match := _WRITTEN.fullmatch(marked[0])):
+        return list(command), ""
+    return [match[1] if word == marked[0] else word for word in command], match[2]
+
+
+def extension_of_seeds(settings: Settings) -> str | None:
+    if not takes_input_file(settings.command):
+        return None
+    seeds = list_seeds(filter(os.path.exists, settings.seeds))
+    found = {os.path.splitext(seed.path)[1] for seed in seeds if seed.size}
+    return next(filter(_EXTENSION.fullmatch, found), None) if len(found) == 1 else None
+
+
+def takes_input_file(command: Sequence[str]) -> bool:
+    """Says whether a command names its input file. If not, the input comes on stdin."""
+    return any(INPUT_FILE in word for word in command[1:])
+
+
+def with_input_file(word: str, path: str) -> str:
+    """Returns an argument with the input file's path in place of each `@@`."""
+    return word.replace(INPUT_FILE, path)
+
+
+def standalone_command(command: Sequence[str], program: str) -> list[str]:
+    """Returns the command that runs one input without Kraken. It blocks to read `program`.
+
+    Without a file, libFuzzer's harness would start fuzzing, and ours would print its usage.
+    """
+    needs_file = not takes_input_file(command) and binary_info_of(program).is_harness
+    return [*command, INPUT_FILE] if needs_file else list(command)

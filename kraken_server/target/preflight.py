@@ -1,0 +1,244 @@
+"""Shows that a target can be fuzzed, or says why not, before anything is stored."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, takewhile
+
+from msgspec.structs import replace
+
+from kraken_server import ablation
+from kraken_server.corpus.dictionary import load_tokens, without_level
+from kraken_server.corpus.seed_files import (
+    DEFAULT_SEEDS,
+    SeedFile,
+    StartingInputs,
+    list_seeds_and_corpus,
+)
+from kraken_server.errors import KrakenError, concerning
+from kraken_server.ipc import protocol
+from kraken_server.ipc.binary_info import binary_info_of
+from kraken_server.ipc.coverage_map import ModuleMap
+from kraken_server.ipc.executor import Executor, StoppedError
+from kraken_server.ipc.records import ExecMode, Sandbox, Target
+from kraken_server.ipc.startup import REBUILD, stderr_tail
+from kraken_server.ipc.syscall_trace import with_refusals
+from kraken_server.models import Build, Notice
+from kraken_server.settings import PathKind, Runner, Settings, absolute, map_paths
+from kraken_server.store.campaign_reader import CampaignReader
+from kraken_server.target import command
+from kraken_server.target.build_warnings import build_warnings
+from kraken_server.target.command import extension_of_seeds, split_extension
+from kraken_server.target.oss_fuzz import with_oss_fuzz_files
+from kraken_server.target.sandbox import describe_confinement, sandbox_of
+from kraken_server.target.variants import (
+    TargetInfo,
+    describe_build,
+    inspect_sanitized_build,
+    suppressions_in,
+)
+from kraken_server.toolchain.clang import find_symbolizer
+from kraken_server.util.system import available_memory
+from kraken_server.util.threads import in_thread
+
+_HANG_S = 1.0
+_SAMPLED_SEEDS = 8
+_MOST_HANGS = 5
+_TRIES = 4
+_OWN_MEMORY_BYTES = 256 << 20  # about what Kraken needs beside a target
+
+_FAILURES = {
+    protocol.Outcome.CRASHED: ("crashes", "Run it by hand, and mend it or its arguments."),
+    protocol.Outcome.TIMED_OUT: ("times out", "Raise the time limit, or check what it waits for."),
+    protocol.Outcome.OUT_OF_MEMORY: ("runs out of memory", "Raise the memory limit."),
+}
+
+
+class _ForkserverLostError(KrakenError):
+    pass
+
+
+@dataclass(frozen=True)
+class CheckedTarget:
+    settings: Settings  # with what lies beside the target
+    target: Target
+    build: Build
+    runner: protocol.RunnerKind
+    is_harness: bool
+    modules: ModuleMap
+    inputs: StartingInputs
+    confinement: list[str]
+    notices: list[Notice]
+
+
+def make_absolute(settings: Settings) -> Settings:
+    """Makes paths absolute, so that the campaign can resume from anywhere."""
+
+    def place(path: str, kind: PathKind) -> str:
+        if kind in (PathKind.TARGET, PathKind.TWIN):
+            return absolute(command.locate(path))
+        return absolute(without_level(path) if kind is PathKind.DICTIONARY else path)
+
+    settings = map_paths(settings, place)
+    if settings.extension is not None:
+        return settings
+    return settings.model_copy(update={"extension": extension_of_seeds(settings)})
+
+
+def target_of(
+    settings: Settings, libraries: list[str], daemon_sandbox: Sandbox | None = None
+) -> Target:
+    """`site` says what the target must not see of the daemon that runs it. Blocks."""
+    inherited = {"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {}
+    limit_ms = round((settings.timeout_s or _HANG_S) * 1000)
+    command, extension = split_extension(settings.command)
+    extension = (extension or settings.extension or "").lstrip(".")
+    if settings.cwd and not os.path.isdir(settings.cwd):
+        raise KrakenError(f"The working folder {settings.cwd} does not exist.", "Correct the path.")
+    suppressing = suppressions_in([command[0], *settings.sanitized])
+    return Target(
+        command=command,
+        cwd=settings.cwd,
+        extension=extension and f".{extension}",
+        max_len=settings.max_len or protocol.MAX_INPUT,
+        twins=settings.sanitized,
+        environment=inherited | settings.environment,
+        sandbox=sandbox_of(settings, daemon_sandbox or Sandbox()),
+        runner=protocol.RunnerKind[settings.runner.name],
+        memory_bytes=settings.memory_bytes,
+        run_limit_ms=limit_ms,
+        hang_limit_ms=limit_ms,
+        calibrates=not (settings.timeout_s or settings.is_repeatable),
+        repeatable=settings.is_repeatable,
+        pinning=settings.pinning,
+        without=ablation.techniques_off(),
+        suppressing=suppressing,
+        symbolizer=(find_symbolizer() or "") if suppressing else "",
+    )
+
+
+async def prepare(
+    settings: Settings,
+    store: CampaignReader,
+    daemon_sandbox: Sandbox,
+    should_stop: Callable[[], bool],
+) -> CheckedTarget:
+    await in_thread(command.check_program, settings.command[0])
+    settings, unused = await in_thread(with_oss_fuzz_files, settings)
+    command.check_size(settings.command, settings.environment)
+    with concerning("dictionaries"):
+        tokens, notices = await load_tokens(settings)
+    target = await in_thread(target_of, settings, command.library_path(), daemon_sandbox)
+    target, lowered = await in_thread(_within_memory, replace(target, dictionary=tokens))
+    with concerning("seeds"):
+        seeds, stored = await in_thread(list_seeds_and_corpus, settings.seeds, store)
+    fast = await in_thread(
+        _try_out, target, sorted(seeds + stored, key=lambda file: file.size), should_stop
+    )
+    _check_runner(settings, fast.runner)
+    with concerning("sanitized"):
+        twins = [
+            await in_thread(inspect_sanitized_build, twin, should_stop)
+            for twin in target.variants()[1:]
+        ]
+    build = await in_thread(describe_build, target, [fast, *twins], settings)
+    notices += unused + lowered + await in_thread(build_warnings, target, fast, build, seeds)
+    confinement, gaps = describe_confinement(target.sandbox, fast.protections)
+    notices += gaps
+    return CheckedTarget(
+        settings=settings,
+        target=target,
+        build=build,
+        runner=fast.runner,
+        is_harness=(await in_thread(binary_info_of, target.command[0])).is_harness,
+        modules=fast.modules,
+        inputs=StartingInputs(
+            seeds, stored, await in_thread(_finds_in, store) if stored else set()
+        ),
+        confinement=confinement,
+        notices=notices,
+    )
+
+
+def _within_memory(target: Target) -> tuple[Target, list[Notice]]:
+    """Kraken must stop a run before the kernel does, or there is no stack to report."""
+    available = available_memory()
+    most = max(available - _OWN_MEMORY_BYTES, available // 2)
+    if target.memory_bytes <= most:
+        return target, []
+    notice = Notice(
+        code="memory-limit-lowered",
+        message=f"A run may use {most >> 20:,} MiB, which is less than its limit, because this "
+        f"machine or container has only {available >> 20:,} MiB.",
+        remedy="Set --memory to that or less, or give the container more memory.",
+    )
+    return replace(target, memory_bytes=most), [notice]
+
+
+def _finds_in(store: CampaignReader) -> set[str]:
+    with CampaignReader(store.folder) as reader:  # the store's own connection may be committing
+        return reader.finds()
+
+
+def _check_runner(settings: Settings, runner: protocol.RunnerKind) -> None:
+    program, wanted, is_afl = (
+        settings.command[0],
+        settings.runner,
+        runner is protocol.RunnerKind.AFL,
+    )
+    if wanted not in (Runner.AUTO, Runner.FORK) and is_afl != (wanted is Runner.AFL):
+        built = "was" if is_afl else "was not"
+        cause = f"{program} {built} built for AFL++, so the {wanted} runner cannot run it."
+        raise KrakenError(cause, "Leave the runner on auto.")
+    if wanted is Runner.HARNESS and runner is not protocol.RunnerKind.HARNESS:
+        raise KrakenError(
+            f"{program} has its own main(), so the harness runner cannot run it.",
+            "Leave the runner on auto, or link LLVMFuzzerTestOneInput with -fsanitize=fuzzer.",
+        )
+
+
+def _try_out(
+    target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]
+) -> TargetInfo:
+    try:
+        for _ in range(_TRIES - 1):  # something else may have killed it
+            with suppress(_ForkserverLostError):
+                return _find_harmless_input(target, seeds, should_stop)
+        return _find_harmless_input(target, seeds, should_stop)
+    except KrakenError as error:
+        raise with_refusals(error, target, should_stop) from None
+
+
+def _find_harmless_input(
+    target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]
+) -> TargetInfo:
+    program = target.command[0]
+    sample: Iterable[bytes] = (
+        seed.read() or b"" for seed in seeds[:: len(seeds) // _SAMPLED_SEEDS + 1]
+    )
+    outcomes: list[protocol.Outcome] = []
+    with Executor(target, ExecMode.REPLAY, should_stop=should_stop) as executor:
+        probe = TargetInfo(executor)
+        # Seeds that hang must leave room for the stand-ins.
+        sample = takewhile(
+            lambda _: outcomes.count(protocol.Outcome.TIMED_OUT) < _MOST_HANGS - 2, sample
+        )
+        for data in chain(sample, DEFAULT_SEEDS):
+            executor.channel.take_output()
+            outcomes += executor.measure([data[: target.max_len]]).outcomes
+            stderr = stderr_tail(executor.channel.take_output())
+            if should_stop():
+                raise StoppedError
+            if not executor.alive:
+                cause = f"{program} killed its forkserver, or wrote over the fuzzer's memory."
+                raise _ForkserverLostError(cause, "Keep it from signalling its parent.", stderr)
+            if not executor.channel.modules:
+                raise KrakenError(f"The code of {program} is not instrumented.", REBUILD, stderr)
+            if outcomes and outcomes[-1] not in _FAILURES:
+                return probe
+            if outcomes.count(protocol.Outcome.TIMED_OUT) == _MOST_HANGS:
+                break
+    failure, remedy = _FAILURES[outcomes[-1]]
+    cause = f"{program} always {failure}: it failed on all {len(outcomes)} inputs that were tried."
+    raise KrakenError(cause, remedy, stderr)

@@ -1,0 +1,131 @@
+"""Signs, in what the workers report, that fuzzing is not working. Each goes when its cause does."""
+
+from collections import Counter
+
+from kraken_server.ipc.protocol import Fallback
+from kraken_server.ipc.records import COUNTS, RunnerFallback
+from kraken_server.models import Notice
+from kraken_server.worker.messages import Report
+
+_RUNS_TO_NOTICE = 2000
+_SECONDS_TO_NOTICE = 3
+_FEW_WAYS = 6  # inputs that reached new edges
+_SLOW_RUNS_PER_S = 50
+_LEAST_TIMEOUTS = 10
+_TIMEOUTS_SHARE = 0.4  # of the time
+_LEAST_UNSTEADY = 8
+_UNSTEADY_SHARE = 0.1  # of the features of a run
+
+INPUT_IGNORED = Notice(
+    code="input-ignored",
+    message="No input has changed what the target does.",
+    remedy="If it reads a file, put @@ where the file's name goes, as @@.png if it needs an "
+    "extension. Otherwise give it valid seeds.",
+)
+INPUTS_REJECTED = Notice(
+    code="inputs-rejected",
+    message="The target turns nearly every input away at once.",
+    remedy="Give it valid seeds. If it checks a signature or a hash, switch that off for fuzzing.",
+)
+TIMEOUTS = Notice(
+    code="timeouts",
+    message="Much of the time goes on runs that time out.",
+    remedy="Mend the hang if it is one. Otherwise raise --timeout, or lower --max-len.",
+)
+SLOW = Notice(
+    code="slow-target",
+    message=f"The target makes fewer than {_SLOW_RUNS_PER_S} runs a second on a core.",
+    remedy="Use a harness, build with -O2, keep sanitizers for twins, and use small seeds.",
+)
+UNSTABLE = Notice(
+    code="unstable-coverage",
+    message="The same input covers different code from run to run, which misleads the search.",
+    remedy="Reset the target's state between runs and avoid threads, or try --runner fork.",
+)
+FALSE_STARTS = Notice(
+    code="flaky-start",
+    message="The target sometimes crashes as it starts, before any input, and is started again.",
+    remedy="Sanitizers from before clang 18 do that under wide address randomisation, so use a "
+    "newer clang. Otherwise look at the target's constructors.",
+)
+
+_HARNESS = "A harness that calls its code directly would be faster."
+_REASONS = {
+    Fallback.SANITIZER: ("it is built with a sanitizer", _HARNESS),
+    Fallback.UNSUPPORTED: (
+        "this machine or process does not allow it",
+        "It needs Linux 5.9, seccomp filters, a readable /proc/self/pagemap, and a target with "
+        "under 16 GiB of writable memory at the start of main().",
+    ),
+    Fallback.SYSTEM_CALL: ("most runs {call}, which cannot be undone", _HARNESS),
+    Fallback.DEATHS: ("many runs crash", "Mend its commonest bug."),
+    Fallback.DISAGREED: (
+        "rewound runs behaved differently from fresh ones",
+        "It may depend on its process id, or on files that earlier runs wrote.",
+    ),
+    Fallback.NO_FASTER: ("that was no faster", _HARNESS),
+}
+# The usual ones, by their numbers on x86-64.
+_CALLS = {
+    10: "mprotect", 11: "munmap", 13: "sigaction", 28: "madvise", 41: "socket", 56: "clone",
+    57: "fork", 58: "vfork", 59: "execve", 62: "kill", 80: "chdir", 81: "fchdir", 95: "umask",
+    131: "sigaltstack", 157: "prctl", 160: "setrlimit", 302: "setrlimit", 435: "clone",
+}  # fmt: skip
+
+
+class RunWarnings:
+    def __init__(self, is_harness: bool) -> None:
+        self._is_harness = is_harness
+        self._counts = Counter[str]()
+        self._busy_s = 0.0
+
+    @property
+    def has_tried(self) -> bool:
+        """Whether there has been fuzzing enough for inputs to make a difference."""
+        return self._counts["runs"] >= _RUNS_TO_NOTICE or self._busy_s >= _SECONDS_TO_NOTICE
+
+    def receive(self, report: Report) -> None:
+        names = COUNTS if report.seconds else ["false_starts"]  # seeds tell nothing of the search
+        self._counts.update({name: getattr(report.result, name) for name in names})
+        self._busy_s += report.seconds
+
+    def review(
+        self,
+        inputs_with_new_features: int,
+        inputs_with_new_edges: int,
+        *,
+        covered: float,
+        run_limit_s: float,
+    ) -> dict[Notice, bool]:
+        """So many inputs have had new features, and new edges. `covered` is a part of all edges."""
+        counts, busy_s = self._counts, self._busy_s
+        has_tried = counts["runs"] >= _RUNS_TO_NOTICE
+        is_ignored = has_tried and inputs_with_new_features <= 1 and not self._is_harness
+        is_shut_out = inputs_with_new_features <= 1 or (
+            inputs_with_new_edges <= _FEW_WAYS and covered <= 0.25
+        )
+        is_shut_out |= counts["rejected"] > 0.99 * counts["runs"]
+        timeouts, unsteady = counts["timeouts"], counts["unsteady"]
+        times_out = timeouts >= max(_LEAST_TIMEOUTS, _TIMEOUTS_SHARE * busy_s / run_limit_s)
+        is_slow = busy_s >= _SECONDS_TO_NOTICE and counts["runs"] < _SLOW_RUNS_PER_S * busy_s
+        return {
+            INPUT_IGNORED: is_ignored,
+            INPUTS_REJECTED: has_tried and is_shut_out and not is_ignored,
+            TIMEOUTS: times_out,
+            SLOW: is_slow and not times_out,
+            UNSTABLE: unsteady >= max(_LEAST_UNSTEADY, _UNSTEADY_SHARE * counts["probed"]),
+            FALSE_STARTS: counts["false_starts"] > 0,
+        }
+
+
+# Tells the user why a program runs through the fork runner, and not the faster rewind runner.
+
+
+def explain_fallback(fallback: RunnerFallback) -> Notice:
+    reason, remedy = _REASONS[fallback.reason]
+    if (number := fallback.system_call) is None:
+        call = "start a thread or a process"
+    else:
+        call = f"call {_CALLS[number]}" if number in _CALLS else f"make system call {number}"
+    message = f"The target is forked for each run, not rewound, because {reason.format(call=call)}."
+    return Notice(code="no-rewind", message=message, remedy=remedy)

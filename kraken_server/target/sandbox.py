@@ -1,0 +1,42 @@
+"""How a campaign's target is to be confined, and what comes of that on this machine."""
+
+import os
+
+from msgspec.structs import replace
+
+from kraken_server.errors import KrakenError
+from kraken_server.ipc.protocol import Protection
+from kraken_server.ipc.records import Sandbox
+from kraken_server.models import Notice
+from kraken_server.settings import Settings
+
+_NO_LANDLOCK = Notice(
+    code="no-landlock",
+    message="Landlock is not available here, so the target can change any file that you can.",
+    remedy="Use Linux 5.13 or later with Landlock on, or run Kraken in a container.",
+)
+_NO_SECCOMP = Notice(
+    code="no-seccomp",
+    message="seccomp filters are not available here, so the target can use the network.",
+    remedy="Run Kraken in a container that has none.",
+)
+
+
+def sandbox_of(settings: Settings, daemon_sandbox: Sandbox) -> Sandbox:
+    if missing := [path for path in settings.writable if not os.path.exists(path)]:
+        raise KrakenError(f"The writable path {missing[0]} does not exist.", "Create it.")
+    return replace(
+        daemon_sandbox,
+        is_on=settings.confinement,
+        network=settings.network,
+        writable=settings.writable,
+    )
+
+
+def describe_confinement(sandbox: Sandbox, protections: int) -> tuple[list[str], list[Notice]]:
+    """The protections in force, and a notice for each that is wanted but missing."""
+    names = [each.name.lower() for each in Protection if protections & each]
+    names += ["processes"] + ["environment"] * sandbox.is_on
+    notices = [_NO_LANDLOCK] * ("files" not in names)
+    notices += [_NO_SECCOMP] * ("network" not in names and not sandbox.network)
+    return sorted(names), notices if sandbox.is_on else []

@@ -1,0 +1,118 @@
+"""Describes a build: its variants, their sanitizers, and where its source is."""
+
+import hashlib
+import os
+import re
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+
+from kraken_server.coverage.cfg import calls, source_files
+from kraken_server.coverage.elf import open_module
+from kraken_server.coverage.sources import guess_root
+from kraken_server.errors import KrakenError
+from kraken_server.ipc.coverage_map import ModuleMap
+from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.launch import library_folders
+from kraken_server.ipc.protocol import Sanitizer
+from kraken_server.ipc.records import ExecMode, Module, Target
+from kraken_server.models import Build, Variant
+from kraken_server.settings import Settings
+from kraken_server.target import command
+from kraken_server.target.files import find_libraries, is_system_library
+from kraken_server.util.text import printable
+
+FAST = "fast"
+
+_SUPPRESSIONS = re.compile(rb"__([alt]san)_default_suppressions\0")
+_SYMBOL = struct.Struct("<IB19x")  # where its name is, and its binding and type
+_GLOBAL = 1
+
+
+class TargetInfo:
+    """What a variant says of itself as it starts."""
+
+    def __init__(self, executor: Executor) -> None:
+        self.runner = executor.runner
+        self.protections = executor.protections
+        self.modules = executor.channel.modules
+        self.has_threads = bool(executor.channel.raw.setup.has_threads)
+        found = [each for each in Sanitizer if executor.channel.raw.setup.sanitizers & each]
+        # The other runtimes include UBSan's, whether or not any code calls it.
+        if found[1:] and not any(map(_calls_ubsan, self.modules)):
+            found = [each for each in found if each is not Sanitizer.UNDEFINED]
+        self.sanitizers = [each.name.lower() for each in found]
+
+
+def inspect_sanitized_build(twin: Target, should_stop: Callable[[], bool]) -> TargetInfo:
+    """It may fail on every input: that would be a bug to report."""
+    command.check_program(twin.command[0])
+    with Executor(twin, ExecMode.SCREEN, should_stop=should_stop) as executor:
+        return TargetInfo(executor)
+
+
+def describe_build(target: Target, probes: list[TargetInfo], settings: Settings) -> Build:
+    source_root = settings.source_root
+    variants: list[Variant] = []
+    for variant, probe in zip(target.variants(), probes, strict=True):
+        name = next(iter(probe.sanitizers), "twin") if variants else FAST
+        if any(other.name == name for other in variants):
+            name += f"-{len(variants)}"
+        variants.append(
+            Variant(
+                name=name,
+                command=variant.command,
+                environment={},
+                library_path=library_folders(variant),
+                sanitizers=probe.sanitizers,
+            )
+        )
+    ids = map(_identify, target.variants(), probes)
+    identity = hashlib.sha1(repr((target.command[1:], *ids)).encode()).hexdigest()[:12]
+    if source_root and not os.path.isdir(source_root):
+        raise KrakenError(f"The source root {source_root} is not a folder.", "Correct the path.")
+    root = source_root or _guess_root(target.command[0], probes[0].modules)
+    return Build(id=identity, revision=settings.revision, source_root=root, variants=variants)
+
+
+def _identify(variant: Target, probe: TargetInfo) -> list[bytes]:
+    """By its code, wherever that lies. A fix may be in a library that is not instrumented."""
+    program = variant.command[0]
+    libraries = find_libraries(program, library_folders(variant)).values()
+    files = [program, *(path for path in libraries if path and not is_system_library(path))]
+    return sorted({module.id for module in probe.modules} | set(map(_id_of_file, files)))
+
+
+def _id_of_file(path: str) -> bytes:
+    with suppress(KrakenError), open_module(os.fsencode(path)) as elf:
+        if found := elf.build_id():
+            return found
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha1").digest()
+
+
+def suppressions_in(programs: list[str]) -> list[str]:
+    """The sanitizers, such as "lsan", for which any of the programs has its own suppressions."""
+    found = set()
+    for program in programs:
+        with suppress(KrakenError), open_module(os.fsencode(program)) as elf:
+            names = elf.section(".dynstr").data
+            wanted = {m.start(): m[1].decode() for m in _SUPPRESSIONS.finditer(names)}
+            symbols = _SYMBOL.iter_unpack(elf.section(".dynsym").data if wanted else b"")
+            # A sanitizer's own definition, which suppresses nothing, is weak.
+            found |= {wanted[at] for at, kind in symbols if at in wanted and kind >> 4 == _GLOBAL}
+    return sorted(found)
+
+
+def _calls_ubsan(module: Module) -> bool:
+    with suppress(KrakenError), open_module(module.path) as elf:
+        return calls(elf, "__ubsan_handle_")
+    return False
+
+
+def _guess_root(program: str, modules: ModuleMap) -> str:
+    files: list[str] = []
+    for module in modules:
+        with suppress(KrakenError), open_module(module.path, module.id) as elf:
+            files += source_files(elf)[0]
+    return printable(guess_root(files or [program], program) or os.path.dirname(program))

@@ -1,0 +1,242 @@
+"""A fault, with names put to it."""
+
+import os
+import re
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import takewhile
+from pathlib import PurePath
+
+from msgspec.structs import replace
+
+from kraken_server.coverage.cfg import Scope, clean_scope, read_functions
+from kraken_server.coverage.elf import open_module
+from kraken_server.coverage.symbolizer import Address, Symbolizer
+from kraken_server.coverage.uninstrumented import find_uncovered
+from kraken_server.ipc.protocol import Outcome
+from kraken_server.ipc.records import Fault, RawFrame
+from kraken_server.models import Frame
+from kraken_server.triage import kinds
+
+_NEAR_NULL = 1 << 16
+_DELIBERATE = re.compile(r"abort|raise|signal|kill|assert")
+# The C library's checks under _FORTIFY_SOURCE and -fstack-protector end in these.
+_OVERFLOW_CHECKS = re.compile(r"__(?:GI___)?(?:stack_)?chk_fail")
+_IN_CHILD = "in a child process"
+_WAS_KILLED = "killed by the kernel or another process, most likely for lack of memory"
+
+# Clang moves each OpenMP region or task into a function of its own. In every file, those have the
+# same few names, such as `.omp_outlined.` and `.omp_task_entry.`.
+_OPENMP = ".omp"
+_OUR_DRIVER = re.compile(r".*/executor/runtime/(?:optional/\w+|driver)\.c$")
+_RUNTIME = re.compile(
+    r"__(?:[almt]san|ubsan|sanitizer|interceptor|afl)|_start$|LLVMFuzzerRunDriver|"
+    r"(?:[almt]san|ubsan|sanitizer)_\w+\.cpp\.o$|.*(?:aflpp_driver|afl-compiler-rt|compiler-rt/)"
+)
+_OUR_MODULES = (".kraken-", "libkraken-")  # the first are links by which libraries are preloaded
+
+Stack = Sequence[Frame]  # the instrumented frames, innermost first
+
+
+@dataclass(frozen=True)
+class Crash:
+    fault: Fault
+    kind: str
+    stacks: list[Stack]
+    whole: Stack  # with the frames of libraries
+    detail: str
+    writes: bool
+    by_sanitizer: bool
+    # It looks like the aftermath of a memory error, which may lie anywhere.
+    suggests_corruption: bool
+    stderr: bytes
+
+
+def symbolise_fault(fault: Fault, symbolizer: Symbolizer, stderr: bytes = b"") -> list[Crash]:
+    """Just one, unless the run leaked in several places. Calls block."""
+    fault = with_static_frames(fault)
+    if fault.is_guessed:
+        fault = _without_runtimes(fault, symbolizer)
+    crashed = fault.outcome is Outcome.CRASHED
+    findings = kinds.parse_sanitizer_report(fault.report) if crashed else []
+    # A program that the run started has not loaded the engine, so it may only have printed it.
+    if crashed and not findings and (fault.in_child or fault.is_guessed):
+        report = kinds.report_within(stderr)
+        if fault.signal == signal.SIGABRT and (findings := kinds.parse_sanitizer_report(report)):
+            fault = replace(fault, report=report)
+    end = max((i + 1 for i, f in enumerate(fault.frames) if f.instrumented), default=None)
+    raw = fault.frames[:end]
+    symbolizer.resolve(_addresses([*raw, *fault.loop]))  # in one call
+    own = [frame for frame in raw if frame.instrumented]
+    stacks: list[Stack] = [symbolise_stack(_addresses(own), symbolizer)]
+    if fault.loop:
+        callers = [frame for frame in raw[fault.loop_frame + 1 :] if frame.instrumented]
+        stacks += (symbolise_stack(_addresses([edge, *callers]), symbolizer) for edge in fault.loop)
+    crashes = []
+    for finding in findings or [kinds.SanitizerFinding(_kind_of(fault), kinds.last_words(stderr))]:
+        whole = symbolise_stack(finding.allocation or _addresses(raw), symbolizer)
+        crashes.append(
+            Crash(
+                fault=fault,
+                kind=finding.kind,
+                stacks=_reported_stacks(finding, symbolizer) or stacks,
+                whole=whole,
+                detail=_detail(finding, fault),
+                writes=finding.writes or any(_OVERFLOW_CHECKS.match(f.function) for f in whole),
+                by_sanitizer=bool(findings),
+                suggests_corruption=not findings
+                and _suggests_corruption(finding.kind, fault, symbolizer),
+                stderr=stderr,
+            )
+        )
+    return crashes
+
+
+def _addresses(frames: Sequence[RawFrame]) -> list[Address]:
+    return [(frame.path, frame.offset) for frame in frames if frame.path]
+
+
+def _without_runtimes(fault: Fault, symbolizer: Symbolizer) -> Fault:
+    """Sanitizers and fuzzers' drivers are linked into the program, beside the user's code."""
+    known = symbolizer.resolve(_addresses(fault.frames))
+    named = [
+        known[f.path, f.offset][-1] if f.path and f.instrumented else None for f in fault.frames
+    ]
+    own = [frame if frame and _may_be_users(frame) else None for frame in named]
+    has_lines = any(frame and frame.line for frame in own)
+    frames = [
+        replace(raw, instrumented=bool(frame and (_has_line(frame) or not has_lines)))
+        for raw, frame in zip(fault.frames, own, strict=True)
+    ]
+    return replace(fault, frames=frames)
+
+
+def _kind_of(fault: Fault) -> str:
+    if fault.outcome is not Outcome.CRASHED:
+        return kinds.TIMEOUT if fault.outcome is Outcome.TIMED_OUT else kinds.OUT_OF_MEMORY
+    if fault.stack_exhausted:
+        return kinds.STACK_OVERFLOW
+    return kinds.BY_SIGNAL.get(fault.signal, "crash")
+
+
+def _detail(finding: kinds.SanitizerFinding, fault: Fault) -> str:
+    if fault.was_killed:
+        return _WAS_KILLED
+    if fault.in_child:
+        return f"{finding.detail} ({_IN_CHILD})" if finding.detail else _IN_CHILD
+    return finding.detail
+
+
+def _has_line(frame: Frame) -> bool:
+    """Code that the optimiser has merged from several lines has only its function's."""
+    return bool(frame.line or frame.function_line)
+
+
+def _may_be_users(frame: Frame) -> bool:
+    return not is_runtime_frame(frame) and not is_kraken_frame(frame)
+
+
+def _reported_stacks(finding: kinds.SanitizerFinding, symbolizer: Symbolizer) -> list[Stack]:
+    """For a leak or a race, the sanitizer's stacks matter, and not where the run was stopped."""
+    if finding.allocation is not None:
+        return [_users_frames(symbolise_stack(finding.allocation, symbolizer)[1:])]
+    stacks = (_users_frames(symbolise_stack(stack, symbolizer)) for stack in finding.threads)
+    # They are sorted, so that a race has one location whichever thread came first.
+    return sorted(
+        filter(None, stacks), key=lambda stack: [(f.function, f.line or 0) for f in stack]
+    )
+
+
+def _users_frames(stack: Stack) -> Stack:
+    """A sanitizer's stack does not say what is instrumented, but that has lines."""
+    frames = list(filter(_may_be_users, stack))
+    return [f for f in frames if _has_line(f) and (f.file or "").startswith("/")] or frames or stack
+
+
+def _suggests_corruption(kind: str, fault: Fault, symbolizer: Symbolizer) -> bool:
+    if kind not in (kinds.SEGV, "bus", kinds.ABORT):
+        return False
+    first = next((i for i, frame in enumerate(fault.frames) if frame.instrumented), None)
+    if first is None:
+        return True
+    if kind != kinds.ABORT:
+        return fault.address >= _NEAR_NULL
+    # The C library aborts in free() and the like when it finds its heap damaged.
+    called = symbolizer.frames(_addresses(fault.frames[:first][-1:]))[-1:]
+    return any(
+        (f.module or "").startswith("libc.so") and not _DELIBERATE.search(f.function)
+        for f in called
+    )
+
+
+# Turns a stack's addresses into frames that a user would recognise. Calls block.
+
+
+def symbolise_stack(stack: Sequence[Address], symbolizer: Symbolizer) -> list[Frame]:
+    """Leaves out Kraken's own frames, and names OpenMP's after the functions that hold them."""
+    known = symbolizer.resolve(stack)
+    found = []
+    for address in stack:
+        frames = [frame for frame in known[address] if not is_kraken_frame(frame)]
+        if any(frame.function.startswith(_OPENMP) for frame in frames):
+            path = address[0]
+            scopes = _scopes_in(path, os.stat(path).st_mtime_ns, symbolizer)
+            frames = [_with_enclosing_name(frame, scopes) for frame in frames]
+        found += frames
+    return found
+
+
+def _with_enclosing_name(frame: Frame, scopes: Sequence[Scope]) -> Frame:
+    """The name has the form that newer versions of clang give to a region themselves."""
+    is_nameless = frame.function.startswith(f"{frame.module}+0x")  # as an inlined task is
+    if not frame.file or not (is_nameless or frame.function.startswith(_OPENMP)):
+        return frame
+    line = frame.function_line or frame.line or 0
+    before = [scope for scope in scopes if scope.file == frame.file and 0 < scope.line <= line]
+    enclosing = max(before, key=lambda scope: scope.line, default=None)
+    name = enclosing.name if enclosing else PurePath(frame.file).stem
+    return frame.model_copy(update={"function": f"{name}.omp_outlined"})
+
+
+@lru_cache(maxsize=4)
+def _scopes_in(path: bytes, modified_ns: int, symbolizer: Symbolizer) -> list[Scope]:
+    """The functions of a module's source. `modified_ns` keeps a rebuild out of the cache."""
+    with open_module(path) as elf:
+        functions = read_functions(elf, path, True, symbolizer)
+    scopes = {scope for function in functions for scope in function.cfg.scopes}
+    return sorted(clean_scope(s) for s in scopes if s.name and not s.name.startswith(_OPENMP))
+
+
+# Lets a crash be blamed on the user's code that is linked in without coverage.
+#
+# Only instrumented frames count towards a bug's signature. Without this step, all crashes in a
+# static library that gcc built would be one bug, in the instrumented function that calls
+# the library.
+
+
+def with_static_frames(fault: Fault) -> Fault:
+    """Marks such frames as instrumented, up to the first that is. Blocks to read each file once.
+
+    A run that hangs or takes too much memory is stopped at a chance place, so it is left as it is.
+    """
+    if fault.outcome is not Outcome.CRASHED or fault.is_guessed:
+        return fault
+    inner = list(takewhile(lambda frame: not frame.instrumented, fault.frames))
+    marked = [replace(frame, instrumented=_is_users(frame)) for frame in inner]
+    return replace(fault, frames=marked + fault.frames[len(inner) :])
+
+
+def _is_users(frame: RawFrame) -> bool:
+    return frame.path is not None and find_uncovered(frame.path).holds(frame.offset)
+
+
+def is_runtime_frame(frame: Frame) -> bool:
+    """A sanitizer's, or AFL++'s."""
+    return bool(_RUNTIME.match(frame.function) or _RUNTIME.match(frame.file or ""))
+
+
+def is_kraken_frame(frame: Frame) -> bool:
+    is_in_our_library = (frame.module or "").startswith(_OUR_MODULES)
+    return is_in_our_library or bool(_OUR_DRIVER.match(frame.file or ""))

@@ -1,0 +1,56 @@
+"""Gives the whole time limit to runs that were cut short, to tell hangs from slow inputs.
+
+The engine gives some of them a second try itself, but slow inputs can use up its time for that.
+"""
+
+import time
+from collections import Counter
+
+from kraken_server.ipc.records import Fault
+from kraken_server.triage.bugs import BugTracker
+from kraken_server.triage.crash import symbolise_fault
+from kraken_server.triage.dedup import signature_of
+from kraken_server.triage.verify import Replayer
+from kraken_server.util.threads import in_thread
+
+_MOST_WAITING = 128
+_SHARE = 0.03  # of one core
+_FIRST_CREDIT_S = 5.0
+
+
+class SuspectedHangs:
+    def __init__(self, replayer: Replayer, tracker: BugTracker, hits: Counter[int]) -> None:
+        """`hits` counts, by key, the runs that were cut short in one place."""
+        self._replayer = replayer
+        self._tracker = tracker
+        self._hits = hits
+        self._waiting: list[Fault] = []
+        self._tries = Counter[int]()  # by key
+        self._started = time.monotonic()
+        self._spent_s = 0.0
+
+    @property
+    def has_work(self) -> bool:
+        credit_s = _FIRST_CREDIT_S + _SHARE * (time.monotonic() - self._started)
+        return bool(self._waiting) and self._spent_s < credit_s
+
+    def add(self, fault: Fault) -> None:
+        self._waiting.append(fault)
+        if len(self._waiting) > _MOST_WAITING:
+            commonest = Counter(each.key for each in self._waiting).most_common(1)[0][0]
+            self._waiting.remove(next(each for each in self._waiting if each.key == commonest))
+
+    async def step(self) -> list[Fault]:
+        """Tries one, from the place that has had the fewest tries. Returns its fault, if any."""
+        suspect = min(self._waiting, key=lambda f: (self._tries[f.key], -self._hits[f.key]))
+        started = time.monotonic()
+        try:
+            crash, *_ = await in_thread(symbolise_fault, suspect, self._replayer.symbolizer)
+            known = self._tracker.find(signature_of(crash, self._tracker.rules))
+            is_known = known and known.last_seen_in == self._tracker.build.id
+            seen = None if is_known else await in_thread(self._replayer.replay, 0, suspect.data)
+        finally:
+            self._spent_s += time.monotonic() - started
+        self._tries[suspect.key] += 1
+        self._waiting = [each for each in self._waiting if each is not suspect]
+        return [seen[0].fault] if seen else []

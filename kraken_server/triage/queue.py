@@ -1,0 +1,319 @@
+"""Takes one build's faults as they arrive, and files them beside the fuzzing."""
+
+import asyncio
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from kraken_server.errors import KrakenError
+from kraken_server.health import TRIAGE_FAILING
+from kraken_server.ipc.protocol import Outcome
+from kraken_server.ipc.records import Fault, Target
+from kraken_server.ipc.shared_corpus import SharedCorpusReader
+from kraken_server.models import Bug, Build, Notice
+from kraken_server.store.recorder import Recorder
+from kraken_server.triage import warnings
+from kraken_server.triage.background import BackgroundTriage, SanitizerReplay
+from kraken_server.triage.backlog import RETRY_DELAYS_S, Backlog, Waiting
+from kraken_server.triage.bugs import BugTracker
+from kraken_server.triage.crash import Crash, symbolise_fault
+from kraken_server.triage.hangs import SuspectedHangs
+from kraken_server.triage.recheck import Recheck
+from kraken_server.triage.verify import CrashVerifier, Replayer, VerifiedCrash
+from kraken_server.util.threads import in_thread
+from kraken_server.worker.messages import Report
+
+_IDLE_S = 0.2
+_UNREPRODUCED_WAIT_S = 5  # for a twin to find the cause of a crash that would not recur
+_MOST_EXITS = 5  # places that get a warning
+
+
+class _UnfinishedError(Exception):
+    """Time is up, or the target has changed. The input stays on the disk for the next start."""
+
+
+class _Unreproduced(NamedTuple):
+    since: float
+    verified: VerifiedCrash
+    waiting: Waiting
+
+
+class CrashQueue:
+    def __init__(
+        self,
+        target: Target,
+        build: Build,
+        tracker: BugTracker,
+        *,
+        recorder: Recorder,
+        shared_corpus: SharedCorpusReader,
+        seeds: Iterable[Callable[[], bytes | None]],
+        leaks: bool,
+        has_changed: Callable[[], bool],
+    ) -> None:
+        """Once the target `has_changed`, the addresses in this build's faults mean nothing."""
+        self._build = build
+        self._tracker = tracker
+        self._recorder = recorder
+        self._has_changed = has_changed
+        self._replays_end = math.inf
+        self._replayer = replayer = Replayer(
+            target, lambda: time.monotonic() >= self._replays_end or has_changed()
+        )
+        replayer.can_check_leaks = self._wants_leaks = leaks
+        self._verifier = CrashVerifier(replayer, build, tracker.rules, target.environment)
+        screened = [i for i, each in enumerate(build.variants) if i or "leak" in each.sanitizers]
+        self._sanitizer_replay = SanitizerReplay(replayer, screened, shared_corpus, seeds)
+        self._background = BackgroundTriage(
+            replayer, self._verifier, self._sanitizer_replay, tracker, build
+        )
+        self._recheck = Recheck(replayer, tracker, build, self._triage)
+        self._backlog = Backlog(recorder, build.id)
+        self._unreproduced: deque[_Unreproduced] = deque()
+        self._exits: list[Fault] = []
+        self._exit_notices: set[Notice] = set()
+        self._bug_by_key: dict[int, str] = {}
+        self._uncounted: Counter[int] = Counter()
+        self._suspects = SuspectedHangs(replayer, tracker, self._uncounted)
+        self._errors: dict[str, KrakenError] = {}  # by the input, or the chore, that met them
+        self._background_failures = 0
+        self._background_resume_at = 0.0
+        self._has_new_work = asyncio.Event()
+        self._is_seeding = True
+        self._is_closing = False
+        self._task = asyncio.create_task(self._work())
+
+    @property
+    def leak_check_failed(self) -> bool:
+        return self._wants_leaks and not self._replayer.can_check_leaks
+
+    @property
+    def waiting_count(self) -> int:
+        return len(self._backlog.names)
+
+    def allow_background_work(self) -> None:
+        """Says that the seeds have been run. Their own crashes come before other work."""
+        self._is_seeding = False
+
+    def receive(self, report: Report) -> None:
+        """Queues the faults in a worker's report, and counts the hits of known ones."""
+        result = report.result
+        for fault in result.faults:
+            self._backlog.add(fault, fault.key)
+            self._sanitizer_replay.skip(fault.data)
+            self._has_new_work.set()
+        for fault in result.suspected_hangs:
+            self._suspects.add(fault)
+        if len(self._exit_notices) < _MOST_EXITS:
+            self._exits += result.exits
+        self._uncounted.update(result.fault_hits)
+        for key in result.fault_hits:
+            self._count(key)
+
+    def replay_seeds(self, seeds: Iterable[Callable[[], bytes | None]]) -> None:
+        self._sanitizer_replay.add(seeds)
+
+    def check(self) -> None:
+        """Raises if triage has failed."""
+        if self._task.done():
+            self._task.result()
+
+    def set_deadline(self, seconds: float) -> None:
+        """After so long, crashes are filed without replays, and the rest is left undone."""
+        self._replays_end = min(self._replays_end, time.monotonic() + seconds)
+
+    async def close(self) -> None:
+        self._is_closing = True
+        self._backlog.retry_now()
+        self._background_resume_at = 0
+        self._has_new_work.set()
+        try:
+            await self._task
+        finally:
+            await self._backlog.flush()
+            await in_thread(self._replayer.close)
+        if self._backlog.names:
+            folder = self._recorder.store.untriaged.folder
+            self._recorder.set_notice(warnings.left_waiting(self._backlog.names, folder), True)
+
+    async def _work(self) -> None:
+        await self._backlog.resume()
+        while True:
+            self._has_new_work.clear()
+            self._verifier.rules = self._tracker.rules
+            self._file_unreproduced(time.monotonic() - _UNREPRODUCED_WAIT_S)
+            if not await in_thread(self._has_changed) and await self._step():
+                continue
+            if self._is_closing and not self._has_new_work.is_set():
+                self._file_unreproduced(math.inf)
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_new_work.wait(), _IDLE_S)
+
+    async def _step(self) -> bool:
+        """Does the most urgent piece of work. Returns false if there was none."""
+        may_do_background = time.monotonic() >= self._background_resume_at
+        if may_do_background and self._recheck.has_work and await self._may_replay():
+            return await self._try_background_task(self._recheck_one)
+        if waiting := await self._backlog.take():
+            await self._take_up(waiting)
+            return True
+        return may_do_background and await self._try_background_task(self._next_background_task)
+
+    async def _may_replay(self) -> bool:
+        return await in_thread(lambda: self._replayer.may_go_on)
+
+    async def _recheck_one(self) -> bool:
+        await self._recheck.step()
+        return True
+
+    async def _next_background_task(self) -> bool:
+        faults: list[Fault] | None = None
+        if self._exits:
+            await self._warn_of_exit()
+            return True
+        if self._suspects.has_work and await self._may_replay():
+            faults = await self._suspects.step()
+        elif (
+            self._is_closing or (self._background.has_credit and not self._is_seeding)
+        ) and await self._may_replay():
+            faults = await self._background.step()
+        for fault in faults or ():
+            self._backlog.add(fault, None)
+        return faults is not None
+
+    async def _try_background_task(self, task: Callable[[], Awaitable[bool]]) -> bool:
+        try:
+            did_something = await task()
+        except _UnfinishedError:
+            return True
+        except KrakenError as error:
+            delay_s = RETRY_DELAYS_S[: self._background_failures + 1][-1]
+            self._background_resume_at = (
+                math.inf if self._is_closing else time.monotonic() + delay_s
+            )
+            self._background_failures += 1
+            self._note_error("chores", error)
+            return True
+        if did_something:
+            self._background_failures = 0
+            self._note_error("chores", None)
+        return did_something
+
+    async def _warn_of_exit(self) -> None:
+        crash, *_ = await in_thread(symbolise_fault, self._exits[0], self._replayer.symbolizer)
+        del self._exits[0]
+        if len(self._exit_notices) < _MOST_EXITS:
+            self._exit_notices.add(notice := warnings.harness_exits(crash, self._tracker.rules))
+            self._recorder.set_notice(notice, True)
+
+    def _note_error(self, source: str, error: KrakenError | None) -> None:
+        if error:
+            self._errors[source] = error
+        else:
+            self._errors.pop(source, None)
+        folder = self._recorder.store.untriaged.folder
+        failing = (warnings.triage_failing(each, folder) for each in self._errors.values())
+        self._recorder.replace_notice(TRIAGE_FAILING, next(failing, None))
+
+    async def _take_up(self, waiting: Waiting) -> None:
+        try:
+            if fault := await self._fault_of(waiting):
+                await self._triage(fault, waiting)
+        except _UnfinishedError:
+            return
+        except KrakenError as error:
+            self._note_error(waiting.name, error)
+            if not waiting.failures:
+                await self._file_unreplayed(waiting)
+            if not self._is_closing:
+                self._backlog.postpone(waiting)
+            return
+        self._note_error(waiting.name, None)
+        if not any(unreproduced.waiting is waiting for unreproduced in self._unreproduced):
+            self._backlog.finish(waiting)
+
+    async def _fault_of(self, waiting: Waiting) -> Fault | None:
+        """What an earlier run saw counts only if the input fails on no variant now."""
+        if not waiting.is_resumed:
+            return waiting.fault
+        for variant in range(len(self._build.variants)):
+            if seen := await in_thread(self._replayer.replay, variant, waiting.data):
+                return seen[0].fault
+        if not waiting.fault:
+            if not await self._may_replay():
+                raise _UnfinishedError
+            folder = await self._backlog.keep_as_seed(waiting)
+            self._recorder.set_notice(warnings.no_longer_failing(folder), True)
+        return waiting.fault
+
+    async def _file_unreplayed(self, waiting: Waiting) -> None:
+        """A crash is a bug even while it cannot be replayed, as long as it can be named."""
+        if waiting.fault and waiting.fault.outcome is Outcome.CRASHED:
+            self._replayer.is_paused = True
+            with suppress(KrakenError, _UnfinishedError):
+                await self._triage(waiting.fault, waiting)
+            self._replayer.is_paused = False
+
+    async def _triage(self, fault: Fault, waiting: Waiting | None = None) -> None:
+        for crash in await in_thread(symbolise_fault, fault, self._replayer.symbolizer):
+            for other_bug in await self._file(crash, waiting):
+                await self._file(other_bug, None)
+
+    async def _file(self, crash: Crash, waiting: Waiting | None) -> list[Crash]:
+        """Returns the other bugs that the input showed on other variants."""
+        # Workers count their faults under a key. One that triage itself met has none.
+        key = waiting.key if waiting else None
+        if await in_thread(self._has_changed):
+            raise _UnfinishedError
+        if bug := self._tracker.recognise(crash):
+            self._credit(bug, crash, key, is_new=False)
+            return []
+        same, other_bugs = await in_thread(self._verifier.compare_variants, crash)
+        verified = await in_thread(self._verifier.verify, same[0], same[1:])
+        if await in_thread(self._has_changed) or not (verified or await self._may_replay()):
+            raise _UnfinishedError
+        if not verified:
+            if crash.fault.was_killed:
+                self._recorder.set_notice(warnings.RUNS_KILLED, True)
+            return other_bugs
+        replays = verified.evidence.reproduction
+        is_unreproduced = verified.crash.suggests_corruption and not (
+            replays.crashes or self._replayer.is_paused
+        )
+        if is_unreproduced and waiting and key and self._build.variants[1:]:
+            self._unreproduced.append(_Unreproduced(time.monotonic(), verified, waiting))
+        else:
+            self._enter(verified, crash, key)
+        return other_bugs
+
+    def _file_unreproduced(self, before: float) -> None:
+        """Damage that one run does to the fast build's memory can crash any later run."""
+        while self._unreproduced and self._unreproduced[0].since < before:
+            _, verified, waiting = self._unreproduced.popleft()
+            if bug := self._tracker.latest_corruption_bug():
+                self._credit(bug, verified.crash, waiting.key, is_new=False)
+            else:
+                self._enter(verified, verified.crash, waiting.key)
+            self._backlog.finish(waiting)
+
+    def _enter(self, verified: VerifiedCrash, crash: Crash, key: int | None) -> None:
+        known = len(self._tracker)
+        bug = self._tracker.file(verified)
+        self._credit(bug, crash, key, is_new=len(self._tracker) > known)
+
+    def _credit(self, bug: Bug, crash: Crash, key: int | None, is_new: bool) -> None:
+        self._tracker.samples.keep(bug, crash)
+        self._bug_by_key[key or crash.fault.key] = bug.id
+        if key:
+            self._uncounted[key] -= is_new  # a new bug has one hit
+            self._count(key)
+        elif not is_new:
+            self._tracker.count(bug.id, 1)
+
+    def _count(self, key: int) -> None:
+        if key in self._bug_by_key and self._uncounted[key] > 0:
+            self._tracker.count(self._bug_by_key[key], self._uncounted.pop(key))

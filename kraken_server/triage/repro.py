@@ -1,0 +1,177 @@
+"""Replays a stored bug for a developer. Calls block."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kraken_server.errors import KrakenError
+from kraken_server.ipc.binary_info import binary_info_of
+from kraken_server.ipc.launch import target_environment
+from kraken_server.ipc.protocol import RunnerKind
+from kraken_server.ipc.records import ExecMode, Sandbox, Target
+from kraken_server.ipc.single_run import run_once
+from kraken_server.models import Bug, Model, Variant
+from kraken_server.settings import Settings
+from kraken_server.store.campaign_reader import CampaignReader
+from kraken_server.target.command import (
+    check_executable,
+    library_path,
+    locate,
+    split_extension,
+    standalone_command,
+    takes_input_file,
+    with_input_file,
+)
+from kraken_server.target.oss_fuzz import with_oss_fuzz_files
+from kraken_server.target.preflight import target_of
+from kraken_server.target.variants import FAST
+from kraken_server.triage import kinds
+from kraken_server.triage.dedup import NO_RULES, signature_of
+from kraken_server.triage.verify import REPLAYS, Replayer, write_report
+from kraken_server.util.system import native_path
+from kraken_server.util.text import printable
+
+HERE = "%HERE%"
+_FLAKY_REPLAYS = 20
+
+
+class ReproResult(NamedTuple):
+    attempts: int
+    fault: str | None = None
+    report: str = ""
+
+
+class BundleManifest(Model):
+    """How to replay a bug from its bundle. HERE in a path stands for the bundle's folder."""
+
+    bug: Bug
+    settings: Settings
+    withheld: list[str]  # variables, whose values are not given
+
+
+def choose_build(store: CampaignReader, bug: Bug) -> tuple[Settings, Variant]:
+    """The variant that last showed the bug, if its files are kept; or else that of the latest."""
+    settings, latest = store.settings(), store.build()
+    if not settings or not latest:
+        raise KrakenError(f"{store.folder} holds no build.", "Run the campaign again.")
+    if extension := split_extension(settings.command)[1]:  # a variant's command is without it
+        settings = settings.model_copy(update={"extension": extension})
+    seen = (each for each in store.builds() if each.id == bug.last_seen_in and not each.pruned)
+    for build in (*seen, latest):
+        for variant in build.variants:
+            if variant.name == bug.variant and os.path.exists(variant.command[0]):
+                return settings, variant
+    return settings, latest.variants[0]
+
+
+def stored_target(store: CampaignReader, bug: Bug, command: list[str]) -> Target:
+    settings, variant = choose_build(store, bug)
+    if not command and variant.name != bug.variant:
+        raise KrakenError(
+            f"Bug {bug.id} shows on the {bug.variant} twin, which the campaign no longer has.",
+            "Put the command of such a build after `--`.",
+        )
+    settings = with_oss_fuzz_files(settings)[0]
+    variables = settings.environment | {"LD_LIBRARY_PATH": ":".join(variant.library_path)}
+    update = {"command": variant.command, "environment": variables}
+    return _target_for(settings.model_copy(update=update), bug, command)
+
+
+def bundled_target(folder: Path, command: list[str]) -> tuple[Target, BundleManifest]:
+    """Nothing that a bundle says can loosen the confinement."""
+    text = (folder / "recipe.json").read_text().replace(HERE, json.dumps(str(folder))[1:-1])
+    recipe = BundleManifest.model_validate_json(text)
+    own = {name: os.environ[name] for name in recipe.withheld if name in os.environ}
+    update: dict[str, object] = {"environment": recipe.settings.environment | own}
+    update |= Settings(command=["-"]).model_dump(include={"confinement", "network", "writable"})
+    if command and recipe.settings.cwd and not os.path.isdir(recipe.settings.cwd):
+        update["cwd"] = None
+    return _target_for(recipe.settings.model_copy(update=update), recipe.bug, command), recipe
+
+
+def _target_for(settings: Settings, bug: Bug, command: list[str]) -> Target:
+    """With the user's command, if there is one. The limits are the campaign's."""
+    libraries: list[str] = []
+    if command:
+        libraries = library_path()
+        variables = {k: v for k, v in settings.environment.items() if k != "LD_LIBRARY_PATH"}
+        settings = settings.model_copy(update={"command": command, "environment": variables})
+    program = locate(settings.command[0])
+    check_executable(program)
+    target = target_of(settings, libraries)
+    fast, twin = replace(target, twins=[program]).variants()
+    return replace(
+        fast if bug.variant == FAST else twin,
+        command=[program, *target.command[1:]],
+        twins=[],
+        runner=RunnerKind.AUTO,
+        leaks=bug.kind == kinds.LEAK,
+    )
+
+
+def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> ReproResult:
+    attempts = _FLAKY_REPLAYS if bug.flaky else REPLAYS
+    if not was_fuzzed and not binary_info_of(target.command[0]).is_instrumented:
+        for attempt in range(1, attempts + 1):
+            fault, stderr = run_once(_with_time_to_start(_by_itself(target), bug), data)
+            if fault:
+                return ReproResult(attempt, printable(fault), printable(stderr))
+        return ReproResult(attempts)
+    with closing(Replayer(target)) as replayer:
+        replayer.can_check_leaks = target.leaks
+        for attempt in range(1, attempts + 1):
+            if (seen := replayer.replay(0, data)) is None:
+                cause = f"{target.command[0]} killed its forkserver."
+                raise KrakenError(cause, "Run it by hand.")
+            if seen:
+                title = signature_of(seen[0], NO_RULES).title
+                report = write_report(title, seen[0], replayer.symbolizer, variables={})
+                return ReproResult(attempt, title, report)
+        if target.leaks and not replayer.can_check_leaks:
+            raise KrakenError("LeakSanitizer cannot run here.", "It needs ptrace to be allowed.")
+    return ReproResult(attempts)
+
+
+def debug(target: Target, data: bytes) -> int:
+    """Returns the debugger's exit status."""
+    if not (gdb := shutil.which("gdb")):
+        raise KrakenError("gdb is not installed.", "On Debian: apt-get install gdb")
+    target = _by_itself(target)
+    with tempfile.TemporaryDirectory(prefix="kraken-gdb-") as scratch:
+        path = Path(scratch, f"input{target.extension}")
+        path.write_bytes(data)
+        arguments = shlex.join(with_input_file(word, str(path)) for word in target.command[1:])
+        if not takes_input_file(target.command):
+            arguments += f" < {shlex.quote(str(path))}"
+        steps = ["set debuginfod enabled off", f"set args {arguments}", "run", "backtrace"]
+        if target.pinning:  # by a link, since the loader splits its list at spaces
+            os.symlink(native_path("libkraken-pin.so"), link := f"{scratch}/.pin.so")
+            steps.insert(0, f"set exec-wrapper env LD_PRELOAD={link}")
+        # LeakSanitizer does not work under a debugger.
+        environment = target_environment(
+            replace(target, leaks=False, sandbox=Sandbox(is_on=False)), ExecMode.ALONE
+        )
+        command = [gdb, "-q", *(f"-ex={step}" for step in steps), target.command[0]]
+        environment["TMPDIR"] = scratch
+        with subprocess.Popen(command, cwd=target.cwd or scratch, env=environment) as child:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the debugger
+            return child.wait()
+
+
+def _by_itself(target: Target) -> Target:
+    return replace(target, command=standalone_command(target.command, target.command[0]))
+
+
+def _with_time_to_start(target: Target, bug: Bug) -> Target:
+    """Without a forkserver, the limit covers the program's start, and its sanitizer's report."""
+    extra_ms = 2000 if bug.kind == kinds.TIMEOUT else 30_000
+    return replace(target, hang_limit_ms=target.hang_limit_ms + extra_ms)

@@ -1,0 +1,247 @@
+"""Replays a fault in fresh processes, and says what it is. Calls block."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from kraken_server.coverage.sources import SourceTree
+from kraken_server.coverage.symbolizer import Address, Symbolizer
+from kraken_server.ipc import protocol
+from kraken_server.ipc.executor import Executor, StoppedError
+from kraken_server.ipc.protocol import Outcome
+from kraken_server.ipc.records import BatchResult, ExecMode, Fault, Target
+from kraken_server.ipc.startup import stderr_tail
+from kraken_server.models import Build, Evidence, Frame, Location, Reproduction, Snippet
+from kraken_server.triage import dedup, kinds
+from kraken_server.triage.crash import Crash, symbolise_fault, symbolise_stack
+from kraken_server.triage.dedup import Rules, Signature, blamed_frames, signature_of
+from kraken_server.triage.kinds import RAW_FRAME, leak_check_failed
+from kraken_server.util.text import hide_values, one_line, printable
+
+REPLAYS = 3
+_STORED_FRAMES = 32
+_SNIPPET_MARGIN = 3  # lines
+_LONGEST_LINE = 300
+
+_SHOWN_FRAMES = 64
+
+
+class Replayer:
+    """Runs inputs on a build's variants, for triage.
+
+    Calls block, and raise KrakenError if a variant will not start or the symbolizer fails.
+    """
+
+    def __init__(self, target: Target, should_stop: Callable[[], bool] = lambda: False) -> None:
+        self.variants = target.variants()
+        self.symbolizer = Symbolizer()
+        self.can_check_leaks = True
+        self.is_paused = False  # nothing is run then
+        self._should_stop = should_stop
+        self._executors: dict[tuple[int, ExecMode], Executor] = {}
+
+    @property
+    def may_go_on(self) -> bool:
+        return not (self.is_paused or self._should_stop())
+
+    def close(self) -> None:
+        self.symbolizer.close()
+        while self._executors:
+            self._executors.popitem()[1].close()
+
+    def replay(self, variant: int, data: bytes, limit_ms: int | None = None) -> list[Crash] | None:
+        """What a fresh process shows. None if the input could not be run."""
+        result, stderr = self._run(variant, ExecMode.REPLAY, [data], limit_ms)
+        if not result.outcomes:
+            return None
+        return [
+            each
+            for fault in result.faults
+            for each in symbolise_fault(fault, self.symbolizer, stderr)
+        ]
+
+    def screen(self, variant: int, inputs: Sequence[bytes]) -> tuple[int, list[Fault]]:
+        """Runs the first of the inputs, and some more. Returns how many, and their crashes."""
+        result, _ = self._run(variant, ExecMode.SCREEN, inputs, None)
+        crashes = [fault for fault in result.faults if fault.outcome is Outcome.CRASHED]
+        return max(1, len(result.outcomes)), crashes
+
+    def _run(
+        self, variant: int, role: ExecMode, inputs: Sequence[bytes], limit_ms: int | None
+    ) -> tuple[BatchResult, bytes]:
+        if not self.may_go_on or not (executor := self._executor(variant, role)):
+            return BatchResult(), b""
+        executor.channel.take_output()
+        result = executor.measure(inputs, limit_ms)
+        if self.can_check_leaks and any(leak_check_failed(f.report) for f in result.faults):
+            self.can_check_leaks = False
+            self.close()
+            return self._run(variant, role, inputs, limit_ms)
+        # A sanitizer takes time and memory, so only the fast build can hang or bloat.
+        result.faults = [
+            replace(fault, variant=variant)
+            for fault in result.faults
+            if not variant or fault.outcome is Outcome.CRASHED
+        ]
+        return result, executor.channel.take_output()
+
+    def _executor(self, variant: int, role: ExecMode) -> Executor | None:
+        executor = self._executors.get((variant, role))
+        if not (executor and executor.alive):
+            target = replace(self.variants[variant], leaks=self.can_check_leaks, repeatable=False)
+            try:
+                executor = Executor(target, role, should_stop=self._should_stop)
+            except StoppedError:
+                return None
+            self._executors[variant, role] = executor
+        return executor
+
+
+@dataclass(frozen=True)
+class VerifiedCrash:
+    crash: Crash
+    signature: Signature
+    aliases: list[Signature]  # how the same bug shows elsewhere
+    evidence: Evidence
+    report: str
+
+
+class CrashVerifier:
+    def __init__(
+        self, replayer: Replayer, build: Build, rules: Rules, variables: Mapping[str, str]
+    ) -> None:
+        self.rules = rules
+        self._variables = variables  # whose values must not be shown
+        self._replayer = replayer
+        self._build = build
+        self._sources = SourceTree(build.source_root)
+
+    def compare_variants(self, first: Crash) -> tuple[list[Crash], list[Crash]]:
+        """How every variant sees the input: this bug, clearest first; and other bugs."""
+        same = [first]
+        other_bugs: list[Crash] = []
+        if first.fault.outcome is Outcome.CRASHED and first.kind != kinds.LEAK:
+            for variant in range(len(self._replayer.variants)):
+                if variant != first.fault.variant:
+                    for other in self._replayer.replay(variant, first.fault.data) or []:
+                        (same if dedup.same_bug(first, other) else other_bugs).append(other)
+        # A hang that a twin ends by overflowing its stack is told by the twin.
+        same.sort(key=lambda s: (s.kind != kinds.TIMEOUT, dedup.report_rank(s)), reverse=True)
+        return same, other_bugs
+
+    def verify(self, first: Crash, same: Sequence[Crash] = ()) -> VerifiedCrash | None:
+        """A crash that does not recur keeps its first report. A hang that does not is no bug."""
+        attempts, recurred = self._replay(first)
+        if first.fault.outcome is not Outcome.CRASHED and not recurred:
+            return None
+        best = recurred[0] if recurred else first
+        related = [other for other in same if dedup.share_a_function(best, other)]
+        if best.fault.outcome is not Outcome.CRASHED:
+            alike = [each for each in (*recurred, first) if each.kind == best.kind]
+            related += alike if best.kind == kinds.OUT_OF_MEMORY else []
+            best = dataclasses.replace(best, stacks=[s for each in alike for s in each.stacks])
+        signature = signature_of(best, self.rules)
+        others = [signature_of(other, self.rules) for other in related]
+        aliases = [*others, *(part for each in (signature, *others) for part in each.parts())]
+        evidence = self._describe(best, Reproduction(attempts=attempts, crashes=len(recurred)))
+        report = write_report(evidence.title, best, self._replayer.symbolizer, self._variables)
+        return VerifiedCrash(best, signature, aliases, evidence, report)
+
+    def _replay(self, first: Crash) -> tuple[int, list[Crash]]:
+        attempts, recurred = 0, []
+        signature = signature_of(first, self.rules)
+        for _ in range(REPLAYS):
+            seen = self._replayer.replay(first.fault.variant, first.fault.data)
+            attempts += seen is not None
+            same = [each for each in seen or [] if signature_of(each, self.rules) == signature]
+            recurred += (same or [each for each in seen or [] if each.kind != kinds.LEAK])[:1]
+        return attempts, recurred
+
+    def _describe(self, crash: Crash, reproduction: Reproduction) -> Evidence:
+        # Code that the optimiser has merged from several lines has none.
+        placed = [
+            frame.model_copy(update={"line": frame.line or frame.function_line})
+            for frame in blamed_frames(crash, self.rules)
+            if frame.file and (frame.line or frame.function_line)
+        ]
+        within = (frame for frame in placed if self._sources.relative(frame.file or ""))
+        culprit = next(within, placed[0] if placed else None)
+        return Evidence(
+            kind=crash.kind,
+            title=signature_of(crash, self.rules).title,
+            severity=kinds.severity_of(crash.kind, crash.writes, crash.suggests_corruption),
+            detail=hide_values(crash.detail, self._variables),
+            location=self._locate(culprit) if culprit else None,
+            snippet=self._quote(culprit) if culprit else None,
+            frames=list(crash.stacks[0][:_STORED_FRAMES]),
+            variant=self._build.variants[crash.fault.variant].name,
+            sanitizers=self._build.variants[crash.fault.variant].sanitizers,
+            reproduction=reproduction,
+            input_size=len(crash.fault.data),
+        )
+
+    def _locate(self, frame: Frame) -> Location:
+        file = self._sources.show(frame.file or "")
+        return Location(function=frame.function, file=file, line=frame.line, column=frame.column)
+
+    def _quote(self, frame: Frame) -> Snippet | None:
+        lines, line = self._sources.read(frame.file or "") or [], frame.line or 0
+        first = max(1, line - _SNIPPET_MARGIN)
+        shown = [text[:_LONGEST_LINE] for text in lines[first - 1 : line + _SNIPPET_MARGIN]]
+        return Snippet(first_line=first, lines=shown) if line <= len(lines) else None
+
+
+# The text of a bug's report.
+
+
+def describe_frame(frame: Frame) -> str:
+    place = f"{frame.file}:{frame.line}" if frame.file and frame.line else frame.file
+    return one_line(f"{frame.function} {place or f'({frame.module})'}")
+
+
+def write_report(
+    title: str, crash: Crash, symbolizer: Symbolizer, variables: Mapping[str, str]
+) -> str:
+    """The values of the `variables` are hidden in what the target printed."""
+    fault, stack = crash.fault, crash.whole[:_SHOWN_FRAMES]
+    parts = [one_line(title)]
+    if fault.in_child:
+        parts.append("This happened in a child process, which the target had started.")
+    if fault.was_killed:
+        parts.append(
+            "The run ended with a SIGKILL that Kraken did not send, so there is no stack. Most "
+            "likely the kernel killed it because the machine or the container ran out of memory."
+        )
+    if fault.address == protocol.NO_ADDRESS:
+        parts.append("The fault was at an address that cannot exist.")
+    elif fault.address:
+        parts.append(f"The fault was at address {fault.address:#x}.")
+    if stack:
+        lines = (f"    #{i} {describe_frame(frame)}" for i, frame in enumerate(stack))
+        parts.append("\n".join(["Stack:", *lines]))
+    if fault.report:
+        parts.append(_symbolise(fault.report, symbolizer))
+    if own_output := crash.stderr.replace(fault.report, b"").strip():
+        parts.append(f"The target's stderr:\n{hide_values(stderr_tail(own_output), variables)}")
+    return "\n\n".join(part.strip("\n") for part in parts) + "\n"
+
+
+def _symbolise(report: bytes, symbolizer: Symbolizer) -> str:
+    known = symbolizer.resolve((m[2], int(m[3], 16)) for m in RAW_FRAME.finditer(report))
+    previous: tuple[Address, int] | None = None  # the last frame, and where its line ended
+
+    def rewrite(match: re.Match[bytes]) -> bytes:
+        nonlocal previous
+        address = match[2], int(match[3], 16)
+        # A sanitizer that symbolises prints an address again for each function inlined there.
+        is_repeat = previous == (address, match.start()) and len(known[address]) > 1
+        previous = address, match.end()
+        shown = [] if is_repeat else symbolise_stack([address], symbolizer)
+        return "".join(
+            f"    #{int(match[1])} {describe_frame(frame)}\n" for frame in shown
+        ).encode()
+
+    return printable(RAW_FRAME.sub(rewrite, report))

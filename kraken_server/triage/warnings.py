@@ -1,0 +1,60 @@
+"""The warnings that triage gives."""
+
+from pathlib import Path
+
+from kraken_server.errors import KrakenError
+from kraken_server.health import TRIAGE_FAILING, UNTRIAGED_CRASHES
+from kraken_server.models import Notice
+from kraken_server.triage.backlog import CRASH
+from kraken_server.triage.crash import Crash
+from kraken_server.triage.dedup import Rules, blamed_frames
+from kraken_server.util.text import printable
+
+RUNS_KILLED = Notice(
+    code="runs-killed",
+    message="A run was killed from outside, and its input does not fail when it is run alone. The "
+    "kernel does that when the machine or the container is out of memory.",
+    remedy="Use fewer cores, lower --memory, or give the container more memory.",
+)
+
+
+def triage_failing(error: KrakenError, folder: Path) -> Notice:
+    return Notice(
+        code=TRIAGE_FAILING,
+        message=printable(f"Triage cannot replay or name failing inputs. {error.cause}"),
+        remedy=printable(f"{error.remedy} The inputs are kept in {folder}, and tried again."),
+        stderr=error.stderr,
+    )
+
+
+def left_waiting(names: set[str], folder: Path) -> Notice:
+    has_crashes = any(name.startswith(CRASH) for name in names)
+    what = "crashed" if has_crashes else "passed the time limit or the memory limit"
+    return Notice(
+        code=UNTRIAGED_CRASHES if has_crashes else "untriaged",
+        message=printable(f"Inputs that {what} still wait for triage, in {folder}."),
+        remedy="They are taken up when the campaign next runs.",
+    )
+
+
+def no_longer_failing(folder: str) -> Notice:
+    return Notice(
+        code="failed-on-earlier-build",
+        message="An input failed on an earlier build, which was replaced before triage got to it. "
+        "It does not fail on this one.",
+        remedy=printable(
+            f"Nothing is needed if you fixed that bug. It is now a seed, in {folder}."
+        ),
+    )
+
+
+def harness_exits(crash: Crash, rules: Rules) -> Notice:
+    place = "a place that has no coverage"
+    for frame in blamed_frames(crash, rules)[:1]:
+        place = frame.function + f" ({frame.file}:{frame.line})" * bool(frame.file and frame.line)
+    return Notice(
+        code="harness-exits",
+        message=printable(f"The harness calls exit() in {place}, which costs a process each time."),
+        remedy="Return an error from there instead. If it should never happen, call abort(), which "
+        "Kraken reports as a bug.",
+    )

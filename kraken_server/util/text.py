@@ -1,0 +1,112 @@
+"""Bytes from targets and file names, made safe to store and show."""
+
+import codecs
+import os
+import re
+from collections.abc import Mapping
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# These end a line, or change the direction in which the rest of it is drawn.
+_MODULES = re.compile(r"[\n\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_SHORTEST_SECRET = 4  # shorter values, such as "1", turn up in text by chance
+_LONGEST_WORD = 5  # a value this short is hidden only where it stands as a whole word
+
+_NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
+_SECONDS = {
+    name: seconds
+    for seconds, names in {
+        0.001: "ms msec msecs millis millisecond milliseconds",
+        1.0: "s sec secs second seconds",
+        60.0: "m min mins minute minutes",
+        3600.0: "h hr hrs hour hours",
+        86400.0: "d day days",
+        604800.0: "w wk week weeks",
+    }.items()
+    for name in names.split()
+}
+
+
+def decode_text(raw: bytes) -> str:
+    """A file as an editor saved it: UTF-8, or UTF-16 with its mark."""
+    is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return raw.decode("utf-16" if is_wide else "utf-8-sig")
+
+
+def is_utf8(name: str) -> bool:
+    """Tells whether JSON can hold a name, which it cannot if the name's bytes are not UTF-8."""
+    return not _SURROGATE.search(name)
+
+
+def printable(raw: bytes | str) -> str:
+    """Spells out invalid UTF-8 and control characters, which could drive a terminal."""
+    try:
+        text = os.fsencode(raw).decode(errors="backslashreplace")
+    except UnicodeEncodeError:  # JSON can hold surrogates that stand for no byte
+        text = str(raw).encode(errors="backslashreplace").decode()
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def one_line(text: str) -> str:
+    """Makes text safe to show within a line: also spells out line breaks and bidi controls."""
+    return _MODULES.sub(lambda match: match[0].encode("unicode_escape").decode(), printable(text))
+
+
+def hide_values(text: str, variables: Mapping[str, str]) -> str:
+    """Puts each variable's name in place of its value, which may be a secret.
+
+    A target may print one line of a value, or one option of a sanitizer's, so those are hidden too.
+    """
+    names: dict[str, str] = {}
+    for name, value in variables.items():
+        options = re.findall(r"=([^:,\s]+)", value) if name.endswith("SAN_OPTIONS") else []
+        for piece in (value, *value.splitlines(), *options):
+            if len(piece := printable(piece.strip())) >= _SHORTEST_SECRET:
+                names[piece] = f"${name}"
+    if not names:
+        return text
+    patterns = (
+        re.escape(piece) if len(piece) > _LONGEST_WORD else rf"(?<!\w){re.escape(piece)}(?!\w)"
+        for piece in sorted(names, key=len, reverse=True)
+    )
+    return re.sub("|".join(patterns), lambda match: names[match[0]], text)
+
+
+def has_words(text: str, search: str) -> bool:
+    """Whether the text holds every word of the search, in upper or lower case."""
+    text = text.casefold()
+    return all(word in text for word in search.casefold().split())
+
+
+# Durations and sizes as people write them.
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from forms such as `90`, `250ms`, `10 min`, `1h30m` and `1:30:00`."""
+    spelling = text.strip().lower()
+    if re.fullmatch(_NUMBER, spelling):
+        return float(spelling)
+    if clock := re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", spelling):
+        spelling = "{}h{}m{}s".format(*clock.groups())
+    part = rf"{_NUMBER}\s*([a-z]+),?\s*"
+    parts = re.findall(part, spelling)
+    if not re.fullmatch(f"(?:{part})+", spelling) or any(u not in _SECONDS for _, u in parts):
+        raise ValueError(f"{text!r} is not a duration; write it like 250ms, 30s, 10m or 1h30m")
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+
+
+def parse_size(text: str) -> int:
+    """Bytes, from forms such as `512M`, `2G` and `1.5 GiB`. Every unit is a power of 1024."""
+    match = re.fullmatch(
+        rf"{_NUMBER}\s*(?:([kmgt])(?:i|ilo|ega|iga|era|[ie]bi)?)?(?:b|bytes?)?",
+        text.strip().lower(),
+    )
+    if not match:
+        raise ValueError(f"{text!r} is not a size; write it like 512M or 2G")
+    return int(float(match[1]) * (1 << 10 * " kmgt".index(match[2] or " ")))
+
+
+def format_duration(seconds: float) -> str:
+    minutes, second = divmod(int(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}:{minute:02}:{second:02}"
