@@ -15,8 +15,8 @@ from kraken_server.ipc.channel import Channel, CorruptChannelError
 from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.launch import start_host
 from kraken_server.ipc.records import BatchResult, ExecMode, Target
+from kraken_server.ipc.refusals import read_refusals
 from kraken_server.ipc.startup import STARTUP_LIMIT_S, StartupError, startup_error
-from kraken_server.ipc.syscall_trace import read_refusals
 
 _POLL_S = 0.1
 # A target may be killed from outside as it starts, and under wide address randomisation, older

@@ -7,7 +7,7 @@ import signal
 from kraken_server.errors import KrakenError
 from kraken_server.ipc import protocol
 from kraken_server.ipc.binary_info import binary_info_of
-from kraken_server.ipc.syscall_trace import Refusal
+from kraken_server.ipc.refusals import Refusal
 from kraken_server.util.text import printable
 
 STARTUP_LIMIT_S = 120

@@ -23,7 +23,7 @@ from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.executor import Executor, StoppedError
 from kraken_server.ipc.records import ExecMode, Sandbox, Target
 from kraken_server.ipc.startup import REBUILD, stderr_tail
-from kraken_server.ipc.syscall_trace import with_refusals
+from kraken_server.ipc.traced_run import with_refusals
 from kraken_server.models import Build, Notice
 from kraken_server.settings import PathKind, Runner, Settings, absolute, map_paths
 from kraken_server.store.campaign_reader import CampaignReader

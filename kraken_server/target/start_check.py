@@ -8,7 +8,8 @@ from kraken_server.errors import KrakenError
 from kraken_server.health import NOTHING_FUZZED
 from kraken_server.ipc.executor import StoppedError
 from kraken_server.ipc.records import Target
-from kraken_server.ipc.syscall_trace import TracedRun, describe_refusals, trace_run
+from kraken_server.ipc.refusals import describe_refusals
+from kraken_server.ipc.traced_run import TracedRun, trace_run
 from kraken_server.models import Notice
 from kraken_server.util.threads import in_thread
 
