@@ -1,4 +1,4 @@
-"""A campaign, its builds and its history."""
+"""The models of a campaign, its builds and its history."""
 
 from datetime import date, datetime
 from enum import StrEnum
@@ -11,25 +11,30 @@ from kraken_server.models.base import Model
 
 
 class State(StrEnum):
-    QUEUED = "queued"  # until its daemon has room for it
-    STARTING = "starting"  # measuring its seeds, or waiting for a rebuilt target
+    """Where a campaign is in its life."""
+
+    QUEUED = "queued"  # It waits until its daemon has room for it.
+    STARTING = "starting"  # It is running its seeds, or waiting for a rebuilt target.
     RUNNING = "running"
-    PAUSED = "paused"  # by a user, or by a full disk
-    FINISHED = "finished"  # reached its duration, runs or plateau, or the bug it waited for
-    STOPPED = "stopped"  # by a user
-    INTERRUPTED = "interrupted"  # by its daemon's shutdown; resumes when that starts again
+    PAUSED = "paused"  # A user or a full disk has paused it.
+    FINISHED = "finished"  # It reached its duration, runs or plateau, or the bug it waited for.
+    STOPPED = "stopped"  # A user has stopped it.
+    INTERRUPTED = "interrupted"  # Its daemon shut down. It resumes when that starts again.
     FAILED = "failed"
 
     @property
     def is_active(self) -> bool:
+        """Whether the campaign is loaded and its time is counting."""
         return self in (State.STARTING, State.RUNNING)
 
 
 class Notice(Model):
+    """A warning about a campaign, with what to do about it."""
+
     code: str
     message: str
     remedy: str
-    stderr: str = Field("", description="The end of the target's, where that helps.")
+    stderr: str = Field("", description="The end of the target's stderr, where that helps.")
 
     def __str__(self) -> str:
         return str(KrakenError(self.message, self.remedy, self.stderr))
@@ -42,7 +47,18 @@ DISK_FULL = Notice(
 )
 
 
+class StageYield(Model):
+    """What one stage of the search has spent and found, over the campaign's life."""
+
+    name: str
+    runs: int = 0
+    finds: int = Field(0, description="Inputs that were new to the worker that made them.")
+    cpu_s: float = 0
+
+
 class Summary(Model):
+    """A campaign's state and current figures."""
+
     id: str
     name: str
     project: str | None = None
@@ -59,16 +75,16 @@ class Summary(Model):
     core_seconds: float = 0
     barren_s: float = Field(0, description="Core seconds since it last reached a new edge.")
     execs: int = 0
-    execs_per_s: float = Field(0, description="Recently; once it has ended, on average.")
+    execs_per_s: float = Field(0, description="The recent speed, or the average once it has ended.")
     edges: int = 0
     edges_total: int = 0
     regions: int = 0
     regions_total: int = 0
     corpus_size: int = 0
     last_find_at: datetime | None = None
-    bugs: int = Field(0, description="How many are open.")
+    bugs: int = Field(0, description="How many bugs are open.")
     untriaged: int = Field(0, description="How many failing inputs wait for triage.")
-    new_bugs: int | None = Field(None, description="With a baseline: those that fail the gate.")
+    new_bugs: int | None = Field(None, description="With a baseline, the bugs that fail the gate.")
     degree: int = Field(0, description="How many workers are fuzzing.")
     max_cores: int | None = None
     weight: float = 1
@@ -85,25 +101,31 @@ class Summary(Model):
         description="The protections in force, of: environment, files, network, privileges, "
         "processes, secrets, signals.",
     )
+    stages: list[StageYield] = Field([], description="The search stages that have run.")
     warnings: list[Notice] = []
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def health(self) -> Health:
+        """Whether the campaign needs attention."""
         return assess(self)[0]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def health_evidence(self) -> list[str]:
+        """The reasons for its health, as sentences."""
         return assess(self)[1]
 
     @property
     def wants_to_run(self) -> bool:
+        """Whether the campaign is running, or will go on without being asked to."""
         waits = self.state in (State.QUEUED, State.INTERRUPTED) or DISK_FULL in self.warnings
         return waits or self.state.is_active
 
 
 class Variant(Model):
+    """One program of a build: the fast one, or a sanitized one."""
+
     name: str
     command: list[str]
     environment: dict[str, str]
@@ -112,9 +134,11 @@ class Variant(Model):
 
 
 class Build(Model):
+    """One version of a campaign's target, with its sanitized builds."""
+
     id: str
     revision: str | None = None
-    revisions: list[str] = Field([], description="All that it was given with, oldest first.")
+    revisions: list[str] = Field([], description="Every revision that named it, oldest first.")
     source_root: str | None = None
     variants: list[Variant]
     pruned: bool = Field(False, description="Its files are no longer kept.")
@@ -137,6 +161,8 @@ class Day(Model):
 
 
 class CoveragePoint(Model):
+    """A campaign's figures at one moment."""
+
     time: datetime
     elapsed_s: float
     build: str
@@ -148,4 +174,6 @@ class CoveragePoint(Model):
 
 
 class CoverageCurve(Model):
+    """How a campaign's coverage has grown."""
+
     points: list[CoveragePoint]

@@ -7,7 +7,7 @@ import asyncio
 import math
 import os
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +17,7 @@ from kraken_server.models import (
     DegreeChange,
     Notice,
     Scaling,
+    StageYield,
     State,
     Summary,
     now,
@@ -28,16 +29,22 @@ from kraken_server.util.clock import Stopwatch
 from kraken_server.util.text import hide_values
 from kraken_server.util.threads import in_thread
 
-# Hears of each commit, in the thread that made it.
+# A listener is called after each commit, in the thread that made it.
 Listener = Callable[[Summary, Changes], None]
 
 _RESTART_EVENT_GAP_S = 0.5
-_SPEED_WINDOW = 6  # commits
-# The least and the most time between points on the curve, as parts of the time so far.
-_POINT_GAPS = (1 / 500, 1 / 10)
+_SPEED_WINDOW = 6  # The speed is taken over this many commits.
+# These are the gaps between points on the coverage curve, as parts of the time so far.
+_GROWING_GAP = 1 / 500
+_IDLE_GAP = 1 / 10
 
 
 class Recorder:
+    """Holds a campaign's changes until the next commit.
+
+    `draft` is the summary as it is now, and `committed` is the one that was last stored.
+    """
+
     def __init__(
         self, store: CampaignWriter, settings: Settings, summary: Summary, listener: Listener
     ) -> None:
@@ -47,33 +54,40 @@ class Recorder:
         self.draft = summary.model_copy(update={"degree": 0})
         self.committing = asyncio.Lock()
         self.build = store.build() or Build(id="", variants=[])
+        self._stages = {
+            stage.name: Counter(runs=stage.runs, finds=stage.finds, cpu_ns=round(stage.cpu_s * 1e9))
+            for stage in summary.stages
+        }
         self._restart_noted = -math.inf
         self.set_settings(settings)
         self.scaling = store.scaling()
         self.changes = Changes()
         self._stored = set(os.listdir(store.corpus) if store.corpus.is_dir() else ())
-        self.execs = summary.execs  # the draft catches up at each commit
+        self.execs = summary.execs  # The draft catches up with this at each commit.
         self._stopwatch = Stopwatch()
         self._is_timing = False
         self._unwritten: tuple[Settings, Summary, Changes] | None = None
         self._speeds = deque([(summary.elapsed_s, summary.execs)], _SPEED_WINDOW)
         self._has_found = False
-        self._has_run = False  # so the curve needs a last point
+        self._has_run = False  # If it has, the curve needs a last point.
         self._last_point: CoveragePoint | None = None
         self._stored_point = store.last_point()
-        self._most_edges = summary.edges  # unstable edges come and go, and are not new each time
+        self._most_edges = summary.edges  # Unstable edges come and go, but are new only once.
 
     def add_listener(self, listener: Listener) -> None:
         """Makes one more function hear of each commit."""
         self._listeners.append(listener)
 
     def update(self, **fields: object) -> None:
+        """Changes fields of the draft summary."""
         self.draft = self.draft.model_copy(update=fields)
 
     def emit(self, kind: str, data: dict[str, Any]) -> None:
+        """Adds an event to the next commit."""
         self.changes.events.append(NewEvent(now(), kind, data))
 
     def set_settings(self, settings: Settings) -> None:
+        """Records new settings, and copies to the summary those that it shows."""
         self._settings = settings
         self.update(
             **settings.model_dump(
@@ -83,17 +97,20 @@ class Recorder:
         self.update(name=settings.title)
 
     def set_timing(self, is_on: bool) -> None:
+        """Starts or stops the campaign's clock."""
         self._advance_clock()
         self._is_timing = is_on
 
     def elapsed_s(self) -> float:
-        """Any thread may ask."""
-        return self.draft.elapsed_s + self._stopwatch.peek() * self._is_timing
+        """Returns how long the campaign has run. Any thread may call it."""
+        return self.draft.elapsed_s + (self._stopwatch.peek() if self._is_timing else 0)
 
     def set_scaling(self, scaling: Scaling) -> None:
+        """Records how the campaign's speed depends on its number of workers."""
         self.scaling = self.changes.scaling = scaling
 
     def set_state(self, state: State, error: str | None = None) -> None:
+        """Records a change of state, and its event."""
         error = error and hide_values(error, self._settings.environment)
         self.set_timing(state.is_active)
         self.update(state=state, error=error)
@@ -101,9 +118,11 @@ class Recorder:
 
     @property
     def last_point(self) -> CoveragePoint | None:
+        """The newest point on the coverage curve."""
         return self._last_point or self._stored_point
 
     def set_build(self, build: Build, **fields: object) -> None:
+        """Records the build that is now the campaign's, with other fields of the summary."""
         self.build = build
         self.changes.builds.append(build)
         if build.id != self.draft.build:
@@ -112,9 +131,11 @@ class Recorder:
         self.update(build=build.id, revision=build.revision, **fields)
 
     def begin_run(self) -> None:
+        """Notes that a build has started, so that its curve gets a point however soon it ends."""
         self._has_run = True
 
     def note_new_edge(self) -> None:
+        """Restarts the count of core seconds since the last new edge."""
         self._advance_clock()
         self.update(barren_s=0)
 
@@ -125,13 +146,14 @@ class Recorder:
         self.update(plateau_spent_s=round(spent_s, 4))
 
     def set_notice(self, notice: Notice, applies: bool) -> None:
+        """Adds a warning to the summary if it applies, and removes it if not."""
         notice = self._without_secrets(notice)
         if applies != (notice in self.draft.warnings):
             others = [other for other in self.draft.warnings if other != notice]
-            self.update(warnings=others + [notice] * applies)
+            self.update(warnings=[*others, notice] if applies else others)
 
     def replace_notice(self, code: str, notice: Notice | None) -> None:
-        """For a warning whose words can change."""
+        """Sets or removes the one warning of that code, whose words may have changed."""
         wanted = [self._without_secrets(notice)] if notice else []
         if wanted != [each for each in self.draft.warnings if each.code == code]:
             others = [other for other in self.draft.warnings if other.code != code]
@@ -154,10 +176,16 @@ class Recorder:
             self.emit("worker.restarted", {"worker": worker, "cause": cause})
 
     def add_runs(self, runs: int) -> None:
+        """Counts runs of mutated inputs."""
         self.execs += runs
 
+    def add_stage_yield(self, name: str, runs: int, finds: int, cpu_ns: int) -> None:
+        """Counts what a stage of the search has spent and found."""
+        stage = self._stages.setdefault(name, Counter())
+        stage.update(runs=runs, finds=finds, cpu_ns=cpu_ns)
+
     def add_input(self, name: str, data: bytes, parent: str | None, is_find: bool) -> bool:
-        """Returns false if it is stored already."""
+        """Stores an input at the next commit. It returns false if that is stored already."""
         if name in self._stored:
             return False
         self._stored.add(name)
@@ -167,7 +195,7 @@ class Recorder:
         return True
 
     def remove_input(self, name: str) -> None:
-        """Its lineage stays."""
+        """Removes an input's file at the next commit. The record of its parent stays."""
         self._stored.discard(name)
         self.changes.removed_inputs.add(name)
 
@@ -180,7 +208,13 @@ class Recorder:
         await self._flush()
         self._advance_clock()
         self.update(execs=self.execs, corpus_size=len(self._stored))
-        self.update(execs_per_s=self._speed())
+        stages = [
+            StageYield(
+                name=name, runs=n["runs"], finds=n["finds"], cpu_s=round(n["cpu_ns"] / 1e9, 3)
+            )
+            for name, n in self._stages.items()
+        ]
+        self.update(execs_per_s=self._speed(), stages=stages)
         if self._has_found:
             self._has_found = False
             self.update(last_find_at=now())
@@ -207,7 +241,9 @@ class Recorder:
             listener(summary, changes)
 
     def _advance_clock(self) -> None:
-        passed, draft = self._stopwatch.lap() * self._is_timing, self.draft
+        passed, draft = self._stopwatch.lap(), self.draft
+        if not self._is_timing:
+            return
         self.update(
             elapsed_s=round(draft.elapsed_s + passed, 4),
             core_seconds=round(draft.core_seconds + passed * draft.degree, 4),
@@ -223,13 +259,13 @@ class Recorder:
         """Points thin out as the campaign ages, so history grows with the logarithm of time."""
         draft, last = self.draft, self._last_point
         if draft.state is State.STARTING or not draft.build:
-            return  # the stored corpus is not measured yet
+            return  # The stored corpus has not been run yet.
         if draft.state is not State.RUNNING and not self._has_run:
             return
         self._has_run = draft.state is State.RUNNING
         if last and draft.state is State.RUNNING and last.build == draft.build:
-            gap = _POINT_GAPS[last.corpus_size == draft.corpus_size] * draft.elapsed_s
-            if draft.elapsed_s - last.elapsed_s < gap:
+            gap = _IDLE_GAP if last.corpus_size == draft.corpus_size else _GROWING_GAP
+            if draft.elapsed_s - last.elapsed_s < gap * draft.elapsed_s:
                 return
         figures = {name: value for name, value in draft if name in CoveragePoint.model_fields}
         self._last_point = CoveragePoint(time=now(), **figures)

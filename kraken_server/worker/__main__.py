@@ -1,4 +1,4 @@
-"""`python -m kraken_server.worker SOCKET_FD`, as started by a node."""
+"""The program of a worker: its pool runs `python -m kraken_server.worker SOCKET_FD`."""
 
 import ctypes
 import gc
@@ -16,8 +16,9 @@ _PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
-    gc.freeze()  # so that no collection, not even at exit, goes through the modules
-    # One that is frozen would not notice that its node has gone.
+    """Waits for the pool's first message, and then fuzzes."""
+    gc.freeze()  # No collection, not even at exit, then goes through the modules.
+    # A frozen worker would not notice that its pool has gone, so the kernel must end it.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
     connection = Connection(socket.socket(fileno=int(sys.argv[1])))
     if not connection.wait_until(lambda: connection.start) or connection.start is None:

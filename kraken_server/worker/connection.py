@@ -1,15 +1,12 @@
-"""A worker's end of the socket, and what it has last heard from its node."""
+"""A worker's side of the socket to its pool."""
 
 import select
 import socket
 import time
-from collections import Counter
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from kraken_server.ipc.coverage_map import ModuleMap
-from kraken_server.ipc.records import COUNTS, BatchResult
+from kraken_server.ipc.records import BatchResult
 from kraken_server.util.framing import HEADER, frame
 from kraken_server.worker import messages
 from kraken_server.worker.messages import Report
@@ -21,6 +18,8 @@ _LONGEST_WAIT_S = 0.4
 
 
 class Connection:
+    """Sends a worker's messages, and keeps the latest of each kind that the pool has sent."""
+
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
         self._poller = select.poll()
@@ -34,6 +33,7 @@ class Connection:
         self.guidance: messages.Guidance | None = None
 
     def send(self, message: messages.ToPool) -> None:
+        """Sends a message. If the pool has gone, the worker is made to stop."""
         self._sent_at = time.monotonic()
         try:
             self._socket.sendall(frame(message))
@@ -41,7 +41,7 @@ class Connection:
             self.stopping = True
 
     def should_stop(self) -> bool:
-        """Takes in whatever has arrived."""
+        """Reads the messages that have arrived, and says whether the worker must stop."""
         if time.monotonic() - self._sent_at >= _HEARTBEAT_S:
             self.send(messages.Alive())
         while not self.stopping and self._poller.poll(0):
@@ -49,12 +49,13 @@ class Connection:
         return self.stopping
 
     def wait_until(self, condition: Callable[[], object]) -> bool:
-        """Returns false if the node said to stop first."""
+        """Waits for the condition. It returns false if the pool said to stop first."""
         while not self.should_stop() and not condition():
             self._poller.poll(_HEARTBEAT_S * 1000)
         return not self.stopping
 
     def sleep(self, seconds: float) -> None:
+        """Sleeps for that long, or until the pool says to stop."""
         end = time.monotonic() + seconds
         while not self.should_stop() and (left := end - time.monotonic()) > 0:
             self._poller.poll(min(left, _HEARTBEAT_S) * 1000)
@@ -89,32 +90,29 @@ class Connection:
 class ReportBuffer:
     """Holds back a worker's reports while they have nothing in them but counts.
 
-    The daemon hears every worker, so the more there are, the longer each waits.
+    The daemon reads every worker's reports, so the more workers there are, the longer each waits.
     """
 
     def __init__(self) -> None:
-        self.held = Counter[str]()
+        self.held = BatchResult()
         self._since = time.monotonic()
 
     def restart_clock(self) -> None:
-        """Time spent paused or starting up is not part of the next report."""
+        """Leaves the time spent paused or starting up out of the next report."""
         self._since = time.monotonic()
 
     def hold(self, result: BatchResult, degree: int) -> bool:
-        """Returns false, and takes nothing, if the result should be reported now."""
+        """Holds a result back. It returns false, and takes nothing, if that must be sent now."""
         is_due = time.monotonic() - self._since >= min(_LONGEST_WAIT_S, degree * _WAIT_PER_WORKER_S)
         if is_due or result.finds or result.fault_hits or result.exits:
             return False
-        self.held.update(_counts_of(result))
+        self.held.add(result)
         return True
 
     def report(self, entries: list[int], result: BatchResult, entry_count: int) -> Report:
-        """With all that was held back."""
-        self.held.update(_counts_of(result))
-        whole, self.held = replace(result, **self.held), Counter()
+        """Returns the report of a result, with all that was held back."""
+        whole, self.held = self.held, BatchResult()
+        whole.add(result)
+        whole.finds, whole.outcomes = result.finds, result.outcomes
         before, self._since = self._since, time.monotonic()
         return Report(entries if result.finds else [], whole, self._since - before, entry_count)
-
-
-def _counts_of(result: BatchResult) -> dict[str, int]:
-    return {name: getattr(result, name) for name in COUNTS}

@@ -1,4 +1,4 @@
-"""A worker's life: plan a batch, have the engine run it, report, and take in others' finds."""
+"""A worker's main loop: it picks inputs, has the engine fuzz them, and reports what it found."""
 
 from contextlib import closing
 
@@ -19,28 +19,30 @@ from kraken_server.worker.sanitizers import SanitizerRunner
 JOB_NS = 2_000_000
 JOBS_PER_BATCH = 40
 _UNLIMITED = 2**32
-_RESTART_DELAYS_S = (0, 0, 0.05, 0.1, 0.2, 0.5, 1, 2)  # by how many starts in a row did no work
+# The wait before a start grows with the number of starts in a row that did no work.
+_RESTART_DELAYS_S = (0, 0, 0.05, 0.1, 0.2, 0.5, 1, 2)
 
 
 class FuzzLoop:
+    """Fuzzes batch after batch, and restarts the target whenever its forkserver is lost."""
+
     def __init__(self, connection: Connection, start: Start) -> None:
         self._connection = connection
         self._start = start
         self._rng = np.random.default_rng(start.seed)
-        self._shared_corpus = SharedCorpusReader(start.shared_corpus)
-        self._seed_picker = SeedPicker(
-            self._shared_corpus, start.slot, self._rng, start.target.without
-        )
+        self._corpus = SharedCorpusReader(start.shared_corpus)
+        self._seed_picker = SeedPicker(self._corpus, start.slot, self._rng, start.target.without)
         self._report_buffer = ReportBuffer()
         self._target = start.target
         self._guidance: Guidance | None = None
         self._imported = 0
-        self._unmeasured: list[bytes] = []  # finds whose coverage is in other numbers than ours
+        self._unmeasured: list[bytes] = []  # These finds must be run again to learn their coverage.
         self._sanitizers = SanitizerRunner(
             start, self._rng, connection.should_stop, self._send_faults
         )
 
     def run(self) -> None:
+        """Fuzzes until the pool says to stop."""
         with closing(self._sanitizers):
             self._keep_fuzzing()
 
@@ -93,7 +95,7 @@ class FuzzLoop:
 
     def _flush(self) -> None:
         """Reports what was held back, and returns an unused lease."""
-        if self._report_buffer.held["runs"] or self._connection.lease:
+        if self._report_buffer.held.runs or self._connection.lease:
             self._send([], BatchResult())
 
     def _send(self, entries: list[int], result: BatchResult) -> None:
@@ -101,17 +103,17 @@ class FuzzLoop:
         self._connection.send(self._report_buffer.report(entries, result, self._imported))
 
     def _send_faults(self, faults: list[Fault]) -> None:
-        """They go ahead of the batch's report, which waits for the twins."""
+        """Sends faults ahead of the batch's report, which waits for the sanitized builds."""
         if faults:
             self._connection.send(Faults(faults))
 
     def _run_batch(self, executor: Executor) -> None:
         connection = self._connection
         if not coverage_map.starts_with(executor.channel.modules, connection.modules):
-            executor.close()  # another worker met a plug-in; start again with a place for it
+            executor.close()  # Another worker has loaded a plug-in, which needs a place here too.
             return
         self._apply_guidance(executor)
-        entry_count = self._shared_corpus.length
+        entry_count = self._corpus.length
         self._import_entries(executor, entry_count)
         if self._unmeasured:
             result = executor.measure(self._unmeasured)
@@ -120,7 +122,7 @@ class FuzzLoop:
             return
         entries = self._seed_picker.pick(entry_count, JOBS_PER_BATCH)
         max_runs = connection.lease if self._start.leased else _UNLIMITED
-        executor.run_limit_ms = self._shared_corpus.run_limit_ms(self._target)
+        executor.run_limit_ms = self._corpus.run_limit_ms(self._target)
         result = executor.fuzz(
             entries.tolist(), entry_count, JOB_NS, max_runs, self._sanitizers.quota
         )
@@ -142,9 +144,9 @@ class FuzzLoop:
             self._seed_picker.set_edge_weights(np.frombuffer(guidance.edge_weights, np.float32))
 
     def _import_entries(self, executor: Executor, entry_count: int) -> None:
-        """Finds carry their coverage, so they need not be run again."""
+        """Marks the features of other workers' finds as seen, without running those again."""
         if self._imported < entry_count:
-            added = self._shared_corpus.own_features(self._imported, entry_count)
+            added = self._corpus.own_features(self._imported, entry_count)
             coverage_map.mark_seen(executor.channel.seen, added)
         self._imported = entry_count
 
@@ -156,7 +158,7 @@ class FuzzLoop:
                 lambda: coverage_map.extend_modules(connection.modules, ours) == connection.modules
             )
         if not coverage_map.starts_with(connection.modules, ours):
-            # Two workers met plug-ins in different orders, and ours has moved.
+            # Two workers loaded plug-ins in different orders, so our edge numbers are wrong.
             self._unmeasured += (find.data for find in result.finds)
             result.finds = []
             executor.close()

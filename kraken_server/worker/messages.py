@@ -1,4 +1,4 @@
-"""What a node and its workers say to each other."""
+"""The messages between a worker pool and its workers."""
 
 from collections.abc import Callable
 
@@ -12,8 +12,8 @@ from kraken_server.util.framing import Message
 class Update(Message):
     """The state of the campaign, sent whenever it changes."""
 
-    degree: int  # workers in slots from this one on are paused
-    modules: ModuleMap | None = None  # if it has changed, or was asked for
+    degree: int  # Workers in slots from this one on are paused.
+    modules: ModuleMap | None = None  # It is sent if it has changed, or was asked for.
 
 
 class Guidance(Message):
@@ -26,29 +26,33 @@ class Guidance(Message):
 
 
 class Lease(Message):
-    """Where runs are budgeted, each batch needs one; unused runs go back with its report."""
+    """Allows a number of runs, when runs are budgeted. Unused runs go back with the report."""
 
     runs: int
 
 
 class Stop(Message):
-    pass
+    """Asks a worker to report its last batch and exit."""
 
 
 class Start(Message):
+    """The first message to a worker, which says what to fuzz."""
+
     target: Target
     slot: int
     seed: int
-    shared_corpus: int  # an inherited descriptor
+    shared_corpus: int  # This is a descriptor that the worker inherits.
     leased: bool
     update: Update
 
 
 class Report(Message):
-    entries: list[int]  # that the jobs fuzzed
+    """What a worker's batch has run and found."""
+
+    entries: list[int]  # These are the corpus entries that the jobs fuzzed.
     result: BatchResult
-    seconds: float = 0  # that it covers
-    entry_count: int = 0  # that the worker had taken in
+    seconds: float = 0  # This is the time that the report covers.
+    entry_count: int = 0  # This is how much of the corpus the worker knew.
 
 
 class Faults(Message):
@@ -58,13 +62,13 @@ class Faults(Message):
 
 
 class ModulesLoaded(Message):
-    """The target loaded modules that the campaign may not know. The answer has the layout."""
+    """Says that the target has loaded more modules. An `Update` then gives their places."""
 
     modules: ModuleMap
 
 
 class Alive(Message):
-    """Sent when there has been nothing else to say for a while."""
+    """Shows that a worker has not frozen, when it has had nothing else to say for a while."""
 
 
 class Restarted(Message):
@@ -72,6 +76,8 @@ class Restarted(Message):
 
 
 class Failed(Message):
+    """Says why a worker cannot work, just before it exits."""
+
     cause: str
     remedy: str
     stderr: str

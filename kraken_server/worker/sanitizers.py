@@ -1,4 +1,4 @@
-"""Gives a worker's sanitized twins their share of its time.
+"""Runs a worker's sanitized builds (its twins), within their share of its time.
 
 They replay the inputs that took new paths. When those run out, they fuzz for themselves, since an
 overflow often needs only a longer input on an old path.
@@ -15,15 +15,17 @@ from kraken_server.ipc.executor import Executor
 from kraken_server.ipc.records import SANITIZED_SLOWDOWN, BatchResult, ExecMode, Fault, Target
 from kraken_server.worker.messages import Start
 
-_SHARE = 0.15  # of the fast build's time, for all twins together
-_IDLE_PRICE = 2  # their own fuzzing is charged so many times over
+_SHARE = 0.15  # All sanitized builds together get this part of the fast build's time.
+_IDLE_PRICE = 2  # Their own fuzzing is charged this many times over.
 _MOST_CREDIT_NS = 100_000_000
 _JOB_NS = 1_000_000
 _LEAST_JOBS = 10
-_COUNTED_SLOWDOWN = 4  # where cost is counted in edge hits, which do not show a sanitizer's work
+_COUNTED_SLOWDOWN = 4  # Repeatable runs count edge hits, which leave out a sanitizer's work.
 
 
 class SanitizerRunner:
+    """Earns time from each batch of the fast build, and spends it on the sanitized builds."""
+
     def __init__(
         self,
         start: Start,
@@ -36,18 +38,19 @@ class SanitizerRunner:
         self._should_stop = should_stop
         self._send_faults = send_faults
         self._run_limit_ms = start.target.run_limit_ms * SANITIZED_SLOWDOWN
-        self._targets = dict(enumerate(map(_adapt, start.target.variants()[1:]), 1))
+        self._targets = dict(enumerate(map(_without_trimming, start.target.variants()[1:]), 1))
         self._executors: dict[int, Executor] = {}
         self._credit_ns = float(_MOST_CREDIT_NS)
-        self._replay_ns = 200_000.0  # of one input, on every twin
+        self._replay_ns = 200_000.0  # This is the cost of one input on every sanitized build.
 
     @property
     def quota(self) -> int:
-        """How many inputs they have time for."""
+        """The number of inputs that there is time to replay."""
         affordable = int(max(0, self._credit_ns) / self._replay_ns)
         return min(protocol.MAX_JOBS, affordable) if self._targets else 0
 
     def set_run_limit(self, fast_limit_ms: int) -> None:
+        """Sets the time limit of a run, in proportion to the fast build's."""
         self._run_limit_ms = fast_limit_ms * SANITIZED_SLOWDOWN
 
     def set_dictionary(self, tokens: list[bytes]) -> None:
@@ -57,27 +60,31 @@ class SanitizerRunner:
             executor.set_dictionary(tokens)
 
     def close(self) -> None:
+        """Ends the sanitized builds' processes."""
         for executor in self._executors.values():
             executor.close()
 
     def run_after(
         self, fast: BatchResult, paths: Sequence[bytes], entries: Sequence[int], entry_count: int
     ) -> list[bytes]:
-        """Sends everyone's faults at once. Returns the finds of the twins' own fuzzing."""
+        """Runs the sanitized builds after a batch, and returns the finds of their own fuzzing.
+
+        The faults of every build are sent at once.
+        """
         self._send_faults(fast.faults)
         fast.faults = []
         had_time_to_spare = len(paths) < self.quota
         self._credit_ns += _SHARE * (fast.work if self._start.target.repeatable else fast.cpu_ns)
         if paths:
-            spent_ns, _ = self._run(fast, lambda twin: twin.measure(paths))
+            spent_ns, _ = self._run(fast, lambda build: build.measure(paths))
             self._replay_ns = (self._replay_ns + spent_ns / len(paths)) / 2
             self._credit_ns -= spent_ns
         finds: list[bytes] = []
         jobs = min(len(entries), int(self._credit_ns / _IDLE_PRICE / len(self._targets) / _JOB_NS))
-        # Time piles up until it pays for one replay, so it is not all spent here.
+        # Time piles up until there is enough for one replay, so it is not all spent here.
         if had_time_to_spare and jobs >= min(_LEAST_JOBS, len(entries)):
             spent_ns, finds = self._run(
-                fast, lambda twin: twin.fuzz(entries[:jobs], entry_count, _JOB_NS, 2**32)
+                fast, lambda build: build.fuzz(entries[:jobs], entry_count, _JOB_NS, 2**32)
             )
             self._credit_ns -= spent_ns * _IDLE_PRICE
         self._credit_ns = min(self._credit_ns, max(_MOST_CREDIT_NS, 2 * self._replay_ns))
@@ -99,7 +106,7 @@ class SanitizerRunner:
             elapsed_ns = time.monotonic_ns() - started
             spent_ns += result.work * _COUNTED_SLOWDOWN if target.repeatable else elapsed_ns
             finds += (find.data for find in result.finds)
-            # A sanitizer takes time and memory, so only the fast build can hang or bloat.
+            # A sanitizer takes time and memory, so only the fast build can run out of either.
             crashes = (f for f in result.faults if f.outcome is protocol.Outcome.CRASHED)
             self._send_faults([replace(fault, variant=variant) for fault in crashes])
             fast.fault_hits |= result.fault_hits
@@ -117,6 +124,6 @@ class SanitizerRunner:
         return self._executors[variant]
 
 
-def _adapt(twin: Target) -> Target:
-    """The arena's features are the fast build's, so a twin cannot shrink its entries."""
-    return replace(twin, without=twin.without | protocol.Technique.SHRINKING)
+def _without_trimming(target: Target) -> Target:
+    """The corpus's features are the fast build's, so a sanitized build cannot trim its entries."""
+    return replace(target, without=target.without | protocol.Technique.SHRINKING)
