@@ -4,7 +4,10 @@ import json
 import os
 import subprocess
 import time
+import traceback
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parent.parent
 TARGETS = ROOT / "tests" / "targets"
@@ -41,9 +44,13 @@ def write_seeds(folder, *inputs):
     return folder
 
 
-def wait_for(condition):
-    """The test's own time limit ends a wait that never would."""
+def wait_for(condition, limit_s=120):
+    """Returns the condition's value once that is true. The limit turns a hang into a failure."""
+    end = time.monotonic() + limit_s
     while not (value := condition()):
+        if time.monotonic() > end:
+            caller = traceback.extract_stack(limit=2)[0]
+            pytest.fail(f"`{caller.line}` was still waiting after {limit_s} s.")
         time.sleep(0.05)
     return value
 

@@ -1,7 +1,7 @@
 from tests.support import wait_for, write_seeds
 
 
-def test_coverage_insight_over_http(server, build):
+def test_source_coverage_over_http(server, build):
     path = server.create(build("gate.c"), execs=20_000, seed=1, max_cores=1)
     campaign = server.wait_until(path, lambda campaign: campaign["state"] == "finished")
     files = server.api.get(f"{path}/regions").json()["items"]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 """The whole life of a campaign, over HTTP."""
 
 import io
@@ -81,6 +83,22 @@ def test_seeds_and_tokens_are_added_while_it_runs(server, build):
     more = {"dictionaries": [server.upload(b'"hocus pocus"')], "tokens": ["abracadabra"]}
     assert server.api.post(f"{path}/tokens", json=more).status_code == 202
     server.wait_until(path, lambda campaign: campaign["bugs"] == 3)
+
+
+def test_tokens_reach_a_worker_without_a_restart(server, build):
+    def processes():
+        tasks = Path(f"/proc/{server.process.pid}/task").glob("*/children")
+        children = [Path("/proc", pid) for task in tasks for pid in task.read_text().split()]
+        return [each.name for each in children if ".worker" in (each / "cmdline").read_text()]
+
+    path = server.create(build("hashed.c"), max_cores=1)
+    server.wait_until(path, lambda campaign: campaign["execs"])
+    (worker,) = processes()
+    server.api.post(f"{path}/tokens", json={"tokens": ["abracadabra"]}).raise_for_status()
+    server.wait_until(path, lambda campaign: campaign["bugs"])
+    server.api.post(f"{path}/tokens", json={"tokens": ["hocus pocus"]}).raise_for_status()
+    server.wait_until(path, lambda campaign: campaign["bugs"] == 2 and not campaign["untriaged"])
+    assert processes() == [worker]
 
 
 def test_seeds_that_are_added_during_a_pause_are_kept(server, build):

@@ -89,3 +89,15 @@ def test_workers_share_a_budget_and_record_lineage(build, out):
     assert degrees == [3, 0]
     assert set(parents) > set(corpus(out))  # lineage outlives an input that a smaller one replaced
     assert sum(parent in parents for parent in parents.values()) > len(parents) / 2
+
+
+def test_each_stages_yield_is_reported_and_goes_on_after_a_resume(build, out):
+    first = fuzz(out, build("magic.c"))
+    stages = {stage["name"]: stage for stage in first["stages"]}
+    assert sum(stage["runs"] for stage in stages.values()) == first["execs"]
+    assert stages["havoc"]["runs"] > stages["cmplog"]["runs"] > 0
+    assert stages["cmplog"]["finds"] > 0
+    assert stages["havoc"]["cpu_s"] > 0
+    assert "custom_mutator" not in stages
+    second = fuzz(out, build("magic.c"))
+    assert sum(stage["runs"] for stage in second["stages"]) == second["execs"] == 40_000

@@ -11,8 +11,9 @@ import sys
 import threading
 from pathlib import Path
 
-import kraken_server.cli.shipping  # noqa: F401
-
+import kraken_server.api.app
+import kraken_server.api.server
+import kraken_server.cli.uploader  # noqa: F401
 from kraken_server.cli.main import main
 
 

@@ -1,10 +1,15 @@
+from contextlib import closing
+
 import numpy as np
 
+from kraken_server.ipc.records import Find
+from kraken_server.ipc.shared_corpus import SharedCorpus
 from kraken_server.strategy.favoured_set import FavouredSet
+from kraken_server.strategy.seed_scheduler import SeedPicker
 from kraken_server.strategy.seed_score import NewEntries, SeedScore
 
 
-def arrival(edges, own, size=10, has_own_edge=True, retires=(), a_seed=False):
+def entry(edges, own, size=10, has_own_edge=True, retires=(), a_seed=False):
     return NewEntries(
         edges=np.array(edges),
         edge_counts=np.array([len(edges)]),
@@ -25,26 +30,43 @@ def values_of(*new_entries):
     return seed_score.values()
 
 
-def test_rare_edges_short_inputs_and_new_edges_are_promising():
+def test_rare_edges_short_inputs_and_new_edges_score_highest():
     common, rare, long, counts = values_of(
-        arrival([0], [0]),
-        arrival([0, 1], [1]),
-        arrival([0, 2], [2], size=5000),
-        arrival([0, 3], [3], has_own_edge=False),
+        entry([0], [0]),
+        entry([0, 1], [1]),
+        entry([0, 2], [2], size=5000),
+        entry([0, 3], [3], has_own_edge=False),
     )
     assert rare > max(common, long, counts)
 
 
 def test_a_replaced_input_is_retired_unless_it_is_a_seed():
     for a_seed in (False, True):
-        old, _ = values_of(arrival([0], [0]), arrival([0], [0], 5, retires=[0], a_seed=a_seed))
+        old, _ = values_of(entry([0], [0]), entry([0], [0], 5, retires=[0], a_seed=a_seed))
         assert (old > 0) == a_seed
 
 
 def test_each_edge_favours_its_cheapest_input():
     scheduler = FavouredSet(np.random.default_rng(1))
-    for one in (arrival([0, 1], [0, 1], 100), arrival([0], [0], 5), arrival([0, 1], [1], 50)):
+    for one in (entry([0, 1], [0, 1], 100), entry([0], [0], 5), entry([0, 1], [1], 50)):
         scheduler.add(one)
     assert scheduler.draw(2).tolist() == [2, 1]
     scheduler.mark_fuzzed(np.array([1, 2]))
     assert 0 < np.mean(scheduler.draw(1000) == 0) < 0.05
+
+
+def test_an_edges_weight_makes_the_inputs_that_take_it_more_likely():
+    with closing(SharedCorpus()) as corpus:
+        for edge in range(100):
+            features = np.array([edge << 3], np.uint32).tobytes()
+            corpus.append(Find(b"x", features, b"", cost_ns=1, new_count=1, new_edge_count=1))
+        picker = SeedPicker(corpus, 0, np.random.default_rng(1), without=0)
+
+        def share_of_input_7():
+            return np.mean([picker.pick(100, 4) == 7 for _ in range(500)])
+
+        assert share_of_input_7() < 0.02
+        picker.set_edge_weights(np.array([1] * 7 + [100], np.float32))
+        assert share_of_input_7() > 0.2
+        picker.set_edge_weights(np.empty(0, np.float32))
+        assert share_of_input_7() < 0.02
