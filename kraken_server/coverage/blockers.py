@@ -1,4 +1,4 @@
-"""Finds the branches that are reached but never taken, and weighs the code behind each."""
+"""Finds the branches that are reached but never taken, and ranks them by the code behind them."""
 
 from typing import NamedTuple
 
@@ -6,25 +6,29 @@ import numpy as np
 
 from kraken_server.coverage.program_graph import Counts, ProgramGraph
 
-_MOST_WEIGHED = 5000  # the most often reached; each takes a search of the graph
+# Ranking a branch takes a search of the graph, so only the most often reached are ranked.
+_MAX_RANKED = 5000
 
 
 class BlockedBranch(NamedTuple):
-    edges_behind: int
-    inputs: int
-    test: int  # blocks
-    arm: int
+    """A branch whose test some inputs reach, but which none of them takes."""
+
+    edges_behind: int  # the uncovered edges that it leads to
+    inputs: int  # the inputs that reach the test
+    test: int  # the block that ends in the test
+    arm: int  # the successor that is never reached
 
 
 def find_blocked_branches(graph: ProgramGraph, reach: Counts) -> list[BlockedBranch]:
-    """The one with most code behind it comes first."""
-    from scipy.sparse import csr_array  # slow to load, and nothing else here needs it
+    """Returns the blocked branches, starting with the one that hides the most uncovered edges."""
+    # SciPy is slow to import, and nothing else in this package needs it.
+    from scipy.sparse import csr_array
     from scipy.sparse.csgraph import breadth_first_order
 
     counts: list[int] = reach.tolist()
     if not counts:
         return []
-    links = [
+    arcs = [
         (block, other)
         for block in np.flatnonzero(reach == 0).tolist()
         for other in (
@@ -33,8 +37,8 @@ def find_blocked_branches(graph: ProgramGraph, reach: Counts) -> list[BlockedBra
         )
         if not counts[other]
     ]
-    ends = np.array(links, np.int32).reshape(-1, 2).T
-    graph = csr_array((np.ones(len(links)), (ends[0], ends[1])), shape=(len(counts),) * 2)
+    ends = np.array(arcs, np.int32).reshape(-1, 2).T
+    unreached = csr_array((np.ones(len(arcs)), (ends[0], ends[1])), shape=(len(counts),) * 2)
     weights = np.bincount(graph.edge_blocks[graph.edge_blocks >= 0], minlength=len(counts))
     untaken = [
         (test, arm)
@@ -44,8 +48,8 @@ def find_blocked_branches(graph: ProgramGraph, reach: Counts) -> list[BlockedBra
         if not counts[arm]
     ]
     untaken.sort(key=lambda pair: -counts[pair[0]])
-    gates = []
-    for test, arm in untaken[:_MOST_WEIGHED]:
-        behind = breadth_first_order(graph, arm, return_predecessors=False)
-        gates.append(BlockedBranch(int(weights[behind].sum()), counts[test], test, arm))
-    return sorted(gates, key=lambda gate: (-gate.edges_behind, -gate.inputs))
+    branches = []
+    for test, arm in untaken[:_MAX_RANKED]:
+        behind = breadth_first_order(unreached, arm, return_predecessors=False)
+        branches.append(BlockedBranch(int(weights[behind].sum()), counts[test], test, arm))
+    return sorted(branches, key=lambda branch: (-branch.edges_behind, -branch.inputs))
