@@ -8,6 +8,7 @@ import aiofiles
 import aiofiles.os
 import anyio.from_thread
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi.responses import JSONResponse
 from pydantic import BeforeValidator
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheToken, needs, read
@@ -20,11 +21,13 @@ from kraken_server.errors import DamagedError, NotFoundError
 from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity
 from kraken_server.resources import Role
 from kraken_server.store.campaign_reader import original_path, report_path, reproducer_path
+from kraken_server.triage import sarif
 from kraken_server.util.text import hide_values
 from kraken_server.util.threads import in_thread
 
 router = APIRouter(prefix="/campaigns/{campaign_id}/bugs", tags=["bugs"], route_class=GuardedRoute)
 of_all = APIRouter(prefix="/bugs", tags=["bugs"], route_class=GuardedRoute)
+sarif_router = APIRouter(tags=["insight"], route_class=GuardedRoute)
 
 # In a query, a plus sign that was not escaped arrives as a space.
 _Time = Annotated[datetime, BeforeValidator(lambda t: datetime.fromisoformat(t.replace(" ", "+")))]
@@ -148,6 +151,19 @@ def get_bundle(
     with read(daemon, bug.campaign) as reader:
         bundle = BugBundle(reader, bug, daemon.uploads, token.role.covers(Role.OPERATOR))
     return Tarball.of(f"bug-{bug.id}", lambda archive: bundle.fill(archive, build))
+
+
+class Sarif(JSONResponse):
+    """A response whose body is a SARIF log."""
+
+    media_type = sarif.MEDIA_TYPE
+
+
+@sarif_router.get("/campaigns/{campaign_id}/sarif", response_class=Sarif)
+def get_sarif(daemon: TheDaemon, campaign: TheCampaign) -> Response:
+    """Returns the campaign's open bugs as a SARIF 2.1.0 log."""
+    with read(daemon, campaign.id) as reader:
+        return Sarif(sarif.write_sarif(reader))
 
 
 def _variables_of(daemon: Daemon, campaign: str) -> dict[str, str]:

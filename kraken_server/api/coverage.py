@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Response
-from fastapi.responses import JSONResponse
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, read
 from kraken_server.api.bodies import Text
@@ -16,7 +15,6 @@ from kraken_server.coverage.report import CoverageReport, map_regions
 from kraken_server.errors import DamagedError, KrakenError
 from kraken_server.models import Page
 from kraken_server.store.campaign_reader import CampaignReader
-from kraken_server.triage import sarif
 
 router = APIRouter(prefix="/campaigns/{campaign_id}", tags=["insight"], route_class=GuardedRoute)
 
@@ -71,14 +69,3 @@ def list_blockers(coverage: TheSurvey, limit: Limit = 20) -> Page[Blocker]:
 @router.get("/lcov", response_class=Text)
 def get_lcov(coverage: TheSurvey) -> Response:
     return Text(write_lcov(coverage))
-
-
-class Sarif(JSONResponse):
-    media_type = sarif.MEDIA_TYPE
-
-
-@router.get("/sarif", response_class=Sarif)
-def get_sarif(daemon: TheDaemon, campaign: TheCampaign) -> Response:
-    """The open bugs, as SARIF 2.1.0."""
-    with read(daemon, campaign.id) as reader:
-        return Sarif(sarif.write_sarif(reader))
