@@ -1,1 +1,1 @@
-"""The HTTP and WebSocket interface."""
+"""The daemon's HTTP and WebSocket API."""

@@ -1,4 +1,4 @@
-"""What routes depend on: a token with the right role, the daemon, and a path's campaign."""
+"""Checks each request's token and role, and gives routes the daemon and their campaign."""
 
 import json
 from collections.abc import Callable, Coroutine
@@ -27,7 +27,10 @@ _ROLES: dict[Callable[..., Any], Role] = {}
 
 
 def needs(role: Role) -> Callable[[F], F]:
-    """Without this, a GET needs a reader, and anything else an operator."""
+    """Returns a decorator that sets the role that a route needs.
+
+    Without it, a GET needs a reader and any other method needs an operator.
+    """
 
     def mark(endpoint: F) -> F:
         _ROLES[endpoint] = role
@@ -37,16 +40,19 @@ def needs(role: Role) -> Callable[[F], F]:
 
 
 def daemon_of(connection: HTTPConnection) -> Daemon:
+    """Returns the daemon that serves the connection."""
     daemon: Daemon = connection.app.state.daemon
     return daemon
 
 
 def bearer_of(connection: HTTPConnection) -> str:
+    """Returns the secret in the `Authorization` header, or an empty string if there is none."""
     scheme, _, token = connection.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def identify(connection: HTTPConnection, secret: str) -> AccessToken:
+    """Returns the token with that secret and notes it on the connection, or raises a 401."""
     if not (token := daemon_of(connection).tokens.identify(secret)):
         detail = "Send a valid token, as `Authorization: Bearer TOKEN`."
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
@@ -55,7 +61,10 @@ def identify(connection: HTTPConnection, secret: str) -> AccessToken:
 
 
 class GuardedRoute(APIRoute):
-    """Checks the token before the body is read, which a dependency would not; records changes."""
+    """A route that checks the caller's role, and records changes in the audit trail.
+
+    It checks the token before the body is read, which a FastAPI dependency could not do.
+    """
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         is_read = set(options["methods"]) == {"GET"}
@@ -64,6 +73,7 @@ class GuardedRoute(APIRoute):
         super().__init__(path, endpoint, **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """Wraps FastAPI's handler in the role check, the limits on bodies and the audit trail."""
         handle = super().get_route_handler()
 
         async def guard(request: Request) -> Response:
@@ -83,8 +93,8 @@ class GuardedRoute(APIRoute):
             outcome: AuditEntry | None = entry.model_copy(update={"confirmed": False})
             try:
                 response = await handle(request)
-                place = response.headers.get("location", "").partition(PREFIX)[2]
-                outcome = entry.model_copy(update={"resource": place or entry.resource})
+                created = response.headers.get("location", "").partition(PREFIX)[2]
+                outcome = entry.model_copy(update={"resource": created or entry.resource})
             except (KrakenError, HTTPException, RequestValidationError, StoppedError):
                 outcome = None
                 raise
@@ -96,6 +106,7 @@ class GuardedRoute(APIRoute):
 
 
 def _audit_entry(request: Request, action: str, body: bytes) -> AuditEntry:
+    """Describes a request, leaving out what may be secret: variables' values and URLs' paths."""
     path = request.scope["path"].partition(PREFIX)[2]
     entry = AuditEntry(
         time=now(), token=request.state.token.name, action=action, resource=path, changes={}
@@ -107,7 +118,7 @@ def _audit_entry(request: Request, action: str, body: bytes) -> AuditEntry:
             changes["environment"] = sorted(changes["environment"].keys())
         if "url" in changes:
             changes["url"] = "/".join(changes["url"].split("?")[0].split("/")[:3])
-    except (ValueError, TypeError, AttributeError):  # it has no body, or one that will be refused
+    except (ValueError, TypeError, AttributeError):  # The body is absent, or will be refused.
         return entry
     for name, value in changes.items():
         if len(text := json.dumps(value)) > _LONGEST_RECORDED_VALUE:
@@ -116,6 +127,7 @@ def _audit_entry(request: Request, action: str, body: bytes) -> AuditEntry:
 
 
 def set_location(request: Request, response: Response, path: str) -> None:
+    """Sets the `Location` header to a path within the API."""
     response.headers["Location"] = f"{request.scope['root_path']}{PREFIX}{path}"
 
 
@@ -140,5 +152,5 @@ TheCampaign = Annotated[Summary, Depends(_campaign)]
 
 
 def read(daemon: Daemon, campaign: str) -> CampaignReader:
-    """Blocks."""
+    """Opens a campaign for reading. It blocks, so an async route must call it in a thread."""
     return daemon.campaign_folders.read(campaign)

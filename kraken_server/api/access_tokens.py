@@ -1,9 +1,9 @@
-"""Routes for who may do what, and who did."""
+"""Routes for access tokens and the audit trail."""
 
 from fastapi import APIRouter, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheDaemon, TheToken, needs, set_location
-from kraken_server.api.paging import TheWindow
+from kraken_server.api.paging import Paging
 from kraken_server.errors import NotFoundError
 from kraken_server.models import Page
 from kraken_server.resources import AccessToken, AuditEntry, IssuedToken, NewToken, Role
@@ -14,6 +14,7 @@ router = APIRouter(tags=["access"], route_class=GuardedRoute)
 
 @router.get("/whoami")
 async def get_own_token(token: TheToken) -> AccessToken:
+    """Describes the token that this request was sent with."""
     return token
 
 
@@ -21,7 +22,10 @@ async def get_own_token(token: TheToken) -> AccessToken:
 async def create_token(
     daemon: TheDaemon, new: NewToken, request: Request, response: Response
 ) -> IssuedToken:
-    """A reader may look; a triager may also edit bugs; an operator may do anything."""
+    """Creates a token. Its secret is shown only in this response.
+
+    A reader may read, a triager may also edit bugs, and an operator may do anything.
+    """
     async with daemon.tokens.changing:
         issued = await in_thread(daemon.tokens.issue, new)
     set_location(request, response, f"/tokens/{issued.name}")
@@ -31,12 +35,14 @@ async def create_token(
 @router.get("/tokens")
 @needs(Role.OPERATOR)
 async def list_tokens(daemon: TheDaemon) -> Page[AccessToken]:
+    """Lists all tokens, without their secrets."""
     return Page(items=daemon.tokens.all())
 
 
 @router.get("/tokens/{name}")
 @needs(Role.OPERATOR)
 async def get_token(daemon: TheDaemon, name: str) -> AccessToken:
+    """Describes one token, without its secret."""
     if token := next((token for token in daemon.tokens.all() if token.name == name), None):
         return token
     raise NotFoundError(f"token {name}")
@@ -44,7 +50,7 @@ async def get_token(daemon: TheDaemon, name: str) -> AccessToken:
 
 @router.delete("/tokens/{name}", status_code=204)
 async def revoke_token(daemon: TheDaemon, name: str) -> None:
-    """At once: its WebSockets are closed too."""
+    """Revokes a token at once, and closes the WebSockets that were opened with it."""
     async with daemon.tokens.changing:
         await in_thread(daemon.tokens.revoke, name)
     daemon.feed.notify()
@@ -52,6 +58,6 @@ async def revoke_token(daemon: TheDaemon, name: str) -> None:
 
 @router.get("/audit")
 @needs(Role.OPERATOR)
-def list_changes(daemon: TheDaemon, window: TheWindow) -> Page[AuditEntry]:
-    """The last 100,000 requests that changed something, oldest first."""
-    return window.page(daemon.audit.table.select(window.after, window.limit + 1).items())
+def list_changes(daemon: TheDaemon, paging: Paging) -> Page[AuditEntry]:
+    """Lists the last 100,000 requests that changed something, oldest first."""
+    return paging.page(daemon.audit.table.select(paging.after, paging.limit + 1).items())

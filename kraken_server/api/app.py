@@ -1,4 +1,4 @@
-"""Puts the HTTP application together."""
+"""Builds the ASGI application from the routes, the dashboard and the middleware."""
 
 from collections.abc import Collection
 
@@ -34,7 +34,11 @@ _ROUTERS = [
 
 
 def create_app(daemon: Daemon, hosts: Collection[str], prefix: str) -> ASGIApp:
-    """`prefix` is the path that a proxy serves it under."""
+    """Returns the application that serves the daemon's API and dashboard.
+
+    `hosts` are the host names that it answers to. `prefix` is the path that a proxy serves it
+    under.
+    """
     app = FastAPIOffline(
         title="Kraken",
         summary="A parallel greybox fuzzer. Each operation's `x-role` is the role that it needs.",
@@ -49,24 +53,27 @@ def create_app(daemon: Daemon, hosts: Collection[str], prefix: str) -> ASGIApp:
     app.state.daemon, app.state.metrics = daemon, metrics.Metrics(daemon)
     problems.install(app)
     dashboard.install(app)
-    documented = [Depends(_Documented(scheme_name="token"))]
+    security = [Depends(_TokenScheme(scheme_name="token"))]
     for router, place in [*((router, PREFIX) for router in _ROUTERS), (metrics.router, "")]:
         app.include_router(
-            router, prefix=place, dependencies=documented, responses=problems.RESPONSES
+            router, prefix=place, dependencies=security, responses=problems.RESPONSES
         )
 
     @app.get("/healthz", tags=["service"], responses={"5XX": problems.RESPONSES["5XX"]})
     async def health() -> dict[str, str]:
-        """A 503 says why the daemon cannot do its job. This is never refused for load."""
-        if troubles := daemon.troubles():
-            raise HTTPException(503, " ".join(["The daemon is not healthy.", *troubles]))
+        """Checks the daemon's health. A 503 says why it cannot do its job.
+
+        This request needs no token, and is never refused because of load.
+        """
+        if reasons := daemon.health_problems():
+            raise HTTPException(503, " ".join(["The daemon is not healthy.", *reasons]))
         return {"status": "ok"}
 
     return RequestMiddleware(app, app.state.metrics, hosts, prefix)
 
 
-class _Documented(HTTPBearer):
-    """Only puts the token in the OpenAPI document: the routes' class does the checking."""
+class _TokenScheme(HTTPBearer):
+    """Declares the bearer token in the OpenAPI document. `GuardedRoute` does the checking."""
 
     async def __call__(self) -> None:  # type: ignore[override]
         pass

@@ -1,4 +1,4 @@
-"""Reads the bodies of requests, within limits."""
+"""Reads request bodies within limits, and sends response bodies that are not JSON."""
 
 import asyncio
 import logging
@@ -18,18 +18,18 @@ from kraken_server.util.threads import in_thread
 
 LARGEST_JSON = 1 << 20
 DEEPEST_JSON = 32
-# No route takes more than a few, and parsing makes each forty times as large as its text.
+# No route takes more than a few lists and objects, and parsing makes each forty times as large.
 MOST_CONTAINERS = 1000
-_SILENCE_S = 30
+_SILENCE_S = 30  # the longest wait for the next part of a body
+_CHUNK = 256 << 10
 
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])', re.DOTALL)
 
 log = logging.getLogger(__name__)
 
-_CHUNK = 256 << 10
-
 
 async def stream_body(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """Yields the body in chunks, and raises if it stalls or is larger than `limit` bytes."""
     refusal = TooLargeError(f"The body is larger than {limit >> 20:,} MiB.", "Send less at once.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise refusal
@@ -39,7 +39,7 @@ async def stream_body(request: Request, limit: int) -> AsyncIterator[bytes]:
             async with asyncio.timeout(_SILENCE_S):
                 chunk = await anext(chunks, None)
         except (TimeoutError, ClientDisconnect):
-            raise HTTPException(408, "The body stopped coming.") from None
+            raise HTTPException(408, "The rest of the body did not arrive.") from None
         if chunk is None:
             return
         if (size := size + len(chunk)) > limit:
@@ -48,7 +48,10 @@ async def stream_body(request: Request, limit: int) -> AsyncIterator[bytes]:
 
 
 async def read_json_body(request: Request) -> tuple[Request, bytes]:
-    """Also returns a request that has its body still to give."""
+    """Reads a JSON body, and refuses one that would be costly to parse.
+
+    Returns a copy of the request from which the body can be read again, and the body itself.
+    """
     body = b"".join([chunk async for chunk in stream_body(request, LARGEST_JSON)])
     if body and "json" not in request.headers.get("content-type", ""):
         raise HTTPException(415, "Send JSON, with `Content-Type: application/json`.")
@@ -67,12 +70,14 @@ async def read_json_body(request: Request) -> tuple[Request, bytes]:
 
 
 class Bytes(Response):
-    """Bodies that are not our JSON."""
+    """A response whose body is binary data."""
 
     media_type = "application/octet-stream"
 
 
 class Text(Response):
+    """A response whose body is plain text."""
+
     media_type = "text/plain"
 
 
@@ -91,30 +96,31 @@ class Tarball(Response):
         return response
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        outlet, inlet = socket.socketpair()
-        outlet.setblocking(False)
-        packing = asyncio.create_task(in_thread(self._pack, inlet))
-        sending = asyncio.create_task(self._send(outlet, packing, send))
-        leaving = asyncio.create_task(_wait_for_disconnect(receive))
+        """Packs and sends the archive, until it is complete or the client has gone."""
+        read_end, write_end = socket.socketpair()
+        read_end.setblocking(False)
+        packing = asyncio.create_task(in_thread(self._pack, write_end))
+        sending = asyncio.create_task(self._send(read_end, packing, send))
+        disconnect = asyncio.create_task(wait_for_disconnect(receive))
         try:
-            await asyncio.wait([sending, leaving], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([sending, disconnect], return_when=asyncio.FIRST_COMPLETED)
         finally:
             sending.cancel()
-            leaving.cancel()
-            outlet.shutdown(socket.SHUT_RDWR)  # The thread's next write fails, which ends it.
-            with outlet:
-                await asyncio.gather(packing, sending, leaving, return_exceptions=True)
+            disconnect.cancel()
+            read_end.shutdown(socket.SHUT_RDWR)  # The thread's next write fails, which ends it.
+            with read_end:
+                await asyncio.gather(packing, sending, disconnect, return_exceptions=True)
         if not sending.cancelled():
             sending.result()
 
-    def _pack(self, inlet: socket.socket) -> None:
-        with inlet, inlet.makefile("wb") as file:
+    def _pack(self, write_end: socket.socket) -> None:
+        with write_end, write_end.makefile("wb") as file:
             pack(self._fill, file)
 
-    async def _send(self, outlet: socket.socket, packing: asyncio.Task[None], send: Send) -> None:
-        """An early failure is answered as a problem. A later one breaks the connection."""
+    async def _send(self, read_end: socket.socket, packing: asyncio.Task[None], send: Send) -> None:
+        """Sends the archive. An early failure gives an error response; a later one disconnects."""
         loop, chunk = asyncio.get_running_loop(), b""
-        while len(chunk) < _CHUNK and (more := await loop.sock_recv(outlet, _CHUNK)):
+        while len(chunk) < _CHUNK and (more := await loop.sock_recv(read_end, _CHUNK)):
             chunk += more
         if len(chunk) < _CHUNK:
             await asyncio.shield(packing)
@@ -122,7 +128,7 @@ class Tarball(Response):
         while chunk:
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
             await asyncio.sleep(0)  # Neither call yields to other requests while data is ready.
-            chunk = await loop.sock_recv(outlet, _CHUNK)
+            chunk = await loop.sock_recv(read_end, _CHUNK)
         try:
             await asyncio.shield(packing)
         except KrakenError as error:
@@ -131,6 +137,7 @@ class Tarball(Response):
             await send({"type": "http.response.body"})
 
 
-async def _wait_for_disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
+async def wait_for_disconnect(receive: Receive) -> None:
+    """Returns once an HTTP or WebSocket client has gone. It discards what the client sends."""
+    while not (await receive())["type"].endswith(".disconnect"):
         pass

@@ -1,4 +1,4 @@
-"""Routes for bugs: those of one campaign, and those of all."""
+"""Routes for bugs: lists, edits, reproducers, reports and SARIF."""
 
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +13,7 @@ from pydantic import BeforeValidator
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheToken, needs, read
 from kraken_server.api.bodies import Bytes, Tarball, Text
-from kraken_server.api.paging import TheWindow
+from kraken_server.api.paging import Paging
 from kraken_server.daemon.bug_bundle import BugBundle
 from kraken_server.daemon.bug_index import BugFilter, stamp_of
 from kraken_server.daemon.daemon import Daemon
@@ -31,26 +31,28 @@ sarif_router = APIRouter(tags=["insight"], route_class=GuardedRoute)
 
 # In a query, a plus sign that was not escaped arrives as a space.
 _Time = Annotated[datetime, BeforeValidator(lambda t: datetime.fromisoformat(t.replace(" ", "+")))]
-_SEARCH = "Words that must all be in its id, title, detail, functions, files, note or reference."
+_SEARCH = "Each word must be in the bug's id, title, detail, functions, files, note or reference."
+_ANY = "A bug must have one of these values."
+_LINKED = "Whether a bug must be linked to another. `false` gives one bug for each ticket."
 
 
 @of_all.get("")
 def list_all_bugs(
     daemon: TheDaemon,
-    window: TheWindow,
-    status: Annotated[list[BugStatus] | None, Query(description="Any of these.")] = None,
-    severity: Annotated[list[Severity] | None, Query(description="Any of these.")] = None,
-    kind: Annotated[list[str] | None, Query(description="Any of these.")] = None,
+    paging: Paging,
+    status: Annotated[list[BugStatus] | None, Query(description=_ANY)] = None,
+    severity: Annotated[list[Severity] | None, Query(description=_ANY)] = None,
+    kind: Annotated[list[str] | None, Query(description=_ANY)] = None,
     campaign: str | None = None,
     project: str | None = None,
     q: Annotated[str | None, Query(max_length=1000, description=_SEARCH)] = None,
-    linked: Annotated[bool | None, Query(description="False gives one for each ticket.")] = None,
+    linked: Annotated[bool | None, Query(description=_LINKED)] = None,
     updated_after: Annotated[
-        _Time | None, Query(description="To poll, pass the latest `updated_at` seen here.")
+        _Time | None, Query(description="To poll, pass the latest `updated_at` that you got.")
     ] = None,
 ) -> Page[Bug]:
-    """Of every campaign, in the order in which they last changed."""
-    after = max(window.after, stamp_of(updated_after) if updated_after else 0)
+    """Lists the bugs of all campaigns, in the order in which they last changed."""
+    after = max(paging.after, stamp_of(updated_after) if updated_after else 0)
     wanted = BugFilter(
         statuses=status or [],
         severities=severity or [],
@@ -60,11 +62,12 @@ def list_all_bugs(
         linked=linked,
         search=q,
     )
-    return window.page(daemon.bugs.select(after, window.limit + 1, wanted).items())
+    return paging.page(daemon.bugs.select(after, paging.limit + 1, wanted).items())
 
 
 @of_all.get("/{bug_id}")
 def find_bug(daemon: TheDaemon, bug_id: str) -> Bug:
+    """Returns a bug by its id, whichever campaign it belongs to."""
     if bug := daemon.bugs.find(bug_id):
         return bug
     raise NotFoundError(f"bug {bug_id}")
@@ -75,12 +78,13 @@ def find_bug(daemon: TheDaemon, bug_id: str) -> Bug:
 async def change_any_bug(
     daemon: TheDaemon, token: TheToken, bug: Annotated[Bug, Depends(find_bug)], edit: BugEdit
 ) -> Bug:
+    """Changes the given fields of a bug, whichever campaign it belongs to."""
     return await change_bug(daemon, token, bug, edit)
 
 
 @router.get("")
 def list_bugs(daemon: TheDaemon, campaign: TheCampaign) -> Page[Bug]:
-    """All of them, oldest first. `/bugs?campaign=` gives them in pages."""
+    """Lists all of a campaign's bugs, oldest first. To get them in pages, use `/bugs?campaign=`."""
     try:
         with read(daemon, campaign.id) as reader:
             return Page(items=reader.bugs())
@@ -91,10 +95,11 @@ def list_bugs(daemon: TheDaemon, campaign: TheCampaign) -> Page[Bug]:
 
 @router.get("/{bug_id}")
 def get_bug(daemon: TheDaemon, campaign: TheCampaign, bug_id: str) -> Bug:
+    """Returns one of a campaign's bugs."""
     try:
         with read(daemon, campaign.id) as reader:
             bug = reader.bug(bug_id)
-    except DamagedError as error:  # the daemon has a copy, and the bug's files may be whole
+    except DamagedError as error:  # The daemon has a copy, and the bug's files may be intact.
         anyio.from_thread.run(daemon.scheduler.note_damage, error)
         bug = daemon.bugs.find(bug_id)
     if bug and bug.campaign == campaign.id:
@@ -108,31 +113,32 @@ TheBug = Annotated[Bug, Depends(get_bug)]
 @router.patch("/{bug_id}")
 @needs(Role.TRIAGER)
 async def change_bug(daemon: TheDaemon, token: TheToken, bug: TheBug, edit: BugEdit) -> Bug:
-    """Sets its status, note or reference. A fixed bug reopens if it is hit."""
+    """Changes the given fields of a bug. A fixed bug is reopened if it is hit again."""
     async with daemon.campaign_folders.opened(bug.campaign) as opened:
         return await opened.edit_bug(bug.id, edit, token.name)
 
 
 @router.get("/{bug_id}/input", response_class=Bytes)
 async def get_reproducer(daemon: TheDaemon, bug: TheBug) -> Response:
-    """The smallest input that is known to hit the bug."""
-    return await _send(
-        Bytes, reproducer_path(daemon.campaign_folders.folder_of(bug.campaign), bug.id)
-    )
+    """Downloads the smallest input that is known to hit the bug."""
+    folder = daemon.campaign_folders.folder_of(bug.campaign)
+    return await _file_response(Bytes, reproducer_path(folder, bug.id))
 
 
 @router.get("/{bug_id}/original", response_class=Bytes)
 async def get_original(daemon: TheDaemon, bug: TheBug) -> Response:
-    """The input that first hit the bug."""
+    """Downloads the input that first hit the bug."""
     folder = daemon.campaign_folders.folder_of(bug.campaign)
-    is_kept = await aiofiles.os.path.exists(original_path(folder, bug.id))
-    return await _send(Bytes, (original_path if is_kept else reproducer_path)(folder, bug.id))
+    if not await aiofiles.os.path.exists(path := original_path(folder, bug.id)):
+        path = reproducer_path(folder, bug.id)
+    return await _file_response(Bytes, path)
 
 
 @router.get("/{bug_id}/report", response_class=Text)
 async def get_report(daemon: TheDaemon, token: TheToken, bug: TheBug) -> Response:
-    """The symbolised stack, and what the target and its sanitizer printed."""
-    report = await _send(Text, report_path(daemon.campaign_folders.folder_of(bug.campaign), bug.id))
+    """Returns the bug's symbolised stack, and what the target and its sanitizer printed."""
+    folder = daemon.campaign_folders.folder_of(bug.campaign)
+    report = await _file_response(Text, report_path(folder, bug.id))
     if token.role.covers(Role.OPERATOR):
         return report
     # A sanitizer's own report, or one from an earlier release, may hold a variable's value.
@@ -147,7 +153,11 @@ def get_bundle(
     bug: TheBug,
     build: Annotated[bool, Query(description="Whether to include the target.")] = True,
 ) -> Response:
-    """Its input, the build that last showed it, and a `run.sh` that needs no Kraken."""
+    """Downloads a .tar.gz that reproduces the bug on another machine.
+
+    It holds the input, the build that last showed the bug, and a `run.sh` that works without
+    Kraken.
+    """
     with read(daemon, bug.campaign) as reader:
         bundle = BugBundle(reader, bug, daemon.uploads, token.role.covers(Role.OPERATOR))
     return Tarball.of(f"bug-{bug.id}", lambda archive: bundle.fill(archive, build))
@@ -171,8 +181,8 @@ def _variables_of(daemon: Daemon, campaign: str) -> dict[str, str]:
         return settings.environment if (settings := reader.settings()) else {}
 
 
-async def _send(kind: type[Response], path: Path) -> Response:
-    # Read at once, since a smaller reproducer may replace the file.
+async def _file_response(kind: type[Response], path: Path) -> Response:
+    # The file is read whole and not streamed, because a smaller reproducer may replace it.
     try:
         async with aiofiles.open(path, "rb") as file:
             return kind(await file.read())

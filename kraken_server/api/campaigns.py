@@ -1,18 +1,18 @@
-"""Routes for the life of a campaign."""
+"""Routes that create, list, control and delete campaigns."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, set_location
-from kraken_server.api.paging import TheWindow
+from kraken_server.api.paging import Paging
 from kraken_server.health import Health
 from kraken_server.models import Page, State, Summary
 from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Settings
 
 router = APIRouter(prefix="/campaigns", tags=["campaigns"], route_class=GuardedRoute)
 
-_Key = Header(min_length=1, max_length=255, description="With it, a request is safe to repeat.")
+_Key = Header(min_length=1, max_length=255, description="A key makes a request safe to repeat.")
 
 
 @router.post("", status_code=201)
@@ -23,9 +23,10 @@ async def create_campaign(
     response: Response,
     idempotency_key: Annotated[str | None, _Key] = None,
 ) -> Summary:
-    """Answers once the target has run an input. One that cannot be fuzzed gives a 422.
+    """Creates a campaign, and responds once its target has run an input.
 
-    Each path is the server's, an upload's id, or ID/PATH for a file in an uploaded archive.
+    A target that cannot be fuzzed gives a 422. Each path is a path on the server, an upload's id,
+    or ID/PATH for a file in an uploaded archive.
     """
     campaign_id = await daemon.campaigns.create(settings, idempotency_key)
     set_location(request, response, f"/campaigns/{campaign_id}")
@@ -35,15 +36,19 @@ async def create_campaign(
 @router.get("")
 async def list_campaigns(
     daemon: TheDaemon,
-    window: TheWindow,
-    state: Annotated[list[State] | None, Query(description="Any of these.")] = None,
-    label: Annotated[list[str] | None, Query(description="All of these.")] = None,
+    paging: Paging,
+    state: Annotated[
+        list[State] | None, Query(description="It must be in one of these states.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, Query(description="It must have all of these labels.")
+    ] = None,
     project: str | None = None,
     health: Health | None = None,
 ) -> Page[Summary]:
-    """Oldest first."""
+    """Lists campaigns, oldest first."""
     states, labels = set(state or State), set(label or ())
-    return window.page(
+    return paging.page(
         (number, summary)
         for number, summary, *_ in daemon.campaign_index.listings()
         if summary.state in states and labels.issubset(summary.labels)
@@ -53,52 +58,59 @@ async def list_campaigns(
 
 @router.get("/{campaign_id}")
 async def get_campaign(campaign: TheCampaign) -> Summary:
+    """Returns a campaign's state, totals and warnings."""
     return campaign
 
 
 @router.patch("/{campaign_id}")
 async def change_campaign(daemon: TheDaemon, campaign: TheCampaign, controls: Controls) -> Summary:
-    """Changes the fields that are given, at once."""
+    """Changes the given settings of a campaign. They take effect at once."""
     await daemon.campaigns.adjust(campaign, controls)
     return daemon.campaign_index[campaign.id]
 
 
 @router.delete("/{campaign_id}", status_code=204)
 async def delete_campaign(daemon: TheDaemon, campaign: TheCampaign) -> None:
-    """Stops it, and deletes its corpus and its bugs."""
+    """Stops a campaign and deletes it, with its corpus and its bugs."""
     await daemon.delete_campaign(campaign.id)
 
 
 @router.post("/{campaign_id}/pause")
 async def pause_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Summary:
-    """Answers once its processes have gone. One that has ended gives a 409."""
+    """Pauses a campaign, and responds once its processes have exited.
+
+    A campaign that has ended gives a 409.
+    """
     await daemon.scheduler.halt(campaign.id, State.PAUSED)
     return daemon.campaign_index[campaign.id]
 
 
 @router.post("/{campaign_id}/resume")
 async def resume_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Summary:
-    """Also one that has ended, unless it has had all its time or runs: that gives a 409."""
+    """Resumes a campaign that is paused or has ended.
+
+    A campaign that has used up its `duration_s` or `execs` gives a 409.
+    """
     await daemon.scheduler.resume(campaign.id)
     return daemon.campaign_index[campaign.id]
 
 
 @router.post("/{campaign_id}/stop")
 async def stop_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Summary:
-    """Answers once it has ended. One that has ended already is left as it is."""
+    """Stops a campaign, and responds once it has ended. One that has already ended is unchanged."""
     await daemon.scheduler.halt(campaign.id, State.STOPPED)
     return daemon.campaign_index[campaign.id]
 
 
 @router.post("/{campaign_id}/seeds", status_code=202)
 async def add_seeds(daemon: TheDaemon, campaign: TheCampaign, more: MoreSeeds) -> Summary:
-    """They are stored at once, and run as soon as the campaign is running."""
+    """Adds seeds to a campaign. They are stored at once, and run as soon as it is running."""
     await daemon.add_seeds(campaign.id, more)
     return daemon.campaign_index[campaign.id]
 
 
 @router.post("/{campaign_id}/tokens", status_code=202)
 async def add_tokens(daemon: TheDaemon, campaign: TheCampaign, more: MoreTokens) -> Summary:
-    """Adds to the campaign's dictionary."""
+    """Adds tokens or dictionary files to a campaign's dictionary."""
     await daemon.add_tokens(campaign.id, more)
     return daemon.campaign_index[campaign.id]

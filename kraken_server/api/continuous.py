@@ -1,4 +1,4 @@
-"""Routes for builds that keep coming, and for moving what they leave."""
+"""Routes for continuous fuzzing: pushing builds, baselines, exports, imports and backups."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -15,22 +15,23 @@ router = APIRouter(tags=["continuous"], route_class=GuardedRoute)
 
 @router.post("/bundles")
 def create_bundle(daemon: TheDaemon, new: NewBundle) -> Bundling:
-    """Makes a folder out of single files that have been uploaded, or says which it lacks."""
+    """Makes a folder out of files that were uploaded one by one, or lists those still missing."""
     return daemon.uploads.bundle(new)
 
 
 @router.post("/builds")
 async def push_build(daemon: TheDaemon, settings: Settings) -> Push:
-    """Creates the campaign with that project and name, or gives it these settings and their build.
+    """Gives a new build and settings to the campaign with that project and name.
 
-    A build that cannot be fuzzed gives a 422, and the last one goes on.
+    If there is no such campaign, it is created. A build that cannot be fuzzed gives a 422, and the
+    previous build keeps running.
     """
     return await daemon.campaigns.push(settings)
 
 
 @router.get("/campaigns/{campaign_id}/baseline")
 def get_baseline(daemon: TheDaemon, campaign: TheCampaign) -> Baseline:
-    """What `kraken fuzz --baseline` needs, besides the corpus."""
+    """Returns what `kraken fuzz --baseline` needs from a campaign, apart from its corpus."""
     with read(daemon, campaign.id) as reader:
         return Baseline.read(reader)
 
@@ -38,7 +39,7 @@ def get_baseline(daemon: TheDaemon, campaign: TheCampaign) -> Baseline:
 @router.get("/campaigns/{campaign_id}/export", response_class=Tarball)
 @needs(Role.OPERATOR)
 def export_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Response:
-    """All that is stored of it, with the uploads that it uses."""
+    """Downloads a .tar.gz of all that is stored for a campaign, with the uploads that it uses."""
     with read(daemon, campaign.id) as reader:
         reader.verify()
     folder = daemon.campaign_folders.folder_of(campaign.id)
@@ -49,7 +50,7 @@ def export_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Response:
 async def import_campaign(
     daemon: TheDaemon, new: NewImport, request: Request, response: Response
 ) -> Summary:
-    """The campaign keeps its id, and goes on if it was running."""
+    """Imports an exported campaign. It keeps its id, and resumes if it was running."""
     summary = await daemon.import_campaign(new.upload)
     set_location(request, response, f"/campaigns/{summary.id}")
     return summary
@@ -58,8 +59,8 @@ async def import_campaign(
 @router.get("/backup", response_class=Tarball)
 @needs(Role.OPERATOR)
 def get_backup(daemon: TheDaemon) -> Response:
-    """Everything, for `kraken restore`. Campaigns go on meanwhile.
+    """Downloads a backup of the whole daemon, for `kraken restore`. Campaigns keep running.
 
-    Its last file, `kraken-archive.json`, has under `lacks` whatever could not be read.
+    The archive's last file, `kraken-archive.json`, lists under `lacks` whatever could not be read.
     """
     return Tarball.of("kraken-backup", lambda archive: add_backup(archive, daemon.folder))

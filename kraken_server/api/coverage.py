@@ -1,4 +1,4 @@
-"""Routes that show a campaign's results in terms of its source."""
+"""Routes for a campaign's source coverage."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +21,7 @@ router = APIRouter(prefix="/campaigns/{campaign_id}", tags=["insight"], route_cl
 
 @contextmanager
 def _unchanged_build(daemon: TheDaemon, campaign: TheCampaign) -> Iterator[CampaignReader]:
+    """Opens the campaign for reading. If its target has changed, the error becomes a 409."""
     with read(daemon, campaign.id) as reader:
         try:
             yield reader
@@ -35,25 +36,31 @@ def _coverage(daemon: TheDaemon, campaign: TheCampaign) -> CoverageReport:
         return CoverageReport(reader)
 
 
-TheSurvey = Annotated[CoverageReport, Depends(_coverage)]
+TheCoverage = Annotated[CoverageReport, Depends(_coverage)]
 
 
 @router.get("/regions")
-def list_regions(coverage: TheSurvey) -> Page[FileCoverage]:
-    """Covered regions, edges and lines, by file and function. A 409 if the target has changed."""
+def list_regions(coverage: TheCoverage) -> Page[FileCoverage]:
+    """Lists the covered regions, edges and lines, by file and function.
+
+    It gives a 409 if the target has changed.
+    """
     return Page(items=coverage.files())
 
 
 @router.get("/map")
 def get_map(daemon: TheDaemon, campaign: TheCampaign) -> Page[MappedFile]:
-    """The regions alone, in a form that is quick to make and small to send."""
+    """Lists only the regions of each file, which is quicker and smaller than `/regions`."""
     with _unchanged_build(daemon, campaign) as reader:
         return Page(items=map_regions(reader))
 
 
 @router.get("/source")
-def get_source(coverage: TheSurvey, file: str) -> AnnotatedSource:
-    """Only of a file that the target's debug information names, under the source root."""
+def get_source(coverage: TheCoverage, file: str) -> AnnotatedSource:
+    """Returns a source file with the coverage of each line.
+
+    The file must be under the source root, and be named in the target's debug information.
+    """
     try:
         return coverage.annotate(coverage.find_file(file))
     except KrakenError as error:
@@ -61,11 +68,12 @@ def get_source(coverage: TheSurvey, file: str) -> AnnotatedSource:
 
 
 @router.get("/blockers")
-def list_blockers(coverage: TheSurvey, limit: Limit = 20) -> Page[Blocker]:
-    """Branches that are reached but never taken. The first has the most code behind it."""
+def list_blockers(coverage: TheCoverage, limit: Limit = 20) -> Page[Blocker]:
+    """Lists branches that are reached but never taken, those with most code behind them first."""
     return Page(items=coverage.blockers(limit))
 
 
 @router.get("/lcov", response_class=Text)
-def get_lcov(coverage: TheSurvey) -> Response:
+def get_lcov(coverage: TheCoverage) -> Response:
+    """Returns the campaign's coverage as an lcov tracefile."""
     return Text(write_lcov(coverage))

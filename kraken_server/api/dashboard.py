@@ -1,4 +1,4 @@
-"""Serves the page that `web/` builds. It holds no data, so it needs no token."""
+"""Serves the dashboard that `web/` builds. Its files hold no data, so they need no token."""
 
 import os
 
@@ -18,6 +18,8 @@ _HEADERS = {"Content-Security-Policy": _POLICY, "Cache-Control": "no-cache"}
 
 
 class _Files(StaticFiles):
+    """Serves static files with the dashboard's security and caching headers."""
+
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
         response.headers.update(_HEADERS)
@@ -25,6 +27,7 @@ class _Files(StaticFiles):
 
 
 def install(app: FastAPI) -> None:
+    """Adds the dashboard's page and its static files to the application."""
     folder = native_path("dashboard")
     app.mount("/dashboard", _Files(directory=folder))
 

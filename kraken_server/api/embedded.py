@@ -1,4 +1,4 @@
-"""The API and the dashboard for the campaigns of `kraken fuzz`, on a free loopback port."""
+"""Serves the API and the dashboard for the campaigns of `kraken fuzz`, on a free loopback port."""
 
 import asyncio
 import tempfile
@@ -14,20 +14,25 @@ from kraken_server.daemon.database import DaemonDatabase
 from kraken_server.models import Worker
 from kraken_server.resources import NewToken, Role
 
-_LAST_NEWS_S = 0.3  # for an open page to hear that the campaign has ended
+_LINGER_S = 0.3  # This gives an open page time to learn that the campaign has ended.
 
 
 class _EmbeddedServer(Server):
+    """A server that leaves signals to `kraken fuzz`, which uses them to stop its campaigns."""
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # they are for the campaign
+        yield
 
 
 @asynccontextmanager
 async def serve(
     cores: int, workers: Callable[[str], list[Worker]]
 ) -> AsyncIterator[tuple[str, CampaignFolders]]:
-    """Gives its link, and what takes campaigns in. The token may edit bugs, but can run nothing."""
+    """Runs the server, and yields the dashboard's URL and the object to attach campaigns to.
+
+    The token in the URL may edit bugs, but cannot run anything.
+    """
     with (
         tempfile.TemporaryDirectory(prefix="kraken-dashboard-") as folder,
         closing(DaemonDatabase(Path(folder))) as database,
@@ -40,11 +45,10 @@ async def serve(
         try:
             while not (server.started or serving.done()):  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
-            yield (
-                f"http://127.0.0.1:{listener.getsockname()[1]}/#token={token}",
-                daemon.campaign_folders,
-            )
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}/#token={token}"
+            yield url, daemon.campaign_folders
         finally:
-            await asyncio.sleep(_LAST_NEWS_S * bool(server.server_state.connections))
+            if server.server_state.connections:
+                await asyncio.sleep(_LINGER_S)
             server.should_exit = True
             await serving

@@ -1,4 +1,4 @@
-"""The daemon's figures, for Prometheus."""
+"""Serves the daemon's metrics to Prometheus."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,9 +15,9 @@ from kraken_server.models import State
 
 router = APIRouter(tags=["service"], route_class=GuardedRoute)
 
-_FIGURES = {  # of a campaign
+_CAMPAIGN_METRICS = {
     "execs": (CounterMetricFamily, "Runs of the target."),
-    "core_seconds": (CounterMetricFamily, "Its workers' time."),
+    "core_seconds": (CounterMetricFamily, "Time spent by the campaign's workers."),
     "edges": (GaugeMetricFamily, "Edges covered."),
     "regions": (GaugeMetricFamily, "Regions covered."),
     "corpus_size": (GaugeMetricFamily, "Inputs in the corpus."),
@@ -27,6 +27,8 @@ _FIGURES = {  # of a campaign
 
 
 class Metrics(Collector):
+    """Collects the metrics of the daemon's campaigns, process and HTTP requests."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self.registry = CollectorRegistry()
@@ -37,6 +39,7 @@ class Metrics(Collector):
         )
 
     def collect(self) -> Iterator[Metric]:
+        """Yields the daemon's totals, and the metrics of each campaign that has not ended."""
         summaries = [listing.summary for listing in self._daemon.campaign_index.listings()]
         counts = Counter(summary.state for summary in summaries)
         states = GaugeMetricFamily("kraken_campaigns", "Campaigns, by state.", labels=["state"])
@@ -45,9 +48,9 @@ class Metrics(Collector):
         yield states
         yield GaugeMetricFamily("kraken_cores", "Cores to share.", self._daemon.pool.total())
         yield GaugeMetricFamily("kraken_bugs", "Open bugs.", sum(each.bugs for each in summaries))
-        # Those that have ended would be series without end.
+        # Campaigns that have ended are left out, or the number of series would grow without limit.
         current = [each for each in summaries if each.wants_to_run or each.state is State.PAUSED]
-        for field, (kind, text) in _FIGURES.items():
+        for field, (kind, text) in _CAMPAIGN_METRICS.items():
             family = kind(f"kraken_campaign_{field}", text, labels=["campaign", "name"])
             for summary in current:
                 family.add_metric([summary.id, summary.name], getattr(summary, field))
@@ -56,5 +59,5 @@ class Metrics(Collector):
 
 @router.get("/metrics", response_class=Text)
 def get_metrics(request: Request) -> Response:
-    """In Prometheus's text format."""
+    """Returns the daemon's metrics in Prometheus's text format."""
     return Text(generate_latest(request.app.state.metrics.registry))

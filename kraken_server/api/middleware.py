@@ -1,4 +1,4 @@
-"""What every request passes before it is routed, and its line in the log."""
+"""Checks each request's host and origin before routing, limits the load, and logs requests."""
 
 import ipaddress
 import logging
@@ -20,7 +20,7 @@ from kraken_server.api.problems import respond
 log = logging.getLogger(__name__)
 
 MOST_AT_ONCE = {"http": 256, "websocket": 256}
-_MOST_NAMES = 20  # of unknown parameters, in one answer
+_MOST_NAMES = 20  # One response names at most this many unknown parameters.
 _LONGEST_NAME = 40
 
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d{1,5})?")
@@ -28,8 +28,13 @@ _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-r
 
 
 class RequestMiddleware:
+    """ASGI middleware that refuses, times and logs requests, and adds security headers.
+
+    `hosts` are the names that the operator has given the daemon. `prefix` is the path that a proxy
+    serves it under.
+    """
+
     def __init__(self, app: ASGIApp, metrics: Metrics, hosts: Collection[str], prefix: str) -> None:
-        """`hosts` are the names that the operator has given the daemon."""
         self._app = app
         self._metrics = metrics
         self._hosts = {_name_of(host.lower()) for host in hosts} - {None}
@@ -37,6 +42,7 @@ class RequestMiddleware:
         self._open = Counter[str]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handles one request or WebSocket."""
         if (kind := scope["type"]) == "lifespan":
             return await self._app(scope, receive, send)
         started, status = time.monotonic(), 500
@@ -56,40 +62,46 @@ class RequestMiddleware:
         self._open[kind] += 1
         try:
             app = self._refusal(scope) or self._app
-            if scope["path"] == self._prefix:  # the dashboard's links are relative to its folder
+            if scope["path"] == self._prefix:  # The dashboard's links are relative to its folder.
                 app = RedirectResponse(f"{self._prefix}/")
             await app(scope, receive, watch)
         finally:
             self._open[kind] -= 1
-            self._account(scope, status, time.monotonic() - started)
+            self._record(scope, status, time.monotonic() - started)
 
     def _refusal(self, scope: Scope) -> ASGIApp | None:
         kind, headers = scope["type"], Headers(scope=scope)
         host = headers.get("host", "").lower()
-        if not self._is_ours(_name_of(host)):
-            return respond(403, "The daemon does not go by that name. Start it with --allow-host.")
+        if not self._is_own_host(_name_of(host)):
+            return respond(
+                403, "That host name is not allowed. Start the daemon with --allow-host."
+            )
         if (origin := headers.get("origin")) is not None:
             authority = origin.lower().partition("://")[2]
             if authority != host and _name_of(authority) not in self._hosts:
                 return respond(403, "Pages from another origin may not call the daemon.")
         if self._open[kind] > MOST_AT_ONCE[kind] and scope["path"] != f"{self._prefix}/healthz":
-            detail = f"The daemon serves {MOST_AT_ONCE[kind]} such requests at once."
+            detail = f"The daemon serves at most {MOST_AT_ONCE[kind]} such requests at once."
             return respond(429, detail, {"Retry-After": "1"})
         return None
 
-    def _is_ours(self, name: str | None) -> bool:
-        """A hostile page can point its own name at us, but cannot be served from our address."""
+    def _is_own_host(self, name: str | None) -> bool:
+        """Returns whether the host is an IP address, `localhost` or an allowed name.
+
+        This stops DNS rebinding: a hostile page can point its own name at the daemon, but it cannot
+        be served from the daemon's address.
+        """
         with suppress(ValueError):
             return bool(ipaddress.ip_address(name or ""))
         return name == "localhost" or name in self._hosts
 
-    def _account(self, scope: Scope, status: int, seconds: float) -> None:
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
         method = scope.get("method", "WEBSOCKET")
         if scope["type"] == "http":
             self._metrics.requests.labels(status).observe(seconds)
         if status >= 400 or method != "GET":
             token = scope.get("state", {}).get("token")
-            # The route, not the URL, where someone may have put a token.
+            # The route is logged in place of the URL, where someone may have put a token.
             route = getattr(scope.get("route"), "path", None)
             facts = {"method": method, "route": route, "status": status}
             client = scope["client"] and scope["client"][0]

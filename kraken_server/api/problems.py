@@ -1,4 +1,4 @@
-"""Every error is an RFC 9457 problem document."""
+"""Turns every error into an RFC 9457 problem document."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -32,26 +32,30 @@ _MOST_FIELDS = 20
 
 
 class Problem(BaseModel):
+    """An error, as an RFC 9457 problem document. `detail` says what went wrong."""
+
     type: str = "about:blank"
     title: str
     status: int
     detail: str
     remedy: str | None = None
     stderr: str | None = Field(None, description="The end of what the target wrote.")
-    fields: dict[str, str] | None = Field(None, description="What is wrong, by field.")
+    fields: dict[str, str] | None = Field(None, description="What is wrong with each field.")
 
 
 _CONTENT = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
 RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "The request was refused.", "content": _CONTENT},
     "5XX": {
-        "description": "503: it cannot do its job. 507: the disk is full.",
+        "description": "The daemon cannot do its job (503), or its disk is full (507).",
         "content": _CONTENT,
     },
 }
 
 
 def install(app: FastAPI) -> None:
+    """Adds the handlers that turn exceptions into problem documents."""
+
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:
         if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
@@ -89,13 +93,14 @@ def install(app: FastAPI) -> None:
 def respond(
     status: int, detail: str, headers: Mapping[str, str] | None = None, **extras: Any
 ) -> Response:
+    """Returns a response that holds a problem document. `extras` are further `Problem` fields."""
     title = HTTPStatus(status).phrase
     problem = Problem(title=title, status=status, detail=_plain(detail), **extras)
     return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
 def _allowed(app: FastAPI, request: Request) -> dict[str, str]:
-    """Starlette names the methods of only the first route with the path."""
+    """Returns a full `Allow` header. Starlette's own covers only the first route with the path."""
     path = request.scope["path"].removeprefix(request.scope["root_path"])
     for template, operations in app.openapi()["paths"].items():
         if compile_path(template)[0].match(path):

@@ -1,4 +1,4 @@
-"""Routes for how a campaign has fared."""
+"""Routes for campaigns' progress: builds, coverage over time, workers, cores and the corpus."""
 
 from typing import Annotated
 
@@ -19,7 +19,10 @@ of_all = APIRouter(tags=["progress"], route_class=GuardedRoute)
 
 @of_all.get("/cores")
 def get_cores(daemon: TheDaemon) -> CoreUse:
-    """The last 2,000 changes in any campaign's number of workers, oldest first."""
+    """Returns the number of cores, and how they have been shared between campaigns.
+
+    It lists the last 2,000 changes in any campaign's number of workers, oldest first.
+    """
     changes = [
         CoreChange(time=time, campaign=campaign, degree=degree)
         for time, campaign, degree in daemon.feed.table.degree_changes(2000)
@@ -29,13 +32,13 @@ def get_cores(daemon: TheDaemon) -> CoreUse:
 
 @of_all.get("/nodes")
 async def list_nodes(daemon: TheDaemon) -> NodeList:
-    """The machines that it fuzzes on: its own, and those of its Ray cluster."""
+    """Lists the machines that the daemon fuzzes on: its own, and those of its Ray cluster."""
     return daemon.nodes()
 
 
 @router.get("/build")
 def get_build(daemon: TheDaemon, campaign: TheCampaign) -> Build:
-    """The latest, with the command of each variant."""
+    """Returns a campaign's latest build, with the command of each variant."""
     with read(daemon, campaign.id) as reader:
         if build := reader.build():
             return build
@@ -44,14 +47,17 @@ def get_build(daemon: TheDaemon, campaign: TheCampaign) -> Build:
 
 @router.get("/builds")
 def list_builds(daemon: TheDaemon, campaign: TheCampaign) -> Page[Build]:
-    """Oldest first."""
+    """Lists a campaign's builds, oldest first."""
     with read(daemon, campaign.id) as reader:
         return Page(items=reader.builds())
 
 
 @router.get("/days")
 def list_days(daemon: TheDaemon, campaign: TheCampaign) -> Page[Day]:
-    """Its totals on each day that it ran or changed, oldest first. They are kept for good."""
+    """Lists a campaign's totals for each day on which it ran or changed, oldest first.
+
+    These totals never expire.
+    """
     with read(daemon, campaign.id) as reader:
         return Page(items=reader.days())
 
@@ -62,14 +68,14 @@ def get_coverage(
     campaign: TheCampaign,
     limit: Annotated[int, Query(ge=2, le=MOST_POINTS)] = MOST_POINTS,
 ) -> CoverageCurve:
-    """The coverage curve, thinned to at most so many points."""
+    """Returns a campaign's coverage over time, thinned to at most `limit` points."""
     with read(daemon, campaign.id) as reader:
         return CoverageCurve(points=reader.points(limit))
 
 
 @router.get("/parallelism")
 def get_parallelism(daemon: TheDaemon, campaign: TheCampaign) -> DegreeHistory:
-    """The number of workers, its last 1,000 changes, and what lies behind them."""
+    """Returns a campaign's number of workers, its last 1,000 changes, and the reasons for them."""
     with read(daemon, campaign.id) as reader:
         return DegreeHistory(
             degree=campaign.degree, history=reader.degrees(), **dict(reader.scaling())
@@ -78,19 +84,19 @@ def get_parallelism(daemon: TheDaemon, campaign: TheCampaign) -> DegreeHistory:
 
 @router.get("/workers")
 async def list_workers(daemon: TheDaemon, campaign: TheCampaign) -> Page[Worker]:
-    """As they are now. A campaign that is not running has none."""
+    """Lists a campaign's current workers. A campaign that is not running has none."""
     return Page(items=daemon.workers(campaign.id))
 
 
 @router.get("/corpus", response_class=Tarball)
 def get_corpus(daemon: TheDaemon, campaign: TheCampaign) -> Response:
-    """A .tar.gz of its inputs, which can be uploaded as seeds."""
+    """Downloads a campaign's corpus as a .tar.gz, which can be uploaded as seeds."""
     corpus = daemon.campaign_folders.folder_of(campaign.id) / "corpus"
     return Tarball.of(f"corpus-{campaign.id}", lambda archive: add_corpus(archive, corpus))
 
 
 @router.get("/untriaged", response_class=Tarball)
 def get_untriaged(daemon: TheDaemon, campaign: TheCampaign) -> Response:
-    """A .tar.gz of the failing inputs that wait for triage."""
+    """Downloads a .tar.gz of the failing inputs that are waiting for triage."""
     folder = daemon.campaign_folders.folder_of(campaign.id) / UNTRIAGED
     return Tarball.of(f"untriaged-{campaign.id}", lambda archive: add_corpus(archive, folder))

@@ -1,4 +1,12 @@
-"""Serves the application with uvicorn, until a signal."""
+"""Runs the application in uvicorn, with limits on connections and on the time to shut down.
+
+This module and `embedded.py` rely on uvicorn's internals, as they are in versions 0.30 and 0.58.
+After an upgrade, run `tests/api/test_refusals.py`, `tests/api/test_faults.py` and `tests/web`.
+
+The public settings cannot give the same behaviour. No timeout covers a connection's first request,
+and `limit_concurrency` keeps silent connections open and refuses health checks. The lifespan's
+shutdown comes only after requests have ended, which is too late to wake those that wait.
+"""
 
 import asyncio
 import logging
@@ -24,17 +32,18 @@ from kraken_server.models import State
 log = logging.getLogger(__name__)
 
 MOST_CONNECTIONS = 1000
-_DESCRIPTORS = 8192  # for those, and for the campaigns
-_HEADER_LIMIT_S = 10
-_UNREAD_LIMIT_S = 30  # after which the kernel drops a client that takes nothing
-_SHUTDOWN_LIMIT_S = 5  # for requests in progress
-_EXIT_LIMIT_S = 9  # from a signal, after which the process ends whatever it is doing
-_SURPLUS_LIMIT_S = 2  # for a connection past the limit to show that it is a health check
+_DESCRIPTORS = 8192  # This is enough open files for those connections and for the campaigns.
+_HEADER_LIMIT_S = 10  # A connection is closed if it sends no request for this long.
+_UNREAD_LIMIT_S = 30  # The kernel drops a client that reads nothing for this long.
+_SHUTDOWN_LIMIT_S = 5  # Requests in progress get this long to finish.
+_EXIT_LIMIT_S = 9  # This long after a signal, the process ends whatever it is doing.
+_SURPLUS_LIMIT_S = 2  # A connection past the limit gets this long to send a health check.
 _HEALTH_CHECK = re.compile(rb"GET \S*/healthz[ ?]")
-_LARGEST_MESSAGE = 4096  # from a WebSocket's client, which has nothing to say
+_LARGEST_MESSAGE = 4096  # A WebSocket's client has no reason to send anything.
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Returns a socket that listens on the host and port."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=1024)
@@ -47,10 +56,14 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class _Connection(H11Protocol):
-    """uvicorn itself would keep any number of connections that never finish a request."""
+    """An HTTP connection that is closed if it stays silent, and refused if there are too many.
+
+    uvicorn itself would keep any number of connections that never finish a request. This class uses
+    `H11Protocol`'s `on_response_complete`, `connections`, `cycle`, `loop` and `transport`.
+    """
 
     _deadline: asyncio.TimerHandle | None = None
-    _refusal: asyncio.TimerHandle | None = None  # it is set if the connection is past the limit
+    _refusal: asyncio.TimerHandle | None = None  # This is set if the connection is past the limit.
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -59,7 +72,7 @@ class _Connection(H11Protocol):
             self._refusal = self.loop.call_later(_SURPLUS_LIMIT_S, self._refuse)
 
     def data_received(self, data: bytes) -> None:
-        """A connection past the limit may make one health check, and nothing else."""
+        """Passes data on to uvicorn. A connection past the limit may make only one health check."""
         if self._refusal and (self.cycle or not _HEALTH_CHECK.match(data)):
             self._refuse()
         else:
@@ -74,11 +87,11 @@ class _Connection(H11Protocol):
     def _refuse(self) -> None:
         if self.cycle or not self.transport.is_reading():
             return
-        body = bytes(respond(429, f"The daemon takes {MOST_CONNECTIONS} connections.").body)
+        body = bytes(respond(429, f"The limit is {MOST_CONNECTIONS} connections at once.").body)
         head = f"HTTP/1.1 429 \r\ncontent-type: {MEDIA_TYPE}\r\ncontent-length: {len(body)}"
         self.transport.write(f"{head}\r\nconnection: close\r\n\r\n".encode() + body)
         self.transport.pause_reading()
-        self.loop.call_later(0.5, self.transport.close)  # at once, the answer could be lost
+        self.loop.call_later(0.5, self.transport.close)  # Closing now could lose the response.
 
     def _expect_request(self) -> None:
         if self._deadline:
@@ -86,11 +99,13 @@ class _Connection(H11Protocol):
         self._deadline = self.loop.call_later(_HEADER_LIMIT_S, self._close_unless_new, self.cycle)
 
     def _close_unless_new(self, cycle: object) -> None:
-        if self.cycle is cycle and self in self.connections:  # a WebSocket has left them
+        if self.cycle is cycle and self in self.connections:  # A WebSocket is not among them.
             self.transport.close()
 
 
 class Server(uvicorn.Server):
+    """The daemon's uvicorn server, which exits promptly after a signal."""
+
     def __init__(self, app: ASGIApp, daemon: Daemon, tls: dict[str, Any]) -> None:
         config = uvicorn.Config(
             app,
@@ -101,7 +116,7 @@ class Server(uvicorn.Server):
             access_log=False,
             server_header=False,
             ws_max_size=_LARGEST_MESSAGE,
-            ws_per_message_deflate=False,  # it would be done anew for each client
+            ws_per_message_deflate=False,  # Each event would be compressed once for every client.
             timeout_graceful_shutdown=_SHUTDOWN_LIMIT_S,
             **tls,
         )
@@ -114,6 +129,7 @@ class Server(uvicorn.Server):
         self._daemon = daemon
 
     def serve_until_signal(self, listener: socket.socket) -> None:
+        """Serves requests until SIGINT or SIGTERM arrives."""
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
         # Once it has shut down, uvicorn raises the signal again. That must be a clean exit.
@@ -122,6 +138,7 @@ class Server(uvicorn.Server):
         self.run([listener])
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Handles a signal by starting the shutdown, and a timer that forces the exit."""
         if not self.should_exit:
             deadline = threading.Timer(_EXIT_LIMIT_S, _exit_now)
             deadline.daemon = True
@@ -129,15 +146,14 @@ class Server(uvicorn.Server):
         super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._daemon.scheduler.stop_all(
-            State.INTERRUPTED
-        )  # a request may be waiting for a slow target to start,
-        self._daemon.feed.notify()  # or for an event
+        """Wakes requests that wait for a slow target to start or for an event, and shuts down."""
+        self._daemon.scheduler.stop_all(State.INTERRUPTED)
+        self._daemon.feed.notify()
         await super().shutdown(sockets)
 
 
 def _exit_now() -> None:
     """Ends the process as a kill would, which loses nothing that the daemon has reported."""
-    signal.setitimer(signal.ITIMER_REAL, 0.5)  # in case it is the log that is stuck
+    signal.setitimer(signal.ITIMER_REAL, 0.5)  # This ends the process if the log is stuck.
     log.warning("shutdown.forced", extra={"after_s": _EXIT_LIMIT_S})
     os._exit(0)

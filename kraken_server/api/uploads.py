@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheDaemon, set_location
 from kraken_server.api.bodies import stream_body
-from kraken_server.api.paging import TheWindow
+from kraken_server.api.paging import Paging
 from kraken_server.daemon.bug_index import stamp_of
 from kraken_server.errors import ConflictError, DiskFullError, KrakenError
 from kraken_server.models import Page
@@ -31,10 +31,13 @@ async def create_upload(
     daemon: TheDaemon,
     request: Request,
     response: Response,
-    name: Annotated[str, Query(description="The file's name, which a target is run by.")] = "file",
-    unpack: Annotated[bool, Query(description="Whether to, if it is a tar or a zip.")] = True,
+    name: Annotated[str, Query(description="The file name that a target is run as.")] = "file",
+    unpack: Annotated[bool, Query(description="Whether to unpack a tar or zip archive.")] = True,
 ) -> Upload:
-    """The body is the file. The same content always gets the same id, and keeps its first name."""
+    """Uploads a file, which is sent as the request's body.
+
+    The same content always gets the same id, and keeps the name that it was first given.
+    """
     if "/" in name or name in ("", ".", "..") or len(name.encode()) > _LONGEST_NAME:
         raise KrakenError("That is not the name of a file.", "Give it without its folder.")
     if request.headers.get("content-type", "").startswith("multipart/"):
@@ -62,21 +65,25 @@ async def create_upload(
 
 
 @router.get("")
-def list_uploads(daemon: TheDaemon, window: TheWindow) -> Page[Upload]:
-    """Oldest first. One that no campaign uses is removed after a week."""
-    return window.page((stamp_of(upload.created_at), upload) for upload in daemon.uploads.all())
+def list_uploads(daemon: TheDaemon, paging: Paging) -> Page[Upload]:
+    """Lists uploads, oldest first. An upload that no campaign uses is removed after a week."""
+    return paging.page((stamp_of(upload.created_at), upload) for upload in daemon.uploads.all())
 
 
 @router.get("/{upload_id}")
 def get_upload(daemon: TheDaemon, upload_id: str) -> Upload:
-    """An id is `sha256-` and the file's digest, so this tells whether it need be sent."""
+    """Describes an upload.
+
+    An id is `sha256-` followed by the file's digest, so a client can check whether it needs to send
+    a file.
+    """
     return daemon.uploads.get(upload_id)
 
 
 @router.delete("/{upload_id}", status_code=204)
 def delete_upload(daemon: TheDaemon, upload_id: str) -> None:
-    """One that a campaign uses gives a 409."""
+    """Deletes an upload. An upload that a campaign uses gives a 409."""
     upload = daemon.uploads.get(upload_id)
     if campaign := daemon.campaign_index.table.used_uploads().get(upload.id):
-        raise ConflictError(f"Campaign {campaign} uses it.", "Delete that first.")
+        raise ConflictError(f"Campaign {campaign} uses this upload.", "Delete the campaign first.")
     daemon.uploads.remove(upload.id)

@@ -1,1 +1,1 @@
-"""Many campaigns in one process."""
+"""The daemon, which runs many campaigns in one process and keeps their shared state."""

@@ -9,14 +9,17 @@ from kraken_server.errors import ConflictError, NotFoundError
 from kraken_server.models import now
 from kraken_server.resources import AccessToken, IssuedToken, NewToken, Role
 
-VARIABLE = "KRAKEN_TOKEN"  # also the name of the token that it gives
+VARIABLE = "KRAKEN_TOKEN"  # The token that this variable gives has the same name.
 
 
 class AccessTokens:
-    """Changes block, and must be made one at a time."""
+    """The daemon's tokens, in memory and in daemon.db. `given` is the value of $KRAKEN_TOKEN.
+
+    Changes block, and must be made one at a time.
+    """
 
     def __init__(self, database: DaemonDatabase, given: str | None) -> None:
-        self.changing = asyncio.Lock()  # It is held while a token is issued or revoked.
+        self.changing = asyncio.Lock()  # Callers hold this while a token is issued or revoked.
         self._database = database
         query = "SELECT digest, name, role, created_at FROM tokens ORDER BY rowid"
         self._known = {
@@ -28,19 +31,22 @@ class AccessTokens:
             self._known[_digest(given)] = token
 
     def ensure_operator(self) -> IssuedToken | None:
-        """So that nobody is locked out for longer than a restart."""
+        """Issues an operator's token if there is none, so that a restart ends any lockout."""
         if any(token.role is Role.OPERATOR for token in self.all()):
             return None
         name = "first" if not self._known else f"operator-{secrets.token_hex(3)}"
         return self.issue(NewToken(name=name, role=Role.OPERATOR))
 
     def identify(self, token: str) -> AccessToken | None:
-        return self._known.get(_digest(token))  # timing can tell only of the digest
+        """Returns the token that has this secret, if there is one."""
+        return self._known.get(_digest(token))  # Its timing can leak only the digest.
 
     def all(self) -> list[AccessToken]:
+        """Returns every token, without its secret."""
         return list(self._known.values())
 
     def issue(self, new: NewToken) -> IssuedToken:
+        """Creates a token, and returns it with its secret."""
         if new.name in (VARIABLE, *(token.name for token in self.all())):
             raise ConflictError(f"The name {new.name} is taken.", "Choose another.")
         secret = f"kraken_{secrets.token_hex(24)}"
@@ -51,6 +57,7 @@ class AccessTokens:
         return IssuedToken(**dict(token), token=secret)
 
     def revoke(self, name: str) -> None:
+        """Deletes a token. The one that comes from the environment cannot be revoked."""
         if name not in (token.name for token in self.all()):
             raise NotFoundError(f"token {name}")
         if name == VARIABLE:

@@ -1,4 +1,4 @@
-"""Records each request that changes something, even while the disk is full."""
+"""The audit trail, which records each request that changes something, even on a full disk."""
 
 import logging
 import sqlite3
@@ -17,14 +17,12 @@ log = logging.getLogger(__name__)
 _URGENT = {"delete_campaign", "delete_upload", "stop_campaign", "pause_campaign"}
 
 
-# Who changed what.
-#
-# An entry is stored before its request is carried out, so that no kill can leave a change without
-# one. Until the request ends, the entry has a negative number, which keeps it out of the list.
-
-
 class AuditTable:
-    """The audit trail, in daemon.db."""
+    """The audit trail's table in daemon.db. Its methods block.
+
+    An entry is stored before its request is carried out, so that no kill can leave a change without
+    one. Until the request ends, the entry has a negative number, which keeps it out of the list.
+    """
 
     def __init__(self, database: DaemonDatabase) -> None:
         self._database = database
@@ -39,14 +37,14 @@ class AuditTable:
         return number
 
     def end(self, number: int | None, entry: AuditEntry | None) -> None:
-        """Replaces what `begin` stored with the entry, or with nothing if it was refused."""
+        """Replaces what `begin` stored with the entry, or removes it if the request was refused."""
         with self._database.transaction() as db:
             db.execute("DELETE FROM audit WHERE number = ?", (number,))
             if entry:
                 _append(db, entry.model_dump_json())
 
     def recover(self) -> None:
-        """Lists the entries of requests that were under way when the daemon last ended."""
+        """Adds to the list the requests that were in progress when the daemon last ended."""
         with self._database.transaction() as db:
             rows = db.execute("SELECT * FROM audit WHERE number < 0 ORDER BY number DESC")
             for number, body in rows.fetchall():
@@ -54,6 +52,7 @@ class AuditTable:
                 _append(db, body)
 
     def select(self, after: int, limit: int) -> dict[int, AuditEntry]:
+        """Returns at most `limit` entries that are numbered above `after`, keyed by number."""
         query = "SELECT * FROM audit WHERE number > ? ORDER BY number LIMIT ?"
         rows = self._database.query(query, after, limit)
         return {number: AuditEntry.model_validate_json(body) for number, body in rows}
@@ -65,14 +64,17 @@ def _append(db: sqlite3.Connection, body: str) -> None:
 
 
 class AuditTrail:
-    """Stores entries in the table. What does not fit is logged, and stored when there is room."""
+    """Stores audit entries from the event loop. Those that do not fit on the disk wait for room."""
 
     def __init__(self, table: AuditTable) -> None:
         self.table = table
         self._unstored: deque[tuple[int | None, AuditEntry | None]] = deque()
 
     async def begin(self, entry: AuditEntry) -> int | None:
-        """Call this before the request is carried out. It raises if the request must be refused."""
+        """Records a request before it is carried out, and raises if it must be refused.
+
+        On a full disk, an urgent request is only logged, and gets no number.
+        """
         try:
             return await in_thread(self.table.begin, entry)
         except DiskFullError:
@@ -82,13 +84,14 @@ class AuditTrail:
             return None
 
     async def end(self, number: int | None, entry: AuditEntry | None) -> None:
-        """Call this with what `begin` returned, and with no entry if the request was refused."""
+        """Records how a request ended. `number` is from `begin`; a refusal has no `entry`."""
         try:
             await in_thread(self.table.end, number, entry)
         except KrakenError:
             self._unstored.append((number, entry))
 
     async def store_waiting(self) -> None:
+        """Stores the entries that could not be stored earlier."""
         while self._unstored:
             await in_thread(self.table.end, *self._unstored[0])
             self._unstored.popleft()

@@ -1,7 +1,8 @@
-"""Backups of a daemon's folder, and exports of one campaign. Calls block.
+"""Makes and unpacks backups of a daemon's folder and exports of one campaign. All of it blocks.
 
-Both are a .tar.gz, laid out as that folder is. Its last file is a manifest, which says what it
-lacks. Databases are copied before the files that they refer to, since files appear first.
+Both are a .tar.gz with the same structure as that folder. The last file is a manifest, which says
+what is missing. A database is copied before the files that it refers to, because those files are
+written first.
 """
 
 import hashlib
@@ -38,7 +39,7 @@ log = logging.getLogger(__name__)
 _MANIFEST = "kraken-archive.json"
 _FORMAT = 1
 _LOGGED_PATHS = 100
-# A backup is unpacked in the first of these folders, which gets the second name when it is whole.
+# A backup is unpacked in the first of these folders, which gets the second name once complete.
 _UNPACKING, _UNPACKED = ".restoring", ".restored-"
 
 Kind = Literal["backup", "export"]
@@ -49,22 +50,26 @@ class Manifest(BaseModel):
 
     format: int = _FORMAT
     kind: Kind
-    uploads: str  # This is the folder that its paths name.
+    uploads: str  # This is where the uploads were, which the campaigns' stored paths refer to.
     lacks: dict[str, str] = {}  # These paths could not be saved, each for the reason given.
-    deleted: list[str] = []  # These campaigns were deleted while it was made.
-    failure: tuple[str, str] | None = None  # With this cause and remedy, it was given up.
+    deleted: list[str] = []  # These campaigns were deleted while the archive was made.
+    failure: tuple[str, str] | None = None  # the cause and remedy, if packing failed
+
+
+class UnfinishedError(KrakenError):
+    """An archive is unfinished, and its manifest says why the daemon could not finish it."""
 
 
 def add_backup(archive: tarfile.TarFile, data: Path) -> None:
-    """Adds all that can be read of a daemon's folder."""
+    """Adds all that can be read of the daemon's folder `data` to the archive."""
     with _packing(archive, data, "backup") as packer:
         listed = packer.add_daemon_database()
         needed: set[str] = set()
-        for name in sorted(listed.union(list_folder(data / "campaigns", packer.lack))):
+        for name in sorted(listed.union(list_folder(data / "campaigns", packer.note_missing))):
             folder = data / "campaigns" / name
             if not name.startswith(".") and (name in listed or os.path.isdir(folder)):
                 needed |= packer.add_campaign(folder, is_listed=name in listed)
-        present = filter(ID.fullmatch, list_folder(data / "uploads", packer.lack))
+        present = filter(ID.fullmatch, list_folder(data / "uploads", packer.note_missing))
         for upload in sorted(needed.union(present)):
             packer.add_upload(upload, is_needed=upload in needed)
 
@@ -89,26 +94,28 @@ class _Packer:
         self._scratch = scratch
         self.manifest = manifest
 
-    def lack(self, path: Path, reason: str) -> None:
+    def note_missing(self, path: Path, reason: str) -> None:
         """Notes in the manifest that the path is left out."""
         name = path.relative_to(self._data) if path.is_relative_to(self._data) else path
         self.manifest.lacks[printable(str(name))] = printable(reason)
 
     def add_daemon_database(self) -> set[str]:
-        """Returns the ids of the campaigns that it lists."""
+        """Adds daemon.db, and returns the ids of the campaigns that it lists."""
         listed, name = set(), FILES[0]
         if reason := self._copy(self._data / name):
-            self.lack(self._data / name, reason)
+            self.note_missing(self._data / name, reason)
         else:
             listed = _listed_campaigns(self._scratch / name, "immutable=1")
         self._add_copy(name, is_damaged=bool(reason))
         return listed
 
     def add_campaign(self, folder: Path, is_listed: bool) -> set[str]:
-        """Returns the ids of the uploads that it needs."""
+        """Adds a campaign's folder, and returns the ids of the uploads that it needs."""
         archive, name = self._archive, f"campaigns/{folder.name}"
-        # These go before the database: an input leaves that folder only once its bug is stored.
-        add_tree(archive, folder / UNTRIAGED, f"{name}/{UNTRIAGED}", self.lack, keep_links=False)
+        # Untriaged inputs go before the database, since each is removed once its bug is stored.
+        add_tree(
+            archive, folder / UNTRIAGED, f"{name}/{UNTRIAGED}", self.note_missing, keep_links=False
+        )
         needed: set[str] = set()
         if not (reason := self._copy(folder / DATABASE)):
             try:
@@ -120,25 +127,25 @@ class _Packer:
         if reason and self.manifest.kind == "export":
             cause = f"Campaign {folder.name} cannot be exported. {reason}."
             raise ConflictError(cause, "`kraken backup` saves all that can be read of it.")
-        add_corpus(archive, folder / "corpus", f"{name}/corpus/", self.lack)
+        add_corpus(archive, folder / "corpus", f"{name}/corpus/", self.note_missing)
         for part in ("seeds", "bugs"):
-            add_tree(archive, folder / part, f"{name}/{part}", self.lack, keep_links=False)
+            add_tree(archive, folder / part, f"{name}/{part}", self.note_missing, keep_links=False)
         self._add_copy(f"{name}/{DATABASE}", is_damaged=bool(reason))
         if not os.path.lexists(folder) and self._was_deleted(folder):
             self.manifest.deleted.append(folder.name)
             return set()
         # A campaign that is just being created has no database yet, and nothing to lose.
         if reason and (is_listed or os.path.exists(folder / "corpus")):
-            self.lack(folder / DATABASE, reason)
+            self.note_missing(folder / DATABASE, reason)
         return needed
 
     def add_upload(self, upload: str, is_needed: bool) -> None:
         """Adds an upload. One that no campaign needs may be removed meanwhile without loss."""
         folder, name = self._data / "uploads" / upload, f"uploads/{upload}"
         # Its description comes last, so an upload that was removed meanwhile has none.
-        add_tree(self._archive, folder, name, self.lack)
+        add_tree(self._archive, folder, name, self.note_missing)
         if is_needed and not os.path.exists(folder / DESCRIPTION):
-            self.lack(folder, "A campaign needs this upload, but it is gone")
+            self.note_missing(folder, "A campaign needs this upload, but it is gone")
 
     def _was_deleted(self, folder: Path) -> bool:
         with suppress(sqlite3.Error):
@@ -147,7 +154,7 @@ class _Packer:
         return False
 
     def _copy(self, database: Path) -> str | None:
-        """Copies it to the scratch folder, and returns what is wrong with it, if anything."""
+        """Copies a database to the scratch folder. Returns what is wrong with it, if anything."""
         copy = self._scratch / database.name
         try:
             if not database.stat().st_size:
@@ -162,10 +169,10 @@ class _Packer:
         return _find_damage(copy)
 
     def _add_copy(self, name: str, is_damaged: bool) -> None:
-        """A damaged database is kept under another name, for SQLite's own recovery tools."""
+        """Adds a copied database. A damaged one gets another name, for SQLite's recovery tools."""
         if (copy := self._scratch / os.path.basename(name)).exists():
             copy.chmod(0o600)
-            self._archive.add(copy, name + ".damaged" * is_damaged)
+            self._archive.add(copy, f"{name}.damaged" if is_damaged else name)
             copy.unlink()
 
 
@@ -209,26 +216,23 @@ def read_manifest(archive: Path, kind: Kind, limits: archives.Limits = archives.
     try:
         manifest = Manifest.model_validate_json(text or "")
     except ValidationError:
-        raise KrakenError(f"That is not a whole {kind} of Kraken's.", "Make it again.") from None
+        raise KrakenError(f"That is not a complete Kraken {kind}.", "Make it again.") from None
     if manifest.format > _FORMAT:
         raise KrakenError(f"That {kind} is from a newer Kraken.", "Upgrade Kraken.")
     if manifest.kind != kind:
         remedy = f"Use `kraken {'restore' if manifest.kind == 'backup' else 'import'}`."
-        raise KrakenError(f"That is no {kind}, but a {manifest.kind}.", remedy)
+        raise KrakenError(f"That is a Kraken {manifest.kind}, not a Kraken {kind}.", remedy)
     if manifest.failure:
         raise UnfinishedError(f"The {kind} failed. {manifest.failure[0]}", manifest.failure[1])
     return manifest
 
 
-class UnfinishedError(KrakenError):
-    """The archive itself says why the daemon could not finish it."""
-
-
 def restore(archive: Path, data: Path) -> tuple[int, dict[str, str]]:
-    """Returns how many campaigns there are, and what the backup lacks.
+    """Restores a backup into `data`. Returns the number of campaigns, and what the backup lacks.
 
-    The folder may be a mount point, so it cannot be renamed into place. Instead, the restore
-    counts as done once daemon.db is in it, and whoever comes next moves in what is left.
+    The folder may be a mount point, so it cannot be renamed into place. Instead, the restore counts
+    as done once daemon.db is in it. If it is interrupted after that, the next restore or the daemon
+    moves in the rest.
     """
     manifest = read_manifest(archive, "backup")
     with open(archive, "rb") as file:
@@ -291,17 +295,17 @@ def _finish_restore(data: Path) -> None:
         shutil.rmtree(folder)
 
 
-def relocate_campaign(data: Path, table: CampaignTable) -> None:
-    """As a daemon starts: its folder may have been moved, or left by a killed command."""
+def recover_folder(data: Path, table: CampaignTable) -> None:
+    """Prepares a daemon's folder at start-up, in case it was moved or a command was killed."""
     with writing_to(data):
         _finish_restore(data)
         clear_scratch_folders(data / COPIES)
-    if (home := table.home()) != str(data / "uploads"):
-        _move_paths(data, table, home, data / "uploads")
+    if (recorded := table.uploads_folder()) != str(data / "uploads"):
+        _move_paths(data, table, recorded, data / "uploads")
 
 
 class UnpackedExport(NamedTuple):
-    """An export, unpacked."""
+    """An export that has been unpacked into `top` and checked."""
 
     top: Path
     summary: Summary
@@ -309,6 +313,7 @@ class UnpackedExport(NamedTuple):
     builds: list[Build]
 
     def move_in(self, campaigns: Path, uploads: Uploads, table: CampaignTable) -> None:
+        """Moves the campaign and its uploads into the daemon's folder."""
         place = campaigns / self.summary.id
         if place.exists():
             raise ConflictError(f"Campaign {place.name} is here already.", "Delete it first.")
@@ -336,25 +341,24 @@ def unpack_export(archive: Path, top: Path, uploads: Uploads) -> UnpackedExport:
         raise damaged
     with CampaignWriter(folders[0]) as store:
         store.relocate(f"{manifest.uploads}/sha256-", f"{uploads.folder}/sha256-")
-        store.forget_events()  # or its webhooks would be sent again
+        store.forget_events()  # Otherwise they would be sent to webhooks again.
         summary, settings = store.summary(), store.settings()
         if not summary or not settings or summary.id != folders[0].name:
             raise damaged
-        return UnpackedExport(
-            top, summary, settings, [each for each in store.builds() if not each.pruned]
-        )
+        builds = [each for each in store.builds() if not each.pruned]
+        return UnpackedExport(top, summary, settings, builds)
 
 
 def _unpack(archive: Path, folder: Path, manifest: Manifest, limits: archives.Limits) -> None:
     archives.unpack(archive, folder, limits)
     (folder / _MANIFEST).unlink()
-    # These were being deleted as the archive was made. What is left of a damaged one is kept.
+    # Campaigns and uploads that were deleted during packing are dropped. Damaged ones are kept.
     for pattern, needed in (("campaigns/*", DATABASE), ("uploads/*", DESCRIPTION)):
         for path in list(folder.glob(pattern)):
             is_damaged = str((path / needed).relative_to(folder)) in manifest.lacks
             if path.name in manifest.deleted or not (is_damaged or (path / needed).exists()):
                 shutil.rmtree(path, ignore_errors=True)
-    # Campaigns hold the values of their variables, and uploads may be exports.
+    # The files are private: campaigns hold their variables' values, and uploads may be exports.
     for path in (*folder.glob("*"), *folder.glob("campaigns/**/*")):
         if not path.is_symlink():
             path.chmod(0o700 if path.is_dir() else 0o600)
@@ -366,7 +370,10 @@ def _uploads_of(store: CampaignReader, uploads: Uploads) -> set[str]:
 
 
 def _move_paths(data: Path, table: CampaignTable, old: str | None, new: Path) -> dict[str, str]:
-    """Returns the databases that are too damaged to be changed, each with the reason."""
+    """Rewrites the campaigns' stored paths for a new uploads folder.
+
+    Returns the databases that are too damaged to be changed, each with the reason.
+    """
     damaged = {}
     for database in data.glob(f"campaigns/[!.]*/{DATABASE}") if old else ():
         try:
@@ -375,9 +382,9 @@ def _move_paths(data: Path, table: CampaignTable, old: str | None, new: Path) ->
                 needed = _uploads_of(store, Uploads(new))
         except DiskFullError:
             raise
-        except KrakenError:  # The daemon says more on opening it.
+        except KrakenError:  # The daemon gives the details when it opens the campaign.
             damaged[str(database.relative_to(data))] = "The database is damaged"
         else:
             table.use_uploads(database.parent.name, needed)
-    table.set_home(str(new))
+    table.set_uploads_folder(str(new))
     return damaged

@@ -1,4 +1,4 @@
-"""A bug, with all that it takes to see it on another machine, and a script that needs no Kraken."""
+"""Packs a bug with all that reproduces it on another machine, even one without Kraken."""
 
 import os
 import shlex
@@ -23,12 +23,16 @@ from kraken_server.triage import kinds
 from kraken_server.triage.repro import HERE, BundleManifest, choose_build
 from kraken_server.util.text import hide_values
 
-_REPLAYING = {"timeout_s", "memory_bytes", "pinning", "extension", "cwd"}
+_REPLAY_SETTINGS = {"timeout_s", "memory_bytes", "pinning", "extension", "cwd"}
 _SANITIZER_OPTIONS = "abort_on_error=1:halt_on_error=1:print_stacktrace=1:handle_abort=1"
 
 
 class BugBundle:
-    """Making one blocks. Variables may be secret, so their values go only `with_secrets`."""
+    """The files that reproduce one bug: its inputs, its report, its build and a script.
+
+    The constructor blocks. Environment variables may be secret, so their values are included only
+    if `with_secrets` is set.
+    """
 
     def __init__(
         self, store: CampaignReader, bug: Bug, uploads: Uploads, with_secrets: bool
@@ -38,10 +42,8 @@ class BugBundle:
         stored, variant = choose_build(store, bug)
         program = variant.command[0]
         if not os.path.isfile(program):
-            raise ConflictError(
-                f"The build's file {program} is gone.", "Give the campaign a new one."
-            )
-        secrets = {} if with_secrets else stored.environment
+            raise ConflictError(f"The build's file {program} is gone.", "Push a new build.")
+        self._secrets = secrets = {} if with_secrets else stored.environment
         given = {name: text for name, text in stored.environment.items() if name not in secrets}
         stored = stored.model_copy(update={"command": variant.command, "environment": given})
         stored = with_oss_fuzz_files(stored)[0]
@@ -50,7 +52,6 @@ class BugBundle:
             for name, text in stored.environment.items()
             if name != "LD_LIBRARY_PATH" and (with_secrets or name.endswith("SAN_OPTIONS"))
         }
-        self._secrets = secrets
         named = uploads.named_in([*variant.command, stored.cwd, *variables.values()])
         self._trees = {uploads.content(each): f"files/{i}" for i, each in enumerate(sorted(named))}
         self._file_set: FileSet = {}
@@ -60,20 +61,21 @@ class BugBundle:
             program = f"{HERE}/build/{os.path.basename(program)}"
             libraries = [f"{program}.libs"]
         variables["LD_LIBRARY_PATH"] = ":".join(libraries or own_libraries(program))
-        fields = stored.model_dump(include=_REPLAYING)
+        fields = stored.model_dump(include=_REPLAY_SETTINGS)
         fields |= {"command": [program, *variant.command[1:]], "environment": variables}
         text = Settings.model_validate(fields).model_dump_json()
         for folder, name in self._trees.items():
             text = text.replace(str(folder), f"{HERE}/{name}")
         withheld = sorted({*secrets, *(stored.environment.keys() - variables.keys())})
-        self._recipe = BundleManifest(
+        self._manifest = BundleManifest(
             bug=bug, settings=Settings.model_validate_json(text), withheld=withheld
         )
-        self._script = _write_script(self._recipe, variant)
+        self._script = _write_script(self._manifest, variant)
 
     def fill(self, archive: tarfile.TarFile, with_build: bool) -> None:
+        """Adds the files to the archive. The build and its script are added only `with_build`."""
         top = f"bug-{self._bug.id}"
-        add_bytes(archive, f"{top}/recipe.json", self._recipe.model_dump_json(indent=2).encode())
+        add_bytes(archive, f"{top}/recipe.json", self._manifest.model_dump_json(indent=2).encode())
         for place in (reproducer_path, original_path, report_path):
             if (path := place(self._folder, self._bug.id)).exists():
                 data = path.read_bytes()
@@ -88,34 +90,35 @@ class BugBundle:
                 add_bytes(archive, f"{top}/build/{name}", read_portably(path), 0o755)
 
 
-def _write_script(recipe: BundleManifest, variant: Variant) -> str:
+def _write_script(manifest: BundleManifest, variant: Variant) -> str:
+    """Returns the text of `run.sh`, which runs the bug's input as Kraken did."""
+
     def quote(word: str) -> str:
         quoted = "'" + word.replace("'", "'\\''") + "'"
         return with_input_file(quoted.replace(HERE, "'\"$here\"'"), "'\"$input\"'")
 
-    settings, kind = recipe.settings, recipe.bug.kind
+    settings, kind = manifest.settings, manifest.bug.kind
     variables = dict(settings.environment)
     command = standalone_command(settings.command, variant.command[0])
     options = f"{_SANITIZER_OPTIONS}:detect_leaks={int(kind == kinds.LEAK)}"
-    lines = [f"# {name} was set too. Its value is for operators only." for name in recipe.withheld]
+    lines = [f"# {var} was set too. Its value is for operators only." for var in manifest.withheld]
     if variant.sanitizers:
-        options += f":hard_rss_limit_mb={settings.memory_bytes >> 20}" * (
-            kind == kinds.OUT_OF_MEMORY
-        )
+        if kind == kinds.OUT_OF_MEMORY:
+            options += f":hard_rss_limit_mb={settings.memory_bytes >> 20}"
         for name in ("ASAN_OPTIONS", "MSAN_OPTIONS", "UBSAN_OPTIONS"):
             variables[name] = ":".join(filter(None, [variables.get(name), options]))
     elif kind == kinds.OUT_OF_MEMORY:
         lines.append(f"ulimit -v {settings.memory_bytes >> 10}")
-    limit = f"timeout {(settings.timeout_s or 1) + 5} " * (kind == kinds.TIMEOUT)
+    limit = f"timeout {(settings.timeout_s or 1) + 5} " if kind == kinds.TIMEOUT else ""
     extension = (settings.extension or "").lstrip(".")
     return "\n".join(
         [
             "#!/bin/sh",
-            f"# Runs the input of bug {recipe.bug.id}, in a scratch folder. It is not confined.",
+            f"# Runs the input of bug {manifest.bug.id}, in a scratch folder. It is not confined.",
             'here=$(cd "$(dirname "$0")" && pwd)',
             "scratch=$(mktemp -d) || exit",
             "trap 'rm -rf \"$scratch\"' EXIT",
-            f"input=$scratch/input{shlex.quote(f'.{extension}') * bool(extension)}",
+            f"input=$scratch/input{shlex.quote(f'.{extension}') if extension else ''}",
             'cp "${1:-$here/input}" "$input" || exit',
             f"cd {quote(settings.cwd) if settings.cwd else '$scratch'} || exit",
             "fixed=$(setarch -R true 2>/dev/null && echo setarch -R) # for older sanitizers",

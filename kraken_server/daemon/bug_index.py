@@ -1,4 +1,4 @@
-"""The bugs of all campaigns, in the order in which they last changed."""
+"""Indexes the bugs of all campaigns, in the order in which they last changed."""
 
 import json
 import sqlite3
@@ -26,12 +26,16 @@ _SEARCHED_TEXT = """(
 
 
 def stamp_of(time: datetime) -> int:
+    """Returns a time as microseconds since the epoch. A time without a zone is taken as UTC."""
     return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // _MICROSECOND
 
 
 def index_bugs(db: sqlite3.Connection, bugs: Iterable[Bug]) -> None:
-    """Campaigns commit in any order. A change that arrives late has its time moved forward, or a
-    client that polls with the latest time that it has seen would miss it."""
+    """Stores bugs in the index, giving each changed one a stamp later than all others.
+
+    Campaigns commit in any order. A change that arrives late has its time moved forward, or a
+    client that polls with the latest time that it has seen would miss it.
+    """
     for bug in sorted(bugs, key=_updated):
         key = (bug.id, bug.campaign)
         query = "SELECT updated, stamp FROM bugs WHERE id = ? AND campaign = ?"
@@ -48,7 +52,7 @@ def _updated(bug: Bug) -> int:
     return stamp_of(bug.updated_at or bug.first_seen_at)
 
 
-class BugSketch(NamedTuple):
+class BugLinkFields(NamedTuple):
     """The fields of a bug that decide what it is linked to."""
 
     id: str
@@ -62,13 +66,14 @@ class BugSketch(NamedTuple):
 
     @classmethod
     def of(cls, bug: Bug) -> Self:
+        """Takes the fields from a bug."""
         fields = bug.model_dump(mode="json", include=set(cls._fields))
         return cls(**fields, file=bug.location.file if bug.location else None)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BugFilter:
-    """Which bugs to list. A field that is left out allows any."""
+    """The conditions that a listed bug must meet. A field that is left out allows any value."""
 
     statuses: Sequence[str] = ()
     severities: Sequence[str] = ()
@@ -80,28 +85,32 @@ class BugFilter:
 
 
 class BugTable:
-    """The index of every campaign's bugs, in daemon.db."""
+    """The index of every campaign's bugs, in daemon.db. Its methods block.
+
+    It hides the campaigns in `deleted`, whose rows may remain while the disk is full.
+    """
 
     def __init__(self, database: DaemonDatabase, deleted: Collection[str]) -> None:
-        """The campaigns in `deleted` are gone, although a full disk may keep their rows here."""
         self._database = database
         self._deleted = deleted
 
     def find(self, bug_id: str) -> Bug | None:
+        """Returns the bug with that id, if there is one."""
         return next(iter(self._select({"bugs.id = ?": bug_id}, 1).values()), None)
 
     def of_campaign(self, campaign: str) -> list[Bug]:
-        """Returns them oldest first."""
+        """Returns a campaign's bugs, oldest first."""
         bugs = self._select({"campaign = ?": campaign}, -1).values()
         return sorted(bugs, key=lambda bug: bug.first_seen_at)
 
-    def sketches(self) -> list[BugSketch]:
-        paths = [*BugSketch._fields[:-1], "location.file"]
+    def link_fields(self) -> list[BugLinkFields]:
+        """Returns the fields of every bug that linking needs."""
+        paths = [*BugLinkFields._fields[:-1], "location.file"]
         columns = ", ".join(f"json_extract(body, '$.{path}')" for path in paths)
-        return [BugSketch(*row) for row in self._database.query(f"SELECT {columns} FROM bugs")]
+        return [BugLinkFields(*row) for row in self._database.query(f"SELECT {columns} FROM bugs")]
 
     def select(self, after: int, limit: int, wanted: BugFilter) -> dict[int, Bug]:
-        """Returns them by their stamps."""
+        """Returns at most `limit` matching bugs with a stamp above `after`, keyed by stamp."""
         conditions: dict[str, object] = {"stamp > ?": after}
         for column, values in (
             ("status", wanted.statuses),

@@ -4,49 +4,49 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kraken_server.daemon.bug_index import BugSketch, BugTable
+from kraken_server.daemon.bug_index import BugLinkFields, BugTable
 from kraken_server.daemon.campaign_index import CampaignIndex
 from kraken_server.models import Bug, BugStatus
 from kraken_server.triage.dedup import is_same_file
 
 
 class NewLink(NamedTuple):
-    """What a bug is linked to, now that the one that it was linked to has been deleted."""
+    """The new link of a bug that was linked to one that has been deleted."""
 
     bug: str
-    first: str | None  # none if it is now the first itself
-    ticket: str | None  # that of the deleted bug
+    first: str | None  # the bug to link it to, or None if it is now the first itself
+    ticket: str | None  # the deleted bug's `external_ref`
 
 
 class BugLinker:
-    """Holds what it needs of every bug in memory, because triage asks from the event loop."""
+    """Finds the same bug in other campaigns of a project.
+
+    It keeps what it needs of every bug in memory, because triage calls it from the event loop.
+    """
 
     def __init__(self, table: BugTable, campaign_index: CampaignIndex) -> None:
-        self._campaign_index = campaign_index
-        self._bugs: dict[str | None, dict[str, BugSketch]] = defaultdict(dict)  # by fingerprint
-        self._tickets: dict[str, str | None] = {}  # of deleted bugs
-        for sketch in table.sketches():
-            self._bugs[sketch.fingerprint][sketch.id] = sketch
+        self._index = campaign_index
+        self._bugs: dict[str | None, dict[str, BugLinkFields]] = defaultdict(dict)  # by fingerprint
+        self._tickets: dict[str, str | None] = {}  # each deleted bug's `external_ref`
+        for bug in table.link_fields():
+            self._bugs[bug.fingerprint][bug.id] = bug
         campaign_index.on_bugs = self.note
 
     def note(self, bugs: Iterable[Bug]) -> None:
-        """Takes in bugs that are new or have changed."""
+        """Remembers bugs that are new or have changed."""
         for bug in bugs:
-            self._bugs[bug.fingerprint][bug.id] = BugSketch.of(bug)
+            self._bugs[bug.fingerprint][bug.id] = BugLinkFields.of(bug)
 
     def link(self, bug: Bug, project: str | None) -> str | None:
-        """For a new bug, returns the id of the first one like it that is not fixed."""
+        """Returns the id of the project's first unfixed bug that matches a new one, if any."""
         if not project or not bug.location:
             return None
         for other in self._bugs[bug.fingerprint].values():
             is_first = not other.linked_to and other.status != BugStatus.FIXED
-            if (
-                is_first
-                and self._is_in(other, project)
-                and is_same_file(bug.location.file, other.file)
-            ):
+            is_candidate = is_first and self._is_in(other, project)
+            if is_candidate and is_same_file(bug.location.file, other.file):
                 return other.id
-        self.note([bug])  # another campaign may find it before it is committed
+        self.note([bug])  # Another campaign may find the same bug before this one is committed.
         return None
 
     def forget(self, campaign: str) -> None:
@@ -76,8 +76,5 @@ class BugLinker:
                 links[bug.campaign].append(NewLink(bug.id, first.id, None))
         return links
 
-    def _is_in(self, bug: BugSketch, project: str) -> bool:
-        return (
-            bug.campaign in self._campaign_index
-            and self._campaign_index[bug.campaign].project == project
-        )
+    def _is_in(self, bug: BugLinkFields, project: str) -> bool:
+        return bug.campaign in self._index and self._index[bug.campaign].project == project

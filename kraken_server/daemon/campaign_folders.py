@@ -1,4 +1,4 @@
-"""Opens campaigns' folders for those who change them, one at a time for each."""
+"""Opens, closes and deletes the folders of a daemon's campaigns."""
 
 import os
 import shutil
@@ -21,21 +21,25 @@ _EMPTY = f"its {DATABASE} is empty"
 
 
 class CampaignFolders:
-    """To borrow, open, close or discard a campaign, hold its lock."""
+    """The folder of campaigns, with a lock for each campaign so that it has one writer.
 
-    def __init__(self, folder: Path, campaign_index: CampaignIndex, links: BugLinker) -> None:
+    Hold a campaign's lock, from `locks`, to call `opened_locked`, `open`, `close` or `discard`.
+    """
+
+    def __init__(self, folder: Path, campaign_index: CampaignIndex, linker: BugLinker) -> None:
         self.folder = folder
         self._index = campaign_index
-        self._links = links
+        self._linker = linker
         self._open: dict[str, OpenCampaign] = {}
         self.locks = NamedLocks()
 
     def folder_of(self, campaign: str) -> Path:
+        """Returns the path of a campaign's folder."""
         opened = self._open.get(campaign)
         return opened.store.folder if opened else self.folder / campaign
 
     async def attach(self, opened: OpenCampaign) -> None:
-        """For a campaign that someone else has opened, and will close."""
+        """Lists a campaign that the caller has opened and will close, as `kraken fuzz` does."""
         async with opened.recorder.committing:
             self._open[opened.committed.id] = opened
             await self._index.catch_up(opened.store)
@@ -43,6 +47,7 @@ class CampaignFolders:
 
     @asynccontextmanager
     async def opened(self, campaign: str) -> AsyncIterator[OpenCampaign]:
+        """Takes a campaign's lock, and yields the campaign open for changes."""
         async with self.locks.get(campaign):
             if campaign not in self._index:
                 raise NotFoundError(f"campaign {campaign}")
@@ -51,7 +56,7 @@ class CampaignFolders:
 
     @asynccontextmanager
     async def opened_locked(self, campaign: str) -> AsyncIterator[OpenCampaign]:
-        """It is left open if it was."""
+        """Yields a campaign whose lock the caller holds. It stays open only if it was before."""
         if opened := self._open.get(campaign):
             yield opened
             return
@@ -62,7 +67,7 @@ class CampaignFolders:
             await self.close(campaign)
 
     def read(self, campaign: str) -> CampaignReader:
-        """Opens a campaign for reading, which needs no lock. Blocks."""
+        """Opens a campaign for reading. This blocks, but needs no lock."""
         folder = self.folder_of(campaign)
         _check_present(folder)
         reader = CampaignReader(folder)
@@ -74,6 +79,10 @@ class CampaignFolders:
         return reader
 
     async def open(self, campaign: str, new: Settings | None = None) -> OpenCampaign:
+        """Opens a campaign for changes, or creates it if `new` gives its settings.
+
+        It also copies to the index whatever that lacks.
+        """
         folder = self.folder_of(campaign)
         if not new:
             await in_thread(_check_present, folder)
@@ -87,7 +96,7 @@ class CampaignFolders:
                 cause = f"The folder {campaign} holds campaign {stored.id}."
                 raise ConflictError(cause, "Give it that name.")
             listener = self._index.listener(store)
-            link = self._links.link
+            link = self._linker.link
             opened = await in_thread(OpenCampaign, store, settings, campaign, listener, link=link)
             if not is_current and not new:
                 await self._index.catch_up(store)
@@ -100,6 +109,7 @@ class CampaignFolders:
         return opened
 
     async def close(self, campaign: str) -> None:
+        """Closes a campaign, and notes whether the index is up to date with it."""
         await in_thread(self._open.pop(campaign).store.close)
         await in_thread(self._index.set_current, campaign, self.folder_of(campaign))
 
@@ -115,11 +125,12 @@ class CampaignFolders:
             await self.finish_discarding(campaign)
 
     def hide(self, campaign: str) -> None:
-        """Takes a campaign that has been set aside out of every answer."""
+        """Hides a campaign that is being deleted from the index and from the bug linker."""
         self._index.hide(campaign)
-        self._links.forget(campaign)
+        self._linker.forget(campaign)
 
     async def finish_discarding(self, campaign: str) -> None:
+        """Removes the files and rows of a hidden campaign. It leaves any other campaign alone."""
         if campaign in self._index.deleted:
             remains = self.folder / f".{campaign}"
             # Its files go first, to make room. The empty folder says that its rows must go too.
@@ -132,7 +143,7 @@ class CampaignFolders:
         folder = self.folder / campaign
         with ExitStack() as stack, writing_to(self.folder):
             if folder.is_dir():
-                stack.callback(os.close, lock_folder(folder))  # `kraken fuzz` may be running it
+                stack.callback(os.close, lock_folder(folder))  # `kraken fuzz` may be running it.
             if os.path.lexists(folder):
                 folder.rename(self.folder / f".{campaign}")
             elif campaign in self._index:

@@ -1,4 +1,8 @@
-"""The summaries of a daemon's campaigns, in memory and in step with daemon.db."""
+"""Keeps a copy of each campaign's summary in memory and in daemon.db.
+
+Each campaign's own database is the original. The copies let the daemon list campaigns without
+opening their folders.
+"""
 
 import asyncio
 import json
@@ -31,27 +35,33 @@ _LOGGED = {
 
 
 class Listing(NamedTuple):
-    """Copies of what the campaigns' own folders hold, so that none need be opened to list them."""
+    """A campaign's entry in the index."""
 
-    number: int  # in order of creation
+    number: int  # Campaigns are numbered in order of creation.
     summary: Summary
-    copied: int  # how far its outbox has been
-    mark: str | None = None
+    copied: int  # the number of the last event that was copied from the campaign's outbox
+    db_stamp: str | None = None  # the `_db_stamp` of its database when all of that was copied
 
 
 class CampaignTable:
+    """The tables in daemon.db for campaigns, idempotency keys and used uploads. Methods block."""
+
     def __init__(self, database: DaemonDatabase) -> None:
         self._database = database
 
     def load(self) -> dict[str, Listing]:
+        """Returns every campaign's listing, keyed by its id."""
         query = "SELECT id, number, summary, copied, mark FROM campaigns ORDER BY number"
         return {
-            campaign: Listing(number, Summary.model_validate_json(body), copied, mark)
-            for campaign, number, body, copied, mark in self._database.query(query)
+            campaign: Listing(number, Summary.model_validate_json(body), copied, db_stamp)
+            for campaign, number, body, copied, db_stamp in self._database.query(query)
         }
 
     def record(self, summary: Summary, outbox: dict[int, NewEvent], bugs: Iterable[Bug]) -> Listing:
-        """Adds the events, and a `stats` event that replaces the campaign's last one."""
+        """Stores a campaign's summary, changed bugs and new events in one transaction.
+
+        It also adds a `stats` event, which replaces the campaign's last one.
+        """
         stats = NewEvent(now(), "stats", summary.model_dump(mode="json"))
         with self._database.transaction() as db:
             db.execute(
@@ -68,13 +78,15 @@ class CampaignTable:
         return Listing(number, summary, copied)
 
     def announce(self, summary: Summary, kind: str, data: dict[str, Any]) -> Listing:
-        """Records the summary with an event that is in no outbox."""
+        """Stores a summary with an event that does not come from the campaign's outbox."""
         return self.record(summary, {0: NewEvent(now(), kind, data)}, [])
 
-    def set_mark(self, campaign: str, mark: str | None) -> None:
-        self._database.query("UPDATE campaigns SET mark = ? WHERE id = ?", mark, campaign)
+    def set_db_stamp(self, campaign: str, db_stamp: str | None) -> None:
+        """Stores the stamp that a campaign's database had when it was fully copied."""
+        self._database.query("UPDATE campaigns SET mark = ? WHERE id = ?", db_stamp, campaign)
 
     def remove(self, campaign: str) -> None:
+        """Deletes a campaign's rows, and adds a `campaign.deleted` event."""
         with self._database.transaction() as db:
             for table in ("bugs", "requests", "upload_uses"):
                 db.execute(f"DELETE FROM {table} WHERE campaign = ?", (campaign,))
@@ -82,19 +94,21 @@ class CampaignTable:
                 append_events(db, campaign, [NewEvent(now(), "campaign.deleted", {})])
 
     def request(self, key: str) -> tuple[str, str] | None:
-        """The digest of the request that had this idempotency key, and its campaign."""
+        """Returns the digest and the campaign of the request that had this idempotency key."""
         rows = self._database.query("SELECT digest, campaign FROM requests WHERE key = ?", key)
         return rows[0] if rows else None
 
     def set_request(self, key: str, digest: str, campaign: str) -> None:
+        """Stores an idempotency key, with its request's digest and the campaign that it made."""
         self._database.query("REPLACE INTO requests VALUES (?, ?, ?)", key, digest, campaign)
 
     def use_uploads(self, campaign: str, uploads: Iterable[str]) -> None:
+        """Records that a campaign uses these uploads, which keeps them from being removed."""
         for upload in uploads:
             self._database.query("REPLACE INTO upload_uses VALUES (?, ?)", upload, campaign)
 
     def keep_uploads(self, campaign: str, uploads: set[str]) -> set[str]:
-        """It uses these and no others. Returns those that it has given up."""
+        """Records that a campaign uses only these uploads. Returns those that it has given up."""
         self.use_uploads(campaign, uploads)
         unused = "upload_uses WHERE campaign = ? AND upload NOT IN (SELECT value FROM json_each(?))"
         values = (campaign, json.dumps(list(uploads)))
@@ -103,25 +117,29 @@ class CampaignTable:
             db.execute(f"DELETE FROM {unused}", values)
         return {upload for (upload,) in rows}
 
-    def home(self) -> str | None:
-        return next((home for (home,) in self._database.query("SELECT uploads FROM home")), None)
+    def uploads_folder(self) -> str | None:
+        """Returns where the uploads were when the campaigns' paths were stored."""
+        return next((path for (path,) in self._database.query("SELECT uploads FROM home")), None)
 
-    def set_home(self, uploads: str) -> None:
+    def set_uploads_folder(self, uploads: str) -> None:
+        """Stores the uploads folder that the campaigns' paths now refer to."""
         self._database.query("REPLACE INTO home VALUES (1, ?)", uploads)
 
     def used_uploads(self) -> dict[str, str]:
-        """Each with a campaign that uses it."""
+        """Maps each upload that is in use to one campaign that uses it."""
         query = "SELECT upload, id FROM upload_uses JOIN campaigns ON id = campaign"
         return dict(self._database.query(query))
 
 
 class CampaignIndex:
+    """The summaries of all campaigns, in memory. `index[id]` raises if there is no such one."""
+
     def __init__(self, table: CampaignTable, on_events: Callable[[], None]) -> None:
         self.table = table
         self._on_events = on_events
         self._listings = table.load()
-        self.behind: set[str] = set()  # those whose last commit has not been copied
-        self.deleted: set[str] = set()  # those whose rows or files are yet to be removed
+        self.behind: set[str] = set()  # campaigns whose last commit has not been copied
+        self.deleted: set[str] = set()  # campaigns whose rows or files are yet to be removed
         self.on_bugs: Callable[[Iterable[Bug]], None] = lambda bugs: None
 
     def __contains__(self, campaign: str) -> bool:
@@ -133,15 +151,16 @@ class CampaignIndex:
         raise NotFoundError(f"campaign {campaign}")
 
     def listings(self) -> list[Listing]:
+        """Returns every campaign's listing, oldest first."""
         return sorted(self._listings.values(), key=lambda listing: listing.number)
 
     def named(self, project: str, name: str) -> Summary | None:
+        """Returns the project's campaign of that name, if there is one."""
         summaries = (listing.summary for listing in list(self._listings.values()))
-        return next(
-            (each for each in summaries if (each.project, each.name) == (project, name)), None
-        )
+        return next((s for s in summaries if (s.project, s.name) == (project, name)), None)
 
     def listener(self, store: CampaignReader) -> Listener:
+        """Returns a callback that copies each commit of a campaign to the index, in its thread."""
         loop = asyncio.get_running_loop()
 
         def on_commit(summary: Summary, changes: Changes) -> None:
@@ -152,8 +171,8 @@ class CampaignIndex:
 
         return on_commit
 
-    def show(self, campaign: str, **fields: object) -> None:
-        """For what a full disk does not let be stored."""
+    def override(self, campaign: str, **fields: object) -> None:
+        """Changes an idle campaign's summary in memory only, for when it cannot be stored."""
         if listing := self._listings.get(campaign):
             summary = listing.summary.model_copy(update=fields | {"degree": 0, "execs_per_s": 0})
             self._listings[campaign] = listing._replace(summary=summary)
@@ -163,7 +182,7 @@ class CampaignIndex:
         if known := self._listings.get(campaign):
             if (known.summary.state, known.summary.error) == (State.FAILED, error):
                 return
-            self.show(campaign, state=State.FAILED, error=error, warnings=[])
+            self.override(campaign, state=State.FAILED, error=error, warnings=[])
             summary = self[campaign]
         else:
             summary = Summary(
@@ -178,7 +197,7 @@ class CampaignIndex:
         self._on_events()
 
     async def catch_up(self, store: CampaignReader) -> None:
-        """Copies what was committed without the daemon's hearing of it."""
+        """Copies to the index what a campaign committed while the daemon was not listening."""
         if summary := await in_thread(store.summary):
             bugs = await in_thread(store.bugs)
             await in_thread(self._copy, store, summary, bugs)
@@ -186,25 +205,26 @@ class CampaignIndex:
             self._on_events()
 
     def is_current(self, campaign: str, folder: Path) -> bool:
-        """Whether the folder is as it was when it was last copied. Blocks."""
+        """Returns whether a campaign's database is unchanged since it was copied. It blocks."""
         listing = self._listings.get(campaign)
-        return bool(listing and listing.mark and listing.mark == _mark(folder))
+        return bool(listing and listing.db_stamp and listing.db_stamp == _db_stamp(folder))
 
     def set_current(self, campaign: str, folder: Path) -> None:
-        """Once its folder has been closed. Blocks."""
+        """Notes that a campaign that was just closed is fully copied, if it is. It blocks."""
         if campaign in self._listings and campaign not in self.behind:
-            mark = _mark(folder)
-            self._listings[campaign] = self._listings[campaign]._replace(mark=mark)
+            db_stamp = _db_stamp(folder)
+            self._listings[campaign] = self._listings[campaign]._replace(db_stamp=db_stamp)
             with suppress(KrakenError):
-                self.table.set_mark(campaign, mark)
+                self.table.set_db_stamp(campaign, db_stamp)
 
     def hide(self, campaign: str) -> None:
-        """Takes a campaign out of every answer at once. This needs no room on the disk."""
+        """Takes a campaign out of every response at once. This needs no room on the disk."""
         self._listings.pop(campaign, None)
         self.behind.discard(campaign)
         self.deleted.add(campaign)
 
     async def remove(self, campaign: str) -> None:
+        """Deletes the rows of a hidden campaign from daemon.db."""
         await in_thread(self.table.remove, campaign)
         self._on_events()
 
@@ -217,7 +237,7 @@ class CampaignIndex:
             if not known:
                 raise
             # The campaign's own database has the change, so it stands, and is copied later.
-            self._listings[summary.id] = known._replace(summary=summary, mark=None)
+            self._listings[summary.id] = known._replace(summary=summary, db_stamp=None)
             self.behind.add(summary.id)
             return
         self.behind.discard(summary.id)
@@ -230,8 +250,8 @@ def _log_event(campaign: str, event: NewEvent) -> None:
         log.info(event.type, extra={"campaign": campaign} | {f: event.data[f] for f in fields})
 
 
-def _mark(folder: Path) -> str | None:
-    """Changes whenever the campaign's database does."""
+def _db_stamp(folder: Path) -> str | None:
+    """Returns a text that changes whenever the campaign's database does, or None if unsure."""
     with suppress(OSError):
         status = os.stat(folder / DATABASE)
         with suppress(FileNotFoundError):

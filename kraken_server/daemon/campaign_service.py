@@ -1,4 +1,4 @@
-"""Creates campaigns, gives them new builds, and keeps their names apart within a project."""
+"""Creates campaigns, gives them new builds, and keeps their names unique within a project."""
 
 import hashlib
 import logging
@@ -20,11 +20,13 @@ from kraken_server.util.threads import NamedLocks, in_thread
 
 log = logging.getLogger(__name__)
 
-# People change these while a campaign runs, so a push that does not give them leaves them be.
-_OUTLIVING = {*Controls.model_fields, "tokens", "dictionaries"}
+# People change these while a campaign runs, so a push that does not give them keeps them.
+_KEPT_ON_PUSH = {*Controls.model_fields, "tokens", "dictionaries"}
 
 
 class CampaignService:
+    """Carries out the requests that create a campaign, push a build to it or change it."""
+
     def __init__(
         self,
         campaign_folders: CampaignFolders,
@@ -41,15 +43,14 @@ class CampaignService:
         self._uploads = uploads
 
     async def create(self, settings: Settings, key: str | None) -> str:
-        """Returns the campaign's id. The same idempotency key gives the same campaign."""
+        """Creates a campaign and returns its id. The same idempotency key gives the same one."""
         if key is None:
             return await self._create_unique(new_id(), settings)
-        digest = hashlib.sha256(
-            settings.model_dump_json(exclude_defaults=True).encode()
-        ).hexdigest()
+        body = settings.model_dump_json(exclude_defaults=True)
+        digest = hashlib.sha256(body.encode()).hexdigest()
         async with self._locks.get(f"key {key}"):
             known = await in_thread(self._index.table.request, key)
-            if known and known[1] not in self._index:  # a kill may have kept it from being listed
+            if known and known[1] not in self._index:  # A kill may have left it unlisted.
                 await self._scheduler.recover(known[1])
             if not known or known[1] not in self._index:
                 await in_thread(self._index.table.set_request, key, digest, made := new_id())
@@ -73,18 +74,21 @@ class CampaignService:
         return Push(outcome="updated" if has_changed else "unchanged", campaign=summary)
 
     async def adjust(self, campaign: Summary, controls: Controls) -> None:
+        """Changes the given settings of a campaign. It refuses a name that is taken."""
         name = campaign.name
         if "name" in controls.model_fields_set:
             name = Settings(command=campaign.command, name=controls.name).title
         async with (
-            self.naming(campaign.project, name, campaign.id),
+            self.reserve_name(campaign.project, name, campaign.id),
             self._folders.opened(campaign.id) as opened,
         ):
             await opened.adjust(controls)
 
     @asynccontextmanager
-    async def naming(self, project: str | None, name: str, campaign: str) -> AsyncIterator[None]:
-        """Keeps the name free for the campaign."""
+    async def reserve_name(
+        self, project: str | None, name: str, campaign: str
+    ) -> AsyncIterator[None]:
+        """Keeps a name for the campaign during the block, or raises if another campaign has it."""
         async with self._locks.get(f"name {project or campaign} {name}"):
             if project and (other := self._index.named(project, name)) and other.id != campaign:
                 cause = f"The project {project} has a campaign {name}, which is {other.id}."
@@ -92,7 +96,7 @@ class CampaignService:
             yield
 
     def _find(self, project: str, name: str) -> Summary | None:
-        """The default project also takes in a campaign that was started without any project."""
+        """Finds a campaign by name. The default project includes campaigns that have no project."""
         if (named := self._index.named(project, name)) or project != DEFAULT_PROJECT:
             return named
         newest_first = (listing.summary for listing in reversed(self._index.listings()))
@@ -101,7 +105,7 @@ class CampaignService:
 
     async def _create_unique(self, campaign_id: str, settings: Settings) -> str:
         settings = await in_thread(self._paths.resolve, settings)
-        async with self.naming(settings.project, settings.title, campaign_id):
+        async with self.reserve_name(settings.project, settings.title, campaign_id):
             return await self._create(campaign_id, settings)
 
     async def _create(self, campaign_id: str, settings: Settings) -> str:
@@ -120,8 +124,9 @@ class CampaignService:
         return campaign_id
 
     async def _update(self, campaign: Summary, settings: Settings, given: set[str]) -> bool:
+        """Gives an existing campaign the pushed settings. Returns whether anything changed."""
         old, table = (await in_thread(self._read, campaign.id))[0], self._index.table
-        settings = settings.model_copy(update={n: getattr(old, n) for n in _OUTLIVING - given})
+        settings = settings.model_copy(update={n: getattr(old, n) for n in _KEPT_ON_PUSH - given})
         programs = [settings.command[0], *settings.sanitized]
         cannot_change = all(self._uploads.named_in([program]) for program in programs)
         if settings.is_like(old) and cannot_change and not campaign.push_error:
@@ -130,7 +135,10 @@ class CampaignService:
         return await self._scheduler.rebuild(campaign.id, settings) is not None
 
     def _release_uploads(self, campaign_id: str) -> None:
-        """Every push does this, so the next one makes up for one that was killed or had no room."""
+        """Releases the uploads that a campaign no longer needs.
+
+        Every push does this, so the next push makes up for one that was killed or had no room.
+        """
         table = self._index.table
         try:
             settings, builds = self._read(campaign_id)
@@ -140,7 +148,7 @@ class CampaignService:
             log.warning("uploads.unreleased", extra={"campaign": campaign_id, "error": str(error)})
 
     def _read(self, campaign_id: str) -> tuple[Settings, list[Build]]:
-        """Returns its stored settings, and the builds that it still keeps."""
+        """Returns a campaign's stored settings, and the builds that it still keeps."""
         with self._folders.read(campaign_id) as reader:
             if settings := reader.settings():
                 return settings, [each for each in reader.builds() if not each.pruned]

@@ -1,4 +1,4 @@
-"""Puts a daemon's parts together, and looks after them from its start to its end."""
+"""Builds a daemon from its parts, and runs its background tasks from start-up to shutdown."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ from kraken_server.cluster.cluster import Cluster
 from kraken_server.cluster.remote_workers import ClusterPool
 from kraken_server.daemon.access_tokens import AccessTokens
 from kraken_server.daemon.audit import AuditTable, AuditTrail
-from kraken_server.daemon.backup import relocate_campaign, unpack_export
+from kraken_server.daemon.backup import recover_folder, unpack_export
 from kraken_server.daemon.bug_index import BugTable
 from kraken_server.daemon.bug_linker import BugLinker
 from kraken_server.daemon.campaign_folders import CampaignFolders
@@ -50,22 +50,26 @@ _DISK_SILENCE_S = 30
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """What the operator chose when starting the daemon."""
+
     cores: int | None = None
     cluster: Cluster | None = None
     token: str | None = None
-    roots: Sequence[Path] | None = None  # of the paths that requests may name; none for any
+    roots: Sequence[Path] | None = None  # Requests may name paths under these. None allows any.
     webhook_hosts: Sequence[str] = ()
-    secrets: Sequence[Path] = ()  # besides its own folder's
+    secrets: Sequence[Path] = ()  # Targets may not read these, nor the daemon's own files.
     # Under `kraken fuzz`, the daemon runs no campaign itself, and this describes their workers.
     workers: Callable[[str], list[Worker]] | None = None
 
 
 class Daemon:
+    """One running daemon. The API's routes reach all of its parts through this object."""
+
     def __init__(self, database: DaemonDatabase, options: Options) -> None:
         self.folder = folder = database.folder
         self._database = database
         self._supervisor = Supervisor()
-        self._disk_trouble: str | None = None
+        self._disk_problem: str | None = None
         self._disk_checked = time.monotonic()
         self.tokens = AccessTokens(database, options.token)
         self.audit = AuditTrail(AuditTable(database))
@@ -74,45 +78,36 @@ class Daemon:
             WebhookTable(database), self.feed, self._supervisor, options.webhook_hosts
         )
         self.uploads = Uploads(folder / "uploads")
-        self.campaign_index = CampaignIndex(CampaignTable(database), self.feed.notify)
-        self.bugs = BugTable(database, self.campaign_index.deleted)
-        self._links = BugLinker(self.bugs, self.campaign_index)
+        self.campaign_index = index = CampaignIndex(CampaignTable(database), self.feed.notify)
+        self.bugs = BugTable(database, index.deleted)
+        self._linker = BugLinker(self.bugs, index)
         self._has_broken_links = False
-        self.campaign_folders = CampaignFolders(
-            folder / "campaigns", self.campaign_index, self._links
-        )
+        self.campaign_folders = folders = CampaignFolders(folder / "campaigns", index, self._linker)
         self.cluster = cluster = options.cluster
         self.pool = ClusterPool(options.cores, cluster) if cluster else CorePool(options.cores)
-        own = [
-            self.uploads.folder,
-            self.campaign_folders.folder,
-            *(folder / name for name in (*FILES, COPIES)),
-        ]
+        own = [self.uploads.folder, folders.folder, *(folder / name for name in (*FILES, COPIES))]
         self._paths = PathPolicy(self.uploads, options.roots, [*own, *options.secrets])
-        self.scheduler = DaemonScheduler(
-            self.campaign_folders, self.campaign_index, self.pool, self._paths
-        )
+        self.scheduler = DaemonScheduler(folders, index, self.pool, self._paths)
         self.workers = options.workers or self.scheduler.workers
-        self.campaigns = CampaignService(
-            self.campaign_folders, self.campaign_index, self.scheduler, self._paths, self.uploads
-        )
+        self.campaigns = CampaignService(folders, index, self.scheduler, self._paths, self.uploads)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Recovers from the last run, and keeps the background tasks running during the block."""
         await in_thread(self._prepare_folder)
         # These are found before any request can add to them.
-        stagings, deleted, unsettled = await in_thread(self._find_leftovers)
+        leftovers, deleted, to_recover = await in_thread(self._find_leftovers)
         for campaign_id in deleted:
             self.campaign_folders.hide(campaign_id)
         start = self._supervisor.start
         self.webhooks.start()
         start("events", self.feed.run)
         start("pruning", self._prune)
-        start("unfinished work", self._keep_finishing)
+        start("unfinished work", self._retry_unfinished)
         start("disk check", self._watch_disk)
         if self.cluster:
             start("cluster", self.cluster.run)
-        recovering = start("recovery", lambda: self._recover(stagings, unsettled))
+        recovering = start("recovery", lambda: self._recover(leftovers, to_recover))
         scheduling = start("scheduler", self.scheduler.run)
         try:
             yield
@@ -121,21 +116,20 @@ class Daemon:
             await asyncio.wait([recovering, scheduling])
             await self._supervisor.close()
 
-    def troubles(self) -> list[str]:
-        """Returns why the daemon cannot do its job, if it cannot. Anyone may be told these."""
+    def health_problems(self) -> list[str]:
+        """Returns the reasons why the daemon cannot do its job. They are safe to show to anyone."""
         is_stuck = time.monotonic() - self._disk_checked > _DISK_SILENCE_S
         found = [
             "It is shutting down." if self.scheduler.is_closing else None,
-            "Its disk does not answer." if is_stuck else self._disk_trouble,
+            "Its disk does not answer." if is_stuck else self._disk_problem,
             "Its database is damaged. Restore a backup." if self._database.damage else None,
-            *(
-                f"Its task '{name}' keeps failing. See the log."
-                for name in self._supervisor.failing()
-            ),
         ]
-        return [trouble for trouble in found if trouble]
+        for name in self._supervisor.failing():
+            found.append(f"Its task '{name}' keeps failing. See the log.")
+        return [problem for problem in found if problem]
 
     def nodes(self) -> NodeList:
+        """Describes the daemon's own machine and those of its cluster."""
         others = self.cluster.nodes() if self.cluster else []
         degree = sum(listing.summary.degree for listing in self.campaign_index.listings())
         degree = max(0, degree - sum(node.degree for node in others))
@@ -143,21 +137,17 @@ class Daemon:
         return NodeList(items=[own, *others], cluster=self.cluster and self.cluster.state)
 
     async def import_campaign(self, upload_id: str) -> Summary:
-        """The campaign keeps its id. On a full disk, it is listed only once there is room."""
+        """Imports an uploaded export, keeping its id. On a full disk, it is listed only later."""
         archive = await in_thread(self.uploads.locate, upload_id, "")
         staging = await in_thread(self.uploads.stage)
         try:
-            arrival = await in_thread(unpack_export, archive, staging / "content", self.uploads)
-            summary = arrival.summary
-            await in_thread(self._paths.check_stored, arrival.settings, arrival.builds)
+            export = await in_thread(unpack_export, archive, staging / "content", self.uploads)
+            summary = export.summary
+            await in_thread(self._paths.check_stored, export.settings, export.builds)
             await self._finish_deleting(summary.id)
-            async with self.campaigns.naming(summary.project, summary.name, summary.id):
-                await in_thread(
-                    arrival.move_in,
-                    self.campaign_folders.folder,
-                    self.uploads,
-                    self.campaign_index.table,
-                )
+            async with self.campaigns.reserve_name(summary.project, summary.name, summary.id):
+                folder, table = self.campaign_folders.folder, self.campaign_index.table
+                await in_thread(export.move_in, folder, self.uploads, table)
                 await self.scheduler.recover(summary.id)
         finally:
             await in_thread(shutil.rmtree, staging, ignore_errors=True)
@@ -165,15 +155,18 @@ class Daemon:
         return self.campaign_index[summary.id] if is_listed else summary
 
     async def delete_campaign(self, campaign_id: str) -> None:
+        """Deletes a campaign, and relinks other campaigns' bugs that were linked to its bugs."""
         await self.scheduler.delete(campaign_id)
         await self._repair_links()
 
     async def add_seeds(self, campaign_id: str, more: MoreSeeds) -> None:
+        """Checks the paths of new seeds, and copies the seeds into the campaign."""
         paths = await in_thread(self._paths.seeds, more.seeds)
         async with self.campaign_folders.opened(campaign_id) as opened:
             await opened.add_seeds(paths)
 
     async def add_tokens(self, campaign_id: str, more: MoreTokens) -> None:
+        """Checks the paths of new dictionaries, and adds them and the tokens to the campaign."""
         paths = await in_thread(self._paths.files, more.dictionaries)
         async with self.campaign_folders.opened(campaign_id) as opened:
             uploads = self.uploads.named_in(paths)
@@ -182,45 +175,40 @@ class Daemon:
 
     def _prepare_folder(self) -> None:
         for folder in (self.campaign_folders.folder, self.uploads.folder):
-            # They hold variables' values, and reproducers of bugs that are not yet fixed.
-            with suppress(OSError):  # on a full disk, the daemon must still start
+            # These are private: they hold variables' values, and reproducers of unfixed bugs.
+            with suppress(OSError):  # The daemon must start even on a full disk.
                 folder.mkdir(exist_ok=True)
                 folder.chmod(0o700)
-        relocate_campaign(self.folder, self.campaign_index.table)
+        recover_folder(self.folder, self.campaign_index.table)
         with suppress(DiskFullError):
             self.audit.table.recover()
 
     def _find_leftovers(self) -> tuple[list[Path], list[str], list[str]]:
-        """Half-made uploads, half-deleted campaigns, and campaigns that need a look."""
-        for folder in self.campaign_folders.folder.glob("[!.]*"):
-            if folder.name not in self.campaign_index and not _holds_a_campaign(folder):
+        """Returns folders to remove, half-deleted campaigns, and campaigns to recover."""
+        top, index = self.campaign_folders.folder, self.campaign_index
+        for folder in top.glob("[!.]*"):
+            if folder.name not in index and not _holds_a_campaign(folder):
                 shutil.rmtree(folder, ignore_errors=True)
-        folders = [
-            path.name for path in self.campaign_folders.folder.glob("[!.]*") if path.is_dir()
-        ]
-        hidden = list(self.campaign_folders.folder.glob(".*"))
-        doomed = [path.name[1:] for path in hidden if path.name[1:] not in folders]
-        rubbish = [path for path in hidden if path.name[1:] in folders]
-        summaries = [listing.summary for listing in self.campaign_index.listings()]
+        folders = [path.name for path in top.glob("[!.]*") if path.is_dir()]
+        hidden = list(top.glob(".*"))
+        deleted = [path.name[1:] for path in hidden if path.name[1:] not in folders]
+        remains = [path for path in hidden if path.name[1:] in folders]
+        summaries = [listing.summary for listing in index.listings()]
         summaries.sort(key=lambda summary: not summary.state.is_active)
         waiting = [summary.id for summary in summaries if summary.wants_to_run]
         names = [*folders, *(summary.id for summary in summaries)]
-        stale = [
-            n
-            for n in names
-            if not self.campaign_index.is_current(n, self.campaign_folders.folder_of(n))
-        ]
-        unsettled = [name for name in dict.fromkeys(waiting + stale) if name not in doomed]
-        return [*self.uploads.folder.glob(".*"), *rubbish], doomed, unsettled
+        stale = [n for n in names if not index.is_current(n, self.campaign_folders.folder_of(n))]
+        to_recover = [name for name in dict.fromkeys(waiting + stale) if name not in deleted]
+        return [*self.uploads.folder.glob(".*"), *remains], deleted, to_recover
 
-    async def _recover(self, stagings: list[Path], unsettled: list[str]) -> None:
-        for staging in stagings:
+    async def _recover(self, leftovers: list[Path], to_recover: list[str]) -> None:
+        for staging in leftovers:
             await in_thread(shutil.rmtree, staging, ignore_errors=True)
-        for campaign_id in unsettled:
+        for campaign_id in to_recover:
             await self.scheduler.recover(campaign_id)
         await self._repair_links()
 
-    async def _keep_finishing(self) -> None:
+    async def _retry_unfinished(self) -> None:
         """Completes what a kill or a full disk has interrupted."""
         while True:
             for campaign_id in list(self.campaign_index.deleted):
@@ -229,7 +217,7 @@ class Daemon:
             for campaign_id in list(self.campaign_index.behind):
                 with suppress(KrakenError):
                     async with self.campaign_folders.opened(campaign_id):
-                        pass  # opening a campaign copies what the catalog lacks
+                        pass  # Opening a campaign copies what the index lacks.
             with suppress(KrakenError):
                 await self.audit.store_waiting()
             if self._has_broken_links:
@@ -243,7 +231,7 @@ class Daemon:
     async def _repair_links(self) -> None:
         """Gives new links to the bugs that were linked to those of a deleted campaign."""
         self._has_broken_links = False
-        for campaign_id, links in self._links.repair().items():
+        for campaign_id, links in self._linker.repair().items():
             try:
                 async with self.campaign_folders.opened(campaign_id) as opened:
                     for link in links:
@@ -256,7 +244,7 @@ class Daemon:
 
     async def _watch_disk(self) -> None:
         while True:
-            self._disk_trouble = await in_thread(_disk_trouble, self.folder)
+            self._disk_problem = await in_thread(_disk_problem, self.folder)
             self._disk_checked = time.monotonic()
             await asyncio.sleep(_DISK_CHECK_S)
 
@@ -269,7 +257,7 @@ class Daemon:
 
 
 def _holds_a_campaign(folder: Path) -> bool:
-    """Returns false for what is left by a kill before a new campaign's first commit."""
+    """Returns False for a folder that a kill left behind before its campaign's first commit."""
     try:
         own = {f"{DATABASE}{suffix}" for suffix in ("", "-wal", "-shm", "-journal")}
         if any(path.name not in own for path in folder.rglob("*") if not path.is_dir()):
@@ -282,16 +270,14 @@ def _holds_a_campaign(folder: Path) -> bool:
         return True
 
 
-def _disk_trouble(folder: Path) -> str | None:
+def _disk_problem(folder: Path) -> str | None:
     if not os.access(folder / FILES[0], os.W_OK):
         return "Its database is gone, or cannot be written to."
     return None if has_room(folder) else "Its disk is full. Free some space."
 
 
-# The daemon's log: a JSON object on each line of stderr.
-
-
 def start_logging() -> None:
+    """Sends the daemon's log to stderr, as one JSON object on each line."""
     handler = logging.StreamHandler()
     names = {"levelname": "level", "message": "event"}
     handler.setFormatter(JsonFormatter(list(names), rename_fields=names, timestamp="time"))
@@ -299,4 +285,4 @@ def start_logging() -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("kraken_server").setLevel(logging.INFO)
     logging.captureWarnings(True)
-    logging.raiseExceptions = False  # stderr may be on the disk that is full
+    logging.raiseExceptions = False  # stderr may be a file on the disk that is full.

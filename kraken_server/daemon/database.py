@@ -1,4 +1,4 @@
-"""The file, its schema, and its transactions."""
+"""The daemon's own SQLite database, daemon.db, and its schema."""
 
 import os
 import sqlite3
@@ -68,32 +68,40 @@ MIGRATIONS = [
 
 
 class DaemonDatabase:
+    """The connection to daemon.db, which any thread may use. Its methods block.
+
+    While it is open, the folder is locked against other daemons.
+    """
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._lock = lock_folder(folder, 0o700)
+        self._folder_lock = lock_folder(folder, 0o700)
         try:
             self._db = open_for_writing(folder / FILES[0], MIGRATIONS)
         except KrakenError:
-            os.close(self._lock)
+            os.close(self._folder_lock)
             raise
-        self.damage: str | None = None  # what SQLite has found wrong with the file
-        self._turn = threading.Lock()
+        self.damage: str | None = None  # This is what SQLite has found wrong with the file.
+        self._mutex = threading.Lock()
         self._db.create_function("has_words", 2, has_words, deterministic=True)
 
     def close(self) -> None:
-        with self._turn:
+        """Closes the database and unlocks its folder."""
+        with self._mutex:
             self._db.close()
-        os.close(self._lock)
+        os.close(self._folder_lock)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Yields the connection to one thread at a time. It commits unless the block raises."""
         try:
-            with self._turn, writing_to(self.folder), self._db:
+            with self._mutex, writing_to(self.folder), self._db:
                 yield self._db
         except CorruptDatabaseError as error:
             self.damage = str(error)
             raise
 
     def query(self, statement: str, *values: object) -> list[Any]:
+        """Runs one statement in a transaction of its own, and returns its rows."""
         with self.transaction() as db:
             return db.execute(statement, values).fetchall()

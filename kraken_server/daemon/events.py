@@ -1,6 +1,6 @@
-"""Lets clients follow the stored sequence of events, each at its own pace.
+"""Stores all campaigns' events in one sequence, which each client follows at its own pace.
 
-Those that keep up are served from memory, so the database is read once however many there are.
+Clients that keep up are served from memory, so the database is read once however many there are.
 """
 
 import asyncio
@@ -17,25 +17,25 @@ from kraken_server.store.changes import NewEvent
 
 KEPT_EVENTS = 1_000_000
 KEPT_PASSING_EVENTS = 50_000
-_PASSING = "type IN ('parallelism.changed', 'worker.restarted')"  # as in their index
+# Passing events are frequent and soon out of date. This must match the index `passing_events`.
+_PASSING = "type IN ('parallelism.changed', 'worker.restarted')"
 _PRUNED_AT_ONCE = 2000
-_EVENTS_SINCE_A_BACKUP = 10**12  # at most, if the clock cannot be trusted
-
-
-_RECENT = 1000
+_EVENTS_SINCE_A_BACKUP = 10**12  # This is an upper bound, in case the clock is wrong.
+_RECENT = 1000  # At least this many of the latest events are kept in memory.
 PAGE = 200
 
 
 class StoredEvent(NamedTuple):
-    """The one sequence of events."""
+    """An event with its number in the daemon's sequence, which clients use as a cursor."""
 
     number: int
     campaign: str
     type: str
-    json: str  # as it is sent
+    json: str  # the whole event, as it is sent to clients
 
 
 def append_events(db: sqlite3.Connection, campaign: str, events: Iterable[NewEvent]) -> None:
+    """Adds events and queues their webhook deliveries. It drops the campaign's last `stats`."""
     db.execute(
         "DELETE FROM events INDEXED BY stats_events WHERE campaign = ? AND type = 'stats'",
         (campaign,),
@@ -48,31 +48,36 @@ def append_events(db: sqlite3.Connection, campaign: str, events: Iterable[NewEve
 
 
 class EventTable:
+    """The sequence of events in daemon.db. Its methods block."""
+
     def __init__(self, database: DaemonDatabase) -> None:
         self._database = database
 
     def last(self) -> int:
+        """Returns the number of the last event that was added, or 0 if there is none."""
         rows = self._database.query("SELECT seq FROM sqlite_sequence WHERE name = 'events'")
         return int(rows[0][0]) if rows else 0
 
     def horizon(self) -> int:
-        """The latest lasting event that has been dropped."""
+        """Returns the oldest valid cursor: the last event dropped, not counting passing events."""
         rows = self._database.query("SELECT value FROM counters WHERE name = 'horizon'")
         return int(rows[0][0]) if rows else 0
 
     def select(self, after: int, campaign: str | None, limit: int) -> list[StoredEvent]:
-        condition, values = ("AND campaign = ?", [campaign]) if campaign else ("", [])
-        query = f"SELECT * FROM events WHERE number > ? {condition} ORDER BY number LIMIT ?"
-        return [_render(*row) for row in self._database.query(query, after, *values, limit)]
+        """Returns the first `limit` events after that number, of one campaign or of all."""
+        return self._select(after, campaign, limit, "ASC")
 
     def latest(self, after: int, campaign: str | None, count: int) -> list[StoredEvent]:
-        """Returns the last so many, oldest first."""
+        """Returns the last `count` events after that number, oldest first."""
+        return self._select(after, campaign, count, "DESC")[::-1]
+
+    def _select(self, after: int, campaign: str | None, most: int, order: str) -> list[StoredEvent]:
         condition, values = ("AND campaign = ?", [campaign]) if campaign else ("", [])
-        query = f"SELECT * FROM events WHERE number > ? {condition} ORDER BY number DESC LIMIT ?"
-        return [_render(*row) for row in self._database.query(query, after, *values, count)][::-1]
+        query = f"SELECT * FROM events WHERE number > ? {condition} ORDER BY number {order} LIMIT ?"
+        return [_render(*row) for row in self._database.query(query, after, *values, most)]
 
     def degree_changes(self, count: int) -> list[tuple[str, str, int]]:
-        """The latest, oldest first: each with its time and campaign."""
+        """Returns the latest changes in worker counts as (time, campaign, count), oldest first."""
         query = (
             f"SELECT time, campaign, json_extract(data, '$.degree') AS degree FROM events "
             f"WHERE {_PASSING} AND degree IS NOT NULL ORDER BY number DESC LIMIT ?"
@@ -80,20 +85,19 @@ class EventTable:
         return self._database.query(query, count)[::-1]
 
     def renumber(self) -> None:
-        """After a restore: to above any cursor that was ever given, so that all are refused."""
+        """Moves all events above any cursor ever given, so that a restore invalidates those."""
         horizon = max(time.time_ns() // 1000, self.last() + _EVENTS_SINCE_A_BACKUP)
         with self._database.transaction() as db:
             (first,) = db.execute("SELECT coalesce(min(number), 1) FROM events").fetchone()
             db.execute("UPDATE events SET number = number + ?", (horizon + 1 - first,))
-            (last,) = db.execute(
-                "SELECT coalesce(max(number), ?) FROM events", (horizon,)
-            ).fetchone()
+            query = "SELECT coalesce(max(number), ?) FROM events"
+            (last,) = db.execute(query, (horizon,)).fetchone()
             db.execute("DELETE FROM sqlite_sequence WHERE name = 'events'")
             db.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", (last,))
             db.execute("REPLACE INTO counters VALUES ('horizon', ?)", (horizon,))
 
     def prune(self, kept: int = KEPT_EVENTS, kept_passing: int = KEPT_PASSING_EVENTS) -> None:
-        """A little at a time, so that others get their turn at the database."""
+        """Drops the oldest events, in small batches so that others can use the database too."""
         for condition, most in ((_PASSING, kept_passing), ("true", kept)):
             ((count,),) = self._database.query(f"SELECT count(*) FROM events WHERE {condition}")
             for excess in range(count - most, 0, -_PRUNED_AT_ONCE):
@@ -114,18 +118,22 @@ def _render(number: int, time: str, campaign: str, kind: str, data: str) -> Stor
 
 
 class EventFeed:
+    """Serves events to clients from memory if they are recent, and wakes those that wait."""
+
     def __init__(self, table: EventTable) -> None:
         self.table = table
-        self.last = self._floor = table.last()  # all after the floor are in `_recent`
+        self.last = self._floor = table.last()  # `_recent` has every event after the floor.
         self._recent: list[StoredEvent] = []
         self._is_stale = asyncio.Event()
-        self._news = asyncio.Event()
+        self._updated = asyncio.Event()
 
     def notify(self) -> None:
+        """Tells the feed that new events may have been stored."""
         self._is_stale.set()
 
     async def run(self) -> None:
-        self._is_stale.set()  # this may be a restart
+        """Loads new events after each `notify` and wakes the clients, until it is cancelled."""
+        self._is_stale.set()  # The task may have been restarted, and have missed a `notify`.
         while await self._is_stale.wait():
             self._is_stale.clear()
             events = await asyncio.to_thread(self.table.select, self.last, None, PAGE)
@@ -139,34 +147,34 @@ class EventFeed:
             if len(self._recent) > 2 * _RECENT:
                 self._floor = self._recent[-_RECENT - 1].number
                 del self._recent[:-_RECENT]
-            self._news.set()
-            self._news = asyncio.Event()
+            self._updated.set()
+            self._updated = asyncio.Event()
 
     async def catch_up(self) -> int:
-        """Returns the number of the last event that is stored, once that can be read."""
+        """Waits until the feed has loaded every stored event, and returns the last one's number."""
         last = await asyncio.to_thread(self.table.last)
         while self.last < last:
             self.notify()
-            await self._news.wait()
+            await self._updated.wait()
         return last
 
     async def latest(
         self, after: int, campaign: str | None, count: int
     ) -> tuple[list[StoredEvent], int]:
-        """Like `read`, but skips all but the last so many."""
+        """Works like `read`, but skips all but the last `count` events."""
         last = self.last
         events = await asyncio.to_thread(self.table.latest, after, campaign, count)
         return events, max(last, events[-1].number if events else after)
 
     async def wait(self, after: int) -> None:
-        """Until there may be events after that one, or the next `notify`."""
+        """Waits until there may be events after that number, or until the next `notify`."""
         if after >= self.last:
-            await self._news.wait()
+            await self._updated.wait()
 
     async def read(
         self, after: int, campaign: str | None, limit: int = PAGE
     ) -> tuple[list[StoredEvent], int]:
-        """Also returns the number to go on from."""
+        """Returns at most `limit` events after that number, and the number to continue from."""
         last = self.last
         if after < self._floor:
             events = await asyncio.to_thread(self.table.select, after, campaign, limit)

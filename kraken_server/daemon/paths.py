@@ -1,4 +1,4 @@
-"""Which paths a request may name, and where its uploads are. Calls block."""
+"""Decides which paths a request may name, and turns references to uploads into paths."""
 
 import os
 import re
@@ -21,16 +21,21 @@ _SOURCE_SUFFIXES = {".c", ".cc", ".cpp", ".cxx"}
 
 
 class PathPolicy:
+    """The daemon's rules for paths. Its methods block, apart from `sandbox_for`.
+
+    Paths must be uploads or lie under `roots`; if that is None, any path is allowed. No target may
+    read the `secrets`.
+    """
+
     def __init__(
         self, uploads: Uploads, roots: Sequence[Path] | None, secrets: Sequence[Path]
     ) -> None:
-        """Without `roots`, any path is allowed. No target may read the `secrets`."""
         self._uploads = uploads
         self._roots = None if roots is None else [Path(os.path.realpath(root)) for root in roots]
         self._secrets = [Path(os.path.realpath(path)) for path in secrets]
 
     def resolve(self, settings: Settings) -> Settings:
-        """Gives it absolute paths for its uploads, too."""
+        """Checks the paths in the settings, and makes them and references to uploads absolute."""
         settings = map_paths(settings, self._resolve)
         program = settings.command[0]
         environment = {name: self._word(text) for name, text in settings.environment.items()}
@@ -46,7 +51,10 @@ class PathPolicy:
         return settings
 
     def check_program(self, settings: Settings) -> None:
-        """At every start: the daemon may have been made stricter since the last."""
+        """Raises unless the daemon may run these programs, with this choice of confinement.
+
+        It is called at every start of a campaign, because the daemon may have been made stricter.
+        """
         for program in paths_in(settings, *_PROGRAMS):
             if not self._upload_of(program):
                 self._check(program)
@@ -55,15 +63,19 @@ class PathPolicy:
             raise ForbiddenError(cause, "Use `writable`, `network` and `environment`.")
 
     def files(self, names: Iterable[str]) -> list[str]:
+        """Returns the absolute paths of files, folders or uploads, after checking each file."""
         paths = [os.path.abspath(self._path(name)) for name in names]
-        if self._roots is not None:  # a link in a folder may lead anywhere
+        if self._roots is not None:  # A symbolic link in a folder may lead anywhere.
             folders = (path for path in paths if os.path.isdir(path) and not self._upload_of(path))
             for file in list_seeds(folders):
                 self._check(file.path)
         return paths
 
     def seeds(self, names: Iterable[str]) -> list[str]:
-        """An archive that was uploaded packed is a seed itself, as it is within a folder."""
+        """Works like `files`, but an archive that was uploaded packed becomes a seed itself.
+
+        Its folder is returned in its place, because an archive within a folder is not unpacked.
+        """
         named = list(names)
         return [
             os.path.dirname(path) if ID.fullmatch(name) and is_seed_archive(path) else path
@@ -71,7 +83,7 @@ class PathPolicy:
         ]
 
     def check_stored(self, settings: Settings, builds: Iterable[Build]) -> None:
-        """For a campaign from elsewhere."""
+        """Raises unless every path of an imported campaign and its builds is allowed."""
         self.check_program(settings)
         for name in paths_in(settings, PathKind.WRITABLE):
             self._writable(name)
@@ -83,6 +95,7 @@ class PathPolicy:
                 self._check(path)
 
     def sandbox_for(self, settings: Settings) -> Sandbox:
+        """Returns the sandbox rules that hide the daemon's files, but not the target's uploads."""
         used = paths_in(settings, *_PROGRAMS, PathKind.WORKING_FOLDER)
         own = sorted(self._uploads.named_in([*used, *settings.command[1:]]))
         own += self._uploads.named_in(settings.environment.values())
@@ -122,19 +135,19 @@ class PathPolicy:
         return path
 
     def _word(self, word: str) -> str:
-        """An argument or a variable may name an upload, by itself or as --option=ID."""
+        """Resolves an argument or a variable that names an upload, alone or as --option=ID."""
         option, sign, value = word.partition("=") if word.startswith("-") else ("", "", word)
         return option + sign + self._path(value) if _REFERENCE.fullmatch(value) else word
 
     def _writable(self, name: str) -> str:
         if not os.path.isabs(name):
-            cause = f"The writable path {name} is relative, and the daemon cannot tell to what."
+            cause = f"The writable path {name} is relative, so the daemon cannot locate it."
             raise KrakenError(cause, "Give an absolute path on the daemon's machine.")
         self._check(name)
         path = Path(os.path.realpath(name))
         if any(s.is_relative_to(path) or path.is_relative_to(s) for s in self._secrets):
             cause = f"The target could change the daemon's own files through {name}."
-            raise ForbiddenError(cause, "Name a folder that is apart from them.")
+            raise ForbiddenError(cause, "Name a folder that does not overlap with them.")
         return str(path)
 
     def _check(self, name: str) -> None:
@@ -162,7 +175,10 @@ class PathPolicy:
         return sorted(found, key=lambda folder: (folder != os.path.dirname(program), folder))
 
     def _source_root(self, program: str) -> str | None:
-        """None lets the target's debug information say, which it may only if any path may be."""
+        """Guesses the source root of a program.
+
+        None leaves it to the target's debug information, which is safe only if any path is allowed.
+        """
         if top := self._upload_of(program):
             has_source = any(path.suffix in _SOURCE_SUFFIXES for path in top.rglob("*"))
             return str(top) if has_source or self._roots is not None else None

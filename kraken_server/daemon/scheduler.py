@@ -1,4 +1,7 @@
-"""Starts, stops and resumes a daemon's campaigns, and gives them turns."""
+"""Starts, stops and resumes a daemon's campaigns.
+
+The slots, the queue and the taking of turns are in the base class, in `campaign/scheduler.py`.
+"""
 
 import asyncio
 import logging
@@ -23,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _FEWEST_SLOTS = 8
 SHORTEST_TURN_S = 60
-_TURN_FACTOR = 10  # a turn is at least so many times as long as the campaign took to start
+_TURN_FACTOR = 10  # A turn is at least this many times as long as the campaign took to start.
 
 
 class DaemonScheduler(CampaignScheduler):
@@ -45,11 +48,11 @@ class DaemonScheduler(CampaignScheduler):
         self._preflights = asyncio.Semaphore(self._capacity())
 
     async def create(self, campaign_id: str, settings: Settings) -> None:
-        """Returns once its target has run an input."""
+        """Creates a campaign and loads or queues it. Returns once its target has run an input."""
         async with self._preflights, self._lock(campaign_id):
             opened = await self._folders.open(campaign_id, settings)
             try:
-                campaign = self._campaign(campaign_id, opened)
+                campaign = self._new_campaign(campaign_id, opened)
                 checked = await self._preflight(campaign)
                 await self._load_or_queue(campaign_id, opened, campaign, checked)
             finally:
@@ -57,7 +60,7 @@ class DaemonScheduler(CampaignScheduler):
                     await self._folders.close(campaign_id)
 
     async def rebuild(self, campaign_id: str, settings: Settings) -> list[Build] | None:
-        """Tries the new settings while the old ones run, and then swaps them.
+        """Checks a new build while the old one runs, and then switches the campaign to it.
 
         Returns the builds that are still needed, or None if nothing has changed.
         """
@@ -84,21 +87,21 @@ class DaemonScheduler(CampaignScheduler):
             return builds
 
     async def resume(self, campaign_id: str) -> None:
-        """One that runs or waits already is left as it is."""
+        """Loads or queues a campaign again. One that is already loaded or queued is unchanged."""
         async with self._lock(campaign_id):
             await self._free_slot(campaign_id)
             if campaign_id not in self._slots and campaign_id not in self._queue:
                 await self._start(campaign_id)
 
     async def recover(self, campaign_id: str) -> None:
-        """Goes on with one that its daemon left, if its own folder agrees that it should."""
+        """Loads or queues a campaign after a restart or an import, if its stored state says so."""
         async with self._lock(campaign_id):
             is_known = campaign_id in self._slots or campaign_id in self._queue
             if not is_known and not self.is_closing:
                 await self._start_queued(campaign_id)
 
     async def halt(self, campaign_id: str, state: State) -> None:
-        """Pauses or stops it, and returns once it has."""
+        """Pauses or stops a campaign, as `state` says, and returns once that is done."""
         async with self._lock(campaign_id):
             await self._stop(campaign_id, state)
             summary = self._index[campaign_id]
@@ -111,13 +114,14 @@ class DaemonScheduler(CampaignScheduler):
             self._queue.pop(campaign_id, None)
 
     async def delete(self, campaign_id: str) -> None:
+        """Stops a campaign and deletes its folder."""
         async with self._lock(campaign_id):
-            await self._stop(campaign_id, State.QUEUED)  # so it goes on if the rest fails
+            await self._stop(campaign_id, State.QUEUED)  # It resumes if the deletion fails.
             await self._folders.discard(campaign_id)
             self._queue.pop(campaign_id, None)
 
     async def note_damage(self, error: DamagedError) -> None:
-        """Fails the campaign in which a request has met damage."""
+        """Stops a campaign whose folder a request found damaged, and lists it as failed."""
         campaign_id = os.path.basename(str(error.folder))
         async with self._lock(campaign_id):
             is_ours = self._folders.folder / campaign_id == error.folder
@@ -126,12 +130,13 @@ class DaemonScheduler(CampaignScheduler):
                 await self._fail(campaign_id, error)
 
     def stop_all(self, state: State) -> None:
-        """Also ends the checks of targets that are being created."""
+        """Ends every loaded campaign, and the checks of the targets of new campaigns."""
         super().stop_all(state)
         for campaign in self._preparing:
             campaign.stop(state)
 
     def _capacity(self) -> int:
+        """Returns four slots per local core plus one per cluster core, but at least eight."""
         own = self._pool.count()
         return max(_FEWEST_SLOTS, SLOTS_PER_CORE * own + self._pool.total() - own)
 
@@ -149,7 +154,7 @@ class DaemonScheduler(CampaignScheduler):
             await self._fail(campaign_id, error)
         return not error and self._index[campaign_id].wants_to_run
 
-    def _campaign(self, campaign_id: str, opened: OpenCampaign) -> Campaign:
+    def _new_campaign(self, campaign_id: str, opened: OpenCampaign) -> Campaign:
         return Campaign(
             opened,
             cores=self._pool.share(campaign_id),
@@ -171,26 +176,25 @@ class DaemonScheduler(CampaignScheduler):
 
     async def _start_queued(self, campaign_id: str) -> None:
         try:
-            await self._start(campaign_id, only_if_it_wants=True)
+            await self._start(campaign_id, only_if_wanted=True)
         except DiskFullError:
             self._show_full_disk(campaign_id)
             self._queue[campaign_id] = None
-        except Exception as error:  # whatever it is, it must not reach other campaigns
+        except Exception as error:  # No error in one campaign may affect the others.
             await self._fail(campaign_id, error)
 
-    async def _start(self, campaign_id: str, only_if_it_wants: bool = False) -> None:
+    async def _start(self, campaign_id: str, only_if_wanted: bool = False) -> None:
         opened = await self._folders.open(campaign_id)
         try:
-            if only_if_it_wants and not opened.committed.wants_to_run:
+            if only_if_wanted and not opened.committed.wants_to_run:
                 self._queue.pop(campaign_id, None)
                 return
-            if not only_if_it_wants:
+            if not only_if_wanted:
                 _check_limits(opened)
             await in_thread(self._paths.check_program, opened.settings)
             await in_thread(opened.forget_missing_files)
-            await self._load_or_queue(
-                campaign_id, opened, self._campaign(campaign_id, opened), None
-            )
+            campaign = self._new_campaign(campaign_id, opened)
+            await self._load_or_queue(campaign_id, opened, campaign, None)
         finally:
             if campaign_id not in self._slots:
                 await self._folders.close(campaign_id)
@@ -208,11 +212,11 @@ class DaemonScheduler(CampaignScheduler):
             self._queue[campaign_id] = None
             return
         # The slot is taken before anything is awaited, so that nobody else takes it.
-        beginning = asyncio.create_task(opened.set_state(State.STARTING))
-        task = asyncio.create_task(self._run(campaign_id, beginning, campaign, checked))
+        starting = asyncio.create_task(opened.set_state(State.STARTING))
+        task = asyncio.create_task(self._run(campaign_id, starting, campaign, checked))
         self._slots[campaign_id] = CampaignSlot(campaign, task)
         try:
-            await beginning
+            await starting
         except Exception:
             del self._slots[campaign_id]
             task.cancel()
@@ -222,16 +226,16 @@ class DaemonScheduler(CampaignScheduler):
     async def _run(
         self,
         campaign_id: str,
-        beginning: asyncio.Task[None],
+        starting: asyncio.Task[None],
         campaign: Campaign,
         checked: CheckedTarget | None,
     ) -> None:
-        await asyncio.wait([beginning])
-        if beginning.exception():
+        await asyncio.wait([starting])
+        if starting.exception():
             return
         try:
             await campaign.run(checked)
-        except DiskFullError:  # its folder says that it is still running
+        except DiskFullError:  # The campaign's stored state is still `running`.
             self._show_full_disk(campaign_id)
         except KrakenError as error:
             await self._fail(campaign_id, error)
@@ -243,10 +247,10 @@ class DaemonScheduler(CampaignScheduler):
             await self._free_slot(campaign_id)
 
     def _show_full_disk(self, campaign_id: str) -> None:
-        self._index.show(campaign_id, state=State.PAUSED, warnings=[DISK_FULL])
+        self._index.override(campaign_id, state=State.PAUSED, warnings=[DISK_FULL])
 
     async def _fail(self, campaign_id: str, error: BaseException) -> None:
-        """Damage fails a campaign in any state. Other errors fail one that was meant to run."""
+        """Logs an error, and lists the campaign as failed if it is damaged or was meant to run."""
         self._queue.pop(campaign_id, None)
         is_bug = not isinstance(error, KrakenError)
         cause = printable(f"Kraken has a bug: {error!r}" if is_bug else str(error))
@@ -260,6 +264,6 @@ class DaemonScheduler(CampaignScheduler):
 def _check_limits(opened: OpenCampaign) -> None:
     settings, spent = opened.settings, opened.committed
     if settings.duration_s and spent.elapsed_s - spent.limits_from_s >= settings.duration_s:
-        raise ConflictError("The campaign has had its time.", "Raise its duration_s first.")
+        raise ConflictError("The campaign has used up its time.", "Raise its duration_s first.")
     if settings.execs and spent.execs - spent.limits_from_execs >= settings.execs:
-        raise ConflictError("The campaign has had its runs.", "Start another from its corpus.")
+        raise ConflictError("The campaign has used up its runs.", "Start another from its corpus.")

@@ -25,22 +25,21 @@ from kraken_server.models import now
 from kraken_server.resources import Delivery, IssuedWebhook, NewWebhook
 from kraken_server.store.changes import NewEvent
 
-_KEPT_DELIVERIES = 1000  # of each webhook, once they are over
-
 if TYPE_CHECKING:
     from kraken_server.daemon.events import EventFeed
 
 log = logging.getLogger(__name__)
 
-_WAITS_S = (5, 30, 300, 1800, *(hours * 3600 for hours in (2, 5, 10, 14, 20, 24)))
+_KEPT_DELIVERIES = 1000  # Each webhook keeps this many finished deliveries.
+_RETRY_DELAYS_S = (5, 30, 300, 1800, *(hours * 3600 for hours in (2, 5, 10, 14, 20, 24)))
 _ANSWER_LIMIT_S = 15
-_LOOK_S = 1.0
+_POLL_S = 1.0
 _MOST_WEBHOOKS = 100
 _SECRET_PREFIX = "whsec_"
 
 
 class PendingDelivery(NamedTuple):
-    """Webhooks, and their deliveries. Those are queued in the transaction that adds their event."""
+    """An event that has yet to be delivered to a webhook."""
 
     webhook: str
     event: int
@@ -50,6 +49,7 @@ class PendingDelivery(NamedTuple):
 
     @property
     def id(self) -> str:
+        """The `webhook-id` header, which is the same for every attempt."""
         return _delivery_id(self.webhook, self.event)
 
 
@@ -58,6 +58,7 @@ def _delivery_id(webhook: str, event: int) -> str:
 
 
 def queue_deliveries(db: sqlite3.Connection, number: int, campaign: str, event: NewEvent) -> None:
+    """Queues an event for each webhook that wants it, in the transaction that adds the event."""
     query = "SELECT webhooks.id FROM webhooks, json_each(types) WHERE enabled AND value = ?"
     if webhooks := set(db.execute(query, (event.type,))):
         head = {"type": event.type, "timestamp": event.time.isoformat()}
@@ -69,10 +70,13 @@ def queue_deliveries(db: sqlite3.Connection, number: int, campaign: str, event: 
 
 
 class WebhookTable:
+    """The tables of webhooks and their deliveries in daemon.db. Its methods block."""
+
     def __init__(self, database: DaemonDatabase) -> None:
         self._database = database
 
     def load(self) -> list[IssuedWebhook]:
+        """Returns every webhook, with its secret."""
         return [
             IssuedWebhook(
                 id=name, url=url, types=json.loads(types), secret=secret, enabled=on, created_at=at
@@ -81,15 +85,18 @@ class WebhookTable:
         ]
 
     def add(self, hook: IssuedWebhook) -> None:
+        """Stores a new webhook."""
         row = (hook.id, hook.url, json.dumps(hook.types), hook.secret, hook.created_at.isoformat())
         self._database.query("INSERT INTO webhooks VALUES (?, ?, ?, ?, true, ?)", *row)
 
     def remove(self, webhook: str) -> None:
+        """Deletes a webhook and its deliveries."""
         with self._database.transaction() as db:
             db.execute("DELETE FROM webhooks WHERE id = ?", (webhook,))
             db.execute("DELETE FROM deliveries WHERE webhook = ?", (webhook,))
 
     def disable(self, webhook: str) -> None:
+        """Disables a webhook, and marks its pending deliveries as failed."""
         with self._database.transaction() as db:
             db.execute("UPDATE webhooks SET enabled = false WHERE id = ?", (webhook,))
             db.execute(
@@ -99,6 +106,7 @@ class WebhookTable:
             )
 
     def next_delivery(self, webhook: str) -> PendingDelivery | None:
+        """Returns the webhook's pending delivery that is due first, if it has any."""
         rows = self._database.query(
             "SELECT webhook, event, body, attempts, due FROM deliveries "
             "WHERE webhook = ? AND due IS NOT NULL ORDER BY due, event LIMIT 1",
@@ -106,14 +114,18 @@ class WebhookTable:
         )
         return PendingDelivery(*rows[0]) if rows else None
 
-    def settle(self, parcel: PendingDelivery, state: str, outcome: str, due: float | None) -> None:
+    def record_attempt(
+        self, sent: PendingDelivery, state: str, outcome: str, due: float | None
+    ) -> None:
+        """Stores the outcome of an attempt. `due` is the time of the next one, if there is one."""
         self._database.query(
             "UPDATE deliveries SET attempts = attempts + 1, state = ?, outcome = ?, due = ? "
             "WHERE webhook = ? AND event = ?",
-            *(state, outcome, due, parcel.webhook, parcel.event),
+            *(state, outcome, due, sent.webhook, sent.event),
         )
 
     def deliveries(self, webhook: str, after: int, limit: int) -> dict[int, Delivery]:
+        """Returns at most `limit` deliveries of events after that number, keyed by event."""
         rows = self._database.query(
             "SELECT event, type, state, attempts, due, outcome FROM deliveries "
             "WHERE webhook = ? AND event > ? ORDER BY event LIMIT ?",
@@ -132,6 +144,7 @@ class WebhookTable:
         }
 
     def prune(self) -> None:
+        """Deletes each webhook's oldest finished deliveries."""
         for hook in self.load():
             self._database.query(
                 "DELETE FROM deliveries WHERE webhook = ? AND due IS NULL AND event <= (SELECT "
@@ -141,10 +154,15 @@ class WebhookTable:
 
 
 class Webhooks:
+    """The daemon's webhooks, each with a task that sends its deliveries.
+
+    Only the `hosts` may be called. Each is a name or an address, and allows any port unless it
+    gives one.
+    """
+
     def __init__(
         self, table: WebhookTable, feed: "EventFeed", supervisor: Supervisor, hosts: Sequence[str]
     ) -> None:
-        """Each of the `hosts` is a name or an address, with a port or for any."""
         self.table = table
         self._feed = feed
         self._hosts = {_parse_host(host) for host in hosts}
@@ -152,14 +170,17 @@ class Webhooks:
         self._supervisor = supervisor
 
     def all(self) -> list[IssuedWebhook]:
+        """Returns every webhook, with its secret."""
         return list(self._hooks.values())
 
     def get(self, webhook: str) -> IssuedWebhook:
+        """Returns the webhook with that id, or raises NotFoundError."""
         if webhook not in self._hooks:
             raise NotFoundError(f"webhook {webhook}")
         return self._hooks[webhook]
 
     async def add(self, new: NewWebhook) -> IssuedWebhook:
+        """Creates a webhook with a new secret, and starts sending to it."""
         self._check(new.url)
         if len(self._hooks) >= _MOST_WEBHOOKS:
             raise ConflictError(f"A daemon can have {_MOST_WEBHOOKS} webhooks.", "Delete one.")
@@ -173,11 +194,13 @@ class Webhooks:
         return hook
 
     async def remove(self, webhook: str) -> None:
+        """Deletes a webhook, and stops sending to it."""
         await asyncio.to_thread(self.table.remove, self.get(webhook).id)
         self._hooks.pop(webhook, None)
         self._supervisor.cancel(f"webhook {webhook}")
 
     def start(self) -> None:
+        """Starts sending to the webhooks that were stored."""
         for hook in self.all():
             self._start_sender(hook)
 
@@ -193,25 +216,25 @@ class Webhooks:
                 raise ValueError
         except (httpx.InvalidURL, ValueError):
             remedy = "Give an http or https URL, with no user name."
-            raise KrakenError("That is not a URL for a webhook.", remedy) from None
+            raise KrakenError("That URL cannot be used for a webhook.", remedy) from None
         if not self._hosts & {(url.host, None), (url.host, port)}:
             remedy = "Have the daemon started with --webhook-host."
             raise ForbiddenError(f"This daemon may not call {url.host}, port {port}.", remedy)
         return url
 
     async def _send_loop(self, hook: IssuedWebhook) -> None:
-        """Each has its own, so that a slow receiver delays no other."""
+        """Sends one webhook's deliveries. Each has its own loop, so a slow one delays no other."""
         while self._hooks[hook.id].enabled:
             seen = self._feed.last
             delivery = await asyncio.to_thread(self.table.next_delivery, hook.id)
             if delivery and delivery.due <= time.time():
                 try:
                     await self._deliver(hook, delivery)
-                except KrakenError:  # the outcome cannot be stored
-                    await asyncio.sleep(_WAITS_S[1])
+                except KrakenError:  # The outcome could not be stored.
+                    await asyncio.sleep(_RETRY_DELAYS_S[1])
             else:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._feed.wait(seen), _LOOK_S)
+                    await asyncio.wait_for(self._feed.wait(seen), _POLL_S)
 
     async def _deliver(self, hook: IssuedWebhook, delivery: PendingDelivery) -> None:
         status, least_wait_s = 0, 0
@@ -220,14 +243,17 @@ class Webhooks:
             outcome = f"HTTP {status}"
         except KrakenError as error:
             outcome = error.cause
-        except Exception as error:  # whatever a receiver does, it is one failed attempt
+        except Exception as error:  # Whatever a receiver does, it counts as one failed attempt.
             outcome = f"{type(error).__name__}: {error}".rstrip(": ")
         state, due = "delivered" if 200 <= status < 300 else "failed", None
-        if state == "failed" and delivery.attempts < len(_WAITS_S):
-            wait_s = _WAITS_S[delivery.attempts] * random.uniform(0.9, 1.1)
-            state, due = "pending", time.time() + max(wait_s, min(least_wait_s, _WAITS_S[-1]))
+        if state == "failed" and delivery.attempts < len(_RETRY_DELAYS_S):
+            wait_s = _RETRY_DELAYS_S[delivery.attempts] * random.uniform(0.9, 1.1)
+            state, due = (
+                "pending",
+                time.time() + max(wait_s, min(least_wait_s, _RETRY_DELAYS_S[-1])),
+            )
         log.info(f"webhook.{state}", extra={"delivery": delivery.id, "outcome": outcome})
-        await asyncio.to_thread(self.table.settle, delivery, state, outcome, due)
+        await asyncio.to_thread(self.table.record_attempt, delivery, state, outcome, due)
         if status == httpx.codes.GONE:
             await asyncio.to_thread(self.table.disable, hook.id)
             self._hooks[hook.id] = hook.model_copy(update={"enabled": False})
@@ -241,11 +267,11 @@ def _parse_host(host: str) -> tuple[str, int | None]:
     raise KrakenError(f"--webhook-host {host} is not a host.", "Give HOST or HOST:PORT.")
 
 
-_trust = cache(ssl.create_default_context)  # the system's authorities, or $SSL_CERT_FILE
+_tls_context = cache(ssl.create_default_context)  # It trusts the system's CAs, or $SSL_CERT_FILE.
 
 
 async def _post(url: httpx.URL, secret: str, delivery: PendingDelivery) -> tuple[int, int]:
-    """The status, and how long the receiver asks to be left alone. No redirect is followed."""
+    """Posts a signed delivery, following no redirect. Returns the status and its Retry-After."""
     timestamp = str(int(time.time()))
     key = base64.b64decode(secret.removeprefix(_SECRET_PREFIX))
     digest = hmac.digest(key, f"{delivery.id}.{timestamp}.{delivery.body}".encode(), "sha256")
@@ -256,8 +282,10 @@ async def _post(url: httpx.URL, secret: str, delivery: PendingDelivery) -> tuple
         "webhook-timestamp": timestamp,
         "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
     }
-    # A client would parse a redirect's address even to leave it alone, and a transport does not.
-    transport = httpx.AsyncHTTPTransport(verify=await asyncio.to_thread(_trust), trust_env=False)
+    # An httpx client parses a redirect's URL even if it does not follow it. A transport does not.
+    transport = httpx.AsyncHTTPTransport(
+        verify=await asyncio.to_thread(_tls_context), trust_env=False
+    )
     request = httpx.Request("POST", url, content=delivery.body, headers=headers)
     async with asyncio.timeout(_ANSWER_LIMIT_S), transport:
         response = await transport.handle_async_request(request)
