@@ -1,5 +1,3 @@
-from pathlib import Path
-
 """The whole life of a campaign, over HTTP."""
 
 import io
@@ -10,6 +8,7 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from hashlib import sha256
+from pathlib import Path
 
 from kraken_server.daemon.database import MIGRATIONS
 from kraken_server.store.database import open_for_writing
