@@ -33,7 +33,7 @@ class Campaign:
         is_waiting = self.time < self._epoch_start
         return self._epoch_start + (0 if is_waiting else self._controller.epoch_s)
 
-    def claim(self) -> CoreRequest:
+    def core_request(self) -> CoreRequest:
         return CoreRequest(
             self.want, 1, self._speedups, self._forecast.edges_per_log_effort, self._forecast.effort
         )
@@ -51,7 +51,8 @@ class Campaign:
             end = min(until, event)
             seconds = end - self.time
             runs = self._world.speed(self.fuzzing, self.time) * seconds
-            self._epoch_runs += runs * (self.time >= self._epoch_start)
+            if self.time >= self._epoch_start:
+                self._epoch_runs += runs
             self.useful_runs += runs * self._world.useful_part(self.fuzzing)
             self.core_seconds += self._degree * seconds
             effort = seconds * CoreRequest(0, speedups=self._speedups).speedup(self.fuzzing)

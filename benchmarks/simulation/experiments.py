@@ -68,7 +68,7 @@ def together(scenarios: Sequence[Scenario], seed: int) -> float:
     budget = CoreBudget(SHARED_CORES)
     for now in range(0, HOURS_3, _STEP_S):
         for place, campaign in enumerate(campaigns):
-            campaign.set_degree(budget.request(str(place), campaign.claim(), now).cores)
+            campaign.set_degree(budget.request(str(place), campaign.core_request(), now).cores)
         for campaign in campaigns:
             campaign.advance(now + _STEP_S)
     even = sum(

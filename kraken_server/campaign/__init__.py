@@ -1,1 +1,1 @@
-"""One target, fuzzed over a series of builds."""
+"""Campaigns. A campaign fuzzes one target over a series of builds."""

@@ -1,4 +1,4 @@
-"""A campaign's life, the same under `kraken fuzz` and under the daemon."""
+"""Runs a campaign from its start to its end, for both `kraken fuzz` and the daemon."""
 
 import asyncio
 import logging
@@ -29,13 +29,13 @@ log = logging.getLogger(__name__)
 
 _TICK_S = 0.1
 _COMMIT_S = 0.5
-_IDLE_COMMIT_S = 2.0  # while it waits for a core
-_SETTLE_S = 1.0  # for which a changed target must be left alone before it is run
-_MISSING_S = 2.0  # for which a build may remove the target without a warning
-# How long triage may go on for at the end, when time is short and when it is not.
-_HASTY_TRIAGE_S = 0.3
-_CALM_TRIAGE_S = 30
-_GATE_TRIAGE_S = 10
+_IDLE_COMMIT_S = 2.0  # A campaign that waits for a core commits less often.
+_SETTLE_S = 1.0  # A changed target is run once its files have stayed the same for this long.
+_MISSING_S = 2.0  # A rebuild may remove the target for this long without a warning.
+# At the end, triage goes on for the short time if the campaign was interrupted or is out of time.
+_SHORT_TRIAGE_S = 0.3
+_LONG_TRIAGE_S = 30
+_GATE_TRIAGE_S = 10  # A campaign with a baseline stops fuzzing up to this much earlier.
 
 _TARGET_MISSING = "target-missing"
 _ONLY_SEEDS_RAN = Notice(
@@ -55,26 +55,27 @@ class FileWatch:
 
     def __init__(self, paths: Iterable[str | bytes]) -> None:
         self._paths = list(paths)
-        self._marks = self._read()
+        self._stamps = self._read()
 
     def differs(self) -> bool:
-        """From how the files were at the last call of `changed`, or else at the start."""
-        return self._marks != self._read()
+        """Returns whether the files differ from the last call of `changed`, or from the start."""
+        return self._stamps != self._read()
 
     def missing(self) -> list[str]:
-        marked = zip(self._paths, self._marks, strict=True)
-        return list(dict.fromkeys(os.fsdecode(path) for path, mark in marked if mark is None))
+        """Returns the paths that did not exist at the last call of `changed`, or at the start."""
+        stamped = zip(self._paths, self._stamps, strict=True)
+        return list(dict.fromkeys(os.fsdecode(path) for path, stamp in stamped if stamp is None))
 
     def changed(self) -> bool:
-        """Since the last call."""
-        before, self._marks = self._marks, self._read()
-        return before != self._marks
+        """Returns whether the files have changed since the last call."""
+        before, self._stamps = self._stamps, self._read()
+        return before != self._stamps
 
     def _read(self) -> list[tuple[int, int, int] | None]:
-        return [_mark(path) for path in self._paths]
+        return [_stamp(path) for path in self._paths]
 
 
-def _mark(path: str | bytes) -> tuple[int, int, int] | None:
+def _stamp(path: str | bytes) -> tuple[int, int, int] | None:
     try:
         status = os.stat(path)
     except OSError:
@@ -82,7 +83,7 @@ def _mark(path: str | bytes) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _missing(paths: list[str]) -> Notice:
+def _missing_notice(paths: list[str]) -> Notice:
     return Notice(
         code=_TARGET_MISSING,
         message=printable(f"Nothing is being fuzzed, because {', '.join(paths)} has been deleted."),
@@ -91,14 +92,17 @@ def _missing(paths: list[str]) -> Notice:
 
 
 def new_id() -> str:
+    """Returns a random id for a campaign."""
     return secrets.token_hex(6)
 
 
 class Campaign:
-    """One spell of running. The settings' limits count from `from_s` and `from_execs`.
+    """Runs an open campaign once, until it reaches a limit, is stopped or fails.
 
-    Paths must be absolute. `site` says what the target must not see of the daemon. If it
-    `waits_for_core`, its time does not count while it has made no run and has no core.
+    The settings' paths must be absolute, and their limits count from `from_s` and `from_execs`.
+    `daemon_sandbox` says which of the daemon's files the target must not see. With
+    `waits_for_core`, time does not count while the campaign has made no run and has no core.
+    `on_full_disk` is called directly, because on a full disk the warning cannot be committed.
     """
 
     def __init__(
@@ -119,9 +123,7 @@ class Campaign:
         self._from_s, self._from_execs = from_s, from_execs
         self._waits_for_core = waits_for_core
         self._has_measured_seeds = False
-        self._on_full_disk = (
-            on_full_disk  # It is called directly, because nothing can be committed then.
-        )
+        self._on_full_disk = on_full_disk
         settings, execs = opened.settings, self._recorder.execs
         self._budget = RunBudget(from_execs + settings.execs - execs) if settings.execs else None
         # A resumed campaign must not try the same mutations again.
@@ -129,32 +131,38 @@ class Campaign:
         self._requested: State | None = None
         self._has_failed = False
         self._session: Session | None = None
-        self._committed = 0.0
-        self._held_from: State | None = None
+        self._committed_at = 0.0
+        self._state_before_pause: State | None = None  # This is set while the disk is full.
         self._recorder.set_timing(True)
         self._first_execs = execs
         if self._is_on_plateau() and not self._recorder.draft.wants_to_run:
-            self._recorder.update(plateau_spent_s=0)  # someone has asked for it to go on
+            self._recorder.update(plateau_spent_s=0)  # A user has asked for it to go on.
 
     @property
     def has_plateaued(self) -> bool:
+        """Whether it has fuzzed, and has gone for the settings' `plateau_s` without a new edge."""
         return self._is_on_plateau() and self._recorder.execs > self._first_execs
 
     def _is_on_plateau(self) -> bool:
         return self._recorder.draft.plateau_spent_s >= (self._opened.settings.plateau_s or math.inf)
 
     def stop(self, state: State = State.STOPPED) -> None:
+        """Asks the campaign to end in that state. Only QUEUED gives way to a later request."""
         if self._requested in (None, State.QUEUED):
             self._requested = state
         if self._session:
-            self._session.set_triage_deadline(_HASTY_TRIAGE_S)
+            self._session.set_triage_deadline(_SHORT_TRIAGE_S)
 
     def workers(self) -> list[Worker]:
         """Describes the workers that it has now."""
         return self._session.workers() if self._session else []
 
     async def prepare(self) -> CheckedTarget:
-        """Stores nothing. Raises KrakenError if the target cannot be fuzzed, or StoppedError."""
+        """Checks the target, and stores nothing.
+
+        It raises KrakenError if the target cannot be fuzzed, and StoppedError if it is stopped
+        first.
+        """
         opened = self._opened
         # These are dropped, because the check below reads them from the campaign's folder.
         opened.take_new_seeds()
@@ -164,7 +172,10 @@ class Campaign:
         )
 
     async def run(self, checked: CheckedTarget | None) -> Summary:
-        """Follows the state `starting`, and returns at the end. The summary tells of a failure."""
+        """Fuzzes until the campaign ends, and returns its summary, which records any failure.
+
+        The campaign must be in the state `starting`.
+        """
         state, cause = State.FAILED, None
         self._tracker.compare_with_baseline()
         try:
@@ -200,7 +211,7 @@ class Campaign:
         return self._from_s + duration_s - self._recorder.elapsed_s()
 
     def _reserve_s(self) -> float:
-        """A gate's verdict rests on replays, so they must not be left out at the end."""
+        """Returns the time to keep for triage, since a CI gate's verdict rests on the replays."""
         duration_s = self._opened.settings.duration_s or 0
         return min(_GATE_TRIAGE_S, duration_s / 8) if self._tracker.baseline else 0
 
@@ -220,15 +231,14 @@ class Campaign:
         return None
 
     def _should_end(self) -> bool:
-        """Any thread may ask."""
+        """Returns whether to stop fuzzing. Any thread may call it."""
         return self._has_failed or self._reason_to_end() is not None
 
     async def _fuzz_build(self, checked: CheckedTarget) -> bool:
-        """Returns true if it must start again: for a new build, or to free memory."""
+        """Runs one session. It returns true if another is needed, for a new build or for memory."""
         programs = (variant.command[0] for variant in checked.build.variants)
-        watch = await in_thread(
-            FileWatch, [*programs, *(module.path for module in checked.modules)]
-        )
+        modules = (module.path for module in checked.modules)
+        watch = await in_thread(FileWatch, [*programs, *modules])
         self._session = session = Session(
             checked,
             self._recorder,
@@ -244,12 +254,12 @@ class Campaign:
             if not self._should_end():
                 session.start_workers()
                 self._set_state(State.RUNNING)
-                self._committed = 0
+                self._committed_at = 0
                 restart = await self._supervise(session, watch)
         finally:
             has_time = not (restart or self._requested or self._has_failed)
-            triage_s = min(_CALM_TRIAGE_S, self._time_left()) if has_time else 0
-            session.set_triage_deadline(max(_HASTY_TRIAGE_S, triage_s))
+            triage_s = min(_LONG_TRIAGE_S, self._time_left()) if has_time else 0
+            session.set_triage_deadline(max(_SHORT_TRIAGE_S, triage_s))
             self._has_measured_seeds = session.has_loaded_corpus
             closing = session.close(self._reason_to_end() or restart or "the campaign failed")
             try:
@@ -260,12 +270,12 @@ class Campaign:
         return bool(restart) and await self._await_rebuild(watch)
 
     async def _supervise(self, session: Session, watch: FileWatch) -> str | None:
-        """Returns why the build must start again, if it must."""
+        """Keeps a session going, and returns why it must be restarted, if it must."""
         opened = self._opened
         while not self._should_end():
             if await in_thread(watch.differs):
                 return "the target changed"
-            # A run with a budget is bounded by that, and must be repeatable.
+            # A budget of runs bounds the memory anyway, and such a campaign must be repeatable.
             if session.wastes_memory and not self._budget:
                 return "the corpus is being loaded again, to free the inputs that were replaced"
             session.check()
@@ -273,7 +283,7 @@ class Campaign:
                 session.set_dictionary(tokens)
             if session.can_add_seeds and (seeds := opened.take_new_seeds()):
                 session.add_seeds(seeds)
-            if self._held_from:
+            if self._state_before_pause:
                 session.hold("the disk is full")
             else:
                 session.rebalance(opened.settings)
@@ -301,8 +311,8 @@ class Campaign:
                 quiet_since = time.monotonic()
             missing = watch.missing()
             quiet_s = time.monotonic() - quiet_since
-            is_gone = bool(missing) and quiet_s >= _MISSING_S
-            self._recorder.replace_notice(_TARGET_MISSING, _missing(missing) if is_gone else None)
+            notice = _missing_notice(missing) if missing and quiet_s >= _MISSING_S else None
+            self._recorder.replace_notice(_TARGET_MISSING, notice)
             if not missing and quiet_s >= _SETTLE_S:
                 return True
         return False
@@ -315,26 +325,26 @@ class Campaign:
         shown = self._opened.committed
         is_idle = shown.state is State.RUNNING and not (shown.degree or self._recorder.draft.degree)
         gap_s = _IDLE_COMMIT_S if is_idle else _COMMIT_S
-        if self._tracker.open_count > shown.bugs or time.monotonic() - self._committed >= gap_s:
-            self._committed = time.monotonic()
+        if self._tracker.open_count > shown.bugs or time.monotonic() - self._committed_at >= gap_s:
+            self._committed_at = time.monotonic()
             try:
                 if self._session:
                     await self._session.publish()
                 await self._recorder.commit()
-                self._hold(not await in_thread(has_room, self._opened.store.folder))
+                self._set_disk_full(not await in_thread(has_room, self._opened.store.folder))
             except DiskFullError:
-                self._hold(True)
+                self._set_disk_full(True)
                 self._on_full_disk()
 
-    def _hold(self, is_full: bool) -> None:
-        if is_full != bool(self._held_from):
-            state = self._held_from or State.PAUSED
-            self._held_from = self._recorder.draft.state if is_full else None
+    def _set_disk_full(self, is_full: bool) -> None:
+        if is_full != bool(self._state_before_pause):
+            state = self._state_before_pause or State.PAUSED
+            self._state_before_pause = self._recorder.draft.state if is_full else None
             self._recorder.set_state(state)
         self._recorder.set_notice(DISK_FULL, is_full)
 
     def _set_state(self, state: State) -> None:
-        if self._held_from:
-            self._held_from = state
+        if self._state_before_pause:
+            self._state_before_pause = state
         else:
             self._recorder.set_state(state)

@@ -1,4 +1,4 @@
-"""A campaign's record, open for changes. It need not be running."""
+"""Makes changes to a stored campaign, whether it is running or not."""
 
 import os
 
@@ -28,7 +28,10 @@ from kraken_server.util.threads import in_thread
 
 
 class OpenCampaign:
-    """Making one blocks. Each change is stored before its call returns."""
+    """A campaign that is open for changes, with its store, settings, recorder and bugs.
+
+    The constructor blocks. Each change is stored before its method returns.
+    """
 
     def __init__(
         self,
@@ -74,18 +77,20 @@ class OpenCampaign:
             self.settings = self.settings.model_copy(update=kept)
 
     async def set_state(self, state: State, error: str | None = None) -> None:
+        """Stores a new state, and withdraws any warning of a full disk."""
         self.recorder.set_notice(DISK_FULL, False)
         self.recorder.set_state(state, error)
         await self.recorder.commit()
 
     async def adjust(self, controls: Controls) -> None:
+        """Changes the settings that may change while the campaign runs."""
         self._apply(self.settings.model_copy(update=controls.given()))
         await self.recorder.commit()
 
     async def take_build(self, settings: Settings, build: Build) -> list[Build]:
-        """While it is not running. Returns the builds that are still needed.
+        """Switches to a pushed build, and returns the builds that are still needed.
 
-        A campaign that had finished or failed is queued, in the same commit.
+        The campaign must not be running. If it had finished or failed, the same commit queues it.
         """
         stored = await in_thread(self.store.builds)
         self._apply(settings)
@@ -117,19 +122,21 @@ class OpenCampaign:
         await self.recorder.commit()
 
     async def edit_bug(self, bug_id: str, edit: BugEdit, author: str | None) -> Bug:
+        """Applies a user's edit to a bug, and returns the bug as it is now."""
         bug = self.tracker.edit(bug_id, edit, author)
         await self.recorder.commit()
         return bug
 
     async def add_seeds(self, paths: list[str]) -> None:
-        """They are copied into the campaign's folder."""
+        """Copies seeds into the campaign's folder, and keeps them for `take_new_seeds`."""
         copies = await in_thread(self._copy_seeds, paths)
         self._new_seeds += copies
 
     async def add_tokens(self, more: MoreTokens) -> None:
+        """Adds tokens and dictionaries to the settings, and loads them for `take_new_tokens`."""
         lists = {name: [*dict.fromkeys(getattr(self.settings, name) + new)] for name, new in more}
         if max(map(len, lists.values())) > MOST_ITEMS:
-            cause = f"A campaign can have {MOST_ITEMS:,} tokens, and as many dictionaries."
+            cause = f"A campaign can have at most {MOST_ITEMS:,} tokens, and as many dictionaries."
             raise KrakenError(cause, "Put the tokens in a dictionary.")
         settings = self.settings.model_copy(update=lists)
         completed, *_ = await in_thread(with_oss_fuzz_files, settings)

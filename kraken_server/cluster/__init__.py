@@ -1,1 +1,1 @@
-"""Campaigns on the machines of a Ray cluster. Only `driver` imports Ray."""
+"""Runs campaigns on the machines of a Ray cluster. Only `driver` imports Ray."""

@@ -1,4 +1,4 @@
-"""A build's part on a node: an arena, a manager and workers, as the daemon has for its own."""
+"""The node's side of a cluster: it fuzzes the builds that the daemon sends, and reports back."""
 
 import asyncio
 import os
@@ -33,18 +33,22 @@ from kraken_server.util.threads import in_thread
 from kraken_server.worker.messages import Guidance, Report
 
 _TICK_S = 0.25
-_RAMP_S = 6  # until which its controller may still be trying more workers
+_RAMP_S = 6  # For this long, a new session's controller may still be trying more workers.
 _WORKER_LIST_GAP_S = 5
-
-_LONGEST_SILENCE_S = 40  # by which time the daemon has given it up
+_LONGEST_SILENCE_S = 40  # After this long without a poll, the daemon has given the node up.
 
 
 class _ReplicaCorpus(Corpus):
-    """Only the daemon gives modules their places, so that all nodes number edges alike."""
+    """A node's copy of the corpus.
+
+    Only the daemon gives modules their places in the coverage map, so that all nodes number edges
+    alike.
+    """
 
     _loaded: ModuleMap | None = None
 
     def add_modules(self, modules: ModuleMap) -> None:
+        """Keeps newly loaded modules to report to the daemon, without placing them."""
         self._loaded = coverage_map.extend_modules(self._loaded or self.modules, modules)
 
     def set_modules(self, modules: ModuleMap) -> None:
@@ -58,6 +62,8 @@ class _ReplicaCorpus(Corpus):
 
 
 class NodeSession:
+    """Fuzzes one build on a node, with its own corpus and workers, as the daemon directs."""
+
     def __init__(self, start: SessionStart, request: SessionRequest, file_cache: FileCache) -> None:
         self._start = start
         self._request = request
@@ -75,10 +81,11 @@ class NodeSession:
         self._worker_list_due = 0.0
         self._error: str | None = None
         self._is_closing = False
-        self.missing = set(start.manifest.files.values())
+        self.missing = set(start.manifest.files.values())  # the digests of the files that it lacks
         self._task = asyncio.create_task(self._run())
 
     def apply(self, request: SessionRequest) -> None:
+        """Takes the daemon's latest instructions and corpus entries."""
         self._request = request
         self._corpus.set_modules(request.modules or self._corpus.modules)
         self._corpus_sync.incoming(request.entries, lambda _: None)
@@ -90,10 +97,11 @@ class NodeSession:
             if self._pool:
                 self._pool.guide(request.guidance)
         self.missing = set(filter(self._file_cache.lacks, self.missing))
-        for digest in self.missing & self._file_cache.faults.keys():
-            self._error = str(self._file_cache.faults.pop(digest))
+        for digest in self.missing & self._file_cache.errors.keys():
+            self._error = str(self._file_cache.errors.pop(digest))
 
     def report(self) -> SessionReport:
+        """Returns what has happened since the last call, with paths as the daemon knows them."""
         report, self._unsent = self._unsent, SessionReport()
         pool, path_map = self._pool, self._path_map
         report.error, report.want = self._error, self._want
@@ -116,41 +124,42 @@ class NodeSession:
         return report
 
     async def stop(self) -> None:
-        """What it has found can still be reported."""
+        """Stops the workers. What they have found can still be reported."""
         self._is_closing = True
         await self._task
 
     async def _run(self) -> None:
-        tree: Checkout | None = None
+        checkout: Checkout | None = None
         manifest = self._start.manifest
         try:
             while (self.missing or self._request.is_behind) and not self._is_closing:  # noqa: ASYNC110
                 await asyncio.sleep(_TICK_S)
             if not self._is_closing:
                 folders = list(filter(None, [manifest.target.cwd]))
-                tree = await in_thread(self._file_cache.checkout, manifest.files, folders)
-                self._path_map = PathMap(manifest, tree.root)
+                checkout = await in_thread(self._file_cache.checkout, manifest.files, folders)
+                self._path_map = PathMap(manifest, checkout.root)
                 target = self._path_map.target(self._file_cache.folder)
                 with suppress(StoppedError):
-                    await in_thread(self._try_out, target)
+                    await in_thread(self._check_target, target)
                     await self._fuzz(target)
         except Exception as error:
             self._error = str(error) if isinstance(error, KrakenError) else repr(error)
         finally:
             self._corpus.close()
-            if tree:
-                await in_thread(tree.remove)
+            if checkout:
+                await in_thread(checkout.remove)
 
-    def _try_out(self, target: Target) -> None:
+    def _check_target(self, target: Target) -> None:
         if missing := [path for path in target.sandbox.writable if not os.path.exists(path)]:
             raise KrakenError(f"The writable path {missing[0]} does not exist.", "Create it.")
         with Executor(target, ExecMode.SEED, should_stop=lambda: self._is_closing) as executor:
             known = {module.identity for module in self._corpus.modules}
             if any(module.identity not in known for module in executor.channel.modules):
-                raise KrakenError("It loads other instrumented code there.", "Upload all of it.")
-            for gap in describe_confinement(target.sandbox, executor.protections)[1]:
-                if gap.code not in self._start.manifest.sandbox_warnings:
-                    raise KrakenError(gap.message, gap.remedy)
+                cause = "It loads instrumented code there that it does not load on the daemon."
+                raise KrakenError(cause, "Upload all of its libraries.")
+            for warning in describe_confinement(target.sandbox, executor.protections)[1]:
+                if warning.code not in self._start.manifest.sandbox_warnings:
+                    raise KrakenError(warning.message, warning.remedy)
 
     async def _fuzz(self, target: Target) -> None:
         if not self._corpus.entries:
@@ -166,7 +175,7 @@ class NodeSession:
         )
         if self._guidance:
             pool.guide(self._guidance)
-        autoscaler, started = Autoscaler(pool, rng.spawn(1)[0], self._note), time.monotonic()
+        autoscaler, started = Autoscaler(pool, rng.spawn(1)[0], self._note_degree), time.monotonic()
         try:
             while not self._is_closing:
                 request = self._request
@@ -184,21 +193,22 @@ class NodeSession:
         self._unsent.result.add(report.result)
         self._unsent.seconds += report.seconds
 
-    def _note(self, decision: Decision) -> None:
+    def _note_degree(self, decision: Decision) -> None:
         self._decision, self._worker_list_due = decision, 0
 
 
 class NodeAgent:
-    """What a node's actor does: it keeps a station for each build that the daemon gives it."""
+    """Runs in a node's actor, and keeps a session for each build that the daemon sends."""
 
     def __init__(self) -> None:
         self._file_cache = FileCache()
         self._sessions: dict[str, NodeSession] = {}
-        self._heard = time.monotonic()
-        self._watching = asyncio.create_task(self._watch())
+        self._polled_at = time.monotonic()
+        self._watchdog = asyncio.create_task(self._stop_when_abandoned())
 
     async def exchange(self, body: bytes) -> bytes:
-        self._heard = time.monotonic()
+        """Handles an encoded `PollRequest`, and returns the encoded `PollReply`."""
+        self._polled_at = time.monotonic()
         poll, sessions = msgpack.decode(body, type=PollRequest), self._sessions
         if poll.chunks:
             await in_thread(self._file_cache.receive, poll.chunks)
@@ -218,9 +228,9 @@ class NodeAgent:
         missing = {digest for session in sessions.values() for digest in session.missing}
         return msgpack.encode(PollReply(reports, sorted(missing)))
 
-    async def _watch(self) -> None:
-        """It does not go on fuzzing for a daemon that it cannot reach."""
+    async def _stop_when_abandoned(self) -> None:
+        """Stops every session when the daemon no longer polls."""
         while True:
             await asyncio.sleep(1)
-            while self._sessions and time.monotonic() - self._heard > _LONGEST_SILENCE_S:
+            while self._sessions and time.monotonic() - self._polled_at > _LONGEST_SILENCE_S:
                 await self._sessions.popitem()[1].stop()

@@ -1,4 +1,8 @@
-"""Gathers the files that a build needs on a node. Calls block."""
+"""Gets a build's files onto a node. Everything here that touches files blocks.
+
+The daemon lists the files with `gather_build_files`. The node keeps them in a `FileCache`, links
+them into a `Checkout` for each session, and translates paths with a `PathMap`.
+"""
 
 import hashlib
 import os
@@ -26,20 +30,21 @@ from kraken_server.util.system import cache_folder
 
 _MOST_FILES = 20_000
 _MOST_BYTES = 8 << 30
-_MACHINES_OWN = ("/dev/", "/proc/", "/sys/")
-
-_UNUSED_S = 3 * 86400
+_SYSTEM_FOLDERS = ("/dev/", "/proc/", "/sys/")  # Each machine has its own, so these are never sent.
+_UNUSED_S = 3 * 86400  # A cached file is removed after this long without use.
 
 
 class BuildFiles(NamedTuple):
+    """A build's manifest, and where the daemon can read the files that it lists."""
+
     manifest: BuildManifest
-    sources: dict[str, Path]  # by digest
+    sources: dict[str, Path]  # each file's path, by its digest
 
 
 def gather_build_files(
     target: Target, modules: ModuleMap, sandbox_warnings: list[str]
 ) -> BuildFiles:
-    """Its programs and libraries, its uploads, its working folder, and the files that it names."""
+    """Lists a target's programs, libraries, uploads, working folder and the files that it names."""
     places: dict[str, Path] = {}
     for variant in target.variants():
         if not binary_info_of(program := variant.command[0]).is_instrumented:
@@ -55,20 +60,21 @@ def gather_build_files(
             places.setdefault(str(path), path)
         files = {name: hashlib.sha256(read_portably(p)).hexdigest() for name, p in places.items()}
     except OSError as error:
-        raise KrakenError(f"Cannot read {error.filename}: {error.strerror}.", "Check it.") from None
+        cause = f"Cannot read {error.filename}: {error.strerror}."
+        raise KrakenError(cause, "Check that the file exists and can be read.") from None
     origins = {name: str(path) for name, path in places.items() if name != str(path)}
     sources = {digest: places[name] for name, digest in files.items()}
     return BuildFiles(BuildManifest(target, files, origins, sandbox_warnings), sources)
 
 
 def _paths_in(words: list[str]) -> list[str]:
-    """By themselves, or as --option=PATH."""
+    """Returns the absolute paths among the words, whether alone or as --option=PATH."""
     values = (word.partition("=")[2] if word.startswith("-") else word for word in words)
-    return [text for text in values if text.startswith("/") and not text.startswith(_MACHINES_OWN)]
+    return [v for v in values if v.startswith("/") and not v.startswith(_SYSTEM_FOLDERS)]
 
 
 def _files(named: list[str], folders: list[str], target: Target) -> Iterator[Path]:
-    """But none that the target may not read."""
+    """Yields the named files and those in the folders, except any that the sandbox hides."""
     hidden, readable = (
         tuple(f"{os.path.realpath(path)}/" for path in paths)
         for paths in (target.sandbox.hidden, target.sandbox.readable)
@@ -86,19 +92,20 @@ def _files(named: list[str], folders: list[str], target: Target) -> Iterator[Pat
 
 
 class Checkout:
-    """The files of one build, at the daemon's paths under a root of its own."""
+    """A folder that holds one build's files, each at the daemon's path for it below `root`."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self._lock = lock_folder(root)
 
     def remove(self) -> None:
+        """Deletes the folder, and releases its lock."""
         shutil.rmtree(self.root, ignore_errors=True)
         os.close(self._lock)
 
 
 class FileCache:
-    """A node's copies of builds. Each file is kept once, by its digest. Calls block."""
+    """A node's store of the files of builds. Each file is kept once, under its digest."""
 
     def __init__(self) -> None:
         self.folder = Path(cache_folder(), "node").resolve()
@@ -106,35 +113,38 @@ class FileCache:
         self._incoming = self._files / f".{secrets.token_hex(8)}"
         self._receiving: str | None = None
         self._files.mkdir(parents=True, exist_ok=True)
-        self.faults: dict[str, KrakenError] = {}  # by digest
+        self.errors: dict[str, KrakenError] = {}  # why files could not be stored, by their digests
 
     def lacks(self, digest: str) -> bool:
+        """Returns whether the file with that digest has yet to be received."""
         return not (self._files / digest).exists()
 
     def receive(self, chunks: list[FileChunk]) -> None:
+        """Stores the next parts of files. A failure is recorded in `errors`."""
         for chunk in chunks:
             try:
                 with writing_to(self.folder):
                     self._add(chunk)
             except KrakenError as error:
-                self.faults[chunk.digest] = error
+                self.errors[chunk.digest] = error
             self._receiving = None if chunk.is_last else chunk.digest
 
     def checkout(self, files: dict[str, str], folders: list[str]) -> Checkout:
-        tree = Checkout(self.folder / "builds" / secrets.token_hex(8))
+        """Makes a checkout with those folders and files. `files` maps each path to its digest."""
+        checkout = Checkout(self.folder / "builds" / secrets.token_hex(8))
         try:
             with writing_to(self.folder):
                 for folder in (*folders, *map(os.path.dirname, files)):
-                    os.makedirs(f"{tree.root}{os.path.normpath(folder)}", exist_ok=True)
+                    os.makedirs(f"{checkout.root}{os.path.normpath(folder)}", exist_ok=True)
                 for path, digest in files.items():
                     os.utime(self._files / digest)
                     with suppress(FileExistsError):
-                        os.link(self._files / digest, f"{tree.root}{os.path.normpath(path)}")
+                        os.link(self._files / digest, f"{checkout.root}{os.path.normpath(path)}")
         except KrakenError:
-            tree.remove()
+            checkout.remove()
             raise
         self._sweep()
-        return tree
+        return checkout
 
     def _add(self, chunk: FileChunk) -> None:
         with open(self._incoming, "ab" if chunk.digest == self._receiving else "wb") as file:
@@ -146,10 +156,10 @@ class FileCache:
             self._incoming.rename(self._files / chunk.digest)
 
     def _sweep(self) -> None:
-        """What actors that were killed have left, and files that nothing has used for days."""
+        """Removes the checkouts that killed actors have left, and files unused for days."""
         for root in self.folder.glob("builds/*"):
             with suppress(KrakenError, OSError):
-                if time.time() - root.stat().st_mtime > 60:  # else it may be about to be locked
+                if time.time() - root.stat().st_mtime > 60:  # A newer one may not be locked yet.
                     Checkout(root).remove()
         for path in self._files.iterdir():
             with suppress(OSError):
@@ -159,7 +169,7 @@ class FileCache:
 
 
 def ray_secrets() -> list[str]:
-    """The files that a target could take the cluster's token or TLS key from."""
+    """Returns the files that a target could take the cluster's token or TLS key from."""
     named = map(os.environ.get, ("RAY_AUTH_TOKEN_PATH", "RAY_TLS_SERVER_KEY"))
     paths = [*filter(None, named), os.path.expanduser("~/.ray/auth_token")]
     return list(filter(os.path.exists, paths))
@@ -171,23 +181,24 @@ class PathMap:
     def __init__(self, manifest: BuildManifest, root: Path) -> None:
         self._manifest = manifest
         self._root = str(root)
-        self._held = {*manifest.files, *manifest.target.sandbox.readable}
+        self._copied = {*manifest.files, *manifest.target.sandbox.readable}
         self._origins = {
             os.fsencode(os.path.normpath(name)): os.fsencode(path)
             for name, path in manifest.origins.items()
         }
-        self._ours = re.compile(re.escape(bytes(root)) + rb"(/[^\n]*?)(?=\+0x|$)", re.MULTILINE)
+        self._node_path = re.compile(re.escape(bytes(root)) + rb"(/[^\n]*?)(?=\+0x|$)", re.M)
 
     def target(self, file_cache: Path) -> Target:
+        """Returns the target as the node runs it, with the file cache and Ray's secrets hidden."""
         target = self._manifest.target
         variables = {
-            name: ":".join(map(self._here, text.split(":")))
+            name: ":".join(map(self._to_node, text.split(":")))
             for name, text in target.environment.items()
         }
         return replace(
             target,
-            command=list(map(self._here, target.command)),
-            twins=list(map(self._here, target.twins)),
+            command=list(map(self._to_node, target.command)),
+            twins=list(map(self._to_node, target.twins)),
             environment=variables,
             cwd=target.cwd and self._root + target.cwd,
             sandbox=replace(
@@ -196,21 +207,24 @@ class PathMap:
         )
 
     def modules_to_daemon(self, modules: ModuleMap) -> ModuleMap:
+        """Returns the modules with the daemon's paths."""
         return [replace(module, path=self._to_daemon(module.path)) for module in modules]
 
     def fault_to_daemon(self, fault: Fault) -> Fault:
+        """Returns the fault with the daemon's paths in its stacks and its report."""
+
         def moved(frames: list[RawFrame]) -> list[RawFrame]:
             return [replace(each, path=each.path and self._to_daemon(each.path)) for each in frames]
 
         report = self._to_daemon(fault.report)
         return replace(fault, frames=moved(fault.frames), loop=moved(fault.loop), report=report)
 
-    def _here(self, word: str) -> str:
+    def _to_node(self, word: str) -> str:
         option, sign, value = word.partition("=") if word.startswith("-") else ("", "", word)
-        is_held = value.startswith("/") and not self._held.isdisjoint(
+        is_copied = value.startswith("/") and not self._copied.isdisjoint(
             [value, *map(str, Path(value).parents)]
         )
-        return option + sign + self._root + os.path.normpath(value) if is_held else word
+        return option + sign + self._root + os.path.normpath(value) if is_copied else word
 
     def _to_daemon(self, text: bytes) -> bytes:
-        return self._ours.sub(lambda match: self._origins.get(match[1], match[1]), text)
+        return self._node_path.sub(lambda match: self._origins.get(match[1], match[1]), text)

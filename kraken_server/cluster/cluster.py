@@ -1,4 +1,4 @@
-"""The daemon's view of its cluster. It keeps a driver running, and a machine for each actor."""
+"""The daemon's connection to a Ray cluster."""
 
 import asyncio
 import importlib.util
@@ -22,11 +22,15 @@ log = logging.getLogger(__name__)
 
 _CONNECTING_LIMIT_S = 45
 _SILENCE_LIMIT_S = 15
-_RETRY_S = (3, 20)  # if nothing listens; and otherwise, since a driver is costly to start
+_PROBE_LIMIT_S = 20
+_RETRY_S = 3
+_SLOW_RETRY_S = 20  # This follows a driver that never connected, since one is costly to start.
 _ADDRESS = re.compile(r"auto|\[?([\w.:-]+?)\]?:(\d{1,5})")
 
 
 class Cluster:
+    """Keeps a Ray driver process running, and a client for each node that is ready."""
+
     def __init__(self, address: str) -> None:
         if not importlib.util.find_spec("ray"):
             remedy = "Install Kraken with its `ray` extra: pip install '.[ray]'"
@@ -36,10 +40,12 @@ class Cluster:
             raise KrakenError(f"--ray {address} is not an address that Kraken can use.", remedy)
         self._head = (match[1], int(match[2])) if match[1] else None
         self.state = ClusterState(address=address, connected=False, error=None)
-        self.node_clients: dict[str, NodeClient] = {}  # by name
-        self._members: list[NodeStatus] = []
+        self.node_clients: dict[str, NodeClient] = {}  # The key is the node's name.
+        self._statuses: list[NodeStatus] = []
 
     def nodes(self) -> list[Node]:
+        """Describes the nodes for the API."""
+        usage = {name: client.usage() for name, client in self.node_clients.items()}
         return [
             Node(
                 name=status.name,
@@ -47,22 +53,19 @@ class Cluster:
                 state=status.state,
                 cores=status.cores,
                 error=status.error and printable(status.error),
-                **(
-                    node_client.figures()
-                    if (node_client := self.node_clients.get(status.name))
-                    else {}
-                ),
+                **usage.get(status.name, {}),
             )
-            for status in self._members
+            for status in self._statuses
         ]
 
     async def run(self) -> None:
+        """Connects to the cluster, and reconnects whenever it is lost, until cancelled."""
         while True:
-            wait_s = _RETRY_S[0]
+            wait_s = _RETRY_S
             try:
-                await self._knock()
+                await self._probe_head()
                 cause = await self._read_driver()
-                wait_s = _RETRY_S[not self.state.connected]
+                wait_s = _RETRY_S if self.state.connected else _SLOW_RETRY_S
             except (OSError, TimeoutError) as error:
                 cause = f"Cannot reach Ray's head: {str(error) or 'it does not answer'}."
             finally:
@@ -70,14 +73,14 @@ class Cluster:
             self._set_state(printable(cause))
             await asyncio.sleep(wait_s)
 
-    async def _knock(self) -> None:
-        """Ray itself would try for minutes."""
+    async def _probe_head(self) -> None:
+        """Raises if nothing listens at the head's address. Ray itself would try for minutes."""
         if self._head:
-            _, writer = await asyncio.wait_for(asyncio.open_connection(*self._head), _RETRY_S[1])
+            _, writer = await asyncio.wait_for(asyncio.open_connection(*self._head), _PROBE_LIMIT_S)
             writer.close()
 
     async def _read_driver(self) -> str:
-        """Returns why it ended."""
+        """Starts a driver and handles its messages. It returns why the driver ended."""
         async with _start_driver(self.state.address) as (reader, writer):
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CONNECTING_LIMIT_S) as limit:
@@ -95,15 +98,15 @@ class Cluster:
         return "Ray's head does not answer, or this machine is not one of its nodes."
 
     def _deliver(self, envelope: Envelope) -> None:
-        for node_client in self.node_clients.values():
-            if node_client.actor == envelope.actor:
-                node_client.answers.put_nowait(envelope.body)
+        for client in self.node_clients.values():
+            if client.actor == envelope.actor:
+                client.receive(envelope.body)
 
     def _update_nodes(
         self, statuses: list[NodeStatus], writer: asyncio.StreamWriter | None
     ) -> None:
-        before = {status.name: status.state for status in self._members}
-        self._members = statuses
+        before = {status.name: status.state for status in self._statuses}
+        self._statuses = statuses
         actors = {status.actor for status in statuses}
         for name in [name for name, each in self.node_clients.items() if each.actor not in actors]:
             self.node_clients.pop(name).close()
@@ -111,9 +114,7 @@ class Cluster:
         for status in statuses:
             if status.actor and writer and status.name not in self.node_clients:
                 send = partial(_send, writer, status.actor)
-                self.node_clients[status.name] = NodeClient(
-                    status.name, status.actor, status.cores, send
-                )
+                self.node_clients[status.name] = NodeClient(status, send)
             if status.state is not before.get(status.name):
                 log.info(f"node.{status.state}", extra={"node": status.name, "error": status.error})
 
@@ -140,7 +141,7 @@ async def _start_driver(
             *(sys.executable, "-Pm", "kraken_server.cluster.driver", str(theirs.fileno()), address),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.DEVNULL,
-            stderr=asyncio.subprocess.DEVNULL,  # Ray keeps a log of its own
+            stderr=asyncio.subprocess.DEVNULL,  # Ray keeps a log of its own.
             pass_fds=[theirs.fileno()],
             env={"RAY_USAGE_STATS_ENABLED": "0"} | os.environ,
             start_new_session=True,

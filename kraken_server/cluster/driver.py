@@ -1,6 +1,7 @@
-"""`python -m kraken_server.cluster.driver SOCKET_FD ADDRESS`: keeps an actor on each Ray node.
+"""The Ray driver, which keeps an actor on each node and relays the daemon's messages to it.
 
-Ray ends a driver that loses its head, and its calls can block, so this is a process of its own.
+Ray ends a driver that loses its head, and its calls can block. So the driver is a process of its
+own, run as `python -m kraken_server.cluster.driver SOCKET_FD ADDRESS`.
 """
 
 import asyncio
@@ -32,17 +33,21 @@ from kraken_server.util.framing import Message, frame, read_frame
 
 _PR_SET_PDEATHSIG = 1
 _POLL_S = 2
-_GREETING_LIMIT_S = 120
-_REFUSAL_S = 300  # after which a node is asked again
-_BUSY_S = 10  # after which a node that had no free CPU is asked again
-_RESERVATION_LIMIT_S = 10  # Ray's head usually decides in milliseconds
+_ACTOR_START_LIMIT_S = 120
+_REFUSAL_S = 300  # A node that was refused is tried again after this long.
+_BUSY_S = 10  # A node that had no free CPU is tried again after this long.
+_RESERVATION_LIMIT_S = 10  # Ray's head usually decides in milliseconds.
 _RESERVATION_POLL_S = 0.02
 
 
 class KrakenNode:
-    """The actor. As a part of `__main__` it is sent whole, so it runs without Kraken too."""
+    """The Ray actor on each node, which hands the daemon's messages to a `NodeAgent`.
+
+    Ray sends a class of `__main__` whole, so the actor starts even on a node without Kraken.
+    """
 
     async def describe(self) -> str:
+        """Starts the agent, and returns the node's release or the reason that it has none."""
         try:
             from kraken_server.cluster.messages import describe_release
             from kraken_server.util.system import load_numpy
@@ -56,6 +61,7 @@ class KrakenNode:
         return describe_release()
 
     async def exchange(self, body: bytes) -> bytes:
+        """Returns the agent's reply to a poll."""
         return await self.agent.exchange(body)
 
 
@@ -90,22 +96,26 @@ def _is_granted(group: Any) -> bool:
 
 
 class Driver:
+    """Reserves each node's free CPUs, starts an actor there, and relays messages both ways."""
+
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
         self._release = describe_release()
         self._class = ray.remote(KrakenNode)
-        self._members: dict[str, NodeStatus] = {}  # by Ray's id
         self._actors: dict[str, Any] = {}
-        self._reservations: dict[str, list[Any]] = {}  # by Ray's id
-        self._next_try: dict[str, float] = {}  # likewise
+        # The key of the next three is Ray's id for the node.
+        self._statuses: dict[str, NodeStatus] = {}
+        self._reservations: dict[str, list[Any]] = {}
+        self._next_try: dict[str, float] = {}
         self._tasks = asyncio.TaskGroup()
 
     async def run(self, reader: asyncio.StreamReader) -> None:
+        """Serves the daemon, and exits the process when the daemon closes the socket."""
         async with self._tasks:
             self._tasks.create_task(self._poll())
             while raw := await read_frame(reader):
                 self._tasks.create_task(self._forward(decode_for_driver(raw)))
-            os._exit(0)  # Ray then ends the actors
+            os._exit(0)  # Ray then ends the actors.
 
     def _send(self, message: Message) -> None:
         self._writer.write(frame(message))
@@ -115,23 +125,22 @@ class Driver:
             nodes = await asyncio.to_thread(ray.nodes)
             free = int((await asyncio.to_thread(ray.available_resources)).get("CPU", 0))
             alive = {n["NodeID"]: n for n in nodes if n["Alive"] and n["Resources"].get("CPU")}
-            for node_id in self._members.keys() - alive.keys():
-                self._stop_actor(self._members.pop(node_id).actor)
+            for node_id in self._statuses.keys() - alive.keys():
+                self._stop_actor(self._statuses.pop(node_id).actor)
                 self._next_try.pop(node_id, None)
                 await self._give_back_cpus(node_id)
             for node_id, node in alive.items():
                 name = f"{node['NodeManagerHostname']}-{node_id[:6]}"
-                status = self._members.setdefault(
-                    node_id, NodeStatus(name, node["NodeManagerAddress"])
-                )
+                address = node["NodeManagerAddress"]
+                status = self._statuses.setdefault(node_id, NodeStatus(name, address))
                 if status.state not in (NodeState.WAITING, NodeState.REFUSED):
                     continue
-                if node_id in self._reservations:  # its actor is gone
+                if node_id in self._reservations:  # The node's actor is gone.
                     await self._give_back_cpus(node_id)
                 elif free and time.monotonic() > self._next_try.get(node_id, 0):
-                    self._next_try[node_id] = math.inf  # one attempt at a time
+                    self._next_try[node_id] = math.inf  # Only one attempt runs at a time.
                     self._tasks.create_task(self._join(node_id, status, node["Resources"]["CPU"]))
-            self._send(NodeStatuses(list(self._members.values())))
+            self._send(NodeStatuses(list(self._statuses.values())))
             await asyncio.sleep(_POLL_S)
 
     async def _join(self, node_id: str, status: NodeStatus, cpus: float) -> None:
@@ -141,7 +150,7 @@ class Driver:
             return
         self._reservations[node_id] = groups
         self._next_try.pop(node_id, None)
-        if node_id not in self._members:  # it was lost meanwhile
+        if node_id not in self._statuses:  # The node was lost in the meantime.
             await self._give_back_cpus(node_id)
             return
         status.state, status.cores = NodeState.JOINING, cores
@@ -156,23 +165,19 @@ class Driver:
         # The node's placement groups hold its CPUs.
         actor = self._class.options(num_cpus=0, scheduling_strategy=place).remote()
         try:
-            release = await asyncio.wait_for(actor.describe.remote(), _GREETING_LIMIT_S)
+            release = await asyncio.wait_for(actor.describe.remote(), _ACTOR_START_LIMIT_S)
         except (ray.exceptions.RayError, TimeoutError) as error:
             status.state, status.cores = NodeState.WAITING, 0
-            status.error = f"Its actor did not start: {_first_line(error)}"
+            status.error = f"Kraken did not start on this node: {_first_line(error)}"
         else:
             if release == self._release:
-                status.state, status.error, status.actor = (
-                    NodeState.READY,
-                    None,
-                    secrets.token_hex(8),
-                )
+                status.state, status.error = NodeState.READY, None
+                status.actor = secrets.token_hex(8)
                 self._actors[status.actor] = actor
                 return
             status.state, status.cores = NodeState.REFUSED, 0
-            status.error = (
-                f"It has {release}, but the daemon has {self._release}. Install the same."
-            )
+            cause = f"This node has {release}, but the daemon has {self._release}."
+            status.error = f"{cause} Install the same release on both."
             self._next_try[node_id] = time.monotonic() + _REFUSAL_S
         ray.kill(actor)
 
@@ -185,10 +190,10 @@ class Driver:
                 cause = _first_line(getattr(error, "cause", error))
         if body is None:
             self._stop_actor(envelope.actor)
-            for status in self._members.values():
+            for status in self._statuses.values():
                 if status.actor == envelope.actor:
                     status.state, status.cores, status.actor = NodeState.WAITING, 0, None
-                    status.error = f"Its actor was lost: {cause}"
+                    status.error = f"Kraken's process on this node was lost: {cause}"
         self._send(Envelope(envelope.actor, body))
 
     def _stop_actor(self, name: str | None) -> None:
@@ -207,6 +212,7 @@ async def _drive(connection: socket.socket) -> None:
 
 
 def main() -> None:
+    """Connects to Ray and runs the driver. The process is killed if the daemon dies."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
     connection = socket.socket(fileno=int(sys.argv[1]))
     try:

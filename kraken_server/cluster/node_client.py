@@ -1,4 +1,4 @@
-"""A node's actor, from the daemon's side: one call at a time, for all of its campaigns."""
+"""The daemon's side of the exchange with one node."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import msgpack
 
-from kraken_server.cluster.messages import FileChunk, PollReply, PollRequest
+from kraken_server.cluster.messages import FileChunk, NodeStatus, PollReply, PollRequest
 from kraken_server.cluster.session_proxy import SessionProxy
 from kraken_server.target.files import read_portably
 from kraken_server.util.threads import in_thread
@@ -17,41 +17,55 @@ from kraken_server.util.threads import in_thread
 log = logging.getLogger(__name__)
 
 _GAP_S = 0.5
-_ANSWER_LIMIT_S = 30
+_REPLY_LIMIT_S = 30
 _CHUNK_BYTES = 1 << 20
 _CHUNKS_AT_ONCE = 16
 
 
 class NodeClient:
-    def __init__(
-        self, name: str, actor: str, cores: int, send: Callable[[bytes | None], None]
-    ) -> None:
-        self.name = name
-        self.actor = actor
-        self.cores = cores  # none once it is lost
-        self.proxies: dict[str, SessionProxy] = {}
-        self.answers = asyncio.Queue[bytes | None]()
+    """Polls a node's actor, one call at a time, for all the sessions on that node.
+
+    It also sends the files that the node asks for. Passing None to `send` ends the actor.
+    """
+
+    def __init__(self, status: NodeStatus, send: Callable[[bytes | None], None]) -> None:
+        self.name = status.name
+        self.actor = status.actor
+        self.cores = status.cores  # This is 0 once the node is lost.
+        self._proxies: dict[str, SessionProxy] = {}
+        self._replies = asyncio.Queue[bytes | None]()
         self._send = send
         self._wake = asyncio.Event()
         self._chunks: Iterator[FileChunk] | None = None
         self._sent = self._received = 0
         self._task = asyncio.create_task(self._run())
 
-    def figures(self) -> dict[str, int]:
-        degree = sum(each.degree for each in self.proxies.values())
+    def usage(self) -> dict[str, int]:
+        """Returns the node's number of workers and its traffic, as fields of the API's `Node`."""
+        degree = sum(each.degree for each in self._proxies.values())
         return {"degree": degree, "bytes_sent": self._sent, "bytes_received": self._received}
 
+    def add_session(self, proxy: SessionProxy) -> None:
+        """Includes a session in every poll, until it is over."""
+        self._proxies[proxy.key] = proxy
+
+    def receive(self, body: bytes | None) -> None:
+        """Takes the actor's reply, or None if the actor has ended."""
+        self._replies.put_nowait(body)
+
     def poll_now(self) -> None:
+        """Makes the next poll start without the usual wait."""
         self._wake.set()
 
     def close(self) -> None:
+        """Stops polling, and ends the node's sessions as lost."""
         self._task.cancel()
-        self._lose()
+        self._end_sessions()
 
-    def _lose(self) -> None:
+    def _end_sessions(self) -> None:
         self.cores = 0
-        while self.proxies:
-            self.proxies.popitem()[1].end(None)
+        while self._proxies:
+            self._proxies.popitem()[1].end(None)
 
     async def _run(self) -> None:
         try:
@@ -62,40 +76,39 @@ class NodeClient:
         except Exception:
             log.exception("The exchange with a node failed")
             self._send(None)
-        self._lose()
+        self._end_sessions()
 
     async def _exchange(self) -> bool:
         self._wake.clear()
         chunks = await self._next_chunks()
-        request = {key: each.request() for key, each in self.proxies.items()}
-        self._send(body := msgpack.encode(PollRequest(request, chunks)))
-        if not (raw := await asyncio.wait_for(self.answers.get(), _ANSWER_LIMIT_S)):
+        requests = {key: each.request() for key, each in self._proxies.items()}
+        self._send(body := msgpack.encode(PollRequest(requests, chunks)))
+        if not (raw := await asyncio.wait_for(self._replies.get(), _REPLY_LIMIT_S)):
             return False
         self._sent, self._received = self._sent + len(body), self._received + len(raw)
-        answer = msgpack.decode(raw, type=PollReply)
-        for key, report in answer.reports.items():
-            if proxy := self.proxies.get(key):
-                proxy.on_report(report, request[key].is_last)
-        self.proxies = {key: each for key, each in self.proxies.items() if not each.is_over}
-        if answer.missing and not chunks:
-            sources = {k: v for each in self.proxies.values() for k, v in each.sources.items()}
-            wanted = [(digest, sources[digest]) for digest in answer.missing if digest in sources]
-            self._chunks = chain.from_iterable(_cut(*file) for file in wanted)
-        elif not chunks and not any(each.is_behind for each in self.proxies.values()):
+        reply = msgpack.decode(raw, type=PollReply)
+        for key, report in reply.reports.items():
+            if proxy := self._proxies.get(key):
+                proxy.on_report(report, requests[key].is_last)
+        self._proxies = {key: each for key, each in self._proxies.items() if not each.is_over}
+        if reply.missing and not chunks:
+            sources = {k: v for each in self._proxies.values() for k, v in each.sources.items()}
+            wanted = [(digest, sources[digest]) for digest in reply.missing if digest in sources]
+            self._chunks = chain.from_iterable(_read_chunks(*file) for file in wanted)
+        elif not chunks and not any(each.is_behind for each in self._proxies.values()):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), _GAP_S)
         return True
 
     async def _next_chunks(self) -> list[FileChunk]:
-        chunks = (
-            await in_thread(list, islice(self._chunks, _CHUNKS_AT_ONCE)) if self._chunks else []
-        )
-        self._chunks = self._chunks if chunks else None
-        return chunks
+        if self._chunks and (batch := await in_thread(list, islice(self._chunks, _CHUNKS_AT_ONCE))):
+            return batch
+        self._chunks = None
+        return []
 
 
-def _cut(digest: str, path: Path) -> Iterator[FileChunk]:
-    """A file that has changed or gone has another digest, which the node then reports."""
+def _read_chunks(digest: str, path: Path) -> Iterator[FileChunk]:
+    """Yields a file in parts. If it has changed or gone, the node reports the wrong digest."""
     data = b""
     with suppress(OSError):
         data = read_portably(path)

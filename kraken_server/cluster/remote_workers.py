@@ -1,4 +1,4 @@
-"""A build's workers on the cluster's nodes, and the cores that it asks for there."""
+"""Shares a cluster's cores between campaigns, and runs each build's workers on the nodes."""
 
 import asyncio
 import os
@@ -25,14 +25,16 @@ from kraken_server.strategy.placement import Demand, place_cores
 from kraken_server.util.text import printable
 from kraken_server.util.threads import in_thread
 
-_REFUSAL_S = 300  # for which a node that could not run the target is left alone
+_REFUSAL_S = 300  # A node that could not run the target is tried again after this long.
 _CLOSING_LIMIT_S = 10
 
 _PLACING_GAP_S = 0.2
-_LOAN_S = 1
+_LOAN_S = 1  # A core from `lend_core` lasts this long, unless it is asked for again.
 
 
 class ClusterWorkers:
+    """One build's workers on the cluster's nodes, with a session on each node that it uses."""
+
     def __init__(
         self,
         pool: "ClusterPool",
@@ -48,32 +50,37 @@ class ClusterWorkers:
         self._on_degree = on_degree
         self._gathering: asyncio.Task[BuildFiles | None] | None = None
         self._proxies: dict[NodeClient, SessionProxy] = {}
-        self._refusals: dict[str, tuple[float, Notice]] = {}  # by node
+        self._refusals: dict[str, tuple[float, Notice]] = {}  # The key is the node's name.
         self._worker_ids: dict[tuple[str, int], int] = {}
-        self._first_id = pool.most_own
         self._counts = Counter[str]()
         self._is_closing = False
         self.ceiling = 0
 
     @property
     def degree(self) -> int:
+        """The number of workers that are running on the nodes."""
         return 0 if self._is_closing else sum(each.degree for each in self._proxies.values())
 
     @property
     def outcomes(self) -> Outcomes:
+        """How many of their runs found something new, something just found, or nothing."""
         runs, new, collisions = (self._counts[name] for name in ("runs", "new", "collisions"))
         return Outcomes(new=new, old=max(0, runs - new - collisions), collisions=collisions)
 
     def request(self, settings: Settings, request: CoreRequest) -> tuple[Grant, Grant]:
-        self._tidy()
-        files, own = self._build_files(), self._pool.own()
-        nodes = [m for m in self._pool.node_clients() if files and m.name not in self._refusals]
-        if not own and not nodes and (not self._gathering or self._gathering.done()):
-            own = self._pool.lend_core()
-        total = own + sum(node.cores for node in nodes)
+        """Asks for cores, and returns the grant for this machine and that for all machines.
+
+        Each node is told its part, and a session is started on any that had none.
+        """
+        self._drop_ended_sessions()
+        files, local_cores = self._build_files(), self._pool.local_cores()
+        nodes = [n for n in self._pool.node_clients() if files and n.name not in self._refusals]
+        if not local_cores and not nodes and (not self._gathering or self._gathering.done()):
+            local_cores = self._pool.lend_core()
+        total = local_cores + sum(node.cores for node in nodes)
         self.ceiling = most = min(settings.max_cores or total, total)
-        # Each machine's controller says what pays there, and no more than that.
-        wants = {LOCAL: min(request.want, own)}
+        # Each machine's own controller says how many workers are useful there.
+        wants = {LOCAL: min(request.want, local_cores)}
         for node in nodes:
             proxy = self._proxies.get(node)
             wants[node.name] = min(most, (proxy and proxy.want) or node.cores)
@@ -81,24 +88,26 @@ class ClusterWorkers:
             request = replace(request, speedups=())
         settled = frozenset([LOCAL, *(node.name for node in self._proxies)])
         request = replace(request, want=min(most, sum(wants.values())))
-        grant, placed = self._pool.request(self._campaign, request, wants, settled)
+        grant, placed = self._pool.request_and_place(self._campaign, request, wants, settled)
         for node in nodes:
             if files and placed[node.name] and node not in self._proxies:
-                self._open(node, files)
+                self._start_session(node, files)
             if proxy := self._proxies.get(node):
                 ceiling = min(most, node.cores)
                 if proxy.grant(placed[node.name], ceiling, settings.parallelism):
                     node.poll_now()
         if budget := self._local.budget:
-            budget.elsewhere = placed.total() - placed[LOCAL]
+            budget.set_remote_workers(placed.total() - placed[LOCAL])
         return Grant(placed[LOCAL], placed[LOCAL]) if nodes else grant, grant
 
     def hold(self) -> None:
+        """Pauses the workers until the next request."""
         for node, proxy in self._proxies.items():
             if proxy.grant(0):
                 node.poll_now()
 
     def workers(self) -> list[Worker]:
+        """Describes the workers for the API."""
         return [
             worker.model_copy(update={"node": node.name})
             for node, proxy in self._proxies.items()
@@ -107,7 +116,7 @@ class ClusterWorkers:
         ]
 
     async def close(self) -> None:
-        """Each station reports its last finds first."""
+        """Stops the session on each node. Each reports its last finds first."""
         self._is_closing = True
         for node, proxy in self._proxies.items():
             proxy.leave()
@@ -120,7 +129,7 @@ class ClusterWorkers:
             proxy.end(None)
 
     def _build_files(self) -> BuildFiles | None:
-        if self._local.target.repeatable:  # finds that cross a network come at no fixed time
+        if self._local.target.repeatable:  # Finds that cross a network come at no fixed time.
             return None
         if not self._gathering and self._pool.node_clients():
             self._gathering = asyncio.create_task(self._gather())
@@ -128,38 +137,39 @@ class ClusterWorkers:
 
     async def _gather(self) -> BuildFiles | None:
         local = self._local
-        sandbox_warnings = [notice.code for notice in self._recorder.draft.warnings]
+        warnings = [notice.code for notice in self._recorder.draft.warnings]
         try:
-            return await in_thread(
-                gather_build_files, local.target, local.corpus.modules, sandbox_warnings
-            )
+            return await in_thread(gather_build_files, local.target, local.corpus.modules, warnings)
         except KrakenError as error:
             message = printable(f"The target cannot be sent to nodes. {error.cause}")
             notice = Notice(code="not-portable", message=message, remedy=error.remedy)
             self._recorder.set_notice(notice, True)
             return None
 
-    def _open(self, node: NodeClient, files: BuildFiles) -> None:
+    def _start_session(self, node: NodeClient, files: BuildFiles) -> None:
         local = self._local
         proxy = SessionProxy(
             local,
             self._recorder,
             SessionStart(files.manifest, int(local.rng.integers(2**63)), local.budget is not None),
             files.sources,
-            name_worker=partial(self._name_worker, node.name),
-            on_degree=partial(self._tell, node.name),
+            worker_id=partial(self._worker_id, node.name),
+            on_degree=partial(self._note_degree, node.name),
             counts=self._counts,
         )
-        self._proxies[node] = node.proxies[proxy.key] = proxy
+        self._proxies[node] = proxy
+        node.add_session(proxy)
 
-    def _name_worker(self, node: str, slot: int) -> int:
-        return self._worker_ids.setdefault((node, slot), self._first_id + len(self._worker_ids))
+    def _worker_id(self, node: str, slot: int) -> int:
+        next_id = self._pool.first_remote_id + len(self._worker_ids)
+        return self._worker_ids.setdefault((node, slot), next_id)
 
-    def _tell(self, node: str, reason: str | None) -> None:
+    def _note_degree(self, node: str, reason: str | None) -> None:
         if not self._is_closing:
             self._on_degree(f"on {node}, {reason}" if reason else f"{node} was lost")
 
-    def _tidy(self) -> None:
+    def _drop_ended_sessions(self) -> None:
+        """Forgets the sessions that are over, and tracks the nodes that cannot run the target."""
         moment, recorder = time.monotonic(), self._recorder
         for name, (until, notice) in list(self._refusals.items()):
             if moment > until or name not in self._pool.cluster.node_clients:
@@ -172,48 +182,52 @@ class ClusterWorkers:
                 notice = Notice(
                     code="node-unusable",
                     message=printable(f"The target cannot run on {node.name}: {proxy.error}"),
-                    remedy="It is tried there again in five minutes.",
+                    remedy="Kraken tries that node again in five minutes.",
                 )
                 self._refusals[node.name] = moment + _REFUSAL_S, notice
                 recorder.set_notice(notice, True)
 
 
 class ClusterPool(CorePool):
-    """One budget for the cores of the daemon and of all its nodes."""
+    """A pool of the daemon's cores and those of all its nodes, under one budget."""
 
     def __init__(self, cores: int | None, cluster: Cluster) -> None:
         super().__init__(cores)
         self.cluster = cluster
-        self.most_own = max(1, (os.cpu_count() or 1) if cores is None else cores)
+        self.first_remote_id = max(1, (os.cpu_count() or 1) if cores is None else cores)
         self._demands: dict[str, Demand] = {}
         self._placed_at = self._lent_until = 0.0
 
     def node_clients(self) -> list[NodeClient]:
+        """Returns the clients of the nodes that can be used."""
         return [node for node in self.cluster.node_clients.values() if node.cores]
 
-    def own(self) -> int:
+    def local_cores(self) -> int:
+        """Returns the daemon's own cores, without one that `lend_core` has added."""
         return super().count()
 
     def count(self) -> int:
-        return self.own() or int(time.monotonic() < self._lent_until)
+        """Returns the cores on the daemon's machine, with one that `lend_core` has added."""
+        return self.local_cores() or int(time.monotonic() < self._lent_until)
 
     def lend_core(self) -> int:
-        """A daemon that leaves the fuzzing to its nodes has one core for what they cannot take."""
+        """Gives a daemon that has no cores one for a moment, for a build that no node can take."""
         self._lent_until = time.monotonic() + _LOAN_S
         return 1
 
     def total(self) -> int:
+        """Returns the number of cores on all machines."""
         return self.count() + sum(node.cores for node in self.node_clients())
 
     def share(self, campaign: str) -> Cores:
-        return _Share(self, campaign)
+        """Returns a campaign's handle on the pool, which also gives it remote workers."""
+        return _ClusterCores(self, campaign)
 
-    def request(
+    def request_and_place(
         self, campaign: str, request: CoreRequest, wants: dict[str, int], settled: frozenset[str]
     ) -> tuple[Grant, Counter[str]]:
-        """Also returns where the cores are."""
-        self.budget.cores, moment = max(1, self.total()), time.monotonic()
-        grant = self.budget.request(campaign, request, moment)
+        """Returns a campaign's grant, and how many of its cores are on each machine."""
+        grant, moment = self.request(campaign, request), time.monotonic()
         demand = self._demands.setdefault(campaign, Demand())
         demand.granted, demand.wants, demand.settled = grant.cores, wants, settled
         if moment - self._placed_at >= _PLACING_GAP_S:
@@ -223,12 +237,15 @@ class ClusterPool(CorePool):
         return grant, demand.placed
 
     def release(self, campaign: str) -> None:
+        """Frees a campaign's cores on every machine."""
         super().release(campaign)
         self._demands.pop(campaign, None)
 
 
 @dataclass(frozen=True)
-class _Share(SharedCores):
+class _ClusterCores(SharedCores):
+    """The cores of a campaign that shares a cluster with others."""
+
     pool: ClusterPool
 
     def remote_workers(

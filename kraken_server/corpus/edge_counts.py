@@ -11,11 +11,13 @@ from kraken_server.ipc.shared_corpus import SharedCorpusReader
 from kraken_server.store.changes import ModuleCoverage
 
 _ENTRIES_AT_ONCE = 500
-_EDGES_PER_S = 25_000  # the counts are stored whole, so a larger program's less often
+_EDGES_PER_S = 25_000  # The counts are stored whole, so a larger program's are stored less often.
 _LONGEST_GAP_S = 30
 
 
 class EdgeCounts:
+    """The number of inputs that reach each edge, brought up to date from the shared corpus."""
+
     def __init__(self, shared: SharedCorpusReader) -> None:
         self._shared = shared
         self._counts = np.zeros(protocol.MAX_EDGES, np.uint32)
@@ -23,18 +25,19 @@ class EdgeCounts:
         self._due = 0.0
 
     def is_due(self, is_last: bool) -> bool:
+        """Returns whether there are entries to count, and it is time to count them."""
         return self._counted < self._shared.length and (is_last or time.monotonic() >= self._due)
 
     def take(
         self, modules: ModuleMap, length: int, regions: NDArray[np.uint8]
     ) -> list[ModuleCoverage]:
-        """Of the first `length` entries. Blocks."""
+        """Returns each module's coverage by the first `length` entries. It blocks."""
         end = map_size(modules)[0]
         self._due = time.monotonic() + min(_LONGEST_GAP_S, end / _EDGES_PER_S)
         for start in range(max(0, self._counted), length, _ENTRIES_AT_ONCE):
             entries = self._shared.entries[start : min(length, start + _ENTRIES_AT_ONCE)]
             edges = edges_of(self._shared.features(start, start + len(entries)))
-            # A smaller input that takes over from another is not one more.
+            # A smaller input that replaces another is not counted again.
             is_new = np.repeat(entries["replaces"] == protocol.NONE, entries["feature_count"])
             self._counts[:end] += np.bincount(edges[is_new], minlength=end).astype(np.uint32)
         self._counted = length

@@ -1,4 +1,4 @@
-"""Gives a build its corpus and its seeds, and prunes what a new build has no use for."""
+"""Loads the stored inputs and seeds into a build's corpus, and prunes those that add nothing."""
 
 import asyncio
 import hashlib
@@ -22,8 +22,8 @@ from kraken_server.worker.messages import Observer, Report
 
 _INPUTS_PER_BATCH = 256
 
-_PATIENCE_S = 2  # then a new build is fuzzed while the rest is measured
-_LEAST_KEPT_COVERAGE = 0.8
+_HEAD_START_S = 2  # After this long, a new build is fuzzed while the rest is loaded.
+_LEAST_KEPT_COVERAGE = 0.8  # A build with less than this part of the last one's is not pruned.
 _RETRY_S = 3
 
 _COVERAGE_DROPPED = Notice(
@@ -34,11 +34,8 @@ _COVERAGE_DROPPED = Notice(
 _SEEDS_WAITING = "seeds-waiting"
 
 
-# Runs stored inputs and seeds as they are, to learn their coverage.
-
-
 class SeedRunner:
-    """Calls block."""
+    """Runs inputs without mutating them, to learn their coverage. Its methods block."""
 
     def __init__(self, target: Target, modules: ModuleMap, should_stop: Callable[[], bool]) -> None:
         self._target = target
@@ -48,10 +45,12 @@ class SeedRunner:
         self.failed: set[str] = set()  # the names of inputs that did not run to their end
 
     def close(self) -> None:
+        """Stops the target."""
         if self._executor:
             self._executor.close()
 
     def measure(self, inputs: Iterable[bytes | None]) -> Iterator[BatchResult]:
+        """Runs the inputs, and yields each batch's result. None stands for an unreadable file."""
         readable = (data for data in inputs if data is not None)
         waiting: list[bytes] = []
         was_lost = False
@@ -65,15 +64,15 @@ class SeedRunner:
                 )
             result = self._executor.measure(waiting)
             self.modules = self._executor.channel.modules
-            # An input that twice takes the forkserver with it has no outcome, and is skipped.
-            is_guilty = was_lost and not result.outcomes and not self._executor.alive
-            was_lost = not self._executor.alive and not is_guilty
-            outcomes = result.outcomes + [Outcome.CRASHED] * is_guilty
+            # An input that kills the forkserver twice has no outcome, and is skipped.
+            is_fatal = was_lost and not result.outcomes and not self._executor.alive
+            was_lost = not self._executor.alive and not is_fatal
+            outcomes = [Outcome.CRASHED] if is_fatal else result.outcomes
             for data, outcome in zip(waiting, outcomes, strict=False):
                 if outcome >= Outcome.CRASHED:
                     self.failed.add(hashlib.sha1(data).hexdigest())
             del waiting[: len(outcomes)]
-            result.runs = 0  # only mutated inputs count as runs
+            result.runs = 0  # Only mutated inputs count as runs.
             yield result
 
 
@@ -109,46 +108,52 @@ class CorpusLoader:
         self._is_new_build = not self._before or self._before.build != recorder.build.id
         if self._is_new_build:  # Otherwise the stored figures are better until all is loaded.
             corpus.publish()
-        self.is_whole = False
+        self.is_whole = False  # This is true once every stored input and seed has been run.
         self._closing = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
     @property
     def is_busy(self) -> bool:
+        """Whether inputs are still being loaded."""
         return bool(self._task and not self._task.done())
 
     async def begin(self, should_stop: Callable[[], bool], may_overlap: bool) -> None:
-        """Returns when there is enough to fuzz. If it `may_overlap`, the rest is loaded later."""
+        """Starts loading, and returns when there is enough to fuzz.
+
+        With `may_overlap`, that can be before all is loaded, and the rest is loaded in the
+        background.
+        """
         self._task = asyncio.create_task(
-            self._take_all(lambda: self._closing.is_set() or should_stop())
+            self._load_all(lambda: self._closing.is_set() or should_stop())
         )
-        while not (await asyncio.wait([self._task], timeout=_PATIENCE_S))[0]:
+        while not (await asyncio.wait([self._task], timeout=_HEAD_START_S))[0]:
             if may_overlap and self._is_new_build and self._corpus.entries:
                 return
         await self._task
 
     def add(self, files: list[SeedFile]) -> None:
-        """They are measured beside the fuzzing."""
-        self._task = asyncio.create_task(self._take_more(files))
+        """Loads more seeds in the background, while the fuzzing goes on."""
+        self._task = asyncio.create_task(self._load_more(files))
 
     def check(self) -> None:
-        """Raises if measuring has failed."""
+        """Raises if loading has failed."""
         if self._task and self._task.done():
             self._task.result()
 
     async def close(self) -> None:
+        """Stops loading, and waits for the current batch."""
         self._closing.set()
         if self._task:
             with suppress(StoppedError, KrakenError):
                 await self._task
 
-    async def _take_all(self, should_stop: Callable[[], bool]) -> None:
+    async def _load_all(self, should_stop: Callable[[], bool]) -> None:
         seed_runner = SeedRunner(self._target, self._corpus.modules, should_stop)
         self._corpus.shared.set_seeding(True)
         try:
             await self._measure(seed_runner, (file.read() for file in self._inputs.stored))
             if not self._is_new_build:
-                self._corpus.take_new_regions()  # they have been announced before
+                self._corpus.take_new_regions()  # An earlier run has announced these.
             elif not should_stop():
                 self._prune(seed_runner.failed)
             await self._measure(seed_runner, (file.read() for file in self._inputs.seeds))
@@ -163,8 +168,8 @@ class CorpusLoader:
             if not self._corpus.entries:  # A harness may reject every input so far.
                 self._corpus.add_empty_input()
 
-    async def _take_more(self, files: list[SeedFile]) -> None:
-        """If the campaign ends first, they are measured when it next starts."""
+    async def _load_more(self, files: list[SeedFile]) -> None:
+        """Tries until the seeds are loaded. If the campaign ends, its next start loads them."""
         while not self._closing.is_set():
             seed_runner = SeedRunner(self._target, self._corpus.modules, self._closing.is_set)
             try:
@@ -188,7 +193,10 @@ class CorpusLoader:
             self._corpus.add_finds(report)
 
     def _prune(self, failed: set[str]) -> None:
-        """Seeds stay, as does what this build fails on or cannot take whole."""
+        """Removes the stored finds that add no coverage to this build.
+
+        Seeds stay, and so do inputs that this build fails on or that are too long for it.
+        """
         if not self._before:
             return
         if self._corpus.edges < _LEAST_KEPT_COVERAGE * self._before.edges:

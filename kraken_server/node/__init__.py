@@ -1,1 +1,1 @@
-"""One machine's share of a campaign: the arena, the workers, and their number."""
+"""The worker processes of one build on one machine, and the choice of how many run."""

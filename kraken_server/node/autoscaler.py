@@ -1,4 +1,4 @@
-"""Sets a node's degree: what its controller wants, as far as the cores that it is granted allow."""
+"""Sets how many workers run on a machine: what the controller wants, within the granted cores."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -15,12 +15,12 @@ from kraken_server.strategy.controller import Controller, Decision, Epoch, Fixed
 from kraken_server.strategy.core_sharing import Grant
 from kraken_server.util.clock import Stopwatch
 
-# A worker that is silent for so long, because it is starved or its runs hang, counts as idle.
+# A worker that is silent for this long, because it is starved or its runs hang, counts as idle.
 _LONGEST_WAIT_S = 15
 
 
 class EpochStats:
-    """Measures one epoch at one degree."""
+    """Measures epochs for as long as the number of workers stays the same."""
 
     def __init__(self, slots: Sequence[Slot], now: float) -> None:
         self._slots = slots
@@ -28,7 +28,7 @@ class EpochStats:
         self._before: list[Slot] | None = None
 
     def read(self, epoch_s: float, now: float) -> Epoch | None:
-        """The epoch, once it is over. It starts when every worker is under way."""
+        """Returns the epoch once it is over. The first starts when every worker has reported."""
         if self._before is None:
             if self._have_all_reported(now):
                 self._before, self._since = list(map(copy, self._slots)), now
@@ -39,7 +39,7 @@ class EpochStats:
         new = sum(slot.new - was.new for slot, was in pairs)
         collisions = sum(slot.collisions - was.collisions for slot, was in pairs)
         runs = sum(slot.runs - was.runs for slot, was in pairs)
-        # Each over its own reports, so that it does not matter where batches begin and end.
+        # Each worker is timed over its own reports, so it does not matter where batches end.
         spans = [(slot, was, slot.busy_s - was.busy_s) for slot, was in pairs]
         throughput = sum((slot.work - was.work) / span for slot, was, span in spans if span)
         cpus = sum((slot.cpu_ns - was.cpu_ns) / 1e9 / span for slot, was, span in spans if span)
@@ -54,6 +54,12 @@ class EpochStats:
 
 
 class Autoscaler:
+    """Feeds a controller with measurements of a pool, and resizes the pool as it decides.
+
+    Call `desired`, ask for that many cores, and pass the grant to `apply`. `on_degree` is told of
+    each change in the number of workers.
+    """
+
     def __init__(
         self, pool: WorkerPool, rng: np.random.Generator, on_degree: Callable[[Decision], None]
     ) -> None:
@@ -67,18 +73,18 @@ class Autoscaler:
         self._was_short = self._has_set_degree = False
         self._stopwatch = Stopwatch()
         self.ceiling = 0
-        self.speedups: list[float] = []  # if the controller estimates them
+        self.speedups: list[float] = []  # This is empty unless the controller estimates them.
 
     def desired(self, strategy: Parallelism, ceiling: int) -> int:
-        """Called several times a second. Returns the degree that the controller wants."""
+        """Returns how many workers the controller wants. Call it several times a second."""
         self._pool.check()
         self._stopwatch.lap()
-        if self._stopwatch.had_gap:  # the epoch would look slow
+        if self._stopwatch.had_gap:  # This process was held up, so the epoch would look slow.
             self._epoch_stats = EpochStats(self._pool.active, time.monotonic())
         was, self.ceiling = self.ceiling, ceiling
         if strategy is not self._strategy:
             self._strategy, self.speedups = strategy, []
-            self._controller = _create(strategy, self._rng)
+            self._controller = _create_controller(strategy, self._rng)
             self._desired = self._controller.begin(ceiling)
         elif ceiling < self._desired.degree:
             self._desired = Decision(ceiling, f"the ceiling was lowered to {ceiling}")
@@ -93,6 +99,7 @@ class Autoscaler:
         return self._desired.degree
 
     def apply(self, grant: Grant) -> None:
+        """Runs as many of the desired workers as the grant allows."""
         degree, reason = min(self._desired.degree, grant.cores), self._desired.reason
         is_short = degree < self._desired.degree
         share = f"its share of the daemon's cores is {grant.share:.2g}"
@@ -106,13 +113,14 @@ class Autoscaler:
             self.set_degree(Decision(degree, reason))
 
     def set_degree(self, decision: Decision) -> None:
+        """Resizes the pool, whatever the controller wants, and starts a new epoch."""
         self._has_set_degree = True
         self._on_degree(decision)
         self._pool.resize(decision.degree)
         self._epoch_stats = EpochStats(self._pool.active, time.monotonic())
 
 
-def _create(strategy: Parallelism, rng: np.random.Generator) -> Controller:
+def _create_controller(strategy: Parallelism, rng: np.random.Generator) -> Controller:
     if strategy is Parallelism.FIXED:
         return Fixed()
     return Adaptive(rng) if strategy is Parallelism.ADAPTIVE else Annealing(rng)

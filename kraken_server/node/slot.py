@@ -1,4 +1,4 @@
-"""A worker's place on its node, and its record, which outlasts any one process."""
+"""The places for workers in a pool, with their statistics."""
 
 import asyncio
 import math
@@ -19,6 +19,8 @@ _SMOOTHING_S = 2.0
 
 @dataclass
 class Slot:
+    """One worker's place in the pool. Its statistics outlast any one worker process."""
+
     index: int
     worker: "WorkerProcess | None" = None
     paused_at: float | None = None
@@ -27,32 +29,36 @@ class Slot:
     cpu_ns: int = 0
     new: int = 0
     collisions: int = 0
-    entries: int = 0  # that it has added to the arena
-    imports: int = 0  # the others that it has taken in
+    entries: int = 0  # the entries that it has added to the corpus
+    imports: int = 0  # the entries of others that it has read
     busy_s: float = 0
     reported_at: float = 0
     recent_speed: float = 0
 
     @property
     def is_wanted(self) -> bool:
+        """Whether the slot should have a running worker."""
         return self.paused_at is None
 
     @property
     def state(self) -> WorkerState:
+        """The state that the API shows for the worker."""
         if not self.is_wanted:
             return WorkerState.PAUSED if self.worker else WorkerState.STOPPED
         return WorkerState.FUZZING if self.worker and self.worker.runs else WorkerState.STARTING
 
     @property
     def lifetime_speed(self) -> float:
+        """The runs per second over all the time that the slot has fuzzed."""
         return self.runs / self.busy_s if self.busy_s else 0
 
     def describe(self, own_regions: dict[str, list[int]]) -> Worker:
+        """Describes the worker for the API. `own_regions` are those that only it has reached."""
         return Worker(
             id=self.index,
             state=self.state,
             execs=self.runs,
-            execs_per_s=round(self.recent_speed, 1) * (self.state is WorkerState.FUZZING),
+            execs_per_s=round(self.recent_speed, 1) if self.state is WorkerState.FUZZING else 0,
             finds=self.new,
             collisions=self.collisions,
             imports=self.imports,

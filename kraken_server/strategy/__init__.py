@@ -1,1 +1,1 @@
-"""The search policies. They take data and a generator, and do no input or output."""
+"""The search policies. They take data and a random generator, and do no input or output."""

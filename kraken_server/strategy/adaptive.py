@@ -1,8 +1,8 @@
-"""The default controller: runs as many workers as each add a tenth of a lone worker's speed.
+"""The default controller, which adds workers while each adds a tenth of a lone worker's speed.
 
-Runs per second tell of every kind of contention, but swing with the inputs being fuzzed. Processor
-time is steady, and no worker adds speed without adding some. So a curve is learnt from each, and
-the lower one counts.
+Runs per second show every kind of contention, but they swing with the inputs being fuzzed.
+Processor time is steady, and no worker adds speed without using some. So a scaling curve is learnt
+from each of the two, and the lower curve counts.
 """
 
 import math
@@ -14,13 +14,13 @@ import numpy as np
 from kraken_server.strategy.ant_colony import Floats
 from kraken_server.strategy.controller import Decision, Epoch
 
-_LEAST_NOISE = 0.02  # noise is the standard deviation of the logarithm of throughput
-_TRACKING = 0.4  # of each surprise, the part that is put down to the base speed
-_REGIME_CHANGE = 16  # variances
+_LEAST_NOISE = 0.02  # Noise is the standard deviation of the logarithm of throughput.
+_TRACKING = 0.4  # This part of each prediction error is put down to a drift in the base speed.
+_REGIME_CHANGE = 16  # A squared error of this many variances means that conditions have changed.
 
-LEAST_GAIN = 0.1
-_DRAWS = 16  # one would be Thompson sampling; the mean of several wanders less
-_RETENTION = 0.985  # of the evidence, at each epoch
+LEAST_GAIN = 0.1  # A worker must add this part of a lone worker's speed.
+_DRAWS = 16  # One draw would be Thompson sampling. The mean of several wanders less.
+_RETENTION = 0.985  # This part of the evidence is kept at each epoch.
 
 # Most targets scale, so the first epochs leap toward the ceiling, and the next few may double.
 _LEAPS, _LEAP, _BOLD_EPOCHS = 2, 4, 6
@@ -30,29 +30,23 @@ _SHORTEST_EPOCH_S, _LONGEST_EPOCH_S = 1.5, 20.0
 _WANTED_NOISE = 0.06
 _EPOCH_STEP = 1.15
 
-# A degree that never changes teaches nothing. So if none of the last so many epochs had fewer
-# workers, or none had more, that is tried.
+# Nothing is learnt while the number of workers stays the same. So if none of this many recent
+# epochs had fewer workers, or none had more, the controller tries that.
 _RECENT_EPOCHS = 64
-# Fewer are tried sooner, and more often, if workers are seen to wait for a lock or a processor.
+# It tries fewer workers sooner, and more often, if they are seen to wait for a lock or a processor.
 _EPOCHS_IF_WAITING, _EPOCHS_IF_BUSY = 2, 16
 _TRIES_IF_WAITING = 3
-_BUSY = 0.85  # of a processor for each worker
+_BUSY = 0.85  # Workers count as busy if each uses this part of a processor.
 _CPU_NOISE = 0.04
 
 
-# Learns how a target's speed grows with its workers, from throughput alone.
-#
-# It weighs a few hundred candidate curves. Each follows its own drifting base speed, so only
-# changes that come with a change of degree tell them apart.
-
-
 def _scalability(degrees: Floats, contention: float, crosstalk: float = 0) -> Floats:
-    """The Universal Scalability Law."""
+    """Returns the speed-ups that the Universal Scalability Law predicts."""
     return degrees / (1 + contention * (degrees - 1) + crosstalk * degrees * (degrees - 1))
 
 
 def _families(ceiling: int) -> list[list[Floats]]:
-    """Curves that level off, curves that peak, and curves with a knee."""
+    """Returns the candidate curves: those that level off, that peak, and that have a knee."""
     degrees = np.arange(1.0, ceiling + 1)
     contentions = (0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4)
     peaks = np.geomspace(2, 2 * ceiling, 16)
@@ -69,7 +63,12 @@ def _families(ceiling: int) -> list[list[Floats]]:
 
 
 class ScalingModel:
-    """A curve's first element is the speed-up with one worker, which is 1."""
+    """Learns how a target's speed grows with its workers, from throughput alone.
+
+    It weighs a few hundred candidate curves. Each follows its own drifting base speed, so only
+    changes that come with a change in the number of workers tell them apart. A curve's first
+    element is the speed-up with one worker, which is 1.
+    """
 
     def __init__(self, ceiling: int, noise: float = 0.15) -> None:
         families = _families(ceiling)
@@ -82,16 +81,20 @@ class ScalingModel:
 
     @property
     def noise(self) -> float:
+        """The estimated standard deviation of the logarithm of throughput."""
         return math.sqrt(self._variance)
 
     def observe(self, degree: int, throughput: float, retention: float) -> bool:
-        """Old evidence is scaled by `retention`. Returns true if no curve explains the news."""
+        """Learns from one measurement, and returns true if no curve explains it.
+
+        Earlier evidence is first scaled by `retention`.
+        """
         bases = math.log(throughput) - np.log(self._curves[:, degree - 1])
         if self._bases is None:
             self._bases = bases
             return False
         surprises = bases - self._bases
-        # Student's t with four degrees of freedom, so that one wild epoch decides nothing.
+        # Errors follow Student's t with four degrees of freedom, so one outlier decides nothing.
         misfits = 2.5 * np.log1p(surprises**2 / (4 * self._variance))
         self._weigh(retention * self._evidence - misfits)
         error = float(self._weights @ surprises**2)
@@ -103,11 +106,12 @@ class ScalingModel:
         return changed
 
     def mean(self) -> Floats:
+        """Returns the weighted mean of the candidate curves."""
         curve: Floats = self._weights @ self._curves
         return curve
 
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
-        """The mean of so many curves, each drawn by its weight."""
+        """Returns the mean of `count` curves, each drawn at random by its weight."""
         totals = self._weights.cumsum()
         curve: Floats = self._curves[totals.searchsorted(rng.random(count) * totals[-1])].mean(0)
         return curve
@@ -119,6 +123,8 @@ class ScalingModel:
 
 
 class Adaptive:
+    """A controller that learns the target's scaling curve, and picks the best point on it."""
+
     def __init__(self, rng: np.random.Generator) -> None:
         self.epoch_s = _SHORTEST_EPOCH_S
         self._rng = rng
@@ -128,14 +134,17 @@ class Adaptive:
         self._epochs = 0
 
     def speedups(self) -> Floats | None:
-        return self._lower(ScalingModel.mean) if self._epochs else None
+        """Returns the estimated speed-up with 1, 2, ... workers, once there is a measurement."""
+        return self._lower_curve(ScalingModel.mean) if self._epochs else None
 
     def begin(self, ceiling: int) -> Decision:
+        """Starts with two workers, if two are allowed."""
         if ceiling == 1:
             return Decision(1, "one core is allowed")
         return Decision(2, "starting with two workers, to learn how the target scales")
 
     def decide(self, epoch: Epoch, ceiling: int) -> Decision:
+        """Learns from the epoch, and takes a limited step toward the best number of workers."""
         degree = epoch.degree
         if ceiling == 1:
             return self.begin(ceiling)
@@ -143,11 +152,10 @@ class Adaptive:
             return Decision(min(degree, ceiling), "nothing was measured")
         has_changed = self._learn(epoch, ceiling)
         if self._epochs <= _LEAPS and degree < ceiling:
-            return Decision(
-                min(ceiling, degree * _LEAP), "trying more workers, as most targets scale"
-            )
+            more = min(ceiling, degree * _LEAP)
+            return Decision(more, "trying more workers, as most targets scale")
 
-        curve = self._lower(lambda model: model.sample(self._rng, _DRAWS))
+        curve = self._lower_curve(lambda model: model.sample(self._rng, _DRAWS))
         best = 1 + int(np.argmax(curve - LEAST_GAIN * np.arange(ceiling)))
         step = degree if self._epochs <= _BOLD_EPOCHS else math.ceil(degree / 4)
         choice = max(degree - min(step, max(1, degree // 2)), min(best, degree + step))
@@ -156,7 +164,7 @@ class Adaptive:
             return Decision(probe.degree, cause + probe.reason)
         return Decision(choice, _explain(curve, degree, choice))
 
-    def _lower(self, curve_of: Callable[[ScalingModel], Floats]) -> Floats:
+    def _lower_curve(self, curve_of: Callable[[ScalingModel], Floats]) -> Floats:
         curve = curve_of(self._by_speed)
         return np.minimum(curve, curve_of(self._by_cpu)) if self._recent[-1].cpus else curve
 
@@ -189,9 +197,8 @@ class Adaptive:
             return None
         tried = [past.degree for past in self._recent]
         step = math.ceil(degree / 4)
-        if degree > 1 and sum(past < degree for past in tried) < (
-            1 if is_busy else _TRIES_IF_WAITING
-        ):
+        tries = 1 if is_busy else _TRIES_IF_WAITING
+        if degree > 1 and sum(past < degree for past in tried) < tries:
             return Decision(degree - step, "checking whether fewer workers would do as well")
         if degree < ceiling and max(tried) <= degree:
             return Decision(min(ceiling, degree + step), "checking whether more workers would help")
@@ -203,4 +210,4 @@ def _explain(curve: Floats, degree: int, choice: int) -> str:
     if choice == degree:
         return f"{degree} is the best number, at about {now:.1f}x the speed of one worker"
     speeds = f"{choice} should run at {then:.1f}x the speed of one, and {degree} at {now:.1f}x"
-    return f"{'more workers pay' if choice > degree else 'the last workers add little'}: {speeds}"
+    return f"{'more workers help' if choice > degree else 'the last workers add little'}: {speeds}"

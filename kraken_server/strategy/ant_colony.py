@@ -15,13 +15,13 @@ Indices = NDArray[np.intp]
 
 GREEDY_SHARE = 0.5
 EVAPORATION = 0.1
-FIRST_PHEROMONE = 1.0  # above any reward, so untried inputs come first
+FIRST_PHEROMONE = 1.0  # This is above any reward, so untried inputs come first.
 LEAST_PHEROMONE = 0.01
-LEAST_HEURISTIC = 0.05  # as printed, the costliest input would never be picked
+LEAST_HEURISTIC = 0.05  # By the paper's formula alone, the costliest input is never picked.
 
 
 def cheapness(costs: Floats) -> Floats:
-    """1 for the cheapest input, falling in a line toward 0 for the costliest."""
+    """Returns 1 for the cheapest input, falling linearly toward 0 for the costliest."""
     spread = costs.max() - costs.min()
     if spread == 0:
         return np.ones_like(costs)
@@ -30,6 +30,8 @@ def cheapness(costs: Floats) -> Floats:
 
 
 class AntColony:
+    """Holds each input's pheromone and heuristic value, and draws inputs by their product."""
+
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._turns: Counter[int] = Counter()
@@ -38,16 +40,20 @@ class AntColony:
         self._heuristics: Floats = np.empty(0)
 
     def set_heuristics(self, values: Floats) -> None:
-        """Gives every input its value. Inputs beyond the known ones are new."""
+        """Sets every input's heuristic value. Inputs beyond the known ones are new."""
         added = np.full(len(values) - len(self.pheromones), FIRST_PHEROMONE)
         self.pheromones = np.concatenate((self.pheromones, added))
         self._heuristics = values
 
-    def draw(self, count: int) -> Indices:
-        """The next `count` inputs.
+    def inherit(self, inputs: Indices, replaced: Indices) -> None:
+        """Gives each of the inputs the pheromone of the one that it replaces."""
+        self.pheromones[inputs] = self.pheromones[replaced]
 
-        Pheromones stand still during a batch, so its greedy picks go down the ranking, where one
-        at a time they would have stayed at its top.
+    def draw(self, count: int) -> Indices:
+        """Returns the next `count` inputs. About half are picked greedily, and the rest by weight.
+
+        Pheromones do not change during a batch, so its greedy picks go down the ranking instead of
+        repeating the top input.
         """
         weights = self.pheromones * self._heuristics
         if self._current is not None and np.count_nonzero(weights) > 1:
@@ -62,9 +68,11 @@ class AntColony:
         return picks
 
     def reward(self, inputs: Indices, yields: Sequence[int], regions: Sequence[int]) -> None:
-        """A yield counts the input's children and their unshared regions; `regions` are its own.
+        """Updates the pheromones of the inputs that were fuzzed.
 
-        Those fade with each turn, or a few inputs at dead ends would stay on top for good.
+        An input's yield counts its children, and their regions that no other worker has reached.
+        `regions` counts such regions of the input itself. Their reward fades with each turn, or a
+        few inputs at dead ends would stay on top for good.
         """
         for index, found, own in zip(inputs.tolist(), yields, regions, strict=True):
             amount = float(found)
@@ -76,10 +84,10 @@ class AntColony:
             self.pheromones[index] = max(LEAST_PHEROMONE, level)
 
     def _best(self, weights: Floats, count: int) -> Indices:
-        """The heaviest inputs, newest first among equals.
+        """Returns the heaviest inputs, newest first among equals.
 
-        Those whose pheromone has run out are left to chance; otherwise a few barren inputs would
-        take half of all picks.
+        Those whose pheromone has run out are left to chance. Otherwise a few inputs that find
+        nothing would take half of all picks.
         """
         count = min(count, len(weights))
         if not count:

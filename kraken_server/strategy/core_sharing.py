@@ -6,22 +6,21 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-_RESOLUTION = 1.02  # between the efforts that are remembered
-_LEAST_EFFORT = 3.0  # before which nothing can be said
+_RESOLUTION = 1.02  # Coverage is remembered each time that the effort has grown by this factor.
+_LEAST_EFFORT = 3.0  # There is no forecast before this much effort.
 
-HORIZON_S = 600
-FLOOR = 0.2  # of what a campaign would get if cores went by weight alone
-_STEPS = 64  # at least, in which the cores are handed out
-
+HORIZON_S = 600  # Campaigns are compared by the coverage that they should add in this time.
+FLOOR = 0.2  # A campaign gets at least this part of what it would get by weight alone.
+_STEPS = 64  # The cores are handed out in at least this many steps.
 
 _REVIEW_S = 1.0
-# Whoever holds a core keeps it until another is owed so many core-seconds more. Turns then last a
-# few seconds, which is long enough to be measured.
+# A campaign keeps a core until another is owed this many core-seconds more. Turns then last a few
+# seconds, which is long enough to be measured.
 _INCUMBENCY = 4.0
 
 
 class CoverageForecast:
-    """How much new coverage a campaign can expect from more effort.
+    """Predicts how much new coverage a campaign can expect from more effort.
 
     Effort is in seconds of a lone worker. Coverage grows about as the logarithm of effort, so the
     last doubling says what the next will bring.
@@ -43,7 +42,7 @@ class CoverageForecast:
 
     @property
     def edges_per_log_effort(self) -> float | None:
-        """New coverage for each factor of e in effort, once that is known."""
+        """The new edges that each factor of e in effort brings, once that is known."""
         if self.effort < _LEAST_EFFORT:
             return None
         halfway = self._coverages[bisect_right(self._efforts, self.effort / 2) - 1]
@@ -52,91 +51,107 @@ class CoverageForecast:
 
 @dataclass(frozen=True)
 class CoreRequest:
+    """What a campaign asks of the core budget, and what it expects to gain from the cores."""
+
     want: int  # the most cores that its controller would use now
     weight: float = 1
-    speedups: Sequence[float] = ()  # with one worker and up; if unknown, they are taken as linear
-    edges_per_log_effort: float | None = None  # see Prospect
+    speedups: Sequence[float] = ()  # These are for 1, 2, ... workers. If empty, scaling is linear.
+    edges_per_log_effort: float | None = None  # This and the effort come from CoverageForecast.
     effort: float = 0
 
     def speedup(self, cores: float) -> float:
-        """A part of a core stands for that part of the time."""
+        """Returns the speed-up over one worker. Part of a core stands for that part of the time."""
         whole = int(cores)
         if whole >= len(self.speedups):
             return cores if not self.speedups else self.speedups[-1]
         below = self.speedups[whole - 1] if whole else 0
         return below + (cores - whole) * (self.speedups[whole] - below)
 
-    def value(self, cores: float, edges_per_log_effort: float) -> float:
-        """The coverage that so many cores should add within the horizon."""
-        return edges_per_log_effort * math.log1p(
-            HORIZON_S * self.speedup(cores) / max(self.effort, 1)
-        )
+    def gain(self, fewer: float, more: float, default_rate: float = 0) -> float:
+        """Returns the edges that `more` cores should add over `fewer`, within the horizon.
+
+        `default_rate` stands in for `edges_per_log_effort` while that is unknown.
+        """
+        rate = self.edges_per_log_effort or default_rate
+        return rate * self._log_growth(more) - rate * self._log_growth(fewer)
+
+    def _log_growth(self, cores: float) -> float:
+        return math.log1p(HORIZON_S * self.speedup(cores) / max(self.effort, 1))
 
 
-def divide(cores: int, claims: Sequence[CoreRequest]) -> list[float]:
-    """Each claim's share, which may be part of a core. Cores that nobody wants stay idle."""
-    if sum(claim.want for claim in claims) <= cores:
-        return [claim.want for claim in claims]
-    weights = sum(claim.weight for claim in claims)
-    shares = [min(claim.want, FLOOR * cores * claim.weight / weights) for claim in claims]
-    # A newcomer is taken to be as good as the best, until it has shown otherwise.
-    hope = max(claim.edges_per_log_effort or 1 for claim in claims)
-    step = min(1, cores / max(_STEPS, 4 * len(claims)))
+def divide(cores: int, requests: Sequence[CoreRequest]) -> list[float]:
+    """Returns each request's share, which may be part of a core. Unwanted cores stay idle."""
+    if sum(request.want for request in requests) <= cores:
+        return [request.want for request in requests]
+    weights = sum(request.weight for request in requests)
+    shares = [min(request.want, FLOOR * cores * request.weight / weights) for request in requests]
+    # A new campaign is taken to be as good as the best, until it has shown otherwise.
+    default_rate = max(request.edges_per_log_effort or 1 for request in requests)
+    step = min(1, cores / max(_STEPS, 4 * len(requests)))
 
     def bid(index: int) -> tuple[float, int]:
-        claim, share = claims[index], shares[index]
-        more, edges_per_log_effort = (
-            min(claim.want, share + step),
-            claim.edges_per_log_effort or hope,
-        )
-        gain = claim.value(more, edges_per_log_effort) - claim.value(share, edges_per_log_effort)
-        return -claim.weight * gain / (more - share), index
+        request, share = requests[index], shares[index]
+        more = min(request.want, share + step)
+        return -request.weight * request.gain(share, more, default_rate) / (more - share), index
 
-    bids = sorted(bid(index) for index, claim in enumerate(claims) if shares[index] < claim.want)
+    bids = sorted(bid(index) for index, each in enumerate(requests) if shares[index] < each.want)
     left = cores - sum(shares)
     while bids and left > 1e-9:
         _, index = heapq.heappop(bids)
-        share = min(claims[index].want, shares[index] + min(step, left))
+        share = min(requests[index].want, shares[index] + min(step, left))
         left -= share - shares[index]
         shares[index] = share
-        if share < claims[index].want:
+        if share < requests[index].want:
             heapq.heappush(bids, bid(index))
     return shares
 
 
 @dataclass(frozen=True)
 class Grant:
-    """Turns the campaigns' shares into whole cores. Parts of a core are had by taking turns."""
+    """The cores that a campaign may use now."""
 
     cores: int
-    share: float  # what it gets on average
-    expected_rate: float | None = None  # of new edges per core-second, from its last core
+    share: float  # the number of cores that it gets on average
+    expected_rate: float | None = None  # the new edges per core-second from its last core
 
 
 @dataclass
 class _Account:
-    claim: CoreRequest
+    """One campaign's latest request and grant."""
+
+    request: CoreRequest
     grant: Grant = Grant(0, 0)
-    owed: float = 0  # core-seconds
+    owed: float = 0  # the core-seconds by which its grants have fallen short of its share
+
+    def priority(self, whole_cores: int) -> float:
+        """Returns its rank for one core more than `whole_cores`. The current holder is favoured."""
+        return self.owed + _INCUMBENCY if self.grant.cores > whole_cores else self.owed
 
 
 class CoreBudget:
+    """Turns the campaigns' shares into whole cores. They take turns for parts of a core."""
+
     def __init__(self, cores: int) -> None:
-        self.cores = cores
+        self._cores = cores
         self._accounts: dict[str, _Account] = {}
         self._reviewed = 0.0
         self._is_stale = True
 
-    def request(self, campaign: str, claim: CoreRequest, now: float) -> Grant:
-        """Each running campaign asks several times a second."""
+    def resize(self, cores: int) -> None:
+        """Sets the number of cores to divide, from the next review."""
+        self._cores = cores
+
+    def request(self, campaign: str, request: CoreRequest, now: float) -> Grant:
+        """Returns what the campaign may use. Each running campaign asks several times a second."""
         account = self._accounts.setdefault(campaign, _Account(CoreRequest(want=0)))
-        self._is_stale |= (claim.want, claim.weight) != (account.claim.want, account.claim.weight)
-        account.claim = claim
+        before, account.request = account.request, request
+        self._is_stale |= (request.want, request.weight) != (before.want, before.weight)
         if self._is_stale or now - self._reviewed >= _REVIEW_S:
             self._review(now)
         return account.grant
 
     def release(self, campaign: str) -> None:
+        """Frees a campaign's cores for the others."""
         self._is_stale |= self._accounts.pop(campaign, None) is not None
 
     def _review(self, now: float) -> None:
@@ -145,23 +160,18 @@ class CoreBudget:
             account.owed += (account.grant.share - account.grant.cores) * (now - self._reviewed)
         self._reviewed, self._is_stale = now, False
 
-        shares = divide(self.cores, [account.claim for account in accounts])
+        shares = divide(self._cores, [account.request for account in accounts])
         cores = [math.floor(share + 1e-6) for share in shares]
         waiting = [i for i, share in enumerate(shares) if share > cores[i] + 1e-6]
-        waiting.sort(
-            key=lambda i: -accounts[i].owed - _INCUMBENCY * (accounts[i].grant.cores > cores[i])
-        )
+        waiting.sort(key=lambda i: -accounts[i].priority(cores[i]))
         for index in waiting[: round(sum(shares)) - sum(cores)]:
             cores[index] += 1
         for account, share, whole in zip(accounts, shares, cores, strict=True):
-            account.grant = Grant(whole, share, _marginal_rate(account.claim, share))
+            account.grant = Grant(whole, share, _marginal_rate(account.request, share))
 
 
-def _marginal_rate(claim: CoreRequest, share: float) -> float | None:
-    if claim.edges_per_log_effort is None or not share:
+def _marginal_rate(request: CoreRequest, share: float) -> float | None:
+    if request.edges_per_log_effort is None or not share:
         return None
     last = min(1, share)
-    gain = claim.value(share, claim.edges_per_log_effort) - claim.value(
-        share - last, claim.edges_per_log_effort
-    )
-    return gain / last / HORIZON_S
+    return request.gain(share - last, share) / last / HORIZON_S

@@ -1,7 +1,4 @@
-"""AFL's way of choosing inputs, which benchmarks hold the ant colony against.
-
-Each edge favours the input that takes it at the least time x length.
-"""
+"""AFL's way of choosing inputs, which benchmarks compare the ant colony with."""
 
 import numpy as np
 
@@ -12,14 +9,17 @@ _OTHERS_SHARE = 0.05
 
 
 class FavouredSet:
+    """Favours, for each edge, the input that takes it with the least run time x length."""
+
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._costs: Floats = np.empty(0)  # by edge, as are the favourites
+        self._costs: Floats = np.empty(0)  # This and the favourites are indexed by edge.
         self._favourites: Indices = np.empty(0, np.intp)
         self._fuzzed = np.empty(0, np.bool_)
         self._favoured: Indices = np.empty(0, np.intp)
 
     def add(self, new: NewEntries) -> None:
+        """Learns of the next entries of the corpus, which may win edges from earlier ones."""
         first = len(self._fuzzed)
         self._fuzzed = np.pad(self._fuzzed, (0, len(new.sizes)))
         more = (0, max(0, int(new.edges.max(initial=0)) + 1 - len(self._costs)))
@@ -32,7 +32,7 @@ class FavouredSet:
         self._favoured = np.flatnonzero(np.bincount(self._favourites + 1)[1:])
 
     def draw(self, count: int) -> Indices:
-        """Favoured inputs that have not been fuzzed come first, newest first."""
+        """Returns the next inputs. Favoured ones that were never fuzzed lead, newest first."""
         picks = self._rng.integers(len(self._fuzzed), size=count)
         if len(self._favoured):
             usual = self._rng.random(count) >= _OTHERS_SHARE
@@ -42,4 +42,5 @@ class FavouredSet:
         return picks
 
     def mark_fuzzed(self, inputs: Indices) -> None:
+        """Notes that the inputs have been fuzzed, so that they no longer come first."""
         self._fuzzed[inputs] = True

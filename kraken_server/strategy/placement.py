@@ -1,4 +1,4 @@
-"""Puts the cores that campaigns are granted on machines, and moves as few as it can."""
+"""Decides on which machines each campaign's cores are, and moves as few as it can."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,19 +7,20 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Demand:
-    """A campaign, with its workers by machine."""
+    """The cores that one campaign was granted, and the machines that they are placed on."""
 
     granted: int = 0
-    wants: Mapping[str, int] = field(default_factory=dict)  # the most that pay on each
-    settled: frozenset[str] = frozenset()  # where its corpus is already
+    wants: Mapping[str, int] = field(default_factory=dict)  # the most useful cores, by machine
+    settled: frozenset[str] = frozenset()  # the machines that have its corpus already
     placed: Counter[str] = field(default_factory=Counter)
 
     def room_on(self, machine: str) -> int:
+        """Returns how many more cores the campaign could use on that machine."""
         return self.wants.get(machine, 0) - self.placed[machine]
 
 
 def place_cores(demands: list[Demand], machines: Mapping[str, int]) -> None:
-    """`machines` has the cores of each."""
+    """Updates `placed` in each demand. `machines` gives each machine's number of cores."""
     free = Counter(machines)
     for demand in demands:
         kept, left = Counter[str](), demand.granted
@@ -41,7 +42,7 @@ def place_cores(demands: list[Demand], machines: Mapping[str, int]) -> None:
 
 
 def _make_room(wanted: list[str], demands: list[Demand], free: Counter[str]) -> bool:
-    """Moves one worker of a campaign that can use a core that is free elsewhere."""
+    """Frees a core on a wanted machine, by moving a worker that can use a free core elsewhere."""
     for vacant in +free:
         for other in (demand for demand in demands if demand.room_on(vacant) > 0):
             for machine in (machine for machine in wanted if other.placed[machine]):

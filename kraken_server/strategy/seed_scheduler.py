@@ -49,23 +49,26 @@ class AntColonyScheduler:
         self._score = SeedScore()
 
     def add(self, new: NewEntries) -> None:
+        """Scores the next entries of the corpus."""
         self._score.add(new)
 
     def update(self, weights: Floats) -> None:
+        """Sets each input's heuristic value to its score times its weight."""
         first, entries = len(self._colony.pheromones), self._corpus.entries[: len(weights)]
         if self._without & Scheduling.SEED_SCORE:
             values = cheapness(entries["cost_ns"] * (entries["size"] + 0.0))
         else:
             values = self._score.values()
         self._colony.set_heuristics(values * weights)
-        # A smaller input inherits the pheromone of the one that it replaces.
         smaller = first + np.flatnonzero(entries["replaces"][first:] != protocol.NONE)
-        self._colony.pheromones[smaller] = self._colony.pheromones[entries["replaces"][smaller]]
+        self._colony.inherit(smaller, entries["replaces"][smaller])
 
     def draw(self, count: int) -> Indices:
+        """Returns the next inputs to fuzz."""
         return self._colony.draw(count)
 
     def learn(self, fuzzed: Indices, result: BatchResult, degree: int) -> None:
+        """Rewards the inputs for their finds, and for regions that no other worker has reached."""
         finds = [find for find in result.finds if find.replaces is None]
         yields, regions = [0] * protocol.MAX_JOBS, [0] * len(fuzzed)
         for find in finds:
@@ -84,9 +87,10 @@ class FavouredScheduler(FavouredSet):
     """AFL's scheduler, which benchmarks compare ours with. Like AFL's, it has no weights."""
 
     def update(self, weights: Floats) -> None:
-        pass
+        """Ignores the weights."""
 
     def learn(self, fuzzed: Indices, result: BatchResult, degree: int) -> None:
+        """Notes that the inputs have been fuzzed."""
         self.mark_fuzzed(fuzzed)
 
 
