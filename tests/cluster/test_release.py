@@ -1,5 +1,6 @@
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import kraken_server
@@ -17,9 +18,13 @@ def test_installs_agree_exactly_when_their_sources_do():
 
     def release_after_changing(name):
         (native / name).write_bytes((native / name).read_bytes() + b"\n")
-        return run(sys.executable, "-Sc", PROGRAM).stdout
+        # -S keeps an editable install from hiding the copy, so the libraries must be named.
+        return run(sys.executable, "-Sc", PROGRAM, PYTHONPATH=sysconfig.get_path("platlib")).stdout
 
     # Another compiler makes other binaries of the same sources.
     assert release_after_changing("libkraken-engine.so") == describe_release()
     sources = ["executor/protocol.h", "executor/runtime/core.c", "llvm_pass/gate.cpp"]
+    for pattern in ("executor/engine/*.c", "executor/*/*.S"):
+        sources.append(min(native.glob(pattern)).relative_to(native))
+    sources.append("../cluster/agent.py")
     assert len({describe_release(), *map(release_after_changing, sources)}) == 1 + len(sources)
