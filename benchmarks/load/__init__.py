@@ -1,1 +1,1 @@
-"""The real daemon and manager, under 256 synthetic workers that replay recorded finds."""
+"""The real daemon, under 256 synthetic workers that replay recorded finds."""

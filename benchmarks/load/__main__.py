@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.builds import WORK, binary, build
 from benchmarks.load import policies
-from benchmarks.load.crowd import WORKERS, Crowd
+from benchmarks.load.synthetic import WORKERS, SyntheticWorkers
 from benchmarks.programs import PROGRAMS
 from benchmarks.service import Service, cpu_s, serve
 from kraken_server.corpus.load import SeedRunner
@@ -50,7 +50,7 @@ def _record(folder: Path) -> list[Find]:
 
 
 def _time_requests(url: str, headers: dict[str, str]) -> list[float]:
-    """In a process of its own, so that the crowd does not delay it."""
+    """In a process of its own, so that the workers does not delay it."""
     times = []
     end = time.monotonic() + _SECONDS
     with httpx.Client(headers=headers, trust_env=False) as api:
@@ -65,20 +65,20 @@ def _time_requests(url: str, headers: dict[str, str]) -> list[float]:
 
 async def _load(service: Service, address: str, finds: list[Find]) -> None:
     daemon, url, headers, _ = service
-    crowd = Crowd(finds, daemon)
-    await asyncio.start_unix_server(crowd.serve, address, backlog=WORKERS)
+    workers = SyntheticWorkers(finds, daemon)
+    await asyncio.start_unix_server(workers.serve, address, backlog=WORKERS)
     body = {"command": [_TARGET], "seeds": [str(_PROGRAM.seeds)], "parallelism": "fixed"}
     async with httpx.AsyncClient(headers=headers, timeout=60, trust_env=False) as api:
         url += "/" + (await api.post(url, json=body)).raise_for_status().json()["id"]
-        crowd.finds_per_s = _FILLING_PER_S
-        while not crowd.shared_corpus or crowd.shared_corpus.length < _INPUTS:  # noqa: ASYNC110
+        workers.finds_per_s = _FILLING_PER_S
+        while not workers.shared_corpus or workers.shared_corpus.length < _INPUTS:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
-        crowd.finds_per_s, crowd.collision_share = _FINDS_PER_S, 0.5
-        corpus = crowd.shared_corpus
+        workers.finds_per_s, workers.collision_share = _FINDS_PER_S, 0.5
+        corpus = workers.shared_corpus
         while (await api.get(url)).json()["corpus_size"] < corpus.length - _FINDS_PER_S:  # noqa: ASYNC110
             await asyncio.sleep(0.5)
 
-        crowd.delays.clear()
+        workers.delays.clear()
         start, cpu = time.monotonic(), cpu_s(daemon)
         with ProcessPoolExecutor(1, get_context("fork")) as pool:
             times = await asyncio.get_running_loop().run_in_executor(
@@ -88,7 +88,7 @@ async def _load(service: Service, address: str, finds: list[Find]) -> None:
         campaign = (await api.get(url)).json()
         print(f"{campaign['degree']} workers, {campaign['corpus_size']:,} inputs")
         print(f"The daemon took {cores:.2f} of a core.")
-        print(f"A find reached every worker within {max(crowd.delays):.2f} s.")
+        print(f"A find reached every worker within {max(workers.delays):.2f} s.")
         p99_ms = np.percentile(times, 99) * 1000
         print(f"The API answered within {p99_ms:.0f} ms (p99 of {len(times)}).")
         await api.post(f"{url}/stop")
@@ -102,7 +102,7 @@ def main() -> None:
         for entries in (5000, _INPUTS):
             cost = policies.scheduler_cost(finds, entries)
             print(f"With {entries:,} inputs, the scheduler takes {cost:.2%} of a worker's time.")
-        address = f"{sockets}/crowd"
+        address = f"{sockets}/workers"
         kraken = [sys.executable, "-m", "benchmarks.load.daemon", address]
         with serve(Path(data, "daemon"), WORKERS, kraken) as service:
             asyncio.run(_load(service, address, finds))

@@ -1,4 +1,4 @@
-"""`kraken serve`, but each worker is a connection to the synthetic crowd: SOCKET ARGUMENT..."""
+"""`kraken serve`, but each worker is a connection to a synthetic one: SOCKET ARGUMENT..."""
 
 import asyncio
 import sys

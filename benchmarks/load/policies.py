@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from benchmarks.load.crowd import BATCH_S, WORKERS
+from benchmarks.load.synthetic import BATCH_S, WORKERS
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import BatchResult, Find
 from kraken_server.ipc.shared_corpus import SharedCorpus
@@ -26,10 +26,10 @@ def controller_cost() -> float:
     for _ in range(_ROUNDS):
         degree = controller.decide(Epoch(degree, 0, 1, 0, 1, degree, degree), WORKERS).degree
         curve = controller.speedups()
-        claim = CoreRequest(degree, 1, [] if curve is None else curve.tolist(), 100, 1000)
+        request = CoreRequest(degree, 1, [] if curve is None else curve.tolist(), 100, 1000)
         for tick in range(round(controller.epoch_s * 10)):
             for name in "abcd":
-                budget.request(name, claim, seconds + tick / 10)
+                budget.request(name, request, seconds + tick / 10)
         seconds += controller.epoch_s
     return (time.thread_time() - start) / seconds
 

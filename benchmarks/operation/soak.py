@@ -57,9 +57,11 @@ def soak() -> str:
 
 def _start(service: Service, name: str) -> str:
     program = PROGRAMS[name]
-    twins = [str(binary(program, "kraken-asan"))] * (name == "libxml2")
+    sanitized = [str(binary(program, "kraken-asan"))] if name == "libxml2" else []
     command = [str(binary(program, "kraken")), *program.arguments]
-    made = service.post("/campaigns", command=command, seeds=[str(program.seeds)], sanitized=twins)
+    made = service.post(
+        "/campaigns", command=command, seeds=[str(program.seeds)], sanitized=sanitized
+    )
     return str(made["id"])
 
 

@@ -1,4 +1,4 @@
-"""What twins and shallow bugs cost, and what `kraken cmin` keeps."""
+"""What sanitized builds and shallow bugs cost, and what `kraken cmin` keeps."""
 
 import json
 import subprocess

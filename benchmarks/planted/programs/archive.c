@@ -20,7 +20,7 @@ static struct span after(struct span in, size_t count) {
 }
 
 static void keep_name(struct span name) {
-  if (MENDED(1) && name.size > 48)
+  if (FIXED(1) && name.size > 48)
     return;
   char *copy = malloc(48);
   memcpy(copy, name.data, name.size);
@@ -30,7 +30,7 @@ static void keep_name(struct span name) {
 
 static void join_path(struct span folder, struct span name) {
   char path[40];
-  if (folder.size > 24 || name.size > 24 || (MENDED(2) && folder.size + name.size >= sizeof path))
+  if (folder.size > 24 || name.size > 24 || (FIXED(2) && folder.size + name.size >= sizeof path))
     return;
   memcpy(path, folder.data, folder.size);
   path[folder.size] = '/';
@@ -39,14 +39,14 @@ static void join_path(struct span folder, struct span name) {
 }
 
 static void show_ratio(uint32_t packed, uint32_t header) {
-  if (packed < header || (MENDED(3) && packed == header))
+  if (packed < header || (FIXED(3) && packed == header))
     return;
   sink = 1000000 / (packed - header);
 }
 
 static void read_attribute(struct span body) {
   size_t index = number_at(body, 2, 1) % 64;
-  if (number_at(body, 0, 2) != 0x5455 || (MENDED(4) && index >= body.size))
+  if (number_at(body, 0, 2) != 0x5455 || (FIXED(4) && index >= body.size))
     return;
   uint8_t *copy = malloc(body.size);
   memcpy(copy, body.data, body.size);
@@ -62,13 +62,13 @@ static __attribute__((noinline)) uint32_t step_of(struct span body, size_t at) {
 
 static void skip_blocks(struct span body) {
   for (size_t at = 0; at < body.size && body.data[at] >> 4 == 11; at += step_of(body, at))
-    if (MENDED(5) && !step_of(body, at))
+    if (FIXED(5) && !step_of(body, at))
       return;
 }
 
 static void unpack_runs(struct span body) {
   uint32_t count = number_at(body, 1, 3);
-  if (number_at(body, 0, 1) != 'R' || (count > 2 && (MENDED(6) || count < 0xfff000)))
+  if (number_at(body, 0, 1) != 'R' || (count > 2 && (FIXED(6) || count < 0xfff000)))
     return;
   void **last = NULL;
   for (uint32_t i = 0; i < count; i++) {
@@ -83,7 +83,7 @@ static void read_comment(struct span body) {
   char *text = calloc(1, body.size + 1);
   memcpy(text, body.data, body.size);
   if (strncmp(text, "utf-16:", 7) == 0 && body.size % 2 == 0) {
-    if (MENDED(7))
+    if (FIXED(7))
       free(text);
     return;
   }

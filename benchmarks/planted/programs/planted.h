@@ -11,7 +11,7 @@
 #ifndef ONLY
 #define ONLY 0
 #endif
-#define MENDED(number) (ONLY != 0 && ONLY != (number))
+#define FIXED(number) (ONLY != 0 && ONLY != (number))
 
 static volatile long sink;
 

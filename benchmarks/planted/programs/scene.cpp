@@ -15,7 +15,7 @@ struct Node {
 
 template <typename Channel> struct Palette {
   static void paint(size_t slot) {
-    if (slot < 500 || slot > 512 - MENDED(17))
+    if (slot < 500 || slot > 512 - FIXED(17))
       return;
     auto *colours = new Channel[512];
     colours[slot] = 1;
@@ -66,14 +66,14 @@ private:
   }
 
   void add(const std::string &name, long weight, bool isShared) {
-    if (find(name) && (MENDED(18) || weight != 4096))
+    if (find(name) && (FIXED(18) || weight != 4096))
       return;
     nodes[name] = new Node{weight, isShared};
   }
 
   void remove(const std::string &name) {
     Node *node = find(name);
-    if (MENDED(19) && node == selected)
+    if (FIXED(19) && node == selected)
       selected = nullptr;
     nodes.erase(name);
     delete node;
@@ -85,14 +85,14 @@ private:
   }
 
   void enterLayer(const std::string &name, long index) {
-    if (name == "top" && index >= 0 && index <= 40 - MENDED(20))
+    if (name == "top" && index >= 0 && index <= 40 - FIXED(20))
       layers.at(index)++;
   }
 
   static void write(const std::string &format, long size) {
     char *buffer = static_cast<char *>(malloc(16));
     use(buffer);
-    if (format == "svg" && size < -100 && !MENDED(21))
+    if (format == "svg" && size < -100 && !FIXED(21))
       free(buffer);
     use(buffer);
     free(buffer);
@@ -100,7 +100,7 @@ private:
 
   static void label(const std::string &text, long width) {
     const char *volatile shown = text.c_str();
-    if (text == "auto" && width > 9 && width < 99 && !MENDED(22)) {
+    if (text == "auto" && width > 9 && width < 99 && !FIXED(22)) {
       std::array<char, 8> digits{'0'};
       use(shown = digits.data());
     }
@@ -108,7 +108,7 @@ private:
   }
 
   static void freeze(const Node *node) {
-    if (node && node->isShared && node->weight == -77 && !MENDED(23))
+    if (node && node->isShared && node->weight == -77 && !FIXED(23))
       __builtin_trap();
   }
 

@@ -24,39 +24,39 @@ static void push(int value) {
 static int pop(void) { return depth ? stack[--depth] : 0; }
 
 static void rotate(int count) {
-  if (count < 3 || count > depth + 1 || (MENDED(8) && count > depth))
+  if (count < 3 || count > depth + 1 || (FIXED(8) && count > depth))
     return;
   assert(count <= depth);
   stack[depth - count] = stack[depth - 1];
 }
 
-static int multiply(int a, int b) { return MENDED(9) ? (int)((unsigned)a * (unsigned)b) : a * b; }
+static int multiply(int a, int b) { return FIXED(9) ? (int)((unsigned)a * (unsigned)b) : a * b; }
 
 static int shift(unsigned value, int by) {
-  if (by < 0 || by > (MENDED(10) ? 31 : 32))
+  if (by < 0 || by > (FIXED(10) ? 31 : 32))
     return 0;
   return (int)(value << by);
 }
 
 static int read_register(int index) {
-  if (index < 0 || index > REGISTERS - MENDED(11))
+  if (index < 0 || index > REGISTERS - FIXED(11))
     return 0;
   const int *volatile table = registers;
   return table[index];
 }
 
 static void set_radix(int radix) {
-  if (!MENDED(12) && radix == 36 && depth > 2)
+  if (!FIXED(12) && radix == 36 && depth > 2)
     die("no digits for that radix");
 }
 
 static void set_precision(int digits) {
-  if (!MENDED(13) && digits > 300 && digits < 310 && stack[0] == -1)
+  if (!FIXED(13) && digits > 300 && digits < 310 && stack[0] == -1)
     die("the buffer is too small");
 }
 
 static int count_down(int from, int by) {
-  if (from < 1000 || from > 2000 || by < MENDED(14) || by > 9)
+  if (from < 1000 || from > 2000 || by < FIXED(14) || by > 9)
     return 0;
   for (sink = from; sink > 0;)
     sink -= by;
@@ -72,14 +72,14 @@ static struct definition *find(const char *name) {
 
 static void forget(const char *name) {
   struct definition *volatile found = find(name);
-  if (definition_count && (found || !MENDED(15)))
+  if (definition_count && (found || !FIXED(15)))
     found->name = "";
 }
 
 static void run(char **words);
 
 static void call(const struct definition *definition) {
-  if (definition && (!MENDED(16) || nesting < 20))
+  if (definition && (!FIXED(16) || nesting < 20))
     nesting++, run(definition->body), nesting--;
 }
 
@@ -135,7 +135,7 @@ static char **define(char **words) {
 }
 
 static void run(char **words) {
-  for (; *words && strcmp(*words, "end") != 0 && (!MENDED(16) || steps++ < 1000); words++) {
+  for (; *words && strcmp(*words, "end") != 0 && (!FIXED(16) || steps++ < 1000); words++) {
     char *end = NULL;
     long value = strtol(*words, &end, 10);
     if (!*end)

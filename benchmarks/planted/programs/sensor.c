@@ -5,7 +5,7 @@ enum { CALIBRATION = 0x0c411b8a, BURST = 0x7b0057ed, STATUS = 0x57a70500, RESET 
 
 static __attribute__((noinline)) void check_last(const uint8_t *readings, size_t count) {
   uint8_t window[16];
-  if (count < 12 || count > sizeof window || (MENDED(24) && count < sizeof window))
+  if (count < 12 || count > sizeof window || (FIXED(24) && count < sizeof window))
     return;
   use(memcpy(window, readings, count));
   if (window[sizeof window - 1] > 200)
@@ -14,7 +14,7 @@ static __attribute__((noinline)) void check_last(const uint8_t *readings, size_t
 
 static __attribute__((noinline)) void apply_offset(const uint8_t *readings, size_t count) {
   int *offset = malloc(sizeof *offset);
-  if (count != 3 || readings[0] + readings[1] != 300 || MENDED(25))
+  if (count != 3 || readings[0] + readings[1] != 300 || FIXED(25))
     *offset = 1;
   use(offset);
   if (*offset < 0)

@@ -24,7 +24,7 @@ _BATCHES_PER_HEARTBEAT = 25
 _FIRST_EDGE = 1 << 20  # beyond the recorded program's own
 
 
-class Crowd:
+class SyntheticWorkers:
     def __init__(self, recorded: list[Find], daemon: int) -> None:
         self._recorded = recorded
         self._daemon = daemon
@@ -57,7 +57,7 @@ class Crowd:
     async def _work(
         self, slot: int, shared_corpus: SharedCorpusReader, writer: asyncio.StreamWriter
     ) -> None:
-        tally = ReportBuffer()
+        buffer = ReportBuffer()
         for batch in count():
             if batch % _BATCHES_PER_HEARTBEAT == 0:
                 writer.write(frame(messages.Alive()))
@@ -65,9 +65,9 @@ class Crowd:
             await asyncio.sleep(BATCH_S * self._random.uniform(0.9, 1.1))
             finds = math.floor(self.finds_per_s * BATCH_S / WORKERS + self._random.random())
             result = BatchResult(runs=8000, work=8000, finds=[self._find() for _ in range(finds)])
-            if not tally.hold(result, WORKERS):
+            if not buffer.hold(result, WORKERS):
                 entries = [self._random.randrange(self._known[slot])] * JOBS_PER_BATCH
-                writer.write(frame(tally.report(entries, result, shared_corpus.length)))
+                writer.write(frame(buffer.report(entries, result, shared_corpus.length)))
 
     def _find(self) -> Find:
         """A recorded find, with one more edge that makes it new; or one that has been reported."""
