@@ -1,5 +1,6 @@
 """Checks each request's host and origin before routing, limits the load, and logs requests."""
 
+import asyncio
 import ipaddress
 import logging
 import re
@@ -65,6 +66,9 @@ class RequestMiddleware:
             if scope["path"] == self._prefix:  # The dashboard's links are relative to its folder.
                 app = RedirectResponse(f"{self._prefix}/")
             await app(scope, receive, watch)
+        except asyncio.CancelledError:  # The server cancels requests that outlast its shutdown.
+            if status == 500 and kind == "http":
+                await respond(503, "The daemon is shutting down.")(scope, receive, watch)
         finally:
             self._open[kind] -= 1
             self._record(scope, status, time.monotonic() - started)
