@@ -16,7 +16,7 @@ LINT_PACKAGES := clang-format clang-tidy shellcheck
 BENCH_PACKAGES := afl++ chromium tcl dpkg-dev bzip2 xz-utils
 
 NATIVE := $(shell find executor llvm_pass -type f -not -path 'executor/tests/*')
-WEB := $(shell find web -name node_modules -prune -o -type f -print)
+WEB := $(shell find web -name node_modules -prune -o -type f -not -name openapi.d.ts -print)
 C_FILES := $(shell find executor llvm_pass examples tests benchmarks -name '*.[ch]' -o -name '*.cpp')
 
 .PHONY: install packages demo test lint format bench

@@ -1,4 +1,4 @@
-// node build.js FOLDER: bundles the page into it.
+// Bundles the dashboard into a folder: node build.js FOLDER
 import { readFileSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
@@ -12,7 +12,7 @@ await build({
   target: "es2022",
 });
 
-// What the bundle holds of these must carry their licences.
+// The bundle contains code from these packages, so it must carry their licences.
 const notices = ["preact", "uplot", "d3-hierarchy"].map(
   (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, "utf8")}`,
 );

@@ -15,12 +15,12 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """It must end with no errors but those that the test has taken out of `page.errors`."""
+    """A browser page. The test fails if it leaves any console error in `page.errors`."""
     with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
         page = context.new_page()
         page.set_default_timeout(120_000)
         page.errors = []
         page.on("pageerror", lambda error: page.errors.append(str(error)))
-        page.on("console", lambda said: said.type == "error" and page.errors.append(said.text))
+        page.on("console", lambda entry: entry.type == "error" and page.errors.append(entry.text))
         yield page
         assert page.errors == []

@@ -21,8 +21,8 @@ def sign_in(page, server, token=None, view=""):
         page.goto(f"{server.url}/#{view}")
 
 
-def forgive(page, pattern):
-    """Chromium itself logs each request that fails."""
+def ignore_errors(page, pattern):
+    """Drops the console errors that a test expects, since Chromium logs every failed request."""
     page.errors[:] = [error for error in page.errors if not re.search(pattern, error)]
 
 
@@ -31,7 +31,11 @@ def curve_of(page):
     return [int(number) for number in re.findall(r"\d+", label.replace(",", ""))]
 
 
-def serious_findings(page):
+def stages_table(page):
+    return page.locator(".card", has_text="Search stages").get_by_role("table")
+
+
+def accessibility_violations(page):
     expect(page.get_by_text("Loading…").filter(visible=True)).to_have_count(0)
     page.evaluate(AXE.read_text())
     return [
@@ -63,7 +67,7 @@ def test_from_the_form_to_a_bug_and_through_a_restart(page, server, build, tmp_p
     server.api.patch(path, json={"name": "renamed"}).raise_for_status()
     expect(page.get_by_role("status")).to_contain_text("Reconnected")
     expect(page.get_by_role("heading", name="renamed running")).to_be_visible()
-    forgive(page, "net::ERR_")
+    ignore_errors(page, "net::ERR_")
 
     page.get_by_role("link", name="abort in").first.click()
     expect(page.get_by_label("Source at").first).to_contain_text("abort();")
@@ -99,7 +103,7 @@ def test_every_view_is_accessible_and_shows_text_as_text(page, server, build):
             page.goto(f"{server.url}/#{view}")
             page.reload()
             expect(page.locator("main")).to_contain_text("Seeds" if view == "/new" else HOSTILE)
-            assert serious_findings(page) == []
+            assert accessibility_violations(page) == []
             assert page.locator("main img").count() == 0
             assert page.evaluate("document.documentElement.scrollWidth") <= width, view
 
@@ -124,6 +128,45 @@ def test_builds_and_health_are_shown(page, server, build):
     expect(page.get_by_title("A push was refused")).to_have_text("unhealthy")
 
 
+def test_search_stages_show_what_the_engine_counted(page, server, build):
+    path = server.create(build("ladder.c"), execs=20_000, max_cores=1)
+    server.wait_for_state(path, "finished")
+    stages = server.api.get(path).json()["stages"]
+    assert any(stage["finds"] for stage in stages)
+    sign_in(page, server, view=path)
+    table = stages_table(page)
+    expect(table).to_contain_text("havoc")
+    expect(table.locator("[data-title=Finds]")).to_have_text(
+        [f"{stage['finds']:,}" for stage in stages]
+    )
+
+
+def test_search_stages_show_shares_of_time_and_are_hidden_while_empty(page, server, build):
+    def replace_stages(route):
+        listing = route.fetch().json()
+        listing["items"][0]["stages"] = stages
+        route.fulfill(json=listing)
+
+    path = server.create(build("ladder.c"), execs=1000, max_cores=1)
+    server.wait_for_state(path, "finished")
+    stages = []
+    page.route(re.compile(r"/api/v1/campaigns\?"), replace_stages)
+    page.route_web_socket(re.compile("/events"), lambda socket: None)
+    sign_in(page, server, view=path)
+    expect(page.get_by_role("heading", name="Latest events")).to_be_visible()
+    expect(page.get_by_text("Search stages")).to_have_count(0)
+
+    stages = [
+        {"name": "havoc", "runs": 1_500_000, "finds": 1200, "cpu_s": 3},
+        {"name": "value_profile", "runs": 40, "finds": 0, "cpu_s": 1},
+    ]
+    page.reload()
+    expect(stages_table(page).get_by_role("cell")).to_have_text(
+        ["havoc", "1.5M", "1,200", "75%", "value profile", "40", "0", "25%"]
+    )
+    assert accessibility_violations(page) == []
+
+
 def test_errors_appear_at_their_fields(page, server, build, tmp_path):
     def submit(field, words):
         page.get_by_role("button", name="Start").click()
@@ -140,7 +183,7 @@ def test_errors_appear_at_their_fields(page, server, build, tmp_path):
     page.get_by_label("Duration").fill("10m")
     page.get_by_label("Sanitized twins").set_input_files("/bin/true")
     submit("sanitized", "not instrumented")
-    forgive(page, "status of 422")
+    ignore_errors(page, "status of 422")
 
 
 def test_a_token_sees_only_what_its_role_allows(page, server, build):
@@ -159,7 +202,7 @@ def test_a_token_sees_only_what_its_role_allows(page, server, build):
     page.get_by_label("Token").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("does not accept")
-    forgive(page, "status of 401")
+    ignore_errors(page, "status of 401")
 
 
 def test_kraken_fuzz_serves_it_too(page, build, out):

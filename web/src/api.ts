@@ -1,11 +1,13 @@
-// Requests to the daemon, and the token for them.
+// Sends requests to the daemon, and stores the access token that they need.
 import type { Page } from "./types";
 
+/** The URL that every API path is relative to. */
 export const BASE = new URL("api/v1", location.href).href;
-const KEY = `kraken-token ${location.pathname}`;
+const TOKEN_KEY = `kraken-token ${location.pathname}`;
 
+/** A failed request, with the details from the API's problem document. */
 export class Problem extends Error {
-  /** `status` is 0 if there was no answer. */
+  /** `status` is 0 if the daemon did not answer. */
   constructor(
     readonly status: number,
     detail: string,
@@ -16,18 +18,22 @@ export class Problem extends Error {
   }
 }
 
+/** Converts any error to a Problem. Other errors are taken to be network failures. */
 export function asProblem(error: unknown): Problem {
   return error instanceof Problem ? error : new Problem(0, "The daemon cannot be reached.");
 }
 
+/** Returns the access token that this browser has saved, or an empty string. */
 export function storedToken(): string {
-  return localStorage.getItem(KEY) ?? "";
+  return localStorage.getItem(TOKEN_KEY) ?? "";
 }
 
+/** Saves the access token in this browser. An empty string signs out. */
 export function storeToken(token: string): void {
-  localStorage.setItem(KEY, token.trim());
+  localStorage.setItem(TOKEN_KEY, token.trim());
 }
 
+/** Sends a request with the access token, and throws a Problem if the daemon refuses it. */
 export async function request(path: string, method = "GET", body?: object): Promise<Response> {
   const headers: Record<string, string> = { Authorization: `Bearer ${storedToken()}` };
   const isFile = body instanceof Blob;
@@ -44,10 +50,12 @@ export async function request(path: string, method = "GET", body?: object): Prom
   throw new Problem(response.status, detail, problem.fields, problem.stderr);
 }
 
+/** Sends a request and returns its parsed JSON response. */
 export async function json<T>(path: string, method = "GET", body?: object): Promise<T> {
   return (await request(path, method, body)).json();
 }
 
+/** Fetches all the items of a paged list. */
 export async function everyPage<T>(path: string): Promise<T[]> {
   const items: T[] = [];
   for (let after: string | null = "0"; after; ) {
@@ -58,7 +66,7 @@ export async function everyPage<T>(path: string): Promise<T[]> {
   return items;
 }
 
-/** A plain link could not send the token. */
+/** Saves an API path as a file. A plain link would not send the access token. */
 export async function download(path: string, name: string): Promise<void> {
   const link = document.createElement("a");
   link.href = URL.createObjectURL(await (await request(path)).blob());

@@ -1,3 +1,4 @@
+// Formats numbers, times and commands for the page, and parses what users type.
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const UNITS: [string, number][] = [
@@ -7,18 +8,22 @@ const UNITS: [string, number][] = [
   ["s", 1],
 ];
 
+/** Formats a number in full, as in "12,345". */
 export const whole = WHOLE.format;
+/** Formats a number briefly, as in "12.3K". */
 export const compact = COMPACT.format;
 
+/** Formats a count with its noun, as in "1 bug" or "2 bugs". */
 export function plural(count: number, noun: string): string {
   return `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** Formats a share as a percentage, rounded down. */
 export function percent(part: number, all: number): string {
   return `${all ? Math.floor((100 * part) / all) : 0}%`;
 }
 
-/** In its two largest units. */
+/** Formats seconds in their two largest units, as in "1h 30m". */
 export function duration(seconds: number): string {
   if (seconds < 10) return `${Number(Math.max(0, seconds).toFixed(1))}s`;
   const first = UNITS.findIndex(([, size]) => seconds >= size);
@@ -31,35 +36,40 @@ export function duration(seconds: number): string {
   return parts.join(" ").trim();
 }
 
+/** Parses text such as "1h 30m" into seconds, or returns undefined if it is invalid. */
 export function parseDuration(text: string): number | undefined {
-  const spelling = text.toLowerCase().replace(/\s/g, "").replace(/\d$/, "$&s");
+  const normalised = text.toLowerCase().replace(/\s/g, "").replace(/\d$/, "$&s");
   const part = /(\d*\.?\d+)(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)/g;
-  if (spelling.replace(part, "")) return undefined;
+  if (normalised.replace(part, "")) return undefined;
   const sizes = new Map(UNITS);
-  return [...spelling.matchAll(part)].reduce(
+  return [...normalised.matchAll(part)].reduce(
     (sum, [, count, unit]) => sum + Number(count) * (sizes.get(unit?.[0] ?? "") ?? 0),
     0,
   );
 }
 
+/** Returns the whole seconds that have passed since a timestamp. */
 export function secondsSince(time: string): number {
   return Math.max(0, Math.floor((Date.now() - Date.parse(time)) / 1000));
 }
 
+/** Formats a timestamp relative to now, as in "3m ago". */
 export function ago(time: string | null): string {
   if (!time) return "never";
   return secondsSince(time) < 2 ? "just now" : `${duration(secondsSince(time))} ago`;
 }
 
+/** Returns the last part of a path. */
 export function baseName(path: string): string {
   return path.slice(path.lastIndexOf("/") + 1);
 }
 
-export function shellWord(word: string): string {
+/** Quotes a word for the shell, if it needs quoting. */
+export function shellQuote(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
 
-/** Splits at spaces, except within quotes. */
+/** Splits text at spaces, except within quotes. */
 export function splitWords(text: string): string[] {
   const words = text.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
   return words.map((word) => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2"));

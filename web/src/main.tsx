@@ -1,18 +1,20 @@
+// Starts the dashboard, and redraws it when the route, the data or the theme changes.
 import "uplot/dist/uPlot.min.css";
 import "./style/theme.css";
 import "./style/layout.css";
-import "./style/parts.css";
+import "./style/components.css";
 import "./style/code.css";
 import { render } from "preact";
 import { storeToken } from "./api";
-import { live } from "./live";
+import { live } from "./data";
 import { currentRoute } from "./route";
 import { applyTheme, systemTheme } from "./theme";
 import { App } from "./views/App";
 
-const CLOCK_MS = 5000; // "3m ago" must move on without events
+// Times such as "3m ago" must advance even when no events arrive.
+const CLOCK_MS = 5000;
 
-/** A link may bring the token, which must not stay in the address. */
+/** Saves the access token from the link, if it has one, and removes it from the address bar. */
 function takeToken(): boolean {
   const token = /^#token=(.+)/.exec(location.hash)?.[1];
   if (!token) return false;

@@ -1,10 +1,12 @@
 // Turns the form for a new campaign into uploads and a request.
 import { asProblem, json, Problem } from "./api";
+import { textOf } from "./components/Field";
 import { parseDuration, splitWords } from "./format";
-import { textOf } from "./parts/Field";
-import type { Campaign, Upload } from "./types";
+import type { Campaign, Schemas } from "./types";
 
-function refusal(field: string, text: string): Problem {
+type Upload = Schemas["Upload"];
+
+function fieldError(field: string, text: string): Problem {
   return new Problem(422, text, { [field]: text });
 }
 
@@ -17,30 +19,33 @@ async function uploadAll(form: FormData, field: string): Promise<Upload[]> {
         await json<Upload>(`/uploads?${new URLSearchParams({ name: file.name })}`, "POST", file),
       );
     } catch (error) {
-      throw refusal(field, `${file.name}: ${asProblem(error).message}`);
+      throw fieldError(field, `${file.name}: ${asProblem(error).message}`);
     }
   }
   return uploads;
 }
 
+/** Uploads the target, if a file was chosen, and returns the first word of its command. */
 async function programOf(form: FormData): Promise<string> {
   const path = textOf(form, "path");
   const [upload] = await uploadAll(form, "command");
-  if (!upload && !path) throw refusal("command", "Choose a file, or give its path on the server.");
+  if (!upload && !path)
+    throw fieldError("command", "Choose a file, or give its path on the server.");
   if (!upload?.is_archive) return upload?.id ?? path;
   if (!path && upload.file_count > 1) {
-    throw refusal(
+    throw fieldError(
       "path",
-      `Name the program in the archive. It has ${upload.files.slice(0, 10).join(", ")}.`,
+      `Name the program in the archive. The archive contains ${upload.files.slice(0, 10).join(", ")}.`,
     );
   }
   return path ? `${upload.id}/${path}` : upload.id;
 }
 
+/** Uploads the form's files and creates the campaign. */
 export async function submitCampaign(form: FormData): Promise<Campaign> {
   const time = textOf(form, "duration_s");
   if (time && !parseDuration(time))
-    throw refusal("duration_s", "Write it like 30s, 10m or 1h 30m.");
+    throw fieldError("duration_s", "Enter a duration such as 30s, 10m or 1h 30m.");
   const ids = async (field: string) => (await uploadAll(form, field)).map((upload) => upload.id);
   const target = form.get("command");
   const fileName = target instanceof File && !textOf(form, "path") ? target.name : "";
@@ -53,5 +58,5 @@ export async function submitCampaign(form: FormData): Promise<Campaign> {
     labels: splitWords(textOf(form, "labels").replaceAll(",", " ")),
     duration_s: parseDuration(time) || null,
     max_cores: Number(textOf(form, "max_cores")) || null,
-  });
+  } satisfies Schemas["Settings"]);
 }

@@ -1,7 +1,7 @@
 import { storeToken } from "../api";
-import { live } from "../live";
-import { Empty } from "../parts/basics";
-import { Field, onSubmit, textOf } from "../parts/Field";
+import { Empty } from "../components/basics";
+import { Field, onSubmit, textOf } from "../components/Field";
+import { live } from "../data";
 import type { Route } from "../route";
 import { otherTheme, switchTheme } from "../theme";
 import { CampaignView } from "./Campaign";
@@ -13,8 +13,9 @@ function signInWith(token: string): void {
   location.reload();
 }
 
+/** The whole page: the header, the connection status and the current view. */
 export function App({ route }: { route: Route }) {
-  const isOut = live.link === "signed-out" || live.link === "refused";
+  const isSignedOut = live.connection === "signed-out" || live.connection === "refused";
   const campaign = live.campaigns.get(route.parts[1] ?? "");
   const bugs = campaign?.bugs ? `(${campaign.bugs}) ` : "";
   document.title = campaign ? `${bugs}${campaign.name} · Kraken` : "Kraken";
@@ -25,7 +26,7 @@ export function App({ route }: { route: Route }) {
           <img src="dashboard/icon.svg" alt="" width="26" height="26" />
           Kraken
         </a>
-        {!isOut && live.token && (
+        {!isSignedOut && live.token && (
           <span class="who">
             {live.token.name} · {live.token.role}
           </span>
@@ -40,24 +41,26 @@ export function App({ route }: { route: Route }) {
         >
           {otherTheme() === "dark" ? "Dark" : "Light"} theme
         </button>
-        {!isOut && (
+        {!isSignedOut && (
           <button type="button" class="quiet" onClick={() => signInWith("")}>
             Sign out
           </button>
         )}
       </header>
       <main tabIndex={-1}>
-        <div role="status" class="link">
-          {live.link === "lost" && (
+        <div role="status" class="connection">
+          {live.connection === "lost" && (
             <p class="notice warn">
-              The daemon cannot be reached, so these figures are old. Reconnecting…
+              The daemon cannot be reached, so these figures are out of date. Reconnecting…
             </p>
           )}
-          {live.link === "regained" && <p class="notice good">Reconnected, and up to date.</p>}
+          {live.connection === "reconnected" && (
+            <p class="notice good">Reconnected, and up to date.</p>
+          )}
         </div>
-        {isOut ? (
+        {isSignedOut ? (
           <SignIn />
-        ) : live.connections ? (
+        ) : live.connectionCount ? (
           <Page route={route} />
         ) : (
           <Empty>Connecting…</Empty>
@@ -91,8 +94,8 @@ function SignIn() {
       <Field
         name="token"
         label="Token"
-        hint="The daemon's KRAKEN_TOKEN, the one that it printed on its first start, or one from an operator."
-        error={live.link === "refused" && "The daemon does not accept that token."}
+        hint="Use the daemon's KRAKEN_TOKEN, the token that it printed on its first start, or a token from an operator."
+        error={live.connection === "refused" && "The daemon does not accept that token."}
       >
         {(input) => (
           <input {...input} type="password" required pattern="[ -~]+" autocomplete="off" />

@@ -1,20 +1,20 @@
 import { request } from "../api";
+import { Ago, Badge, Card, Failure, Loaded, Text } from "../components/basics";
+import { Field, onSubmit, textOf } from "../components/Field";
+import { live, useAction, useResource } from "../data";
 import { plural, whole } from "../format";
-import { live } from "../live";
-import { Ago, Badge, Card, Failure, Loaded, Text } from "../parts/basics";
-import { Field, onSubmit, textOf } from "../parts/Field";
-import { useAction, useResource } from "../resource";
 import { campaignLink } from "../route";
-import type { Bug, Campaign } from "../types";
+import type { Bug, Campaign, Schemas } from "../types";
 import { bugVersion } from "./Bugs";
 import { Reproducer } from "./Reproducer";
 import { Stack } from "./Stack";
 
+/** The page of one bug: its facts, stack, report and reproducer. */
 export function BugDetail({ campaign, id }: { campaign: Campaign; id: string }) {
   const path = `/campaigns/${campaign.id}/bugs/${id}`;
-  const found = useResource<Bug>(path, { version: bugVersion(campaign), gapMs: 300 });
+  const found = useResource<Bug>(path, { version: bugVersion(campaign), minIntervalMs: 300 });
   const report = useResource(found.data ? `${path}/report` : null, {
-    version: live.count("bug", campaign.id),
+    version: live.eventCount("bug", campaign.id),
     read: (response) => response.text(),
   });
   return (
@@ -36,7 +36,7 @@ export function BugDetail({ campaign, id }: { campaign: Campaign; id: string }) 
             </div>
             <div>
               <Reproducer bug={bug} path={path} />
-              {live.may("triager") && <Triage bug={bug} path={path} />}
+              {live.hasRole("triager") && <Triage bug={bug} path={path} />}
             </div>
           </div>
         </>
@@ -51,15 +51,15 @@ function Facts({ bug }: { bug: Bug }) {
   const linked = useResource<Bug>(bug.linked_to && `/bugs/${bug.linked_to}`).data;
   const facts = {
     Status: <Badge word={bug.status} />,
-    Why: bug.status_reason,
+    Reason: bug.status_reason,
     "Found in": bug.found_in_revision,
     "Fixed in": bug.fixed_in_revision ?? bug.fixed_in,
     Severity: <Badge word={bug.severity} />,
     Hits: whole(bug.count),
-    Recurs: attempts ? `in ${crashes} of ${plural(attempts, "replay")}` : "not replayed",
+    Reproduced: attempts ? `in ${crashes} of ${plural(attempts, "replay")}` : "not replayed",
     "First seen": <Ago time={bug.first_seen_at} />,
     "Last seen": <Ago time={bug.last_seen_at} />,
-    Twin: bug.variant !== "fast" && bug.variant,
+    "Sanitized build": bug.variant !== "fast" && bug.variant,
     "Duplicate of": original && (
       <a href={campaignLink(bug.campaign, "bugs", original)}>{original}</a>
     ),
@@ -82,13 +82,18 @@ function Facts({ bug }: { bug: Bug }) {
   );
 }
 
+/** The form that edits a bug's status, reference and note. */
 function Triage({ bug, path }: { bug: Bug; path: string }) {
   const { isBusy, problem, run } = useAction();
   const save = (form: FormData) => {
-    const status = textOf(form, "status");
-    const texts = { note: textOf(form, "note"), external_ref: textOf(form, "reference") || null };
-    // To give a status again would end its being a duplicate.
-    run(() => request(path, "PATCH", status === bug.status ? texts : { ...texts, status }));
+    const status = textOf(form, "status") as Bug["status"];
+    const edit: Schemas["BugEdit"] = {
+      note: textOf(form, "note"),
+      external_ref: textOf(form, "reference") || null,
+    };
+    // An unchanged status is left out, because setting it would clear the bug's duplicate mark.
+    if (status !== bug.status) edit.status = status;
+    run(() => request(path, "PATCH", edit));
   };
   return (
     <Card title="Triage">
@@ -108,7 +113,11 @@ function Triage({ bug, path }: { bug: Bug; path: string }) {
             </select>
           )}
         </Field>
-        <Field name="reference" label="Reference" hint="Such as its ticket.">
+        <Field
+          name="reference"
+          label="Reference"
+          hint="For example, the bug's ticket in your tracker."
+        >
           {(input) => (
             <input {...input} type="text" maxLength={2000} defaultValue={bug.external_ref ?? ""} />
           )}

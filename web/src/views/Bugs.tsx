@@ -1,15 +1,15 @@
 import { download } from "../api";
+import { Ago, Badge, Card, Choice, Empty, Failure, Loaded, Paged } from "../components/basics";
+import { type Column, Table } from "../components/Table";
+import { live, useAction, useResource } from "../data";
 import { compact, plural } from "../format";
-import { live } from "../live";
-import { Ago, Badge, Card, Choice, Empty, Failure, Loaded, Paged } from "../parts/basics";
-import { type Column, Table } from "../parts/Table";
-import { useAction, useResource } from "../resource";
 import { campaignLink, option } from "../route";
 import type { Bug, Campaign, Page } from "../types";
 
-const RECOUNT_S = 5; // hits change without an event
+// A bug's hit count changes without an event, so bugs are also fetched this often.
+const REFRESH_S = 5;
 // With one of these warnings, a lack of bugs says nothing about the target.
-const DOUBTS = ["nothing-fuzzed", "triage-failing", "untriaged-crashes"];
+const NO_RESULT_WARNINGS = ["nothing-fuzzed", "triage-failing", "untriaged-crashes"];
 
 const COLUMNS: Column<Bug>[] = [
   {
@@ -33,29 +33,37 @@ const COLUMNS: Column<Bug>[] = [
   { title: "Status", cell: (bug) => <Badge word={bug.duplicate_of ? "duplicate" : bug.status} /> },
 ];
 
+/** Returns a value that changes whenever a campaign's bugs should be fetched again. */
 export function bugVersion({ id, elapsed_s, state }: Campaign): string {
-  return `${live.count("bug", id)} ${Math.floor(elapsed_s / RECOUNT_S)} ${state}`;
+  return `${live.eventCount("bug", id)} ${Math.floor(elapsed_s / REFRESH_S)} ${state}`;
 }
 
+/** Fetches a campaign's bugs and keeps them current. */
 export function useBugs(campaign: Campaign) {
-  const options = { version: bugVersion(campaign), gapMs: 300 };
+  const options = { version: bugVersion(campaign), minIntervalMs: 300 };
   return useResource<Page<Bug>>(`/campaigns/${campaign.id}/bugs`, options);
 }
 
+/** A table with one row for each bug. */
 export function BugTable({ bugs, isBrief }: { bugs: Bug[]; isBrief?: boolean }) {
   return (
     <Table rows={bugs} columns={isBrief ? COLUMNS.slice(0, 3) : COLUMNS} id={(bug) => bug.id} />
   );
 }
 
+/** The message for an empty list of bugs, or the warning that explains why there is no result. */
 export function NoBugs({ campaign }: { campaign: Campaign }) {
-  const doubt = campaign.warnings.find(({ code }) => DOUBTS.includes(code));
-  if (doubt) return <Empty>There is no result. {doubt.message}</Empty>;
+  const warning = campaign.warnings.find(({ code }) => NO_RESULT_WARNINGS.includes(code));
+  if (warning) return <Empty>There is no result. {warning.message}</Empty>;
   return (
-    <Empty>None. Crashes, hangs and sanitizers' reports appear here, one row for each bug.</Empty>
+    <Empty>
+      There are no bugs to show. Crashes, hangs and sanitizer reports appear here, one row for each
+      bug.
+    </Empty>
   );
 }
 
+/** The Bugs tab: all of a campaign's bugs, filtered by status. */
 export function BugList({ campaign }: { campaign: Campaign }) {
   const bugs = useBugs(campaign);
   const { problem, run } = useAction();

@@ -1,12 +1,12 @@
+import { Ago, Badge, Empty, Text } from "../components/basics";
 import { compact, duration, percent, whole } from "../format";
 import { healthOf, isActive } from "../health";
-import { Ago, Badge, Empty, Text } from "../parts/basics";
 import { campaignLink } from "../route";
 import type { Campaign } from "../types";
 import { BugDetail } from "./BugDetail";
 import { BugList } from "./Bugs";
 import { Controls } from "./Controls";
-import { Feed } from "./Feed";
+import { Events } from "./Events";
 import { Progress } from "./Progress";
 import { RegionMap } from "./RegionMap";
 import { SourceView } from "./Source";
@@ -14,6 +14,7 @@ import { Workers } from "./Workers";
 
 const TABS = { "": "Progress", bugs: "Bugs", map: "Map", workers: "Workers", events: "Events" };
 
+/** The page of one campaign: its heading, its controls and the chosen tab. */
 export function CampaignView({ campaign, parts }: { campaign: Campaign; parts: string[] }) {
   const [tab = "", item] = parts;
   const { id, confinement } = campaign;
@@ -55,8 +56,8 @@ export function CampaignView({ campaign, parts }: { campaign: Campaign; parts: s
       </nav>
       {tab === "" ? (
         <>
-          <Verdict campaign={campaign} />
-          <Figures campaign={campaign} />
+          <HealthNotice campaign={campaign} />
+          <KeyFigures campaign={campaign} />
           <Progress campaign={campaign} />
         </>
       ) : (
@@ -81,13 +82,13 @@ function Tab({ campaign, tab, item }: { campaign: Campaign; tab: string; item?: 
     case "workers":
       return <Workers campaign={campaign} />;
     case "events":
-      return <Feed campaign={campaign} count={200} />;
+      return <Events campaign={campaign} count={200} />;
     default:
       return <Empty>There is no such view.</Empty>;
   }
 }
 
-function Verdict({ campaign }: { campaign: Campaign }) {
+function HealthNotice({ campaign }: { campaign: Campaign }) {
   const { tone, text, next } = healthOf(campaign);
   return (
     <>
@@ -99,10 +100,10 @@ function Verdict({ campaign }: { campaign: Campaign }) {
             `${campaign.health_evidence.join(" ")} `}
           {next && <a href={next.href}>{next.text}</a>}
         </p>
-        {campaign.error && <Text label="Why it failed">{campaign.error}</Text>}
+        {campaign.error && <Text label="Why the campaign failed">{campaign.error}</Text>}
         {campaign.push_error && (
-          <Text label="Why its last push was refused">
-            Its last push was refused. {campaign.push_error}
+          <Text label="Why the last push was refused">
+            The last push was refused. {campaign.push_error}
           </Text>
         )}
       </div>
@@ -118,7 +119,7 @@ function Verdict({ campaign }: { campaign: Campaign }) {
   );
 }
 
-function Figures({ campaign: c }: { campaign: Campaign }) {
+function KeyFigures({ campaign: c }: { campaign: Campaign }) {
   const limit = c.duration_s ? `of ${duration(c.duration_s)}` : "with no limit";
   const figures = [
     [
@@ -134,24 +135,29 @@ function Figures({ campaign: c }: { campaign: Campaign }) {
       "Parts of functions that inputs have reached.",
     ],
     [
-      "Runs a second",
+      "Runs per second",
       compact(Math.round(c.execs_per_s)),
-      `${compact(c.execs)} in all`,
-      "Recently; once it has ended, on average.",
+      `${compact(c.execs)} in total`,
+      "The recent speed, or the average speed once the campaign has ended.",
     ],
     [
       "Workers",
       isActive(c) ? c.degree : "–",
-      c.max_cores ? `of at most ${c.max_cores}` : "as many as pay",
-      "Each takes one core.",
+      c.max_cores ? `of at most ${c.max_cores}` : "automatic",
+      "Each worker uses one core.",
     ],
     [
       "Last find",
       <Ago time={c.last_find_at} />,
       `${whole(c.corpus_size)} in the corpus`,
-      "A find is an input that did something new.",
+      "A find is an input that reached new coverage.",
     ],
-    ["Time", duration(Math.floor(c.elapsed_s)), limit, "Spent running."],
+    [
+      "Time",
+      duration(Math.floor(c.elapsed_s)),
+      limit,
+      "The time that the campaign has spent running.",
+    ],
   ] as const;
   return (
     <dl class="figures">

@@ -1,14 +1,14 @@
 import { request } from "../api";
+import { Failure } from "../components/basics";
+import { onSubmit, textOf } from "../components/Field";
+import { live, useAction } from "../data";
 import { isActive } from "../health";
-import { live } from "../live";
-import { Failure } from "../parts/basics";
-import { onSubmit, textOf } from "../parts/Field";
-import { useAction } from "../resource";
-import type { Campaign } from "../types";
+import type { Campaign, Schemas } from "../types";
 
+/** An operator's controls for a campaign: pause, resume, stop and the core ceiling. */
 export function Controls({ campaign }: { campaign: Campaign }) {
   const { isBusy, problem, run } = useAction();
-  if (!live.may("operator")) return null;
+  if (!live.hasRole("operator")) return null;
   const path = `/campaigns/${campaign.id}`;
   const wantsToRun = isActive(campaign) || campaign.state === "queued";
   const hasEnded = !wantsToRun && campaign.state !== "paused";
@@ -22,7 +22,11 @@ export function Controls({ campaign }: { campaign: Campaign }) {
     </button>
   );
   const setCeiling = (form: FormData) =>
-    run(() => request(path, "PATCH", { max_cores: Number(textOf(form, "cores")) || null }));
+    run(() =>
+      request(path, "PATCH", {
+        max_cores: Number(textOf(form, "cores")) || null,
+      } satisfies Schemas["Controls"]),
+    );
   return (
     <>
       <div class="tools">

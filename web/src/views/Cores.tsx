@@ -1,34 +1,38 @@
-// How the machine's cores have been split between campaigns.
 import { useMemo } from "preact/hooks";
+import { Card, Empty, Loaded, Swatch } from "../components/basics";
+import { Chart, type Line } from "../components/Chart";
+import { live, useResource } from "../data";
 import { plural } from "../format";
-import { live } from "../live";
-import { Card, Empty, Loaded, Swatch } from "../parts/basics";
-import { Chart, type Line } from "../parts/Chart";
-import { useResource } from "../resource";
 import { campaignLink } from "../route";
 import { seriesName } from "../theme";
-import type { CoreUse } from "../types";
+import type { Schemas } from "../types";
 
-const SLOTS = 120;
-const NAMED = 7;
+type CoreUse = Schemas["CoreUse"];
+
+const TIME_STEPS = 120;
+const MAX_NAMED_CAMPAIGNS = 7;
 const [SHORTEST_S, LONGEST_S] = [30, 3600];
 const REDRAW_S = 2;
 
+/** A chart of how the cores have been split between campaigns. */
 export function Cores() {
-  const use = useResource<CoreUse>("/cores", { version: live.count("parallelism"), gapMs: 2000 });
+  const use = useResource<CoreUse>("/cores", {
+    version: live.eventCount("parallelism"),
+    minIntervalMs: 2000,
+  });
   const tools = use.data && (
     <span class="muted">{plural(use.data.cores, "core")}, over the last hour at most</span>
   );
   return (
     <Card title="Cores" tools={tools}>
-      <Loaded from={use}>{(data) => <Split use={data} />}</Loaded>
+      <Loaded from={use}>{(data) => <CoreChart use={data} />}</Loaded>
     </Card>
   );
 }
 
-function Split({ use }: { use: CoreUse }) {
+function CoreChart({ use }: { use: CoreUse }) {
   const now = REDRAW_S * Math.floor(Date.now() / 1000 / REDRAW_S);
-  const { names, data } = useMemo(() => stack(use, now), [use, now]);
+  const { names, data } = useMemo(() => stackedSeries(use, now), [use, now]);
   if (!names.length) return <Empty>No campaign has fuzzed in the last hour.</Empty>;
   const lines = names.map(
     (label, i): Line => ({ label, colour: seriesName(i), shape: "steps", fill: "solid" }),
@@ -60,11 +64,11 @@ function Split({ use }: { use: CoreUse }) {
   );
 }
 
-/** Running totals of the campaigns' mean degrees, the tallest first, so that each shows. */
-function stack({ changes }: CoreUse, now: number): { names: string[]; data: number[][] } {
+/** Stacks the campaigns' mean worker counts. The tallest series comes first, so none is hidden. */
+function stackedSeries({ changes }: CoreUse, now: number): { names: string[]; data: number[][] } {
   const first = changes[0] ? Date.parse(changes[0].time) / 1000 : now;
-  const width = Math.min(LONGEST_S, Math.max(SHORTEST_S, now - first)) / SLOTS;
-  const times = Array.from({ length: SLOTS + 1 }, (_, i) => now - (SLOTS - i) * width);
+  const width = Math.min(LONGEST_S, Math.max(SHORTEST_S, now - first)) / TIME_STEPS;
+  const times = Array.from({ length: TIME_STEPS + 1 }, (_, i) => now - (TIME_STEPS - i) * width);
   const means = new Map<string, number[]>();
   const ends = new Map<string, number>();
   for (const { campaign, time, degree } of [...changes].reverse()) {
@@ -80,12 +84,12 @@ function stack({ changes }: CoreUse, now: number): { names: string[]; data: numb
   }
   const total = (id: string) => means.get(id)?.reduce((a, b) => a + b) ?? 0;
   const busiest = [...means.keys()].filter(total).sort((a, b) => total(b) - total(a));
-  // In a fixed order, so that colours do not change places.
+  // Campaigns are ordered by age, so that their colours do not swap between redraws.
   const age = (id: string) => live.campaigns.get(id)?.created_at ?? "";
-  const named = busiest.slice(0, NAMED).sort((a, b) => age(a).localeCompare(age(b)));
+  const named = busiest.slice(0, MAX_NAMED_CAMPAIGNS).sort((a, b) => age(a).localeCompare(age(b)));
   const groups = [
     ...named.map((id) => [id]),
-    ...(busiest.length > NAMED ? [busiest.slice(NAMED)] : []),
+    ...(busiest.length > MAX_NAMED_CAMPAIGNS ? [busiest.slice(MAX_NAMED_CAMPAIGNS)] : []),
   ];
   const sums = groups.map((_, count) => {
     const ids = groups.slice(0, count + 1).flat();

@@ -1,68 +1,89 @@
 import { useEffect, useRef } from "preact/hooks";
-import { live } from "../live";
-import { Empty, Text } from "../parts/basics";
-import { Field, onSubmit } from "../parts/Field";
-import { useAction } from "../resource";
+import { Empty, Text } from "../components/basics";
+import { Field, onSubmit } from "../components/Field";
+import { live, useAction } from "../data";
 import { campaignLink } from "../route";
 import { submitCampaign } from "../submit";
 
 type Kind = "file" | "files" | "text" | "number";
 
-// Most are named as the API's fields, so that its errors find their places.
+// Most inputs have the names of the API's fields, so that each error appears beside its input.
 const GROUPS: Record<string, [name: string, label: string, kind: Kind, hint: string][]> = {
   "What to fuzz": [
     [
       "command",
       "Target",
       "file",
-      "Built with kraken-cc; or a tar or zip of it, its libraries and its source.",
+      "A program built with kraken-cc, or a tar or zip file of the program, its libraries and its source.",
     ],
     [
       "path",
       "Path",
       "text",
-      "Of the program in that archive. Without a file, its path on the server.",
+      "The program's path in the archive. If you upload no file, give its path on the server.",
     ],
     [
       "arguments",
       "Arguments",
       "text",
-      "@@ stands for the input file. Without it, a program reads stdin.",
+      "@@ stands for the input file. Without it, the program reads stdin.",
     ],
     [
       "sanitized",
       "Sanitized twins",
       "files",
-      "Builds of the same target with sanitizers, to replay finds on.",
+      "Builds of the same target with sanitizers. New inputs are replayed on them.",
     ],
-    ["seeds", "Seeds", "files", "Example inputs, or archives of them. Optional, but they help."],
-    ["dictionaries", "Dictionaries", "files", "In the format of AFL++ and libFuzzer."],
+    [
+      "seeds",
+      "Seeds",
+      "files",
+      "Example inputs, or archives of them. They are optional, but they help.",
+    ],
+    [
+      "dictionaries",
+      "Dictionaries",
+      "files",
+      "Files of tokens, in the format of AFL++ and libFuzzer.",
+    ],
   ],
   "How to run it": [
-    ["name", "Name", "text", "By default, the target's."],
-    ["labels", "Labels", "text", "Words to find it by."],
-    ["duration_s", "Duration", "text", "Such as 10m or 8h. By default, until it is stopped."],
-    ["max_cores", "Core ceiling", "number", "By default, as many as pay."],
+    ["name", "Name", "text", "The default is the target's name."],
+    ["labels", "Labels", "text", "Words that help you find the campaign later."],
+    [
+      "duration_s",
+      "Duration",
+      "text",
+      "For example, 10m or 8h. By default, the campaign runs until you stop it.",
+    ],
+    [
+      "max_cores",
+      "Core ceiling",
+      "number",
+      "The most cores to use. By default, the number is automatic.",
+    ],
   ],
 };
 const NAMES = Object.values(GROUPS).flatMap((fields) => fields.map(([name]) => name));
 
+/** The form that starts a campaign. */
 export function NewCampaign() {
   const { isBusy, problem, run } = useAction();
   const form = useRef<HTMLFormElement>(null);
   useEffect(() => {
     if (problem) form.current?.querySelector<HTMLElement>("[aria-invalid=true]")?.focus();
   }, [problem]);
-  if (!live.may("operator")) return <Empty>Only an operator's token can start a campaign.</Empty>;
+  if (!live.hasRole("operator"))
+    return <Empty>Only an operator's token can start a campaign.</Empty>;
 
   const start = async (data: FormData) => {
     const campaign = await submitCampaign(data);
-    live.show(campaign);
+    live.addCampaign(campaign);
     location.assign(campaignLink(campaign.id));
   };
   const errorAt = (name: string) => {
     if (!problem || NAMES.some((each) => each in problem.fields)) return problem?.fields[name];
-    // The rest are the target's.
+    // An error that names none of the inputs is shown beside the target.
     return (
       name === "command" && (
         <>
@@ -100,7 +121,7 @@ export function NewCampaign() {
         </section>
       ))}
       <button type="submit" class="primary" aria-disabled={isBusy}>
-        {isBusy ? "Trying the target…" : "Start"}
+        {isBusy ? "Checking the target…" : "Start"}
       </button>
     </form>
   );

@@ -1,12 +1,13 @@
 import { useEffect, useState } from "preact/hooks";
-import { Badge, Card } from "../parts/basics";
-import { type Column, Table } from "../parts/Table";
-import { useResource } from "../resource";
-import type { Node, NodeList } from "../types";
+import { Badge, Card } from "../components/basics";
+import { type Column, Table } from "../components/Table";
+import { useResource } from "../data";
+import type { Schemas } from "../types";
 
-const POLL_MS = 3000; // nodes belong to no campaign, so they have no events
+// Nodes belong to no campaign, so they have no events and must be polled.
+const POLL_MS = 3000;
 
-const COLUMNS: Column<Node>[] = [
+const COLUMNS: Column<Schemas["Node"]>[] = [
   {
     title: "Node",
     kind: "main",
@@ -22,9 +23,10 @@ const COLUMNS: Column<Node>[] = [
   { title: "Workers", kind: "number", cell: (node) => node.degree },
 ];
 
+/** A table of the cluster's nodes. It is hidden if the daemon has no cluster. */
 export function Nodes() {
   const [version, setVersion] = useState(0);
-  const nodes = useResource<NodeList>("/nodes", { version }).data;
+  const nodes = useResource<Schemas["NodeList"]>("/nodes", { version }).data;
   const cluster = nodes?.cluster;
   useEffect(() => {
     if (!cluster) return;
@@ -35,7 +37,9 @@ export function Nodes() {
   return (
     <Card title="Nodes" tools={<span class="muted">Ray at {cluster.address}</span>}>
       {!cluster.connected && (
-        <p class="notice warn">{cluster.error} Fuzzing goes on here while it connects.</p>
+        <p class="notice warn">
+          {cluster.error} Fuzzing continues on the daemon's machine while it tries to connect.
+        </p>
       )}
       <Table rows={nodes.items} columns={COLUMNS} id={(node) => node.name} />
     </Card>

@@ -1,9 +1,9 @@
+import { Ago, Badge, Card, Choice, Empty, Paged } from "../components/basics";
+import { Sparkline } from "../components/Sparkline";
+import { type Column, Table } from "../components/Table";
+import { live } from "../data";
 import { compact, percent, plural, whole } from "../format";
 import { isActive } from "../health";
-import { live } from "../live";
-import { Ago, Badge, Card, Choice, Empty, Paged } from "../parts/basics";
-import { Sparkline } from "../parts/Sparkline";
-import { type Column, Table } from "../parts/Table";
 import { campaignLink, option, withOptions } from "../route";
 import type { Campaign } from "../types";
 import { Cores } from "./Cores";
@@ -74,6 +74,7 @@ const COLUMNS: Column<Campaign>[] = [
   },
 ];
 
+/** The front page: all campaigns, their use of the cores, and the cluster's nodes. */
 export function Overview() {
   const all = [...live.campaigns.values()].reverse().sort((a, b) => +isActive(b) - +isActive(a));
   const words = option("find").toLowerCase();
@@ -114,11 +115,11 @@ export function Overview() {
         <div>
           <h1>Overview</h1>
           <p class="muted">
-            {whole(running.length)} running · {compact(Math.round(speed))} runs a second ·{" "}
+            {whole(running.length)} running · {compact(Math.round(speed))} runs per second ·{" "}
             {plural(bugs, "open bug")}
           </p>
         </div>
-        {live.may("operator") && (
+        {live.hasRole("operator") && (
           <a class="button primary" href="#/new">
             New campaign
           </a>
@@ -134,7 +135,12 @@ export function Overview() {
         ) : (
           <Empty>
             There are no campaigns yet. Build a target with <code>kraken-cc</code>, and{" "}
-            {live.may("operator") ? <a href="#/new">start one</a> : "have an operator start one"}.
+            {live.hasRole("operator") ? (
+              <a href="#/new">start one</a>
+            ) : (
+              "have an operator start one"
+            )}
+            .
           </Empty>
         )}
       </Card>

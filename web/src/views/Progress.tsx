@@ -1,29 +1,33 @@
 import { useMemo } from "preact/hooks";
+import { Card, Choice, Empty, Loaded } from "../components/basics";
+import { Chart, type Line } from "../components/Chart";
+import { useResource } from "../data";
 import { whole } from "../format";
-import { Card, Choice, Empty, Loaded } from "../parts/basics";
-import { Chart, type Line } from "../parts/Chart";
-import { useResource } from "../resource";
 import { campaignLink, option } from "../route";
-import type { Bug, Build, Campaign, Page, Point } from "../types";
+import type { Bug, Build, Campaign, Page, Schemas } from "../types";
 import { BugTable, NoBugs, useBugs } from "./Bugs";
-import { Feed } from "./Feed";
+import { Events } from "./Events";
+import { Stages } from "./Stages";
 
 const LINES: Line[] = [
   { label: "Edges", colour: "series-0", fill: "faint" },
   { label: "Regions", colour: "series-1" },
 ];
-const MOST_MARKS = 200;
+const MAX_MARKS = 200;
 
+/** The Progress tab: the coverage curve, the latest bugs and events, and the search stages. */
 export function Progress({ campaign }: { campaign: Campaign }) {
   const version = campaign.elapsed_s;
-  const curve = useResource<{ points: Point[] }>(`/campaigns/${campaign.id}/coverage`, { version });
+  const curve = useResource<Schemas["CoverageCurve"]>(`/campaigns/${campaign.id}/coverage`, {
+    version,
+  });
   const bugs = useBugs(campaign);
   const builds = useResource<Page<Build>>(`/campaigns/${campaign.id}/builds`, {
     version: campaign.build,
   });
   const tools = (
     <>
-      <Choice name="x" label="Across" of={{ Time: "", Runs: "runs" }} />
+      <Choice name="x" label="Horizontal axis" of={{ Time: "", Runs: "runs" }} />
       <Choice name="scale" label="Scale" of={{ Linear: "", Log: "log" }} />
     </>
   );
@@ -49,13 +53,23 @@ export function Progress({ campaign }: { campaign: Campaign }) {
             }}
           </Loaded>
         </Card>
-        <Feed campaign={campaign} count={8} />
+        <Events campaign={campaign} count={8} />
       </div>
+      <Stages stages={campaign.stages} />
     </>
   );
 }
 
-function Curve({ points, bugs, builds }: { points: Point[]; bugs?: Bug[]; builds?: Build[] }) {
+/** The coverage curve, with a mark for each bug and each new build. */
+function Curve({
+  points,
+  bugs,
+  builds,
+}: {
+  points: Schemas["CoveragePoint"][];
+  bugs?: Bug[];
+  builds?: Build[];
+}) {
   const key = option("x") === "runs" ? "execs" : "elapsed_s";
   const isLog = option("scale") === "log";
   const data = useMemo(() => {
@@ -64,7 +78,7 @@ function Curve({ points, bugs, builds }: { points: Point[]; bugs?: Bug[]; builds
   }, [points, key, isLog]);
   const bugMarks = useMemo(() => {
     const times = points.map((point) => Date.parse(point.time));
-    return (bugs ?? []).slice(-MOST_MARKS).map(({ first_seen_at, title }) => {
+    return (bugs ?? []).slice(-MAX_MARKS).map(({ first_seen_at, title }) => {
       const time = Date.parse(first_seen_at);
       const i = Math.max(
         0,
@@ -79,7 +93,7 @@ function Curve({ points, bugs, builds }: { points: Point[]; bugs?: Bug[]; builds
   const marks = useMemo(() => {
     const revisions = new Map(builds?.map(({ id, revision }) => [id, revision]));
     const firsts = points.filter((point, i) => i > 0 && point.build !== points[i - 1]?.build);
-    const buildMarks = firsts.slice(-MOST_MARKS).map((point) => ({
+    const buildMarks = firsts.slice(-MAX_MARKS).map((point) => ({
       x: point[key],
       label: `Build ${revisions.get(point.build) ?? point.build}`,
       colour: "muted",

@@ -1,24 +1,30 @@
 import { useMemo } from "preact/hooks";
+import { Card, Choice, Empty, Loaded, Paged, ScrollBox, Swatch } from "../components/basics";
+import { type Column, Table } from "../components/Table";
+import { Treemap } from "../components/Treemap";
+import { useResource } from "../data";
 import { baseName, percent, plural, whole } from "../format";
-import { Card, Choice, Empty, Loaded, Paged, Scroller, Swatch } from "../parts/basics";
-import { type Column, Table } from "../parts/Table";
-import { Treemap } from "../parts/Treemap";
-import { useResource } from "../resource";
 import { option, sourceLink } from "../route";
 import { seriesName } from "../theme";
-import type { Blocker, Campaign, MappedFile, Page } from "../types";
+import type { Campaign, MappedFile, Page, Schemas } from "../types";
 
-const RECHECK_S = 10; // the map is stored a little later than the totals
-const NAMED_WORKERS = 8;
+// The map is stored a little later than the totals, so it is also fetched this often.
+const REFRESH_S = 10;
+const MAX_NAMED_WORKERS = 8;
 
+/** Returns a value that changes whenever a campaign's coverage should be fetched again. */
 export function coverageVersion({ edges, elapsed_s, state }: Campaign): string {
-  return `${edges} ${Math.floor(elapsed_s / RECHECK_S)} ${state}`;
+  return `${edges} ${Math.floor(elapsed_s / REFRESH_S)} ${state}`;
 }
 
+/** The Map tab: coverage by function and by file, and the branches that block more. */
 export function RegionMap({ campaign }: { campaign: Campaign }) {
   const { id } = campaign;
   const version = coverageVersion(campaign);
-  const map = useResource<Page<MappedFile>>(`/campaigns/${id}/map`, { version, gapMs: 2000 });
+  const map = useResource<Page<MappedFile>>(`/campaigns/${id}/map`, {
+    version,
+    minIntervalMs: 2000,
+  });
   const byWorker = option("colour") === "worker";
   const open = (file: string, line: number) => location.assign(sourceLink(id, file, line));
   const tools = <Choice name="colour" label="Colour by" of={{ Coverage: "", Worker: "worker" }} />;
@@ -56,33 +62,36 @@ function Legend({ files, byWorker }: { files: MappedFile[]; byWorker: boolean })
       <Swatch colour="unreached">not reached</Swatch>
       {byWorker ? (
         <>
-          <Swatch colour="seeded">seeds, or before its last start</Swatch>
-          {workers.slice(0, NAMED_WORKERS).map((worker) => (
+          <Swatch colour="seeded">reached by seeds, or before the last start</Swatch>
+          {workers.slice(0, MAX_NAMED_WORKERS).map((worker) => (
             <Swatch colour={seriesName(worker)}>worker {worker}</Swatch>
           ))}
-          {workers.length > NAMED_WORKERS && "and so on, in the same colours"}
+          {workers.length > MAX_NAMED_WORKERS && "and so on, in the same colours"}
         </>
       ) : (
-        <Swatch colour="reached">reached; stronger for more of its regions</Swatch>
+        <Swatch colour="reached">reached (a stronger colour means more regions)</Swatch>
       )}
-      <Swatch colour="glow">just now</Swatch>
+      <Swatch colour="glow">reached just now</Swatch>
     </p>
   );
 }
 
 function Blockers({ campaign }: { campaign: Campaign }) {
-  const options = { version: coverageVersion(campaign), gapMs: 10_000 };
-  const blockers = useResource<Page<Blocker>>(`/campaigns/${campaign.id}/blockers`, options);
+  const options = { version: coverageVersion(campaign), minIntervalMs: 10_000 };
+  const blockers = useResource<Page<Schemas["Blocker"]>>(
+    `/campaigns/${campaign.id}/blockers`,
+    options,
+  );
   return (
     <Card title="Blockers">
       <p class="muted">
-        Tests that inputs reach but never pass. A seed, a token or a change to the harness can open
-        them.
+        Inputs reach these conditions but never pass them. A seed, a dictionary token or a change to
+        the harness can help.
       </p>
       <Loaded from={blockers}>
         {({ items }) =>
           items.length ? (
-            <Scroller label="The blockers" class="blockers">
+            <ScrollBox label="The blockers" class="blockers">
               <ol>
                 {items.map((each) => (
                   <li>
@@ -98,9 +107,9 @@ function Blockers({ campaign }: { campaign: Campaign }) {
                   </li>
                 ))}
               </ol>
-            </Scroller>
+            </ScrollBox>
           ) : (
-            <Empty>Nothing is in the way.</Empty>
+            <Empty>There are no blockers.</Empty>
           )
         }
       </Loaded>

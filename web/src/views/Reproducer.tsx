@@ -1,13 +1,13 @@
 import { BASE, download } from "../api";
-import { baseName, plural, shellWord } from "../format";
-import { live } from "../live";
-import { Card, Empty, Failure, Loaded, Text } from "../parts/basics";
-import { useAction, useResource } from "../resource";
+import { Card, Empty, Failure, Loaded, Text } from "../components/basics";
+import { live, useAction, useResource } from "../data";
+import { baseName, plural, shellQuote } from "../format";
 import type { Bug, Build } from "../types";
 
 const SHOWN_BYTES = 4096;
 const ROW_BYTES = 8;
 
+/** A bug's input, with downloads and the commands that reproduce the bug. */
 export function Reproducer({ bug, path }: { bug: Bug; path: string }) {
   const input = useResource(`${path}/input`, {
     version: bug.input_size,
@@ -24,7 +24,7 @@ export function Reproducer({ bug, path }: { bug: Bug; path: string }) {
       </button>
       <button
         type="button"
-        title="With the target, and a run.sh that needs no Kraken."
+        title="The bundle has the input, the target, and a run.sh that works without Kraken."
         onClick={() => run(() => download(`${path}/bundle`, `${file}.tar.gz`))}
       >
         Download bundle
@@ -44,16 +44,18 @@ export function Reproducer({ bug, path }: { bug: Bug; path: string }) {
           bytes.length ? (
             <Text label="The input, in hex">{hexDump(bytes)}</Text>
           ) : (
-            <Empty>The empty input.</Empty>
+            <Empty>The input is empty.</Empty>
           )
         }
       </Loaded>
       <h3>To reproduce it</h3>
       {variant && (
-        <Text label="With the download">{commandFor(variant.command, file, isHarness)}</Text>
+        <Text label="Command for the downloaded input">
+          {commandFor(variant.command, file, isHarness)}
+        </Text>
       )}
-      <p class="caption">Or, with its own build and limits, wherever KRAKEN_TOKEN is set:</p>
-      <Text label="With its link">
+      <p class="caption">Or use the campaign's build and limits (needs KRAKEN_TOKEN):</p>
+      <Text label="Command that uses the bug's link">
         kraken repro {BASE}/bugs/{bug.id}
       </Text>
     </Card>
@@ -63,7 +65,7 @@ export function Reproducer({ bug, path }: { bug: Bug; path: string }) {
 function commandFor([program = "", ...rest]: string[], file: string, isHarness: boolean): string {
   const words = [`./${baseName(program)}`, ...rest.map((word) => word.replace("@@", file))];
   const input = rest.some((word) => word.includes("@@")) ? "" : ` ${isHarness ? "" : "< "}${file}`;
-  return words.map(shellWord).join(" ") + input;
+  return words.map(shellQuote).join(" ") + input;
 }
 
 function hexDump(bytes: Uint8Array): string {

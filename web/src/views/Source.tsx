@@ -1,25 +1,30 @@
 import { useEffect, useMemo, useRef } from "preact/hooks";
+import { Card, Loaded, Swatch } from "../components/basics";
+import { Listing } from "../components/Listing";
+import { useResource } from "../data";
 import { whole } from "../format";
-import { Card, Loaded, Swatch } from "../parts/basics";
-import { Listing } from "../parts/Listing";
-import { useResource } from "../resource";
 import { option, withOptions } from "../route";
-import type { Campaign, Source } from "../types";
+import type { Campaign, Schemas } from "../types";
 import { coverageVersion } from "./RegionMap";
 
-const REACH = 1000; // lines on each side of the chosen one; a file may have 250,000
+type Source = Schemas["AnnotatedSource"];
 
+// A file may have 250,000 lines, so only this many are shown on each side of the chosen line.
+const CONTEXT_LINES = 1000;
+
+/** Fetches a source file with the coverage of each line. */
 export function useSource(campaign: string, file: string | null, version?: string) {
   const path = file && `/campaigns/${campaign}/source?${new URLSearchParams({ file })}`;
-  return useResource<Source>(path, { version, gapMs: 10_000 });
+  return useResource<Source>(path, { version, minIntervalMs: 10_000 });
 }
 
+/** The view of one source file, coloured by coverage. */
 export function SourceView({ campaign }: { campaign: Campaign }) {
   const source = useSource(campaign.id, option("file") || "?", coverageVersion(campaign));
   const tools = (
     <span class="legend">
-      <Swatch colour="good">reached, by so many inputs</Swatch>
-      <Swatch colour="warn">in part</Swatch>
+      <Swatch colour="good">reached, with the number of inputs</Swatch>
+      <Swatch colour="warn">partly reached</Swatch>
       <Swatch colour="bad">not reached</Swatch>
     </span>
   );
@@ -34,8 +39,11 @@ export function SourceView({ campaign }: { campaign: Campaign }) {
 
 function Excerpt({ source, line }: { source: Source; line: number }) {
   const box = useRef<HTMLDivElement>(null);
-  const start = Math.max(0, Math.min(line - REACH, source.lines.length - 2 * REACH));
-  const end = Math.min(source.lines.length, start + 2 * REACH);
+  const start = Math.max(
+    0,
+    Math.min(line - CONTEXT_LINES, source.lines.length - 2 * CONTEXT_LINES),
+  );
+  const end = Math.min(source.lines.length, start + 2 * CONTEXT_LINES);
   const listing = useMemo(
     () => (
       <Listing

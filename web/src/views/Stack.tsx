@@ -1,26 +1,35 @@
 import { useState } from "preact/hooks";
+import { Card, Empty, Loaded } from "../components/basics";
+import { Listing } from "../components/Listing";
 import { baseName } from "../format";
-import { Card, Empty, Loaded } from "../parts/basics";
-import { Listing } from "../parts/Listing";
 import { sourceLink } from "../route";
-import type { Bug, Frame } from "../types";
+import type { Bug, Schemas } from "../types";
 import { useSource } from "./Source";
 
-const CONTEXT = 4;
+const CONTEXT_LINES = 4;
 
+/** A bug's stack. Each frame expands to show its source. */
 export function Stack({ bug }: { bug: Bug }) {
   const blamed = bug.frames.findIndex((frame) => frame.line === bug.location?.line);
   return (
     <Card title="Stack">
-      {!bug.frames.length && <Empty>It has no frames in your code. See the report.</Empty>}
+      {!bug.frames.length && <Empty>The stack has no frames in your code. See the report.</Empty>}
       {bug.frames.map((frame, i) => (
-        <Row key={`${i} ${frame.line}`} bug={bug} frame={frame} isBlamed={i === blamed} />
+        <StackFrame key={`${i} ${frame.line}`} bug={bug} frame={frame} isBlamed={i === blamed} />
       ))}
     </Card>
   );
 }
 
-function Row({ bug, frame, isBlamed }: { bug: Bug; frame: Frame; isBlamed: boolean }) {
+function StackFrame({
+  bug,
+  frame,
+  isBlamed,
+}: {
+  bug: Bug;
+  frame: Schemas["Frame"];
+  isBlamed: boolean;
+}) {
   const { file, line } = frame;
   const snippet = isBlamed ? bug.snippet : null;
   const [isOpen, setOpen] = useState(Boolean(snippet));
@@ -41,7 +50,7 @@ function Row({ bug, frame, isBlamed }: { bug: Bug; frame: Frame; isBlamed: boole
       <a href={sourceLink(bug.campaign, file, line)}>Open the file</a>
     </>
   );
-  const first = Math.max(1, line - CONTEXT);
+  const first = Math.max(1, line - CONTEXT_LINES);
   return (
     <details class="frame" open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
       <summary>
@@ -57,7 +66,7 @@ function Row({ bug, frame, isBlamed }: { bug: Bug; frame: Frame; isBlamed: boole
           {({ lines }) =>
             listing(
               first,
-              lines.slice(first - 1, line + CONTEXT).map((each) => each.text),
+              lines.slice(first - 1, line + CONTEXT_LINES).map((each) => each.text),
             )
           }
         </Loaded>

@@ -1,13 +1,18 @@
 import { useMemo } from "preact/hooks";
+import { Badge, Card, Empty, Loaded, Paged, Swatch } from "../components/basics";
+import { Chart, type Line } from "../components/Chart";
+import { type Column, Table } from "../components/Table";
+import { useResource } from "../data";
 import { compact, duration, percent, plural, whole } from "../format";
-import { Badge, Card, Empty, Loaded, Paged, Swatch } from "../parts/basics";
-import { Chart, type Line } from "../parts/Chart";
-import { type Column, Table } from "../parts/Table";
-import { useResource } from "../resource";
 import { seriesName } from "../theme";
-import type { Campaign, Page, Parallelism, Worker } from "../types";
+import type { Campaign, Page, Schemas } from "../types";
 
-const DEGREE: Line[] = [{ label: "Workers", colour: "series-0", shape: "steps", fill: "faint" }];
+type Parallelism = Schemas["DegreeHistory"];
+type Worker = Schemas["Worker"];
+
+const WORKER_COUNT: Line[] = [
+  { label: "Workers", colour: "series-0", shape: "steps", fill: "faint" },
+];
 const SCALING: Line[] = [
   { label: "Speed-up", colour: "series-0", shape: "dots" },
   { label: "If linear", colour: "seeded", shape: "dashes" },
@@ -26,7 +31,7 @@ const WORKER_COLUMNS: Column<Worker>[] = [
   {
     title: "Finds",
     kind: "number",
-    hint: "That were new to the campaign.",
+    hint: "Inputs whose coverage was new to the campaign.",
     cell: (worker) => whole(worker.finds),
   },
   {
@@ -36,23 +41,24 @@ const WORKER_COLUMNS: Column<Worker>[] = [
     cell: (worker) => whole(worker.collisions),
   },
   {
-    title: "Own regions",
+    title: "Unique regions",
     kind: "number",
-    hint: "That no other worker's finds reach.",
+    hint: "Regions that no other worker's finds reach.",
     cell: (worker) => whole(worker.unique_regions),
   },
 ];
 
-const CHANGE_COLUMNS: Column<Parallelism["history"][0]>[] = [
+const CHANGE_COLUMNS: Column<Schemas["DegreeChange"]>[] = [
   { title: "At", kind: "number", cell: (change) => duration(change.elapsed_s) },
   { title: "Workers", kind: "number", cell: (change) => change.degree },
   { title: "Reason", kind: "main", cell: (change) => change.reason },
 ];
 
+/** The Workers tab: how many workers run and why, and what each has found. */
 export function Workers({ campaign }: { campaign: Campaign }) {
   const [path, options] = [
     `/campaigns/${campaign.id}`,
-    { version: campaign.elapsed_s, gapMs: 2000 },
+    { version: campaign.elapsed_s, minIntervalMs: 2000 },
   ];
   const parallelism = useResource<Parallelism>(`${path}/parallelism`, options);
   const workers = useResource<Page<Worker>>(`${path}/workers`, options);
@@ -61,7 +67,7 @@ export function Workers({ campaign }: { campaign: Campaign }) {
       {(data) => (
         <>
           <div class="columns wide">
-            <Degree data={data} campaign={campaign} />
+            <WorkerCount data={data} campaign={campaign} />
             <Scaling data={data} />
           </div>
           <Card title="Workers">
@@ -70,13 +76,13 @@ export function Workers({ campaign }: { campaign: Campaign }) {
                 items.length ? (
                   <Table rows={items} columns={WORKER_COLUMNS} id={(worker) => worker.id} />
                 ) : (
-                  <Empty>It has none now.</Empty>
+                  <Empty>No workers are running.</Empty>
                 )
               }
             </Loaded>
           </Card>
           {data.history.length > 0 && (
-            <Card title="Why the number changed">
+            <Card title="Why the number of workers changed">
               <Paged items={[...data.history].reverse()} size={15}>
                 {(rows) => (
                   <Table rows={rows} columns={CHANGE_COLUMNS} id={(change) => change.time} />
@@ -90,7 +96,7 @@ export function Workers({ campaign }: { campaign: Campaign }) {
   );
 }
 
-function Degree({
+function WorkerCount({
   data: { history, ceiling, share },
   campaign,
 }: {
@@ -114,7 +120,7 @@ function Degree({
           label="Workers over time"
           x="duration"
           xLabel="Time"
-          lines={DEGREE}
+          lines={WORKER_COUNT}
           data={data}
           top={ceiling}
           height={200}

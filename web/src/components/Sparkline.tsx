@@ -1,13 +1,14 @@
-import { useResource } from "../resource";
-import type { Campaign, Point } from "../types";
+import { useResource } from "../data";
+import type { Campaign, Schemas } from "../types";
 
 const [WIDTH, HEIGHT] = [110, 28];
 
+/** A small curve of a campaign's edges over time. */
 export function Sparkline({ campaign }: { campaign: Campaign }) {
   const path = `/campaigns/${campaign.id}/coverage?limit=60`;
-  const curve = useResource<{ points: Point[] }>(path, {
+  const curve = useResource<Schemas["CoverageCurve"]>(path, {
     version: campaign.elapsed_s,
-    gapMs: 5000,
+    minIntervalMs: 5000,
   });
   const points = curve.data?.points ?? [];
   const [start, end] = [points[0]?.elapsed_s ?? 0, points.at(-1)?.elapsed_s ?? 0];

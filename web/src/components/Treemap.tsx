@@ -1,4 +1,3 @@
-// Files and their functions, each as large as its number of regions.
 import { type HierarchyRectangularNode, hierarchy, treemap } from "d3-hierarchy";
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { baseName, plural, whole } from "../format";
@@ -21,11 +20,12 @@ interface Props {
 const TITLE_HEIGHT = 17;
 const GLOW_MS = 1500;
 
+/** A map of files and their functions, each sized by its number of regions. */
 export function Treemap({ files, byWorker, onOpen }: Props) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const reached = useRef(new Map<string, number>());
   const [width, setWidth] = useState(0);
-  const [pointed, setPointed] = useState<Cell>();
+  const [hovered, setHovered] = useState<Cell>();
   const height = Math.max(380, Math.min(640, width * 0.7));
   const root = useMemo(() => layOut(files, width, height), [files, width, height]);
 
@@ -51,9 +51,9 @@ export function Treemap({ files, byWorker, onOpen }: Props) {
   }, [root, byWorker, theme()]);
 
   const cellAt = ({ offsetX: x, offsetY: y }: MouseEvent) => {
-    const holds = (cell: Cell) => x >= cell.x0 && x <= cell.x1 && y >= cell.y0 && y <= cell.y1;
-    const file = root.children?.find(holds);
-    return file?.children?.find(holds) ?? file;
+    const contains = (cell: Cell) => x >= cell.x0 && x <= cell.x1 && y >= cell.y0 && y <= cell.y1;
+    const file = root.children?.find(contains);
+    return file?.children?.find(contains) ?? file;
   };
   const open = (cell?: Cell) => cell?.data.file && onOpen(cell.data.file, cell.data.fn?.[1] ?? 0);
   return (
@@ -64,11 +64,11 @@ export function Treemap({ files, byWorker, onOpen }: Props) {
         style={{ height: `${height}px` }}
         role="img"
         aria-label="Map of the regions. The list of files has the same figures."
-        onMouseMove={(event) => setPointed(cellAt(event))}
-        onMouseLeave={() => setPointed(undefined)}
+        onMouseMove={(event) => setHovered(cellAt(event))}
+        onMouseLeave={() => setHovered(undefined)}
         onClick={(event) => open(cellAt(event))}
       />
-      <p class="caption">{describe(pointed?.data)}</p>
+      <p class="caption">{describe(hovered?.data)}</p>
     </>
   );
 }
@@ -76,7 +76,7 @@ export function Treemap({ files, byWorker, onOpen }: Props) {
 function describe(item?: Item): string {
   if (!item?.fn) return item?.file ?? "Each cell is a function. Click one to see its source.";
   const [name, line, regions, total, worker] = item.fn;
-  const finder = worker === null ? "" : `, most by worker ${worker}`;
+  const finder = worker === null ? "" : `, most of them found by worker ${worker}`;
   return `${name} (${baseName(item.file ?? "")}:${line}): ${whole(regions)} of ${plural(total, "region")}${finder}`;
 }
 
@@ -110,37 +110,41 @@ function paint(
 ) {
   canvas.width = root.x1 * devicePixelRatio;
   canvas.height = root.y1 * devicePixelRatio;
-  const pen = canvas.getContext("2d");
-  if (!pen) return;
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  const known = new Map<string, string>();
-  const use = (name: string, alpha = 1) => {
-    if (!known.has(name)) known.set(name, colour(name));
-    pen.fillStyle = known.get(name) ?? "";
-    pen.globalAlpha = alpha;
+  const context = canvas.getContext("2d");
+  if (!context) return;
+  context.scale(devicePixelRatio, devicePixelRatio);
+  const colours = new Map<string, string>();
+  const setFill = (name: string, alpha = 1) => {
+    if (!colours.has(name)) colours.set(name, colour(name));
+    context.fillStyle = colours.get(name) ?? "";
+    context.globalAlpha = alpha;
   };
   const label = (text: string, { x0, y0, x1 }: Cell) => {
-    const room = Math.floor((x1 - x0 - 6) / 6.7);
-    use("text");
-    pen.fillText(text.length > room ? `${text.slice(0, room - 1)}…` : text, x0 + 3, y0 + 12);
+    const maxLength = Math.floor((x1 - x0 - 6) / 6.7);
+    setFill("text");
+    context.fillText(
+      text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text,
+      x0 + 3,
+      y0 + 12,
+    );
   };
-  pen.font = "11px ui-monospace, monospace";
+  context.font = "11px ui-monospace, monospace";
   for (const cell of root.leaves()) {
     if (!cell.data.fn) continue;
     const [name, , regions, total, worker] = cell.data.fn;
-    const [across, down] = [cell.x1 - cell.x0, cell.y1 - cell.y0];
-    const gap = Math.min(1, across / 6, down / 6);
-    const fill = () => pen.fillRect(cell.x0, cell.y0, across - gap, down - gap);
-    use("unreached");
+    const [cellWidth, cellHeight] = [cell.x1 - cell.x0, cell.y1 - cell.y0];
+    const gap = Math.min(1, cellWidth / 6, cellHeight / 6);
+    const fill = () => context.fillRect(cell.x0, cell.y0, cellWidth - gap, cellHeight - gap);
+    setFill("unreached");
     fill();
     if (regions) {
       const tint = !byWorker ? "reached" : worker === null ? "seeded" : seriesName(worker);
-      use(isNew(cell) ? "glow" : tint, isNew(cell) ? 1 : 0.2 + (0.7 * regions) / total);
+      setFill(isNew(cell) ? "glow" : tint, isNew(cell) ? 1 : 0.2 + (0.7 * regions) / total);
       fill();
     }
-    if (across > 56 && down > 18) label(name, cell);
+    if (cellWidth > 56 && cellHeight > 18) label(name, cell);
   }
-  pen.font = "bold 11px ui-monospace, monospace";
+  context.font = "bold 11px ui-monospace, monospace";
   for (const cell of root.children?.filter(hasTitle) ?? [])
     label(baseName(cell.data.file ?? ""), cell);
 }

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 
+/** A table's column: its heading, and how to draw its cells. */
 export interface Column<T> {
   title: string;
   cell: (row: T) => ComponentChildren;
@@ -8,6 +9,7 @@ export interface Column<T> {
   kind?: "main" | "number";
 }
 
+/** A table that turns into stacked rows on a narrow screen. */
 export function Table<T>(props: {
   rows: T[];
   columns: Column<T>[];

@@ -1,7 +1,11 @@
 import { plural, whole } from "../format";
-import type { SourceLine } from "../types";
-import { Scroller } from "./basics";
+import type { Schemas } from "../types";
+import { ScrollBox } from "./basics";
 
+// The lines around a stack frame have no coverage.
+type SourceLine = Pick<Schemas["SourceLine"], "number" | "text"> & Partial<Schemas["SourceLine"]>;
+
+/** Numbered lines of source, coloured by coverage where that is known. */
 export function Listing(props: {
   lines: SourceLine[];
   chosen: number;
@@ -9,12 +13,12 @@ export function Listing(props: {
   class?: string;
 }) {
   return (
-    <Scroller label={props.label} class={`listing ${props.class ?? ""}`}>
+    <ScrollBox label={props.label} class={`listing ${props.class ?? ""}`}>
       <div>
         {props.lines.map((line) => (
           <div
             key={line.number}
-            class={`${reachOf(line)} ${line.number === props.chosen ? "chosen" : ""}`}
+            class={`${coverageClass(line)} ${line.number === props.chosen ? "chosen" : ""}`}
           >
             <span>{line.number}</span>
             {line.inputs !== undefined && (
@@ -32,11 +36,11 @@ export function Listing(props: {
           </div>
         ))}
       </div>
-    </Scroller>
+    </ScrollBox>
   );
 }
 
-function reachOf({ inputs, edges = 0, edges_total = 0 }: SourceLine): string {
+function coverageClass({ inputs, edges = 0, edges_total = 0 }: SourceLine): string {
   if (inputs === null || inputs === undefined) return "";
   if (!inputs) return "missed";
   return edges < edges_total ? "partial" : "reached";

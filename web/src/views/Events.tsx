@@ -1,21 +1,24 @@
+import { Card, Empty, Loaded } from "../components/basics";
+import { live, useResource } from "../data";
 import { plural } from "../format";
-import { live } from "../live";
-import { Card, Empty, Loaded } from "../parts/basics";
-import { useResource } from "../resource";
 import { campaignLink } from "../route";
 import type { Campaign, KrakenEvent, Page } from "../types";
 
-const BUG_NEWS = {
+const BUG_EVENT_LABELS = {
   "bug.found": "New bug",
-  "bug.linked": "A bug that another campaign has",
+  "bug.linked": "Bug already found by another campaign",
   "bug.fixed": "Bug fixed",
   "bug.updated": "Bug updated",
   "bug.reopened": "Bug reopened",
 };
 
-export function Feed({ campaign, count }: { campaign: Campaign; count: number }) {
-  const path = `/events?campaign=${campaign.id}&latest=true&limit=${count + 1}`; // one is `stats`
-  const events = useResource<Page<KrakenEvent>>(path, { version: live.count("any", campaign.id) });
+/** A list of a campaign's latest events, newest first. */
+export function Events({ campaign, count }: { campaign: Campaign; count: number }) {
+  // One more event is fetched, because the `stats` event among them is not shown.
+  const path = `/events?campaign=${campaign.id}&latest=true&limit=${count + 1}`;
+  const events = useResource<Page<KrakenEvent>>(path, {
+    version: live.eventCount("any", campaign.id),
+  });
   return (
     <Card title="Latest events">
       <Loaded from={events}>
@@ -24,7 +27,7 @@ export function Feed({ campaign, count }: { campaign: Campaign; count: number })
             .filter((event) => event.type !== "stats")
             .reverse()
             .slice(0, count);
-          if (!shown.length) return <Empty>None are kept.</Empty>;
+          if (!shown.length) return <Empty>There are no stored events.</Empty>;
           return (
             <ol class="feed">
               {shown.map((event) => (
@@ -68,7 +71,7 @@ function describe(event: KrakenEvent) {
     case "bug.reopened":
       return (
         <>
-          {BUG_NEWS[event.type]}:{" "}
+          {BUG_EVENT_LABELS[event.type]}:{" "}
           <a href={campaignLink(event.campaign, "bugs", event.data.id)}>{event.data.title}</a>
         </>
       );

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 
+/** The attributes that tie an input to its label and its error. */
 export interface InputProps {
   id: string;
   name: string;
@@ -15,6 +16,7 @@ interface Props {
   children: (input: InputProps) => ComponentChildren;
 }
 
+/** A labelled form input, with its hint or its error below it. */
 export function Field({ name, label, hint, error, children }: Props) {
   const id = `field-${name}`;
   return (
@@ -34,6 +36,7 @@ export function Field({ name, label, hint, error, children }: Props) {
   );
 }
 
+/** Returns a submit handler that passes on the form's data without reloading the page. */
 export function onSubmit(handle: (form: FormData) => void) {
   return (event: Event) => {
     event.preventDefault();
@@ -41,6 +44,7 @@ export function onSubmit(handle: (form: FormData) => void) {
   };
 }
 
+/** Returns the trimmed text of a form field. */
 export function textOf(form: FormData, name: string): string {
   return String(form.get(name) ?? "").trim();
 }

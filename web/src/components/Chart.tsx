@@ -3,6 +3,7 @@ import uPlot from "uplot";
 import { compact, duration, whole } from "../format";
 import { colour, theme } from "../theme";
 
+/** One series of a chart. */
 export interface Line {
   label: string;
   colour: string;
@@ -10,6 +11,7 @@ export interface Line {
   fill?: "faint" | "solid";
 }
 
+/** A labelled vertical line on a chart. */
 export interface Mark {
   x: number;
   label: string;
@@ -21,7 +23,7 @@ interface Props {
   x: "duration" | "count" | "clock" | "workers";
   xLabel: string;
   lines: Line[];
-  data: number[][]; // the x values, and then each line's
+  data: number[][]; // the x values, followed by the y values of each line
   height: number;
   isLog?: boolean;
   top?: number;
@@ -39,27 +41,30 @@ const TIME_STEPS = [0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800]
 );
 const LOG_TIMES = [0.1, 1, 10, 60, 600, 3600, 21600, 86400, 604800, 8640000];
 
+/** A line chart that fits its container's width. */
 export function Chart(props: Props) {
   const box = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot | null>(null);
   const latest = useRef(props);
   latest.current = props;
-  const look = JSON.stringify([theme(), props.x, props.isLog, props.lines, props.top]);
+  const appearance = JSON.stringify([theme(), props.x, props.isLog, props.lines, props.top]);
 
   useEffect(() => {
     const element = box.current;
     if (!element) return;
     const size = () => ({ width: element.clientWidth, height: latest.current.height });
     const options = { ...size(), ...optionsOf(latest.current, () => latest.current.marks ?? []) };
-    const made = new uPlot(options, latest.current.data as uPlot.AlignedData, element);
-    const observer = new ResizeObserver(() => made.width !== size().width && made.setSize(size()));
+    const chart = new uPlot(options, latest.current.data as uPlot.AlignedData, element);
+    const observer = new ResizeObserver(
+      () => chart.width !== size().width && chart.setSize(size()),
+    );
     observer.observe(element);
-    plot.current = made;
+    plot.current = chart;
     return () => {
       observer.disconnect();
-      made.destroy();
+      chart.destroy();
     };
-  }, [look]);
+  }, [appearance]);
 
   useEffect(
     () => plot.current?.setData(props.data as uPlot.AlignedData),
@@ -112,15 +117,15 @@ function optionsOf(props: Props, marks: () => Mark[]): Omit<uPlot.Options, "widt
     cursor: { y: false, drag: { x: false, y: false } },
     legend: { show: props.hasLegend ?? true },
     series: [
-      { label: props.xLabel, value: (plot, x) => format(x ?? lastOf(plot, 0)) },
+      { label: props.xLabel, value: (plot, x) => format(x ?? lastValue(plot, 0)) },
       ...props.lines.map(seriesOf),
     ],
     hooks: { draw: [(plot) => drawMarks(plot, marks())] },
   };
 }
 
-/** What the legend shows when nothing is pointed at. */
-function lastOf(plot: uPlot, series: number): number {
+/** Returns the last value of a series, which the legend shows when nothing is hovered over. */
+function lastValue(plot: uPlot, series: number): number {
   return plot.data?.[series]?.at(-1) ?? 0;
 }
 
@@ -135,7 +140,7 @@ function seriesOf(line: Line): uPlot.Series {
     paths: line.shape === "steps" ? uPlot.paths.stepped?.({ align: 1 }) : undefined,
     points: { show: line.shape === "dots", size: 7, fill: stroke },
     value: (plot, y, series) =>
-      (y ?? lastOf(plot, series)).toLocaleString("en", { maximumFractionDigits: 2 }),
+      (y ?? lastValue(plot, series)).toLocaleString("en", { maximumFractionDigits: 2 }),
   };
 }
 

@@ -1,13 +1,15 @@
+// Small components that most views use.
 import type { ComponentChildren } from "preact";
 import type { Problem } from "../api";
+import type { Resource } from "../data";
 import { ago } from "../format";
-import type { Resource } from "../resource";
 import { option, withOptions } from "../route";
 
 interface Parent {
   children: ComponentChildren;
 }
 
+/** A titled panel, with optional controls beside the title. */
 export function Card(props: Parent & { title: string; tools?: ComponentChildren }) {
   return (
     <section class="card">
@@ -20,10 +22,12 @@ export function Card(props: Parent & { title: string; tools?: ComponentChildren 
   );
 }
 
+/** The message that stands in for missing content. */
 export function Empty({ children }: Parent) {
   return <p class="empty">{children}</p>;
 }
 
+/** The error of a failed request, if there is one. */
 export function Failure({ problem }: { problem?: Problem }) {
   if (!problem) return null;
   return (
@@ -34,27 +38,29 @@ export function Failure({ problem }: { problem?: Problem }) {
   );
 }
 
+/** Shows a resource once it has loaded, and otherwise its error or a placeholder. */
 export function Loaded<T>(props: { from: Resource<T>; children: (data: T) => ComponentChildren }) {
   const { data, problem } = props.from;
   if (data !== undefined) return <>{props.children(data)}</>;
   return problem ? <Failure problem={problem} /> : <Empty>Loading…</Empty>;
 }
 
-/** What may be larger than its place, and must scroll by keyboard too. */
-export function Scroller(props: Parent & { label: string; class?: string }) {
+/** A box whose content can be scrolled, by keyboard too. */
+export function ScrollBox(props: Parent & { label: string; class?: string }) {
   return (
-    // biome-ignore lint/a11y/noNoninteractiveTabindex: see above
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: keyboard users must be able to scroll it
     <section class={`scroller ${props.class ?? ""}`} aria-label={props.label} tabIndex={0}>
       {props.children}
     </section>
   );
 }
 
+/** A scrollable block of preformatted text. */
 export function Text({ label, children }: Parent & { label: string }) {
   return (
-    <Scroller label={label} class="text">
+    <ScrollBox label={label} class="text">
       <pre>{children}</pre>
-    </Scroller>
+    </ScrollBox>
   );
 }
 
@@ -76,15 +82,17 @@ const TONES: Partial<Record<string, string>> = {
   high: "bad",
 };
 
+/** A status word, coloured by whether it is good or bad. */
 export function Badge({ word }: { word: string }) {
   return <span class={`badge ${TONES[word] ?? ""}`}>{word}</span>;
 }
 
+/** A relative time, with the exact time as its tooltip. */
 export function Ago({ time }: { time: string | null }) {
   return <span title={time ? new Date(time).toLocaleString() : undefined}>{ago(time)}</span>;
 }
 
-/** Sets an option of the view. Its default is the choice whose value is empty. */
+/** A switch that sets an option of the view. The choice with an empty value is the default. */
 export function Choice(props: { name: string; label: string; of: Record<string, string> }) {
   return (
     <nav class="choice" aria-label={props.label}>
@@ -100,6 +108,7 @@ export function Choice(props: { name: string; label: string; of: Record<string, 
   );
 }
 
+/** Shows a long list one page at a time. */
 export function Paged<T>(props: {
   items: T[];
   size: number;
@@ -123,6 +132,7 @@ export function Paged<T>(props: {
   );
 }
 
+/** A legend entry: a coloured square and its label. */
 export function Swatch({ colour, children }: Parent & { colour: string }) {
   return (
     <span class="swatch">
