@@ -1,4 +1,4 @@
-"""Triage's work in the background, and the share of time that it may take."""
+"""The triage that runs when no fault is waiting, within a small share of one core."""
 
 import time
 from collections import deque
@@ -14,17 +14,16 @@ from kraken_server.triage.verify import CrashVerifier, Replayer
 from kraken_server.util.threads import in_thread
 
 _INPUTS_AT_ONCE = 64
-
-_SHARE = 0.15  # of one core
-_MOST_CREDIT_S = 3.0
-_SLICE_S = 0.2  # after which new faults get their turn
+_CORE_SHARE = 0.15  # the part of one core's time that background work may take
+_MOST_CREDIT_S = 3.0  # the most unused time that it can save up
+_SLICE_S = 0.2  # The minimiser pauses after this long, so that new faults get their turn.
 
 
 class SanitizerReplay:
-    """Runs every seed and find once on each variant that sees more than fuzzing does.
+    """Runs every seed and corpus entry once on each variant that sees more than fuzzing does.
 
-    Those are the twins, and the fast build itself if it can check for leaks, which is too slow to
-    do in every run.
+    Those are the sanitized builds, and the fast build itself if it can check for leaks, which is
+    too slow to do in every run.
     """
 
     def __init__(
@@ -36,32 +35,35 @@ class SanitizerReplay:
     ) -> None:
         self._replayer = replayer
         self._shared_corpus = shared_corpus
-        self._seeds = deque(seeds)  # those that add no coverage are not in the arena
+        self._seeds = deque(seeds)  # The shared corpus lacks the seeds that add no coverage.
         self._next_entry = 0
-        self._taken: set[int] = set()
+        self._seen_hashes: set[int] = set()
         self._waiting: dict[int, list[bytes]] = {variant: [] for variant in variants}
 
     @property
     def has_work(self) -> bool:
+        """Whether some input has yet to be run on some variant."""
         has_more = bool(self._seeds) or self._next_entry < self._shared_corpus.length
         return bool(self._waiting) and (has_more or any(self._waiting.values()))
 
     def add(self, seeds: Iterable[Callable[[], bytes | None]]) -> None:
-        self._seeds += seeds if self._waiting else ()
+        """Queues more seeds, each given as a function that reads it."""
+        if self._waiting:
+            self._seeds += seeds
 
     def skip(self, data: bytes) -> None:
-        """For an input that triage has in hand already."""
-        self._taken.add(hash(data))
+        """Leaves out an input that triage has already."""
+        self._seen_hashes.add(hash(data))
 
     def work(self) -> list[Fault]:
-        """Screens some inputs. Blocks."""
+        """Runs a batch on the variant that is furthest behind, and returns crashes. It blocks."""
         if not any(self._waiting.values()):
             inputs = self._take()
             self._waiting = {variant: list(inputs) for variant in self._waiting}
         variant, inputs = max(self._waiting.items(), key=lambda item: len(item[1]))
         if not inputs:
             return []
-        count, crashes = self._replayer.screen(variant, inputs)
+        count, crashes = self._replayer.check_inputs(variant, inputs)
         del inputs[:count]
         return crashes
 
@@ -75,13 +77,15 @@ class SanitizerReplay:
                 self._next_entry += 1
             else:
                 break
-            if data is not None and hash(data) not in self._taken:
+            if data is not None and hash(data) not in self._seen_hashes:
                 self.skip(data)
                 inputs.append(data)
         return inputs
 
 
 class BackgroundTriage:
+    """Takes turns at three tasks: reviewing samples, replaying on sanitizers, and minimising."""
+
     def __init__(
         self,
         replayer: Replayer,
@@ -104,36 +108,34 @@ class BackgroundTriage:
 
     @property
     def has_credit(self) -> bool:
+        """Whether its share of time has any left. Reading this adds the time earned meanwhile."""
         before, self._clock = self._clock, time.monotonic()
-        self._credit_s = min(_MOST_CREDIT_S, self._credit_s + _SHARE * (self._clock - before))
+        self._credit_s = min(_MOST_CREDIT_S, self._credit_s + _CORE_SHARE * (self._clock - before))
         return self._credit_s > 0
 
     async def step(self) -> list[Fault] | None:
-        """Does a little, and returns the faults that it met. None if there was nothing to do."""
+        """Does a slice of one task. Returns the faults that it met, or None if it had no work."""
         started = time.monotonic()
-        background = [self._review, self._screen, self._minimise]
+        tasks = [self._review_samples, self._replay_on_sanitizers, self._minimise]
         try:
-            for _ in background:  # in turn, so that a long backlog of one does not starve another
-                self._turn = (self._turn + 1) % len(background)
-                if (faults := await background[self._turn]()) is not None:
+            for _ in tasks:  # They take turns, so that a long one does not starve the others.
+                self._turn = (self._turn + 1) % len(tasks)
+                if (faults := await tasks[self._turn]()) is not None:
                     return faults
             return None
         finally:
             self._credit_s -= time.monotonic() - started
 
-    async def _screen(self) -> list[Fault] | None:
-        return (
-            await in_thread(self._sanitizer_replay.work)
-            if self._sanitizer_replay.has_work
-            else None
-        )
+    async def _replay_on_sanitizers(self) -> list[Fault] | None:
+        replay = self._sanitizer_replay
+        return await in_thread(replay.work) if replay.has_work else None
 
-    async def _review(self) -> list[Fault] | None:
+    async def _review_samples(self) -> list[Fault] | None:
+        """Replays the next of the bugs' samples, which new deduplication rules may tell apart."""
         if self._tracker.wants_review:
             self._tracker.wants_review = False
-            self._samples = deque(
-                await in_thread(self._tracker.samples.readers, self._tracker.all())
-            )
+            readers = await in_thread(self._tracker.samples.readers, self._tracker.all())
+            self._samples = deque(readers)
             self._is_reviewing = True
         if self._samples:
             faults = await in_thread(self._try_sample, self._samples[0])
@@ -177,7 +179,7 @@ class BackgroundTriage:
             self._tracker.finish_minimising(bug.id, bug.input_size, smaller)
 
     async def _begin_minimising(self, bug: Bug, data: bytes) -> None:
-        """It waits for another start if this build does not show the bug."""
+        """Starts to minimise a bug. If this build does not show it, it waits for the next start."""
         if bug.variant not in self._variants:
             return
         variant, rules = self._variants.index(bug.variant), self._tracker.rules

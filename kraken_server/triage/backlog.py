@@ -19,59 +19,72 @@ from kraken_server.util.threads import in_thread
 
 log = logging.getLogger(__name__)
 
-RETRY_DELAYS_S = (0.5, 1, 2, 5, 10, 30)  # by how many tries have failed
+_RETRY_DELAYS_S = (0.5, 1, 2, 5, 10, 30)
 CRASH = "crash"
 _PREFIXES = {Outcome.CRASHED: CRASH, Outcome.TIMED_OUT: "timeout", Outcome.OUT_OF_MEMORY: "oom"}
 
 
+def retry_delay_s(failures: int) -> float:
+    """Returns how long to wait after a failure that follows so many earlier ones."""
+    return _RETRY_DELAYS_S[min(failures, len(_RETRY_DELAYS_S) - 1)]
+
+
 class _Record(msgspec.Struct):
+    """What is saved beside a failing input: the fault, and the id of the build that had it."""
+
     build: str
-    fault: Fault  # without its input
+    fault: Fault  # Its input is left out, since that has a file of its own.
 
 
 @dataclass
-class Waiting:
-    name: str  # of its file
+class PendingFault:
+    """A failing input that waits for triage."""
+
+    name: str  # the name of its file
     data: bytes
-    fault: Fault | None  # which is missing if another build saw it
-    key: int | None = None  # under which workers count its hits
-    is_resumed: bool = False  # it was left by an earlier run of the campaign
-    failures: int = 0
+    fault: Fault | None  # This is None if the input failed on another build.
+    key: int | None = None  # the key under which workers count its hits
+    is_resumed: bool = False  # whether an earlier run of the campaign left it
+    failures: int = 0  # how often triage has failed on it
     retry_at: float = 0
 
 
 class Backlog:
+    """A queue of faults that is kept on disk. A fault that triage fails on is retried later."""
+
     def __init__(self, recorder: Recorder, build: str) -> None:
         self._store = recorder.store
         self._build = build
         self._recorder = recorder
         self._left_over: deque[str] = deque()
-        self._unsaved: list[Waiting] = []
+        self._unsaved: list[PendingFault] = []
         self._saving: asyncio.Task[None] | None = None
-        self._ready: deque[Waiting] = deque()
-        self._postponed: list[Waiting] = []
-        self.names: set[str] = set()  # of all that are not finished
+        self._ready: deque[PendingFault] = deque()
+        self._postponed: list[PendingFault] = []
+        self.names: set[str] = set()  # the file names of all unfinished faults
 
     async def resume(self) -> None:
-        """Takes up what earlier runs left. Those that were finished may not be removed yet."""
+        """Queues the inputs that earlier runs left, except finished ones that await removal."""
         finished = set(self._recorder.changes.triaged)
         stored = {path.name for path in await in_thread(self._store.untriaged.paths)}
         self._left_over += sorted(stored - finished - self.names)
         self.names.update(self._left_over)
 
     def add(self, fault: Fault, key: int | None) -> None:
+        """Queues a fault, and starts to save it. `key` is None unless a worker reported it."""
         name = f"{_PREFIXES[fault.outcome]}-{secrets.token_hex(8)}"
         self.names.add(name)
-        self._unsaved.append(Waiting(name, fault.data, fault, key))
+        self._unsaved.append(PendingFault(name, fault.data, fault, key))
         if not self._saving or self._saving.done():
             self._saving = asyncio.create_task(self._save_all())
 
     async def flush(self) -> None:
+        """Waits until every fault that was added has been saved."""
         if self._saving:
             await self._saving
 
-    async def take(self) -> Waiting | None:
-        """The next that is due. It must then be finished or postponed, or it stays on the disk."""
+    async def take(self) -> PendingFault | None:
+        """Returns the next fault that is due. It stays on the disk until it is finished."""
         if not self._ready:
             await self.flush()
         if self._ready:
@@ -86,21 +99,24 @@ class Backlog:
                 return waiting
         return None
 
-    def postpone(self, waiting: Waiting) -> None:
-        waiting.retry_at = time.monotonic() + RETRY_DELAYS_S[: waiting.failures + 1][-1]
+    def postpone(self, waiting: PendingFault) -> None:
+        """Queues a fault again, after a delay that grows with each failure."""
+        waiting.retry_at = time.monotonic() + retry_delay_s(waiting.failures)
         waiting.failures += 1
         self._postponed.append(waiting)
 
     def retry_now(self) -> None:
+        """Makes every postponed fault due at once."""
         for waiting in self._postponed:
             waiting.retry_at = 0
 
-    def finish(self, waiting: Waiting) -> None:
+    def finish(self, waiting: PendingFault) -> None:
+        """Marks a fault as triaged, so that the next commit removes its file."""
         self.names.discard(waiting.name)
         self._recorder.changes.triaged.add(waiting.name)
 
-    async def keep_as_seed(self, waiting: Waiting) -> str:
-        """Returns the folder that it is now in."""
+    async def keep_as_seed(self, waiting: PendingFault) -> str:
+        """Adds a fault's input to the campaign's seeds, and returns the folder that holds them."""
         return str((await in_thread(self._store.add_seed, waiting.data)).parent)
 
     async def _save_all(self) -> None:
@@ -109,7 +125,7 @@ class Backlog:
             await in_thread(self._save, batch)
             self._ready += batch
 
-    def _save(self, batch: list[Waiting]) -> None:
+    def _save(self, batch: list[PendingFault]) -> None:
         for waiting in batch:
             assert waiting.fault
             record = _Record(self._build, msgspec.structs.replace(waiting.fault, data=b""))
@@ -119,13 +135,13 @@ class Backlog:
                 # A fault without a key came from an input that is stored elsewhere too.
                 self._store.untriaged.save(stored, durable=waiting.key is not None)
 
-    def _load(self, name: str) -> Waiting | None:
+    def _load(self, name: str) -> PendingFault | None:
         try:
             stored = self._store.untriaged.load(name)
         except OSError as error:
             log.warning("Cannot read an input that waits for triage: %s", error)
             return None
-        waiting = Waiting(name, stored.data[:MAX_INPUT], None, is_resumed=True)
+        waiting = PendingFault(name, stored.data[:MAX_INPUT], None, is_resumed=True)
         with suppress(msgspec.DecodeError):
             record = msgspec.msgpack.decode(stored.record, type=_Record)
             if record.build == self._build:

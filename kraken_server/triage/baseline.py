@@ -1,4 +1,4 @@
-"""What another campaign knows of its bugs, for a pull request to be judged by."""
+"""Baselines, which let a pull request be judged by only the bugs that it adds."""
 
 from collections.abc import Iterable
 from typing import Self
@@ -7,22 +7,20 @@ from pydantic import ConfigDict, Field, field_validator
 
 from kraken_server.models import Bug, BugStatus, Model, Standing
 from kraken_server.store.campaign_reader import CampaignReader
-from kraken_server.triage.dedup import (
-    Signature,
-    match_in_baseline,
-    with_current_forms,
-)
+from kraken_server.triage.dedup import Signature, match_in_baseline, with_current_forms
 
 
 class Baseline(Model):
+    """The bugs of a campaign, against which another's count as new, regressed or known."""
+
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     ignore_frames: list[str] = Field([])
     split_functions: list[str] = Field([])
     extension: str | None = None
     bugs: dict[str, Bug] = Field({})
-    signatures: dict[str, str] = Field({}, description="The bug that each leads to.")
-    inputs: list[bytes] = Field([], description="Of the fixed bugs, and then of the open ones.")
+    signatures: dict[str, str] = Field({}, description="The bug id for each signature.")
+    inputs: list[bytes] = Field([], description="Inputs of the fixed bugs, then the open ones.")
 
     @field_validator("signatures")
     @classmethod
@@ -31,6 +29,7 @@ class Baseline(Model):
 
     @classmethod
     def read(cls, store: CampaignReader) -> Self:
+        """Makes a baseline from a stored campaign."""
         settings, bugs = store.settings(), store.bugs()
         inputs = [
             data
@@ -48,7 +47,7 @@ class Baseline(Model):
         )
 
     def standing_of(self, bug: Bug, signatures: Iterable[str]) -> tuple[Standing, bool]:
-        """Also says whether it is ignored here."""
+        """Returns whether a bug is new, regressed or known, and whether the baseline ignores it."""
         parsed = map(Signature.parse, signatures)
         same = [other for each in parsed for other in match_in_baseline(self._find, bug, each)]
         statuses = {self.bugs.get(other.duplicate_of or "", other).status for other in same}

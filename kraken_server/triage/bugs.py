@@ -1,62 +1,52 @@
-"""A campaign's bugs: which signatures lead to each, how often it was hit, its best reproducer."""
+"""A campaign's table of bugs, with the signatures, status, hits and best reproducer of each."""
 
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from kraken_server.errors import KrakenError, NotFoundError
-from kraken_server.models import Bug, BugEdit, BugStatus, Build, Severity, now
+from kraken_server.models import Bug, BugEdit, BugStatus, Build, now
 from kraken_server.store.changes import Reproducer
 from kraken_server.store.recorder import Recorder
-from kraken_server.triage import kinds
+from kraken_server.triage import dedup, kinds
 from kraken_server.triage.baseline import Baseline
 from kraken_server.triage.crash import Crash
-from kraken_server.triage.dedup import (
-    Rules,
-    Signature,
-    fingerprint_of,
-    match_crash,
-    sign,
-    signature_of,
-    with_current_forms,
-)
+from kraken_server.triage.dedup import Rules, Signature
 from kraken_server.triage.verify import VerifiedCrash
 from kraken_server.util.threads import in_thread
 
-_FRAMES = 4
-
-_NEWSWORTHY = ("title", "severity", "location", "flaky", "input_size", "minimised")
-# A bug keeps one stack, from which the signatures of these kinds cannot be worked out again.
-_WITH_SEVERAL_STACKS = {kinds.STACK_OVERFLOW, kinds.TIMEOUT, *kinds.BETWEEN_THREADS}
-_IGNORED_THERE = "The baseline ignores it."
+_SAMPLE_FRAMES = 4  # Crashes that agree in this many innermost frames share a sample.
+# New evidence causes a `bug.updated` event only if it changes one of these fields.
+_EVENT_FIELDS = ("title", "severity", "location", "flaky", "input_size", "minimised")
+_IGNORED_BY_BASELINE = "The baseline ignores it."
 
 # Given a new bug and its project, this returns the id of the same bug in another campaign.
 Linker = Callable[[Bug, str | None], str | None]
 
 
 class Samples:
-    """One input for each way into a bug, in case the user's rules come to part them."""
+    """Keeps an input for each distinct stack of a bug, in case new rules split the bug later."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._store = recorder.store
         self._recorder = recorder
-        self._offered: set[tuple[str, str]] = set()  # by bug and name
+        self._offered: set[tuple[str, str]] = set()  # pairs of a bug's id and a sample's name
 
     def keep(self, bug: Bug, crash: Crash) -> None:
-        """The store takes it only if the bug has room for another sample."""
-        if (key := (bug.id, _name_of(crash))) not in self._offered:
+        """Offers a crash's input to the store, which takes it if the bug has room for a sample."""
+        if (key := (bug.id, _sample_name(crash))) not in self._offered:
             self._offered.add(key)
             self._recorder.changes.samples[key] = crash.fault.data
 
     def readers(self, bugs: Iterable[Bug]) -> list[Callable[[], bytes]]:
-        """Blocks."""
+        """Returns a function to read each sample of these bugs. It blocks to list the files."""
         return [path.read_bytes for bug in bugs for path in self._store.samples(bug.id)]
 
 
-def _name_of(crash: Crash) -> str:
-    frames = crash.stacks[0][:_FRAMES] if len(crash.stacks) == 1 else []
+def _sample_name(crash: Crash) -> str:
+    frames = crash.stacks[0][:_SAMPLE_FRAMES] if len(crash.stacks) == 1 else []
     lines = [(frame.line or 0) - (frame.function_line or 0) for frame in frames[:2]]
-    return fingerprint_of((crash.kind, lines, [frame.function for frame in frames]))
+    return dedup.fingerprint_of((crash.kind, lines, [frame.function for frame in frames]))
 
 
 class BugTracker:
@@ -69,11 +59,12 @@ class BugTracker:
         self._link = link
         self.baseline = baseline
         self._bugs = {bug.id: bug for bug in store.bugs()}
-        self._signatures = with_current_forms(store.signatures())
-        self._duplicates = {bug.id for bug in self._bugs.values() if bug.duplicate_of}  # or were
-        self._examined: set[str] = set()
+        self._signatures = dedup.with_current_forms(store.signatures())
+        # These bugs are duplicates, or were at some time since the campaign was opened.
+        self._duplicates = {bug.id for bug in self._bugs.values() if bug.duplicate_of}
+        self._verified: set[str] = set()  # bugs replayed since the campaign was opened
         self.samples = Samples(recorder)
-        # With the reproducer, if it may not be on the disk yet.
+        # A bug's reproducer is held here if it may not be on the disk yet.
         self._unminimised: dict[str, bytes | None] = {
             bug.id: None for bug in self._bugs.values() if not bug.minimised
         }
@@ -82,11 +73,11 @@ class BugTracker:
         recorder.update(bugs=self.open_count)
         self.open_bug_was_hit = False
         self._project: str | None = None
-        self.wants_review = False  # of its samples, under new rules
+        self.wants_review = False  # New rules call for the samples to be replayed.
 
     @property
     def build(self) -> Build:
-        """The build that is being fuzzed, or that was last."""
+        """The build that is being fuzzed, or that was fuzzed last."""
         return self._recorder.build
 
     def __getitem__(self, bug_id: str) -> Bug:
@@ -96,29 +87,35 @@ class BugTracker:
         return len(self._bugs)
 
     def all(self) -> list[Bug]:
+        """Returns every bug, whatever its status, oldest first."""
         return list(self._bugs.values())
 
     def inputs_of(self, bug: Bug) -> list[bytes]:
-        """Its duplicates' too. Blocks."""
+        """Reads the stored inputs of a bug and of its duplicates. It blocks."""
         bugs = [bug, *self._duplicates_of(bug.id)]
         return [data for each in bugs for data in self._store.inputs_of(each.id)]
 
     def find(self, signature: Signature) -> Bug | None:
+        """Returns the bug that a signature leads to, if there is one."""
         return self._bugs.get(self._signatures.get(str(signature), ""))
 
     def recognise(self, crash: Crash) -> Bug | None:
-        """The known bug behind a fault, if replaying the fault could add nothing to it."""
-        bug = self.find(signature_of(crash, self.rules))
+        """Returns a crash's known bug, but only if replaying the crash could add nothing to it."""
+        bug = self.find(dedup.signature_of(crash, self.rules))
         if bug and bug.last_seen_in != self.build.id and bug.status is not BugStatus.IGNORED:
             return None
-        if bug and crash.kind not in (kinds.TIMEOUT, kinds.OUT_OF_MEMORY):  # slow to replay
+        if bug and crash.kind not in (kinds.TIMEOUT, kinds.OUT_OF_MEMORY):  # These replay slowly.
             could_add = not bug.reproduction.crashes or len(crash.fault.data) < bug.input_size
-            # The first sighting since the start may be the first that a twin can be asked about.
-            could_add |= bug.id not in self._examined
+            # A sanitized build may have been added since the bug was last replayed.
+            could_add |= bug.id not in self._verified
             return None if could_add else bug
         return bug
 
-    def file(self, verified: VerifiedCrash) -> Bug:
+    def add_crash(self, verified: VerifiedCrash) -> Bug:
+        """Returns the bug of a verified crash, and creates it if no known bug matches.
+
+        A known bug takes the crash as its reproducer if that is better than the one that it has.
+        """
         bug, build = self._match(verified), self.build
         signatures = (verified.signature, *verified.aliases)
         if bug is None:
@@ -127,7 +124,7 @@ class BugTracker:
                 id=secrets.token_hex(6),
                 campaign=self._campaign,
                 project=self._project,
-                fingerprint=fingerprint_of(verified.signature),
+                fingerprint=dedup.fingerprint_of(verified.signature),
                 count=1,
                 original_size=verified.evidence.input_size,
                 found_in=build.id,
@@ -148,13 +145,13 @@ class BugTracker:
             self._take_evidence(bug, verified, minimised=bug.minimised and is_same_input)
         elif _is_better(verified, bug):
             self._take_evidence(bug, verified, minimised=False)
-        self._examined.add(bug.id)
+        self._verified.add(bug.id)
         for signature in signatures:
             self._add_signature(signature, bug)
         return self._bugs[bug.id]
 
     def finish_minimising(self, bug_id: str, size: int, smaller: VerifiedCrash | None) -> None:
-        """`size` is that of the reproducer that it began with."""
+        """Records the result of minimising a bug whose reproducer had `size` bytes at the start."""
         bug = self._bugs[bug_id]
         if smaller and not smaller.evidence.flaky and self._match(smaller) == bug:
             if smaller.evidence.input_size <= bug.input_size:
@@ -163,7 +160,7 @@ class BugTracker:
             self._save(bug.model_copy(update={"minimised": True}))
 
     async def next_to_minimise(self) -> tuple[Bug, bytes] | None:
-        """Each reproducer is given out once."""
+        """Returns an open bug to minimise and its reproducer. Each is returned only once."""
         while self._unminimised:
             bug_id = next(iter(self._unminimised))
             bug, data = self._bugs[bug_id], self._unminimised.pop(bug_id)
@@ -172,42 +169,39 @@ class BugTracker:
                 return bug, data
         return None
 
-    def latest_corruption_bug(self) -> Bug | None:
-        """The latest bug that damages memory, and so can crash the fast build anywhere."""
-        suspects = (
-            bug
-            for bug in self._bugs.values()
-            if bug.kind in kinds.MEMORY_ERRORS and bug.status is not BugStatus.FIXED
-        )
-        harmful = (bug for bug in suspects if bug.severity is Severity.HIGH)
-        return max(harmful, key=lambda bug: bug.last_seen_at, default=None)
+    def add_hits(self, bug_id: str, hits: int) -> None:
+        """Counts runs that hit a bug, and reopens it if it was fixed.
 
-    def count(self, bug_id: str, hits: int) -> None:
+        The hits of a duplicate are counted for its original.
+        """
         bug = self._bugs[self._bugs[bug_id].duplicate_of or bug_id]
         update: dict[str, object] = {"count": bug.count + hits, "last_seen_at": now()}
-        update |= {"last_seen_in": self.build.id}
-        update |= {"status_reason": None} if bug.status is BugStatus.OPEN else {}
+        update["last_seen_in"] = self.build.id
         if bug.status is BugStatus.FIXED:
             update |= self._status(BugStatus.OPEN)
-            self._save(bug.model_copy(update=update), "bug.reopened")
-        else:
-            self._save(bug.model_copy(update=update))
+        elif bug.status is BugStatus.OPEN:
+            update["status_reason"] = None
+        event = "bug.reopened" if bug.status is BugStatus.FIXED else None
+        self._save(bug.model_copy(update=update), event)
         self.open_bug_was_hit |= self._bugs[bug.id].fails_gate
 
-    def finish_check(self, bug_id: str, doubt: str | None) -> None:
-        """It was replayed on this build. Unless it was hit, or there is a doubt, it is fixed."""
+    def finish_check(self, bug_id: str, reason: str | None) -> None:
+        """Records that a bug was replayed on this build.
+
+        An open bug becomes fixed, unless it was hit or `reason` says why it may still be there.
+        """
         bug = self._bugs[bug_id].model_copy(update={"checked_in": self.build.id})
         if bug.status is not BugStatus.OPEN or bug.last_seen_in == self.build.id:
             self._save(bug)
-        elif doubt:
-            event = "bug.updated" if doubt != bug.status_reason else None
-            self._save(bug.model_copy(update={"status_reason": doubt}), event)
+        elif reason:
+            event = "bug.updated" if reason != bug.status_reason else None
+            self._save(bug.model_copy(update={"status_reason": reason}), event)
         else:
             update = self._status(BugStatus.FIXED) | {"updated_by": None}
             self._save(bug.model_copy(update=update), "bug.fixed")
 
     def compare_with_baseline(self) -> None:
-        """Against the baseline, or for the lack of one."""
+        """Marks each bug as new, regressed or known, or clears the mark if there is no baseline."""
         signatures = defaultdict(list)
         for signature, bug_id in self._signatures.items():
             signatures[bug_id].append(signature)
@@ -218,6 +212,7 @@ class BugTracker:
         self._recorder.update(new_bugs=failing if self.baseline else None)
 
     def edit(self, bug_id: str, edit: BugEdit, author: str | None) -> Bug:
+        """Applies a user's edit to a bug, and returns the bug as it now is."""
         if bug_id not in self._bugs:
             raise NotFoundError(f"bug {bug_id} in campaign {self._campaign}")
         update = edit.given() | {"updated_by": author}
@@ -241,24 +236,28 @@ class BugTracker:
             self._save(bug.model_copy(update=update), "bug.updated")
 
     def set_project(self, project: str | None) -> None:
+        """Moves every bug, and those that are found later, to a project."""
         self._project = project
         for bug in self.all():
             if bug.project != project:
                 self._save(bug.model_copy(update={"project": project}), "bug.updated")
 
     def set_rules(self, rules: Rules) -> None:
-        """Each bug keeps its id, and takes the signature that its reproducer now has."""
+        """Applies new deduplication rules.
+
+        Each bug keeps its id, and gains the signature that its reproducer now has.
+        """
         if tuple(map(list, rules)) == tuple(map(list, self.rules)):
             return
         self.rules, self.wants_review = rules, True
         for bug in self._bugs.values():
-            if bug.kind not in _WITH_SEVERAL_STACKS:
-                signature = sign(bug.kind, [bug.frames], rules)
+            if signature := dedup.signature_of_bug(bug, rules):
                 self._add_signature(signature, bug)
-                if signature.title != bug.title:  # minimising will describe it anew
+                if signature.title != bug.title:  # Minimising it will give it the new title.
                     self._unminimised.setdefault(bug.id, None)
 
     def finish_review(self) -> None:
+        """Records that the samples were replayed under the rules, unless those changed again."""
         if not self.wants_review:
             self._recorder.changes.reviewed_rules = self.rules
 
@@ -272,13 +271,17 @@ class BugTracker:
         }
 
     def _with_standing(self, bug: Bug, signatures: Iterable[str]) -> Bug:
+        """Marks a copy of a bug as new, regressed or known.
+
+        A bug that the baseline ignores is ignored here too.
+        """
         standing, is_ignored = (
             self.baseline.standing_of(bug, signatures) if self.baseline else (None, False)
         )
         update: dict[str, object] = {"baseline": standing}
         if is_ignored and bug.status is BugStatus.OPEN:
-            update |= {"status": BugStatus.IGNORED, "status_reason": _IGNORED_THERE}
-        elif not is_ignored and bug.status_reason == _IGNORED_THERE:
+            update |= {"status": BugStatus.IGNORED, "status_reason": _IGNORED_BY_BASELINE}
+        elif not is_ignored and bug.status_reason == _IGNORED_BY_BASELINE:
             update |= self._status(BugStatus.OPEN)
         return bug.model_copy(update=update)
 
@@ -287,6 +290,7 @@ class BugTracker:
         return [bug for bug in candidates if bug.duplicate_of == bug_id]
 
     def _original(self, bug_id: str, other: str) -> str:
+        """Returns the bug that `bug_id` duplicates if a user calls it a duplicate of `other`."""
         if other not in self._bugs:
             raise KrakenError(f"This campaign has no bug {other}.", "Name one of its bugs.")
         original = self._bugs[other].duplicate_of or other
@@ -295,18 +299,17 @@ class BugTracker:
         return original
 
     def _match(self, verified: VerifiedCrash) -> Bug | None:
-        return match_crash(self.find, verified.signature, verified.aliases, verified.evidence)
+        return dedup.match_crash(self.find, verified.signature, verified.aliases, verified.evidence)
 
     def _add_signature(self, signature: Signature, bug: Bug) -> None:
-        if str(signature) not in self._signatures:
-            self._signatures[str(signature)] = self._recorder.changes.signatures[str(signature)] = (
-                bug.id
-            )
+        if (text := str(signature)) not in self._signatures:
+            self._signatures[text] = self._recorder.changes.signatures[text] = bug.id
 
     def _take_evidence(self, bug: Bug, verified: VerifiedCrash, minimised: bool) -> None:
+        """Makes a crash the bug's reproducer, and the source of its title, stack and report."""
         old, bug = bug, bug.model_copy(update=dict(verified.evidence) | {"minimised": minimised})
-        is_news = any(getattr(old, name) != getattr(bug, name) for name in _NEWSWORTHY)
-        self._save(bug, "bug.updated" if is_news else None)
+        has_changed = any(getattr(old, name) != getattr(bug, name) for name in _EVENT_FIELDS)
+        self._save(bug, "bug.updated" if has_changed else None)
         self._save_reproducer(bug, verified)
 
     def _save_reproducer(self, bug: Bug, verified: VerifiedCrash) -> None:
@@ -318,9 +321,8 @@ class BugTracker:
 
     def _save(self, bug: Bug, event: str | None = None) -> None:
         old = self._bugs.get(bug.id)
-        self.open_count += (bug.status is BugStatus.OPEN) - bool(
-            old and old.status is BugStatus.OPEN
-        )
+        was_open = old is not None and old.status is BugStatus.OPEN
+        self.open_count += (bug.status is BugStatus.OPEN) - was_open
         if (failing := self._recorder.draft.new_bugs) is not None:
             failing += bug.fails_gate - bool(old and old.fails_gate)
         self._recorder.update(bugs=self.open_count, new_bugs=failing)
@@ -331,12 +333,16 @@ class BugTracker:
 
 
 def _is_as_clear(verified: VerifiedCrash, bug: Bug) -> bool:
+    """Says whether a crash recurs, and has a sanitizer's report if the bug has one."""
     clear, was_clear = map(kinds.is_from_sanitizer, (verified.evidence.kind, bug.kind))
     return verified.evidence.reproduction.crashes > 0 and clear >= was_clear
 
 
 def _is_better(verified: VerifiedCrash, bug: Bug) -> bool:
-    """More reliable first, then in a sanitizer's words, then smaller."""
+    """Says whether a crash is a better reproducer than the bug's.
+
+    Reliability counts first, then having a sanitizer's report, and then a smaller size.
+    """
     new, old = (
         (each.reproduction.crashes, kinds.is_from_sanitizer(each.kind), -each.input_size)
         for each in (verified.evidence, bug)

@@ -1,4 +1,7 @@
-"""A fault, with names put to it."""
+"""Symbolises a fault: turns its raw addresses and sanitizer report into a kind and named stacks.
+
+The functions here block while the symbolizer runs.
+"""
 
 import os
 import re
@@ -35,40 +38,43 @@ _RUNTIME = re.compile(
     r"__(?:[almt]san|ubsan|sanitizer|interceptor|afl)|_start$|LLVMFuzzerRunDriver|"
     r"(?:[almt]san|ubsan|sanitizer)_\w+\.cpp\.o$|.*(?:aflpp_driver|afl-compiler-rt|compiler-rt/)"
 )
-_OUR_MODULES = (".kraken-", "libkraken-")  # the first are links by which libraries are preloaded
+# Libraries are preloaded through links whose names have the first of these prefixes.
+_OUR_MODULES = (".kraken-", "libkraken-")
 
 Stack = Sequence[Frame]  # the instrumented frames, innermost first
 
 
 @dataclass(frozen=True)
 class Crash:
+    """A symbolised fault. It may also be a hang, a leak or a run that used too much memory."""
+
     fault: Fault
     kind: str
-    stacks: list[Stack]
-    whole: Stack  # with the frames of libraries
+    stacks: list[Stack]  # the user's frames: one stack, or several for a hang or a race
+    full_stack: Stack  # the stack for the report, which includes the frames of libraries
     detail: str
-    writes: bool
+    writes: bool  # whether the bad access was a write
     by_sanitizer: bool
-    # It looks like the aftermath of a memory error, which may lie anywhere.
+    # The crash looks like the aftermath of a memory error, which may lie anywhere.
     suggests_corruption: bool
     stderr: bytes
 
 
 def symbolise_fault(fault: Fault, symbolizer: Symbolizer, stderr: bytes = b"") -> list[Crash]:
-    """Just one, unless the run leaked in several places. Calls block."""
-    fault = with_static_frames(fault)
+    """Returns the crashes that a fault shows: one, unless the run leaked in several places."""
+    fault = _with_static_frames(fault)
     if fault.is_guessed:
         fault = _without_runtimes(fault, symbolizer)
     crashed = fault.outcome is Outcome.CRASHED
     findings = kinds.parse_sanitizer_report(fault.report) if crashed else []
-    # A program that the run started has not loaded the engine, so it may only have printed it.
+    # A program that the run started has not loaded the engine, so its report may only be in stderr.
     if crashed and not findings and (fault.in_child or fault.is_guessed):
         report = kinds.report_within(stderr)
         if fault.signal == signal.SIGABRT and (findings := kinds.parse_sanitizer_report(report)):
             fault = replace(fault, report=report)
     end = max((i + 1 for i, f in enumerate(fault.frames) if f.instrumented), default=None)
     raw = fault.frames[:end]
-    symbolizer.resolve(_addresses([*raw, *fault.loop]))  # in one call
+    symbolizer.resolve(_addresses([*raw, *fault.loop]))  # One call fills the cache for all.
     own = [frame for frame in raw if frame.instrumented]
     stacks: list[Stack] = [symbolise_stack(_addresses(own), symbolizer)]
     if fault.loop:
@@ -76,41 +82,43 @@ def symbolise_fault(fault: Fault, symbolizer: Symbolizer, stderr: bytes = b"") -
         stacks += (symbolise_stack(_addresses([edge, *callers]), symbolizer) for edge in fault.loop)
     crashes = []
     for finding in findings or [kinds.SanitizerFinding(_kind_of(fault), kinds.last_words(stderr))]:
-        whole = symbolise_stack(finding.allocation or _addresses(raw), symbolizer)
+        is_suspect = not findings and _suggests_corruption(finding.kind, fault, symbolizer)
+        full = symbolise_stack(finding.allocation or _addresses(raw), symbolizer)
         crashes.append(
             Crash(
                 fault=fault,
                 kind=finding.kind,
                 stacks=_reported_stacks(finding, symbolizer) or stacks,
-                whole=whole,
+                full_stack=full,
                 detail=_detail(finding, fault),
-                writes=finding.writes or any(_OVERFLOW_CHECKS.match(f.function) for f in whole),
+                writes=finding.writes or any(_OVERFLOW_CHECKS.match(f.function) for f in full),
                 by_sanitizer=bool(findings),
-                suggests_corruption=not findings
-                and _suggests_corruption(finding.kind, fault, symbolizer),
+                suggests_corruption=is_suspect,
                 stderr=stderr,
             )
         )
     return crashes
 
 
+def symbolise_stack(stack: Sequence[Address], symbolizer: Symbolizer) -> list[Frame]:
+    """Turns a stack's addresses into frames that a user would recognise.
+
+    It leaves out Kraken's own frames, and names OpenMP's after the functions that hold them.
+    """
+    known = symbolizer.resolve(stack)
+    found = []
+    for address in stack:
+        frames = [frame for frame in known[address] if not _is_kraken_frame(frame)]
+        if any(frame.function.startswith(_OPENMP) for frame in frames):
+            path = address[0]
+            scopes = _scopes_in(path, os.stat(path).st_mtime_ns, symbolizer)
+            frames = [_with_enclosing_name(frame, scopes) for frame in frames]
+        found += frames
+    return found
+
+
 def _addresses(frames: Sequence[RawFrame]) -> list[Address]:
     return [(frame.path, frame.offset) for frame in frames if frame.path]
-
-
-def _without_runtimes(fault: Fault, symbolizer: Symbolizer) -> Fault:
-    """Sanitizers and fuzzers' drivers are linked into the program, beside the user's code."""
-    known = symbolizer.resolve(_addresses(fault.frames))
-    named = [
-        known[f.path, f.offset][-1] if f.path and f.instrumented else None for f in fault.frames
-    ]
-    own = [frame if frame and _may_be_users(frame) else None for frame in named]
-    has_lines = any(frame and frame.line for frame in own)
-    frames = [
-        replace(raw, instrumented=bool(frame and (_has_line(frame) or not has_lines)))
-        for raw, frame in zip(fault.frames, own, strict=True)
-    ]
-    return replace(fault, frames=frames)
 
 
 def _kind_of(fault: Fault) -> str:
@@ -129,33 +137,19 @@ def _detail(finding: kinds.SanitizerFinding, fault: Fault) -> str:
     return finding.detail
 
 
-def _has_line(frame: Frame) -> bool:
-    """Code that the optimiser has merged from several lines has only its function's."""
-    return bool(frame.line or frame.function_line)
-
-
-def _may_be_users(frame: Frame) -> bool:
-    return not is_runtime_frame(frame) and not is_kraken_frame(frame)
-
-
 def _reported_stacks(finding: kinds.SanitizerFinding, symbolizer: Symbolizer) -> list[Stack]:
-    """For a leak or a race, the sanitizer's stacks matter, and not where the run was stopped."""
+    """Returns the sanitizer's stacks for a leak or a race, where the run's last stack is no use."""
     if finding.allocation is not None:
-        return [_users_frames(symbolise_stack(finding.allocation, symbolizer)[1:])]
-    stacks = (_users_frames(symbolise_stack(stack, symbolizer)) for stack in finding.threads)
+        return [_user_frames(symbolise_stack(finding.allocation, symbolizer)[1:])]
+    stacks = (_user_frames(symbolise_stack(stack, symbolizer)) for stack in finding.threads)
     # They are sorted, so that a race has one location whichever thread came first.
     return sorted(
         filter(None, stacks), key=lambda stack: [(f.function, f.line or 0) for f in stack]
     )
 
 
-def _users_frames(stack: Stack) -> Stack:
-    """A sanitizer's stack does not say what is instrumented, but that has lines."""
-    frames = list(filter(_may_be_users, stack))
-    return [f for f in frames if _has_line(f) and (f.file or "").startswith("/")] or frames or stack
-
-
 def _suggests_corruption(kind: str, fault: Fault, symbolizer: Symbolizer) -> bool:
+    """Says whether a crash looks like the result of memory that was damaged earlier."""
     if kind not in (kinds.SEGV, "bus", kinds.ABORT):
         return False
     first = next((i for i, frame in enumerate(fault.frames) if frame.instrumented), None)
@@ -171,26 +165,81 @@ def _suggests_corruption(kind: str, fault: Fault, symbolizer: Symbolizer) -> boo
     )
 
 
-# Turns a stack's addresses into frames that a user would recognise. Calls block.
+# Telling the user's frames from the rest
 
 
-def symbolise_stack(stack: Sequence[Address], symbolizer: Symbolizer) -> list[Frame]:
-    """Leaves out Kraken's own frames, and names OpenMP's after the functions that hold them."""
-    known = symbolizer.resolve(stack)
-    found = []
-    for address in stack:
-        frames = [frame for frame in known[address] if not is_kraken_frame(frame)]
-        if any(frame.function.startswith(_OPENMP) for frame in frames):
-            path = address[0]
-            scopes = _scopes_in(path, os.stat(path).st_mtime_ns, symbolizer)
-            frames = [_with_enclosing_name(frame, scopes) for frame in frames]
-        found += frames
-    return found
+def _with_static_frames(fault: Fault) -> Fault:
+    """Lets a crash be blamed on the user's code that is linked in without coverage.
+
+    Only instrumented frames count towards a signature, so this marks such frames as instrumented,
+    up to the first that really is. Otherwise all crashes in a static library that gcc built would
+    be one bug, in the instrumented function that calls the library. Each file is read once.
+
+    A run that hangs or takes too much memory is stopped at a chance place, so it is left as it is.
+    """
+    if fault.outcome is not Outcome.CRASHED or fault.is_guessed:
+        return fault
+    inner = list(takewhile(lambda frame: not frame.instrumented, fault.frames))
+    marked = [replace(frame, instrumented=_is_uninstrumented_user_code(frame)) for frame in inner]
+    return replace(fault, frames=marked + fault.frames[len(inner) :])
+
+
+def _is_uninstrumented_user_code(frame: RawFrame) -> bool:
+    return frame.path is not None and find_uncovered(frame.path).holds(frame.offset)
+
+
+def _without_runtimes(fault: Fault, symbolizer: Symbolizer) -> Fault:
+    """Works out from names and lines which frames are the user's, where that was only guessed.
+
+    Sanitizers and fuzzers' drivers are linked into the program, beside the user's code.
+    """
+    known = symbolizer.resolve(_addresses(fault.frames))
+    named = [
+        known[f.path, f.offset][-1] if f.path and f.instrumented else None for f in fault.frames
+    ]
+    own = [frame if frame and _may_be_user_code(frame) else None for frame in named]
+    has_lines = any(frame and frame.line for frame in own)
+    frames = [
+        replace(raw, instrumented=bool(frame and (_has_line(frame) or not has_lines)))
+        for raw, frame in zip(fault.frames, own, strict=True)
+    ]
+    return replace(fault, frames=frames)
+
+
+def _user_frames(stack: Stack) -> Stack:
+    """Picks the user's frames from a sanitizer's stack, by taking those that have source lines.
+
+    Such a stack does not say which frames are instrumented.
+    """
+    frames = list(filter(_may_be_user_code, stack))
+    return [f for f in frames if _has_line(f) and (f.file or "").startswith("/")] or frames or stack
+
+
+def _has_line(frame: Frame) -> bool:
+    """Says whether a frame has a line. Code that the optimiser merged has only its function's."""
+    return bool(frame.line or frame.function_line)
+
+
+def _may_be_user_code(frame: Frame) -> bool:
+    return not _is_runtime_frame(frame) and not _is_kraken_frame(frame)
+
+
+def _is_runtime_frame(frame: Frame) -> bool:
+    """Says whether a frame belongs to the runtime of a sanitizer or of AFL++."""
+    return bool(_RUNTIME.match(frame.function) or _RUNTIME.match(frame.file or ""))
+
+
+def _is_kraken_frame(frame: Frame) -> bool:
+    is_in_our_library = (frame.module or "").startswith(_OUR_MODULES)
+    return is_in_our_library or bool(_OUR_DRIVER.match(frame.file or ""))
+
+
+# Naming OpenMP regions
 
 
 def _with_enclosing_name(frame: Frame, scopes: Sequence[Scope]) -> Frame:
-    """The name has the form that newer versions of clang give to a region themselves."""
-    is_nameless = frame.function.startswith(f"{frame.module}+0x")  # as an inlined task is
+    """Names an OpenMP region after its function, in the form that newer versions of clang use."""
+    is_nameless = frame.function.startswith(f"{frame.module}+0x")  # An inlined task has no name.
     if not frame.file or not (is_nameless or frame.function.startswith(_OPENMP)):
         return frame
     line = frame.function_line or frame.line or 0
@@ -202,41 +251,8 @@ def _with_enclosing_name(frame: Frame, scopes: Sequence[Scope]) -> Frame:
 
 @lru_cache(maxsize=4)
 def _scopes_in(path: bytes, modified_ns: int, symbolizer: Symbolizer) -> list[Scope]:
-    """The functions of a module's source. `modified_ns` keeps a rebuild out of the cache."""
+    """Returns the source functions of a module. `modified_ns` keeps a rebuild out of the cache."""
     with open_module(path) as elf:
         functions = read_functions(elf, path, True, symbolizer)
     scopes = {scope for function in functions for scope in function.cfg.scopes}
     return sorted(clean_scope(s) for s in scopes if s.name and not s.name.startswith(_OPENMP))
-
-
-# Lets a crash be blamed on the user's code that is linked in without coverage.
-#
-# Only instrumented frames count towards a bug's signature. Without this step, all crashes in a
-# static library that gcc built would be one bug, in the instrumented function that calls
-# the library.
-
-
-def with_static_frames(fault: Fault) -> Fault:
-    """Marks such frames as instrumented, up to the first that is. Blocks to read each file once.
-
-    A run that hangs or takes too much memory is stopped at a chance place, so it is left as it is.
-    """
-    if fault.outcome is not Outcome.CRASHED or fault.is_guessed:
-        return fault
-    inner = list(takewhile(lambda frame: not frame.instrumented, fault.frames))
-    marked = [replace(frame, instrumented=_is_users(frame)) for frame in inner]
-    return replace(fault, frames=marked + fault.frames[len(inner) :])
-
-
-def _is_users(frame: RawFrame) -> bool:
-    return frame.path is not None and find_uncovered(frame.path).holds(frame.offset)
-
-
-def is_runtime_frame(frame: Frame) -> bool:
-    """A sanitizer's, or AFL++'s."""
-    return bool(_RUNTIME.match(frame.function) or _RUNTIME.match(frame.file or ""))
-
-
-def is_kraken_frame(frame: Frame) -> bool:
-    is_in_our_library = (frame.module or "").startswith(_OUR_MODULES)
-    return is_in_our_library or bool(_OUR_DRIVER.match(frame.file or ""))

@@ -1,53 +1,71 @@
 """Crash deduplication: every rule that answers "is this the same bug?".
 
 A crash's signature is its kind and the innermost function of the user's code. It leaves out lines,
-callers and addresses, so that it survives a rebuild. The functions here match crashes to the bugs
-of a campaign, of a baseline and of other campaigns, and to what a sanitized build reports.
+callers and addresses, so that it survives a rebuild. The file has five parts:
+
+1. Signatures: what identifies a bug.
+2. Blame: which frame of a stack is at fault, and under what name.
+3. One input on several builds: whether the fast build and a sanitized one show the same bug.
+4. Within a campaign: which known bug a crash belongs to.
+5. Between campaigns: baselines, the campaigns of a project, and reports.
+
+The engine also groups faults, by a hash of their stack's addresses. That only limits how many it
+reports and counts their hits; which bug a group belongs to is decided here.
 """
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from kraken_server.coverage.sources import is_system_file
 from kraken_server.ipc.protocol import Outcome
-from kraken_server.models import Bug, Evidence, Frame
+from kraken_server.models import Bug, BugStatus, Evidence, Frame, Severity
 from kraken_server.triage import kinds
 from kraken_server.triage.crash import Crash, Stack
 
-_ONLY_DIES = re.compile(
+# These functions only end the program, so the bug is in their caller.
+_ABORT_HELPER = re.compile(
     r"(?:^|_|::)(?:die|fatal|panic|abort|crash|bail(?:_?out)?|unreachable|call_terminate|"
     r"(?:assert|check)(?:ion)?_?fail(?:ed|ure)?|^fail)"
     r"(?:_?(?:error|impl|inner|now|with|msg|message|helper|internal|at|v|f|\d))*_*$",
     re.IGNORECASE,
 )
-_ONLY_ALLOCATES = re.compile(
+# These functions only allocate, so a leak or a lack of memory is their caller's fault.
+_ALLOCATION_HELPER = re.compile(
     r"(?:malloc|calloc|zalloc|realloc(?:array)?|strn?dup)\d?$|^operator new", re.IGNORECASE
 )
 _SYSTEM_NAME = re.compile(r"std::|__gnu_cxx::")
 _OPERATOR = re.compile(r"\boperator\s*(?:\(\)|[^\w\s(]+|\s[^(]+)")
 _TEMPLATE = re.compile(r"<[^<>]*>")
 _DECORATION = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]")
-# Compilers mark their copies of a function so: `scan.avx2`, `scan.constprop.0`. This does not match
-# within the name of a frame that has no symbol, such as `libz.so.1+0x2f10`.
+# Compilers add a suffix to their copies of a function: `scan.avx2`, `scan.constprop.0`. This does
+# not match within the name of a frame that has no symbol, such as `libz.so.1+0x2f10`.
 _CLONE = re.compile(r"(?<=.)\.[\w.=-]*$")
+# A stored name is a function, followed by a line offset if the user has split the function.
+_STORED_NAME = re.compile(r"(.*?)(\+-?\d+)?", re.DOTALL)
 
-_LEAST_REPEATS = 4  # in a stack, for a function to count as part of the recursion
-_DEEPEST_HELPER = 6  # frames; what a helper that dies calls is taken to be part of it
-_STORED_NAME = re.compile(r"(.*?)(\+-?\d+)?", re.DOTALL)  # and its line, if the function is split
+_MIN_RECURSION = 4  # A function is part of a recursion if a stack holds it this many times.
+_MAX_HELPER_DEPTH = 6  # Within this many frames, what an abort helper calls counts as part of it.
+# A bug keeps one stack, from which the signatures of these kinds cannot be worked out again.
+_WITH_SEVERAL_STACKS = {kinds.STACK_OVERFLOW, kinds.TIMEOUT, *kinds.BETWEEN_THREADS}
+
+
+# 1. Signatures
 
 
 class Rules(NamedTuple):
-    """The user's patterns."""
+    """The user's patterns for frames to skip, and for functions whose lines are separate bugs."""
 
     ignore_frames: Sequence[str] = ()
     split_functions: Sequence[str] = ()
 
 
 class Signature(NamedTuple):
+    """What identifies a bug: its kind, and the function or functions at fault."""
+
     kind: str
     functions: tuple[str, ...]
 
@@ -62,34 +80,20 @@ class Signature(NamedTuple):
 
     @property
     def title(self) -> str:
+        """The title that users see, such as "segv in parse"."""
         return f"{self.kind} in {', '.join(self.functions) or 'an unknown place'}"
 
     def parts(self) -> list["Signature"]:
-        """Cycles that share a function, as those of one recursive parser do, are one bug."""
+        """Returns a signature for each function of a recursion that has several.
+
+        Recursions that share a function, as those of one recursive parser do, are one bug.
+        """
         is_cycle = self.kind == kinds.STACK_OVERFLOW and len(self.functions) > 1
         return [Signature(self.kind, (name,)) for name in self.functions if is_cycle]
 
 
 NO_RULES = Rules()
-FindBug = Callable[[Signature], Bug | None]
-
-
-def fingerprint_of(value: object) -> str:
-    return hashlib.sha1(str(value).encode()).hexdigest()[:16]
-
-
-def with_current_forms(stored: Mapping[str, str]) -> dict[str, str]:
-    """Takes the bug that each signature leads to. Kraken 1.0 left suffixes such as `.avx2` in
-    signatures, so each of those also gets an entry without them, unless another bug has that."""
-    current = dict(stored)
-    for signature in sorted(stored):
-        kind, _, place = signature.partition(":")
-        old = place.split(",")
-        matches = filter(None, map(_STORED_NAME.fullmatch, old))
-        new = [without_clone_suffix(match[1]) + (match[2] or "") for match in matches]
-        if new != old:
-            current.setdefault(str(Signature(kind, tuple(sorted(set(new))))), stored[signature])
-    return current
+FindBug = Callable[[Signature], Bug | None]  # a lookup in one campaign's table of signatures
 
 
 def signature_of(crash: Crash, rules: Rules) -> Signature:
@@ -97,29 +101,253 @@ def signature_of(crash: Crash, rules: Rules) -> Signature:
     return sign(crash.kind, crash.stacks, rules)
 
 
+def sign(kind: str, stacks: Sequence[Stack], rules: Rules = NO_RULES) -> Signature:
+    """Returns the signature for a kind of crash and its stacks.
+
+    There is usually one stack. A race has several, and so has a fault that stops at no fixed place,
+    such as a hang.
+    """
+    if kind in kinds.BETWEEN_THREADS and len(stacks) > 1:
+        sides = {name for stack in stacks for name in sign(kind, [stack], rules).functions}
+        return Signature(kind, tuple(sorted(sides)))
+    if kind == kinds.STACK_OVERFLOW and (cycle := _recursion(_user_frames(stacks[0], rules))):
+        return Signature(kind, tuple(sorted(cycle)))
+    frame = next(iter(_blame(kind, stacks, rules)), None)
+    if frame is None:
+        return Signature(kind, ())
+    name = _bare_name(frame.function)
+    if frame.line and len(stacks) == 1 and _matches(frame, rules.split_functions):
+        name += f"+{frame.line - (frame.function_line or 0)}"
+    return Signature(kind, (name,))
+
+
+def signature_of_bug(bug: Bug, rules: Rules) -> Signature | None:
+    """Returns a stored bug's signature under these rules, or None if its stack is not enough."""
+    return None if bug.kind in _WITH_SEVERAL_STACKS else sign(bug.kind, [bug.frames], rules)
+
+
+def crash_place(crash: Crash, rules: Rules) -> tuple[Signature, int | None]:
+    """Returns the signature and line, which tell two bugs in a function apart within one build."""
+    has_line = crash.fault.outcome is Outcome.CRASHED and crash.kind != kinds.STACK_OVERFLOW
+    frames = blamed_frames(crash, rules)
+    return signature_of(crash, rules), frames[0].line if has_line and frames else None
+
+
+def fingerprint_of(value: object) -> str:
+    """Returns a short, stable hash of a value's text. A bug's fingerprint is its signature's."""
+    return hashlib.sha1(str(value).encode()).hexdigest()[:16]
+
+
+def with_current_forms(stored: Mapping[str, str]) -> dict[str, str]:
+    """Returns a stored map from signatures to bug ids, with old signatures added in today's form.
+
+    Kraken 1.0 left suffixes such as `.avx2` in signatures, so each of those also gets an entry
+    without them, unless another bug has that.
+    """
+    current = dict(stored)
+    for signature in sorted(stored):
+        kind, _, place = signature.partition(":")
+        old = place.split(",")
+        matches = filter(None, map(_STORED_NAME.fullmatch, old))
+        new = [_without_clone_suffix(match[1]) + (match[2] or "") for match in matches]
+        if new != old:
+            current.setdefault(str(Signature(kind, tuple(sorted(set(new))))), stored[signature])
+    return current
+
+
+# 2. Blame
+
+
 def blamed_frames(crash: Crash, rules: Rules) -> list[Frame]:
     """Returns the user's frames of a crash, from the one that is at fault outwards."""
-    return blame(crash.kind, crash.stacks, rules)
+    return _blame(crash.kind, crash.stacks, rules)
 
 
-def crash_place(crash: Crash, rules: Rules) -> tuple[object, ...]:
-    """Returns the signature and the line. Within a build, that parts two bugs of one function."""
-    has_line = crash.fault.outcome is Outcome.CRASHED and crash.kind != kinds.STACK_OVERFLOW
-    return signature_of(crash, rules), *(f.line for f in blamed_frames(crash, rules)[:has_line])
+def _blame(kind: str, stacks: Sequence[Stack], rules: Rules) -> list[Frame]:
+    """Drops the innermost frames that are not at fault, and returns the rest of the user's.
+
+    A recursion is blamed on a function that repeats, and a hang on the innermost function that all
+    its stacks share. Helpers that only allocate or abort pass the blame to their callers.
+    """
+    frames, *others = (_user_frames(stack, rules) for stack in stacks)
+    if kind == kinds.STACK_OVERFLOW:
+        shared = _recursion(frames)
+    elif kind in kinds.BETWEEN_THREADS:
+        shared = set()
+    else:
+        shared = set(_names(frames)).intersection(*(_names(other) for other in others if other))
+    start = next((i for i, name in enumerate(_names(frames)) if name in shared), 0)
+    if kind in (kinds.LEAK, kinds.OUT_OF_MEMORY):
+        while frames[start + 1 :] and _is_allocation_helper(frames[start]):
+            start += 1
+    elif kind not in (kinds.TIMEOUT, kinds.STACK_OVERFLOW):
+        # Abort helpers are skipped, but a memory error in what one calls is a bug of its own.
+        depth = _MAX_HELPER_DEPTH if kind in (kinds.ABORT, "trap", "ill") else 1
+        for index, frame in enumerate(frames[:-1]):
+            if index < start + depth and _is_abort_helper(frame):
+                start = index + 1
+    return frames[start:]
+
+
+def _user_frames(stack: Stack, rules: Rules) -> list[Frame]:
+    """Drops the system's frames and then the ignored ones, unless that would leave none."""
+    users = [frame for frame in stack if not _is_system(frame)] or list(stack)
+    return [frame for frame in users if not _matches(frame, rules.ignore_frames)] or users
+
+
+def _is_system(frame: Frame) -> bool:
+    """Says whether a frame was inlined or instantiated from the system's headers."""
+    return is_system_file(frame.file) or bool(_SYSTEM_NAME.match(_bare_name(frame.function)))
+
+
+def _matches(frame: Frame, patterns: Sequence[str]) -> bool:
+    file = frame.file or ""
+    return any(
+        fnmatchcase(_bare_name(frame.function), pattern)
+        or fnmatchcase(file, pattern)
+        or fnmatchcase(file, f"*/{pattern}")
+        for pattern in filter(None, patterns)
+    )
+
+
+def _is_abort_helper(frame: Frame) -> bool:
+    return bool(_ABORT_HELPER.search(_bare_name(frame.function)))
+
+
+def _is_allocation_helper(frame: Frame) -> bool:
+    return bool(_ALLOCATION_HELPER.search(_bare_name(frame.function)))
+
+
+def _recursion(frames: Stack) -> set[str]:
+    """Returns the functions that a stack holds often enough to count as recursive."""
+    return {name for name, count in Counter(_names(frames)).items() if count >= _MIN_RECURSION}
+
+
+def _names(frames: Stack) -> list[str]:
+    return [_bare_name(frame.function) for frame in frames]
+
+
+def _bare_name(function: str) -> str:
+    """Returns a function's name without what a rebuild or a template's arguments could change."""
+    name = _DECORATION.sub("", function)
+    operator = _OPERATOR.search(name)
+    head = name[: operator.start()] if operator else name
+    while _TEMPLATE.search(head):
+        head = _TEMPLATE.sub("", head)
+    if "(" in head or not operator:  # A lambda takes the name of the function that it is in.
+        return _without_clone_suffix(head.partition("(")[0].rpartition(" ")[2]) or function
+    return head.rpartition(" ")[2] + operator[0].strip()
+
+
+def _without_clone_suffix(name: str) -> str:
+    return _CLONE.sub("", name)
+
+
+# 3. One input on several builds
+
+
+def same_bug(one: Crash, other: Crash) -> bool:
+    """Says whether the crashes of one input on two variants of a target show the same bug.
+
+    They need not: an input can pass through one bug, which only a sanitizer sees, and die of
+    another.
+    """
+    effect, cause = sorted((one, other), key=report_rank)
+    both = {cause.kind, effect.kind}
+    if len(both) == 1:
+        return not cause.by_sanitizer or share_a_function(cause, effect)
+    if both == {kinds.STACK_OVERFLOW, kinds.TIMEOUT}:  # The optimiser can make recursion a loop.
+        return share_a_function(cause, effect)
+    if not cause.by_sanitizer or both & {kinds.LEAK, kinds.TIMEOUT, kinds.OUT_OF_MEMORY}:
+        return False
+    if effect.suggests_corruption and cause.kind in kinds.MEMORY_ERRORS:
+        return True
+    is_same_place = share_a_function(cause, effect) or _may_have_inlined(effect, cause)
+    return is_same_place and (effect.kind != kinds.ABORT or effect.suggests_corruption)
+
+
+def report_rank(crash: Crash) -> tuple[bool, bool, int]:
+    """Ranks the crashes of one input. The highest is nearest to the cause.
+
+    The fast build wins a tie.
+    """
+    return crash.kind in kinds.MEMORY_ERRORS, crash.by_sanitizer, -crash.fault.variant
+
+
+def share_a_function(one: Crash, other: Crash) -> bool:
+    """Says whether the signatures of two crashes name a common function."""
+    ours, theirs = (set(signature_of(each, NO_RULES).functions) for each in (one, other))
+    return bool(ours & theirs)
+
+
+def _may_have_inlined(effect: Crash, cause: Crash) -> bool:
+    """Says whether the cause's function may have been inlined where the effect is blamed.
+
+    Code that the optimiser has merged has no line, and so does not say what was inlined there.
+    """
+    callers = _names(blamed_frames(cause, NO_RULES))
+    innermost = blamed_frames(effect, NO_RULES)[:1]
+    return any(not frame.line and _bare_name(frame.function) in callers for frame in innermost)
+
+
+def aliases_of(signature: Signature, related: Iterable[Crash], rules: Rules) -> list[Signature]:
+    """Returns a bug's other signatures: those of related crashes, and the parts of a recursion."""
+    others = [signature_of(crash, rules) for crash in related]
+    return [*others, *(part for each in (signature, *others) for part in each.parts())]
+
+
+# 4. Within a campaign
 
 
 def match_crash(
     find: FindBug, signature: Signature, aliases: Sequence[Signature], evidence: Evidence
 ) -> Bug | None:
-    """Returns the campaign's bug that a verified crash belongs to, if there is one."""
+    """Returns the campaign's bug that a verified crash belongs to, if there is one.
+
+    It tries the crash's signature, then its aliases, and then other memory errors at its location.
+    """
+    place = evidence.location
     candidates = [
         find(signature),
         *(_by_alias(find, alias) for alias in aliases),
-        *_by_other_kinds(
-            find, signature, lambda bug: bug.location == evidence.location is not None
-        ),
+        *_by_other_kinds(find, signature, lambda bug: place is not None and bug.location == place),
     ]
     return next(filter(None, candidates), None)
+
+
+def _by_alias(find: FindBug, alias: Signature) -> Bug | None:
+    """Returns the bug that an alias leads to, unless that bug is known by a more precise kind.
+
+    Two different memory errors in one function may both end in the same signal.
+    """
+    return bug if (bug := find(alias)) and bug.kind == alias.kind else None
+
+
+def _by_other_kinds(
+    find: FindBug, signature: Signature, is_at_same_place: Callable[[Bug], bool]
+) -> Iterator[Bug]:
+    """Yields the bugs at the same place that are another kind of memory error.
+
+    One bad memory access has several kinds, depending on what it lands on.
+    """
+    if signature.kind in kinds.MEMORY_ERRORS:
+        for kind in sorted(kinds.MEMORY_ERRORS - {signature.kind}):
+            if (bug := find(signature._replace(kind=kind))) and is_at_same_place(bug):
+                yield bug
+
+
+def latest_corruption_bug(bugs: Iterable[Bug]) -> Bug | None:
+    """Returns the bug to blame for a crash that suggests memory corruption and does not recur.
+
+    That is the last one seen of the unfixed bugs that damage memory, since such a bug can crash
+    the fast build anywhere, in any later run.
+    """
+    unfixed = (bug for bug in bugs if bug.status is not BugStatus.FIXED)
+    suspects = (b for b in unfixed if b.kind in kinds.MEMORY_ERRORS and b.severity is Severity.HIGH)
+    return max(suspects, key=lambda bug: bug.last_seen_at, default=None)
+
+
+# 5. Between campaigns
 
 
 def match_in_baseline(find: FindBug, bug: Bug, signature: Signature) -> list[Bug]:
@@ -128,7 +356,9 @@ def match_in_baseline(find: FindBug, bug: Bug, signature: Signature) -> list[Bug
     line = bug.source_line()  # Lines are compared by their text, since they move between builds.
     candidates = [
         find(signature) if is_own else _by_alias(find, signature),
-        *_by_other_kinds(find, signature, lambda other: other.source_line() == line is not None),
+        *_by_other_kinds(
+            find, signature, lambda old: line is not None and old.source_line() == line
+        ),
     ]
     return list(filter(None, candidates))
 
@@ -145,151 +375,3 @@ def is_same_file(one: str, other: str | None) -> bool:
 def report_key(bug: Bug) -> str:
     """Returns what the bugs of several campaigns share if a report should list them once."""
     return f"{bug.fingerprint or bug.id} {bug.location.file if bug.location else bug.id}"
-
-
-def _by_alias(find: FindBug, alias: Signature) -> Bug | None:
-    """An alias leads only to a bug that nothing clearer is known of.
-
-    Two different memory errors in one function may both end in the same signal.
-    """
-    return bug if (bug := find(alias)) and bug.kind == alias.kind else None
-
-
-def _by_other_kinds(
-    find: FindBug, signature: Signature, is_at_same_place: Callable[[Bug], bool]
-) -> Iterator[Bug]:
-    """One bad memory access has several kinds, depending on what it lands on."""
-    if signature.kind in kinds.MEMORY_ERRORS:
-        for kind in sorted(kinds.MEMORY_ERRORS - {signature.kind}):
-            if (bug := find(signature._replace(kind=kind))) and is_at_same_place(bug):
-                yield bug
-
-
-def sign(kind: str, stacks: Sequence[Stack], rules: Rules = NO_RULES) -> Signature:
-    """A fault that stops at no fixed place has several stacks, and so has a race."""
-    if kind in kinds.BETWEEN_THREADS and len(stacks) > 1:
-        sides = {name for stack in stacks for name in sign(kind, [stack], rules).functions}
-        return Signature(kind, tuple(sorted(sides)))
-    if kind == kinds.STACK_OVERFLOW and (cycle := _cycle(_own(stacks[0], rules))):
-        return Signature(kind, tuple(sorted(cycle)))
-    frame = next(iter(blame(kind, stacks, rules)), None)
-    if frame is None:
-        return Signature(kind, ())
-    name = bare_name(frame.function)
-    if frame.line and len(stacks) == 1 and _matches(frame, rules.split_functions):
-        name += f"+{frame.line - (frame.function_line or 0)}"
-    return Signature(kind, (name,))
-
-
-def blame(kind: str, stacks: Sequence[Stack], rules: Rules = NO_RULES) -> list[Frame]:
-    """The user's frames, from the one that is at fault outwards."""
-    frames, *others = (_own(stack, rules) for stack in stacks)
-    if kind == kinds.STACK_OVERFLOW:
-        shared = _cycle(frames)
-    elif kind in kinds.BETWEEN_THREADS:
-        shared = set()
-    else:
-        shared = set(_names(frames)).intersection(*(_names(other) for other in others if other))
-    start = next((i for i, name in enumerate(_names(frames)) if name in shared), 0)
-    if kind in (kinds.LEAK, kinds.OUT_OF_MEMORY):
-        while frames[start + 1 :] and is_allocation_helper(frames[start]):
-            start += 1
-    elif kind not in (kinds.TIMEOUT, kinds.STACK_OVERFLOW):
-        # A memory error in what such a helper calls is a bug of its own.
-        depth = _DEEPEST_HELPER if kind in (kinds.ABORT, "trap", "ill") else 1
-        for index, frame in enumerate(frames[:-1]):
-            if index < start + depth and is_abort_helper(frame):
-                start = index + 1
-    return frames[start:]
-
-
-def _own(stack: Stack, rules: Rules) -> list[Frame]:
-    users = [frame for frame in stack if not is_system(frame)] or list(stack)
-    return [frame for frame in users if not _matches(frame, rules.ignore_frames)] or users
-
-
-def _matches(frame: Frame, patterns: Sequence[str]) -> bool:
-    file = frame.file or ""
-    return any(
-        fnmatchcase(bare_name(frame.function), pattern)
-        or fnmatchcase(file, pattern)
-        or fnmatchcase(file, f"*/{pattern}")
-        for pattern in filter(None, patterns)
-    )
-
-
-def _names(frames: Stack) -> list[str]:
-    return [bare_name(frame.function) for frame in frames]
-
-
-def _cycle(frames: Stack) -> set[str]:
-    return {name for name, count in Counter(_names(frames)).items() if count >= _LEAST_REPEATS}
-
-
-# Says whether two variants of a target, given one input, have shown the same bug.
-
-
-def report_rank(crash: Crash) -> tuple[bool, bool, int]:
-    """The highest is nearest to the cause. In a tie, the fast build speaks."""
-    return crash.kind in kinds.MEMORY_ERRORS, crash.by_sanitizer, -crash.fault.variant
-
-
-def share_a_function(one: Crash, other: Crash) -> bool:
-    ours, theirs = (set(signature_of(each, NO_RULES).functions) for each in (one, other))
-    return bool(ours & theirs)
-
-
-def same_bug(one: Crash, other: Crash) -> bool:
-    """An input can also pass through one bug, which only a sanitizer sees, and die of another."""
-    effect, cause = sorted((one, other), key=report_rank)
-    both = {cause.kind, effect.kind}
-    if len(both) == 1:
-        return not cause.by_sanitizer or share_a_function(cause, effect)
-    if both == {kinds.STACK_OVERFLOW, kinds.TIMEOUT}:  # recursion that the optimiser made a loop
-        return share_a_function(cause, effect)
-    if not cause.by_sanitizer or both & {kinds.LEAK, kinds.TIMEOUT, kinds.OUT_OF_MEMORY}:
-        return False
-    if effect.suggests_corruption and cause.kind in kinds.MEMORY_ERRORS:
-        return True
-    is_same_place = share_a_function(cause, effect) or _may_have_inlined(effect, cause)
-    return is_same_place and (effect.kind != kinds.ABORT or effect.suggests_corruption)
-
-
-def _may_have_inlined(effect: Crash, cause: Crash) -> bool:
-    """Merged code has no line, and so does not say what was inlined there."""
-    callers = {bare_name(frame.function) for frame in blamed_frames(cause, NO_RULES)}
-    return any(
-        not f.line and bare_name(f.function) in callers for f in blamed_frames(effect, NO_RULES)[:1]
-    )
-
-
-# What the names and files of a stack's frames say about them.
-
-
-def bare_name(function: str) -> str:
-    """Without what a rebuild or another instance of a template could change."""
-    name = _DECORATION.sub("", function)
-    operator = _OPERATOR.search(name)
-    head = name[: operator.start()] if operator else name
-    while _TEMPLATE.search(head):
-        head = _TEMPLATE.sub("", head)
-    if "(" in head or not operator:  # a lambda goes by the function that it is in
-        return without_clone_suffix(head.partition("(")[0].rpartition(" ")[2]) or function
-    return head.rpartition(" ")[2] + operator[0].strip()
-
-
-def without_clone_suffix(name: str) -> str:
-    return _CLONE.sub("", name)
-
-
-def is_system(frame: Frame) -> bool:
-    """Inlined or instantiated from the system's headers."""
-    return is_system_file(frame.file) or bool(_SYSTEM_NAME.match(bare_name(frame.function)))
-
-
-def is_abort_helper(frame: Frame) -> bool:
-    return bool(_ONLY_DIES.search(bare_name(frame.function)))
-
-
-def is_allocation_helper(frame: Frame) -> bool:
-    return bool(_ONLY_ALLOCATES.search(bare_name(frame.function)))

@@ -14,34 +14,38 @@ from kraken_server.triage.verify import Replayer
 from kraken_server.util.threads import in_thread
 
 _MOST_WAITING = 128
-_SHARE = 0.03  # of one core
+_CORE_SHARE = 0.03  # the part of one core's time that these replays may take
 _FIRST_CREDIT_S = 5.0
 
 
 class SuspectedHangs:
+    """A queue of inputs that were cut short, which are replayed within a small time budget."""
+
     def __init__(self, replayer: Replayer, tracker: BugTracker, hits: Counter[int]) -> None:
-        """`hits` counts, by key, the runs that were cut short in one place."""
+        """`hits` counts the runs that were cut short, by the key of the place where they were."""
         self._replayer = replayer
         self._tracker = tracker
         self._hits = hits
         self._waiting: list[Fault] = []
-        self._tries = Counter[int]()  # by key
+        self._tries = Counter[int]()  # the number of replays for each fault key
         self._started = time.monotonic()
         self._spent_s = 0.0
 
     @property
     def has_work(self) -> bool:
-        credit_s = _FIRST_CREDIT_S + _SHARE * (time.monotonic() - self._started)
+        """Whether an input is waiting and the budget has time for it."""
+        credit_s = _FIRST_CREDIT_S + _CORE_SHARE * (time.monotonic() - self._started)
         return bool(self._waiting) and self._spent_s < credit_s
 
     def add(self, fault: Fault) -> None:
+        """Queues an input. A full queue drops the oldest from the place that has the most."""
         self._waiting.append(fault)
         if len(self._waiting) > _MOST_WAITING:
             commonest = Counter(each.key for each in self._waiting).most_common(1)[0][0]
             self._waiting.remove(next(each for each in self._waiting if each.key == commonest))
 
     async def step(self) -> list[Fault]:
-        """Tries one, from the place that has had the fewest tries. Returns its fault, if any."""
+        """Replays an input from the place with the fewest tries, and returns its fault, if any."""
         suspect = min(self._waiting, key=lambda f: (self._tries[f.key], -self._hits[f.key]))
         started = time.monotonic()
         try:

@@ -1,4 +1,7 @@
-"""The kinds of bug, and how much harm each could do."""
+"""The kinds of bug and their severity, and a parser for the sanitizer reports that name them.
+
+The parser reads what sanitizers and the C library print as a program dies, which may be any bytes.
+"""
 
 import re
 import signal
@@ -22,7 +25,7 @@ LOCK_ORDER = "lock-order-inversion"
 # Two threads take part in each of these, and which of them is caught is chance.
 BETWEEN_THREADS = {DATA_RACE, LOCK_ORDER}
 
-# By the way that TSan's headline begins. The names are those of its interface for debuggers.
+# This maps the start of TSan's headline to a kind, named as in TSan's interface for debuggers.
 BY_TSAN_HEADLINE = {
     "data race": DATA_RACE,
     "race on": DATA_RACE,
@@ -68,12 +71,12 @@ _STRAY_ACCESS = {
     "memcpy-param-overlap",
     "unknown-crash",
 }
-MEMORY_ERRORS = _STALE_MEMORY | _STRAY_ACCESS  # as ASan names them
+MEMORY_ERRORS = _STALE_MEMORY | _STRAY_ACCESS  # The names are ASan's.
 
 _HIGH = _STALE_MEMORY | {"dynamic-type-mismatch"}
 _MEDIUM = _STRAY_ACCESS | {"use-of-uninitialized-value", "out-of-bounds-index"}
 
-# A frame as sanitizers print it when they do not symbolise.
+# This matches a frame as sanitizers print it when they do not symbolise.
 RAW_FRAME = re.compile(
     rb"^ {0,9}#(\d{1,6}) 0x[0-9a-f]{1,16} {1,9}\(([^\n]{1,1024}?)\+0x([0-9a-f]{1,16})\).*\n?",
     re.MULTILINE,
@@ -106,11 +109,12 @@ _MOST_LEAKS = 8
 
 
 def is_from_sanitizer(kind: str) -> bool:
+    """Says whether only a sanitizer can report this kind of bug."""
     return kind not in (*BY_SIGNAL.values(), "crash", TIMEOUT, OUT_OF_MEMORY, STACK_OVERFLOW)
 
 
 def sanitizer_for(kind: str) -> str | None:
-    """The one that reports it, where that is sure."""
+    """Returns the sanitizer that reports this kind of bug, or None if that is not certain."""
     if kind in BY_TSAN_HEADLINE.values():
         return "thread"
     special = {LEAK: "leak", "use-of-uninitialized-value": "memory"}
@@ -118,24 +122,27 @@ def sanitizer_for(kind: str) -> str | None:
 
 
 def severity_of(kind: str, writes: bool, suggests_corruption: bool) -> Severity:
-    """The scale is ClusterFuzz's, with `low` for all that it does not count as a security bug."""
+    """Rates a bug on ClusterFuzz's scale. What that does not count as a security bug is `low`."""
     if kind in _HIGH or (writes and (kind in _MEDIUM or kind == ABORT)):
         return Severity.HIGH
     return Severity.MEDIUM if kind in _MEDIUM or suggests_corruption else Severity.LOW
 
 
+# Parsing what a dying program prints
+
+
 class SanitizerFinding(NamedTuple):
-    """Reads what sanitizers and the C library print as a program dies. Any bytes may come in."""
+    """One error from a sanitizer's report."""
 
     kind: str
     detail: str = ""
     writes: bool = False
     allocation: list[Address] | None = None  # the stack of a leak
-    threads: Sequence[list[Address]] = ()  # the stacks of those that take part in a race
+    threads: Sequence[list[Address]] = ()  # the stacks of the threads in a race
 
 
 def parse_sanitizer_report(report: bytes) -> list[SanitizerFinding]:
-    """One finding, or one for each place that leaked; none if no sanitizer reported an error."""
+    """Returns the error in a report, or one for each place that leaked, or none if it has none."""
     if _LEAKS in report:
         return _leaks(report)
     if headline := _TSAN.search(report):
@@ -152,24 +159,27 @@ def parse_sanitizer_report(report: bytes) -> list[SanitizerFinding]:
 
 
 def report_within(stderr: bytes) -> bytes:
-    """The part of a program's output from where a sanitizer's first report begins, if one does."""
+    """Returns a program's output from the start of the first sanitizer report, if there is one."""
     start = _REPORT_START.search(stderr)
     return stderr[start.start() :] if start else b""
 
 
 def leak_check_failed(report: bytes) -> bool:
-    """It needs ptrace, which some containers forbid."""
+    """Says whether LeakSanitizer could not run. It needs ptrace, which some containers forbid."""
     return _LEAK_CHECK_FAILED in report
 
 
 def last_words(stderr: bytes) -> str:
-    """Why a program aborted, if its runtime said."""
+    """Returns the message with which the C or C++ runtime aborted a program, if there is one."""
     found = _LAST_WORDS.findall(stderr)
     return printable(found[-1].replace(b"\n  what(): ", b":")) if found else ""
 
 
 def _stack_at(report: bytes, start: int) -> list[Address]:
-    """A sanitizer that symbolises prints an address again for each function inlined there."""
+    """Returns the addresses of the stack that begins at `start`, without repeats in a row.
+
+    A sanitizer that symbolises prints an address again for each function inlined there.
+    """
     text = report[start:].partition(b"\n\n")[0]
     addresses = ((frame[2], int(frame[3], 16)) for frame in RAW_FRAME.finditer(text))
     return [address for address, _ in groupby(addresses)]
@@ -178,7 +188,7 @@ def _stack_at(report: bytes, start: int) -> list[Address]:
 def _thread_error(headline: str, report: bytes) -> SanitizerFinding:
     known = (kind for start, kind in BY_TSAN_HEADLINE.items() if headline.startswith(start))
     kind = next(known, "-".join(re.findall(r"\w+", headline.partition(" (")[0])))
-    report = report.partition(b"\nSUMMARY: ")[0]  # another thread may have begun its own
+    report = report.partition(b"\nSUMMARY: ")[0]  # Another thread's report may follow.
     accesses = list(_TSAN_ACCESS.finditer(report))[:2]
     detail = " races with an earlier ".join(printable(each[1]).lower() for each in accesses)
     sides = accesses or list(_TSAN_LOCKING.finditer(report))
@@ -187,7 +197,7 @@ def _thread_error(headline: str, report: bytes) -> SanitizerFinding:
 
 
 def _leaks(report: bytes) -> list[SanitizerFinding]:
-    # The rest hang from those that are direct. Only a cycle has none.
+    # Indirect leaks follow from direct ones, so one is reported only if the leak is a cycle.
     leaks = list(_LEAK.finditer(report))
     chosen = [leak for leak in leaks if leak[1] == b"Direct"][:_MOST_LEAKS] or leaks[:1]
     findings = [

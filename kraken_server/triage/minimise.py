@@ -1,4 +1,4 @@
-"""Makes a reproducer smaller, without letting it drift to another bug. Calls block."""
+"""Minimises a reproducer without letting it drift to another bug. All calls block."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +12,8 @@ from kraken_server.triage.verify import Replayer
 
 _MOST_TRIES = 5000
 _MOST_SECONDS = 15
-_HANG_LIMIT_MS = 50  # is enough to see the same loop; the result is then given the whole limit
+# This is long enough to see the same loop. The result is then verified with the whole limit.
+_HANG_LIMIT_MS = 50
 
 
 def shrink(data: bytes, still_fails: Callable[[bytes], bool]) -> Iterator[None]:
@@ -34,19 +35,21 @@ def shrink(data: bytes, still_fails: Callable[[bytes], bool]) -> Iterator[None]:
 
 
 class Minimiser:
+    """Shrinks one crashing input in slices of time. `best` is the smallest crash so far."""
+
     def __init__(self, replayer: Replayer, start: Crash, rules: Rules) -> None:
         self.best = start
         self.was_cut_short = False
-        self.others: dict[Signature, Fault] = {}  # the crashes that it met on its way
+        self.others: dict[Signature, Fault] = {}  # other crashes that the smaller inputs caused
         self._replayer = replayer
         self._rules = rules
-        self._site = crash_place(start, rules)
+        self._place = crash_place(start, rules)
         self._tries = shrink(start.fault.data, self._still_fails)
         self._tries_left = _MOST_TRIES
         self._seconds_left: float = _MOST_SECONDS
 
     def work(self, seconds: float) -> bool:
-        """Returns true when there is no more to do."""
+        """Shrinks the input for about this long, and returns whether it has finished."""
         started = time.monotonic()
         for _ in self._tries:
             self._tries_left -= 1
@@ -60,14 +63,13 @@ class Minimiser:
 
     def _still_fails(self, data: bytes) -> bool:
         # Only a hang that spins can be told from a slow run in so short a time.
-        limit_ms = (
-            _HANG_LIMIT_MS if self.best.kind == kinds.TIMEOUT and self.best.fault.loop else None
-        )
-        self.was_cut_short = True  # if the replay raises an error
+        spins = self.best.kind == kinds.TIMEOUT and self.best.fault.loop
+        limit_ms = _HANG_LIMIT_MS if spins else None
+        self.was_cut_short = True  # This stays set if the replay raises an error.
         seen = self._replayer.replay(self.best.fault.variant, data, limit_ms)
         self.was_cut_short = seen is None
         for crash in seen or []:
-            if crash_place(crash, self._rules) == self._site:
+            if crash_place(crash, self._rules) == self._place:
                 self.best = crash
                 return True
             if crash.fault.outcome is Outcome.CRASHED:

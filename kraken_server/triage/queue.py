@@ -1,4 +1,4 @@
-"""Takes one build's faults as they arrive, and files them beside the fuzzing."""
+"""The crash queue, which triages one build's faults as they arrive, beside the fuzzing."""
 
 import asyncio
 import math
@@ -17,9 +17,10 @@ from kraken_server.models import Bug, Build, Notice
 from kraken_server.store.recorder import Recorder
 from kraken_server.triage import warnings
 from kraken_server.triage.background import BackgroundTriage, SanitizerReplay
-from kraken_server.triage.backlog import RETRY_DELAYS_S, Backlog, Waiting
+from kraken_server.triage.backlog import Backlog, PendingFault, retry_delay_s
 from kraken_server.triage.bugs import BugTracker
 from kraken_server.triage.crash import Crash, symbolise_fault
+from kraken_server.triage.dedup import latest_corruption_bug
 from kraken_server.triage.hangs import SuspectedHangs
 from kraken_server.triage.recheck import Recheck
 from kraken_server.triage.verify import CrashVerifier, Replayer, VerifiedCrash
@@ -27,21 +28,30 @@ from kraken_server.util.threads import in_thread
 from kraken_server.worker.messages import Report
 
 _IDLE_S = 0.2
-_UNREPRODUCED_WAIT_S = 5  # for a twin to find the cause of a crash that would not recur
-_MOST_EXITS = 5  # places that get a warning
+# A crash that does not recur waits this long for a sanitized build to find its cause.
+_UNREPRODUCED_WAIT_S = 5
+_MOST_EXITS = 5  # At most this many places that call exit() get a warning.
 
 
 class _UnfinishedError(Exception):
-    """Time is up, or the target has changed. The input stays on the disk for the next start."""
+    """Raised when time is up or the target has changed. The input is kept for the next start."""
 
 
 class _Unreproduced(NamedTuple):
+    """A crash that did not recur, and is held back while its cause may still be found."""
+
     since: float
     verified: VerifiedCrash
-    waiting: Waiting
+    waiting: PendingFault
 
 
 class CrashQueue:
+    """Symbolises each fault, replays it on every variant, and then matches it to a bug.
+
+    One task does the work, most urgent first: rechecking known bugs on a new build, then new
+    faults, and then suspected hangs and `BackgroundTriage`.
+    """
+
     def __init__(
         self,
         target: Target,
@@ -65,8 +75,8 @@ class CrashQueue:
         )
         replayer.can_check_leaks = self._wants_leaks = leaks
         self._verifier = CrashVerifier(replayer, build, tracker.rules, target.environment)
-        screened = [i for i, each in enumerate(build.variants) if i or "leak" in each.sanitizers]
-        self._sanitizer_replay = SanitizerReplay(replayer, screened, shared_corpus, seeds)
+        checked = [i for i, each in enumerate(build.variants) if i or "leak" in each.sanitizers]
+        self._sanitizer_replay = SanitizerReplay(replayer, checked, shared_corpus, seeds)
         self._background = BackgroundTriage(
             replayer, self._verifier, self._sanitizer_replay, tracker, build
         )
@@ -75,10 +85,11 @@ class CrashQueue:
         self._unreproduced: deque[_Unreproduced] = deque()
         self._exits: list[Fault] = []
         self._exit_notices: set[Notice] = set()
+        # The engine gives faults with the same stack one key, and counts their hits under it.
         self._bug_by_key: dict[int, str] = {}
-        self._uncounted: Counter[int] = Counter()
-        self._suspects = SuspectedHangs(replayer, tracker, self._uncounted)
-        self._errors: dict[str, KrakenError] = {}  # by the input, or the chore, that met them
+        self._uncounted: Counter[int] = Counter()  # hits that no bug has been given yet
+        self._suspected_hangs = SuspectedHangs(replayer, tracker, self._uncounted)
+        self._errors: dict[str, KrakenError] = {}  # by the input's name, or "background"
         self._background_failures = 0
         self._background_resume_at = 0.0
         self._has_new_work = asyncio.Event()
@@ -88,14 +99,16 @@ class CrashQueue:
 
     @property
     def leak_check_failed(self) -> bool:
+        """Whether leaks should be checked, but LeakSanitizer cannot run here."""
         return self._wants_leaks and not self._replayer.can_check_leaks
 
     @property
     def waiting_count(self) -> int:
+        """The number of failing inputs that triage has not finished with."""
         return len(self._backlog.names)
 
     def allow_background_work(self) -> None:
-        """Says that the seeds have been run. Their own crashes come before other work."""
+        """Lets background work begin. It waits for the seeds, since their crashes come first."""
         self._is_seeding = False
 
     def receive(self, report: Report) -> None:
@@ -106,7 +119,7 @@ class CrashQueue:
             self._sanitizer_replay.skip(fault.data)
             self._has_new_work.set()
         for fault in result.suspected_hangs:
-            self._suspects.add(fault)
+            self._suspected_hangs.add(fault)
         if len(self._exit_notices) < _MOST_EXITS:
             self._exits += result.exits
         self._uncounted.update(result.fault_hits)
@@ -114,18 +127,20 @@ class CrashQueue:
             self._count(key)
 
     def replay_seeds(self, seeds: Iterable[Callable[[], bytes | None]]) -> None:
+        """Queues new seeds to be run on the sanitized builds."""
         self._sanitizer_replay.add(seeds)
 
     def check(self) -> None:
-        """Raises if triage has failed."""
+        """Raises the error that ended the triage task, if it has failed."""
         if self._task.done():
             self._task.result()
 
     def set_deadline(self, seconds: float) -> None:
-        """After so long, crashes are filed without replays, and the rest is left undone."""
+        """Ends replays after so long. Crashes are then recorded unverified, and the rest waits."""
         self._replays_end = min(self._replays_end, time.monotonic() + seconds)
 
     async def close(self) -> None:
+        """Finishes the work that the deadline allows, and warns of inputs that still wait."""
         self._is_closing = True
         self._backlog.retry_now()
         self._background_resume_at = 0
@@ -144,11 +159,11 @@ class CrashQueue:
         while True:
             self._has_new_work.clear()
             self._verifier.rules = self._tracker.rules
-            self._file_unreproduced(time.monotonic() - _UNREPRODUCED_WAIT_S)
+            self._record_unreproduced(time.monotonic() - _UNREPRODUCED_WAIT_S)
             if not await in_thread(self._has_changed) and await self._step():
                 continue
             if self._is_closing and not self._has_new_work.is_set():
-                self._file_unreproduced(math.inf)
+                self._record_unreproduced(math.inf)
                 return
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._has_new_work.wait(), _IDLE_S)
@@ -159,7 +174,7 @@ class CrashQueue:
         if may_do_background and self._recheck.has_work and await self._may_replay():
             return await self._try_background_task(self._recheck_one)
         if waiting := await self._backlog.take():
-            await self._take_up(waiting)
+            await self._triage_pending(waiting)
             return True
         return may_do_background and await self._try_background_task(self._next_background_task)
 
@@ -175,8 +190,8 @@ class CrashQueue:
         if self._exits:
             await self._warn_of_exit()
             return True
-        if self._suspects.has_work and await self._may_replay():
-            faults = await self._suspects.step()
+        if self._suspected_hangs.has_work and await self._may_replay():
+            faults = await self._suspected_hangs.step()
         elif (
             self._is_closing or (self._background.has_credit and not self._is_seeding)
         ) and await self._may_replay():
@@ -186,21 +201,20 @@ class CrashQueue:
         return faults is not None
 
     async def _try_background_task(self, task: Callable[[], Awaitable[bool]]) -> bool:
+        """Runs a task, and returns whether it had work. An error delays all background work."""
         try:
             did_something = await task()
         except _UnfinishedError:
             return True
         except KrakenError as error:
-            delay_s = RETRY_DELAYS_S[: self._background_failures + 1][-1]
-            self._background_resume_at = (
-                math.inf if self._is_closing else time.monotonic() + delay_s
-            )
+            delay_s = math.inf if self._is_closing else retry_delay_s(self._background_failures)
+            self._background_resume_at = time.monotonic() + delay_s
             self._background_failures += 1
-            self._note_error("chores", error)
+            self._note_error("background", error)
             return True
         if did_something:
             self._background_failures = 0
-            self._note_error("chores", None)
+            self._note_error("background", None)
         return did_something
 
     async def _warn_of_exit(self) -> None:
@@ -211,6 +225,7 @@ class CrashQueue:
             self._recorder.set_notice(notice, True)
 
     def _note_error(self, source: str, error: KrakenError | None) -> None:
+        """Sets or clears the error of one source, and keeps the warning about errors up to date."""
         if error:
             self._errors[source] = error
         else:
@@ -219,7 +234,8 @@ class CrashQueue:
         failing = (warnings.triage_failing(each, folder) for each in self._errors.values())
         self._recorder.replace_notice(TRIAGE_FAILING, next(failing, None))
 
-    async def _take_up(self, waiting: Waiting) -> None:
+    async def _triage_pending(self, waiting: PendingFault) -> None:
+        """Triages a fault from the backlog, and postpones it if that fails."""
         try:
             if fault := await self._fault_of(waiting):
                 await self._triage(fault, waiting)
@@ -228,7 +244,7 @@ class CrashQueue:
         except KrakenError as error:
             self._note_error(waiting.name, error)
             if not waiting.failures:
-                await self._file_unreplayed(waiting)
+                await self._record_unreplayed(waiting)
             if not self._is_closing:
                 self._backlog.postpone(waiting)
             return
@@ -236,8 +252,11 @@ class CrashQueue:
         if not any(unreproduced.waiting is waiting for unreproduced in self._unreproduced):
             self._backlog.finish(waiting)
 
-    async def _fault_of(self, waiting: Waiting) -> Fault | None:
-        """What an earlier run saw counts only if the input fails on no variant now."""
+    async def _fault_of(self, waiting: PendingFault) -> Fault | None:
+        """Returns the fault to triage. An input that an earlier run left is replayed first.
+
+        What that run saw counts only if the input fails on no variant now.
+        """
         if not waiting.is_resumed:
             return waiting.fault
         for variant in range(len(self._build.variants)):
@@ -250,27 +269,27 @@ class CrashQueue:
             self._recorder.set_notice(warnings.no_longer_failing(folder), True)
         return waiting.fault
 
-    async def _file_unreplayed(self, waiting: Waiting) -> None:
-        """A crash is a bug even while it cannot be replayed, as long as it can be named."""
+    async def _record_unreplayed(self, waiting: PendingFault) -> None:
+        """Records a crash that cannot be replayed for now. It is a bug if it can be symbolised."""
         if waiting.fault and waiting.fault.outcome is Outcome.CRASHED:
             self._replayer.is_paused = True
             with suppress(KrakenError, _UnfinishedError):
                 await self._triage(waiting.fault, waiting)
             self._replayer.is_paused = False
 
-    async def _triage(self, fault: Fault, waiting: Waiting | None = None) -> None:
+    async def _triage(self, fault: Fault, waiting: PendingFault | None = None) -> None:
         for crash in await in_thread(symbolise_fault, fault, self._replayer.symbolizer):
-            for other_bug in await self._file(crash, waiting):
-                await self._file(other_bug, None)
+            for other_bug in await self._triage_crash(crash, waiting):
+                await self._triage_crash(other_bug, None)
 
-    async def _file(self, crash: Crash, waiting: Waiting | None) -> list[Crash]:
-        """Returns the other bugs that the input showed on other variants."""
-        # Workers count their faults under a key. One that triage itself met has none.
+    async def _triage_crash(self, crash: Crash, waiting: PendingFault | None) -> list[Crash]:
+        """Verifies and records a crash. Returns the other bugs that its input shows elsewhere."""
+        # Workers count their faults under a key. A fault that triage itself met has none.
         key = waiting.key if waiting else None
         if await in_thread(self._has_changed):
             raise _UnfinishedError
         if bug := self._tracker.recognise(crash):
-            self._credit(bug, crash, key, is_new=False)
+            self._attribute(bug, crash, key, is_new=False)
             return []
         same, other_bugs = await in_thread(self._verifier.compare_variants, crash)
         verified = await in_thread(self._verifier.verify, same[0], same[1:])
@@ -287,33 +306,39 @@ class CrashQueue:
         if is_unreproduced and waiting and key and self._build.variants[1:]:
             self._unreproduced.append(_Unreproduced(time.monotonic(), verified, waiting))
         else:
-            self._enter(verified, crash, key)
+            self._record(verified, crash, key)
         return other_bugs
 
-    def _file_unreproduced(self, before: float) -> None:
-        """Damage that one run does to the fast build's memory can crash any later run."""
+    def _record_unreproduced(self, before: float) -> None:
+        """Records the crashes that did not recur and have been held back since before this time.
+
+        Damage that one run does to the fast build's memory can crash any later run, so each counts
+        as a hit of a bug that does such damage, if one is known.
+        """
         while self._unreproduced and self._unreproduced[0].since < before:
             _, verified, waiting = self._unreproduced.popleft()
-            if bug := self._tracker.latest_corruption_bug():
-                self._credit(bug, verified.crash, waiting.key, is_new=False)
+            if bug := latest_corruption_bug(self._tracker.all()):
+                self._attribute(bug, verified.crash, waiting.key, is_new=False)
             else:
-                self._enter(verified, verified.crash, waiting.key)
+                self._record(verified, verified.crash, waiting.key)
             self._backlog.finish(waiting)
 
-    def _enter(self, verified: VerifiedCrash, crash: Crash, key: int | None) -> None:
+    def _record(self, verified: VerifiedCrash, crash: Crash, key: int | None) -> None:
         known = len(self._tracker)
-        bug = self._tracker.file(verified)
-        self._credit(bug, crash, key, is_new=len(self._tracker) > known)
+        bug = self._tracker.add_crash(verified)
+        self._attribute(bug, crash, key, is_new=len(self._tracker) > known)
 
-    def _credit(self, bug: Bug, crash: Crash, key: int | None, is_new: bool) -> None:
+    def _attribute(self, bug: Bug, crash: Crash, key: int | None, is_new: bool) -> None:
+        """Gives a bug the crash as a sample, and the hits that are counted under its key."""
         self._tracker.samples.keep(bug, crash)
         self._bug_by_key[key or crash.fault.key] = bug.id
         if key:
-            self._uncounted[key] -= is_new  # a new bug has one hit
+            if is_new:
+                self._uncounted[key] -= 1  # A new bug starts with one hit.
             self._count(key)
         elif not is_new:
-            self._tracker.count(bug.id, 1)
+            self._tracker.add_hits(bug.id, 1)
 
     def _count(self, key: int) -> None:
         if key in self._bug_by_key and self._uncounted[key] > 0:
-            self._tracker.count(self._bug_by_key[key], self._uncounted.pop(key))
+            self._tracker.add_hits(self._bug_by_key[key], self._uncounted.pop(key))

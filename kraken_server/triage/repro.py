@@ -1,4 +1,4 @@
-"""Replays a stored bug for a developer. Calls block."""
+"""Replays a stored or bundled bug for `kraken repro`, alone or under gdb. All calls block."""
 
 import json
 import os
@@ -45,25 +45,30 @@ _FLAKY_REPLAYS = 20
 
 
 class ReproResult(NamedTuple):
+    """The outcome of replaying a bug. `fault` is the crash's title, or None if none recurred."""
+
     attempts: int
     fault: str | None = None
     report: str = ""
 
 
 class BundleManifest(Model):
-    """How to replay a bug from its bundle. HERE in a path stands for the bundle's folder."""
+    """Says how to replay a bug from its bundle. HERE in a path stands for the bundle's folder."""
 
     bug: Bug
     settings: Settings
-    withheld: list[str]  # variables, whose values are not given
+    withheld: list[str]  # environment variables whose values the bundle leaves out
 
 
 def choose_build(store: CampaignReader, bug: Bug) -> tuple[Settings, Variant]:
-    """The variant that last showed the bug, if its files are kept; or else that of the latest."""
+    """Returns the settings and the variant to replay a bug on.
+
+    That is the variant that last showed the bug if its files are kept, or else the latest build's.
+    """
     settings, latest = store.settings(), store.build()
     if not settings or not latest:
         raise KrakenError(f"{store.folder} holds no build.", "Run the campaign again.")
-    if extension := split_extension(settings.command)[1]:  # a variant's command is without it
+    if extension := split_extension(settings.command)[1]:  # A variant's command lacks it.
         settings = settings.model_copy(update={"extension": extension})
     seen = (each for each in store.builds() if each.id == bug.last_seen_in and not each.pruned)
     for build in (*seen, latest):
@@ -74,6 +79,7 @@ def choose_build(store: CampaignReader, bug: Bug) -> tuple[Settings, Variant]:
 
 
 def stored_target(store: CampaignReader, bug: Bug, command: list[str]) -> Target:
+    """Returns the target to replay a campaign's bug on. A `command` replaces the stored one."""
     settings, variant = choose_build(store, bug)
     if not command and variant.name != bug.variant:
         raise KrakenError(
@@ -87,19 +93,20 @@ def stored_target(store: CampaignReader, bug: Bug, command: list[str]) -> Target
 
 
 def bundled_target(folder: Path, command: list[str]) -> tuple[Target, BundleManifest]:
-    """Nothing that a bundle says can loosen the confinement."""
+    """Returns the target and manifest of an unpacked bundle. A bundle cannot loosen the sandbox."""
     text = (folder / "recipe.json").read_text().replace(HERE, json.dumps(str(folder))[1:-1])
-    recipe = BundleManifest.model_validate_json(text)
-    own = {name: os.environ[name] for name in recipe.withheld if name in os.environ}
-    update: dict[str, object] = {"environment": recipe.settings.environment | own}
+    manifest = BundleManifest.model_validate_json(text)
+    own = {name: os.environ[name] for name in manifest.withheld if name in os.environ}
+    update: dict[str, object] = {"environment": manifest.settings.environment | own}
     update |= Settings(command=["-"]).model_dump(include={"confinement", "network", "writable"})
-    if command and recipe.settings.cwd and not os.path.isdir(recipe.settings.cwd):
+    if command and manifest.settings.cwd and not os.path.isdir(manifest.settings.cwd):
         update["cwd"] = None
-    return _target_for(recipe.settings.model_copy(update=update), recipe.bug, command), recipe
+    settings = manifest.settings.model_copy(update=update)
+    return _target_for(settings, manifest.bug, command), manifest
 
 
 def _target_for(settings: Settings, bug: Bug, command: list[str]) -> Target:
-    """With the user's command, if there is one. The limits are the campaign's."""
+    """Returns a target with the campaign's limits, and the user's command if there is one."""
     libraries: list[str] = []
     if command:
         libraries = library_path()
@@ -119,10 +126,11 @@ def _target_for(settings: Settings, bug: Bug, command: list[str]) -> Target:
 
 
 def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> ReproResult:
+    """Runs a bug's input until it fails or the attempts run out. A flaky bug gets more attempts."""
     attempts = _FLAKY_REPLAYS if bug.flaky else REPLAYS
     if not was_fuzzed and not binary_info_of(target.command[0]).is_instrumented:
         for attempt in range(1, attempts + 1):
-            fault, stderr = run_once(_with_time_to_start(_by_itself(target), bug), data)
+            fault, stderr = run_once(_with_time_to_start(_standalone(target), bug), data)
             if fault:
                 return ReproResult(attempt, printable(fault), printable(stderr))
         return ReproResult(attempts)
@@ -142,10 +150,10 @@ def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> ReproR
 
 
 def debug(target: Target, data: bytes) -> int:
-    """Returns the debugger's exit status."""
+    """Runs an input under gdb, and returns gdb's exit status."""
     if not (gdb := shutil.which("gdb")):
-        raise KrakenError("gdb is not installed.", "On Debian: apt-get install gdb")
-    target = _by_itself(target)
+        raise KrakenError("gdb is not installed.", "On Debian, run `apt-get install gdb`.")
+    target = _standalone(target)
     with tempfile.TemporaryDirectory(prefix="kraken-gdb-") as scratch:
         path = Path(scratch, f"input{target.extension}")
         path.write_bytes(data)
@@ -153,7 +161,7 @@ def debug(target: Target, data: bytes) -> int:
         if not takes_input_file(target.command):
             arguments += f" < {shlex.quote(str(path))}"
         steps = ["set debuginfod enabled off", f"set args {arguments}", "run", "backtrace"]
-        if target.pinning:  # by a link, since the loader splits its list at spaces
+        if target.pinning:  # A link is preloaded, since the loader splits its list at spaces.
             os.symlink(native_path("libkraken-pin.so"), link := f"{scratch}/.pin.so")
             steps.insert(0, f"set exec-wrapper env LD_PRELOAD={link}")
         # LeakSanitizer does not work under a debugger.
@@ -163,15 +171,15 @@ def debug(target: Target, data: bytes) -> int:
         command = [gdb, "-q", *(f"-ex={step}" for step in steps), target.command[0]]
         environment["TMPDIR"] = scratch
         with subprocess.Popen(command, cwd=target.cwd or scratch, env=environment) as child:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the debugger
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the debugger.
             return child.wait()
 
 
-def _by_itself(target: Target) -> Target:
+def _standalone(target: Target) -> Target:
     return replace(target, command=standalone_command(target.command, target.command[0]))
 
 
 def _with_time_to_start(target: Target, bug: Bug) -> Target:
-    """Without a forkserver, the limit covers the program's start, and its sanitizer's report."""
+    """Extends the time limit, which without a forkserver also covers start-up and the report."""
     extra_ms = 2000 if bug.kind == kinds.TIMEOUT else 30_000
     return replace(target, hang_limit_ms=target.hang_limit_ms + extra_ms)

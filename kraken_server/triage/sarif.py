@@ -1,4 +1,4 @@
-"""Open bugs as SARIF 2.1.0, in the form that code-scanning services accept."""
+"""Exports open bugs as SARIF 2.1.0, in the form that code-scanning services accept."""
 
 import os
 from collections.abc import Callable
@@ -21,7 +21,10 @@ _MOST_RESULTS = 25_000
 
 
 def write_sarif(*stores: CampaignReader, is_wanted: Callable[[Bug], bool] | None = None) -> Json:
-    """Several campaigns make one run, as a file may have only twenty. A bug they share is one."""
+    """Returns a SARIF log of the campaigns' open bugs, listing once a bug that several share.
+
+    All the campaigns make one SARIF run, since a file may have only twenty runs.
+    """
     rules: dict[str, Json] = {}
     results: dict[str, Json] = {}
     name = ""
@@ -51,7 +54,10 @@ def write_sarif(*stores: CampaignReader, is_wanted: Callable[[Bug], bool] | None
 
 
 def _rule_id(bug: Bug) -> str:
-    """Severity belongs to the rule, and an overflow that writes is worse than one that reads."""
+    """Returns the id of a bug's rule, which includes its severity.
+
+    SARIF gives severity to the rule, and an overflow that writes is worse than one that reads.
+    """
     return f"{bug.kind}/{bug.severity}"
 
 
@@ -114,6 +120,6 @@ def _physical(location: Location) -> Json:
 
 
 def _message(text: str) -> Json:
-    """Braces would be placeholders, and brackets links."""
+    """Returns a SARIF message, escaping braces and brackets, which mark placeholders and links."""
     escapes = {"{": "{{", "}": "}}", "[": "\\[", "]": "\\]"}
     return {"text": text.translate(str.maketrans(escapes))}

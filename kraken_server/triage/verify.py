@@ -1,4 +1,4 @@
-"""Replays a fault in fresh processes, and says what it is. Calls block."""
+"""Verifies a crash by replaying it in fresh processes, and writes its report. All calls block."""
 
 import dataclasses
 import re
@@ -24,63 +24,60 @@ from kraken_server.util.text import hide_values, one_line, printable
 REPLAYS = 3
 _STORED_FRAMES = 32
 _SNIPPET_MARGIN = 3  # lines
-_LONGEST_LINE = 300
-
+_LONGEST_LINE = 300  # characters
 _SHOWN_FRAMES = 64
 
 
 class Replayer:
-    """Runs inputs on a build's variants, for triage.
+    """Runs inputs for triage on a build's variants: the fast build, 0, and the sanitized ones.
 
-    Calls block, and raise KrakenError if a variant will not start or the symbolizer fails.
+    Its methods raise KrakenError if a variant will not start or the symbolizer fails.
     """
 
     def __init__(self, target: Target, should_stop: Callable[[], bool] = lambda: False) -> None:
         self.variants = target.variants()
         self.symbolizer = Symbolizer()
         self.can_check_leaks = True
-        self.is_paused = False  # nothing is run then
+        self.is_paused = False  # While this is set, nothing is run.
         self._should_stop = should_stop
         self._executors: dict[tuple[int, ExecMode], Executor] = {}
 
     @property
     def may_go_on(self) -> bool:
+        """Whether inputs may be run now. They may not while it is paused or told to stop."""
         return not (self.is_paused or self._should_stop())
 
     def close(self) -> None:
+        """Ends the symbolizer and the target's processes. A later call starts them again."""
         self.symbolizer.close()
         while self._executors:
             self._executors.popitem()[1].close()
 
     def replay(self, variant: int, data: bytes, limit_ms: int | None = None) -> list[Crash] | None:
-        """What a fresh process shows. None if the input could not be run."""
+        """Runs an input in a fresh process. Returns its crashes, or None if it could not be run."""
         result, stderr = self._run(variant, ExecMode.REPLAY, [data], limit_ms)
         if not result.outcomes:
             return None
-        return [
-            each
-            for fault in result.faults
-            for each in symbolise_fault(fault, self.symbolizer, stderr)
-        ]
+        return [c for f in result.faults for c in symbolise_fault(f, self.symbolizer, stderr)]
 
-    def screen(self, variant: int, inputs: Sequence[bytes]) -> tuple[int, list[Fault]]:
-        """Runs the first of the inputs, and some more. Returns how many, and their crashes."""
+    def check_inputs(self, variant: int, inputs: Sequence[bytes]) -> tuple[int, list[Fault]]:
+        """Runs a batch from the start of `inputs`. Returns how many it used, and their crashes."""
         result, _ = self._run(variant, ExecMode.SCREEN, inputs, None)
         crashes = [fault for fault in result.faults if fault.outcome is Outcome.CRASHED]
         return max(1, len(result.outcomes)), crashes
 
     def _run(
-        self, variant: int, role: ExecMode, inputs: Sequence[bytes], limit_ms: int | None
+        self, variant: int, mode: ExecMode, inputs: Sequence[bytes], limit_ms: int | None
     ) -> tuple[BatchResult, bytes]:
-        if not self.may_go_on or not (executor := self._executor(variant, role)):
+        if not self.may_go_on or not (executor := self._executor(variant, mode)):
             return BatchResult(), b""
         executor.channel.take_output()
         result = executor.measure(inputs, limit_ms)
         if self.can_check_leaks and any(leak_check_failed(f.report) for f in result.faults):
             self.can_check_leaks = False
             self.close()
-            return self._run(variant, role, inputs, limit_ms)
-        # A sanitizer takes time and memory, so only the fast build can hang or bloat.
+            return self._run(variant, mode, inputs, limit_ms)
+        # A sanitizer takes time and memory, so only the fast build's hangs and OOMs count.
         result.faults = [
             replace(fault, variant=variant)
             for fault in result.faults
@@ -88,39 +85,46 @@ class Replayer:
         ]
         return result, executor.channel.take_output()
 
-    def _executor(self, variant: int, role: ExecMode) -> Executor | None:
-        executor = self._executors.get((variant, role))
+    def _executor(self, variant: int, mode: ExecMode) -> Executor | None:
+        executor = self._executors.get((variant, mode))
         if not (executor and executor.alive):
             target = replace(self.variants[variant], leaks=self.can_check_leaks, repeatable=False)
             try:
-                executor = Executor(target, role, should_stop=self._should_stop)
+                executor = Executor(target, mode, should_stop=self._should_stop)
             except StoppedError:
                 return None
-            self._executors[variant, role] = executor
+            self._executors[variant, mode] = executor
         return executor
 
 
 @dataclass(frozen=True)
 class VerifiedCrash:
+    """A crash that has been replayed, with all that is needed to record it as a bug."""
+
     crash: Crash
     signature: Signature
-    aliases: list[Signature]  # how the same bug shows elsewhere
+    aliases: list[Signature]  # the other signatures under which the same bug shows
     evidence: Evidence
     report: str
 
 
 class CrashVerifier:
+    """Replays a crash to find its clearest report and how reliably it recurs."""
+
     def __init__(
         self, replayer: Replayer, build: Build, rules: Rules, variables: Mapping[str, str]
     ) -> None:
         self.rules = rules
-        self._variables = variables  # whose values must not be shown
+        self._variables = variables  # environment variables, whose values must not be shown
         self._replayer = replayer
         self._build = build
         self._sources = SourceTree(build.source_root)
 
     def compare_variants(self, first: Crash) -> tuple[list[Crash], list[Crash]]:
-        """How every variant sees the input: this bug, clearest first; and other bugs."""
+        """Replays a crash's input on the other variants.
+
+        Returns the crashes that show the same bug, clearest first, and those that show other bugs.
+        """
         same = [first]
         other_bugs: list[Crash] = []
         if first.fault.outcome is Outcome.CRASHED and first.kind != kinds.LEAK:
@@ -128,12 +132,17 @@ class CrashVerifier:
                 if variant != first.fault.variant:
                     for other in self._replayer.replay(variant, first.fault.data) or []:
                         (same if dedup.same_bug(first, other) else other_bugs).append(other)
-        # A hang that a twin ends by overflowing its stack is told by the twin.
+        # If one build hangs and another overflows its stack, the overflow is the better report.
         same.sort(key=lambda s: (s.kind != kinds.TIMEOUT, dedup.report_rank(s)), reverse=True)
         return same, other_bugs
 
     def verify(self, first: Crash, same: Sequence[Crash] = ()) -> VerifiedCrash | None:
-        """A crash that does not recur keeps its first report. A hang that does not is no bug."""
+        """Replays a crash several times, and describes it.
+
+        `same` holds the crashes of the same bug on other variants. A crash that does not recur
+        keeps its first report. A hang or a lack of memory that does not recur is no bug, so the
+        result is None.
+        """
         attempts, recurred = self._replay(first)
         if first.fault.outcome is not Outcome.CRASHED and not recurred:
             return None
@@ -144,13 +153,13 @@ class CrashVerifier:
             related += alike if best.kind == kinds.OUT_OF_MEMORY else []
             best = dataclasses.replace(best, stacks=[s for each in alike for s in each.stacks])
         signature = signature_of(best, self.rules)
-        others = [signature_of(other, self.rules) for other in related]
-        aliases = [*others, *(part for each in (signature, *others) for part in each.parts())]
+        aliases = dedup.aliases_of(signature, related, self.rules)
         evidence = self._describe(best, Reproduction(attempts=attempts, crashes=len(recurred)))
         report = write_report(evidence.title, best, self._replayer.symbolizer, self._variables)
         return VerifiedCrash(best, signature, aliases, evidence, report)
 
     def _replay(self, first: Crash) -> tuple[int, list[Crash]]:
+        """Returns how many replays could be run, and a crash from each one that failed again."""
         attempts, recurred = 0, []
         signature = signature_of(first, self.rules)
         for _ in range(REPLAYS):
@@ -161,7 +170,7 @@ class CrashVerifier:
         return attempts, recurred
 
     def _describe(self, crash: Crash, reproduction: Reproduction) -> Evidence:
-        # Code that the optimiser has merged from several lines has none.
+        # Code that the optimiser has merged from several lines has only its function's line.
         placed = [
             frame.model_copy(update={"line": frame.line or frame.function_line})
             for frame in blamed_frames(crash, self.rules)
@@ -194,19 +203,11 @@ class CrashVerifier:
         return Snippet(first_line=first, lines=shown) if line <= len(lines) else None
 
 
-# The text of a bug's report.
-
-
-def describe_frame(frame: Frame) -> str:
-    place = f"{frame.file}:{frame.line}" if frame.file and frame.line else frame.file
-    return one_line(f"{frame.function} {place or f'({frame.module})'}")
-
-
 def write_report(
     title: str, crash: Crash, symbolizer: Symbolizer, variables: Mapping[str, str]
 ) -> str:
-    """The values of the `variables` are hidden in what the target printed."""
-    fault, stack = crash.fault, crash.whole[:_SHOWN_FRAMES]
+    """Returns the text of a bug's report, with the values of `variables` hidden in its stderr."""
+    fault, stack = crash.fault, crash.full_stack[:_SHOWN_FRAMES]
     parts = [one_line(title)]
     if fault.in_child:
         parts.append("This happened in a child process, which the target had started.")
@@ -220,16 +221,22 @@ def write_report(
     elif fault.address:
         parts.append(f"The fault was at address {fault.address:#x}.")
     if stack:
-        lines = (f"    #{i} {describe_frame(frame)}" for i, frame in enumerate(stack))
+        lines = (f"    #{i} {_describe_frame(frame)}" for i, frame in enumerate(stack))
         parts.append("\n".join(["Stack:", *lines]))
     if fault.report:
-        parts.append(_symbolise(fault.report, symbolizer))
+        parts.append(_symbolise_report(fault.report, symbolizer))
     if own_output := crash.stderr.replace(fault.report, b"").strip():
         parts.append(f"The target's stderr:\n{hide_values(stderr_tail(own_output), variables)}")
     return "\n\n".join(part.strip("\n") for part in parts) + "\n"
 
 
-def _symbolise(report: bytes, symbolizer: Symbolizer) -> str:
+def _describe_frame(frame: Frame) -> str:
+    place = f"{frame.file}:{frame.line}" if frame.file and frame.line else frame.file
+    return one_line(f"{frame.function} {place or f'({frame.module})'}")
+
+
+def _symbolise_report(report: bytes, symbolizer: Symbolizer) -> str:
+    """Returns a sanitizer's report with names and lines in place of its raw addresses."""
     known = symbolizer.resolve((m[2], int(m[3], 16)) for m in RAW_FRAME.finditer(report))
     previous: tuple[Address, int] | None = None  # the last frame, and where its line ended
 
@@ -241,7 +248,7 @@ def _symbolise(report: bytes, symbolizer: Symbolizer) -> str:
         previous = address, match.end()
         shown = [] if is_repeat else symbolise_stack([address], symbolizer)
         return "".join(
-            f"    #{int(match[1])} {describe_frame(frame)}\n" for frame in shown
+            f"    #{int(match[1])} {_describe_frame(frame)}\n" for frame in shown
         ).encode()
 
     return printable(RAW_FRAME.sub(rewrite, report))

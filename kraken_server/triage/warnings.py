@@ -19,39 +19,43 @@ RUNS_KILLED = Notice(
 
 
 def triage_failing(error: KrakenError, folder: Path) -> Notice:
+    """Returns the warning that an error keeps triage from replaying or symbolising inputs."""
     return Notice(
         code=TRIAGE_FAILING,
-        message=printable(f"Triage cannot replay or name failing inputs. {error.cause}"),
+        message=printable(f"Triage cannot replay or symbolise failing inputs. {error.cause}"),
         remedy=printable(f"{error.remedy} The inputs are kept in {folder}, and tried again."),
         stderr=error.stderr,
     )
 
 
 def left_waiting(names: set[str], folder: Path) -> Notice:
+    """Returns the warning that a campaign has stopped with failing inputs still untriaged."""
     has_crashes = any(name.startswith(CRASH) for name in names)
     what = "crashed" if has_crashes else "passed the time limit or the memory limit"
     return Notice(
         code=UNTRIAGED_CRASHES if has_crashes else "untriaged",
         message=printable(f"Inputs that {what} still wait for triage, in {folder}."),
-        remedy="They are taken up when the campaign next runs.",
+        remedy="They will be triaged when the campaign next runs.",
     )
 
 
 def no_longer_failing(folder: str) -> Notice:
+    """Returns the warning that an untriaged input of an earlier build passes on this one."""
     return Notice(
         code="failed-on-earlier-build",
         message="An input failed on an earlier build, which was replaced before triage got to it. "
         "It does not fail on this one.",
-        remedy=printable(
-            f"Nothing is needed if you fixed that bug. It is now a seed, in {folder}."
-        ),
+        remedy=printable(f"Do nothing if you fixed that bug. The input is a seed in {folder}."),
     )
 
 
 def harness_exits(crash: Crash, rules: Rules) -> Notice:
+    """Returns the warning that a harness calls exit(), and where."""
     place = "a place that has no coverage"
     for frame in blamed_frames(crash, rules)[:1]:
-        place = frame.function + f" ({frame.file}:{frame.line})" * bool(frame.file and frame.line)
+        place = frame.function
+        if frame.file and frame.line:
+            place += f" ({frame.file}:{frame.line})"
     return Notice(
         code="harness-exits",
         message=printable(f"The harness calls exit() in {place}, which costs a process each time."),
