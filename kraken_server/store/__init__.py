@@ -1,1 +1,1 @@
-"""What is kept on disk."""
+"""Storage on disk: campaigns' folders and databases, uploads, and archives."""

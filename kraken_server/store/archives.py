@@ -1,4 +1,4 @@
-"""Unpacks tar and zip archives that nobody has vouched for."""
+"""Unpacks untrusted tar and zip archives, within limits and without writing outside a folder."""
 
 import errno
 import io
@@ -24,7 +24,7 @@ _CHUNK = 1 << 20
 _LONGEST_PATH = 4096
 _LARGEST_ZIP_DIRECTORY = 64 << 20
 
-_DAMAGE = (
+_DAMAGE_ERRORS = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
     *(EOFError, RuntimeError, ValueError, KeyError),
 )
@@ -47,14 +47,18 @@ BACKUP = Limits(sys.maxsize, sys.maxsize, sys.maxsize, EXPORT.depth)
 
 
 class _Entry(NamedTuple):
+    """A member of a tar or zip archive. It is a folder if it has only a name."""
+
     name: str
     size: int = 0
-    open: Callable[[], IO[bytes] | None] | None = None  # for a file
-    link: str | None = None  # for a symbolic link
-    same_as: str | None = None  # for a hard one
+    open: Callable[[], IO[bytes] | None] | None = None  # opens a regular file
+    link: str | None = None  # the target of a symbolic link
+    hard_link: str | None = None  # the target of a hard link
 
 
 class _TarHeader(tarfile.TarInfo):
+    """A tar header that is parsed more strictly than tarfile's own."""
+
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
         """Refuses a missing or broken header, which tarfile would take for the archive's end."""
@@ -66,14 +70,19 @@ class _TarHeader(tarfile.TarInfo):
             raise tarfile.ReadError("it is cut short, or a header is damaged") from None
 
     def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
-        # tarfile would read a long name or an extended header of any size into memory.
+        """Refuses a huge long name or extended header, which tarfile would read into memory.
+
+        No public method can do this. `fromtarfile` returns only after that read, and newer releases
+        of Python, such as 3.13.13, no longer call `frombuf`, so a check there would be skipped
+        silently. tarfile's source names this method as the one for subclasses to override.
+        """
         if not self.isreg() and self.size > _CHUNK:
             raise tarfile.ReadError("a header is too long")
         return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
 
 
 class _ZipSource(io.BufferedReader):
-    """Refuses a zip's directory as it is read, before zipfile builds an object for each entry."""
+    """A zip file that refuses a huge directory before zipfile builds an object for each entry."""
 
     limits: Limits | None = None
 
@@ -98,12 +107,15 @@ def is_archive(path: Path) -> bool:
     try:
         with tarfile.open(path, tarinfo=_TarHeader) as archive:
             return archive.next() is not None
-    except (*_DAMAGE, OSError):
+    except (*_DAMAGE_ERRORS, OSError):
         return False
 
 
 def unpack(archive: Path, folder: Path, limits: Limits = UPLOAD) -> list[str]:
-    """Returns the names of the files. All of them can be run, as zip may not say which to."""
+    """Unpacks an archive into a folder, and returns the names of its files.
+
+    Every file is made executable, since a zip may not say which ones are programs.
+    """
     files: dict[str, None] = {}
     links: dict[Path, str] = {}
     with _reading():
@@ -113,12 +125,12 @@ def unpack(archive: Path, folder: Path, limits: Limits = UPLOAD) -> list[str]:
             raise DiskFullError(folder)
         for entry in _entries(archive, limits):
             path = folder / entry.name
-            is_folder = not (entry.open or entry.link or entry.same_as)
+            is_folder = not (entry.open or entry.link or entry.hard_link)
             (path if is_folder else path.parent).mkdir(parents=True, exist_ok=True)
             if entry.link:
                 links[path] = entry.link
-            elif entry.same_as:
-                path.hardlink_to(folder / entry.same_as)
+            elif entry.hard_link:
+                path.hardlink_to(folder / entry.hard_link)
             elif entry.open and (source := entry.open()):
                 _copy(source, path, entry.size)
                 files[str(path.relative_to(folder))] = None
@@ -137,7 +149,10 @@ def read_file(archive: Path, name: str, limits: Limits) -> bytes | None:
 
 
 def read_files(archive: Path, most_bytes: int) -> list[tuple[str, int, bytes]]:
-    """The name, size and start of each. Nothing is written, so any name will do."""
+    """Returns the name, size and first bytes of each file in an archive.
+
+    Nothing is written, so the names are not checked.
+    """
     with _reading(f"The archive {archive}"):
         for _ in _entries(archive, UPLOAD):  # This pass refuses it before any file is in memory.
             pass
@@ -150,14 +165,15 @@ def read_files(archive: Path, most_bytes: int) -> list[tuple[str, int, bytes]]:
 
 @contextmanager
 def _reading(subject: str = "The archive") -> Iterator[None]:
+    """Turns the errors that a damaged archive causes into a KrakenError."""
     try:
         yield
-    except (*_DAMAGE, OSError) as error:
+    except (*_DAMAGE_ERRORS, OSError) as error:
         if isinstance(error, OSError) and is_full(Path(), error):
             raise
         is_from_system = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
         if is_from_system and not getattr(error, "filename", None):
-            raise  # in writing
+            raise  # The error came from writing, so the archive is not at fault.
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(":")
         raise _refusal(f"{subject} cannot be unpacked: {reason}.") from None
 
@@ -166,7 +182,7 @@ def _measure(archive: Path, limits: Limits) -> int:
     """Returns the size of the content, after checking every entry without writing any."""
     size = 0
     for entry in _entries(archive, limits):
-        for name in (entry.name, entry.same_as or ""):
+        for name in (entry.name, entry.hard_link or ""):
             check_name(name, limits.depth)
         if max(len(entry.name), len(entry.link or "")) > _LONGEST_PATH:
             raise _refusal(f"A name is longer than {_LONGEST_PATH:,} characters.")
@@ -175,6 +191,7 @@ def _measure(archive: Path, limits: Limits) -> int:
 
 
 def _entries(archive: Path, limits: Limits) -> Iterator[_Entry]:
+    """Yields an archive's entries, and raises an error as soon as they pass a limit."""
     room = min(limits.size, max(_ALWAYS_ALLOWED, limits.expansion * archive.stat().st_size))
     entries = _zip_entries(archive, limits) if _is_zip(archive) else _tar_entries(archive)
     for count, entry in enumerate(entries):
@@ -216,7 +233,7 @@ def _tar_entries(path: Path) -> Iterator[_Entry]:
             elif member.issym():
                 yield _Entry(member.name, link=member.linkname)
             elif member.islnk():
-                yield _Entry(member.name, same_as=member.linkname)
+                yield _Entry(member.name, hard_link=member.linkname)
             elif member.isreg():
                 yield _Entry(member.name, member.size, partial(archive.extractfile, member))
             else:
@@ -244,19 +261,20 @@ def _copy(source: IO[bytes], path: Path, room: int) -> None:
 
 
 def _make_links(links: dict[Path, str], folder: Path) -> None:
-    """After all the folders, so that nothing is written through one."""
+    """Makes the symbolic links. They come last, so that nothing is written through one."""
     for path, target in links.items():
         path.symlink_to(target)
     top = folder.resolve()
     for path, target in links.items():
         # The folder will be renamed, so a link must not leave it and come back by name.
-        spelt = os.path.normpath(path.parent.relative_to(folder) / target)
-        if spelt.split("/")[0] in ("", "..") or not path.resolve().is_relative_to(top):
+        normalised = os.path.normpath(path.parent.relative_to(folder) / target)
+        if normalised.split("/")[0] in ("", "..") or not path.resolve().is_relative_to(top):
             raise _refusal(f"The link {path.relative_to(folder)} leads out of the archive.")
 
 
 def _refusal(cause: str) -> KrakenError:
-    return KrakenError(printable(cause), "Pack it again, with only files, folders and inner links.")
+    remedy = "Pack it again, with only files, folders, and links that stay inside it."
+    return KrakenError(printable(cause), remedy)
 
 
 def _too_large(limits: Limits) -> TooLargeError:

@@ -1,4 +1,4 @@
-"""The layout of a campaign's folder, and reading it. That is safe while the campaign runs."""
+"""The files and tables of a campaign's folder, and a reader that is safe while it runs."""
 
 import json
 import sqlite3
@@ -24,6 +24,10 @@ M = TypeVar("M", bound=BaseModel)
 DATABASE = "campaign.db"
 
 # A `body` is the JSON of the model that the table is named for.
+#
+# The `outbox` table holds the events that the daemon has yet to copy into its own database. They
+# are committed with the changes that they report, so a kill loses none. The daemon remembers the
+# last number that it copied, and old rows are dropped as new ones come.
 MIGRATIONS = [
     """
     CREATE TABLE campaign (only INTEGER PRIMARY KEY, settings TEXT NOT NULL, summary TEXT NOT NULL);
@@ -39,14 +43,14 @@ MIGRATIONS = [
     )
     """,
     "CREATE TABLE scaling (only INTEGER PRIMARY KEY, body TEXT NOT NULL)",
-    # Of the latest build. The last two columns are compressed with zlib.
+    # This is the coverage of the latest build. The last two columns are compressed with zlib.
     """
     CREATE TABLE coverage (
         path BLOB NOT NULL, id BLOB NOT NULL, has_regions INTEGER NOT NULL,
         edges BLOB NOT NULL, regions BLOB NOT NULL
     )
     """,
-    # The rules under which the bugs' samples were last replayed.
+    # `rules` holds the deduplication rules under which the bugs' samples were last replayed.
     """
     CREATE TABLE rules (only INTEGER PRIMARY KEY, body TEXT NOT NULL);
     UPDATE bugs
@@ -55,10 +59,10 @@ MIGRATIONS = [
     "CREATE TABLE days (day TEXT PRIMARY KEY, body TEXT NOT NULL)",
 ]
 
-MOST_POINTS = 1000
+MOST_POINTS = 1000  # A chart gets at most this many points.
 
 # These errors come from the machine's state, and say nothing against the file.
-_PASSING_ERRORS = {
+_TRANSIENT_ERRORS = {
     *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL),
     *(sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL),
 }
@@ -70,32 +74,42 @@ def reading(folder: Path) -> Iterator[None]:
     try:
         yield
     except CorruptDatabaseError as error:
-        raise DamagedError(folder, f"SQLite says of {DATABASE}, '{error.reason}'") from None
+        raise _damaged(folder, error.reason) from None
     except sqlite3.Error as error:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING_ERRORS:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _TRANSIENT_ERRORS:
             raise ConflictError(f"Cannot read {folder}: {error}.", "Try again.") from None
-        raise DamagedError(folder, f"SQLite says of {DATABASE}, '{error}'") from None
-    except (ValueError, TypeError, MemoryError, zlib.error):  # their words could quote a secret
+        raise _damaged(folder, str(error)) from None
+    except (ValueError, TypeError, MemoryError, zlib.error):  # Their text could quote a secret.
         raise DamagedError(folder, f"{DATABASE} holds a value that cannot be read") from None
 
 
+def _damaged(folder: Path, reason: str) -> DamagedError:
+    return DamagedError(folder, f"SQLite reports '{reason}' for {DATABASE}")
+
+
 def reproducer_path(folder: Path, bug: str) -> Path:
+    """Returns the path of the best input that is known for a bug, which is minimised in time."""
     return folder / "bugs" / bug / "input"
 
 
 def original_path(folder: Path, bug: str) -> Path:
+    """Returns the path of the input with which a bug was first found."""
     return folder / "bugs" / bug / "original"
 
 
 def samples_path(folder: Path, bug: str) -> Path:
+    """Returns the folder of a bug's samples: inputs that reach it by different stacks."""
     return folder / "bugs" / bug / "samples"
 
 
 def report_path(folder: Path, bug: str) -> Path:
+    """Returns the path of a bug's report, with its stack and the sanitizer's output."""
     return folder / "bugs" / bug / "report.txt"
 
 
 class CampaignReader:
+    """Reads a stored campaign. It takes no lock, and all its calls block."""
+
     def __init__(self, folder: Path, connection: sqlite3.Connection | None = None) -> None:
         if connection is None and not (folder / DATABASE).is_file():
             raise KrakenError(
@@ -115,31 +129,38 @@ class CampaignReader:
         self.close()
 
     def close(self) -> None:
+        """Closes the database."""
         self._db.close()
 
     def settings(self) -> Settings | None:
+        """Returns the campaign's settings, or None before its first commit."""
         return next(iter(self._select(Settings, "settings FROM campaign")), None)
 
     def summary(self) -> Summary | None:
+        """Returns the campaign's state and figures, or None before its first commit."""
         return next(iter(self._select(Summary, "summary FROM campaign")), None)
 
     def scaling(self) -> Scaling:
+        """Returns what the autoscaler last recorded about the number of workers."""
         return next(iter(self._select(Scaling, "body FROM scaling")), Scaling())
 
     def bugs(self) -> list[Bug]:
+        """Returns every bug, whatever its status, oldest first."""
         return self._select_bugs("ORDER BY rowid")
 
     def bug(self, bug_id: str) -> Bug | None:
+        """Returns the bug with this id, if there is one."""
         return next(iter(self._select_bugs("WHERE id = ?", bug_id)), None)
 
     def reproducer(self, bug: str) -> bytes | None:
+        """Returns the best input for a bug, or None if its file cannot be read."""
         try:
             return reproducer_path(self.folder, bug).read_bytes()
         except OSError:
             return None
 
     def inputs_of(self, bug: str) -> list[bytes]:
-        """All that are known to have hit it, its reproducer first."""
+        """Returns the distinct stored inputs that have hit a bug, with its reproducer first."""
         paths = [reproducer_path(self.folder, bug), original_path(self.folder, bug)]
         found: dict[bytes, None] = {}
         for path in paths + self.samples(bug):
@@ -148,6 +169,7 @@ class CampaignReader:
         return list(found)
 
     def samples(self, bug: str) -> list[Path]:
+        """Returns the paths of a bug's samples, in order of name."""
         return sorted(samples_path(self.folder, bug).glob("*"))
 
     def build(self) -> Build | None:
@@ -155,26 +177,27 @@ class CampaignReader:
         if not (summary := self.summary()):
             return None
         found = self._select(Build, "body FROM builds WHERE id = ?", summary.build)
-        return next(
-            (each.model_copy(update={"revision": summary.revision}) for each in found), None
-        )
+        return found[0].model_copy(update={"revision": summary.revision}) if found else None
 
     def builds(self) -> list[Build]:
-        """Oldest first."""
+        """Returns every build that the campaign has had, oldest first."""
         return self._select(Build, "body FROM builds ORDER BY rowid")
 
     def days(self) -> list[Day]:
+        """Returns the campaign's figures for each day, oldest first."""
         return self._select(Day, "body FROM days ORDER BY day")
 
     def finds(self) -> set[str]:
-        """The names of the inputs that were not seeds."""
+        """Returns the names of the inputs that fuzzing found, as opposed to seeds."""
         return {name for (name,) in self._rows("name FROM inputs WHERE parent > ''")}
 
     def last_point(self) -> CoveragePoint | None:
+        """Returns the latest point of the coverage curve, if there is one."""
         query = "body FROM points ORDER BY rowid DESC LIMIT 1"
         return next(iter(self._select(CoveragePoint, query)), None)
 
     def coverage(self) -> list[ModuleCoverage]:
+        """Returns the latest build's coverage by module. It refuses a target built for AFL++."""
         if (summary := self.summary()) and summary.runner == Runner.AFL:
             cause = "A target that was built for AFL++ does not say where its edges are."
             raise KrakenError(cause, "Rebuild it with kraken-cc.")
@@ -186,25 +209,28 @@ class CampaignReader:
             ]
 
     def signatures(self) -> dict[str, str]:
+        """Returns the id of the bug that each signature leads to."""
         return dict(self._rows("signature, bug FROM signatures"))
 
     def reviewed_rules(self) -> list[list[str]]:
+        """Returns the deduplication rules under which the bugs' samples were last replayed."""
         with reading(self.folder):
             return next((json.loads(body) for (body,) in self._rows("body FROM rules")), [])
 
     def degrees(self) -> list[DegreeChange]:
-        """The latest changes, oldest first."""
+        """Returns the latest changes in the number of workers, oldest first."""
         query = f"body FROM degrees ORDER BY rowid DESC LIMIT {MOST_POINTS}"
         return self._select(DegreeChange, query)[::-1]
 
     def points(self, most: int = MOST_POINTS) -> list[CoveragePoint]:
-        """Evenly thinned, with both ends kept."""
+        """Returns the coverage curve, thinned evenly to `most` points with both ends kept."""
         rows = [row for (row,) in self._rows("rowid FROM points ORDER BY rowid")]
         kept = json.dumps(rows[:: len(rows) // (most - 1) + 1] + rows[-1:])
         query = "body FROM points WHERE rowid IN (SELECT value FROM json_each(?)) ORDER BY rowid"
         return self._select(CoveragePoint, query, kept)
 
     def outbox(self, after: int) -> dict[int, NewEvent]:
+        """Returns the events whose numbers are above `after`, by number."""
         rows = self._rows("* FROM outbox WHERE number > ? ORDER BY number", after)
         with reading(self.folder):
             return {
@@ -217,16 +243,13 @@ class CampaignReader:
         with reading(self.folder):
             (verdict,) = self._db.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
-            raise DamagedError(
-                self.folder, f"SQLite says of {DATABASE}, '{verdict.splitlines()[-1]}'"
-            )
+            raise _damaged(self.folder, verdict.splitlines()[-1])
 
     def _select_bugs(self, clause: str, *values: object) -> list[Bug]:
-        """A bug has the project that its campaign has now."""
+        """Returns the bugs that a clause selects, each with the campaign's current project."""
         project = "(SELECT json_extract(summary, '$.project') FROM campaign)"
-        return self._select(
-            Bug, f"json_set(body, '$.project', {project}) FROM bugs {clause}", *values
-        )
+        query = f"json_set(body, '$.project', {project}) FROM bugs {clause}"
+        return self._select(Bug, query, *values)
 
     def _select(self, model: type[M], query: str, *values: object) -> list[M]:
         with reading(self.folder):

@@ -30,15 +30,17 @@ from kraken_server.store.changes import Changes
 from kraken_server.store.database import lock_folder, open_for_writing
 from kraken_server.store.files import write_whole, writing_to
 
-_STORED_POINTS = 20_000  # beyond which every other one is dropped
-_OUTBOX_EVENTS = 10_000  # a daemon copies them at each commit
-_MOST_SAMPLES = 16  # of one bug
-_MOST_REVISIONS = 100  # of one build
-# The row of an input that has left the corpus is kept until so many others have been added.
+_STORED_POINTS = 20_000  # Beyond this, every other point of the coverage curve is dropped.
+_OUTBOX_EVENTS = 10_000  # This is ample, since a daemon copies the events at each commit.
+_MOST_SAMPLES = 16  # per bug
+_MOST_REVISIONS = 100  # per build
+# The row of an input that has left the corpus is kept until this many others have been added.
 KEPT_LINEAGE = 10_000
 
 
 class CampaignWriter(CampaignReader):
+    """Locks a campaign's folder, making it if need be, and writes to it. All its calls block."""
+
     def __init__(self, folder: Path) -> None:
         self._made_folder = not folder.exists()
         self._lock = lock_folder(folder)
@@ -52,7 +54,7 @@ class CampaignWriter(CampaignReader):
         self._incoming = f"{folder}/.incoming"
 
     def close(self) -> None:
-        """A campaign that never started leaves nothing behind."""
+        """Unlocks the folder. A campaign that never started leaves nothing behind."""
         unused = False
         with suppress(KrakenError):
             unused = self.summary() is None and not any(self.corpus.glob("*"))
@@ -65,6 +67,7 @@ class CampaignWriter(CampaignReader):
         os.close(self._lock)
 
     def commit(self, settings: Settings, summary: Summary, changes: Changes) -> None:
+        """Stores the changes: first their files, and then their rows in one transaction."""
         with reading(self.folder), writing_to(self.folder):
             self._write_files(changes)
             with self._db:
@@ -74,7 +77,7 @@ class CampaignWriter(CampaignReader):
                 self.untriaged.remove(name)
 
     def add_seed(self, data: bytes) -> Path:
-        """It need not wait for a commit."""
+        """Stores a seed at once, without waiting for a commit, and returns its path."""
         path = self.added_seeds / hashlib.sha1(data).hexdigest()
         with writing_to(self.folder):
             self.added_seeds.mkdir(exist_ok=True)
@@ -82,19 +85,17 @@ class CampaignWriter(CampaignReader):
         return path
 
     def relocate(self, old: str, new: str) -> None:
-        """Makes paths that start one way start the other."""
+        """Replaces the prefix `old` with `new` in the stored paths, after files have moved."""
+        columns = [("campaign", "settings"), ("campaign", "summary"), ("builds", "body")]
         in_json = [json.dumps(text, ensure_ascii=False)[1:-1] for text in (old, new)]
         with writing_to(self.folder), self._db:
-            for table, column in (
-                ("campaign", "settings"),
-                ("campaign", "summary"),
-                ("builds", "body"),
-            ):
+            for table, column in columns:
                 self._db.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", in_json)
             query = "UPDATE coverage SET path = CAST(replace(path, ?, ?) AS BLOB)"
             self._db.execute(query, (old, new))
 
     def forget_events(self) -> None:
+        """Deletes the stored events, so that no daemon copies them and sends them again."""
         with writing_to(self.folder), self._db:
             self._db.execute("DELETE FROM outbox")
 
@@ -109,7 +110,7 @@ class CampaignWriter(CampaignReader):
         for bug, data in changes.originals.items():
             if not (path := original_path(self.folder, bug)).exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                # Bugs from before originals were kept have only a reproducer.
+                # A stored bug may have a reproducer but no original. That is its oldest input.
                 self._place(path, self.reproducer(bug) or data, durable=True)
         for (bug, name), data in changes.samples.items():
             samples_path(self.folder, bug).mkdir(parents=True, exist_ok=True)
@@ -124,6 +125,7 @@ class CampaignWriter(CampaignReader):
         write_whole(self._incoming, path, data, durable)
 
     def _trim(self, changes: Changes, corpus_size: int) -> None:
+        """Drops old rows from the tables that would otherwise grow without limit."""
         for table, most in (("degrees", MOST_POINTS), ("outbox", _OUTBOX_EVENTS)):
             self._db.execute(
                 f"DELETE FROM {table} WHERE rowid <= (SELECT max(rowid) - {most} FROM {table})"
@@ -146,7 +148,7 @@ class CampaignWriter(CampaignReader):
             self._db.executemany("DELETE FROM inputs WHERE name = ?", gone)
 
     def _with_history(self, build: Build) -> Build:
-        """A build that is given again keeps its first revision, and lists the others."""
+        """Returns a build with the first revision that it was stored under, and a list of all."""
         stored = self._select(Build, "body FROM builds WHERE id = ?", build.id)
         given = [name for each in (*stored, build) for name in (each.revision, *each.revisions)]
         names = list(dict.fromkeys(filter(None, given)))

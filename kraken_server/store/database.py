@@ -16,13 +16,13 @@ from kraken_server.store.files import (
     writing_to,
 )
 
-COPIES = "copies"  # a folder beside a database
+COPIES = "copies"  # This folder, beside a database, holds copies of it.
 
 
 def lock_folder(folder: Path, mode: int = 0o777) -> int:
-    """The lock lasts until the descriptor is closed, or its process dies.
+    """Locks a folder, and returns a descriptor that holds the lock until it is closed.
 
-    A folder that does not exist is made with that mode.
+    The lock also ends if the process dies. A folder that does not exist is made with `mode`.
     """
     try:
         folder.mkdir(mode, parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ def make_private(path: Path) -> None:
 
     SQLite gives the files that it makes beside a database the same mode.
     """
-    with suppress(OSError):  # opening the database reports it
+    with suppress(OSError):  # Opening the database will report the error.
         # Closing a descriptor would drop the locks of this process's other connections to it.
         os.mknod(path, 0o600)
     for name in (path, f"{path}-wal", f"{path}-shm"):
@@ -55,7 +55,10 @@ def make_private(path: Path) -> None:
 
 
 def open_for_writing(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
-    """Migration i takes the schema from version i to i + 1. A released one is never edited."""
+    """Opens or creates a database and upgrades its schema, after saving a copy of an older one.
+
+    Migration i takes the schema from version i to i + 1. A released one is never edited.
+    """
     make_private(path)
     try:
         connection = sqlite3.connect(path, check_same_thread=False)
@@ -74,7 +77,7 @@ def open_for_writing(path: Path, migrations: Sequence[str]) -> sqlite3.Connectio
 
 
 def copy_database(connection: sqlite3.Connection, path: Path) -> None:
-    """As it is at one moment, although another process may be writing to it."""
+    """Copies a database as it is at one moment, even while another process writes to it."""
     with closing(sqlite3.connect(path)) as copy:
         connection.backup(copy)
 
@@ -82,15 +85,19 @@ def copy_database(connection: sqlite3.Connection, path: Path) -> None:
 def open_for_reading(
     path: Path, migrations: Sequence[str], leave_no_trace: bool = False
 ) -> sqlite3.Connection:
+    """Opens a database without changing it. One with an older schema is upgraded in memory.
+
+    With `leave_no_trace`, it avoids making SQLite's working files beside the database.
+    """
     # WAL mode needs files beside the database, even to read it.
     can_write = not leave_no_trace and os.access(path.parent, os.W_OK) and has_room(path.parent)
-    frozen = not can_write and not Path(f"{path}-wal").exists()
-    address = f"{path.absolute().as_uri()}?{'immutable=1' if frozen else 'mode=ro'}"
+    is_immutable = not can_write and not Path(f"{path}-wal").exists()
+    address = f"{path.absolute().as_uri()}?{'immutable=1' if is_immutable else 'mode=ro'}"
     try:
         connection = sqlite3.connect(address, uri=True)
         if _read_version(connection, path, len(migrations)) == len(migrations):
             return connection
-        copy = sqlite3.connect(":memory:")  # a reader must not upgrade the file itself
+        copy = sqlite3.connect(":memory:")  # A reader must not upgrade the file itself.
         connection.backup(copy)
         connection.close()
         for script in migrations[_read_version(copy, path, len(migrations)) :]:

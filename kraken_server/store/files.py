@@ -1,6 +1,7 @@
-"""Files that appear whole or not at all, and scratch space that a killed process does not keep.
+"""Safe writing: atomic files, scratch folders, and clear errors for a full disk.
 
-A process holds a lock on its temporary file or folder. So any that is unlocked can be removed.
+A process holds a lock on its temporary file or folder. One that is unlocked was left by a process
+that was killed, and can be removed.
 """
 
 import errno
@@ -22,11 +23,8 @@ from kraken_server.errors import DiskFullError, KrakenError
 _RESERVE_BYTES = 32 << 20
 
 
-# Tells a full disk, or a corrupt database, from other reasons that a write can fail.
-
-
 class CorruptDatabaseError(KrakenError):
-    """SQLite has found that a database's file is not as it wrote it."""
+    """Raised when SQLite finds that a database's file is damaged."""
 
     def __init__(self, place: Path, error: sqlite3.Error) -> None:
         super().__init__(f"The database at {place} is damaged: {error}.", "Restore a backup.")
@@ -34,11 +32,13 @@ class CorruptDatabaseError(KrakenError):
 
 
 def is_corrupt(error: OSError | sqlite3.Error) -> bool:
+    """Says whether an error means that a database's file is damaged."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def has_room(folder: Path, size: int = 0) -> bool:
+    """Says whether `size` bytes fit on a folder's disk, with a reserve left over."""
     with suppress(OSError):
         total, _, free = shutil.disk_usage(folder)
         return not total or free - size > min(_RESERVE_BYTES, total // 50)
@@ -46,15 +46,17 @@ def has_room(folder: Path, size: int = 0) -> bool:
 
 
 def is_full(folder: Path, error: OSError | sqlite3.Error) -> bool:
+    """Says whether an error in writing to a folder means that its disk or quota is full."""
     if isinstance(error, OSError):
         return error.errno in (errno.ENOSPC, errno.EDQUOT)
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    vague = code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
-    return code == sqlite3.SQLITE_FULL or (vague and not has_room(folder))
+    is_vague = code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+    return code == sqlite3.SQLITE_FULL or (is_vague and not has_room(folder))
 
 
 @contextmanager
 def writing_to(folder: Path) -> Iterator[None]:
+    """Turns a failed write into a KrakenError, naming a full disk or damaged database as such."""
     try:
         yield
     except (OSError, sqlite3.Error) as error:
@@ -66,7 +68,7 @@ def writing_to(folder: Path) -> Iterator[None]:
 
 
 def write_whole(temporary: str, path: Path | str, data: bytes, durable: bool) -> None:
-    """A durable file also survives a power cut."""
+    """Writes a file atomically, by renaming `temporary`. A durable one survives a power cut."""
     with open(temporary, "wb") as file:
         file.write(data)
         if durable:
@@ -101,7 +103,7 @@ class PendingFile:
             self.file.close()
 
     def keep(self, destination: Path) -> None:
-        """Gives it a name in its folder, in place of any file that has that name."""
+        """Gives the file a name in its folder, in place of any file that has that name."""
         self.file.flush()
         os.fsync(self.file.fileno())
         if self.path != self._hidden:
@@ -127,7 +129,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 def clear_scratch_folders(parent: Path) -> None:
-    """Removes those that killed processes have left in `parent`."""
+    """Removes the scratch folders that killed processes have left in `parent`."""
     with suppress(FileNotFoundError), _locked(parent):
         _remove_abandoned(parent.glob("tmp*"))
 

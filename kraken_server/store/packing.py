@@ -1,4 +1,4 @@
-"""Makes .tar.gz archives as they are sent, of files that a campaign may be changing."""
+"""Writes .tar.gz archives as a stream, from files that a running campaign may be changing."""
 
 import io
 import os
@@ -12,6 +12,7 @@ from typing import IO
 
 from kraken_server.errors import ConflictError
 
+# This is called to add the members to an archive.
 Filling = Callable[[tarfile.TarFile], None]
 # This is called with each path that cannot be read, and the reason.
 OnUnreadable = Callable[[Path, str], None]
@@ -79,7 +80,7 @@ def add_corpus(
 
 
 def list_folder(folder: Path, on_unreadable: OnUnreadable) -> list[str]:
-    """Returns the names in it, in order. A folder that does not exist has none."""
+    """Returns the sorted names in a folder. A folder that does not exist has none."""
     with _reading(folder, on_unreadable):
         return sorted(os.listdir(folder))
     return []
@@ -87,6 +88,7 @@ def list_folder(folder: Path, on_unreadable: OnUnreadable) -> list[str]:
 
 @contextmanager
 def _reading(path: Path, on_unreadable: OnUnreadable) -> Iterator[None]:
+    """Reports a path that cannot be read to `on_unreadable`, unless it has just been removed."""
     try:
         yield
     except OSError as error:
@@ -101,7 +103,7 @@ def _add_file(
     on_unreadable: OnUnreadable,
     keep_links: bool = False,
 ) -> bool:
-    """Returns false if the file has gone or cannot be read."""
+    """Adds a file, and returns false if it has gone or cannot be read."""
     with ExitStack() as stack:
         member = None
         with _reading(path, on_unreadable):

@@ -1,4 +1,4 @@
-"""The failing inputs of a campaign that triage has not finished with. Calls block.
+"""The failing inputs of a campaign that triage has not finished with. All calls block.
 
 Each is a plain file in the folder `untriaged`. Beside it, a hidden file may hold what was seen of
 its failure. They are written without waiting for a commit, and removed after the commit that
@@ -14,23 +14,29 @@ from typing import NamedTuple
 from kraken_server.store.files import write_whole, writing_to
 
 UNTRIAGED = "untriaged"
-_NAME = re.compile(r"(crash|timeout|oom)-[0-9a-f]{16}")  # any other file there is the user's
+_NAME = re.compile(r"(crash|timeout|oom)-[0-9a-f]{16}")  # Any other file there is the user's.
 
 
 class StoredInput(NamedTuple):
+    """A failing input as it is kept on disk."""
+
     name: str
     data: bytes
-    record: bytes  # empty if it is missing
+    record: bytes  # what was seen of the failure, or empty if that file is missing
 
 
 class Untriaged:
+    """A campaign's `untriaged` folder."""
+
     def __init__(self, campaign_folder: Path) -> None:
         self.folder = campaign_folder / UNTRIAGED
 
     def paths(self) -> list[Path]:
+        """Returns the paths of the inputs that wait, in order of name."""
         return sorted(path for path in self.folder.glob("*") if _NAME.fullmatch(path.name))
 
     def save(self, stored: StoredInput, durable: bool) -> None:
+        """Writes an input and its record. A durable input also survives a power cut."""
         with writing_to(self.folder):
             self.folder.mkdir(exist_ok=True)
             temporary = f"{self.folder}/.incoming"
@@ -38,13 +44,14 @@ class Untriaged:
             write_whole(temporary, self.folder / stored.name, stored.data, durable)
 
     def load(self, name: str) -> StoredInput:
-        """Raises OSError if the input cannot be read."""
+        """Reads an input and its record. Raises OSError if the input cannot be read."""
         record = b""
         with suppress(OSError):
             record = self._record_path(name).read_bytes()
         return StoredInput(name, (self.folder / name).read_bytes(), record)
 
     def remove(self, name: str) -> None:
+        """Deletes an input and its record, if they exist."""
         for path in (self.folder / name, self._record_path(name)):
             with suppress(FileNotFoundError):
                 os.unlink(path)

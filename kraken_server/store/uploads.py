@@ -1,6 +1,6 @@
-"""Uploaded files, by the hash of their content. Calls block.
+"""Stores uploaded files by the hash of their content. All calls block.
 
-uploads/<id>/upload.json describes one, and uploads/<id>/content/ holds it, unpacked.
+`uploads/<id>/upload.json` describes an upload, and `uploads/<id>/content/` holds it, unpacked.
 """
 
 import os
@@ -22,18 +22,20 @@ from kraken_server.util.text import printable
 
 ID = re.compile(r"sha256-[0-9a-f]{64}(?:-packed)?")
 DESCRIPTION = "upload.json"
-_MEMBERS = "members"  # of a bundle: its files' digests
+_MEMBERS = "members"  # In a bundle, this file lists the digests of its files.
 LARGEST_UPLOAD = 2 << 30
-_UNUSED_S = 7 * 86400  # after which one that no campaign uses is removed
+_UNUSED_S = 7 * 86400  # An upload that no campaign uses is removed after this long.
 _LISTED_FILES = 100
 
 
 class Uploads:
+    """The daemon's folder of uploads: single files, unpacked archives, and bundles of files."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def stage(self) -> Path:
-        """A new folder to receive one in, as the file `body`."""
+        """Makes a temporary folder in which to receive an upload, as the file `body`."""
         staging = self.folder / f".{secrets.token_hex(16)}"
         with writing_to(self.folder):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)  # An upload may be an export.
@@ -45,9 +47,10 @@ class Uploads:
         return staging
 
     def admit(self, staging: Path, digest: str, name: str, unpack: bool) -> Upload:
+        """Turns a received file into an upload, or returns the one that has the same content."""
         body = staging / "body"
         is_archive = archives.is_archive(body)
-        upload_id = f"sha256-{digest}{'-packed' * (is_archive and not unpack)}"
+        upload_id = f"sha256-{digest}-packed" if is_archive and not unpack else f"sha256-{digest}"
         with suppress(NotFoundError):
             return self.get(upload_id)
         with writing_to(self.folder):
@@ -61,7 +64,10 @@ class Uploads:
             return self._finish(staging, upload_id, name, size, files, is_archive and unpack)
 
     def bundle(self, new: NewBundle) -> Bundling:
-        """Its files are hard links to uploads, so bundles share what they have in common."""
+        """Makes one upload from several uploaded files, or says which of them are missing.
+
+        A bundle's files are hard links to uploads, so bundles share what they have in common.
+        """
         with suppress(NotFoundError):
             return Bundling(upload=self.get(new.upload_id), missing=[])
         places = {digest: self._file_of(digest) for digest in set(new.files.values())}
@@ -83,7 +89,7 @@ class Uploads:
         return Bundling(upload=upload, missing=[])
 
     def release_bundles(self, unwanted: Iterable[str], used: Container[str]) -> None:
-        """Removes those of them that are bundles, with the files that no other has."""
+        """Removes the unwanted bundles that are not in use, and the files that only they have."""
         for upload_id in unwanted:
             if upload_id in used or not (listing := self.folder / upload_id / _MEMBERS).exists():
                 continue
@@ -94,6 +100,7 @@ class Uploads:
                     self.remove(place.parents[1].name)
 
     def _file_of(self, digest: str) -> Path | None:
+        """Returns the path of the uploaded file with this digest, unless it has been unpacked."""
         for upload_id in (f"sha256-{digest}", f"sha256-{digest}-packed"):
             with suppress(NotFoundError):
                 if not (upload := self.get(upload_id)).is_archive:
@@ -123,20 +130,22 @@ class Uploads:
         return self.get(upload_id)
 
     def take(self, folder: Path, upload_id: str) -> None:
+        """Moves a complete upload's folder into place, unless that upload exists already."""
         try:
             folder.rename(self.folder / upload_id)
         except OSError:
-            if not (self.folder / upload_id).exists():  # else another request was faster
+            if not (self.folder / upload_id).exists():  # If it exists, another request was faster.
                 raise
 
     def get(self, upload_id: str) -> Upload:
-        """Whoever asks may be about to use it, so it counts as new."""
+        """Returns an upload and renews its age, since the caller may be about to use it."""
         upload = self._read(upload_id)
         with suppress(OSError):
             os.utime(self.folder / upload_id)
         return upload
 
     def all(self) -> list[Upload]:
+        """Returns every upload, oldest first."""
         found = []
         for path in self.folder.glob("sha256-*"):
             with suppress(NotFoundError):
@@ -144,11 +153,12 @@ class Uploads:
         return sorted(found, key=lambda upload: upload.created_at)
 
     def named_in(self, texts: Iterable[str | None]) -> set[str]:
-        """The ids of the uploads whose paths these hold."""
+        """Returns the ids of the uploads whose paths occur in these texts."""
         path = re.compile(f"{re.escape(str(self.folder))}/({ID.pattern})")
         return {found for text in texts for found in path.findall(text or "")}
 
     def needed_by(self, settings: Settings, builds: Iterable[Build] = ()) -> set[str]:
+        """Returns the ids of the uploads that a campaign's settings and builds refer to."""
         texts = [*paths_in(settings), *settings.command, *settings.environment.values()]
         roots = []
         for build in builds:
@@ -157,10 +167,11 @@ class Uploads:
         return self.named_in([*texts, *roots])
 
     def content(self, upload_id: str) -> Path:
+        """Returns the folder that holds an upload's files."""
         return self.folder / upload_id / "content"
 
     def locate(self, upload_id: str, inner: str) -> Path:
-        """The file itself; or an archive's folder, or what `inner` names in that."""
+        """Returns the path of an uploaded file, an archive's folder, or `inner` within that."""
         try:
             upload = self.get(upload_id)
         except NotFoundError as error:
@@ -168,17 +179,19 @@ class Uploads:
         top = self.content(upload_id)
         path = top / (inner if inner or upload.is_archive else upload.name)
         if ".." in Path(inner).parts or not path.is_relative_to(top) or not os.path.exists(path):
-            remedy = f"It has {', '.join(upload.files[:10]) or 'nothing'}."
+            remedy = f"The upload holds {', '.join(upload.files[:10]) or 'nothing'}."
             raise KrakenError(f"The upload {upload.name} has no {inner}.", remedy)
         return path
 
     def remove(self, upload_id: str) -> None:
-        doomed = self.folder / f".{secrets.token_hex(16)}"
+        """Deletes an upload. It is renamed first, so that nobody sees a part of it."""
+        hidden = self.folder / f".{secrets.token_hex(16)}"
         with writing_to(self.folder), suppress(FileNotFoundError):
-            (self.folder / upload_id).rename(doomed)
-        shutil.rmtree(doomed, ignore_errors=True)
+            (self.folder / upload_id).rename(hidden)
+        shutil.rmtree(hidden, ignore_errors=True)
 
     def prune(self, used: Container[str]) -> None:
+        """Removes the uploads that are not in use and that nobody has asked for in a week."""
         for path in self.folder.glob("sha256-*"):
             with suppress(FileNotFoundError):
                 if path.name not in used and time.time() - path.stat().st_mtime > _UNUSED_S:
