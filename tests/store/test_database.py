@@ -56,7 +56,7 @@ def test_no_statement_needs_an_sqlite_newer_than_3_34():
 
 def test_a_damaged_database_is_named_and_left_alone(tmp_path):
     (tmp_path / "campaign.db").write_text("not a database, " * 100)
-    with pytest.raises(KrakenError, match=r"Cannot open .*campaign\.db"):
+    with pytest.raises(KrakenError, match=r"is damaged: .*campaign\.db"):
         CampaignWriter(tmp_path)
     assert (tmp_path / "campaign.db").read_text().startswith("not a database")
 
