@@ -70,6 +70,7 @@ def test_an_archive_that_would_fill_the_disk_is_not_begun(monkeypatch):
 @pytest.mark.parametrize("form", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
 def test_a_huge_header_is_refused(form):
     with tarfile.open(ARCHIVE, "w", format=form) as archive:
-        add_bytes(archive, "a" * (2 << 20), b"")
+        for name in ("a", "b" * (2 << 20)):
+            add_bytes(archive, name, b"")
     with pytest.raises(KrakenError, match="a header is too long"):
         archives.unpack(ARCHIVE, OUT)
