@@ -1,13 +1,14 @@
-"""The parts of a module's file that describe its instrumentation.
+"""Reads the sections of a program or a shared library.
 
-Every campaign reads one as it starts, and loading an ELF library would add a fifth to that time.
+pyelftools parses the headers. The tables of symbols and relocations are read with NumPy, because
+pyelftools takes seconds over those of a large program.
 """
 
 import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from msgspec import DecodeError
@@ -17,13 +18,11 @@ from kraken_server.errors import KrakenError
 from kraken_server.ipc import protocol
 from kraken_server.util.text import printable
 
-_FILE_HEADER = struct.Struct("<40xQ12xHH")  # the section table's place and length, and its names
-_SECTION_HEADER = struct.Struct("<I12xQQQ24x")  # name, address, place and size
 _NOTE_HEADER_BYTES = 16  # with the name "GNU"
 _RELOCATION = np.dtype([("place", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
 _SYMBOL = np.dtype(
     [
-        ("name", "<u4"),  # where it starts among the strings
+        ("name", "<u4"),  # an offset in the string table
         ("info", "u1"),  # the binding in the upper four bits, and the type in the lower
         ("visibility", "u1"),
         ("section", "<u2"),
@@ -33,62 +32,70 @@ _SYMBOL = np.dtype(
 )
 DYNAMIC_ROW = struct.Struct("<qQ")
 NEEDED, RPATH, RUNPATH = 1, 15, 29
-_LARGEST_SECTION = 1 << 32
 
 
 class Section(NamedTuple):
+    """A section's address in memory, and its contents."""
+
     address: int
     data: bytes
 
 
-class NeededLibraries(NamedTuple):
-    """A row of the dynamic section that names a library, or folders to look for them in."""
+class DynamicEntry(NamedTuple):
+    """An entry of the dynamic section that names a library, or folders to search for them."""
 
-    place: int  # in the file
+    offset: int  # in the file
     tag: int
-    value: int  # where its text is among the strings
+    value: int  # the offset of its text in the string table
     text: str
 
 
 class Elf:
+    """An open 64-bit ELF file. A section that it lacks reads as empty."""
+
     def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        table, count, names_index = _FILE_HEADER.unpack(self._read(0, _FILE_HEADER.size))
-        rows = list(_SECTION_HEADER.iter_unpack(self._read(table, count * _SECTION_HEADER.size)))
-        names = self._read(*rows[names_index][2:])
-        self._sections = {names[at : names.index(0, at)]: rest for at, *rest in rows}
+        from elftools.elf.elffile import ELFFile  # Most commands never need this slow import.
+
+        self._file, elf = file, ELFFile(file)
+        self._size = elf.stream_len
+        names: Any = elf.get_section(elf.get_shstrndx(), ["SHT_STRTAB"])
+        # `iter_sections` would also parse the hash tables, which is slow in a large library.
+        file.seek(elf["e_shoff"])
+        headers = [elf.structs.Elf_Shdr.parse_stream(file) for _ in range(elf.num_sections())]
+        self._headers = {names.get_string(header.sh_name): header for header in headers}
 
     def section(self, name: str) -> Section:
-        address, place, size = self._sections.get(name.encode(), (0, 0, 0))
-        return Section(address, self._read(place, size))
+        """Reads the section with this name."""
+        if not (header := self._headers.get(name)):
+            return Section(0, b"")
+        self._file.seek(header.sh_offset)
+        return Section(header.sh_addr, self._file.read(min(header.sh_size, self._size)))
 
     def has_section(self, name: str) -> bool:
-        return name.encode() in self._sections
+        """Says whether the file has a section with this name."""
+        return name in self._headers
 
-    def symbols(self) -> tuple[NDArray[np.void], bytes]:
-        """The rows of the full symbol table, and the strings that hold their names."""
-        return np.frombuffer(self.section(".symtab").data, _SYMBOL), self.section(".strtab").data
+    def symbols(self, table: str, strings: str) -> tuple[NDArray[np.void], bytes]:
+        """Returns the rows of a symbol table, and the string table that holds their names."""
+        return np.frombuffer(self.section(table).data, _SYMBOL), self.section(strings).data
 
     def build_id(self) -> bytes | None:
+        """Returns the GNU build id, cut or padded to the length of a module's id."""
         found = self.section(".note.gnu.build-id").data[_NOTE_HEADER_BYTES:]
         return found[: protocol.ID_BYTES].ljust(protocol.ID_BYTES, b"\0") if found else None
 
-    def links(self) -> list[NeededLibraries]:
-        start, strings = self._sections.get(b".dynamic", (0, 0))[1], self.section(".dynstr").data
-        rows = enumerate(DYNAMIC_ROW.iter_unpack(self.section(".dynamic").data))
-        return [
-            NeededLibraries(
-                start + i * DYNAMIC_ROW.size,
-                tag,
-                at,
-                os.fsdecode(strings[at : strings.index(0, at)]),
-            )
-            for i, (tag, at) in rows
-            if tag in (NEEDED, RPATH, RUNPATH)
-        ]
+    def dynamic_entries(self) -> list[DynamicEntry]:
+        """Returns the NEEDED, RPATH and RUNPATH entries, whose text need not be UTF-8."""
+        entries, strings = [], self.section(".dynstr").data
+        for row, (tag, at) in enumerate(DYNAMIC_ROW.iter_unpack(self.section(".dynamic").data)):
+            if tag in (NEEDED, RPATH, RUNPATH):
+                offset = self._headers[".dynamic"].sh_offset + row * DYNAMIC_ROW.size
+                text = os.fsdecode(strings[at : strings.index(0, at)])
+                entries.append(DynamicEntry(offset, tag, at, text))
+        return entries
 
     def words(self, name: str) -> NDArray[np.int64]:
-        """A section of addresses, as they would be if the module were loaded at 0."""
+        """Returns a section of addresses, as they would be if the module were loaded at 0."""
         address, data = self.section(name)
         words = np.frombuffer(data, np.int64).copy()
         rows = np.frombuffer(self.section(".rela.dyn").data, _RELOCATION)
@@ -99,13 +106,16 @@ class Elf:
             words[(rows["place"] - address) // 8] = values
         return words
 
-    def _read(self, place: int, size: int) -> bytes:
-        self._file.seek(place)
-        return self._file.read(min(size, _LARGEST_SECTION))
-
 
 @contextmanager
 def open_module(path: bytes, module_id: bytes | None = None) -> Iterator[Elf]:
+    """Opens an ELF file, and checks that its build id is `module_id` if that is given.
+
+    Raises KrakenError if the file has changed, or proves unreadable or damaged while it is open.
+    """
+    from elftools.common.exceptions import ELFError
+    from elftools.construct import ConstructError
+
     remedy = "Run the campaign again, to measure the build that is there now."
     try:
         with open(path, "rb") as file:
@@ -115,5 +125,5 @@ def open_module(path: bytes, module_id: bytes | None = None) -> Iterator[Elf]:
             yield elf
     except OSError as error:
         raise KrakenError(f"Cannot read {printable(path)}: {error.strerror}.", remedy) from None
-    except (struct.error, DecodeError, ValueError, IndexError):
+    except (ELFError, ConstructError, struct.error, DecodeError, ValueError, IndexError):
         raise KrakenError(f"{printable(path)} is damaged.", "Build it again.") from None

@@ -1,9 +1,9 @@
 """Finds the user's functions that are linked into an instrumented module, but have no coverage.
 
 They are the functions in the symbol table that hold no address from the module's tables of edges
-and regions, less those that the toolchain brings: start-up code, Kraken's runtime, sanitizers and
-the languages' own libraries. Many of those have ordinary names, so they are also told by the file
-that they came from, and by where the linker put them.
+and regions, except those that the toolchain brings: start-up code, Kraken's runtime, sanitizers and
+the languages' own libraries. Many of those have ordinary names, so they are also recognised by the
+file that they came from, and by where the linker put them.
 """
 
 import os
@@ -25,25 +25,25 @@ _FUNCTION, _FILE = 2, 4  # types of symbol
 
 # These patterns match the names of symbols, which are mangled in C++.
 _SCOPE = r"_ZZ?(?:N[rVK]*[RO]?)?(?:12_GLOBAL__N_1)?L?"
-_KRAKENS = re.compile(r"__kraken_|LLVMFuzzer(?:RunDriver|Mutate)$")
+_KRAKEN_NAME = re.compile(r"__kraken_|LLVMFuzzer(?:RunDriver|Mutate)$")
 # Only a sanitizer's runtime or a language's library defines these.
-_LIBRARYS = re.compile(
+_LIBRARY_NAME = re.compile(
     rf"(?:{_SCOPE}\d+)?_?__(?:(?:[almt]|ub|df|hwa)san|sanitizer|interce|cxa_|cxxabiv1|gxx_|llvm_)"
     r"(?!_cov_|_on_print|_default_|_is_turned_off|_on_error)|_Unwind_"
 )
 # A compiler may put these into any object, they start the program, or a sanitizer replaces them.
-_GENERATED = re.compile(
+_GENERATED_NAME = re.compile(
     rf"__|{_SCOPE}(?:S[a-z]|\d+__)|_Z(?:n[wa]|d[la]|[TG])|_GLOBAL_|_sub_[ID]_|\.|\w+\.module_[cd]tor|"
     r"_(?:start|init|fini|dl_relocate_static_pie)$|(?:atexit|at_quick_exit|pthread_atfork)$|"
     r"(?:(?:sig)?setjmp|vfork)$|LLVMFuzzer(?!TestOneInput)"
 )
-_TOOLCHAINS_FILE = re.compile(
+_TOOLCHAIN_FILE = re.compile(
     r"(?:crtstuff|crtbegin|crtend|cp-demangle|cxa_\w+|eh_\w+|unwind-\w+(?:-\w+)*|"
     r"(?:sanitizer|interception|[almt]san|ubsan)(?:_\w+)?)\.(?:c|cc|cpp|S|o)(?:\.o)?$"
 )
 # A user's file may have the same name as one of Kraken's, so one of its functions must confirm it.
 # The first of them can seem to have coverage, by sharing its address with an empty function.
-_KRAKENS_FILES = {
+_KRAKEN_FILES = {
     ("core.c", "start"),
     ("shim.c", "read_notes"),
     ("shim.c", "register_image"),
@@ -54,21 +54,26 @@ _NAME_PART = re.compile(r"L?(\d+)")
 
 
 class Uncovered(NamedTuple):
+    """The user's functions in a module that are not instrumented."""
+
     names: list[str]  # for people to read, the largest function first
-    starts: list[int]  # in order, as the module's file numbers its addresses
+    starts: list[int]  # sorted addresses, as the module's file numbers them
     ends: list[int]
 
     def holds(self, address: int) -> bool:
+        """Says whether an address lies in one of these functions."""
         index = bisect_right(self.starts, address) - 1
         return index >= 0 and address < self.ends[index]
 
 
 class _Symbol(NamedTuple):
+    """A function from the symbol table."""
+
     start: int
     size: int
     name: str
     section: int
-    file: tuple[int, str] | None  # its row and its name; only a local symbol has one
+    file: tuple[int, str] | None  # its source file's row and name, if the symbol is local
     covered_before: int  # how many functions with coverage lie at lower addresses
 
 
@@ -76,7 +81,10 @@ _NONE = Uncovered([], [], [])
 
 
 def find_uncovered(path: bytes) -> Uncovered:
-    """Finds none in a file that is stripped, unreadable, or built without Kraken's LLVM pass."""
+    """Returns the user's uninstrumented functions in a module.
+
+    It finds none in a file that is stripped, unreadable, or built without Kraken's LLVM pass.
+    """
     with suppress(OSError, ValueError, KrakenError):
         status = os.stat(path)
         if stat.S_ISREG(status.st_mode):
@@ -91,7 +99,7 @@ def _find_in_version(path: bytes, _version: tuple[int, ...]) -> Uncovered:
         if not elf.has_section("__kraken_region_pcs"):
             return _NONE
         symbols = _without_coverage(elf)
-    users = _users(symbols)
+    users = _user_symbols(symbols)
     # A name that starts with _ is reserved, so it does not show by itself that a user wrote it.
     names = (_readable(s.name) for s in sorted(users, key=lambda s: -s.size))
     if not (shown := [name for name in dict.fromkeys(names) if not re.match("_(?!Z)", name)]):
@@ -100,8 +108,8 @@ def _find_in_version(path: bytes, _version: tuple[int, ...]) -> Uncovered:
 
 
 def _without_coverage(elf: Elf) -> list[_Symbol]:
-    """The functions that hold no edge and no region, by address."""
-    table, strings = elf.symbols()
+    """Returns the functions that hold no edge and no region, sorted by address."""
+    table, strings = elf.symbols(".symtab", ".strtab")
 
     def name_at(start: int) -> str:
         return strings[start : strings.index(0, start)].decode(errors="replace")
@@ -132,14 +140,15 @@ def _without_coverage(elf: Elf) -> list[_Symbol]:
     ]
 
 
-def _users(symbols: list[_Symbol]) -> list[_Symbol]:
+def _user_symbols(symbols: list[_Symbol]) -> list[_Symbol]:
+    """Returns the symbols that are left when the toolchain's and Kraken's are taken out."""
     is_harness = any(symbol.name == "LLVMFuzzerRunDriver" for symbol in symbols)
-    krakens = [symbol for symbol in symbols if _KRAKENS.match(symbol.name)]
+    runtime = [symbol for symbol in symbols if _KRAKEN_NAME.match(symbol.name)]
     # Kraken's runtime is linked after all of the user's inputs, and before the compiler's own.
     foreign = {
         symbol.start
         for symbol in symbols
-        if krakens and symbol.section == krakens[-1].section and symbol.start > krakens[-1].start
+        if runtime and symbol.section == runtime[-1].section and symbol.start > runtime[-1].start
     }
     foreign.update(symbol.start for symbol in _within_libraries(symbols))
     files = {
@@ -147,16 +156,16 @@ def _users(symbols: list[_Symbol]) -> list[_Symbol]:
         for symbol in symbols
         if symbol.file and symbol.file[1]
         if symbol.start in foreign
-        or (symbol.file[1], symbol.name) in _KRAKENS_FILES
-        or _TOOLCHAINS_FILE.match(symbol.file[1])
+        or (symbol.file[1], symbol.name) in _KRAKEN_FILES
+        or _TOOLCHAIN_FILE.match(symbol.file[1])
     }
-    # By address, since one function may have several names.
-    foreign.update(symbol.start for symbol in krakens)
+    # Functions are excluded by address, since one may have several names.
+    foreign.update(symbol.start for symbol in runtime)
     foreign.update(
         symbol.start
         for symbol in symbols
         if symbol.file in files
-        or _GENERATED.match(symbol.name)
+        or _GENERATED_NAME.match(symbol.name)
         or (is_harness and symbol.name == "main")
     )
     users = [symbol for symbol in symbols if symbol.start not in foreign]
@@ -174,21 +183,24 @@ def _users(symbols: list[_Symbol]) -> list[_Symbol]:
 
 
 def _within_libraries(symbols: list[_Symbol]) -> Iterator[_Symbol]:
-    """A library is linked in one piece, so it owns what lies between two of its functions."""
+    """Yields the functions of runtime libraries.
+
+    A library is linked in one piece, so it owns whatever lies between two of its functions.
+    """
     for _, stretch in groupby(symbols, lambda symbol: symbol.covered_before):
         waiting: list[_Symbol] | None = None
         for symbol in stretch:
-            if _LIBRARYS.match(symbol.name):
+            if _LIBRARY_NAME.match(symbol.name):
                 yield from [*(waiting or []), symbol]
                 waiting = []
-            elif _KRAKENS.match(symbol.name):
+            elif _KRAKEN_NAME.match(symbol.name):
                 waiting = None
             elif waiting is not None:
                 waiting.append(symbol)
 
 
 def _readable(symbol: str) -> str:
-    """Gives shop::Parser::parse for _ZN4shop6Parser5parseEv. It leaves out all that is harder."""
+    """Demangles simple names, such as _ZN4shop6Parser5parseEv to shop::Parser::parse."""
     name = symbol.partition(".")[0]
     if not (scope := re.match(_SCOPE, name)):
         return name

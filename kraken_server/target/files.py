@@ -1,10 +1,14 @@
-"""The files that a target needs on another machine, by their paths in a bundle. Calls block."""
+"""Collects the files that a target needs on another machine: its libraries and its sources.
+
+All of it reads files, and so blocks. The target itself is never run.
+"""
 
 import os
 import re
+import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from kraken_server.coverage.cfg import source_files
@@ -13,13 +17,18 @@ from kraken_server.coverage.elf import (
     NEEDED,
     RPATH,
     RUNPATH,
-    NeededLibraries,
+    DynamicEntry,
     open_module,
 )
 from kraken_server.coverage.sources import SourceTree, guess_root
 from kraken_server.errors import KrakenError
 from kraken_server.ipc.launch import LIBRARIES
 
+FileSet = dict[str, Path]  # files on this machine, by their paths in a bundle
+
+_LIST_CACHE = ["/sbin/ldconfig", "-p"]
+# This skips libraries for other architectures, and those that need particular CPU features.
+_CACHE_LINE = re.compile(r"\t(.+) \(libc6,x86-64(?:, OS ABI[^)]*)?\) => (.+)")
 _SYSTEM_FOLDERS = [
     *("/usr/local/lib", "/usr/local/lib64", "/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu"),
     *("/usr/lib64", "/lib64", "/usr/lib", "/lib"),
@@ -30,64 +39,74 @@ _IS_RUNTIME = re.compile(
     rf"(?:{_LIBC}|lib(?:gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|atomic|g?omp|clang_rt.*))\.so[.\d]*"
 )
 
-
-# Finds the shared libraries that a program needs, as the loader would, but without running it.
+_tree_at = lru_cache(maxsize=1)(SourceTree)  # The targets of a push have many sources in common.
 
 
 def is_runtime(name: str) -> bool:
-    """Of the C or C++ language."""
+    """Says whether a library is part of the C or C++ runtime."""
     return bool(_IS_RUNTIME.fullmatch(name))
 
 
 def is_system_library(path: str) -> bool:
+    """Says whether a library lies in one of the distribution's own folders."""
     return path.startswith(("/usr/lib", "/lib"))
-
-
-def links_of(path: str) -> list[NeededLibraries]:
-    with suppress(KrakenError), open_module(os.fsencode(path)) as elf:
-        return elf.links()
-    return []
 
 
 def find_libraries(
     program: str, library_path: Sequence[str], preferred: Sequence[str] = ()
 ) -> dict[str, str | None]:
-    """Each one's path, by its name, less the C library's own. None if it cannot be found.
+    """Maps each library that a program needs to its path, or to None if it is not found.
 
-    The `preferred` folders come before even the program's own paths.
+    The search follows the dynamic loader's order, except that the `preferred` folders come before
+    all others. The C library's own files are left out.
     """
     found: dict[str, str | None] = {}
+    loader_cache = cache(_read_loader_cache)
     waiting: list[tuple[str, list[str]]] = [(program, [])]
     for path, inherited in waiting:
-        links = links_of(path)
-        rpath, runpath = (_folders(path, links, tag) for tag in (RPATH, RUNPATH))
-        first = [] if runpath else rpath + inherited
-        folders = [*first, *library_path, *runpath, *_SYSTEM_FOLDERS]
-        for text in (link.text for link in links if link.tag == NEEDED):
+        entries = _dynamic_entries(path)
+        rpath, runpath = (_folders(path, entries, tag) for tag in (RPATH, RUNPATH))
+        folders = [*library_path, *runpath] if runpath else [*rpath, *inherited, *library_path]
+        for text in (entry.text for entry in entries if entry.tag == NEEDED):
             name = os.path.basename(text)
             if name in found or _IS_LIBC.fullmatch(name):
                 continue
             places = [os.path.join(folder, name) for folder in preferred]
-            places += [text] * ("/" in text) + [os.path.join(folder, name) for folder in folders]
+            if "/" in text:
+                places.append(text)
+            places += [os.path.join(folder, name) for folder in folders]
+            places.append(loader_cache().get(name, ""))
+            places += [os.path.join(folder, name) for folder in _SYSTEM_FOLDERS]
             found[name] = place = next(filter(os.path.isfile, places), None)
-            waiting += [(place, rpath + inherited)] if place else []
+            if place:
+                waiting.append((place, rpath + inherited))
     return found
 
 
-def _folders(path: str, links: list[NeededLibraries], tag: int) -> list[str]:
+def _read_loader_cache() -> dict[str, str]:
+    """Returns the paths in ld.so.cache by name. It covers the folders that ld.so.conf lists."""
+    with suppress(OSError):
+        listing = subprocess.run(_LIST_CACHE, capture_output=True, env={}).stdout
+        return dict(reversed(_CACHE_LINE.findall(os.fsdecode(listing))))  # The first one wins.
+    return {}
+
+
+def _dynamic_entries(path: str) -> list[DynamicEntry]:
+    with suppress(KrakenError), open_module(os.fsencode(path)) as elf:
+        return elf.dynamic_entries()
+    return []
+
+
+def _folders(path: str, entries: list[DynamicEntry], tag: int) -> list[str]:
     origin = os.path.dirname(os.path.realpath(path))
-    texts = (link.text.replace("${ORIGIN}", "$ORIGIN") for link in links if link.tag == tag)
+    texts = (entry.text.replace("${ORIGIN}", "$ORIGIN") for entry in entries if entry.tag == tag)
     return [part.replace("$ORIGIN", origin) for text in texts for part in text.split(":") if part]
-
-
-FileSet = dict[str, Path]
-
-_tree_at = lru_cache(maxsize=1)(SourceTree)  # the targets of a push have many sources in common
 
 
 def program_file_set(
     program: str, library_path: Sequence[str], preferred: Sequence[str] = ()
 ) -> FileSet:
+    """Returns a program and the shared libraries that it needs."""
     name = os.path.basename(program)
     libraries = find_libraries(program, library_path, preferred).items()
     file_set = {f"{name}{LIBRARIES}/{library}": Path(path) for library, path in libraries if path}
@@ -95,7 +114,7 @@ def program_file_set(
 
 
 def source_file_set(program: str, modules: Sequence[Path], root: str | None) -> FileSet:
-    """Only what their debug information names, under the root."""
+    """Returns the source files under the root that the modules' debug information names."""
     named: set[str] = set()
     mains: list[str] = []
     for module in modules:
@@ -108,17 +127,19 @@ def source_file_set(program: str, modules: Sequence[Path], root: str | None) -> 
 
 
 def read_portably(path: Path) -> bytes:
-    """With a library's path made a mere name, and RPATH made RUNPATH, which can be overridden."""
+    """Returns a file's contents, patched if need be so that it finds its libraries elsewhere.
+
+    A library that is needed by path is then needed by name alone, and RPATH becomes RUNPATH, which
+    LD_LIBRARY_PATH can override.
+    """
     data = path.read_bytes()
-    links = links_of(str(path)) if data.startswith(b"\x7fELF") else []
-    links = [
-        link for link in links if link.tag == RPATH or (link.tag == NEEDED and "/" in link.text)
-    ]
-    if not links:
+    entries = _dynamic_entries(str(path)) if data.startswith(b"\x7fELF") else []
+    entries = [e for e in entries if e.tag == RPATH or (e.tag == NEEDED and "/" in e.text)]
+    if not entries:
         return data
     copy = bytearray(data)
-    for link in links:
-        folder = os.fsencode(link.text[: link.text.rfind("/") + 1])
-        row = (RUNPATH, link.value) if link.tag == RPATH else (NEEDED, link.value + len(folder))
-        DYNAMIC_ROW.pack_into(copy, link.place, *row)
+    for offset, tag, value, text in entries:
+        folder = os.fsencode(text[: text.rfind("/") + 1])
+        row = (RUNPATH, value) if tag == RPATH else (NEEDED, value + len(folder))
+        DYNAMIC_ROW.pack_into(copy, offset, *row)
     return bytes(copy)

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import struct
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -25,12 +24,11 @@ from kraken_server.util.text import printable
 FAST = "fast"
 
 _SUPPRESSIONS = re.compile(rb"__([alt]san)_default_suppressions\0")
-_SYMBOL = struct.Struct("<IB19x")  # where its name is, and its binding and type
-_GLOBAL = 1
+_GLOBAL = 1  # a symbol's binding
 
 
 class TargetInfo:
-    """What a variant says of itself as it starts."""
+    """What a variant of the target reports about itself as it starts."""
 
     def __init__(self, executor: Executor) -> None:
         self.runner = executor.runner
@@ -45,17 +43,20 @@ class TargetInfo:
 
 
 def inspect_sanitized_build(twin: Target, should_stop: Callable[[], bool]) -> TargetInfo:
-    """It may fail on every input: that would be a bug to report."""
+    """Starts a sanitized build and returns what it reports.
+
+    No input is tried: if the build fails on every input, that is a bug to report.
+    """
     command.check_program(twin.command[0])
     with Executor(twin, ExecMode.SCREEN, should_stop=should_stop) as executor:
         return TargetInfo(executor)
 
 
-def describe_build(target: Target, probes: list[TargetInfo], settings: Settings) -> Build:
-    source_root = settings.source_root
+def describe_build(target: Target, infos: list[TargetInfo], settings: Settings) -> Build:
+    """Names the variants, and works out the build's id and its source root."""
     variants: list[Variant] = []
-    for variant, probe in zip(target.variants(), probes, strict=True):
-        name = next(iter(probe.sanitizers), "twin") if variants else FAST
+    for variant, info in zip(target.variants(), infos, strict=True):
+        name = next(iter(info.sanitizers), "twin") if variants else FAST
         if any(other.name == name for other in variants):
             name += f"-{len(variants)}"
         variants.append(
@@ -64,23 +65,26 @@ def describe_build(target: Target, probes: list[TargetInfo], settings: Settings)
                 command=variant.command,
                 environment={},
                 library_path=library_folders(variant),
-                sanitizers=probe.sanitizers,
+                sanitizers=info.sanitizers,
             )
         )
-    ids = map(_identify, target.variants(), probes)
+    ids = map(_identify, target.variants(), infos)
     identity = hashlib.sha1(repr((target.command[1:], *ids)).encode()).hexdigest()[:12]
-    if source_root and not os.path.isdir(source_root):
-        raise KrakenError(f"The source root {source_root} is not a folder.", "Correct the path.")
-    root = source_root or _guess_root(target.command[0], probes[0].modules)
+    if (root := settings.source_root) and not os.path.isdir(root):
+        raise KrakenError(f"The source root {root} is not a folder.", "Correct the path.")
+    root = root or _guess_root(target.command[0], infos[0].modules)
     return Build(id=identity, revision=settings.revision, source_root=root, variants=variants)
 
 
-def _identify(variant: Target, probe: TargetInfo) -> list[bytes]:
-    """By its code, wherever that lies. A fix may be in a library that is not instrumented."""
+def _identify(variant: Target, info: TargetInfo) -> list[bytes]:
+    """Returns the ids of all of a variant's code.
+
+    Its own uninstrumented libraries count too, because a fix may be in one of them.
+    """
     program = variant.command[0]
     libraries = find_libraries(program, library_folders(variant)).values()
     files = [program, *(path for path in libraries if path and not is_system_library(path))]
-    return sorted({module.id for module in probe.modules} | set(map(_id_of_file, files)))
+    return sorted({module.id for module in info.modules} | set(map(_id_of_file, files)))
 
 
 def _id_of_file(path: str) -> bytes:
@@ -92,15 +96,15 @@ def _id_of_file(path: str) -> bytes:
 
 
 def suppressions_in(programs: list[str]) -> list[str]:
-    """The sanitizers, such as "lsan", for which any of the programs has its own suppressions."""
+    """Returns the sanitizers, such as "lsan", for which a program has its own suppressions."""
     found = set()
     for program in programs:
         with suppress(KrakenError), open_module(os.fsencode(program)) as elf:
-            names = elf.section(".dynstr").data
+            symbols, names = elf.symbols(".dynsym", ".dynstr")
             wanted = {m.start(): m[1].decode() for m in _SUPPRESSIONS.finditer(names)}
-            symbols = _SYMBOL.iter_unpack(elf.section(".dynsym").data if wanted else b"")
             # A sanitizer's own definition, which suppresses nothing, is weak.
-            found |= {wanted[at] for at, kind in symbols if at in wanted and kind >> 4 == _GLOBAL}
+            strong = symbols["name"][symbols["info"] >> 4 == _GLOBAL]
+            found |= {sanitizer for at, sanitizer in wanted.items() if at in strong}
     return sorted(found)
 
 
