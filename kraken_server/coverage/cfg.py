@@ -1,9 +1,9 @@
-"""Reads the outlines of functions that llvm_pass/outline.cpp leaves in a module.
+"""Reads the control-flow graph (CFG) that Kraken's LLVM pass stores for each function.
 
-A record of the section `__kraken_outline` is three 64-bit numbers and then an `Outline` in JSON,
-padded to 8 bytes. The numbers are the length of that, and the distances from the record to the
-function's rows in the tables of edges and of regions. Targets outlive releases, so a format is
-never changed, only succeeded.
+A record of the section `__kraken_outline` is three 64-bit numbers and then a `ControlFlowGraph` in
+JSON, padded to 8 bytes. The numbers are the length of the JSON, and the distances from the record
+to the function's rows in the tables of edges and of regions. Targets built by older releases must
+stay readable, so a format is never changed: a new one is added beside it.
 """
 
 import os
@@ -23,11 +23,11 @@ _CFGS = "__kraken_outline"
 _EDGES, _EDGE_BYTES = "__sancov_pcs", 16
 _REGIONS, _REGION_BYTES = "__kraken_region_pcs", 8
 
-Place = tuple[int, int]  # a scope, and a line
+Place = tuple[int, int]  # the index of a scope, and a line number
 
 
 class Scope(NamedTuple):
-    """A function in the source."""
+    """A function in the source, which may have been inlined into others."""
 
     name: str
     file: str
@@ -35,56 +35,70 @@ class Scope(NamedTuple):
 
 
 class Block(msgspec.Struct, array_like=True, gc=False):
-    dominator: int  # or -1
+    """A basic block, with its neighbours in the graph and its places in the source."""
+
+    dominator: int  # the immediate dominator, or -1
     successors: list[int]
     calls: list[str]  # the keys of the functions that it calls, or takes the address of
-    first: list[Place]  # of its first instruction, and then of the calls that this was inlined at
+    first: list[Place]  # its first instruction, and then the calls at which that was inlined
     lines: list[Place]
-    choice: list[Place]  # likewise, of the test that it ends in
+    choice: list[Place]  # the test that it ends in, in the same form as `first`
 
 
 class _Heading(msgspec.Struct, array_like=True, gc=False):
+    """The fields that every record starts with."""
+
     format: int
     key: str
-    scopes: list[Scope]  # its own, and then those that were inlined
+    scopes: list[Scope]  # the function itself, and then those that were inlined into it
 
 
 class ControlFlowGraph(_Heading, array_like=True, gc=False):
-    blocks: list[Block]  # the entry first
+    """A function's basic blocks, and the block that each of its edges and regions lies in."""
+
+    blocks: list[Block]  # with the entry block first
     edge_blocks: list[int]
     region_blocks: list[int]
 
 
 class _Files(msgspec.Struct, array_like=True, gc=False):
+    """A view of a record that decodes only the names of its source files, for speed."""
+
     format: int
     key: msgspec.Raw
     scopes: list[tuple[msgspec.Raw, str, int]]
 
 
 class _Regions(_Heading, array_like=True, gc=False):
+    """A view of a record that skips its blocks and edges, for speed."""
+
     blocks: msgspec.Raw
     edge_blocks: msgspec.Raw
     region_blocks: list[int]
 
 
 class Function(NamedTuple):
+    """A function's graph, with the numbers of its first edge and region within its module."""
+
     cfg: ControlFlowGraph
-    first_edge: int  # within its module
+    first_edge: int
     first_region: int
 
 
 def source_files(elf: Elf) -> tuple[list[str], set[str]]:
-    """The file of each function; and all files, with those whose code was only inlined."""
+    """Returns the file of each function, and the set of all files, including inlined ones."""
     decode = msgspec.json.Decoder(_Files).decode
     found = [decode(text).scopes for text, _, _ in _records(elf)]
     return [scopes[0][1] for scopes in found], {file for scopes in found for _, file, _ in scopes}
 
 
 def calls(elf: Elf, prefix: str) -> bool:
+    """Says whether any instrumented function calls one whose name starts with `prefix`."""
     return f'"{prefix}'.encode() in elf.section(_CFGS).data
 
 
 def clean_scope(scope: Scope) -> Scope:
+    """Returns the scope with a normalised path, and with text that is safe to print."""
     return Scope(printable(scope.name), _clean_path(scope.file), scope.line)
 
 
@@ -94,7 +108,7 @@ def _clean_path(file: str) -> str:
 
 
 def read_region_owners(elf: Elf, path: bytes, has_regions: bool) -> list[tuple[Scope, int, int]]:
-    """Each function that has regions, the first of those, and their number."""
+    """Returns each function that has regions, with its first region and its count of them."""
     found: Iterable[tuple[ControlFlowGraph | _Regions, int]]
     if has_regions:
         decode, start = msgspec.json.Decoder(_Regions).decode, elf.section(_REGIONS).address
@@ -108,41 +122,40 @@ def read_region_owners(elf: Elf, path: bytes, has_regions: bool) -> list[tuple[S
 def read_functions(
     elf: Elf, path: bytes, has_regions: bool, symbolizer: Symbolizer
 ) -> list[Function]:
+    """Returns every instrumented function of a module, even if it was built without the pass."""
     decode = msgspec.json.Decoder(ControlFlowGraph).decode
     edges, regions = elf.section(_EDGES).address, elf.section(_REGIONS).address
     functions = [
         Function(decode(text), (edge - edges) // _EDGE_BYTES, (region - regions) // _REGION_BYTES)
         for text, edge, region in _records(elf)
     ]
-    outlined = {function.first_edge for function in functions if function.cfg.edge_blocks}
-    return functions + _sketch_others(elf, path, outlined, has_regions, symbolizer)
+    with_cfg = {function.first_edge for function in functions if function.cfg.edge_blocks}
+    return functions + _functions_without_cfg(elf, path, with_cfg, has_regions, symbolizer)
 
 
 def _records(elf: Elf) -> Iterator[tuple[memoryview, int, int]]:
+    """Yields each record's JSON, and the addresses of its first edge and its first region."""
     address, data = elf.section(_CFGS)
     at = 0
     while at + _HEADER.size <= len(data):
         size, edges, regions = _HEADER.unpack_from(data, at)
         start = at + _HEADER.size
         if size:
-            yield (
-                memoryview(data)[start : start + size],
-                address + at + edges,
-                address + at + regions,
-            )
+            text = memoryview(data)[start : start + size]
+            yield text, address + at + edges, address + at + regions
         at = (start + size + 7) & ~7 if size else at + 8
 
 
-def _sketch_others(
-    elf: Elf, path: bytes, outlined: set[int], has_regions: bool, symbolizer: Symbolizer
+def _functions_without_cfg(
+    elf: Elf, path: bytes, with_cfg: set[int], has_regions: bool, symbolizer: Symbolizer
 ) -> list[Function]:
-    """Of code that was built without the pass, only the line of each edge is known."""
+    """Makes up graphs for code built without the pass, where only each edge's line is known."""
     addresses, flags = elf.words(_EDGES).reshape(-1, 2).T
     starts = (flags & 1).nonzero()[0].tolist()
     spans = {
         number: addresses[start:end].tolist()
         for number, (start, end) in enumerate(zip(starts, [*starts[1:], None], strict=False))
-        if start not in outlined
+        if start not in with_cfg
     }
     known = symbolizer.resolve((path, address) for span in spans.values() for address in span)
     functions = []
@@ -156,7 +169,7 @@ def _sketch_others(
                 places.append((scopes.setdefault(scope, len(scopes)), frame.line or 0))
             places = [place for place in reversed(places) if place[1]]
             blocks.append(Block(0 if blocks else -1, [], [], places, places, []))
-        stand_in = [] if has_regions else [0]
-        cfg = ControlFlowGraph(1, "", list(scopes), blocks, list(range(len(span))), stand_in)
+        region_blocks = [] if has_regions else [0]
+        cfg = ControlFlowGraph(1, "", list(scopes), blocks, list(range(len(span))), region_blocks)
         functions.append(Function(cfg, starts[number], number))
     return functions

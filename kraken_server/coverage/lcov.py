@@ -1,4 +1,4 @@
-"""Coverage as an lcov tracefile. Its counts are of inputs, not of runs.
+"""Writes coverage as an lcov tracefile, in which the counts are of inputs and not of runs.
 
 lcov 2 refuses a whole file if its functions or branches seem to contradict its lines, so those that
 would are left out. Every line is kept.
@@ -20,6 +20,7 @@ _ESCAPE = re.compile(r"\\(n|x[0-9a-f]{2}|u[0-9a-f]{4})")
 
 
 def write_lcov(coverage: CoverageReport) -> str:
+    """Returns the text of a tracefile that covers all source files except the system's."""
     branches = defaultdict(list)
     for block, choice in enumerate(coverage.graph.choices):
         if choice:
@@ -55,20 +56,23 @@ def _record(coverage: CoverageReport, file: str, branches: list[tuple[int, int]]
 
 
 def _function_rows(coverage: CoverageReport, file: str, lines: dict[int, int]) -> Iterator[str]:
-    """lcov takes a function to end where the next one starts, and demands that it is hit exactly
-    if one of those lines is. A lambda that is never called, in a function that is, breaks that."""
+    """Yields the FN rows of a file, without the functions that lcov would refuse.
+
+    lcov takes a function to end where the next one starts, and demands that it is hit exactly if
+    one of those lines is. A lambda that is never called, in a function that is, breaks that rule.
+    """
     starting_at: dict[int, dict[str, int]] = defaultdict(dict)
     for scope in coverage.file_scopes[file]:
         name, _, start = coverage.graph.scopes[scope]
-        name = name.replace(",", ";")  # a comma ends the field
+        name = name.replace(",", ";")  # A comma would end the field.
         inputs = max(coverage.scope_lines[scope].values(), default=0)
         starting_at[start][name] = max(inputs, starting_at[start].get(name, 0))
-    starting_at.pop(0, None)  # these have no place in the source
+    starting_at.pop(0, None)  # These functions have no line in the source.
 
     kept: list[tuple[int, str, int]] = []
     numbers = sorted(lines)
     end = len(numbers)
-    # From the last, because the lines of a function that is left out pass to the one before it.
+    # This goes backwards, because the lines of an omitted function pass to the one before it.
     for start, functions in sorted(starting_at.items(), reverse=True):
         first = bisect_left(numbers, start)
         counts = [lines[number] for number in numbers[first:end]]
@@ -76,7 +80,7 @@ def _function_rows(coverage: CoverageReport, file: str, lines: dict[int, int]) -
             kept += [(start, name, inputs) for name, inputs in functions.items()]
             end = first
 
-    uses = Counter(name for _, name, _ in kept)  # overloads share a name, which lcov forbids
+    uses = Counter(name for _, name, _ in kept)  # Overloads share a name, which lcov forbids.
     for start, name, inputs in sorted(kept):
         unique = name if uses[name] == 1 else f"{name} (line {start})"
         yield f"FN:{start},{unique}"
@@ -87,8 +91,11 @@ def _function_rows(coverage: CoverageReport, file: str, lines: dict[int, int]) -
 def _branch_rows(
     coverage: CoverageReport, branches: list[tuple[int, int]], lines: dict[int, int]
 ) -> Iterator[str]:
-    """lcov demands that a line with branches is hit exactly if one of them is taken. That is not
-    so where runs start on a line and never reach its test, as in `if (always_throws())`."""
+    """Yields the BR rows of a file, without the branches that lcov would refuse.
+
+    lcov demands that a line with branches is hit exactly if one of them is taken. That is not so
+    where runs start on a line and never reach its test, as in `if (always_throws())`.
+    """
     counts = []
     for line, tests in groupby(sorted(branches), key=itemgetter(0)):
         arms = [

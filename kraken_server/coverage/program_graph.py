@@ -1,7 +1,4 @@
-"""The blocks of a whole build, numbered from 0, with their places in the source.
-
-It depends on the build alone, and not on what was covered.
-"""
+"""The control-flow graph of a whole build, and how many inputs reach each of its blocks."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,8 +13,12 @@ from kraken_server.coverage.sources import is_system_file
 from kraken_server.coverage.symbolizer import Symbolizer
 from kraken_server.store.changes import ModuleCoverage
 
+Counts = NDArray[np.int64]
+
 
 class ModuleKey(NamedTuple):
+    """What identifies an instrumented module, as a key for caching its graph."""
+
     path: bytes
     id: bytes
     edge_count: int
@@ -26,19 +27,24 @@ class ModuleKey(NamedTuple):
 
 
 def module_keys(modules: Sequence[ModuleCoverage]) -> tuple[ModuleKey, ...]:
+    """Returns the cache key of each module in a campaign's stored coverage."""
     return tuple(
         ModuleKey(m.path, m.id, len(m.edges) // 4, len(m.regions), m.has_regions) for m in modules
     )
 
 
 class ProgramGraph:
-    """Edges and regions are numbered through the modules, with no gaps. -1 stands for none."""
+    """The basic blocks of a whole build, with their places in the source.
+
+    It depends on the build alone, and not on what was covered. Blocks, edges and regions are
+    numbered from 0 through all modules, with no gaps, and -1 stands for none.
+    """
 
     def __init__(self, modules: Sequence[ModuleKey]) -> None:
         self.scopes: list[Scope] = []
         self._numbers: dict[Scope, int] = {}
         self._is_system: list[bool] = []
-        # For each block:
+        # These five lists have an item for each block.
         self.dominators: list[int] = []
         self.successors: list[list[int]] = []
         self.calls: list[list[str]] = []
@@ -56,7 +62,7 @@ class ProgramGraph:
                     self._add(function, first_edge, first_region)
             first_edge += module.edge_count
             first_region += module.region_count
-        # A row for each line that a block has code of: the block, the scope and the line.
+        # Each row holds a block, and the scope and number of a line that it has code from.
         self.lines = np.array(self._lines, np.int64).reshape(-1, 3)
         self._lines = []
 
@@ -93,7 +99,7 @@ class ProgramGraph:
         return self._numbers[scope]
 
     def _users_place(self, places: list[Place], scopes: list[int]) -> Place | None:
-        """What was inlined from the system's headers belongs to the line that called it."""
+        """Returns the first place outside system headers, so inlined code counts for its caller."""
         for scope, line in places:
             if not self._is_system[scopes[scope]]:
                 return scopes[scope], line
@@ -103,21 +109,19 @@ class ProgramGraph:
 load_graph = lru_cache(maxsize=4)(ProgramGraph)
 
 
-# Works out how many inputs reach each block. Clang gives only about half of them a counter.
-
-
-Counts = NDArray[np.int64]
-
-
 def reach_of_blocks(graph: ProgramGraph, edges: Counts, regions: NDArray[np.bool_]) -> Counts:
-    """Exact for a block with a counter; for the others, the least that it can be."""
-    reach = np.zeros(len(graph.places) + 1, np.int64)  # the last takes what has no block
+    """Returns how many inputs reach each block.
+
+    Clang gives only about half of the blocks a counter. The number is exact for those, and a lower
+    bound for the others.
+    """
+    reach = np.zeros(len(graph.places) + 1, np.int64)  # The extra item absorbs the index -1.
     reach[graph.region_blocks[regions]] = 1
     reach[graph.edge_blocks] = edges
     is_counted = np.zeros(len(reach), np.bool_)
     is_counted[graph.edge_blocks] = True
     counts, counted = reach[:-1].tolist(), is_counted.tolist()
-    # The most reached come first, so that each block is raised only once.
+    # The most reached blocks come first, so that each block is raised only once.
     order = np.argsort(-reach[:-1], kind="stable")[: np.count_nonzero(reach[:-1])]
     for start in order.tolist():
         waiting = [start]

@@ -1,4 +1,4 @@
-"""A campaign's stored coverage, laid over the source of its build. Calls block."""
+"""Maps a campaign's stored coverage onto its source. All of it reads files, and so blocks."""
 
 from collections import Counter, defaultdict
 from functools import cache, cached_property, lru_cache
@@ -29,6 +29,8 @@ NO_FILE = "(no debug information)"
 
 
 class CoverageReport:
+    """A campaign's coverage by file, function and line, with the branches that block it."""
+
     def __init__(self, store: CampaignReader) -> None:
         modules = store.coverage()
         build = store.build()
@@ -41,7 +43,7 @@ class CoverageReport:
 
     @cached_property
     def scope_lines(self) -> dict[int, dict[int, int]]:
-        """For each function, how many inputs reach each of its lines."""
+        """Maps each function to the number of inputs that reach each of its lines."""
         blocks, scopes, lines = self.graph.lines.T
         keys, rows = np.unique(scopes << 32 | lines, return_inverse=True)
         most = np.zeros(len(keys), np.int64)
@@ -53,13 +55,14 @@ class CoverageReport:
 
     @cached_property
     def file_scopes(self) -> dict[str, list[int]]:
-        """Each file's functions, in its order."""
+        """Maps each file to its functions, in the order of their lines."""
         found = defaultdict(list)
         for scope in sorted(range(len(self.scope_files)), key=lambda i: self.graph.scopes[i].line):
             found[self.scope_files[scope]].append(scope)
         return dict(sorted(found.items()))
 
     def file_lines(self, file: str) -> dict[int, int]:
+        """Returns how many inputs reach each line of a file that has code."""
         merged: dict[int, int] = {}
         for scope in self.file_scopes[file]:
             for line, inputs in self.scope_lines[scope].items():
@@ -67,6 +70,7 @@ class CoverageReport:
         return dict(sorted(merged.items()))
 
     def files(self) -> list[FileCoverage]:
+        """Returns the coverage of each file, except system files with no edge or region."""
         owners = np.array([scope for scope, _ in self.graph.places], np.int64)
         columns = {}
         for name, blocks, covered in (
@@ -94,16 +98,17 @@ class CoverageReport:
         return files
 
     def find_file(self, name: str) -> str:
-        """The file that the debug information names so, or with a path that ends so."""
+        """Returns the one file of the build whose path is `name`, or ends in it."""
         shown = self.sources.show(name)
         found = [file for file in self.file_scopes if file in (name, shown)]
         found = found or [file for file in self.file_scopes if file.endswith(f"/{name}")]
         if len(found) != 1:
             cause = f"The build has {'several files' if found else 'no file'} named {name}."
-            raise KrakenError(cause, "Name one as the list of its files does.")
+            raise KrakenError(cause, "Give a path from the list of the build's files.")
         return found[0]
 
     def annotate(self, file: str) -> AnnotatedSource:
+        """Returns a file's source with the coverage of each line."""
         if (texts := self.sources.read(file)) is None:
             raise KrakenError(
                 f"{file} is not a readable file under the source root, {self.sources.root}.",
@@ -125,14 +130,15 @@ class CoverageReport:
         return AnnotatedSource(file=file, lines=lines)
 
     def blockers(self, limit: int) -> list[Blocker]:
+        """Returns up to `limit` untaken branches, starting with those that hide the most code."""
         found: dict[object, Blocker] = {}
         read = cache(self.sources.read)
-        for gate in find_blocked_branches(self.graph, self.reach):
-            if len(found) == limit or not gate.edges_behind:
+        for branch in find_blocked_branches(self.graph, self.reach):
+            if len(found) == limit or not branch.edges_behind:
                 break
-            scope, line = self.graph.choices[gate.test] or (0, 0)
+            scope, line = self.graph.choices[branch.test] or (0, 0)
             file = self.scope_files[scope]
-            arm_scope, arm_line = self.graph.places[gate.arm]
+            arm_scope, arm_line = self.graph.places[branch.arm]
             leads_to = arm_line if self.scope_files[arm_scope] == file else None
             blocker = Blocker(
                 file=file,
@@ -140,14 +146,15 @@ class CoverageReport:
                 function=self.graph.scopes[scope].name,
                 text="".join((read(file) or [])[line - 1 : line]).strip() or None,
                 leads_to=leads_to or None,
-                inputs=gate.inputs,
-                edges_behind=gate.edges_behind,
+                inputs=branch.inputs,
+                edges_behind=branch.edges_behind,
             )
-            found.setdefault((file, line, leads_to), blocker)  # the optimiser copies tests
+            found.setdefault((file, line, leads_to), blocker)  # The optimiser copies tests.
         return list(found.values())
 
 
 def total(files: list[FileCoverage]) -> Tallies:
+    """Adds up the coverage of several files."""
     return Tallies(**{name: sum(getattr(f, name) for f in files) for name in Tallies.model_fields})
 
 
@@ -155,11 +162,12 @@ def _line_tallies(lines: dict[int, int]) -> dict[str, int]:
     return {"lines": sum(map(bool, lines.values())), "lines_total": len(lines)}
 
 
-# Each function's regions, and who reached them. It is asked for often, so it reads no lines.
-
-
 def map_regions(store: CampaignReader) -> list[MappedFile]:
-    """Blocks. What was inlined counts for the function that it was inlined into."""
+    """Returns how many regions of each function are reached, and by which worker.
+
+    It is called often, so it reads no lines. Inlined code counts for the function that it was
+    inlined into.
+    """
     modules, build = store.coverage(), store.build()
     scopes, owners = _owners(module_keys(modules))
     marks = np.frombuffer(b"".join(module.regions for module in modules), np.uint8)
@@ -180,7 +188,7 @@ def map_regions(store: CampaignReader) -> list[MappedFile]:
 
 @lru_cache(maxsize=8)
 def _owners(modules: tuple[ModuleKey, ...]) -> tuple[list[Scope], NDArray[np.int64]]:
-    """The functions, and each region's place among them: past the end if it has none."""
+    """Returns the functions, and the index of each region's function (past the end if none)."""
     numbers: dict[Scope, int] = {}
     owners = np.full(sum(module.region_count for module in modules), -1)
     base = 0

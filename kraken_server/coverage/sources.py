@@ -1,4 +1,4 @@
-"""The source files of a build. Nothing outside its source root is ever read."""
+"""Finds and reads the source files of a build. Nothing outside its source root is ever read."""
 
 import os
 from collections import Counter
@@ -9,16 +9,20 @@ from pathlib import Path
 from kraken_server.util.text import printable
 
 _LARGEST_FILE = 32 << 20
-_SHALLOWEST_ROOT = 3  # parts of a path: /home/me may be one by a guess, but /home may not
+_SHALLOWEST_ROOT = 3  # in parts of a path, so that /home/me may be guessed but /home may not
 _SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/")
 
 
 def is_system_file(path: str | None) -> bool:
+    """Says whether a source file belongs to the system or to the compiler's runtime."""
     return bool(path and (path.startswith(_SYSTEM_FOLDERS) or "/compiler-rt/" in path))
 
 
 def guess_root(files: Iterable[str], program: str) -> str | None:
-    """`files` has the file of each function. It is the repository of most, or else their folder."""
+    """Guesses the source root from `files`, which holds the file of each function.
+
+    The guess is the Git repository that holds most of the functions, or else their common folder.
+    """
     own = (file for file in files if file.startswith("/") and not file.startswith(_SYSTEM_FOLDERS))
     folders: Counter[Path] = Counter()
     for file, count in Counter(own).items():
@@ -34,17 +38,18 @@ def guess_root(files: Iterable[str], program: str) -> str | None:
 
 
 class SourceTree:
-    """Files are named as the debug information has them."""
+    """The files under a source root, looked up by their paths in the debug information."""
 
     def __init__(self, root: str | None) -> None:
         self.root = Path(os.path.realpath(root)) if root else None
         self.relative = cache(self._relative)
 
     def show(self, file: str) -> str:
+        """Returns the path to show for a file: relative to the root if it is under it."""
         return self.relative(file) or file
 
     def read(self, file: str) -> list[str] | None:
-        """Lines as a compiler counts them."""
+        """Returns a file's lines as a compiler counts them, or None if it cannot be read."""
         if not self.root or not (relative := self._relative(file)):
             return None
         path = self.root / relative
@@ -62,7 +67,7 @@ class SourceTree:
         candidates = [path]
         is_here = os.path.lexists(path) and Path(os.path.realpath(path)).is_relative_to(self.root)
         if not is_here and not file.startswith(_SYSTEM_FOLDERS):
-            # It was built elsewhere, so look for the longest end of its path that is here.
+            # The build was made elsewhere, so find the longest tail of the path that exists here.
             ends = (self.root.joinpath(*path.parts[start:]) for start in range(1, len(path.parts)))
             candidates = [*(end for end in ends if _may_be_copy(end, path)), path]
         real = Path(os.path.realpath(candidates[0]))

@@ -18,23 +18,28 @@ Address = tuple[bytes, int]  # an object file, and an offset as that file number
 
 _LIMIT_S = 60
 _TRIES = 2
-_IDLE_S = 5  # after which it gives up its memory; starting it takes longer than replaying a fault
-_LINES_AT_ONCE = 32  # they fit in its pipe, so writing them cannot block
+# An idle process is ended to free its memory, but not at once, because starting it takes longer
+# than replaying a crash.
+_IDLE_S = 5
+_LINES_AT_ONCE = 32  # This many fit in the pipe, so writing them cannot block.
 
 
 class Symbolizer:
+    """A cache of source locations, filled by an llvm-symbolizer that is started on demand."""
+
     def __init__(self) -> None:
         self._known: dict[Address, list[Frame]] = {}
         self._process: subprocess.Popen[bytes] | None = None
         self._idle: Timer | None = None
-        self._turn = Lock()
+        self._lock = Lock()
 
     @cached_property
     def _program(self) -> str | None:
         return find_symbolizer()
 
     def close(self) -> None:
-        with self._turn:
+        """Ends the llvm-symbolizer process. The next look-up starts a new one."""
+        with self._lock:
             if process := self._process:
                 self._process = None
                 process.kill()
@@ -42,7 +47,7 @@ class Symbolizer:
                     pass
 
     def resolve(self, addresses: Iterable[Address]) -> dict[Address, list[Frame]]:
-        """Each address gives one frame or more: the functions inlined there come first.
+        """Returns one frame or more for each address, with the functions inlined there first.
 
         Raises KrakenError if the symbolizer fails, since a bug's name must not depend on that.
         """
@@ -53,6 +58,7 @@ class Symbolizer:
         return {address: self._known[address] for address in wanted}
 
     def frames(self, stack: Sequence[Address]) -> list[Frame]:
+        """Returns the frames of a whole stack, including those of inlined functions."""
         known = self.resolve(stack)
         return [frame for address in stack for frame in known[address]]
 
@@ -61,7 +67,7 @@ class Symbolizer:
             return {}
         for _ in range(_TRIES):
             try:
-                with self._turn:
+                with self._lock:
                     answers = self._ask(self._program, addresses)
             except (OSError, ValueError):
                 self.close()
@@ -85,7 +91,7 @@ class Symbolizer:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=os.environ | {"DEBUGINFOD_URLS": "", "LLVM_SYMBOLIZER_OPTS": ""},
-            start_new_session=True,  # out of reach of Ctrl-C
+            start_new_session=True,  # Ctrl-C must not reach it.
         )
         assert process.stdin
         assert process.stdout
@@ -111,7 +117,7 @@ def _later(seconds: float, action: Callable[[], None]) -> Timer:
 
 
 def _can_ask_about(path: bytes) -> bool:
-    """The path came from the target."""
+    """Says whether a path, which the target supplied, is safe to send to llvm-symbolizer."""
     return not set(path) & set(b'"\r\n\0') and os.path.isfile(path)
 
 

@@ -1,4 +1,4 @@
-"""Warnings that can be given before any fuzzing."""
+"""Warnings about a build and its seeds that can be given before any fuzzing."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -17,17 +17,18 @@ from kraken_server.target.variants import TargetInfo
 from kraken_server.toolchain.clang import find_symbolizer
 from kraken_server.util.text import printable
 
-# With fewer, a program is likely to be only a harness for a library that the system provides.
-_EDGES_OF_A_SHELL = 500
+# With fewer edges, a program is likely to be only a harness for a library that the system provides.
+_THIN_HARNESS_EDGES = 500
 _MOST_NAMED = 5  # functions, in one warning
 
 
 def build_warnings(
     target: Target, fast: TargetInfo, build: Build, seeds: Sequence[SeedFile]
 ) -> list[Notice]:
+    """Returns warnings about missing coverage, symbols and sanitizers, and about input files."""
     found = [*_on_coverage(target, fast), *_on_symbols(target, fast)]
     found += [*_on_files(target, seeds), *_on_sanitizers(build)]
-    return [Notice(code=code, message=printable(text), remedy=cure) for code, text, cure in found]
+    return [Notice(code=code, message=printable(text), remedy=fix) for code, text, fix in found]
 
 
 def _on_coverage(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, str]]:
@@ -72,13 +73,13 @@ def _on_coverage(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, s
 
 def _uninstrumented_libraries(target: Target, fast: TargetInfo) -> list[str]:
     covered = {os.path.realpath(os.fsdecode(module.path)) for module in fast.modules}
-    is_shell = sum(module.edge_count for module in fast.modules) < _EDGES_OF_A_SHELL
+    is_thin_harness = sum(module.edge_count for module in fast.modules) < _THIN_HARNESS_EDGES
     folders = library_folders(target)
     return [
         name
         for name, path in find_libraries(target.command[0], folders).items()
         if path and not is_runtime(name) and os.path.realpath(path) not in covered
-        if is_shell or not (is_system_library(path) or path.endswith(f"{LIBRARIES}/{name}"))
+        if is_thin_harness or not (is_system_library(path) or path.endswith(f"{LIBRARIES}/{name}"))
     ]
 
 
@@ -94,7 +95,7 @@ def _on_symbols(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, st
 
 
 def _is_stripped(path: str) -> bool:
-    """The last of these sections names a separate file that has the symbols."""
+    """Says whether a file has no symbols, and no link to a separate file that has them."""
     with suppress(KrakenError), open_module(os.fsencode(path)) as elf:
         return not any(map(elf.has_section, (".symtab", ".debug_info", ".gnu_debuglink")))
     return False
@@ -109,7 +110,7 @@ def _on_files(target: Target, seeds: Sequence[SeedFile]) -> Iterator[tuple[str, 
                 "If it should read that file, give the absolute path, or set cwd.",
             )
     if long := sum(seed.size > target.max_len for seed in seeds):
-        text = f"Only the first {target.max_len:,} bytes are used of {long} of the seeds."
+        text = f"Only the first {target.max_len:,} bytes are used from {long} of the seeds."
         yield "long-seeds", text, "Use smaller seeds."
 
 
@@ -121,12 +122,12 @@ def _on_sanitizers(build: Build) -> Iterator[tuple[str, str, str]]:
         if not twin.sanitizers:
             yield (
                 "twin-without-sanitizer",
-                f"The twin {twin.command[0]} has no sanitizer.",
+                f"{twin.command[0]} is given as a sanitized build, but has no sanitizer.",
                 "Build it with -fsanitize=address, undefined or memory.",
             )
     if not any(variant.sanitizers for variant in build.variants):
         yield (
             "no-sanitizer",
             "No build has a sanitizer, so most memory errors go unnoticed.",
-            "Build a twin with -fsanitize=address, and give it as --sanitized.",
+            "Make a second build with -fsanitize=address, and give it as --sanitized.",
         )

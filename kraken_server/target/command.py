@@ -1,4 +1,7 @@
-"""Checks a target's command line, without running it."""
+"""Checks a target's command line without running it, and interprets `@@` in it.
+
+`@@` stands for the input file. No other Python module looks for it.
+"""
 
 import os
 import re
@@ -15,11 +18,11 @@ _LONGEST_COMMAND = 100_000  # bytes, which any Linux can pass to a program
 
 INPUT_FILE = "@@"
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,10}")
-_WRITTEN = re.compile(rf"(.*{INPUT_FILE})((?:{_EXTENSION.pattern}){{1,2}})", re.DOTALL)
+_WITH_EXTENSION = re.compile(rf"(.*{INPUT_FILE})((?:{_EXTENSION.pattern}){{1,2}})", re.DOTALL)
 
 
 def locate(program: str) -> str:
-    """The absolute path of the target, which will run from a scratch folder."""
+    """Returns the target's absolute path, which it needs because it runs in a scratch folder."""
     path = program if os.sep in program else shutil.which(program)
     if path and os.path.lexists(path):
         return os.path.abspath(path)
@@ -28,6 +31,7 @@ def locate(program: str) -> str:
 
 
 def check_executable(path: str) -> None:
+    """Raises KrakenError unless the path is a readable, executable file."""
     if not os.path.isfile(path):
         raise KrakenError(f"The target {path} is not a file.", "Name the program itself.")
     if not os.access(path, os.R_OK | os.X_OK):
@@ -36,12 +40,15 @@ def check_executable(path: str) -> None:
 
 
 def check_program(path: str) -> None:
-    """A program that we did not build is never fuzzed: it could do anything with its arguments."""
+    """Raises KrakenError unless the path is an instrumented program or a script.
+
+    An uninstrumented program is never fuzzed, because it could do anything with its arguments.
+    """
     check_executable(path)
     with open(path, "rb") as file:
         start = file.read(4)
     if start.startswith(b"#!"):
-        return  # such as libtool's wrappers
+        return  # A script, such as libtool's wrapper, may start an instrumented program.
     if start != b"\x7fELF":
         raise KrakenError(f"The target {path} is not a Linux program.", REBUILD)
     if not binary_info_of(path).is_instrumented:
@@ -49,6 +56,7 @@ def check_program(path: str) -> None:
 
 
 def check_size(command: list[str], environment: dict[str, str]) -> None:
+    """Raises KrakenError if the command and its environment are too long to run."""
     words = [*command, *environment, *environment.values()]
     if sum(len(os.fsencode(word)) + 8 for word in words) > _LONGEST_COMMAND:
         cause = f"The command and its environment are longer than {_LONGEST_COMMAND:,} bytes."
@@ -56,22 +64,24 @@ def check_size(command: list[str], environment: dict[str, str]) -> None:
 
 
 def library_path() -> list[str]:
+    """Returns the folders in this process's LD_LIBRARY_PATH, made absolute."""
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     return [f if f.startswith("$") else os.path.abspath(f) for f in folders if f]
 
 
-# The extension of the file behind `@@`, for programs that go by it.
-
-
 def split_extension(command: Sequence[str]) -> tuple[list[str], str]:
-    """Takes the extension off a lone `@@.png`. Beside a plain `@@`, that names another file."""
+    """Returns the command with a lone `@@.png` changed to `@@`, and the extension.
+
+    If the command also has a plain `@@`, then `@@.png` names another file and is left alone.
+    """
     marked = [word for word in command[1:] if INPUT_FILE in word]
-    if len(marked) != 1 or not (match := _WRITTEN.fullmatch(marked[0])):
+    if len(marked) != 1 or not (match := _WITH_EXTENSION.fullmatch(marked[0])):
         return list(command), ""
     return [match[1] if word == marked[0] else word for word in command], match[2]
 
 
 def extension_of_seeds(settings: Settings) -> str | None:
+    """Returns the extension that all seeds share, for programs that go by their input's name."""
     if not takes_input_file(settings.command):
         return None
     seeds = list_seeds(filter(os.path.exists, settings.seeds))

@@ -1,4 +1,4 @@
-"""A folder of targets, such as OSS-Fuzz's $OUT, stands for a campaign on each."""
+"""Finds the targets in a folder, such as OSS-Fuzz's $OUT, so that each gets a campaign."""
 
 import logging
 import os
@@ -13,33 +13,38 @@ log = logging.getLogger(__name__)
 
 
 def is_folder_of_targets(settings: Settings) -> bool:
+    """Says whether the command names a folder in place of a program."""
     return os.path.isdir(settings.command[0])
 
 
 def find_targets(folder: str) -> list[str]:
-    """The names of its harnesses; or if it has none, of its instrumented programs."""
+    """Returns the names of a folder's harnesses or, if it has none, its instrumented programs."""
     try:
         names = sorted(os.listdir(folder))
     except OSError as error:
         raise KrakenError(f"Cannot read {folder}: {error.strerror}.", "Check the path.") from None
     found = {
-        name: marks
+        name: info
         for name in names
         if os.path.isfile(path := os.path.join(folder, name))
         if not name.startswith("afl-") and not name.endswith((".so", ".o")) and ".so." not in name
-        if (marks := binary_info_of(path)).is_instrumented or marks.is_harness
+        if (info := binary_info_of(path)).is_instrumented or info.is_harness
     }
     if not found:
         raise KrakenError(f"The folder {folder} holds no target.", REBUILD)
-    return [name for name, marks in found.items() if marks.is_harness] or list(found)
+    return [name for name, info in found.items() if info.is_harness] or list(found)
 
 
 def settings_by_target(settings: Settings) -> dict[str, Settings]:
-    """Twins are folders too, and are paired by name. A target need not have one in each."""
+    """Returns the settings for each target in the folder that the command names.
+
+    The sanitized builds are given as folders too, and are paired with targets by name. A target
+    need not have a build in each of them.
+    """
     folder, *arguments = settings.command
     if files := [path for path in settings.sanitized if not os.path.isdir(path)]:
-        cause = f"{folder} is a folder of targets, but the twin {files[0]} is not a folder."
-        raise KrakenError(cause, "Name a folder of twins with the same names.")
+        cause = f"{folder} is a folder of targets, but {files[0]} is not a folder."
+        raise KrakenError(cause, "Give a folder of sanitized builds with the same names.")
     found = {}
     for name in find_targets(folder):
         path = os.path.join(folder, name)

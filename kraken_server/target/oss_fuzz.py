@@ -1,6 +1,6 @@
-"""The files that OSS-Fuzz puts beside a target T: T.dict, T.options and T_seed_corpus.zip.
+"""Applies the files that OSS-Fuzz puts beside a target T: T.dict, T.options, T_seed_corpus.zip.
 
-Whatever in T.options does not take effect as it is written gets a notice that says why.
+Each option in T.options that does not take effect as it is written gets a warning that says why.
 """
 
 import configparser
@@ -23,12 +23,10 @@ from kraken_server.util.text import decode_text, printable
 
 Options = dict[str, str]
 
-_SANITIZERS = {
-    name: f"{name.upper()}_OPTIONS" for name in ("asan", "lsan", "msan", "tsan", "ubsan")
-}
+_SANITIZERS = {san: f"{san.upper()}_OPTIONS" for san in ("asan", "lsan", "msan", "tsan", "ubsan")}
 _SECTIONS = ("libfuzzer", "env", *_SANITIZERS)
 _NO_SECTION = "\0"  # It holds the lines before the first heading.
-_LIMITS = {  # Each option of libFuzzer's has a setting, a flag, and a unit.
+_LIMITS = {  # libFuzzer's options, each with Kraken's setting, its flag, and a unit
     "max_len": ("max_len", "--max-len", 1),
     "timeout": ("timeout_s", "--timeout", 1),
     "rss_limit_mb": ("memory_bytes", "--memory", 1 << 20),
@@ -40,21 +38,27 @@ _SANITIZER_OPTION = re.compile(r"""(?=[^\s:,])([^\s:,=]*)(?:=("[^"]*"|'[^']*'|[^
 _MOST_NAMED = 10  # in one notice
 _LONGEST_QUOTE = 100  # characters
 
-_OVERRIDDEN = "Leave your setting out to use the file's value."
-
 
 class _Remarks:
-    """Collects what was not used as written. Options with the same cause share a notice."""
+    """Collects the options that were not used as written. Those with one cause share a warning."""
 
     def __init__(self, path: str) -> None:
         self._path = path
         self._subjects: dict[tuple[str, str, str], list[str]] = {}
 
     def add(self, subject: str, cause: str, remedy: str, source: str | None = None) -> None:
-        subject = subject[:_LONGEST_QUOTE] + "..." * (len(subject) > _LONGEST_QUOTE)
+        """Records why `subject` is not used. `source` names its origin, if not the options file."""
+        if len(subject) > _LONGEST_QUOTE:
+            subject = f"{subject[:_LONGEST_QUOTE]}..."
         self._subjects.setdefault((source or self._path, cause, remedy), []).append(subject)
 
+    def overridden(self, subject: str, by: str) -> None:
+        """Records that `subject` is not used because the user has set `by`."""
+        remedy = "Leave your setting out to use the file's value."
+        self.add(subject, f"your own {by} overrides it", remedy)
+
     def notices(self) -> list[Notice]:
+        """Returns one warning for each cause."""
         found = []
         for (source, cause, remedy), subjects in self._subjects.items():
             named, more = ", ".join(subjects[:_MOST_NAMED]), len(subjects) - _MOST_NAMED
@@ -65,7 +69,10 @@ class _Remarks:
 
 
 def with_oss_fuzz_files(settings: Settings) -> tuple[Settings, list[Notice]]:
-    """The user's own settings win. The notices tell of options that are ignored or changed."""
+    """Returns the settings with the target's OSS-Fuzz files applied, and warnings about them.
+
+    The user's own settings win over the files.
+    """
     program = settings.command[0]
     remarks = _Remarks(f"{program}.options")
     sections = _read_options(f"{program}.options", remarks)
@@ -81,14 +88,15 @@ def with_oss_fuzz_files(settings: Settings) -> tuple[Settings, list[Notice]]:
     for name, options in sanitizers.items():
         _check_sanitizer_options(settings, _SANITIZERS[name], options, leaks, remarks)
     update["environment"] |= _joined_variables(settings, sanitizers)
+    update |= {"seeds": [*settings.seeds], "dictionaries": [*settings.dictionaries]}
     for field, path in (("seeds", f"{program}_seed_corpus.zip"), ("dictionaries", dictionary)):
-        given = getattr(settings, field)
-        update[field] = given + [path] * (path not in given and os.path.isfile(path))
+        if path not in update[field] and os.path.isfile(path):
+            update[field].append(path)
     return settings.model_copy(update=update), remarks.notices()
 
 
 def oss_fuzz_files_of(program: str) -> dict[str, str]:
-    """Their paths, by their names within the target's folder."""
+    """Returns the paths of a target's OSS-Fuzz files, by their names within its folder."""
     name, folder = os.path.basename(program), os.path.dirname(program)
     named = _read_options(f"{program}.options", _Remarks("")).get("libfuzzer", {}).get("dict", ".")
     names = [f"{name}.dict", f"{name}.options", f"{name}_seed_corpus.zip", os.path.normpath(named)]
@@ -100,7 +108,7 @@ def oss_fuzz_files_of(program: str) -> dict[str, str]:
 
 
 class _Parser(configparser.RawConfigParser):
-    """Puts a serial number before each key, so that a repeated one does not hide the first."""
+    """An INI parser that numbers each key, so that a repeated one does not hide the first."""
 
     # The standard pattern would drop an option that is on the same line as a heading.
     SECTCRE = re.compile(r"\[(?P<header>[^]]+)\]\s*(?:[#;].*)?$")
@@ -113,10 +121,11 @@ class _Parser(configparser.RawConfigParser):
         )
 
     def optionxform(self, optionstr: str) -> str:
+        """Puts a serial number of nine digits before the key."""
         return f"{next(self._numbers):09}{optionstr}"
 
     def rows(self) -> list[tuple[str, str, str]]:
-        """Each option's section, name and value, in the order of the file."""
+        """Returns each option's section, name and value, in the order of the file."""
         rows = ((key, name, text) for name in self.sections() for key, text in self.items(name))
         return [(section, key[9:], text) for key, section, text in sorted(rows) if key[9:]]
 
@@ -183,13 +192,19 @@ def _truth(text: str) -> bool | None:
     return configparser.RawConfigParser.BOOLEAN_STATES.get(text.lower())
 
 
+def _is_valid(settings: Settings, **fields: Any) -> bool:
+    with suppress(ValidationError):
+        return bool(Settings(command=settings.command, **fields))
+    return False
+
+
 def _check_sanitized_builds(
     settings: Settings, sections: dict[str, Options], remarks: _Remarks
 ) -> None:
     for path in (f"{twin}.options" for twin in settings.sanitized):
         if _read_options(path, _Remarks(path)) not in ({}, sections):
             remedy = f"Put its options in {settings.command[0]}.options."
-            remarks.add("this file", "a twin runs with the target's options", remedy, path)
+            remarks.add("this file", "a sanitized build uses the target's options", remedy, path)
 
 
 # The section [libfuzzer]
@@ -205,16 +220,15 @@ def _dictionary(program: str, named: str | None, remarks: _Remarks) -> str:
 
 
 def _limit(settings: Settings, name: str, text: str, remarks: _Remarks) -> dict[str, int]:
-    """The setting that the option stands for, if it can be used."""
+    """Returns the setting that a libFuzzer option stands for, or nothing if it cannot be used."""
     option = f"{name} = {text}"
     if name in _NEEDLESS:
-        remarks.add(option, "Kraken has no need of it", "Keep it only for libFuzzer.")
+        remarks.add(option, "it has no need of that option", "Keep it only for libFuzzer.")
         return {}
     if name not in _LIMITS:
         remedy = _suggestion(name, [*_LIMITS, "dict", "detect_leaks"])
-        remarks.add(
-            option, "it has no such option", remedy or "Check that the target can do without."
-        )
+        remedy = remedy or "Check that the target works without it."
+        remarks.add(option, "it has no such option", remedy)
         return {}
     if not re.fullmatch(r"\+?[0-9]{1,30}", text):
         remarks.add(option, "the value must be a whole number, 0 or more", "Write only digits.")
@@ -225,7 +239,7 @@ def _limit(settings: Settings, name: str, text: str, remarks: _Remarks) -> dict[
         value = min(value or _NO_MEMORY_LIMIT, _NO_MEMORY_LIMIT)
     if own != Settings.model_fields[field].default:
         if own != value:
-            remarks.add(option, f"your own setting ({flag}) overrides it", _OVERRIDDEN)
+            remarks.overridden(option, f"setting ({flag})")
         return {}
     if not value:  # For max_len, this asks for the fuzzer's default.
         if name == "timeout":
@@ -235,10 +249,8 @@ def _limit(settings: Settings, name: str, text: str, remarks: _Remarks) -> dict[
     if name in _LARGEST and value > _LARGEST[name][0]:
         value, words = _LARGEST[name]
         cause = f"{name} can be at most {words}, and has been lowered to that"
-        remarks.add(option, cause, "Check that the target can do with that.")
-    try:
-        Settings.model_validate({"command": settings.command, field: value})
-    except ValidationError:
+        remarks.add(option, cause, "Check that this is enough for the target.")
+    if not _is_valid(settings, **{field: value}):
         remarks.add(option, "the value is too small", "Raise it, or give 0 for no limit.")
         return {}
     if own != value:
@@ -249,8 +261,9 @@ def _limit(settings: Settings, name: str, text: str, remarks: _Remarks) -> dict[
 def _check_spelt_default(
     settings: Settings, field: str, flag: str, option: str, remarks: _Remarks
 ) -> None:
-    """Stored settings do not record which defaults the user spelt out, so the file wins over those.
+    """Warns if the file replaces a default that the user gave explicitly.
 
+    Stored settings do not record which defaults were explicit, so the file must win over those.
     Otherwise a campaign would resume, and its bugs would replay, with other limits.
     """
     is_stored = settings.model_fields_set >= {"runner", "pinning", "network", "confinement"}
@@ -260,10 +273,9 @@ def _check_spelt_default(
 
 
 def _wants_leaks(settings: Settings, sources: list[Options], remarks: _Remarks) -> bool:
-    """Takes detect_leaks out of each source. One that says no is enough."""
+    """Says whether to detect leaks, and removes detect_leaks from each source. One no wins."""
     texts = [options.pop("detect_leaks") for options in sources if "detect_leaks" in options]
-    own = _parse_variable(settings.environment.get("ASAN_OPTIONS", ""))
-    own |= _parse_variable(settings.environment.get("LSAN_OPTIONS", ""))
+    own = _user_options(settings, "ASAN_OPTIONS") | _user_options(settings, "LSAN_OPTIONS")
     insists = bool(_truth(own.get("detect_leaks", "")))
     leaks = settings.leaks and (insists or False not in map(_truth, texts))
     for text in texts:
@@ -273,10 +285,10 @@ def _wants_leaks(settings: Settings, sources: list[Options], remarks: _Remarks) 
         elif _truth(text) == leaks:
             if settings.leaks and not leaks:
                 _check_spelt_default(settings, "leaks", "--leaks", option, remarks)
-        elif not settings.leaks:
-            remarks.add(option, "your own setting (--no-leaks) overrides it", _OVERRIDDEN)
-        elif insists:
-            remarks.add(option, "your own setting (--env) overrides it", _OVERRIDDEN)
+        elif insists or not settings.leaks:
+            remarks.overridden(
+                option, "setting (--env)" if settings.leaks else "setting (--no-leaks)"
+            )
         else:
             remarks.add(option, "another section turns it off", "Keep only one.")
     return leaks
@@ -286,33 +298,30 @@ def _wants_leaks(settings: Settings, sources: list[Options], remarks: _Remarks) 
 
 
 def _variables(settings: Settings, wanted: Options, remarks: _Remarks) -> Options:
-    """The notices leave out the values, which may be secret."""
+    """Adds [env] to the user's variables. Warnings leave out the values, which may be secret."""
     variables = dict(settings.environment)
     for name, text in wanted.items():
-        if name in _SANITIZERS.values():
-            continue
         if name in ("TMPDIR", "PWD"):
             remarks.add(name, "it chooses the target's folders itself", "See --cwd and --writable.")
+        elif name in _SANITIZERS.values():
             continue
-        if variables.get(name, text) != text:
-            remarks.add(name, "your own setting (--env) overrides it", _OVERRIDDEN)
-            continue
-        try:
-            Settings(command=settings.command, environment=variables | {name: text})
-        except ValidationError:
+        elif variables.get(name, text) != text:
+            remarks.overridden(name, "setting (--env)")
+        elif _is_valid(settings, environment=variables | {name: text}):
+            variables[name] = text
+        else:
             cause = "a target has at most 200 variables, named with letters, digits and _"
             remarks.add(name, cause, "Correct it, or remove it.")
-        else:
-            variables[name] = text
     return variables
 
 
-def _parse_variable(text: str) -> Options:
+def _user_options(settings: Settings, variable: str) -> Options:
+    text = settings.environment.get(variable, "")
     return {name: _unquoted(value) for name, value in _SANITIZER_OPTION.findall(text)}
 
 
 def _sanitizer_options(section: str, sections: dict[str, Options], remarks: _Remarks) -> Options:
-    """Those of its variable in [env], and then those of its own section."""
+    """Returns a sanitizer's options from its variable in [env], and then from its own section."""
     in_variable = _SANITIZER_OPTION.findall(sections.get("env", {}).get(_SANITIZERS[section], ""))
     options: Options = {}
     for name, text in [*in_variable, *sections.get(section, {}).items()]:
@@ -327,7 +336,7 @@ def _sanitizer_options(section: str, sections: dict[str, Options], remarks: _Rem
 def _check_sanitizer_options(
     settings: Settings, variable: str, options: Options, leaks: bool, remarks: _Remarks
 ) -> None:
-    own = _parse_variable(settings.environment.get(variable, ""))
+    own = _user_options(settings, variable)
     enforced = enforced_options(variable) | {"detect_leaks": str(int(leaks))}
     runtimes = _runtimes_reading(variable, settings) if options else []
     for name, text in (options | own).items():
@@ -340,7 +349,7 @@ def _check_sanitizer_options(
             continue
         option = f"{name} = {options[name]}"
         if not _is_same(text, options[name]):
-            remarks.add(option, f"your own {variable} overrides it", _OVERRIDDEN)
+            remarks.overridden(option, variable)
         elif runtimes and not any(f"{name}\0".encode() in strings for strings in runtimes):
             remarks.add(option, "the target's sanitizer has no such option", "Check its spelling.")
 
@@ -350,7 +359,10 @@ def _is_same(one: str, other: str) -> bool:
 
 
 def _runtimes_reading(variable: str, settings: Settings) -> list[bytes]:
-    """The constants of each build whose sanitizer reads the variable. They name all its options."""
+    """Returns the .rodata of each build whose sanitizer reads the variable.
+
+    Those strings include the name of every option that the sanitizer knows.
+    """
     found = []
     for program in filter(os.path.isfile, [settings.command[0], *settings.sanitized]):
         with suppress(KrakenError), open_module(os.fsencode(program)) as elf:
@@ -361,23 +373,22 @@ def _runtimes_reading(variable: str, settings: Settings) -> list[bytes]:
 
 
 def _joined_variables(settings: Settings, sanitizers: dict[str, Options]) -> Options:
-    """The user's options come after the file's, and so win."""
+    """Returns each sanitizer's variable, with the user's options last so that they win."""
     # ASan reads LSAN_OPTIONS after its own variable, and would find Kraken's default there.
-    asan = sanitizers["asan"] | _parse_variable(settings.environment.get("ASAN_OPTIONS", ""))
+    asan = sanitizers["asan"] | _user_options(settings, "ASAN_OPTIONS")
     shared = {name: asan[name] for name in asan.keys() & {"allocator_may_return_null"}}
     variables = {}
     for section, options in (sanitizers | {"lsan": shared | sanitizers["lsan"]}).items():
         variable = _SANITIZERS[section]
         parts = [f"{name}={_spelt_for_sanitizer(text)}" for name, text in options.items()]
         if parts:
-            variables[variable] = ":".join(
-                filter(None, [*parts, settings.environment.get(variable)])
-            )
+            own = settings.environment.get(variable)
+            variables[variable] = ":".join([*parts, own] if own else parts)
     return variables
 
 
 def _spelt_for_sanitizer(text: str) -> str:
-    """A sanitizer knows no capitals in a truth value, and ends a bare value at any separator."""
+    """Formats a value for a sanitizer, which refuses `True` and splits at unquoted separators."""
     if (truth := _truth(text)) is not None:
         return str(int(truth))
     quote = "'" if '"' in text else '"'

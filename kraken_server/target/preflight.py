@@ -1,4 +1,4 @@
-"""Shows that a target can be fuzzed, or says why not, before anything is stored."""
+"""Checks that a target can be fuzzed, or says why not, before anything is stored."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -49,19 +49,21 @@ _TRIES = 4
 _OWN_MEMORY_BYTES = 256 << 20  # about what Kraken needs beside a target
 
 _FAILURES = {
-    protocol.Outcome.CRASHED: ("crashes", "Run it by hand, and mend it or its arguments."),
+    protocol.Outcome.CRASHED: ("crashes", "Run it by hand, and fix it or its arguments."),
     protocol.Outcome.TIMED_OUT: ("times out", "Raise the time limit, or check what it waits for."),
     protocol.Outcome.OUT_OF_MEMORY: ("runs out of memory", "Raise the memory limit."),
 }
 
 
 class _ForkserverLostError(KrakenError):
-    pass
+    """The forkserver died during a trial run, which may not be the target's fault."""
 
 
 @dataclass(frozen=True)
 class CheckedTarget:
-    settings: Settings  # with what lies beside the target
+    """A target that has passed its checks, with all that a campaign needs to start on it."""
+
+    settings: Settings  # with the OSS-Fuzz files beside the target applied
     target: Target
     build: Build
     runner: protocol.RunnerKind
@@ -89,7 +91,10 @@ def make_absolute(settings: Settings) -> Settings:
 def target_of(
     settings: Settings, libraries: list[str], daemon_sandbox: Sandbox | None = None
 ) -> Target:
-    """`site` says what the target must not see of the daemon that runs it. Blocks."""
+    """Turns settings into the `Target` that an executor runs. It blocks to read the programs.
+
+    `daemon_sandbox` says which of the daemon's paths the target must not see.
+    """
     inherited = {"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {}
     limit_ms = round((settings.timeout_s or _HANG_S) * 1000)
     command, extension = split_extension(settings.command)
@@ -124,6 +129,10 @@ async def prepare(
     daemon_sandbox: Sandbox,
     should_stop: Callable[[], bool],
 ) -> CheckedTarget:
+    """Checks the target and its sanitized builds by starting them, and gathers their inputs.
+
+    Raises KrakenError, with a remedy, if the target cannot be fuzzed.
+    """
     await in_thread(command.check_program, settings.command[0])
     settings, unused = await in_thread(with_oss_fuzz_files, settings)
     command.check_size(settings.command, settings.environment)
@@ -133,9 +142,8 @@ async def prepare(
     target, lowered = await in_thread(_within_memory, replace(target, dictionary=tokens))
     with concerning("seeds"):
         seeds, stored = await in_thread(list_seeds_and_corpus, settings.seeds, store)
-    fast = await in_thread(
-        _try_out, target, sorted(seeds + stored, key=lambda file: file.size), should_stop
-    )
+    by_size = sorted(seeds + stored, key=lambda file: file.size)
+    fast = await in_thread(_try_out, target, by_size, should_stop)
     _check_runner(settings, fast.runner)
     with concerning("sanitized"):
         twins = [
@@ -144,8 +152,8 @@ async def prepare(
         ]
     build = await in_thread(describe_build, target, [fast, *twins], settings)
     notices += unused + lowered + await in_thread(build_warnings, target, fast, build, seeds)
-    confinement, gaps = describe_confinement(target.sandbox, fast.protections)
-    notices += gaps
+    confinement, sandbox_warnings = describe_confinement(target.sandbox, fast.protections)
+    finds = await in_thread(_finds_in, store) if stored else set()
     return CheckedTarget(
         settings=settings,
         target=target,
@@ -153,16 +161,17 @@ async def prepare(
         runner=fast.runner,
         is_harness=(await in_thread(binary_info_of, target.command[0])).is_harness,
         modules=fast.modules,
-        inputs=StartingInputs(
-            seeds, stored, await in_thread(_finds_in, store) if stored else set()
-        ),
+        inputs=StartingInputs(seeds, stored, finds),
         confinement=confinement,
-        notices=notices,
+        notices=notices + sandbox_warnings,
     )
 
 
 def _within_memory(target: Target) -> tuple[Target, list[Notice]]:
-    """Kraken must stop a run before the kernel does, or there is no stack to report."""
+    """Lowers the memory limit to what the machine has.
+
+    Kraken must stop a run before the kernel does, or there is no stack to report.
+    """
     available = available_memory()
     most = max(available - _OWN_MEMORY_BYTES, available // 2)
     if target.memory_bytes <= most:
@@ -177,16 +186,13 @@ def _within_memory(target: Target) -> tuple[Target, list[Notice]]:
 
 
 def _finds_in(store: CampaignReader) -> set[str]:
-    with CampaignReader(store.folder) as reader:  # the store's own connection may be committing
+    with CampaignReader(store.folder) as reader:  # The store's own connection may be committing.
         return reader.finds()
 
 
 def _check_runner(settings: Settings, runner: protocol.RunnerKind) -> None:
-    program, wanted, is_afl = (
-        settings.command[0],
-        settings.runner,
-        runner is protocol.RunnerKind.AFL,
-    )
+    program, wanted = settings.command[0], settings.runner
+    is_afl = runner is protocol.RunnerKind.AFL
     if wanted not in (Runner.AUTO, Runner.FORK) and is_afl != (wanted is Runner.AFL):
         built = "was" if is_afl else "was not"
         cause = f"{program} {built} built for AFL++, so the {wanted} runner cannot run it."
@@ -202,7 +208,7 @@ def _try_out(
     target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]
 ) -> TargetInfo:
     try:
-        for _ in range(_TRIES - 1):  # something else may have killed it
+        for _ in range(_TRIES - 1):  # Something else may have killed the forkserver.
             with suppress(_ForkserverLostError):
                 return _find_harmless_input(target, seeds, should_stop)
         return _find_harmless_input(target, seeds, should_stop)
@@ -213,14 +219,13 @@ def _try_out(
 def _find_harmless_input(
     target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]
 ) -> TargetInfo:
+    """Runs sample seeds until one ends normally, and returns what the target reported."""
     program = target.command[0]
-    sample: Iterable[bytes] = (
-        seed.read() or b"" for seed in seeds[:: len(seeds) // _SAMPLED_SEEDS + 1]
-    )
+    sample: Iterable[bytes] = (s.read() or b"" for s in seeds[:: len(seeds) // _SAMPLED_SEEDS + 1])
     outcomes: list[protocol.Outcome] = []
     with Executor(target, ExecMode.REPLAY, should_stop=should_stop) as executor:
-        probe = TargetInfo(executor)
-        # Seeds that hang must leave room for the stand-ins.
+        info = TargetInfo(executor)
+        # Seeds that hang must leave room for the default seeds.
         sample = takewhile(
             lambda _: outcomes.count(protocol.Outcome.TIMED_OUT) < _MOST_HANGS - 2, sample
         )
@@ -236,7 +241,7 @@ def _find_harmless_input(
             if not executor.channel.modules:
                 raise KrakenError(f"The code of {program} is not instrumented.", REBUILD, stderr)
             if outcomes and outcomes[-1] not in _FAILURES:
-                return probe
+                return info
             if outcomes.count(protocol.Outcome.TIMED_OUT) == _MOST_HANGS:
                 break
     failure, remedy = _FAILURES[outcomes[-1]]

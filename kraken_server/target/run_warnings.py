@@ -1,4 +1,4 @@
-"""Signs, in what the workers report, that fuzzing is not working. Each goes when its cause does."""
+"""Warnings that fuzzing is going badly, drawn from what the workers report."""
 
 from collections import Counter
 
@@ -9,12 +9,12 @@ from kraken_server.worker.messages import Report
 
 _RUNS_TO_NOTICE = 2000
 _SECONDS_TO_NOTICE = 3
-_FEW_WAYS = 6  # inputs that reached new edges
+FEW_INPUTS = 6  # If more inputs than this have reached new edges, the input surely matters.
 _SLOW_RUNS_PER_S = 50
 _LEAST_TIMEOUTS = 10
 _TIMEOUTS_SHARE = 0.4  # of the time
-_LEAST_UNSTEADY = 8
-_UNSTEADY_SHARE = 0.1  # of the features of a run
+_LEAST_UNSTABLE = 8
+_UNSTABLE_SHARE = 0.1  # of the features of a run
 
 INPUT_IGNORED = Notice(
     code="input-ignored",
@@ -24,18 +24,19 @@ INPUT_IGNORED = Notice(
 )
 INPUTS_REJECTED = Notice(
     code="inputs-rejected",
-    message="The target turns nearly every input away at once.",
+    message="The target rejects nearly every input at once.",
     remedy="Give it valid seeds. If it checks a signature or a hash, switch that off for fuzzing.",
 )
 TIMEOUTS = Notice(
     code="timeouts",
-    message="Much of the time goes on runs that time out.",
-    remedy="Mend the hang if it is one. Otherwise raise --timeout, or lower --max-len.",
+    message="Much of the time is spent on runs that time out.",
+    remedy="If the target hangs, fix that. Otherwise raise --timeout, or lower --max-len.",
 )
 SLOW = Notice(
     code="slow-target",
     message=f"The target makes fewer than {_SLOW_RUNS_PER_S} runs a second on a core.",
-    remedy="Use a harness, build with -O2, keep sanitizers for twins, and use small seeds.",
+    remedy="Use a harness, build with -O2, use small seeds, and keep sanitizers in a separate "
+    "build that you give as --sanitized.",
 )
 UNSTABLE = Notice(
     code="unstable-coverage",
@@ -58,14 +59,14 @@ _REASONS = {
         "under 16 GiB of writable memory at the start of main().",
     ),
     Fallback.SYSTEM_CALL: ("most runs {call}, which cannot be undone", _HARNESS),
-    Fallback.DEATHS: ("many runs crash", "Mend its commonest bug."),
+    Fallback.DEATHS: ("many runs crash", "Fix its most frequent crash."),
     Fallback.DISAGREED: (
         "rewound runs behaved differently from fresh ones",
         "It may depend on its process id, or on files that earlier runs wrote.",
     ),
-    Fallback.NO_FASTER: ("that was no faster", _HARNESS),
+    Fallback.NO_FASTER: ("rewinding was no faster", _HARNESS),
 }
-# The usual ones, by their numbers on x86-64.
+# These are the system calls that most often prevent rewinding, by their numbers on x86-64.
 _CALLS = {
     10: "mprotect", 11: "munmap", 13: "sigaction", 28: "madvise", 41: "socket", 56: "clone",
     57: "fork", 58: "vfork", 59: "execve", 62: "kill", 80: "chdir", 81: "fchdir", 95: "umask",
@@ -74,6 +75,8 @@ _CALLS = {
 
 
 class RunWarnings:
+    """Adds up the workers' reports, and decides which warnings apply at the moment."""
+
     def __init__(self, is_harness: bool) -> None:
         self._is_harness = is_harness
         self._counts = Counter[str]()
@@ -81,11 +84,13 @@ class RunWarnings:
 
     @property
     def has_tried(self) -> bool:
-        """Whether there has been fuzzing enough for inputs to make a difference."""
+        """Says whether there has been enough fuzzing for inputs to make a difference."""
         return self._counts["runs"] >= _RUNS_TO_NOTICE or self._busy_s >= _SECONDS_TO_NOTICE
 
     def receive(self, report: Report) -> None:
-        names = COUNTS if report.seconds else ["false_starts"]  # seeds tell nothing of the search
+        """Adds a worker's report to the totals."""
+        # Runs of seeds report no time, and say nothing about the search.
+        names = COUNTS if report.seconds else ["false_starts"]
         self._counts.update({name: getattr(report.result, name) for name in names})
         self._busy_s += report.seconds
 
@@ -97,31 +102,28 @@ class RunWarnings:
         covered: float,
         run_limit_s: float,
     ) -> dict[Notice, bool]:
-        """So many inputs have had new features, and new edges. `covered` is a part of all edges."""
+        """Says of each warning whether it applies now. `covered` is a fraction of all edges."""
         counts, busy_s = self._counts, self._busy_s
         has_tried = counts["runs"] >= _RUNS_TO_NOTICE
         is_ignored = has_tried and inputs_with_new_features <= 1 and not self._is_harness
-        is_shut_out = inputs_with_new_features <= 1 or (
-            inputs_with_new_edges <= _FEW_WAYS and covered <= 0.25
-        )
-        is_shut_out |= counts["rejected"] > 0.99 * counts["runs"]
+        is_stalled = inputs_with_new_edges <= FEW_INPUTS and covered <= 0.25
+        is_rejected = inputs_with_new_features <= 1 or is_stalled
+        is_rejected |= counts["rejected"] > 0.99 * counts["runs"]
         timeouts, unsteady = counts["timeouts"], counts["unsteady"]
         times_out = timeouts >= max(_LEAST_TIMEOUTS, _TIMEOUTS_SHARE * busy_s / run_limit_s)
         is_slow = busy_s >= _SECONDS_TO_NOTICE and counts["runs"] < _SLOW_RUNS_PER_S * busy_s
         return {
             INPUT_IGNORED: is_ignored,
-            INPUTS_REJECTED: has_tried and is_shut_out and not is_ignored,
+            INPUTS_REJECTED: has_tried and is_rejected and not is_ignored,
             TIMEOUTS: times_out,
             SLOW: is_slow and not times_out,
-            UNSTABLE: unsteady >= max(_LEAST_UNSTEADY, _UNSTEADY_SHARE * counts["probed"]),
+            UNSTABLE: unsteady >= max(_LEAST_UNSTABLE, _UNSTABLE_SHARE * counts["probed"]),
             FALSE_STARTS: counts["false_starts"] > 0,
         }
 
 
-# Tells the user why a program runs through the fork runner, and not the faster rewind runner.
-
-
 def explain_fallback(fallback: RunnerFallback) -> Notice:
+    """Returns a warning that says why the target is forked, and not rewound, for each run."""
     reason, remedy = _REASONS[fallback.reason]
     if (number := fallback.system_call) is None:
         call = "start a thread or a process"

@@ -1,4 +1,4 @@
-"""How a campaign's target is to be confined, and what comes of that on this machine."""
+"""Builds a target's sandbox policy, and reports which protections this machine provides."""
 
 import os
 
@@ -18,11 +18,12 @@ _NO_LANDLOCK = Notice(
 _NO_SECCOMP = Notice(
     code="no-seccomp",
     message="seccomp filters are not available here, so the target can use the network.",
-    remedy="Run Kraken in a container that has none.",
+    remedy="Run Kraken in a container that has no network.",
 )
 
 
 def sandbox_of(settings: Settings, daemon_sandbox: Sandbox) -> Sandbox:
+    """Returns the daemon's sandbox policy with a campaign's own settings applied."""
     if missing := [path for path in settings.writable if not os.path.exists(path)]:
         raise KrakenError(f"The writable path {missing[0]} does not exist.", "Create it.")
     return replace(
@@ -34,9 +35,11 @@ def sandbox_of(settings: Settings, daemon_sandbox: Sandbox) -> Sandbox:
 
 
 def describe_confinement(sandbox: Sandbox, protections: int) -> tuple[list[str], list[Notice]]:
-    """The protections in force, and a notice for each that is wanted but missing."""
+    """Returns the protections in force, and a warning for each that is wanted but missing."""
     names = [each.name.lower() for each in Protection if protections & each]
-    names += ["processes"] + ["environment"] * sandbox.is_on
-    notices = [_NO_LANDLOCK] * ("files" not in names)
-    notices += [_NO_SECCOMP] * ("network" not in names and not sandbox.network)
-    return sorted(names), notices if sandbox.is_on else []
+    if not sandbox.is_on:
+        return sorted([*names, "processes"]), []
+    notices = [] if "files" in names else [_NO_LANDLOCK]
+    if "network" not in names and not sandbox.network:
+        notices.append(_NO_SECCOMP)
+    return sorted([*names, "processes", "environment"]), notices

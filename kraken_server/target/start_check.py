@@ -11,12 +11,12 @@ from kraken_server.ipc.records import Target
 from kraken_server.ipc.refusals import describe_refusals
 from kraken_server.ipc.traced_run import TracedRun, trace_run
 from kraken_server.models import Notice
+from kraken_server.target.run_warnings import FEW_INPUTS
 from kraken_server.util.threads import in_thread
 
 SANDBOX_REFUSED = "sandbox-refused"
 
-_FEW_WAYS = 6  # inputs that reached new edges; with more, the inputs surely matter
-_CLOSING_S = 2.0  # for which a trace may hold up the end of a campaign
+_CLOSING_S = 2.0  # how long a trace may delay the end of a campaign
 _ABOUT_INPUT = (
     "Check its arguments. If it reads a file, put @@ where the file's name goes, as @@.png if it "
     "needs an extension."
@@ -24,53 +24,63 @@ _ABOUT_INPUT = (
 
 
 class StartCheck:
+    """Traces a run in the background, to explain why inputs make no difference to a target."""
+
     def __init__(self, target: Target, is_harness: bool) -> None:
         self._target = target
         self._is_harness = is_harness
         self._task: asyncio.Task[None] | None = None
-        self._traced_ways = -1
+        self._inputs_at_trace = -1
         self._deadline = float("inf")
         self._run: TracedRun | None = None
 
     @property
     def blames_sandbox(self) -> bool:
+        """Says whether the sandbox refused the traced run something that is not routine."""
         return bool(self._run and any(not each.is_routine for each in self._run.refusals))
 
     def wants_input(self, inputs_with_new_features: int, inputs_with_new_edges: int) -> bool:
-        """So many inputs have had new features, and new edges."""
-        if (self._task and not self._task.done()) or inputs_with_new_edges == self._traced_ways:
+        """Says whether another run is worth tracing, given what the corpus has found so far."""
+        if (self._task and not self._task.done()) or inputs_with_new_edges == self._inputs_at_trace:
             return False
         if self._is_harness:
             return inputs_with_new_features <= 1
         return not self._task or bool(
-            self._run and not self._run.read_input and inputs_with_new_edges <= _FEW_WAYS
+            self._run and not self._run.read_input and inputs_with_new_edges <= FEW_INPUTS
         )
 
     def trace(self, data: bytes, inputs_with_new_edges: int) -> None:
-        self._traced_ways = inputs_with_new_edges
+        """Starts to trace a run on this input."""
+        self._inputs_at_trace = inputs_with_new_edges
         # A program may see that its input is empty without reading it.
         self._task = asyncio.create_task(self._trace(data or b"\n"))
 
     async def close(self, inputs_with_new_edges: int) -> None:
-        self._deadline = time.monotonic() + _CLOSING_S * (inputs_with_new_edges <= _FEW_WAYS)
+        """Ends the trace in progress, after a short wait if the target still seems stuck."""
+        wait_s = _CLOSING_S if inputs_with_new_edges <= FEW_INPUTS else 0
+        self._deadline = time.monotonic() + wait_s
         if self._task:
             await self._task
 
     def review(
         self, inputs_with_new_features: int, inputs_with_new_edges: int, *, has_tried: bool
     ) -> Notice | None:
-        """`has_tried` says that there have been runs enough for inputs to make a difference."""
+        """Returns a warning if the traced run shows that the target is stuck or was refused.
+
+        `has_tried` says that there have been enough runs for inputs to make a difference.
+        """
         if not (run := self._run):
             return None
         is_uniform = inputs_with_new_features <= 1
-        if run.read_input is False and inputs_with_new_edges <= _FEW_WAYS:
+        if run.read_input is False and inputs_with_new_edges <= FEW_INPUTS:
             return _stuck(run, f"{run.failure or 'ends'} without reading its input", _ABOUT_INPUT)
         if is_uniform and run.failure and (has_tried or self.blames_sandbox):
             remedy = "Check that it runs by hand with these arguments, and give it valid seeds."
             return _stuck(run, f"{run.failure} in the same place, whatever its input", remedy)
         may_not_read = run.read_input is None and not self._is_harness
         if is_uniform and has_tried and (self.blames_sandbox or may_not_read):
-            return _stuck(run, "does the same whatever its input", _ABOUT_INPUT * may_not_read)
+            remedy = _ABOUT_INPUT if may_not_read else ""
+            return _stuck(run, "does the same whatever its input", remedy)
         if run.failure and self.blames_sandbox:
             cause, remedy = describe_refusals(run.refusals)
             message = f"On an input that was tried, the target {run.failure}. {cause}"
