@@ -1,4 +1,4 @@
-"""Reduces a corpus to a small set of inputs with the same coverage. Calls block."""
+"""Reduces a corpus to a small set of inputs with the same coverage, as afl-cmin does."""
 
 import heapq
 from collections import Counter
@@ -14,13 +14,14 @@ from kraken_server.ipc.coverage_map import Numbers, joined, numbers
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import Find, Target
 
-# Chooses few sets that between them hold everything.
-
 
 def choose_cover(sets: Sequence[Numbers]) -> list[int]:
-    """Greedily, the earlier of equals first. No chosen set can be left out."""
+    """Returns the indexes of a few sets that together hold every item: a greedy set cover.
+
+    Of equally good sets, the earlier is chosen. No chosen set can be left out.
+    """
     holders = np.zeros(max((int(items.max(initial=0)) for items in sets), default=0) + 1, np.int32)
-    # A set's gain only ever falls, so an old figure is a bound on it.
+    # A set's gain only ever falls, so its last known gain is an upper bound.
     queue = [(-len(items), index) for index, items in enumerate(sets)]
     heapq.heapify(queue)
     chosen = []
@@ -42,13 +43,18 @@ def choose_cover(sets: Sequence[Numbers]) -> list[int]:
 
 
 class CminResult(NamedTuple):
+    """The inputs that were kept, the edges that they cover, and how all the runs ended."""
+
     inputs: list[bytes]
     edges: int
     outcomes: Counter[Outcome]
 
 
 def minimise_corpus(target: Target, files: Sequence[SeedFile], with_counts: bool) -> CminResult:
-    """The files come smallest first, so only the smallest input for some feature is a candidate."""
+    """Runs the files, and chooses a few that have the coverage of all. It blocks until done.
+
+    The files come smallest first, so only the smallest input for some feature is a candidate.
+    """
     finds: list[Find] = []
     outcomes = Counter[Outcome]()
     with closing(SeedRunner(target, [], lambda: False)) as seed_runner:

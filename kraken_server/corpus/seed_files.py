@@ -13,29 +13,31 @@ from kraken_server.store import archives
 from kraken_server.store.campaign_reader import DATABASE, CampaignReader
 from kraken_server.store.database import COPIES
 
-_NO_SEEDS = {".git", ".hg", ".svn", "__MACOSX", ".state"}  # the last is AFL++'s
+_SKIPPED_FOLDERS = {".git", ".hg", ".svn", "__MACOSX", ".state"}  # AFL++ makes .state.
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 _AFL_FILES = {"fuzzer_stats", "fuzzer_setup", "plot_data", "cmdline"}
-_AFL_FOLDERS = ("queue", "crashes", "hangs")  # on resuming, it adds a date to the last two
+_AFL_FOLDERS = ("queue", "crashes", "hangs")  # On resuming, AFL++ adds a date to the last two.
 _SARIF = "kraken.sarif"
-# What Kraken keeps in a campaign's folder, besides inputs. All else there is the user's.
-_KRAKENS_OWN = re.compile(
+# Kraken keeps these in a campaign's folder, besides inputs. Everything else there is the user's.
+_CAMPAIGN_FILES = re.compile(
     rf"{re.escape(DATABASE)}[^/]*|\.incoming[^/]*|{re.escape(_SARIF)}|untriaged/|"
     rf"bugs/[0-9a-f]{{12}}/|{COPIES}/campaign-format-\d+\.db[^/]*"
 )
 _STORED_NAME = re.compile(r"[0-9a-f]{40}")  # Kraken names an input by its SHA-1.
 
-# For a campaign without seeds, or one whose seeds all crash.
+# A campaign starts from these if it has no seeds, or if all of its seeds crash.
 DEFAULT_SEEDS = [b"", b"\n", b"0", b"hello world\n", bytes(64), bytes(range(256)), b"A" * 4096]
 
 
 class SeedFile(NamedTuple):
+    """An input in a file, or in a member of an archive."""
+
     size: int
     path: str
-    data: bytes | None = None  # if it is in an archive
+    data: bytes | None = None  # the content, for a member of an archive
 
     def read(self) -> bytes | None:
-        """The start of a long file; nothing for one that has become unreadable."""
+        """Returns the content up to the longest allowed input, or None if it cannot be read."""
         if self.data is not None:
             return self.data
         try:
@@ -49,12 +51,15 @@ class StartingInputs(NamedTuple):
     """The files that a build's corpus is loaded from."""
 
     seeds: list[SeedFile]
-    stored: list[SeedFile]  # These are the campaign's own corpus.
-    finds: set[str]  # These are the names of the stored inputs that were not seeds.
+    stored: list[SeedFile]  # the campaign's own corpus
+    finds: set[str]  # the names of the stored inputs that were not seeds
 
 
 def list_seeds(paths: Iterable[str]) -> list[SeedFile]:
-    """Smallest first, so that of two inputs with the same coverage, the smaller is kept."""
+    """Lists the inputs in files, folders and archives, smallest first.
+
+    In that order, the smaller of two inputs with the same coverage is the one that is kept.
+    """
     files = set()
     visited: set[str] = set()  # Several paths may lead to one folder.
     for path in paths:
@@ -72,7 +77,7 @@ def list_seeds(paths: Iterable[str]) -> list[SeedFile]:
             try:
                 status = os.stat(name)
             except OSError:
-                continue  # a link to nothing
+                continue  # It is a broken symbolic link.
             if stat.S_ISREG(status.st_mode):
                 files.add(SeedFile(status.st_size, name))
     return sorted(files, key=lambda file: (file.size, file.path, file.data or b""))
@@ -81,14 +86,14 @@ def list_seeds(paths: Iterable[str]) -> list[SeedFile]:
 def list_seeds_and_corpus(
     paths: Iterable[str], store: CampaignReader
 ) -> tuple[list[SeedFile], list[SeedFile]]:
-    """A campaign's seeds, and the inputs that it has stored. No file is in both lists.
+    """Lists a campaign's seeds, and the inputs that it has stored. No file is in both lists.
 
     The seed paths may lead into the campaign's own folder, and its corpus/ may hold the user's
     files. Those are seeds: all of them before the first run, and later those with other names
     than Kraken gives.
     """
     folders = [str(folder) for folder in (store.corpus, store.added_seeds) if folder.is_dir()]
-    # With the corpus first, its files are spelt this way, whichever other paths lead to it.
+    # The corpus comes first, so that its files get this path even if other paths lead to them.
     files = list_seeds([*folders, *paths])
     named_as_stored = {
         file
@@ -106,21 +111,22 @@ def _has_run(store: CampaignReader) -> bool:
 
 
 def is_seed_archive(path: str) -> bool:
-    """Only one that is named by itself is opened. Within a folder, an archive is a seed."""
+    """Tells whether a seed path is an archive to unpack. An archive within a folder is one seed."""
     return path.lower().endswith(_ARCHIVES) and os.path.isfile(path)
 
 
 def _walk(top: str, visited: set[str]) -> Iterator[str]:
+    """Yields the files under a folder, except the bookkeeping of Kraken, AFL++ and the like."""
     for folder, subfolders, names in os.walk(top, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:
             subfolders[:] = []
             continue
         visited.add(real)
-        subfolders[:] = sorted(set(subfolders) - _NO_SEEDS)
+        subfolders[:] = sorted(set(subfolders) - _SKIPPED_FOLDERS)
         is_campaign = DATABASE in names
         if (place := _place_in_campaign(real, is_campaign)) is not None:
-            subfolders[:] = [n for n in subfolders if not _KRAKENS_OWN.fullmatch(f"{place}{n}/")]
-            names = [name for name in names if not _KRAKENS_OWN.fullmatch(place + name)]
+            subfolders[:] = [n for n in subfolders if not _CAMPAIGN_FILES.fullmatch(f"{place}{n}/")]
+            names = [name for name in names if not _CAMPAIGN_FILES.fullmatch(place + name)]
         elif _SARIF in names and any(_is_campaign(os.path.join(real, n)) for n in subfolders):
             names.remove(_SARIF)  # It sums up the campaigns of a folder of targets.
         if "queue" in subfolders and _AFL_FILES & set(names):
@@ -132,7 +138,7 @@ def _walk(top: str, visited: set[str]) -> Iterator[str]:
 
 
 def _place_in_campaign(folder: str, is_campaign: bool) -> str | None:
-    """The folder's path from the top of a campaign, if it may hold files of Kraken's own."""
+    """Returns the folder's path within its campaign, or None if it holds none of Kraken's files."""
     if is_campaign:
         return ""
     parent, name = os.path.split(folder)

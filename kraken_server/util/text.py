@@ -1,16 +1,17 @@
-"""Bytes from targets and file names, made safe to store and show."""
+"""Decodes users' files, makes text safe to show, and parses durations and sizes."""
 
-import codecs
 import os
 import re
 from collections.abc import Mapping
 
+import webencodings
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # These end a line, or change the direction in which the rest of it is drawn.
-_MODULES = re.compile(r"[\n\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+_LINE_CONTROL = re.compile(r"[\n\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_SHORTEST_SECRET = 4  # shorter values, such as "1", turn up in text by chance
-_LONGEST_WORD = 5  # a value this short is hidden only where it stands as a whole word
+_SHORTEST_SECRET = 4  # Shorter values, such as "1", turn up in text by chance.
+_LONGEST_WORD = 5  # A value this short is hidden only where it stands as a whole word.
 
 _NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
 _SECONDS = {
@@ -27,29 +28,30 @@ _SECONDS = {
 }
 
 
-def decode_text(raw: bytes) -> str:
-    """A file as an editor saved it: UTF-8, or UTF-16 with its mark."""
-    is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return raw.decode("utf-16" if is_wide else "utf-8-sig")
+def decode_text(raw: bytes, errors: str = "strict") -> str:
+    """Decodes a user's file as UTF-8, or as UTF-16 if its byte-order mark says so."""
+    return webencodings.decode(raw, "utf-8", errors)[0]
 
 
 def is_utf8(name: str) -> bool:
-    """Tells whether JSON can hold a name, which it cannot if the name's bytes are not UTF-8."""
+    """Tells whether a name's bytes are valid UTF-8. JSON cannot hold any other name."""
     return not _SURROGATE.search(name)
 
 
 def printable(raw: bytes | str) -> str:
-    """Spells out invalid UTF-8 and control characters, which could drive a terminal."""
+    """Escapes invalid UTF-8 and control characters, which could drive a terminal."""
     try:
         text = os.fsencode(raw).decode(errors="backslashreplace")
-    except UnicodeEncodeError:  # JSON can hold surrogates that stand for no byte
+    except UnicodeEncodeError:  # JSON can hold surrogates that stand for no byte.
         text = str(raw).encode(errors="backslashreplace").decode()
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def one_line(text: str) -> str:
-    """Makes text safe to show within a line: also spells out line breaks and bidi controls."""
-    return _MODULES.sub(lambda match: match[0].encode("unicode_escape").decode(), printable(text))
+    """Escapes what `printable` does, and also line breaks and bidirectional controls."""
+    return _LINE_CONTROL.sub(
+        lambda match: match[0].encode("unicode_escape").decode(), printable(text)
+    )
 
 
 def hide_values(text: str, variables: Mapping[str, str]) -> str:
@@ -73,16 +75,13 @@ def hide_values(text: str, variables: Mapping[str, str]) -> str:
 
 
 def has_words(text: str, search: str) -> bool:
-    """Whether the text holds every word of the search, in upper or lower case."""
+    """Tells whether the text holds every word of the search, ignoring case."""
     text = text.casefold()
     return all(word in text for word in search.casefold().split())
 
 
-# Durations and sizes as people write them.
-
-
 def parse_duration(text: str) -> float:
-    """Seconds, from forms such as `90`, `250ms`, `10 min`, `1h30m` and `1:30:00`."""
+    """Returns the seconds in a duration such as `90`, `250ms`, `10 min`, `1h30m` or `1:30:00`."""
     spelling = text.strip().lower()
     if re.fullmatch(_NUMBER, spelling):
         return float(spelling)
@@ -96,7 +95,7 @@ def parse_duration(text: str) -> float:
 
 
 def parse_size(text: str) -> int:
-    """Bytes, from forms such as `512M`, `2G` and `1.5 GiB`. Every unit is a power of 1024."""
+    """Returns the bytes in a size such as `512M` or `1.5 GiB`. Every unit is a power of 1024."""
     match = re.fullmatch(
         rf"{_NUMBER}\s*(?:([kmgt])(?:i|ilo|ega|iga|era|[ie]bi)?)?(?:b|bytes?)?",
         text.strip().lower(),
@@ -107,6 +106,12 @@ def parse_size(text: str) -> int:
 
 
 def format_duration(seconds: float) -> str:
+    """Formats seconds as H:MM:SS."""
     minutes, second = divmod(int(seconds), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours}:{minute:02}:{second:02}"
+
+
+def format_count(number: int, noun: str) -> str:
+    """Formats a number with a regular noun, as in `1 byte` and `1,024 bytes`."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

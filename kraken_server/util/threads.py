@@ -11,7 +11,11 @@ T = TypeVar("T")
 
 
 async def in_thread(call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Each call has a thread of its own: a slow target must not hold up other campaigns' work."""
+    """Runs a blocking call without blocking the event loop.
+
+    Each call gets its own thread. In a shared pool, such as that of `asyncio.to_thread`, slow
+    targets could take every thread and hold up other campaigns' work.
+    """
     pool = ThreadPoolExecutor(1)
     try:
         return await asyncio.wrap_future(pool.submit(call, *args, **kwargs))

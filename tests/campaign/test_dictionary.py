@@ -19,6 +19,16 @@ def test_good_lines_load_and_bad_ones_are_numbered(encoding):
     assert parse_dictionary(TEXT.encode(encoding)) == ([b"if", b'a\0\\"', b"a=b"], [5, 6, 7])
 
 
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_raw_bytes_come_through_unchanged(mark):
+    token = bytes(range(128, 256)) + b"\0\xc3\xa9\xe2\x80\xa8\xc3"
+    assert parse_dictionary(mark + b'"' + token + b'"') == ([token], [])
+
+
+def test_a_damaged_end_of_utf16_costs_only_its_line():
+    assert parse_dictionary('"a"\n'.encode("utf-16") + b"\n") == ([b"a"], [2])
+
+
 def test_odd_names_comments_and_raw_text():
     text = 'a-b.c[1] "é"\n"say "hi""\nx="y" # or "z"\n"\\n"\n"a\\" #"\n'
     assert parse_dictionary(text.encode()) == (["é".encode(), b'say "hi"', b"y", b'a" #'], [4])
