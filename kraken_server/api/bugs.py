@@ -1,11 +1,10 @@
 """Routes for bugs: lists, edits, reproducers, reports and SARIF."""
 
+import os
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-import aiofiles
-import aiofiles.os
 import anyio.from_thread
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import JSONResponse
@@ -129,7 +128,7 @@ async def get_reproducer(daemon: TheDaemon, bug: TheBug) -> Response:
 async def get_original(daemon: TheDaemon, bug: TheBug) -> Response:
     """Downloads the input that first hit the bug."""
     folder = daemon.campaign_folders.folder_of(bug.campaign)
-    if not await aiofiles.os.path.exists(path := original_path(folder, bug.id)):
+    if not await in_thread(os.path.exists, path := original_path(folder, bug.id)):
         path = reproducer_path(folder, bug.id)
     return await _file_response(Bytes, path)
 
@@ -184,8 +183,7 @@ def _variables_of(daemon: Daemon, campaign: str) -> dict[str, str]:
 async def _file_response(kind: type[Response], path: Path) -> Response:
     # The file is read whole and not streamed, because a smaller reproducer may replace it.
     try:
-        async with aiofiles.open(path, "rb") as file:
-            return kind(await file.read())
+        return kind(await in_thread(path.read_bytes))
     except FileNotFoundError:
         raise HTTPException(404, "The file was removed from the campaign's folder.") from None
     except OSError as error:

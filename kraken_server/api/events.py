@@ -14,6 +14,7 @@ from kraken_server.daemon.daemon import Daemon
 from kraken_server.daemon.events import StoredEvent
 from kraken_server.errors import NotFoundError
 from kraken_server.models import EventPage
+from kraken_server.util.threads import in_thread
 
 router = APIRouter(tags=["events"], route_class=GuardedRoute)
 
@@ -87,7 +88,7 @@ async def _starting_point(daemon: Daemon, campaign: str | None, after: str) -> i
         return last
     if not (after.isascii() and after.isdigit() and len(after) < 19):
         raise HTTPException(422, "`after` must be the cursor of an event, or `now`.")
-    if not await asyncio.to_thread(daemon.feed.table.horizon) <= int(after) <= last:
+    if not await in_thread(daemon.feed.table.horizon) <= int(after) <= last:
         detail = "The events after that cursor are gone. List what you need again, and use `now`."
         raise HTTPException(410, detail)
     return int(after)

@@ -1,11 +1,9 @@
 """Routes for files that a client sends: targets, seeds and dictionaries."""
 
-import asyncio
 import hashlib
 import shutil
 from typing import Annotated
 
-import aiofiles
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheDaemon, set_location
@@ -49,13 +47,13 @@ async def create_upload(
         raise DiskFullError(uploads.folder)
     staging = await in_thread(uploads.stage)
     try:
-        with writing_to(uploads.folder):
-            async with aiofiles.open(staging / "body", "wb") as file:
-                async for chunk in stream_body(request, LARGEST_UPLOAD):
-                    if not await asyncio.to_thread(has_room, uploads.folder, len(chunk)):
-                        raise DiskFullError(uploads.folder)
-                    digest.update(chunk)
-                    await file.write(chunk)
+        with writing_to(uploads.folder), await in_thread(open, staging / "body", "wb") as file:
+            async for chunk in stream_body(request, LARGEST_UPLOAD):
+                if not await in_thread(has_room, uploads.folder, len(chunk)):
+                    raise DiskFullError(uploads.folder)
+                digest.update(chunk)
+                await in_thread(file.write, chunk)
+            await in_thread(file.flush)
         name = printable(name).encode()[:_LONGEST_NAME].decode(errors="ignore")
         upload = await in_thread(uploads.admit, staging, digest.hexdigest(), name, unpack)
     finally:

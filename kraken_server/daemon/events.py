@@ -14,6 +14,7 @@ from typing import NamedTuple
 from kraken_server.daemon.database import DaemonDatabase
 from kraken_server.daemon.webhooks import queue_deliveries
 from kraken_server.store.changes import NewEvent
+from kraken_server.util.threads import in_thread
 
 KEPT_EVENTS = 1_000_000
 KEPT_PASSING_EVENTS = 50_000
@@ -136,7 +137,7 @@ class EventFeed:
         self._is_stale.set()  # The task may have been restarted, and have missed a `notify`.
         while await self._is_stale.wait():
             self._is_stale.clear()
-            events = await asyncio.to_thread(self.table.select, self.last, None, PAGE)
+            events = await in_thread(self.table.select, self.last, None, PAGE)
             if len(events) == PAGE:
                 self._is_stale.set()
             # As in the table, any event of a campaign replaces its last `stats` event.
@@ -152,7 +153,7 @@ class EventFeed:
 
     async def catch_up(self) -> int:
         """Waits until the feed has loaded every stored event, and returns the last one's number."""
-        last = await asyncio.to_thread(self.table.last)
+        last = await in_thread(self.table.last)
         while self.last < last:
             self.notify()
             await self._updated.wait()
@@ -163,7 +164,7 @@ class EventFeed:
     ) -> tuple[list[StoredEvent], int]:
         """Works like `read`, but skips all but the last `count` events."""
         last = self.last
-        events = await asyncio.to_thread(self.table.latest, after, campaign, count)
+        events = await in_thread(self.table.latest, after, campaign, count)
         return events, max(last, events[-1].number if events else after)
 
     async def wait(self, after: int) -> None:
@@ -177,7 +178,7 @@ class EventFeed:
         """Returns at most `limit` events after that number, and the number to continue from."""
         last = self.last
         if after < self._floor:
-            events = await asyncio.to_thread(self.table.select, after, campaign, limit)
+            events = await in_thread(self.table.select, after, campaign, limit)
         else:
             later = self._recent[bisect_right(self._recent, after, key=lambda e: e.number) :]
             events = [event for event in later if campaign in (None, event.campaign)][:limit]

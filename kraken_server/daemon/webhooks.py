@@ -24,6 +24,7 @@ from kraken_server.errors import ConflictError, ForbiddenError, KrakenError, Not
 from kraken_server.models import now
 from kraken_server.resources import Delivery, IssuedWebhook, NewWebhook
 from kraken_server.store.changes import NewEvent
+from kraken_server.util.threads import in_thread
 
 if TYPE_CHECKING:
     from kraken_server.daemon.events import EventFeed
@@ -188,14 +189,14 @@ class Webhooks:
         hook = IssuedWebhook(
             **dict(new), id=secrets.token_hex(6), secret=secret, enabled=True, created_at=now()
         )
-        await asyncio.to_thread(self.table.add, hook)
+        await in_thread(self.table.add, hook)
         self._hooks[hook.id] = hook
         self._start_sender(hook)
         return hook
 
     async def remove(self, webhook: str) -> None:
         """Deletes a webhook, and stops sending to it."""
-        await asyncio.to_thread(self.table.remove, self.get(webhook).id)
+        await in_thread(self.table.remove, self.get(webhook).id)
         self._hooks.pop(webhook, None)
         self._supervisor.cancel(f"webhook {webhook}")
 
@@ -226,7 +227,7 @@ class Webhooks:
         """Sends one webhook's deliveries. Each has its own loop, so a slow one delays no other."""
         while self._hooks[hook.id].enabled:
             seen = self._feed.last
-            delivery = await asyncio.to_thread(self.table.next_delivery, hook.id)
+            delivery = await in_thread(self.table.next_delivery, hook.id)
             if delivery and delivery.due <= time.time():
                 try:
                     await self._deliver(hook, delivery)
@@ -253,9 +254,9 @@ class Webhooks:
                 time.time() + max(wait_s, min(least_wait_s, _RETRY_DELAYS_S[-1])),
             )
         log.info(f"webhook.{state}", extra={"delivery": delivery.id, "outcome": outcome})
-        await asyncio.to_thread(self.table.record_attempt, delivery, state, outcome, due)
+        await in_thread(self.table.record_attempt, delivery, state, outcome, due)
         if status == httpx.codes.GONE:
-            await asyncio.to_thread(self.table.disable, hook.id)
+            await in_thread(self.table.disable, hook.id)
             self._hooks[hook.id] = hook.model_copy(update={"enabled": False})
 
 
@@ -283,9 +284,7 @@ async def _post(url: httpx.URL, secret: str, delivery: PendingDelivery) -> tuple
         "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
     }
     # An httpx client parses a redirect's URL even if it does not follow it. A transport does not.
-    transport = httpx.AsyncHTTPTransport(
-        verify=await asyncio.to_thread(_tls_context), trust_env=False
-    )
+    transport = httpx.AsyncHTTPTransport(verify=await in_thread(_tls_context), trust_env=False)
     request = httpx.Request("POST", url, content=delivery.body, headers=headers)
     async with asyncio.timeout(_ANSWER_LIMIT_S), transport:
         response = await transport.handle_async_request(request)
