@@ -4,6 +4,7 @@ import atexit
 import gc
 import time
 
-STARTED = time.monotonic()  # before the slow imports, since --duration covers the whole command
-gc.set_threshold(50_000)  # at the default, collections take a fifth of the start-up
-atexit.register(gc.freeze)  # or Python's last collections would add a tenth of a second
+# This is read before the slow imports, since --duration covers the whole command.
+STARTED = time.monotonic()
+gc.set_threshold(50_000)  # At the default, garbage collection takes a fifth of the start-up.
+atexit.register(gc.freeze)  # Python's last collections would add a tenth of a second to the exit.

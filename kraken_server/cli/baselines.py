@@ -18,13 +18,15 @@ from kraken_server.models import Summary
 from kraken_server.settings import Settings, absolute
 from kraken_server.triage.baseline import Baseline
 
-_LOADING_SHARE = 0.2  # of the duration, after which corpora are taken only in part
-_LEAST_PATIENCE_S = 5
+_LOADING_SHARE = 0.2  # Downloads of corpora are cut short after this share of the duration.
+_SHORTEST_TIMEOUT_S = 5
 
 
 class LoadedBaseline(NamedTuple):
+    """A baseline campaign's bugs, and the corpus to start from."""
+
     baseline: Baseline
-    corpus: list[str]  # a folder, if there is one
+    corpus: list[str]  # the corpus's folder, or an empty list
 
 
 def load_baselines(
@@ -54,7 +56,7 @@ def _choose(summaries: Iterable[Summary], settings: Settings) -> Summary | None:
 def _from_folder(
     top: Path, wanted: list[Settings], skipped: Skipped
 ) -> list[LoadedBaseline | None]:
-    """It is a campaign's, or holds campaigns as `kraken fuzz` or a daemon leaves them."""
+    """Loads from a campaign's folder, or from the folder of `kraken fuzz` or of a daemon."""
     folders: dict[str, Path] = {}
     summaries = []
     own = [top] if is_campaign(top) else []
@@ -81,7 +83,7 @@ def _from_daemon(
     address, started = parse_link(link), time.monotonic()
     budget_s = _LOADING_SHARE * (wanted[0].duration_s or 3000)
     found: list[LoadedBaseline | None] = [None] * len(wanted)
-    with Client(address.daemon, timeout_s=max(budget_s, _LEAST_PATIENCE_S)) as client:
+    with Client(address.daemon, timeout_s=max(budget_s, _SHORTEST_TIMEOUT_S)) as client:
         named = address.campaign
         summaries = [client.campaign(named)] if named else list(client.campaigns())
         for number, settings in enumerate(wanted, 1):
@@ -99,7 +101,7 @@ def _from_daemon(
 
 
 def _fetch_corpus(client: Client, campaign: str, folder: Path, deadline: float) -> bool:
-    """Returns false if the deadline cut it short."""
+    """Downloads a corpus into a folder, and returns False if the deadline cut it short."""
     folder.mkdir()
     is_whole = False
     with open(packed := folder.with_suffix(".tar.gz"), "w+b") as file:

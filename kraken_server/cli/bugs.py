@@ -1,4 +1,4 @@
-"""`kraken bugs` and `kraken mark`"""
+"""The commands `kraken bugs` and `kraken mark`, and the text that lists bugs."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from kraken_server.cli.campaign_folders import Skipped, campaigns_in, is_campaign, read_campaign
-from kraken_server.cli.options import AsJson, BugId, Folder
+from kraken_server.cli.options import AsJson, BugId, Folder, option
 from kraken_server.cli.output import message_lines, paragraphs, show, show_json
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
@@ -17,36 +17,35 @@ from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity, State
 from kraken_server.store.campaign_reader import CampaignReader, report_path, reproducer_path
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.triage.sarif import write_sarif
-from kraken_server.util.text import has_words
+from kraken_server.util.text import format_count, has_words
 
 
 def bugs(
     folder: Folder,
     as_json: AsJson = False,
-    sarif: Annotated[bool, typer.Option("--sarif", help="Print the open ones as SARIF.")] = False,
-    project: Annotated[str | None, typer.Option(metavar="TEXT", help="Only its bugs.")] = None,
+    sarif: Annotated[bool, typer.Option("--sarif", help="Print the open bugs as SARIF.")] = False,
+    project: Annotated[str | None, option("TEXT", "List only this project's bugs.")] = None,
     severity: Annotated[
-        list[Severity] | None, typer.Option(help="Only those of this severity.")
+        list[Severity] | None, option("low|medium|high", "List only bugs of this severity.")
     ] = None,
-    kind: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="Only those of this kind.")
-    ] = None,
+    kind: Annotated[list[str] | None, option("TEXT", "List only bugs of this kind.")] = None,
     search: Annotated[
-        str, typer.Option(metavar="WORDS", help="Only those with all of these.", show_default=False)
+        str, option("WORDS", "List only bugs that mention all of these words.", show_default=False)
     ] = "",
 ) -> None:
-    """List the bugs, of every status, of a campaign or of a folder of campaigns.
+    """List the bugs that a campaign has found.
 
-    Exits 2 if a campaign is damaged, after listing the bugs that can be read.
+    DIR may also be a folder of campaigns. Bugs of every status are listed. Exits 2 if a campaign is
+    damaged, after listing the bugs that can be read.
     """
 
     def is_wanted(bug: Bug) -> bool:
-        is_of_class = bug.severity in (severity or Severity) and bug.kind in (kind or [bug.kind])
-        return is_of_class and project in (None, bug.project) and _mentions(bug, search)
+        is_match = bug.severity in (severity or Severity) and bug.kind in (kind or [bug.kind])
+        return is_match and project in (None, bug.project) and _mentions(bug, search)
 
     inner = [] if is_campaign(folder) else campaigns_in(folder, "*")
     skipped = Skipped()
-    doubts: list[list[str]] = []
+    caveats: list[list[str]] = []
     readers, found, total = [], {}, 0
     with ExitStack() as stack:
         for place in inner or [folder]:
@@ -54,9 +53,9 @@ def bugs(
                 reader = stack.enter_context(read_campaign(place))
                 stored = reader.bugs()
                 found[place], total = list(filter(is_wanted, stored)), total + len(stored)
-                with skipped.on_error(place):  # its bugs are listed even so
-                    doubts += map(message_lines, _doubts_about(reader))
-                    reader.build()  # which SARIF needs
+                with skipped.on_error(place):  # After an error here, its bugs are still listed.
+                    caveats += map(message_lines, _caveats(reader))
+                    reader.build()  # This raises if the build, which SARIF needs, is damaged.
                     readers.append(reader)
                     reader.verify()
         if sarif:
@@ -64,25 +63,24 @@ def bugs(
         elif as_json:
             show_json(Page(items=list(chain(*found.values()))))
         elif total and not any(found.values()):
-            show(
-                *paragraphs([[f"No bug matches the filters. There are {total:,} in all."], *doubts])
-            )
+            remark = f"No bug matches the filters. There are {total:,} in all."
+            show(*paragraphs([[remark], *caveats]))
         else:
-            listing = [format_bugs(found)] if total or not (doubts or skipped.names) else []
-            show(*paragraphs(listing + doubts))
+            listing = [format_bugs(found)] if total or not (caveats or skipped.names) else []
+            show(*paragraphs(listing + caveats))
     skipped.raise_if_any()
 
 
 def _mentions(bug: Bug, words: str) -> bool:
-    """Searches the same fields as a daemon does."""
+    """Tells whether a bug holds all the words, in the same fields that a daemon searches."""
     texts = [bug.id, bug.kind, bug.title, bug.detail, bug.note, bug.external_ref]
     texts += (text for frame in bug.frames for text in (frame.function, frame.file))
     texts += [bug.location.function, bug.location.file] if bug.location else []
     return has_words(" ".join(filter(None, texts)), words)
 
 
-def _doubts_about(reader: CampaignReader) -> Iterator[str]:
-    """Why the list of bugs may lack some."""
+def _caveats(reader: CampaignReader) -> Iterator[str]:
+    """Yields the reasons why a campaign's list of bugs may be incomplete."""
     summary, waiting = reader.summary(), len(reader.untriaged.paths())
     if summary and summary.state is State.FAILED:
         yield f"{reader.folder}: The campaign failed. {summary.error}"
@@ -95,12 +93,17 @@ def _doubts_about(reader: CampaignReader) -> Iterator[str]:
 def mark(
     folder: Folder,
     bug: BugId,
-    status: Annotated[BugStatus | None, typer.Argument(metavar="[open|ignored|fixed]")] = None,
+    status: Annotated[
+        BugStatus | None, typer.Argument(metavar="STATUS", help="The new status.")
+    ] = None,
     duplicate_of: Annotated[
-        str | None, typer.Option(metavar="BUG", help="Ignore it, and count its hits for this one.")
+        str | None, option("BUG", "Ignore the bug, and count its hits for this other one.")
     ] = None,
 ) -> None:
-    """Set a bug's status, while its campaign is not running."""
+    """Mark a bug as open, ignored, fixed or a duplicate.
+
+    The bug's campaign must not be running.
+    """
     import asyncio
 
     from kraken_server.campaign.open_campaign import OpenCampaign
@@ -112,7 +115,8 @@ def mark(
         elif duplicate_of and status in (None, BugStatus.IGNORED):
             edit = BugEdit(duplicate_of=find_bug(reader, duplicate_of).id)
         else:
-            raise KrakenError("It is not clear how to mark it.", "Give a status or --duplicate-of.")
+            remedy = "Give a status or --duplicate-of."
+            raise KrakenError("It is not clear how to mark the bug.", remedy)
     with CampaignWriter(folder) as store:
         settings = store.settings()
         assert settings
@@ -121,6 +125,7 @@ def mark(
 
 
 def find_bug(reader: CampaignReader, start: str) -> Bug:
+    """Returns the one bug whose id begins with `start`, or raises an error."""
     found = [bug for bug in reader.bugs() if bug.id.startswith(start)]
     if len(found) != 1:
         count = "several bugs" if found else "no bug"
@@ -138,18 +143,18 @@ def format_bugs(found: dict[Path, list[Bug]]) -> list[str]:
 def _format_bug(folder: Path, bug: Bug) -> list[str]:
     attempts, crashes = bug.reproduction.attempts, bug.reproduction.crashes
     replays = f"{crashes} of {attempts} replays hit it" if attempts else "not replayed"
-    twin = f", on the {bug.variant} twin" if bug.variant != "fast" else ""
+    build = f", on the {bug.variant} build" if bug.variant != "fast" else ""
     status = f"duplicate of {bug.duplicate_of}" if bug.duplicate_of else bug.status
     status += f", {bug.baseline}" if bug.baseline else ""
-    lines = [f"{bug.id}  {bug.title}  [{status}]", f"  harm    {bug.severity}"]
+    lines = [f"{bug.id}  {bug.title}  [{status}]", f"  severity  {bug.severity}"]
     lines[-1] += f"; {bug.detail}" if bug.detail else ""
     if place := bug.location:
-        lines.append(f"  at      {place.file}:{place.line} in {place.function}")
-        lines += [f"          {text}"] if (text := bug.source_line()) else []
-    lines += [f"  note    {bug.status_reason}"] if bug.status_reason else []
+        lines.append(f"  at        {place.file}:{place.line} in {place.function}")
+        lines += [f"            {text}"] if (text := bug.source_line()) else []
+    lines += [f"  note      {bug.status_reason}"] if bug.status_reason else []
     lines += [
-        f"  hits    {bug.count:,}; {replays}{' (flaky)' if bug.flaky else ''}{twin}",
-        f"  input   {reproducer_path(folder, bug.id)} ({bug.input_size:,} bytes)",
-        f"  report  {report_path(folder, bug.id)}",
+        f"  hits      {bug.count:,}; {replays}{' (flaky)' if bug.flaky else ''}{build}",
+        f"  input     {reproducer_path(folder, bug.id)} ({format_count(bug.input_size, 'byte')})",
+        f"  report    {report_path(folder, bug.id)}",
     ]
     return lines

@@ -38,7 +38,7 @@ def is_campaign(folder: Path) -> bool:
     try:
         return (folder / DATABASE).exists() or _has_bugs(folder)
     except OSError:
-        return True  # opening it will say why it cannot be read
+        return True  # Opening it will say why it cannot be read.
 
 
 def campaigns_in(top: Path, pattern: str) -> list[Path]:
@@ -47,7 +47,7 @@ def campaigns_in(top: Path, pattern: str) -> list[Path]:
 
 
 def read_campaign(folder: Path, leave_no_trace: bool = False) -> CampaignReader:
-    """Opens a campaign to read it, and takes a lost or empty database for damage."""
+    """Opens a campaign for reading. A missing or empty database beside bugs counts as damage."""
     path = folder / DATABASE
     try:
         is_there = path.is_file()

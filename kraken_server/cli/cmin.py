@@ -1,4 +1,4 @@
-"""`kraken cmin`"""
+"""The command `kraken cmin`."""
 
 import hashlib
 import os
@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from kraken_server.cli.options import RUNNING, Given, validate, with_settings
+from kraken_server.cli.options import RUNNING, TARGET_HELP, Given, validate, with_settings
 from kraken_server.cli.output import show, warn
 from kraken_server.errors import KrakenError
+from kraken_server.util.text import format_count
 
 
 @with_settings(*RUNNING)
@@ -19,15 +20,19 @@ def cmin(
         list[str], typer.Option("-i", "--seeds", metavar="PATH", help="Files or folders of inputs.")
     ],
     folder: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="A new or empty folder.")
+        Path,
+        typer.Option("-o", "--output", metavar="DIR", help="A new or empty folder to copy to."),
     ],
-    command: Annotated[list[str], typer.Argument(metavar="-- TARGET [ARG | @@]...")],
+    command: Annotated[list[str], typer.Argument(metavar="-- TARGET [ARG | @@]", help=TARGET_HELP)],
     edges_only: Annotated[
         bool,
-        typer.Option("--edges-only", help="Ignore how often an edge is taken: far fewer inputs."),
+        typer.Option("--edges-only", help="Ignore edges' hit counts, to keep far fewer inputs."),
     ] = False,
 ) -> None:
-    """Copy a small set of the inputs that has the same coverage as all of them."""
+    """Minimise a corpus, keeping its coverage.
+
+    Copies to DIR a small set of the inputs that has the same coverage as all of them.
+    """
     from kraken_server.corpus.cmin import minimise_corpus
     from kraken_server.corpus.seed_files import list_seeds
     from kraken_server.ipc import protocol
@@ -63,7 +68,6 @@ def cmin(
             how = outcome.name.lower().replace("_", " ")
             warn(f"{count:,} of the inputs are left out: {how}.")
     if long := sum(file.size > protocol.MAX_INPUT for file in files):
-        warn(f"only the first 1 MiB is used of {long:,} of the inputs.")
-    show(
-        f"Kept {len(result.inputs):,} of {len(files):,} inputs, which cover {result.edges:,} edges."
-    )
+        warn(f"{long:,} of the inputs are too long, and are cut to their first 1 MiB.")
+    inputs, edges = format_count(len(files), "input"), format_count(result.edges, "edge")
+    show(f"Kept {len(result.inputs):,} of {inputs}, which cover {edges}.")

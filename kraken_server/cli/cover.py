@@ -1,4 +1,4 @@
-"""`kraken cover`"""
+"""The command `kraken cover`."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from kraken_server.cli.campaign_folders import read_campaign
-from kraken_server.cli.options import AsJson, Folder
+from kraken_server.cli.options import AsJson, Folder, option
 from kraken_server.cli.output import show, show_json, warn
 from kraken_server.coverage.models import AnnotatedSource, Blocker, Tallies
 from kraken_server.errors import KrakenError
@@ -15,14 +15,17 @@ from kraken_server.errors import KrakenError
 def cover(
     folder: Folder,
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="Show this source file, annotated.")
+        str | None, typer.Argument(metavar="FILE", help="Show this source file, annotated.")
     ] = None,
     functions: Annotated[bool, typer.Option("--functions", help="List each function too.")] = False,
-    blockers: Annotated[int, typer.Option(min=0, metavar="N", help="How many to list.")] = 10,
+    blockers: Annotated[int, option("N", "How many blockers to list.", min=0)] = 10,
     lcov: Annotated[bool, typer.Option("--lcov", help="Print an lcov tracefile.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a campaign has reached, and the branches that keep it from the rest."""
+    """Show a campaign's coverage, and the branches that block it.
+
+    A blocker is a condition that inputs reach, but with an outcome that none of them has had.
+    """
     from kraken_server.coverage.lcov import renamed_files, write_lcov
     from kraken_server.coverage.report import CoverageReport, total
 
@@ -50,7 +53,7 @@ def cover(
             rows += [(f"  {function.name}", function) for function in each.functions if functions]
         show(*_format_table([*rows, ("all", total(files))]))
         if found := coverage.blockers(blockers):
-            show("", "Blockers: tests that are reached, with an outcome that they have never had.")
+            show("", "Blockers: conditions that are reached, but have an outcome never taken.")
             for blocker in found:
                 show("", *_format_blocker(blocker))
 
@@ -70,13 +73,13 @@ def _format_blocker(blocker: Blocker) -> list[str]:
     return [
         f"{blocker.file}:{blocker.line} in {blocker.function}",
         *([f"    {blocker.text}"] if blocker.text else []),
-        f"    {blocker.edges_behind:,} edges lie behind the way{way} that is not taken; "
+        f"    {blocker.edges_behind:,} edges lie behind the branch{way} that is not taken; "
         f"inputs that get this far: {blocker.inputs:,}",
     ]
 
 
 def _format_source(source: AnnotatedSource) -> list[str]:
-    """A line that is never reached is marked as gcov marks it."""
+    """Returns annotated source, in which a line never reached is marked `#####`, as in gcov."""
     lines = ["  inputs   edges   line"]
     for line in source.lines:
         inputs = "" if line.inputs is None else line.inputs or "#####"

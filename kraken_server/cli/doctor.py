@@ -1,46 +1,43 @@
-"""`kraken doctor`"""
+"""The command `kraken doctor`."""
 
 import tempfile
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from kraken_server.cli.options import RUNNING, Given, validate, with_settings
+from kraken_server.cli.options import RUNNING, Command, Given, validate, with_settings
 from kraken_server.cli.output import message_lines, show
 from kraken_server.cli.progress import View
 from kraken_server.health import doubt_about
 from kraken_server.models import State, Summary
 from kraken_server.store.campaign_writer import CampaignWriter
 
-FAULTY = 1
+MACHINE_FAULTY = 1
 NOTHING_FUZZED = 2
 _TRIAL = {"duration_s": 180, "execs": 200_000, "max_cores": 1}
-_TRIAL_S = 4  # of fuzzing, after however long a start
+_TRIAL_S = 4  # the core time to fuzz for, not counting the target's start
 
 
-class _Silent(View):
+class _SilentView(View):
+    """A view that shows no progress."""
+
     def say(self, message: str) -> None:
-        pass
+        """Drops the message."""
 
 
 @with_settings("seeds", "dictionaries", "sanitized", *RUNNING)
-def doctor(
-    given: Given,
-    command: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- TARGET [ARG | @@]...]", show_default=False)
-    ] = None,
-) -> None:
-    """Check the compilers and the sandbox, and try a target for a few seconds.
+def doctor(given: Given, command: Command = None) -> None:
+    """Check that this machine, and a target, are ready to fuzz.
 
-    Exits 1 if something on this machine does not work, or else 2 if the target cannot be fuzzed,
-    and 0 if there are at most warnings.
+    Checks the compilers and the sandbox, and fuzzes TARGET, if given, for a few seconds. Exits 1 if
+    something on this machine does not work, or else 2 if the target cannot be fuzzed, and 0 if
+    there are at most warnings.
     """
-    from kraken_server.doctor import Finding, Level, run_checks
+    from kraken_server.doctor import CheckResult, Level, run_checks
 
-    def report(finding: Finding) -> Level:
-        show(*message_lines(f"{finding.level:<8}{finding.topic:<12}{finding.text}"))
-        return finding.level
+    def report(result: CheckResult) -> Level:
+        show(*message_lines(f"{result.level:<8}{result.topic:<12}{result.text}"))
+        return result.level
 
     with tempfile.TemporaryDirectory(prefix="kraken-doctor-") as folder:
         levels = list(map(report, run_checks(Path(folder))))
@@ -52,13 +49,13 @@ def doctor(
             )
             doubt = None if summary.bugs else doubt_about(summary)
             problem = summary.error or (doubt and str(doubt))
-            report(Finding(Level.ERROR if problem else Level.OK, "target", problem or figures))
+            report(CheckResult(Level.ERROR if problem else Level.OK, "target", problem or figures))
             for notice in summary.warnings:
                 if notice is not doubt:
-                    report(Finding(Level.WARNING, "target", str(notice)))
+                    report(CheckResult(Level.WARNING, "target", str(notice)))
             if problem and Level.ERROR not in levels:
                 raise typer.Exit(NOTHING_FUZZED)
-    raise typer.Exit(FAULTY if Level.ERROR in levels else 0)
+    raise typer.Exit(MACHINE_FAULTY if Level.ERROR in levels else 0)
 
 
 def _try_target(folder: Path, given: Given) -> Summary:
@@ -66,7 +63,7 @@ def _try_target(folder: Path, given: Given) -> Summary:
     from kraken_server.target.preflight import make_absolute
 
     with CampaignWriter(folder) as store:
-        campaign = LocalCampaign(store, make_absolute(validate(given | _TRIAL)), _Silent())
+        campaign = LocalCampaign(store, make_absolute(validate(given | _TRIAL)), _SilentView())
         scheduler = LocalScheduler([campaign])
 
         def stop_when_done(summary: Summary, _: object) -> None:

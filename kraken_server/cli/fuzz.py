@@ -1,4 +1,4 @@
-"""`kraken fuzz`: its options, and the settings that they make."""
+"""The command `kraken fuzz`: its options, the settings that they make, and its exit status."""
 
 import json
 import os
@@ -13,7 +13,16 @@ import typer
 
 from kraken_server.cli.bugs import format_bugs
 from kraken_server.cli.campaign_folders import Skipped
-from kraken_server.cli.options import LOCAL, RUNNING, AsJson, Given, validate, with_settings
+from kraken_server.cli.options import (
+    LOCAL,
+    RUNNING,
+    AsJson,
+    Command,
+    Given,
+    option,
+    validate,
+    with_settings,
+)
 from kraken_server.cli.output import complain, paragraphs, show, show_json, tell, warn
 from kraken_server.cli.progress import View, open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
@@ -32,21 +41,12 @@ if TYPE_CHECKING:
 OPEN_BUGS = 1
 _SARIF = "kraken.sarif"
 
-# What describes the target carries over to a command that names none; limits on the work do not.
+# A command that names no target reuses these stored settings, but not the limits on the work.
 _CARRIED_OVER = {
-    *(
-        "command",
-        "name",
-        "dictionaries",
-        "tokens",
-        "sanitized",
-        "source_root",
-        "revision",
-        "leaks",
-        *RUNNING,
-    )
+    *("command", "name", "dictionaries", "tokens", "sanitized", "source_root", "revision", "leaks"),
+    *RUNNING,
 }
-# These would otherwise change by accident, when a command leaves out an option or the seeds.
+# These are always reused, or leaving out an option or the seeds would change them by accident.
 _KEPT = {"ignore_frames", "split_functions", "labels", "extension"}
 
 
@@ -56,32 +56,27 @@ def fuzz(
     folder: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="The campaign's folder.")
     ],
-    command: Annotated[
-        list[str] | None, typer.Argument(metavar="-- TARGET [ARG | @@]...", show_default=False)
-    ] = None,
+    command: Command = None,
     baseline: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DIR|URL", help="Start from that campaign, and fail only on new bugs."
-        ),
+        str | None, option("DIR|URL", "Start from this campaign, and fail only on new bugs.")
     ] = None,
     sarif: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help=f"With a baseline or several targets: DIR/{_SARIF}."),
+        option("FILE", f"Write SARIF here. A baseline or several targets imply DIR/{_SARIF}."),
     ] = None,
     dashboard: Annotated[
         bool | None,
-        typer.Option(
-            help="Serve a page to watch it on. By default, at a terminal.", show_default=False
-        ),
+        typer.Option(help="Serve a web dashboard. By default, only when run at a terminal."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fuzz a target. If DIR holds a campaign, resume it; the target may then be left out.
+    """Fuzz a target, or resume a campaign.
 
-    @@ stands for the input file; without it, a program reads its input from stdin. TARGET may be a
-    folder of targets. Exits 0 if no bug is open, 1 if one is (with a baseline, a new one), and 2
-    if a campaign could not run, is damaged, or fuzzed nothing.
+    If DIR holds a campaign, it is resumed, and the target may be left out. TARGET may be a folder
+    of targets. A TIME is written like 30s or 1h30m, and a SIZE like 512M.
+
+    Exits 0 if no bug is open, 1 if one is (with a baseline, a new one), and 2 if a campaign could
+    not run, is damaged, or fuzzed nothing.
     """
     from kraken_server.cli.local import LocalCampaign, LocalScheduler
     from kraken_server.target.preflight import make_absolute
@@ -90,7 +85,7 @@ def fuzz(
     skipped = Skipped()
     with ExitStack() as stack:
         stores, wanted = [], []
-        for place, own in _places(folder, given, command, is_many).items():
+        for place, own in _settings_by_folder(folder, given, command, is_many).items():
             with skipped.on_error(place, is_many):
                 store = stack.enter_context(CampaignWriter(place))
                 wanted.append(make_absolute(_with_defaults(own, store.settings())))
@@ -114,21 +109,22 @@ def fuzz(
         for store in (each.opened.store for each in campaigns):
             with skipped.on_error(store.folder, is_many):
                 found[store.folder] = store.bugs()
-                store.build()  # which SARIF needs
+                store.build()  # This raises if the build, which SARIF needs, is damaged.
                 readable.append(store)
         if sarif or baseline or is_many:
             with writing_to((sarif := sarif or folder / _SARIF).parent):
                 sarif.write_text(json.dumps(write_sarif(*readable), indent=2))
-    _conclude([each.summary for each in campaigns], found, skipped, is_many, as_json)
+    _report_results([each.summary for each in campaigns], found, skipped, is_many, as_json)
 
 
-def _conclude(
+def _report_results(
     summaries: list[Summary],
     found: dict[Path, list[Bug]],
     skipped: Skipped,
     is_many: bool,
     as_json: bool,
 ) -> None:
+    """Prints the campaigns' results, and raises unless the exit status is to be 0."""
     bugs = [bug for each in found.values() for bug in each if bug.status is BugStatus.OPEN]
     failing = sum(bug.fails_gate for bug in bugs)
     failed = [summary for summary in summaries if summary.state is State.FAILED]
@@ -149,16 +145,16 @@ def _conclude(
         raise KrakenError("The campaign failed.", failed[0].error or "")
     if doubtful and not is_many and not failing:
         raise_doubt(doubtful[0])
-    for summary in (failed + doubtful) * is_many:
-        why = summary.error or doubt_about(summary)
-        complain(f"{summary.name}: {why}")
-    if failed and not failing:
+    if is_many:
+        for summary in failed + doubtful:
+            complain(f"{summary.name}: {summary.error or doubt_about(summary)}")
+    if failing:
+        raise typer.Exit(OPEN_BUGS)
+    if failed:
         raise KrakenError(f"{len(failed)} of the {len(summaries)} targets could not run.", "")
-    if doubtful and not failing:
+    if doubtful:
         raise KrakenError(f"{len(doubtful)} of the {len(summaries)} targets have no result.", "")
-    if not failing:
-        skipped.raise_if_any()
-    raise typer.Exit(OPEN_BUGS if failing else 0)
+    skipped.raise_if_any()
 
 
 def raise_doubt(summary: Summary) -> None:
@@ -170,6 +166,7 @@ def raise_doubt(summary: Summary) -> None:
 def _with_baselines(
     source: str, wanted: list[Settings], stack: ExitStack, skipped: Skipped
 ) -> Sequence[tuple[Settings, "Baseline | None"]]:
+    """Pairs each target's settings with its baseline, whose corpus is added to the seeds."""
     from kraken_server.cli.baselines import LoadedBaseline, load_baselines
     from kraken_server.triage.baseline import Baseline
 
@@ -189,10 +186,10 @@ def _with_baselines(
     return pairs
 
 
-def _places(
+def _settings_by_folder(
     folder: Path, given: Given, command: list[str] | None, is_many: bool
 ) -> dict[Path, Given]:
-    """Each campaign's folder, and the settings that are given for it."""
+    """Returns each campaign's folder, with the settings that were given for it."""
     from kraken_server.target.discovery import settings_by_target
 
     given = given | {"command": command} if command else given

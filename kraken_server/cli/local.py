@@ -26,7 +26,7 @@ from kraken_server.util.threads import NamedLocks, in_thread
 
 _CLOSING_S = 0.25  # This is kept back from the duration, for the last commit and Python's exit.
 _START_GRACE_S = 3  # A target may take this much longer to start, so a short duration still works.
-# With time enough, several campaigns to a core run at once, and the cores go where they find most.
+# If turns can last this long, several campaigns are loaded per core, and cores go to the best.
 _SHORTEST_SHARED_TURN_S = 30
 _TURN_S = 120
 _SHORTEST_TURN_S = 2
@@ -47,8 +47,8 @@ class LocalCampaign:
         self.first_execs = self.opened.committed.execs
         self.has_run = self.has_started_turn = False
         self.turn_s = 0.0
-        self.error: KrakenError | None = None  # This says why it could not start.
-        # Each command has the whole plateau to spend, unless a kill cut the last one off.
+        self.error: KrakenError | None = None  # the reason why it could not start
+        # The --plateau clock restarts with each command, unless the last command was killed.
         if not self.opened.committed.wants_to_run:
             self.opened.recorder.update(plateau_spent_s=0)
 
@@ -72,7 +72,7 @@ class LocalScheduler(CampaignScheduler):
         )
         self._duration_s = duration_s - overhead_s
         self._clock = Stopwatch()
-        # Copies of a campaign's folder have the same id, so these go by their position.
+        # Copies of a campaign's folder have the same id, so these are keyed by position.
         self._campaigns = {str(number): each for number, each in enumerate(campaigns)}
         self._queue = dict.fromkeys(self._campaigns)
         self._pool = CorePool(cores)
@@ -107,11 +107,11 @@ class LocalScheduler(CampaignScheduler):
 
     async def _start_queued(self, campaign_id: str) -> None:
         local, left_s = self._campaigns[campaign_id], self._time_left()
-        newcomers = sum(not self._campaigns[each].has_run for each in self._queue)
+        not_yet_run = sum(not self._campaigns[each].has_run for each in self._queue)
         del self._queue[campaign_id]
         if left_s < (_SHORTEST_TURN_S if local.has_run else 0):
             return
-        local.turn_s = min(_TURN_S, left_s / max(1, math.ceil(newcomers / self._slot_count)))
+        local.turn_s = min(_TURN_S, left_s / max(1, math.ceil(not_yet_run / self._slot_count)))
         local.has_started_turn = False
         duration_s = local.opened.settings.duration_s
         campaign = Campaign(
@@ -158,7 +158,7 @@ class LocalScheduler(CampaignScheduler):
     def _too_late(self) -> KrakenError:
         if self.is_closing:
             return KrakenError("Stopped before the target had started.", "Nothing was stored.")
-        return KrakenError("The time was up before the target had started.", "Allow it more.")
+        return KrakenError("The time was up before the target had started.", "Allow more time.")
 
     async def _show_dashboard(self) -> None:
         if not (local := await self._started.get()):

@@ -1,4 +1,4 @@
-"""The entry point. Each command loads its heavy libraries only when it runs."""
+"""The entry point of `kraken`. Each command loads its heavy libraries only when it runs."""
 
 import atexit
 import logging
@@ -29,9 +29,10 @@ COULD_NOT_RUN = 2
 
 
 class _Commands(TyperGroup):
-    """Escapes the words of the command line that a usage error quotes."""
+    """The group of commands. It escapes the user's words where a usage error quotes them."""
 
     def invoke(self, ctx: Any) -> Any:
+        """Runs the chosen command."""
         try:
             return super().invoke(ctx)
         except typer.TyperException as error:
@@ -75,8 +76,8 @@ def _begin(
     load_numpy()
 
 
-def _let_go_of_stderr() -> None:
-    """If its reader has gone, Python would fail to flush it, and change the exit status."""
+def _flush_stderr() -> None:
+    """Flushes stderr, or discards it if its reader has gone, which would change the exit status."""
     try:
         sys.stderr.flush()
     except OSError:
@@ -84,12 +85,13 @@ def _let_go_of_stderr() -> None:
 
 
 def main() -> None:
-    atexit.register(_let_go_of_stderr)
+    """Runs the command line, and turns any error into a message and exit status 2."""
+    atexit.register(_flush_stderr)
     try:
         app()
     except KrakenError as error:
         complain(error)
         sys.exit(COULD_NOT_RUN)
-    except Exception:  # Python's own status, 1, would say that the target has bugs
+    except Exception:  # Python's own status, 1, would say that the target has bugs.
         logging.exception("error: Kraken has a bug.")
         sys.exit(COULD_NOT_RUN)

@@ -1,4 +1,4 @@
-"""A campaign's settings as options, for the commands that take them."""
+"""The options and arguments that commands share, including one for each campaign setting."""
 
 import os
 import sys
@@ -16,9 +16,12 @@ from kraken_server.settings import Parallelism, Runner, Settings, explain
 from kraken_server.util.text import is_utf8, parse_duration, parse_size
 
 T = TypeVar("T")
+Given = dict[str, Any]  # the settings that the user gave, by field
 
 
-# Options and arguments that several commands share.
+def option(metavar: str, text: str, **details: Any) -> Any:
+    """Declares an option that takes a value, with its help text."""
+    return typer.Option(metavar=metavar, help=text, **details)
 
 
 def _parser(parse: Callable[[str], T]) -> Callable[[str], T]:
@@ -43,55 +46,56 @@ SIZE: dict[str, Any] = {"metavar": "SIZE", "parser": _parser(parse_size)}
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A campaign's folder.")]
 BugId = Annotated[str, typer.Argument(metavar="BUG", help="A bug's id, or the start of it.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print what the API would give.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, in the API's format.")]
+TARGET_HELP = "The target's command. @@ stands for the input file; without it, the input is stdin."
+Command = Annotated[
+    list[str] | None, typer.Argument(metavar="-- TARGET [ARG | @@]", help=TARGET_HELP)
+]
 
 
 def split_at_dashes(words: list[str]) -> tuple[list[str], list[str]]:
-    """The parser drops the `--`, so its place is counted from the end."""
+    """Splits arguments at `--`. The parser drops that word, so its place comes from `sys.argv`."""
     count = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0
     return words[: len(words) - count], words[len(words) - count :]
 
 
-Given = dict[str, Any]
-
-
-def _option(kind: Any, *flags: str, **details: Any) -> tuple[Any, tuple[str, ...], dict[str, Any]]:
+def _setting(kind: Any, *flags: str, **details: Any) -> tuple[Any, tuple[str, ...], dict[str, Any]]:
     return kind, flags, details
 
 
 _OPTIONS = {
-    "seeds": _option(list[str], "-i", "--seeds", metavar="PATH"),
-    "dictionaries": _option(list[str], "-x", "--dictionary", metavar="FILE"),
-    "sanitized": _option(list[str], "--sanitized", metavar="BINARY"),
-    "source_root": _option(str, "--source-root", metavar="DIR"),
-    "ignore_frames": _option(list[str], "--ignore-frame", metavar="PATTERN"),
-    "split_functions": _option(list[str], "--split-function", metavar="PATTERN"),
-    "duration_s": _option(float, "--duration", **TIME),
-    "plateau_s": _option(float, "--plateau", **TIME),
-    "execs": _option(int, "--execs", metavar="N"),
-    "until_bug": _option(bool, "--until-bug"),
-    "max_cores": _option(int, "--max-cores", "-j", metavar="N"),
-    "seed": _option(int, "--seed", metavar="N"),
-    "timeout_s": _option(float, "--timeout", **TIME),
-    "memory_bytes": _option(int, "--memory", **SIZE),
-    "max_len": _option(int, "--max-len", **SIZE),
-    "leaks": _option(bool, "--leaks/--no-leaks"),
-    "cwd": _option(str, "--cwd", metavar="DIR"),
-    "extension": _option(str, "--extension", metavar=".EXT"),
-    "runner": _option(Runner, "--runner"),
-    "pinning": _option(bool, "--pinning/--no-pinning"),
-    "parallelism": _option(Parallelism, "--parallelism"),
-    "environment": _option(list[str], "--env", metavar="NAME[=VALUE]"),
-    "writable": _option(list[str], "--writable", metavar="PATH"),
-    "network": _option(bool, "--network/--no-network"),
-    "confinement": _option(bool, "--confinement/--no-confinement"),
-    "name": _option(str, "--name", metavar="TEXT"),
-    "project": _option(str, "--project", metavar="TEXT"),
-    "revision": _option(str, "--revision", metavar="TEXT"),
-    "labels": _option(list[str], "--label", metavar="TEXT"),
-    "weight": _option(float, "--weight", metavar="N"),
+    "seeds": _setting(list[str], "-i", "--seeds", metavar="PATH"),
+    "dictionaries": _setting(list[str], "-x", "--dictionary", metavar="FILE"),
+    "sanitized": _setting(list[str], "--sanitized", metavar="BINARY"),
+    "source_root": _setting(str, "--source-root", metavar="DIR"),
+    "ignore_frames": _setting(list[str], "--ignore-frame", metavar="PATTERN"),
+    "split_functions": _setting(list[str], "--split-function", metavar="PATTERN"),
+    "duration_s": _setting(float, "--duration", **TIME),
+    "plateau_s": _setting(float, "--plateau", **TIME),
+    "execs": _setting(int, "--execs", metavar="N"),
+    "until_bug": _setting(bool, "--until-bug"),
+    "max_cores": _setting(int, "--max-cores", "-j", metavar="N"),
+    "seed": _setting(int, "--seed", metavar="N"),
+    "timeout_s": _setting(float, "--timeout", **TIME),
+    "memory_bytes": _setting(int, "--memory", **SIZE),
+    "max_len": _setting(int, "--max-len", **SIZE),
+    "leaks": _setting(bool, "--leaks/--no-leaks"),
+    "cwd": _setting(str, "--cwd", metavar="DIR"),
+    "extension": _setting(str, "--extension", metavar=".EXT"),
+    "runner": _setting(Runner, "--runner"),
+    "pinning": _setting(bool, "--pinning/--no-pinning"),
+    "parallelism": _setting(Parallelism, "--parallelism"),
+    "environment": _setting(list[str], "--env", metavar="NAME[=VALUE]"),
+    "writable": _setting(list[str], "--writable", metavar="PATH"),
+    "network": _setting(bool, "--network/--no-network"),
+    "confinement": _setting(bool, "--confinement/--no-confinement"),
+    "name": _setting(str, "--name", metavar="TEXT"),
+    "project": _setting(str, "--project", metavar="TEXT"),
+    "revision": _setting(str, "--revision", metavar="TEXT"),
+    "labels": _setting(list[str], "--label", metavar="TEXT"),
+    "weight": _setting(float, "--weight", metavar="N"),
 }
-# What says how the target is run:
+# These settings say how the target is run.
 RUNNING = (
     *("timeout_s", "memory_bytes", "max_len", "cwd", "extension", "runner", "pinning"),
     *("environment", "writable", "network", "confinement"),
@@ -123,6 +127,7 @@ def with_settings(*fields: str) -> Callable[[Callable[..., None]], Callable[...,
 
 
 def validate(given: Given) -> Settings:
+    """Returns the settings, or raises an error that names the options at fault."""
     try:
         return Settings.model_validate(given)
     except ValidationError as error:
@@ -137,8 +142,8 @@ def _flag(field: str) -> str:
 def _parameter(field: str) -> Parameter:
     kind, flags, details = _OPTIONS[field]
     text = Settings.model_fields[field].description
-    option = typer.Option(*flags, help=text, show_default=False, **details)
-    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    declared = typer.Option(*flags, help=text, show_default=False, **details)
+    annotation = Annotated[kind | None, declared]  # type: ignore[valid-type]
     return Parameter(field, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 

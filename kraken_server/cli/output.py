@@ -1,6 +1,6 @@
-"""Everything that a command prints passes through here, so that users' text stays text.
+"""Prints all of a command's output, so that text from users and targets cannot drive a terminal.
 
-Each argument is one line. A line break or a control character within it is spelled out.
+Each argument is one line. A line break or a control character within it is escaped.
 """
 
 import json
@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from kraken_server.errors import KrakenError
 from kraken_server.util.text import one_line
 
-_STDERR_HEADING = "The target's stderr:"  # as KrakenError writes it
+_STDERR_HEADING = "The target's stderr:"  # KrakenError writes this heading.
 
 
 def show(*lines: str) -> None:
@@ -57,6 +57,7 @@ class LogFormatter(logging.Formatter):
     """Formats what the rest of Kraken logs during a command, by the same rules."""
 
     def format(self, record: logging.LogRecord) -> str:
+        """Returns the record's message, and any traceback, with control characters escaped."""
         lines = message_lines(f"kraken: {record.getMessage()}")
         if record.exc_info:
             lines += self.formatException(record.exc_info).split("\n")
@@ -64,7 +65,7 @@ class LogFormatter(logging.Formatter):
 
 
 def _write(text: str) -> None:
-    """A reader that has had enough, as `head` does, must not change the exit status."""
+    """Writes to stdout. A reader that stops early, as `head` does, does not change the status."""
     encoding = sys.stdout.encoding if sys.stdout else "utf-8"
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)  # noqa: T201

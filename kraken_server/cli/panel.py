@@ -1,4 +1,4 @@
-"""The live view on a terminal."""
+"""Shows a campaign's progress in a live panel on a terminal."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,15 +16,19 @@ from kraken_server.util.text import format_duration, one_line
 
 
 class PanelView(View):
+    """A view that redraws the figures in place, and prints messages above them."""
+
     def __init__(self, live: Live) -> None:
         super().__init__()
         self._live = live
 
     def say(self, message: str) -> None:
+        """Prints a message above the panel: a warning in yellow, and anything else in red."""
         text = "\n".join(map(one_line, message_lines(message)))
         self._live.console.print(Text(text, "yellow" if text.startswith("warning") else "bold red"))
 
     def show_figures(self, summary: Summary) -> None:
+        """Redraws the panel."""
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="dim")
         grid.add_column(min_width=34)
@@ -38,6 +42,7 @@ class PanelView(View):
 
 @contextmanager
 def open_panel() -> Iterator[View]:
+    """Opens a live panel, or a plain view if the terminal cannot redraw one."""
     console = Console(stderr=True)
     with Live("Starting the target", console=console, auto_refresh=False) as live:
         live.refresh()

@@ -10,16 +10,18 @@ from kraken_server.models import Notice, State, Summary, now
 from kraken_server.store.changes import Changes
 from kraken_server.util.text import format_duration, one_line
 
-_BUG_NEWS = {
+_BUG_EVENTS = {
     "bug.found": "new bug",
     "bug.linked": "new bug",
     "bug.fixed": "fixed bug",
     "bug.reopened": "reopened bug",
 }
-_LINE_GAPS_S = (2, 60)  # a tenth of the time so far, within these
+# The time between two lines of figures is a tenth of the time so far, within these limits.
+_LINE_GAPS_S = (2, 60)
 
 
 def figures(summary: Summary) -> dict[str, str]:
+    """Returns a campaign's main figures as text, by their labels."""
     found = summary.last_find_at
     return {
         "runs": f"{summary.execs:,} ({summary.execs_per_s:,.0f}/s)",
@@ -33,24 +35,29 @@ def figures(summary: Summary) -> dict[str, str]:
 
 
 class View:
+    """Shows a campaign's progress, warnings and new bugs as plain lines on stderr."""
+
     def __init__(self, name: str = "") -> None:
-        """With a name, it is one of several."""
+        """Takes a name to put before each line, for when several campaigns share stderr."""
         self._prefix = name and f"{name}: "
         self._warned: list[Notice] = []
         self._state: State | None = None
         self._next_line_s = 0.0
 
     def show(self, summary: Summary, changes: Changes) -> None:
+        """Shows the events of one commit, and then the campaign as it now is."""
         for event in changes.events:
             self.show_event(event.type, event.data)
         self.show_campaign(summary)
 
     def show_event(self, kind: str, data: dict[str, Any]) -> None:
-        if kind in _BUG_NEWS:
-            with suppress(OSError):  # a closed terminal or pipe must not end the campaign
-                self.say(f"{_BUG_NEWS[kind]} {data['id']}: {data['title']}")
+        """Announces a bug that was found, fixed or reopened, and ignores other events."""
+        if kind in _BUG_EVENTS:
+            with suppress(OSError):  # A closed terminal or pipe must not end the campaign.
+                self.say(f"{_BUG_EVENTS[kind]} {data['id']}: {data['title']}")
 
     def show_campaign(self, summary: Summary) -> None:
+        """Shows a campaign's new warnings and, once it has a build, its figures."""
         for notice in summary.warnings:
             self.warn(notice)
         if summary.build:
@@ -58,15 +65,18 @@ class View:
                 self.show_figures(summary)
 
     def warn(self, notice: Notice) -> None:
+        """Shows a warning, unless it has been shown before."""
         if notice not in self._warned:
             self._warned.append(notice)
             with suppress(OSError):
                 self.say(f"warning: {notice}")
 
     def say(self, message: str) -> None:
+        """Prints a message."""
         tell(*message_lines(self._prefix + message))
 
     def show_figures(self, summary: Summary) -> None:
+        """Prints a line of figures, if the state has changed or the next line is due."""
         if summary.state is self._state and summary.elapsed_s < self._next_line_s:
             return
         least, most = _LINE_GAPS_S
@@ -78,6 +88,7 @@ class View:
 
 @contextmanager
 def open_view() -> Iterator[View]:
+    """Opens the view that suits stderr: a live panel on a terminal, or else plain lines."""
     if not sys.stderr.isatty():
         yield View()
         return
@@ -92,7 +103,7 @@ def tabulate_campaigns(campaigns: list[Summary]) -> list[str]:
     rows = [["ID", "NAME", "STATE", "TIME", "RUNS", "EDGES", "WORKERS", "BUGS"]]
     for each in campaigns:
         figures = (f"{number:,}" for number in (each.execs, each.edges, each.degree, each.bugs))
-        name = one_line(each.name)  # the column is as wide as what is shown
+        name = one_line(each.name)  # It is escaped first, so that the column's width is right.
         rows.append([each.id, name, each.state, format_duration(each.elapsed_s), *figures])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,4 +1,4 @@
-"""`kraken start` and `kraken push`, which send targets to a daemon."""
+"""The commands `kraken start` and `kraken push`, which send targets to a daemon."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -15,7 +15,9 @@ from kraken_server.models import Page
 from kraken_server.project_file import FILE, load_project
 from kraken_server.settings import Settings, absolute, map_paths
 
-ProjectFile = Annotated[Path, typer.Option("-f", "--file", help="The project's file.")]
+ProjectFile = Annotated[
+    Path, typer.Option("-f", "--file", help="The file that lists the campaigns.")
+]
 
 
 @with_settings(*ALL)
@@ -23,16 +25,19 @@ def start(
     given: Given,
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME]... | -- TARGET [ARG | @@]...", show_default=False),
+        typer.Argument(metavar="NAME... | -- TARGET [ARG | @@]", help="The campaigns to start."),
     ] = None,
     file: ProjectFile = Path(FILE),
-    upload: Annotated[bool, typer.Option(help="Without it, paths are the daemon's.")] = True,
+    upload: Annotated[
+        bool, typer.Option(help="Send the files, or use the daemon's own paths.")
+    ] = True,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Start campaigns on a daemon: for a target, a folder of targets, or those of kraken.toml.
+    """Start campaigns on a daemon.
 
-    The token is $KRAKEN_TOKEN.
+    Give a target or a folder of targets after `--`, or the names of campaigns in kraken.toml. With
+    neither, all the campaigns in kraken.toml start. The access token is read from $KRAKEN_TOKEN.
     """
     from kraken_server.cli.uploader import Uploader
 
@@ -44,7 +49,7 @@ def start(
     with connect(url) as client:
         uploader = Uploader(client)
         for settings, is_one_of_many in wanted:
-            sent = uploader.ship(settings, is_one_of_many) if upload else _absolute(settings)
+            sent = uploader.upload(settings, is_one_of_many) if upload else _absolute(settings)
             started.append(client.create(sent))
             if not as_json:
                 show(f"{started[-1].id}  {started[-1].name}")
@@ -58,15 +63,18 @@ def push(
     given: Given,
     command: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FOLDER | TARGET] [-- ARG | @@]...", show_default=False),
+        typer.Argument(metavar="FOLDER | TARGET [-- ARG | @@]", help="The builds to send."),
     ] = None,
     file: ProjectFile = Path(FILE),
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give each target's campaign a new build, or create it. Without one, those of kraken.toml.
+    """Send new builds to their campaigns on a daemon.
 
-    Only what the daemon lacks is sent. Exits 2 if any build was refused; its last one goes on.
+    A target that has no campaign gets one. If no target is given, those in kraken.toml are pushed.
+    Only the files that the daemon lacks are sent.
+
+    Exits 2 if any build was refused. That campaign goes on with its previous build.
     """
     from kraken_server.cli.uploader import Uploader
     from kraken_server.client import ApiError
@@ -74,10 +82,10 @@ def push(
     wanted = list(_gather(given, command or [], file, []))
     pushes, refused = [], []
     with connect(url) as client, closing(Uploader(client)) as uploader:
-        shipments = [uploader.begin(*each) for each in wanted]
-        for (settings, _), shipment in zip(wanted, shipments, strict=True):
+        uploads = [uploader.upload_later(*each) for each in wanted]
+        for (settings, _), upload in zip(wanted, uploads, strict=True):
             try:
-                pushes.append(done := client.push(shipment.result()))
+                pushes.append(done := client.push(upload.result()))
             except KrakenError as error:
                 if isinstance(error, ApiError) and error.status in (0, 401):
                     raise
@@ -95,7 +103,7 @@ def push(
 def _gather(
     given: Given, command: list[str], file: Path, names: list[str]
 ) -> Iterator[tuple[Settings, bool]]:
-    """Each campaign's settings, and whether its target is one of a folder's."""
+    """Yields each campaign's settings, and whether its target comes from a folder of targets."""
     from kraken_server.target.discovery import is_folder_of_targets, settings_by_target
 
     if command:

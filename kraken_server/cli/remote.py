@@ -1,4 +1,4 @@
-"""`kraken list`, `status`, `watch` and `stop`, which talk to a daemon."""
+"""The commands `kraken list`, `status`, `watch` and `stop`, which talk to a daemon."""
 
 import re
 import sys
@@ -17,27 +17,30 @@ from kraken_server.models import Page, State, Summary
 if TYPE_CHECKING:
     from kraken_server.client import Client
 
-_DAMAGE = re.compile(r"The campaign in .* is damaged: ")  # as DamagedError words it
+_DAMAGE = re.compile(r"The campaign in .* is damaged: ")  # This matches a DamagedError.
 
 Url = Annotated[
     str | None,
-    typer.Option(
-        "--url", metavar="URL", help="The daemon: by default $KRAKEN_URL, or this machine's."
-    ),
+    typer.Option("--url", metavar="URL", help="The daemon. By default $KRAKEN_URL, or localhost."),
 ]
-Which = Annotated[str, typer.Argument(metavar="CAMPAIGN", help="Its name, or the start of its id.")]
+CampaignName = Annotated[
+    str, typer.Argument(metavar="CAMPAIGN", help="A name, or the start of an id.")
+]
 
 
 def connect(url: str | None) -> "Client":
+    """Returns a client of the daemon. The HTTP library is slow to import, so it is loaded here."""
     from kraken_server.client import Client
 
     return Client(url)
 
 
 def list_campaigns(
-    state: Annotated[list[State] | None, typer.Option(help="Only those in this state.")] = None,
+    state: Annotated[
+        list[State] | None, typer.Option(help="List only campaigns in this state.")
+    ] = None,
     label: Annotated[
-        list[str] | None, typer.Option(help="Only those with this label.", **TEXT)
+        list[str] | None, typer.Option(help="List only campaigns with this label.", **TEXT)
     ] = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -52,13 +55,14 @@ def list_campaigns(
 
 
 def status(
-    project: Annotated[str | None, typer.Option(help="Only its campaigns.", **TEXT)] = None,
+    project: Annotated[str | None, typer.Option(help="Show only this project.", **TEXT)] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say which campaigns are unhealthy, saturated or growing, and why.
+    """Show the health of a daemon's campaigns.
 
-    Exits 2 if a campaign is damaged.
+    Each is unhealthy, saturated or growing, and the reasons are listed. Exits 2 if a campaign is
+    damaged.
     """
     with connect(url) as client:
         found = sorted(
@@ -84,8 +88,11 @@ def _format_health(each: Summary) -> list[str]:
     return [f"{each.health:<10} {name} ({facts})", *evidence]
 
 
-def watch(which: Which, url: Url = None, as_json: AsJson = False) -> None:
-    """Follow a campaign until it ends or is paused. Exits as `kraken fuzz` does."""
+def watch(which: CampaignName, url: Url = None, as_json: AsJson = False) -> None:
+    """Follow a campaign on a daemon until it ends or is paused.
+
+    Exits 0 if no bug is open, 1 if one is, and 2 if the campaign failed or fuzzed nothing.
+    """
     with connect(url) as client, open_view() as view:
         cursor = client.cursor()
         summary = find_campaign(client, which)
@@ -104,7 +111,7 @@ def watch(which: Which, url: Url = None, as_json: AsJson = False) -> None:
     sys.exit(OPEN_BUGS if summary.bugs else 0)
 
 
-def stop(which: Which, url: Url = None, as_json: AsJson = False) -> None:
+def stop(which: CampaignName, url: Url = None, as_json: AsJson = False) -> None:
     """Stop a campaign on a daemon."""
     with connect(url) as client:
         summary = client.stop(find_campaign(client, which).id)
@@ -119,6 +126,7 @@ def _show_campaign(summary: Summary, as_json: bool) -> None:
 
 
 def find_campaign(client: "Client", which: str) -> Summary:
+    """Returns the one campaign with that name or id prefix. Of namesakes, an active one wins."""
     campaigns = list(client.campaigns())
     found = [each for each in campaigns if each.name == which]
     found = [each for each in found if each.wants_to_run] or found

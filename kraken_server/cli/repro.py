@@ -1,4 +1,4 @@
-"""`kraken repro`"""
+"""The command `kraken repro`."""
 
 import os
 import tempfile
@@ -28,17 +28,18 @@ def repro(
         list[str],
         typer.Argument(
             metavar="DIR [BUG] | URL [-- COMMAND [ARG | @@]...]",
-            help="A campaign's folder and a bug's id; or the bug's own folder, or its link.",
+            help="A campaign's folder and a bug's id, or the bug's own folder, or its URL.",
         ),
     ],
     original: Annotated[
         bool, typer.Option("--original", help="Use the input as it was before minimising.")
     ] = False,
-    gdb: Annotated[bool, typer.Option("--gdb", help="Run it in the debugger.")] = False,
+    gdb: Annotated[bool, typer.Option("--gdb", help="Run the target in gdb.")] = False,
 ) -> None:
-    """Replay a bug's reproducer, on the campaign's build or on a command of your own.
+    """Replay a bug, to see whether it still crashes.
 
-    Exits 1 if it still crashes, 0 if it does not, and 2 if it could not run.
+    The bug's input runs on the campaign's build, or on the COMMAND that you give after `--`. Exits
+    1 if it still crashes, 0 if it does not, and 2 if it could not run.
     """
     from kraken_server.triage.repro import debug, reproduce
 
@@ -55,25 +56,25 @@ def repro(
             raise KrakenError(f"Cannot read {path}: {error.strerror}.", "Restore it.") from None
         if gdb:
             raise typer.Exit(debug(target, data))
-        verdict = reproduce(target, data, bug, was_fuzzed=not command)
-    if verdict.report:
-        tell(*verdict.report.rstrip().split("\n"), "")
-    if not verdict.fault:
-        show(f"Bug {bug.id} did not recur in {verdict.attempts} runs.")
+        result = reproduce(target, data, bug, was_fuzzed=not command)
+    if result.report:
+        tell(*result.report.rstrip().split("\n"), "")
+    if not result.fault:
+        show(f"Bug {bug.id} did not recur in {result.attempts} runs.")
         return
-    show(f"Bug {bug.id} ({bug.title}) still fails: {verdict.fault}")
+    show(f"Bug {bug.id} ({bug.title}) still fails: {result.fault}")
     raise typer.Exit(STILL_CRASHES)
 
 
 def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
-    """The bug, how to run it, and the folder of its inputs."""
+    """Returns a bug in a local folder, the target that replays it, and the folder of its inputs."""
     from kraken_server.triage.repro import stored_target
 
     folder, start = Path(own[0]), "".join(own[1:])
     for inner in (folder.absolute(), folder.absolute().parent):
         if not own[1:] and inner.parent.name == "bugs" and (inner.parents[1] / DATABASE).exists():
             folder, start = inner.parents[1], inner.name
-    if start and not (folder / DATABASE).exists():  # it may be a folder of campaigns
+    if start and not (folder / DATABASE).exists():  # It may be a folder of campaigns.
         folder = next((path.parents[1] for path in folder.glob(f"*/bugs/{start}*")), folder)
     with read_campaign(folder) as reader:
         bug = find_bug(reader, start)
@@ -81,6 +82,7 @@ def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
 
 
 def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Target", Path]:
+    """Downloads a bug's bundle from a daemon, and returns the same three things as `_open`."""
     from kraken_server.cli.transfer import save
     from kraken_server.client import Client
     from kraken_server.store.archives import unpack
@@ -95,8 +97,8 @@ def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Tar
         save(client.download(path), scratch / "bundle")
     unpack(scratch / "bundle", scratch / "unpacked")
     place = next((scratch / "unpacked").iterdir())
-    target, recipe = bundled_target(place, command)
-    if unset := [name for name in recipe.withheld if name not in target.environment]:
+    target, manifest = bundled_target(place, command)
+    if unset := [name for name in manifest.withheld if name not in target.environment]:
         cause = f"The campaign sets {', '.join(unset)}, which only an operator may see."
-        warn(f"{cause} Set that yourself, if it matters.")
+        warn(f"{cause} Set that yourself, if the bug depends on it.")
     return bug, target, place

@@ -1,64 +1,67 @@
-"""`kraken serve`"""
+"""The command `kraken serve`."""
 
 import ipaddress
 import os
 import socket
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
-
+from kraken_server.cli.options import option
 from kraken_server.cli.output import show
 from kraken_server.errors import KrakenError
 
 
-def _option(metavar: str, text: str, **details: Any) -> Any:
-    return typer.Option(metavar=metavar, help=text, **details)
-
-
 def serve(
-    data: Annotated[Path, _option("DIR", "Where it keeps everything.")] = Path("kraken-data"),
-    host: Annotated[str, _option("ADDRESS", "The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, _option("N", "0 takes a free one.", min=0, max=65535)] = 8750,
+    data: Annotated[Path, option("DIR", "The folder for all the daemon's data.")] = Path(
+        "kraken-data"
+    ),
+    host: Annotated[str, option("ADDRESS", "The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, option("N", "The port. 0 takes a free one.", min=0, max=65535)] = 8750,
     cores: Annotated[
         int | None,
-        _option("N", "Of this machine, for all campaigns. By default, all that it may use.", min=0),
+        option("N", "How many local cores the campaigns share. By default, all of them.", min=0),
     ] = None,
     ray: Annotated[
-        str | None, _option("ADDRESS", "Fuzz on that Ray cluster too; with --cores 0, only there.")
+        str | None,
+        option("ADDRESS", "Also fuzz on this Ray cluster, or only there with --cores 0."),
     ] = None,
     allow_path: Annotated[
         list[Path] | None,
-        _option(
+        option(
             "DIR",
-            "Where requests may name paths. By default: anywhere on loopback, else nowhere.",
+            "A folder in which requests may name paths. By default, any folder if the daemon "
+            "listens on loopback, and otherwise none.",
             exists=True,
         ),
     ] = None,
     allow_host: Annotated[
-        list[str] | None, _option("NAME", "A name that clients or a proxy reach it by.")
+        list[str] | None,
+        option("NAME", "A host name by which clients or a proxy reach the daemon."),
     ] = None,
     webhook_host: Annotated[
-        list[str] | None, _option("HOST[:PORT]", "Where webhooks may be sent.")
+        list[str] | None, option("HOST[:PORT]", "A host that webhooks may be sent to.")
     ] = None,
-    root_path: Annotated[str, _option("PREFIX", "The path that a proxy serves it under.")] = "",
-    ssl_certfile: Annotated[Path | None, _option("FILE", "Serve HTTPS.", exists=True)] = None,
-    ssl_keyfile: Annotated[Path | None, _option("FILE", "Its key.", exists=True)] = None,
+    root_path: Annotated[str, option("PREFIX", "The daemon's URL path behind a proxy.")] = "",
+    ssl_certfile: Annotated[
+        Path | None, option("FILE", "Serve HTTPS with this certificate.", exists=True)
+    ] = None,
+    ssl_keyfile: Annotated[Path | None, option("FILE", "The TLS private key.", exists=True)] = None,
     ssl_keyfile_password: Annotated[
-        str | None, _option("TEXT", "The key's password.", envvar="KRAKEN_SSL_KEYFILE_PASSWORD")
+        str | None, option("TEXT", "The key's password.", envvar="KRAKEN_SSL_KEYFILE_PASSWORD")
     ] = None,
     ssl_ca_certs: Annotated[
-        Path | None, _option("FILE", "Authorities for clients' certificates.", exists=True)
+        Path | None, option("FILE", "The authorities that sign clients' certificates.", exists=True)
     ] = None,
     ssl_cert_reqs: Annotated[
-        int, _option("N", "Clients' certificates: 0 none, 1 optional, 2 required.", min=0, max=2)
+        int, option("N", "Clients' certificates: 0 none, 1 optional, 2 required.", min=0, max=2)
     ] = 0,
-    ssl_ciphers: Annotated[str | None, _option("LIST", "In OpenSSL's notation.")] = None,
+    ssl_ciphers: Annotated[str | None, option("LIST", "The TLS ciphers, as for OpenSSL.")] = None,
 ) -> None:
-    """Run the daemon and its API.
+    """Run the daemon, with its API and dashboard.
 
-    The first token is $KRAKEN_TOKEN. Without that, one is generated and shown on the first start.
+    The first access token is read from $KRAKEN_TOKEN. If that is not set, one is generated and
+    shown on the first start.
     """
     tls = {name: value for name, value in locals().items() if name.startswith("ssl_") and value}
     if tls and not ssl_certfile:
@@ -76,7 +79,7 @@ def serve(
     cluster = Cluster(ray) if ray else None
     secrets = [key] if (key := ssl_keyfile or ssl_certfile) else []
     secrets += map(Path, ray_secrets()) if ray else []
-    os.environ.pop("KRAKEN_SSL_KEYFILE_PASSWORD", None)  # so that no child inherits it
+    os.environ.pop("KRAKEN_SSL_KEYFILE_PASSWORD", None)  # No child process may inherit it.
     with listen(host, port) as listener, closing(DaemonDatabase(data.resolve())) as database:
         address, port = listener.getsockname()[:2]
         is_local = ipaddress.ip_address(address).is_loopback
@@ -89,13 +92,15 @@ def serve(
             cluster=cluster,
         )
         daemon = Daemon(database, options)
-        names = [host, socket.gethostname()] * (not is_local) + (allow_host or [])
+        names = allow_host or []
+        if not is_local:
+            names = [host, socket.gethostname(), *names]
         prefix = f"/{root_path.strip('/')}".rstrip("/")
         server = Server(create_app(daemon, names, prefix), daemon, tls)
         if first := daemon.tokens.ensure_operator():
             show(f"Your token, which is shown only once: {first.token}")
         authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        url = f"http{'s' * bool(tls)}://{authority}{prefix}"
+        url = f"{'https' if tls else 'http'}://{authority}{prefix}"
         page = f"{url}/#token={first.token}" if first else f"{url}/"
         show(f"Listening on {url}", f"The dashboard is at {page}")
         start_logging()

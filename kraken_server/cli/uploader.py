@@ -19,62 +19,67 @@ from kraken_server.target.oss_fuzz import oss_fuzz_files_of
 from kraken_server.util.text import is_utf8
 
 # A folder of targets may hold their data and plug-ins. With more than this, it is a build tree.
-_MOST_NEIGHBOURS = 2000
-_MOST_NEIGHBOUR_BYTES = 256 << 20
-_LEFTOVERS = (".o", ".a", ".d", ".lo", ".la", ".log")
+_MOST_DATA_FILES = 2000
+_MOST_DATA_BYTES = 256 << 20
+_BUILD_PRODUCTS = (".o", ".a", ".d", ".lo", ".la", ".log")
 
 
 class Uploader:
+    """Uploads the files that campaigns' settings name, and sends no file twice."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._digest = cache(lambda path: hashlib.sha256(read_portably(path)).hexdigest())
-        self._made: dict[str, str] = {}  # bundles, by their files
+        self._bundle_ids: dict[str, str] = {}  # keyed by the bundle's paths and digests
         self._send = cache(self._send_path)
-        self._coverage = cache(_coverage)
+        self._shared_files = cache(_shared_files)
         self._warn_once = cache(warn)
         self._pool = ThreadPoolExecutor()
         self._queue = ThreadPoolExecutor(1)
 
     def close(self) -> None:
+        """Cancels the uploads that have not begun."""
         self._queue.shutdown(wait=False, cancel_futures=True)
 
-    def begin(self, settings: Settings, is_one_of_many: bool) -> Future[Settings]:
-        """Ships it in its turn, while the daemon is busy with those before it."""
-        return self._queue.submit(self.ship, settings, is_one_of_many)
+    def upload_later(self, settings: Settings, is_one_of_many: bool) -> Future[Settings]:
+        """Queues an upload, so that it runs while the daemon is busy with earlier builds."""
+        return self._queue.submit(self.upload, settings, is_one_of_many)
 
-    def ship(self, settings: Settings, is_one_of_many: bool) -> Settings:
-        """Returns the settings in terms of the uploads."""
+    def upload(self, settings: Settings, is_one_of_many: bool) -> Settings:
+        """Uploads a campaign's files, and returns its settings with upload ids for paths."""
         try:
             programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
             hashing = [self._pool.submit(self._digest, Path(program)) for program in programs]
-            cargoes = [self._file_set(program, is_one_of_many) for program in programs]
-            sources = source_file_set(programs[0], list(cargoes[0].values()), settings.source_root)
-            cargoes[0] |= {
+            file_sets = [self._file_set(program, is_one_of_many) for program in programs]
+            sources = source_file_set(
+                programs[0], list(file_sets[0].values()), settings.source_root
+            )
+            file_sets[0] |= {
                 name: Path(path) for name, path in oss_fuzz_files_of(programs[0]).items()
             }
             wait(hashing)
-            fast, *twins = (
+            fast, *sanitized = (
                 f"{self._bundle(file_set)}/{os.path.basename(program)}"
-                for program, file_set in zip(programs, cargoes, strict=True)
+                for program, file_set in zip(programs, file_sets, strict=True)
             )
             root = self._bundle(sources) if sources else None
         except OSError as error:
             cause = f"Cannot read {error.filename}: {error.strerror}."
             raise KrakenError(cause, "Check the path.") from None
-        sent_twins = iter(twins)
+        sent_sanitized = iter(sanitized)
 
         def send(path: str, kind: PathKind) -> str:
             match kind:
                 case PathKind.TARGET:
                     return fast
                 case PathKind.TWIN:
-                    return next(sent_twins)
+                    return next(sent_sanitized)
                 case PathKind.SEEDS | PathKind.WORKING_FOLDER:
                     return self._send(path)
                 case PathKind.DICTIONARY:
                     return self._send(without_level(path))
                 case PathKind.SOURCE_ROOT:
-                    return path  # the bundle of sources takes its place below
+                    return path  # The bundle of sources takes its place below.
                 case PathKind.WRITABLE:
                     return absolute(path)
 
@@ -83,9 +88,9 @@ class Uploader:
 
     def _file_set(self, program: str, is_one_of_many: bool) -> FileSet:
         folder = os.path.dirname(os.path.abspath(program))
-        preferred, neighbours = self._coverage(folder) if is_one_of_many else ([], {})
+        preferred, data_files = self._shared_files(folder) if is_one_of_many else ([], {})
         library_path = [*command.library_path(), folder, f"{folder}/lib"]
-        return neighbours | program_file_set(program, library_path, preferred)
+        return data_files | program_file_set(program, library_path, preferred)
 
     def _bundle(self, file_set: FileSet) -> str:
         digests = {name: self._digest(path) for name, path in file_set.items() if is_utf8(name)}
@@ -93,19 +98,21 @@ class Uploader:
             self._warn_once(
                 f"{file_set[name]} is not sent, because its name is not UTF-8. Rename it."
             )
-        if (key := repr(digests)) not in self._made:
-            self._made[key] = self._client.bundle(digests, lambda n: read_portably(file_set[n])).id
-        return self._made[key]
+        if (key := repr(digests)) not in self._bundle_ids:
+            self._bundle_ids[key] = self._client.bundle(
+                digests, lambda n: read_portably(file_set[n])
+            ).id
+        return self._bundle_ids[key]
 
     def _send_path(self, path: str) -> str:
-        if is_seed_archive(path):  # by its own name, it is read as it would be here
+        if is_seed_archive(path):  # It keeps its name, so the daemon also sees an archive.
             name = os.path.basename(path)
             return f"{self._bundle({name: Path(path)})}/{name}"
         return self._client.upload(path, unpack=False).id
 
 
-def _coverage(folder: str) -> tuple[list[str], FileSet]:
-    """The folders in it that hold libraries, and the files that belong to no one target."""
+def _shared_files(folder: str) -> tuple[list[str], FileSet]:
+    """Returns a folder's subfolders that hold libraries, and its files that no one target owns."""
     files = sorted(path for path in Path(folder).rglob("*") if path.is_file())
     libraries = sorted({str(path.parent) for path in files if ".so" in path.suffixes}, key=len)
     owned: set[str] = set()
@@ -113,21 +120,21 @@ def _coverage(folder: str) -> tuple[list[str], FileSet]:
         program = os.path.join(folder, name)
         for paths in (program_file_set(program, [], libraries), oss_fuzz_files_of(program)):
             owned |= set(map(os.path.realpath, paths.values()))
-    neighbours = {
+    data_files = {
         str(path.relative_to(folder)): path
         for path in files
         if os.path.realpath(path) not in owned and _may_be_needed(path.relative_to(folder), path)
     }
-    size = sum(path.stat().st_size for path in neighbours.values())
-    if len(neighbours) > _MOST_NEIGHBOURS or size > _MOST_NEIGHBOUR_BYTES:
+    size = sum(path.stat().st_size for path in data_files.values())
+    if len(data_files) > _MOST_DATA_FILES or size > _MOST_DATA_BYTES:
         remedy = "Move the targets, with the files that they need, to a folder of their own."
         warn(f"{folder} holds too many other files to send them. {remedy}")
-        neighbours = {}
-    return libraries, neighbours
+        data_files = {}
+    return libraries, data_files
 
 
 def _may_be_needed(name: Path, path: Path) -> bool:
-    if name.suffix in _LEFTOVERS or any(part.startswith(".") for part in name.parts):
+    if name.suffix in _BUILD_PRODUCTS or any(part.startswith(".") for part in name.parts):
         return False
     with open(path, "rb") as file:
         return ".so" in name.suffixes or file.read(4) != b"\x7fELF"

@@ -11,7 +11,7 @@ _LINK = re.compile(
 
 
 class Address(NamedTuple):
-    """What a link to the API or to the dashboard names."""
+    """The daemon, campaign and bug that a link to the API or to the dashboard names."""
 
     daemon: str
     campaign: str | None
@@ -19,6 +19,7 @@ class Address(NamedTuple):
 
 
 def parse_link(link: str) -> Address:
+    """Splits a link into its parts, or raises an error if it is not one of Kraken's."""
     match = _LINK.fullmatch(link)
     if not match:
         raise KrakenError(f"{link} is not a link to Kraken.", "Copy it from the dashboard.")
