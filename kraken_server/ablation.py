@@ -1,6 +1,7 @@
-"""Parts of the search that tests and benchmarks turn off, to show what each is worth.
+"""Lets tests and benchmarks turn off parts of the search, to show what each is worth.
 
-They are no settings: `KRAKEN_WITHOUT` lists them, with commas between, and its names may change.
+These switches are not settings. `KRAKEN_WITHOUT` lists them, separated by commas, and their names
+may change.
 """
 
 import os
@@ -13,17 +14,18 @@ _VARIABLE = "KRAKEN_WITHOUT"
 
 
 class Scheduling(IntEnum):
-    """Bits above those of the engine's techniques."""
+    """The parts of seed scheduling that can be turned off. Their bits lie above the engine's."""
 
-    COLONY = 1 << 24  # a favoured set chooses instead
-    REGIONS = 1 << 25  # only finds earn pheromone
-    SEED_SCORE = 1 << 26  # the heuristic term is the paper's
+    COLONY = 1 << 24  # Without it, seeds are chosen from a favoured set.
+    REGIONS = 1 << 25  # Without it, only finds earn pheromone.
+    SEED_SCORE = 1 << 26  # Without it, the heuristic term is the paper's.
 
 
 _TECHNIQUES = {member.name.lower(): member.value for member in (*Technique, *Scheduling)}
 
 
 def techniques_off() -> int:
+    """Returns the bit mask of the techniques that `KRAKEN_WITHOUT` names."""
     names = set(filter(None, os.environ.get(_VARIABLE, "").split(",")))
     if unknown := names - set(_TECHNIQUES):
         cause = f"{_VARIABLE} names {', '.join(sorted(unknown))}."

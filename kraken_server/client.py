@@ -46,11 +46,11 @@ M = TypeVar("M", bound=BaseModel)
 DEFAULT_URL = "http://127.0.0.1:8750"
 _WAIT_S = 25
 _BUNDLING_TRIES = 4
-_PATIENCE_S = 120  # with a daemon that has gone while its events were being followed
+_RECONNECT_S = 120  # how long `events` keeps trying a daemon that does not answer
 
 
 class ApiError(KrakenError):
-    """`status` is 0 if there was no answer."""
+    """A failed request. `status` is the HTTP status, or 0 if the daemon did not answer."""
 
     def __init__(self, status: int, cause: str, remedy: str = "", stderr: str = "") -> None:
         super().__init__(cause, remedy, stderr)
@@ -58,10 +58,15 @@ class ApiError(KrakenError):
 
 
 class Client:
+    """A connection to a Kraken daemon. Its methods raise `ApiError` if a request fails."""
+
     def __init__(
         self, url: str | None = None, token: str | None = None, timeout_s: float = 600
     ) -> None:
-        """By default they are $KRAKEN_URL and $KRAKEN_TOKEN. A target may take minutes to start."""
+        """Takes the URL and the token from $KRAKEN_URL and $KRAKEN_TOKEN unless they are given.
+
+        The default timeout is long because a target may take minutes to start.
+        """
         self.url = (url or os.environ.get("KRAKEN_URL") or DEFAULT_URL).rstrip("/")
         token = (token or os.environ.get("KRAKEN_TOKEN", "")).strip()
         if not (token and token.isascii() and token.isprintable()):
@@ -74,9 +79,8 @@ class Client:
                 verify=ssl.create_default_context(),
             )
         except httpx.InvalidURL:
-            raise KrakenError(
-                f"{self.url} is not a URL.", f"Write it like {DEFAULT_URL}."
-            ) from None
+            remedy = f"Write it like {DEFAULT_URL}."
+            raise KrakenError(f"{self.url} is not a URL.", remedy) from None
 
     def __enter__(self) -> Self:
         return self
@@ -85,10 +89,11 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Closes the connections to the daemon."""
         self._http.close()
 
     def upload(self, path: str | Path, unpack: bool = True) -> Upload:
-        """A file, or a folder as an archive. Nothing is sent that the daemon has."""
+        """Uploads a file, or a folder as an archive, unless the daemon already has it."""
         name = os.fsencode(os.path.basename(os.path.abspath(path))).decode(errors="replace")
         try:
             if not os.path.isdir(path):
@@ -104,14 +109,17 @@ class Client:
             raise KrakenError(cause, "Check the path.") from None
 
     def create(self, settings: Settings, key: str | None = None) -> Summary:
-        """The same `key` gives the same campaign."""
+        """Creates a campaign. Repeating the call with the same `key` returns the same campaign."""
         headers = {"Idempotency-Key": key or secrets.token_hex(16)}
         return self._ask(Summary, "POST", "/campaigns", settings, headers=headers)
 
     def bundle(self, digests: dict[str, str], read: Callable[[str], bytes]) -> Upload:
-        """Of files with those SHA-256s, by their paths. Only what the daemon lacks is `read`."""
+        """Makes one upload of several files, given the SHA-256 of each by its path.
+
+        `read` is called with the path of each file that the daemon lacks.
+        """
         new, paths = NewBundle(files=digests), {digest: path for path, digest in digests.items()}
-        if known := self._known(new.upload_id):
+        if known := self._find_upload(new.upload_id):
             return known
         for _ in range(_BUNDLING_TRIES):
             answer = self._ask(Bundling, "POST", "/bundles", new)
@@ -129,6 +137,7 @@ class Client:
     def campaigns(
         self, states: Sequence[State] = (), labels: Sequence[str] = (), project: str | None = None
     ) -> Iterator[Summary]:
+        """Lists the campaigns that pass every filter."""
         wanted = list(map(str, states))
         return self._list(Summary, "/campaigns", state=wanted, label=labels, project=project)
 
@@ -142,12 +151,12 @@ class Client:
                 self._request("DELETE", f"/uploads/{upload}")
 
     def get(self, model: type[M], path: str) -> M:
-        """For any route, by its path under /api/v1."""
+        """Gets any route, by its path under /api/v1, and parses the answer as `model`."""
         return self._ask(model, "GET", path)
 
     def download(self, path: str) -> Generator[bytes, None, None]:
-        """Likewise, in pieces."""
-        with self._reaching(), self._http.stream("GET", path) as response:
+        """Gets any route, by its path under /api/v1, and yields the answer in chunks."""
+        with self._connection_errors(), self._http.stream("GET", path) as response:
             if not response.is_success:
                 response.read()
             try:
@@ -157,44 +166,55 @@ class Client:
                 raise ApiError(0, cause, "See the daemon's log, and try again.") from None
 
     def campaign(self, campaign: str) -> Summary:
+        """Returns the campaign that has this id."""
         return self._ask(Summary, "GET", _path(campaign))
 
     def change(self, campaign: str, controls: Controls) -> Summary:
+        """Changes the settings of a campaign that are given in `controls`."""
         return self._ask(Summary, "PATCH", _path(campaign), controls)
 
     def pause(self, campaign: str) -> Summary:
+        """Pauses a campaign until it is resumed."""
         return self._ask(Summary, "POST", _path(campaign, "pause"))
 
     def resume(self, campaign: str) -> Summary:
+        """Lets a paused or ended campaign run again."""
         return self._ask(Summary, "POST", _path(campaign, "resume"))
 
     def stop(self, campaign: str) -> Summary:
+        """Stops a campaign. Its corpus and bugs are kept."""
         return self._ask(Summary, "POST", _path(campaign, "stop"))
 
     def delete(self, campaign: str) -> None:
+        """Deletes a campaign, with its corpus and bugs."""
         self._request("DELETE", _path(campaign))
 
     def add_seeds(self, campaign: str, more: MoreSeeds) -> Summary:
+        """Gives a campaign more seeds."""
         return self._ask(Summary, "POST", _path(campaign, "seeds"), more)
 
     def add_tokens(self, campaign: str, more: MoreTokens) -> Summary:
+        """Gives a campaign more dictionary tokens."""
         return self._ask(Summary, "POST", _path(campaign, "tokens"), more)
 
     def coverage(self, campaign: str) -> CoverageCurve:
+        """Returns a campaign's coverage over time."""
         return self._ask(CoverageCurve, "GET", _path(campaign, "coverage"))
 
     def parallelism(self, campaign: str) -> DegreeHistory:
+        """Returns how many workers a campaign runs, and the history of that number."""
         return self._ask(DegreeHistory, "GET", _path(campaign, "parallelism"))
 
     def corpus(self, campaign: str) -> bytes:
-        """As a .tar.gz."""
+        """Returns a campaign's corpus as a .tar.gz."""
         return self._request("GET", _path(campaign, "corpus")).content
 
     def untriaged(self, campaign: str) -> bytes:
-        """A .tar.gz of the failing inputs that wait for triage."""
+        """Returns the failing inputs that wait for triage, as a .tar.gz."""
         return self._request("GET", _path(campaign, "untriaged")).content
 
     def sarif(self, campaign: str) -> Any:
+        """Returns a campaign's open bugs as a parsed SARIF log."""
         return self._request("GET", _path(campaign, "sarif")).json()
 
     def bugs(
@@ -222,44 +242,47 @@ class Client:
         )
 
     def edit_bug(self, bug: Bug, edit: BugEdit) -> Bug:
+        """Changes the fields of a bug that are given in `edit`."""
         return self._ask(Bug, "PATCH", _path(bug.campaign, "bugs", bug.id), edit)
 
     def reproducer(self, bug: Bug) -> bytes:
+        """Returns the input that reproduces a bug."""
         return self._request("GET", _path(bug.campaign, "bugs", bug.id, "input")).content
 
     def report(self, bug: Bug) -> str:
+        """Returns a bug's stack, and what the target and its sanitizer printed."""
         return self._request("GET", _path(bug.campaign, "bugs", bug.id, "report")).text
 
     def cursor(self) -> str:
-        """Of the latest event."""
+        """Returns the cursor of the latest event, to pass to `events` as `after`."""
         return self._ask(EventPage, "GET", "/events", params={"after": "now"}).cursor
 
     def events(self, campaign: str | None = None, after: str = "") -> Iterator[Event]:
-        """Goes on for ever, and misses none when the daemon restarts."""
-        heard = time.monotonic()
+        """Yields the events after a cursor for ever, and misses none if the daemon restarts."""
+        answered_at = time.monotonic()
         while True:
             query = {"campaign": campaign or "", "after": after, "wait_s": _WAIT_S}
             try:
                 page = self._ask(EventPage, "GET", "/events", params=query)
             except ApiError as error:
-                is_passing = error.status in (0, 429, 502, 503, 504)
-                if not is_passing or time.monotonic() - heard > _PATIENCE_S:
+                is_temporary = error.status in (0, 429, 502, 503, 504)
+                if not is_temporary or time.monotonic() - answered_at > _RECONNECT_S:
                     raise
                 time.sleep(0.5)
                 continue
             yield from page.items
-            after, heard = page.cursor, time.monotonic()
+            after, answered_at = page.cursor, time.monotonic()
 
     def _upload(self, file: IO[bytes], name: str, unpack: bool) -> Upload:
         file.seek(0)
         digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        if (known := self._known(f"sha256-{digest}")) and (unpack or not known.is_archive):
+        if (known := self._find_upload(f"sha256-{digest}")) and (unpack or not known.is_archive):
             return known
         file.seek(0)
         query = {"name": name, "unpack": unpack}
         return self._ask(Upload, "POST", "/uploads", params=query, content=file)
 
-    def _known(self, upload_id: str) -> Upload | None:
+    def _find_upload(self, upload_id: str) -> Upload | None:
         try:
             return self._ask(Upload, "GET", f"/uploads/{upload_id}")
         except ApiError as error:
@@ -284,11 +307,11 @@ class Client:
         return model.model_validate_json(self._request(method, path, **options).content)
 
     def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        with self._reaching():
+        with self._connection_errors():
             return self._checked(self._http.request(method, path, **options))
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _connection_errors(self) -> Iterator[None]:
         try:
             yield
         except httpx.TransportError as error:
@@ -310,7 +333,7 @@ def _path(*parts: str) -> str:
 
 
 def _pack(folder: Path, file: IO[bytes]) -> None:
-    """Without times or owners, so that the same files make the same archive."""
+    """Archives a folder without times or owners, so that the same files make the same archive."""
 
     def fill(archive: tarfile.TarFile) -> None:
         for path in sorted(folder.rglob("*")):

@@ -1,4 +1,4 @@
-"""Tries this machine's compilers and sandbox on a small program. It changes nothing outside."""
+"""Tries this machine's compilers and sandbox on a small program, in a scratch folder."""
 
 import subprocess
 import sys
@@ -25,43 +25,48 @@ int LLVMFuzzerTestOneInput(const char *data, unsigned long size) {
 
 
 class Level(StrEnum):
+    """How serious the result of a check is."""
+
     OK = "ok"
     WARNING = "warning"
     ERROR = "error"
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
+    """The result of one check, which `kraken doctor` prints as a line."""
+
     level: Level
     topic: str
     text: str
 
 
-def run_checks(scratch: Path) -> Iterator[Finding]:
-    yield Finding(Level.OK, "cores", f"{available_cores()} may be used")
+def run_checks(scratch: Path) -> Iterator[CheckResult]:
+    """Yields the result of each check, and stops at the first error."""
+    yield CheckResult(Level.OK, "cores", f"{available_cores()} may be used")
     topic = "clang"
     try:
-        yield Finding(Level.OK, topic, clang := find_clang())
+        yield CheckResult(Level.OK, topic, clang := find_clang())
         yield from _check_tools(clang)
         topic = "compiling"
         program = _compile(scratch / "plain", "fuzzer")
         topic = "sandbox"
         yield from _check_running(program)
     except KrakenError as error:
-        yield Finding(Level.ERROR, topic, str(error))
+        yield CheckResult(Level.ERROR, topic, str(error))
         return
     yield _check_sanitizer(scratch)
 
 
-def _check_tools(clang: str) -> Iterator[Finding]:
+def _check_tools(clang: str) -> Iterator[CheckResult]:
     try:
         find_plugin(clang)
-        yield Finding(Level.OK, "pass", "it builds for that clang")
+        yield CheckResult(Level.OK, "pass", "it builds for that clang")
     except KrakenError as error:
-        yield Finding(Level.WARNING, "pass", str(error))
+        yield CheckResult(Level.WARNING, "pass", str(error))
     if symbolizer := find_symbolizer():
-        yield Finding(Level.OK, "symbolizer", symbolizer)
+        yield CheckResult(Level.OK, "symbolizer", symbolizer)
     else:
-        yield Finding(Level.WARNING, "symbolizer", "Bugs will have no names. Install llvm.")
+        yield CheckResult(Level.WARNING, "symbolizer", "Bugs will have no names. Install llvm.")
 
 
 def _compile(output: Path, sanitizers: str) -> str:
@@ -74,28 +79,28 @@ def _compile(output: Path, sanitizers: str) -> str:
     return str(output)
 
 
-def _check_running(program: str) -> Iterator[Finding]:
+def _check_running(program: str) -> Iterator[CheckResult]:
     target = Target(command=[program], runner=RunnerKind.REWIND)
     with Executor(target, ExecMode.SEED) as executor:
         fallback = executor.measure([b"", b"one", b"two"]).fallback
     names, gaps = describe_confinement(target.sandbox, executor.protections)
-    yield Finding(Level.OK, "sandbox", f"it protects {', '.join(names)}")
+    yield CheckResult(Level.OK, "sandbox", f"it protects {', '.join(names)}")
     for notice in gaps:
-        yield Finding(Level.WARNING, "sandbox", f"{notice.message} {notice.remedy}")
+        yield CheckResult(Level.WARNING, "sandbox", f"{notice.message} {notice.remedy}")
     if fallback:
         notice = explain_fallback(fallback)
-        yield Finding(Level.WARNING, "rewinding", f"{notice.message} {notice.remedy}")
+        yield CheckResult(Level.WARNING, "rewinding", f"{notice.message} {notice.remedy}")
     else:
-        yield Finding(Level.OK, "rewinding", "programs can be rewound in place of forked")
+        yield CheckResult(Level.OK, "rewinding", "programs can be rewound instead of forked")
 
 
-def _check_sanitizer(scratch: Path) -> Finding:
+def _check_sanitizer(scratch: Path) -> CheckResult:
     try:
         target = Target(command=[_compile(scratch / "asan", "fuzzer,address")])
         with Executor(target, ExecMode.REPLAY) as executor:
             outcomes = [executor.measure([data]).outcomes for data in (b"fine", b"!")]
     except KrakenError as error:
-        return Finding(Level.WARNING, "sanitizer", str(error))
+        return CheckResult(Level.WARNING, "sanitizer", str(error))
     if outcomes != [[Outcome.RAN], [Outcome.CRASHED]]:
-        return Finding(Level.WARNING, "sanitizer", "ASan does not work. Try a newer clang.")
-    return Finding(Level.OK, "sanitizer", "ASan finds a planted overflow")
+        return CheckResult(Level.WARNING, "sanitizer", "ASan does not work. Try a newer clang.")
+    return CheckResult(Level.OK, "sanitizer", "ASan finds a planted overflow")

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 
 class KrakenError(Exception):
-    """Names a cause and its remedy, with the target's stderr where that helps."""
+    """An error with a cause and a remedy, and with the target's stderr where that helps."""
 
     def __init__(self, cause: str, remedy: str, stderr: str = "") -> None:
         super().__init__(cause, remedy, stderr)
         self.cause = cause
         self.remedy = remedy
         self.stderr = stderr
-        self.field: str | None = None  # of the settings, if one is to blame
+        self.field: str | None = None  # the field of the settings that is to blame, if any
 
     def __str__(self) -> str:
         text = f"{self.cause} {self.remedy}".rstrip()
@@ -21,6 +21,7 @@ class KrakenError(Exception):
 
 @contextmanager
 def concerning(field: str) -> Iterator[None]:
+    """Blames a field of the settings for any `KrakenError` that the block raises."""
     try:
         yield
     except KrakenError as error:
@@ -29,12 +30,14 @@ def concerning(field: str) -> Iterator[None]:
 
 
 class DiskFullError(KrakenError):
+    """A write failed because the disk is full."""
+
     def __init__(self, place: object) -> None:
         super().__init__(f"The disk that holds {place} is full.", "Free some space.")
 
 
 class ConflictError(KrakenError):
-    """The request is sound, but does not suit the state that things are in."""
+    """The request is valid, but cannot be carried out in the current state."""
 
 
 class DamagedError(ConflictError):
@@ -50,13 +53,15 @@ class DamagedError(ConflictError):
 
 
 class NotFoundError(KrakenError):
+    """The campaign, bug or other resource that was named does not exist."""
+
     def __init__(self, what: str) -> None:
         super().__init__(f"There is no {what}.", "")
 
 
 class ForbiddenError(KrakenError):
-    """The daemon's operator has not allowed it."""
+    """The daemon's operator has not allowed what the request asks for."""
 
 
 class TooLargeError(KrakenError):
-    pass
+    """A request, a file or an archive is over its size limit."""

@@ -1,4 +1,4 @@
-"""kraken.toml: a project's campaigns, each with the fields of `POST /campaigns`."""
+"""Reads kraken.toml, which lists a project's campaigns with the fields of `POST /campaigns`."""
 
 import os
 import tomllib
@@ -15,28 +15,30 @@ from kraken_server.util.text import decode_text, parse_duration, parse_size
 FILE = "kraken.toml"
 
 # These may also be written as their flags take them: duration = "10m".
-_SPELLINGS: dict[str, tuple[str, Callable[[str], float]]] = {
+_FIELDS_WITH_UNITS: dict[str, tuple[str, Callable[[str], float]]] = {
     "duration": ("duration_s", parse_duration),
     "plateau": ("plateau_s", parse_duration),
     "timeout": ("timeout_s", parse_duration),
     "memory": ("memory_bytes", parse_size),
 }
-_SHAPE = "It should have a table [campaigns.NAME] for each, and may have one of [defaults]."
+_SHAPE_REMEDY = (
+    "It should have a table [campaigns.NAME] for each campaign, and may have [defaults]."
+)
 
 
 def load_project(path: Path) -> dict[str, Settings]:
-    """By name. Paths are made absolute, from the file's own folder."""
+    """Returns each campaign's settings by its name. Relative paths start at the file's folder."""
     document = _read(path)
     defaults, campaigns = document.pop("defaults", {}), document.pop("campaigns", {})
     if document:
-        raise KrakenError(f"{path} has {', '.join(document)} at its top.", _SHAPE)
+        raise KrakenError(f"{path} has {', '.join(document)} at its top.", _SHAPE_REMEDY)
     tables = [defaults, *campaigns.values()] if campaigns and isinstance(campaigns, dict) else [0]
     if not all(isinstance(table, dict) for table in tables):
-        raise KrakenError(f"{path} does not list campaigns.", _SHAPE)
+        raise KrakenError(f"{path} does not list campaigns.", _SHAPE_REMEDY)
     found = {}
     for name, table in campaigns.items():
         try:
-            fields = {"name": name} | _spell_out(defaults) | _spell_out(table)
+            fields = {"name": name} | _parse_units(defaults) | _parse_units(table)
             found[name] = _make_absolute(Settings.model_validate(fields), path.absolute().parent)
         except ValidationError as error:
             reasons = " ".join(explain(each["loc"], each) for each in error.errors())
@@ -53,16 +55,16 @@ def _read(path: Path) -> dict[str, Any]:
         remedy = "Write one, or put a target's command after `--`."
         raise KrakenError(f"Cannot read {path}: {error.strerror}.", remedy) from None
     except UnicodeDecodeError:
-        raise KrakenError(f"{path} is not UTF-8.", "Save it as that.") from None
+        raise KrakenError(f"{path} is not UTF-8.", "Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise KrakenError(f"{path} is not valid TOML:", f"{error}.") from None
 
 
-def _spell_out(table: dict[str, Any]) -> dict[str, Any]:
+def _parse_units(table: dict[str, Any]) -> dict[str, Any]:
     fields = dict(table)
     if isinstance(fields.get("max_len"), str):
         fields["max_len"] = parse_size(fields["max_len"])
-    for key, (field, parse) in _SPELLINGS.items():
+    for key, (field, parse) in _FIELDS_WITH_UNITS.items():
         if key in fields:
             fields[field] = parse(str(fields.pop(key)))
     return fields
@@ -70,6 +72,7 @@ def _spell_out(table: dict[str, Any]) -> dict[str, Any]:
 
 def _make_absolute(settings: Settings, folder: Path) -> Settings:
     def place(path: str, _: object) -> str:
+        # A file that was written on Windows may have backslashes in its paths.
         spelt = path if (folder / path).exists() else path.replace("\\", "/")
         return os.path.normpath(folder / spelt)
 

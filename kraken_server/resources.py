@@ -1,4 +1,4 @@
-"""What a daemon keeps besides campaigns, as its API shows and takes them."""
+"""The API's models for everything but campaigns and bugs: tokens, nodes, uploads and webhooks."""
 
 import hashlib
 import json
@@ -13,17 +13,20 @@ from kraken_server.settings import IS_WORD, Items, PathName, Request, example
 
 
 class Role(StrEnum):
-    """Each may do all that the one before may."""
+    """What an access token may do. Each role may do all that the one before it may."""
 
     READER = "reader"
-    TRIAGER = "triager"  # may edit bugs, but run nothing
+    TRIAGER = "triager"  # A triager may edit bugs, but may not run anything.
     OPERATOR = "operator"
 
     def covers(self, other: "Role") -> bool:
+        """Tells whether this role may do all that the other may."""
         return list(Role).index(self) >= list(Role).index(other)
 
 
 class NewToken(Request):
+    """A request for an access token."""
+
     model_config = example(name="tracker", role="triager")
 
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$")
@@ -31,72 +34,92 @@ class NewToken(Request):
 
 
 class AccessToken(Model):
+    """A token that opens the API, without its secret."""
+
     name: str
     role: Role
     created_at: datetime
 
 
 class IssuedToken(AccessToken):
-    token: str = Field(description="It is shown only this once.")
+    """A new access token, with its secret."""
+
+    token: str = Field(description="The secret. It is shown only this once.")
 
 
 class AuditEntry(Model):
+    """A record of one request that changed something."""
+
     time: datetime
     token: str = Field(description="The name of the token that was used.")
     action: str = Field(description="The route's operation id.")
     resource: str
-    changes: dict[str, Any] = Field(description="The request's body, less the secrets in it.")
+    changes: dict[str, Any] = Field(description="The request's body, without its secrets.")
     confirmed: bool = Field(
         True, description="False if the request was cut off, so it may not have taken effect."
     )
 
 
 class CoreChange(Model):
+    """A change in the number of workers that one campaign runs."""
+
     time: datetime
     campaign: str
     degree: int
 
 
 class CoreUse(Model):
+    """How the daemon's cores have been shared between campaigns over time."""
+
     cores: int
     changes: list[CoreChange]
 
 
 class NodeState(StrEnum):
-    WAITING = "waiting"  # for Ray to have a CPU free there
+    """How far a machine has got in joining the cluster."""
+
+    WAITING = "waiting"  # Ray has no CPU free on the node yet.
     JOINING = "joining"
     READY = "ready"
     REFUSED = "refused"
 
 
 class Node(Model):
-    name: str = Field(description="`local` is the daemon's own machine.")
+    """A machine that the daemon can fuzz on."""
+
+    name: str = Field(description="The node's name. The daemon's own machine is `local`.")
     address: str | None = None
     state: NodeState = NodeState.READY
     error: str | None = None
     cores: int
     degree: int = Field(0, description="How many workers are fuzzing on it.")
-    bytes_sent: int = Field(0, description="To it, since it joined.")
+    bytes_sent: int = Field(0, description="The bytes sent to it since it joined.")
     bytes_received: int = 0
 
 
 class ClusterState(Model):
+    """The state of the daemon's connection to its Ray cluster."""
+
     address: str
     connected: bool
     error: str | None
 
 
 class NodeList(Page[Node]):
-    cluster: ClusterState | None = Field(description="If the daemon was started with --ray.")
+    """A page of nodes, with the state of their cluster."""
+
+    cluster: ClusterState | None = Field(description="Null unless the daemon has --ray.")
 
 
 class Upload(Model):
-    id: str = Field(description="Stands for it in a campaign; ID/PATH for a file in an archive.")
+    """A file, an archive or a bundle that a client has sent to the daemon."""
+
+    id: str = Field(description="Use this as a path in settings, or ID/PATH for a file in it.")
     name: str
     size: int
     is_archive: bool
     file_count: int
-    files: list[str] = Field(description="The first hundred.")
+    files: list[str] = Field(description="The paths of its first hundred files.")
     created_at: datetime
 
 
@@ -104,6 +127,8 @@ _Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
 class NewBundle(Request):
+    """A request to combine several uploaded files into one upload."""
+
     model_config = example(files={"fuzz_parser": "0" * 64})
 
     files: Annotated[dict[PathName, _Digest], FailFast()] = Field(
@@ -112,21 +137,28 @@ class NewBundle(Request):
 
     @property
     def upload_id(self) -> str:
+        """The id that the bundle will have, which depends only on its paths and digests."""
         text = json.dumps(self.files, sort_keys=True)
         return f"sha256-{hashlib.sha256(b'bundle' + text.encode()).hexdigest()}"
 
 
 class Bundling(Model):
-    upload: Upload | None = Field(description="It is used like an archive.")
+    """The answer to a request for a bundle: the bundle, or the files that it still lacks."""
+
+    upload: Upload | None = Field(description="The bundle, which is used like an archive.")
     missing: list[str] = Field(description="Upload these files, not unpacked, and ask again.")
 
 
 class Push(Model):
+    """The result of pushing a build to a campaign."""
+
     outcome: Literal["created", "updated", "unchanged"]
     campaign: Summary
 
 
 class NewImport(Request):
+    """A request to import a campaign that another daemon exported."""
+
     model_config = example(upload=f"sha256-{'0' * 64}")
 
     upload: Annotated[str, IS_WORD] = Field(description="An export, uploaded with `unpack=false`.")
@@ -149,6 +181,8 @@ EventType = Literal[
 
 
 class NewWebhook(Request):
+    """A request to have events of certain types posted to a URL."""
+
     model_config = example(url="https://tracker.example/kraken", types=["bug.found"])
 
     url: Annotated[str, Field(max_length=2000), IS_WORD]
@@ -163,6 +197,8 @@ class NewWebhook(Request):
 
 
 class Webhook(Model):
+    """A URL to which the daemon posts events."""
+
     id: str
     url: str
     types: list[str]
@@ -171,13 +207,17 @@ class Webhook(Model):
 
 
 class IssuedWebhook(Webhook):
-    secret: str = Field(description="Signs its messages. It is shown only this once.")
+    """A new webhook, with its secret."""
+
+    secret: str = Field(description="The key that signs its messages. It is shown only this once.")
 
 
 class Delivery(Model):
+    """One message to a webhook, and the attempts to send it."""
+
     id: str = Field(description="Its `webhook-id` header.")
     type: str
     state: Literal["pending", "delivered", "failed"]
     attempts: int
     next_attempt_at: datetime | None
-    outcome: str | None = Field(description="Of the last attempt.")
+    outcome: str | None = Field(description="How the last attempt ended.")

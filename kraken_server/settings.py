@@ -1,4 +1,4 @@
-"""What a user can set for a campaign. `POST /campaigns` takes exactly this."""
+"""The settings that a user can give a campaign. `POST /campaigns` takes exactly these."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +14,8 @@ from kraken_server.util.text import is_utf8, printable
 
 
 class Runner(StrEnum):
+    """How the target gets from one run to the next. `auto` chooses for the target."""
+
     AUTO = "auto"
     HARNESS = "harness"
     REWIND = "rewind"
@@ -22,6 +24,8 @@ class Runner(StrEnum):
 
 
 class Parallelism(StrEnum):
+    """How the number of workers is chosen."""
+
     ADAPTIVE = "adaptive"
     ANNEALING = "annealing"
     FIXED = "fixed"
@@ -31,7 +35,7 @@ class PathKind(Enum):
     """Marks a field of `Settings` as holding paths, and says what they name."""
 
     TARGET = auto()  # only the first word of the command
-    TWIN = auto()
+    TWIN = auto()  # a sanitized build
     SEEDS = auto()
     DICTIONARY = auto()
     SOURCE_ROOT = auto()
@@ -53,10 +57,10 @@ def _check_token(token: str) -> str:
     return token
 
 
-DEFAULT_PROJECT = "default"  # of what is pushed
+DEFAULT_PROJECT = "default"  # the project of a pushed build that names none
 LONGEST_TOKEN = 255
-MOST_ITEMS = 10_000  # in a list of paths or tokens
-_MOST_UNKNOWN_FIELDS = 20  # that a refusal names
+MOST_ITEMS = 10_000  # the longest list of paths or tokens
+_MOST_UNKNOWN_FIELDS = 20  # the most that one error message names
 _LONGEST_SHOWN_NAME = 100
 
 T = TypeVar("T")
@@ -72,7 +76,7 @@ VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
 class Request(BaseModel):
-    """What a user sends."""
+    """The base of the models that users send. They are strict, and refuse unknown fields."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
@@ -88,10 +92,12 @@ class Request(BaseModel):
         return known | {str(name)[:_LONGEST_SHOWN_NAME]: None for name in unknown}
 
     def given(self) -> dict[str, Any]:
+        """Returns the fields that were given, and not those left at their defaults."""
         return {name: getattr(self, name) for name in self.model_fields_set}
 
 
 def example(**fields: Any) -> ConfigDict:
+    """Returns the model configuration that shows these fields as an example in the API's docs."""
     return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
@@ -101,7 +107,7 @@ class Controls(Request):
     model_config = example(max_cores=4, labels=["nightly"])
 
     name: Word | None = Field(
-        None, max_length=200, description="What to call it. By default, the target's file name."
+        None, max_length=200, description="The campaign's name. By default, the target's file name."
     )
     labels: Items[Label] = Field([], max_length=50, description="Words to find the campaign by.")
     duration_s: float | None = Field(None, gt=0, description="Stop after this long.")
@@ -109,7 +115,7 @@ class Controls(Request):
         None, ge=1, le=4096, description="The most workers to run. By default, one per core."
     )
     weight: float = Field(
-        1, ge=0.001, le=1000, description="What its coverage is worth, beside other campaigns'."
+        1, ge=0.001, le=1000, description="What its coverage is worth when campaigns share cores."
     )
     parallelism: Parallelism = Field(
         Parallelism.ADAPTIVE, strict=False, description="How the number of workers is chosen."
@@ -119,7 +125,7 @@ class Controls(Request):
     )
     ignore_frames: Items[Word] = Field(
         [],
-        description="Functions or files, with * as a wildcard, that are never to blame for a bug.",
+        description="Functions or files that are never to blame for a bug. * is a wildcard.",
     )
     split_functions: Items[Word] = Field(
         [], description="Functions or files in which each line that fails is a bug of its own."
@@ -127,6 +133,8 @@ class Controls(Request):
 
 
 class Settings(Controls):
+    """All the settings of a campaign: its target, its inputs, its limits and its sandbox."""
+
     model_config = example(command=["/work/fuzz_parser"], seeds=["/work/seeds"], duration_s=3600)
 
     command: Annotated[Items[Word], PathKind.TARGET] = Field(
@@ -140,22 +148,25 @@ class Settings(Controls):
     dictionaries: Annotated[Items[PathName], PathKind.DICTIONARY] = Field(
         [],
         max_length=MOST_ITEMS,
-        description="Files or folders of tokens, as for AFL++ and libFuzzer.",
+        description="Dictionary files or folders, in the format of AFL++ and libFuzzer.",
     )
-    tokens: Items[Token] = Field([], max_length=MOST_ITEMS, description="More tokens, as text.")
+    tokens: Items[Token] = Field(
+        [], max_length=MOST_ITEMS, description="Dictionary tokens, as text."
+    )
     sanitized: Annotated[Items[PathName], PathKind.TWIN] = Field(
         [],
         max_length=8,
-        description="Builds of the same target with sanitizers, to replay finds on.",
+        description="Builds of the same target with sanitizers. New inputs are replayed on them.",
     )
     source_root: Annotated[PathName | None, PathKind.SOURCE_ROOT] = Field(
         None, description="The folder of the target's source. By default, its repository."
     )
     project: Label | None = Field(
-        None, description="Within one, names are unique, and a bug that several reach is linked."
+        None,
+        description="The campaign's project. In it, names are unique and shared bugs are linked.",
     )
     revision: Annotated[str, Field(max_length=200), IS_WORD] | None = Field(
-        None, description="Of the source that the target was built from."
+        None, description="The revision of the source that the target was built from."
     )
     execs: int | None = Field(None, ge=1, lt=2**63, description="Stop after this many runs.")
     until_bug: bool = Field(False, description="Stop at the first open bug that is hit.")
@@ -163,7 +174,7 @@ class Settings(Controls):
         None,
         ge=0,
         lt=2**64,
-        description="Seed of the search. With a number of runs and one core, it repeats exactly.",
+        description="The random seed. With a number of runs and one core, results repeat exactly.",
     )
     timeout_s: float | None = Field(
         None,
@@ -173,43 +184,50 @@ class Settings(Controls):
         "calibrated limit and a hang is 1 second.",
     )
     memory_bytes: int = Field(
-        2 << 30, ge=8 << 20, lt=2**63, description="A run with more resident memory is a bug."
+        2 << 30,
+        ge=8 << 20,
+        lt=2**63,
+        description="A run with more resident memory is a bug. By default, 2 GiB.",
     )
     max_len: int | None = Field(
         None, ge=1, le=1 << 20, description="The longest input, in bytes. By default, 1 MiB."
     )
-    leaks: bool = Field(True, description="Look for leaks, in builds that can.")
+    leaks: bool = Field(True, description="Look for memory leaks, in builds that can detect them.")
     cwd: Annotated[PathName | None, PathKind.WORKING_FOLDER] = Field(
         None, description="The folder to run the target in. By default, its scratch folder."
     )
     extension: str | None = Field(
         None,
         pattern=r"^[A-Za-z0-9_.+-]{0,32}$",
-        description="Of the file behind @@. By default, the one that all seeds have.",
+        description="The extension of the input file @@. By default, the one that all seeds have.",
     )
-    runner: Runner = Field(Runner.AUTO, strict=False, description="How inputs are run.")
+    runner: Runner = Field(
+        Runner.AUTO, strict=False, description="How the target gets from one run to the next."
+    )
     pinning: bool = Field(
         True, description="Give every run the same time of day and the same random bytes."
     )
     environment: Annotated[dict[VariableName, Word], FailFast()] = Field(
-        {}, max_length=200, description="Variables for the target, which inherits none."
+        {}, max_length=200, description="Environment variables for the target. It inherits none."
     )
     writable: Annotated[Items[PathName], PathKind.WRITABLE] = Field(
         [], max_length=100, description="Where the target may write, besides its scratch folder."
     )
     network: bool = Field(False, description="Let the target open sockets.")
-    confinement: bool = Field(True, description="Without it, the target has all of your rights.")
+    confinement: bool = Field(True, description="Sandbox the target, or it has all of your rights.")
 
     def is_like(self, other: "Settings") -> bool:
-        """But for its revision."""
+        """Tells whether the two settings are equal, ignoring `revision`."""
         return self.model_dump(exclude={"revision"}) == other.model_dump(exclude={"revision"})
 
     @property
     def title(self) -> str:
+        """The campaign's name, or else the target's file name."""
         return self.name or printable(os.path.basename(self.command[0]))
 
     @property
     def is_repeatable(self) -> bool:
+        """Whether the campaign repeats exactly: it has a seed, a number of runs and one core."""
         return self.seed is not None and self.execs is not None and self.max_cores == 1
 
 
@@ -226,7 +244,7 @@ def map_paths(settings: Settings, change: Callable[[str, PathKind], str]) -> Set
     update: dict[str, Any] = {}
     for name, kind in _PATH_FIELDS.items():
         if not (value := getattr(settings, name)):
-            continue  # a field that was not given must not count as given afterwards
+            continue  # A field that was not given must not count as given afterwards.
         if isinstance(value, str):
             update[name] = change(value, kind)
         elif kind is PathKind.TARGET:
@@ -258,12 +276,16 @@ def absolute(path: str) -> str:
 
 
 class MoreSeeds(Request):
+    """A request to add seeds to a campaign."""
+
     model_config = example(seeds=["/work/more-seeds"])
 
     seeds: Items[PathName] = Field(min_length=1, max_length=MOST_ITEMS)
 
 
 class MoreTokens(Request):
+    """A request to add dictionary tokens to a campaign."""
+
     model_config = example(tokens=["<!DOCTYPE"])
 
     tokens: Items[Token] = Field([], max_length=MOST_ITEMS)
@@ -273,7 +295,7 @@ class MoreTokens(Request):
 def explain(
     place: Sequence[int | str], error: Mapping[str, Any], model: type[BaseModel] | None = Settings
 ) -> str:
-    """One of pydantic's errors as a sentence. `place` names the field of `model`."""
+    """Turns one of pydantic's errors into a sentence. `place` names the field of `model`."""
     name = ".".join(str(part)[:_LONGEST_SHOWN_NAME] for part in place)
     if error["type"] == "json_invalid":
         return f"The body is not valid JSON: {error['ctx']['error']}."

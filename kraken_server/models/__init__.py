@@ -1,4 +1,4 @@
-"""What campaigns show: the objects of the API, of `--json`, and of the stores."""
+"""The models of campaigns and bugs, which the API, `--json` and the databases share."""
 
 from kraken_server.models.base import Model, Page, now
 from kraken_server.models.bugs import (

@@ -1,4 +1,4 @@
-"""What all models share."""
+"""The base classes of the API's models."""
 
 from datetime import UTC, datetime
 from typing import Generic, TypeVar
@@ -9,13 +9,18 @@ T = TypeVar("T")
 
 
 def now() -> datetime:
+    """Returns the current time in UTC."""
     return datetime.now(UTC)
 
 
 class Model(BaseModel):
+    """The base of the models that the API returns. They are immutable."""
+
     model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
 
 
 class Page(Model, Generic[T]):
+    """One page of a list."""
+
     items: list[T]
     next: str | None = Field(None, description="Pass this as `after` to get the next page.")

@@ -1,4 +1,4 @@
-"""A bug, its evidence, and what a user may change of it."""
+"""The models of a bug, of its evidence, and of a user's changes to it."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -11,38 +11,50 @@ from kraken_server.settings import IS_WORD, Request, example
 
 
 class Frame(Model):
+    """One frame of a symbolised stack."""
+
     function: str
     file: str | None
     line: int | None
     column: int | None = None
-    function_line: int | None = Field(None, description="Where the function begins.")
+    function_line: int | None = Field(None, description="The line at which the function begins.")
     module: str | None
 
 
 class Location(Model):
+    """The place in the source that is blamed for a bug."""
+
     function: str
-    file: str = Field(description="Relative to the source root, if it is under that.")
+    file: str = Field(description="The path, relative to the source root if it is under that.")
     line: int
     column: int | None
 
 
 class Snippet(Model):
+    """A few consecutive lines of source."""
+
     first_line: int
     lines: list[str]
 
 
 class Reproduction(Model):
+    """How often a bug's input was replayed, and how many of those replays hit the bug."""
+
     attempts: int
     crashes: int
 
 
 class BugStatus(StrEnum):
+    """Whether a bug is open, ignored by a user, or fixed."""
+
     OPEN = "open"
     IGNORED = "ignored"
     FIXED = "fixed"
 
 
 class Severity(StrEnum):
+    """How dangerous a bug is likely to be."""
+
     LOW = "low"
     MEDIUM = "medium"
     HIGH = "high"
@@ -54,55 +66,64 @@ class Evidence(Model):
     kind: str
     title: str
     severity: Severity = Severity.LOW
-    detail: str = Field("", description="Such as the size of an access, or a failed assertion.")
+    detail: str = Field("", description="A detail, such as an access's size or an assertion.")
     location: Location | None = None
     snippet: Snippet | None = Field(None, description="The source around its location.")
     frames: list[Frame] = Field(description="The stack within the user's code, innermost first.")
-    variant: str = Field("fast", description="The build that shows it: `fast`, or a twin.")
-    sanitizers: list[str] = Field([], description="Of that build.")
+    variant: str = Field("fast", description="The build that shows it: `fast`, or a sanitized one.")
+    sanitizers: list[str] = Field([], description="The sanitizers of the build that shows it.")
     reproduction: Reproduction
     input_size: int
 
     def source_line(self) -> str | None:
+        """Returns the text of the line that is blamed, if the source is known."""
         if not self.location or not self.snippet:
             return None
         return self.snippet.lines[self.location.line - self.snippet.first_line].strip()
 
-    @computed_field(description="The part of its replays that hit it.")  # type: ignore[prop-decorator]
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def reproduction_rate(self) -> float | None:
+        """The fraction of the bug's replays that hit it."""
         attempts = self.reproduction.attempts
         return self.reproduction.crashes / attempts if attempts else None
 
-    @computed_field(description="Whether a replay has missed it.")  # type: ignore[prop-decorator]
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def flaky(self) -> bool:
+        """Whether any replay has missed the bug."""
         return self.reproduction.crashes < self.reproduction.attempts
 
 
 class Standing(StrEnum):
-    """Beside a baseline."""
+    """How a bug compares with the baseline: new, fixed there but back again, or known."""
 
     NEW = "new"
-    REGRESSED = "regressed"  # it was fixed there
+    REGRESSED = "regressed"
     KNOWN = "known"
 
 
 class _Identified(Model):
+    """A base class that puts `id` first among a bug's fields."""
+
     id: str
 
 
 class Bug(Evidence, _Identified):
+    """A distinct bug that a campaign has found, with its evidence and its history."""
+
     campaign: str
-    project: str | None = Field(None, description="That of its campaign.")
+    project: str | None = Field(None, description="The project of its campaign.")
     status: BugStatus = BugStatus.OPEN
     status_reason: str | None = Field(None, description="Why the latest build has not closed it.")
     baseline: Standing | None = None
     linked_to: str | None = Field(None, description="The same bug, in a campaign of its project.")
     note: str = ""
-    external_ref: str | None = Field(None, description="Such as its ticket in your tracker.")
+    external_ref: str | None = Field(None, description="A reference, such as a ticket's id.")
     duplicate_of: str | None = Field(None, description="The bug that its hits are counted for.")
-    fingerprint: str | None = Field(None, description="The same in any campaign that finds it.")
+    fingerprint: str | None = Field(
+        None, description="A key that is the same in any campaign that finds the bug."
+    )
     count: int = Field(description="How many runs hit it.")
     minimised: bool = False
     original_size: int | None = None
@@ -114,17 +135,20 @@ class Bug(Evidence, _Identified):
     checked_in: str | None = Field(None, description="The last build that it was replayed on.")
     first_seen_at: datetime
     last_seen_at: datetime
-    updated_at: datetime | None = Field(None, description="Of all but `count` and `last_seen_at`.")
+    updated_at: datetime | None = Field(
+        None, description="When it last changed, apart from `count` and `last_seen_at`."
+    )
     updated_by: str | None = Field(None, description="The token that last edited it.")
 
     @property
     def fails_gate(self) -> bool:
+        """Whether the bug fails a CI job: it is open, and with a baseline, new and not flaky."""
         is_new = self.baseline is not Standing.KNOWN
         return self.status is BugStatus.OPEN and is_new and not (self.baseline and self.flaky)
 
 
 class BugEdit(Request):
-    """Only the fields that are given change."""
+    """A user's change to a bug. Only the fields that are given change."""
 
     model_config = example(status="ignored", note="Needs a 4 GB file.", external_ref="SEC-42")
 
@@ -132,5 +156,7 @@ class BugEdit(Request):
     note: Annotated[str, Field(max_length=10_000), IS_WORD] = ""
     external_ref: Annotated[str, Field(max_length=2000), IS_WORD] | None = None
     duplicate_of: str | None = Field(
-        None, pattern=r"^\w{1,64}$", description="Another bug. This one is then `ignored`."
+        None,
+        pattern=r"^\w{1,64}$",
+        description="The bug that this duplicates. It is then `ignored`.",
     )

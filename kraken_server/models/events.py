@@ -1,4 +1,4 @@
-"""What has happened, in sequence."""
+"""The models of the daemon's event feed."""
 
 from datetime import datetime
 from typing import Any
@@ -9,6 +9,8 @@ from kraken_server.models.base import Model, Page
 
 
 class Event(Model):
+    """Something that happened to a campaign, such as a new bug or a change of state."""
+
     cursor: str
     time: datetime
     campaign: str
@@ -17,4 +19,6 @@ class Event(Model):
 
 
 class EventPage(Page[Event]):
-    cursor: str = Field(description="Where to go on from, even if there were no events.")
+    """A page of events, with the cursor to continue from."""
+
+    cursor: str = Field(description="Pass this as `after` to continue, even after an empty page.")

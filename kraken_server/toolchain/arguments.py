@@ -31,12 +31,14 @@ _X86 = re.compile(r"x86_64|amd64|i[3-6]86")
 
 
 class Invocation:
+    """A parsed clang command line: what it compiles, whether it links, and its sanitizers."""
+
     def __init__(self, arguments: list[str]) -> None:
+        # This is the same command without other fuzzers' parts, which would collide with ours.
         self.arguments: list[str] = []
-        """The same command, less other fuzzers' parts, which would collide with ours."""
         self.sources: list[str] = []
         self.sanitizers: set[str] = set()
-        self.lists: dict[str, str] = {}  # of what to instrument, by the pass's variable
+        self.lists: dict[str, str] = {}  # allowlist and denylist, by environment variable
         self._flags: set[str] = set()
         self._triple: str | None = None
         self._word_size: str | None = None
@@ -46,33 +48,39 @@ class Invocation:
         for argument in arguments:
             words = list(_expand(argument))
             kept = [word for word in map(self._take, words) if word is not None]
-            # A response file stays one, as it may be there to keep the command short.
+            # An unchanged response file is not expanded, as the command might get too long.
             self.arguments += [argument] if kept == words else kept
         if self.links and self._flags & _STATIC:
             self.arguments = self._with_dynamic_libc()
 
     @property
     def compiles(self) -> bool:
+        """Whether the command generates code from a source file."""
         return bool(self.sources) and not self._flags & _MAKES_NO_CODE
 
     @property
     def links(self) -> bool:
+        """Whether the command runs the linker."""
         return self._linkable and not self._flags & _STOPS_EARLY
 
     @property
     def is_shared(self) -> bool:
+        """Whether the output is a shared library."""
         return bool(self._flags & {"-shared", "--shared"})
 
     @property
     def has_static_cxx_library(self) -> bool:
+        """Whether the C++ library is linked statically."""
         return self.has_flag("-static-libstdc++", *_STATIC)
 
     @property
     def is_harness(self) -> bool:
+        """Whether the command asks for a fuzzer's `main`, as `-fsanitize=fuzzer` does."""
         return "fuzzer" in self.sanitizers
 
     @property
     def is_sanitized(self) -> bool:
+        """Whether a real sanitizer, such as ASan, is turned on."""
         return bool(self.sanitizers.difference(_FUZZER))
 
     @property
@@ -87,13 +95,14 @@ class Invocation:
         return None if self._word_size == "-m64" else self._word_size
 
     def has_flag(self, *flags: str) -> bool:
-        """Whether any of these is on the command line."""
+        """Tells whether any of these flags is on the command line."""
         return not self._flags.isdisjoint(flags)
 
     def _with_dynamic_libc(self) -> list[str]:
-        """A wholly static program could not load the engine."""
+        """Returns the arguments with libc dynamic, as a static program cannot load the engine."""
         words = ["-static-libgcc", "-static-libstdc++", "-Qunused-arguments"]
-        words += ["-no-pie"] * (not self._flags & {"-static-pie", "-shared"})
+        if not self.has_flag("-static-pie", "-shared"):
+            words.append("-no-pie")
         for word in (word for argument in self.arguments for word in _expand(argument)):
             if word.startswith("-l") and word not in (*_PARTS_OF_LIBC, "-l"):
                 words += ["-Wl,--push-state,-Bstatic", word, "-Wl,--pop-state"]
@@ -102,6 +111,7 @@ class Invocation:
         return words
 
     def _take(self, word: str) -> str | None:
+        """Records what a word means, and returns what clang gets in its place, if anything."""
         if self._pending:
             if self._pending == "-x":
                 self._language = word
@@ -153,6 +163,7 @@ class Invocation:
 
 
 def _expand(argument: str, depth: int = 0) -> Iterator[str]:
+    """Yields the argument, or the words in the response file that it names as `@FILE`."""
     if argument[:1] != "@" or depth == _DEEPEST_RESPONSE_FILE or not os.path.isfile(argument[1:]):
         yield argument
         return
@@ -160,7 +171,7 @@ def _expand(argument: str, depth: int = 0) -> Iterator[str]:
         with open(argument[1:], errors="surrogateescape") as file:
             words = shlex.split(file.read())
     except (OSError, ValueError):
-        yield argument  # clang will say what is wrong with it
+        yield argument  # clang will say what is wrong with it.
         return
     for word in words:
         yield from _expand(word, depth + 1)

@@ -9,30 +9,29 @@ _NAMES = ["clang", *(f"clang-{major}" for major in range(30, 13, -1))]
 
 
 def find_clang() -> str:
-    """The real path of $KRAKEN_CLANG, else of `clang`, else of the newest `clang-N`."""
+    """Returns the real path of $KRAKEN_CLANG, else of `clang`, else of the newest `clang-N`."""
     chosen = os.environ.get("KRAKEN_CLANG")
     for name in [chosen] if chosen else _NAMES:
         for path in _on_path(name):
             real = os.path.realpath(path)
-            # A link to ccache, or back to us, may go by clang's name.
+            # A link to ccache, or back to kraken-cc, may be named clang.
             if not os.path.basename(real).startswith(("ccache", "kraken-c")):
                 return real
     if chosen:
-        raise KrakenError(
-            f"KRAKEN_CLANG is {chosen}, which is not a program.", "Correct it, or unset it."
-        )
-    raise KrakenError(
-        "clang is not installed.", "On Debian: apt-get install clang llvm-dev libclang-rt-dev"
-    )
+        cause = f"KRAKEN_CLANG is {chosen}, which is not a program."
+        raise KrakenError(cause, "Correct it, or unset it.")
+    remedy = "On Debian: apt-get install clang llvm-dev libclang-rt-dev"
+    raise KrakenError("clang is not installed.", remedy)
 
 
 def tool_beside(clang: str, name: str) -> str | None:
-    """Only a tool in clang's own folder is sure to be of its version."""
+    """Returns the tool in clang's own folder, since only that one is sure to match its version."""
     path = os.path.join(os.path.dirname(clang), name)
     return path if os.access(path, os.X_OK) else None
 
 
 def find_symbolizer() -> str | None:
+    """Returns the path of llvm-symbolizer, preferring the one that belongs to clang."""
     try:
         own = tool_beside(find_clang(), "llvm-symbolizer")
     except KrakenError:

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from kraken_server.errors import KrakenError
 
-# Longer than most builds. It limits the harm of a cause that leaves no trace, such as a full disk.
+# This outlasts most builds, yet allows a retry if the cause left no trace, as a full disk does.
 _REMEMBERED_S = 3600
 _SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CCC_OVERRIDE_OPTIONS")
-# How `clang -v` names the folders in which it looks for headers and for the C++ library.
+# This matches the folders in which `clang -v` says that it looks for headers and the C++ library.
 _SEARCHED_FOLDER = re.compile(
     r'^(?: |ignoring nonexistent directory "|Selected GCC installation: )(/[^"\n]*)"?$',
     re.MULTILINE,
@@ -20,14 +20,14 @@ _MISSING_HEADER = re.compile(r"error: '([^']+)' file not found")
 
 
 def paths_that_matter(clang_output: str) -> list[str]:
-    """The folders and files that would change if what this build lacked were installed."""
+    """Lists the folders and files that would change if what this build lacked were installed."""
     folders = _SEARCHED_FOLDER.findall(clang_output)
     headers = _MISSING_HEADER.findall(clang_output)
     return folders + [os.path.join(folder, header) for folder in folders for header in headers]
 
 
 def remember_failure(record: str, error: KrakenError, paths: list[str]) -> None:
-    """The failure stands until one of `paths` changes."""
+    """Writes the failure to the file `record`. It stays valid until one of `paths` changes."""
     contents = {"cause": error.cause, "remedy": error.remedy, "paths": paths}
     with suppress(OSError), open(record, "w") as file:
         json.dump(contents | {"state": _state_of(paths)}, file)
@@ -52,6 +52,6 @@ def _state_of(paths: list[str]) -> list[object]:
 
 def _time_of_change(path: str) -> int | None:
     try:
-        return os.stat(path).st_ctime_ns  # package managers set the modification time back
+        return os.stat(path).st_ctime_ns  # Package managers set the modification time back.
     except OSError:
         return None

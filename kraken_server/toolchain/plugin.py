@@ -12,11 +12,12 @@ _INSTALL_HEADERS = "Install the headers for this clang (on Debian: llvm-dev, or 
 
 
 def find_plugin(clang: str) -> str:
+    """Returns the path of the LLVM pass for this clang, and builds it if it is not in the cache."""
     sources = native_path("llvm_pass")
     path = os.path.join(cache_folder(), f"pass-{_fingerprint(clang, sources)}.so")
     if not os.path.exists(path):
         with open(f"{path}.lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # a parallel build waits for the first compiler
+            fcntl.flock(lock, fcntl.LOCK_EX)  # In a parallel build, the other compilers wait here.
             if not os.path.exists(path):
                 _build_unless_it_failed(clang, sources, path)
     return path
@@ -50,7 +51,7 @@ def _build_unless_it_failed(clang: str, sources: str, path: str) -> None:
     includes = [flag[2:] for flag in flags if flag.startswith("-I")]
     if not any(os.path.exists(f"{folder}/llvm/Passes/PassBuilder.h") for folder in includes):
         raise KrakenError(f"LLVM's headers for {clang} are missing.", _INSTALL_HEADERS)
-    # As one unit and unoptimised, because parsing LLVM's headers is nearly all of the time.
+    # The pass is built as one unoptimised unit, as parsing LLVM's headers takes most of the time.
     names = sorted(name for name in os.listdir(sources) if name.endswith(".cpp"))
     unit = "".join(f'#include "{name}"\n' for name in names)
     command = [clang, "--driver-mode=g++", *flags, "-O0", "-w", "-fPIC", "-shared", f"-I{sources}"]
@@ -62,9 +63,9 @@ def _build_unless_it_failed(clang: str, sources: str, path: str) -> None:
         error = KrakenError(
             f"The LLVM pass does not build with {clang}: {reason}.",
             "Use clang 14 or later (set KRAKEN_CLANG), with the C++ library's headers installed. "
-            f"If you have mended something else, delete {record} to try again.",
+            f"If you have fixed something else, delete {record} to try again.",
         )
-        if result.returncode > 0:  # a compiler that was killed may well succeed next time
+        if result.returncode > 0:  # A compiler that was killed may well succeed next time.
             paths = [os.path.dirname(clang), *failed_build.paths_that_matter(result.stderr)]
             failed_build.remember_failure(record, error, paths)
         raise error
