@@ -14,7 +14,7 @@ include(CheckIPOSupported)
 check_ipo_supported(RESULT HAS_LTO LANGUAGES C)
 set(NATIVE kraken_server/_native)
 
-file(GLOB HOST_SOURCES CONFIGURE_DEPENDS executor/host/*.c)
+file(GLOB HOST_SOURCES CONFIGURE_DEPENDS executor/host/*.c executor/sandbox/*.c)
 add_executable(kraken-host ${HOST_SOURCES})
 
 # The library that targets load. -fno-builtin keeps the compiler from turning the engine's own

@@ -1,14 +1,16 @@
-// The wire between a worker (Python), kraken-host, and the engine inside the target.
-// kraken_server/executor/wire.py mirrors it, and a test compares every size and offset.
+// This is the protocol between a worker (Python), kraken-host, and the engine inside the target.
+// kraken_server/ipc/protocol.py mirrors it, and a test compares every size and offset.
 //
 // Start-up. The worker fills in the channel's `setup`, lists the modules that the campaign already
 // knows, and starts kraken-host. The host makes a scratch folder and starts the target. The
-// target's runtime loads the engine, which maps the channel and the arena, adds its modules to the
-// list and greets the host. The host answers KRAKEN_REPLY_READY.
+// target's runtime loads the engine, which maps the channel and the shared corpus, adds its modules
+// to the list and tells the host that it is ready. The host answers KRAKEN_REPLY_READY.
 //
 // Each batch. The worker fills in `batch` and `jobs`, and writes a kraken_request to the host. The
 // host wakes the forkserver and enforces the limits through `watch`. The engine works through the
-// jobs and leaves `tally`, `faults` and the outbox. The host answers KRAKEN_REPLY_DONE.
+// jobs and leaves `stats`, `finds` and `faults`. The host answers KRAKEN_REPLY_DONE.
+//
+// Between batches. The worker may rewrite `dictionary`, and then raises `setup.dictionary_version`.
 //
 // Exit. When the worker's pipe closes, or the target fails, the host kills every process under it
 // and removes the scratch folder.
@@ -30,6 +32,7 @@ enum {
   KRAKEN_MAX_MODULES = 256,
   KRAKEN_MAX_ENTRIES = 1 << 22,
   KRAKEN_MAX_JOBS = 512,
+  KRAKEN_MAX_STAGES = 16,
   KRAKEN_MAX_FAULTS = 8,
   KRAKEN_MAX_FRAMES = 256,
   KRAKEN_MAX_OBJECTS = 16,
@@ -40,37 +43,39 @@ enum {
   KRAKEN_PATH_BYTES = 1024,
   KRAKEN_TEXT_BYTES = 1 << 16,
   KRAKEN_DICTIONARY_BYTES = 1 << 20,
-  KRAKEN_INBOX_BYTES = 1 << 23,
-  KRAKEN_OUTBOX_BYTES = 1 << 27,
+  KRAKEN_INPUTS_BYTES = 1 << 23,
+  KRAKEN_FINDS_BYTES = 1 << 27,
 };
 
-// Stands for the address of a memory fault that the processor refused without looking it up.
+// This stands for the address of a memory fault that the processor refused without looking it up.
 #define KRAKEN_NO_ADDRESS INT64_MAX
 
-// How the names of Kraken's own files in the scratch folder start, such as the preloaded libraries.
+// Kraken's own files in the scratch folder, such as the preloaded libraries, have this prefix.
 #define KRAKEN_OWN_FILES ".kraken-"
 
-// Descriptors that the host passes to the target, above those that programs commonly use.
-enum { KRAKEN_FD_CHANNEL = 220, KRAKEN_FD_ARENA, KRAKEN_FD_CONTROL, KRAKEN_FD_INPUT };
+// The host passes these descriptors to the target. They lie above those that programs commonly use.
+enum { KRAKEN_FD_CHANNEL = 220, KRAKEN_FD_SHARED_CORPUS, KRAKEN_FD_CONTROL, KRAKEN_FD_INPUT };
 
-// How the host tells a run to record its stack and end: SIGXCPU. A hang waits for a second one.
-enum { KRAKEN_VERDICT_SIGNAL = 24 };
+// With SIGXCPU, the host tells a run to record its stack and end. A hang waits for a second one.
+enum { KRAKEN_KILL_SIGNAL = 24 };
 
 // ---- The pipes between worker and host ----
 
+// The worker sends a request to start a batch.
 struct kraken_request {
   uint32_t run_limit_ms;  // for an ordinary run
-  uint32_t hang_limit_ms; // for a run marked `patient`
+  uint32_t hang_limit_ms; // for a run marked `long_timeout`
 };
 
 enum kraken_reply_kind {
   KRAKEN_REPLY_READY,
   KRAKEN_REPLY_DONE,
-  KRAKEN_REPLY_DIED,    // the forkserver ended; `status` is its wait status
-  KRAKEN_REPLY_SILENT,  // the forkserver did not answer in time
-  KRAKEN_REPLY_BLOATED, // it passed the memory limit while starting
+  KRAKEN_REPLY_DIED,          // the forkserver ended; `status` is its wait status
+  KRAKEN_REPLY_TIMED_OUT,     // the forkserver did not answer in time
+  KRAKEN_REPLY_OUT_OF_MEMORY, // it passed the memory limit while starting
 };
 
+// These bits say what the sandbox enforces.
 enum kraken_protection {
   KRAKEN_PROTECT_FILES = 1,
   KRAKEN_PROTECT_SECRETS = 2,
@@ -79,6 +84,7 @@ enum kraken_protection {
   KRAKEN_PROTECT_PRIVILEGES = 16,
 };
 
+// The host sends a reply when the target is ready, when a batch ends, or when the target fails.
 struct kraken_reply {
   uint32_t kind;
   int32_t status;
@@ -95,7 +101,7 @@ enum kraken_runner {
   KRAKEN_RUNNER_AFL,
 };
 
-// Why the fork runner is used in place of the rewind runner.
+// This says why the fork runner is used in place of the rewind runner.
 enum kraken_fallback {
   KRAKEN_FALLBACK_NONE,
   KRAKEN_FALLBACK_SANITIZER,
@@ -115,10 +121,10 @@ enum kraken_technique {
   KRAKEN_BANDITS = 16,
   KRAKEN_TOKEN_WEIGHTS = 32,
   KRAKEN_LENGTH_GROWTH = 64,
-  KRAKEN_SHRINKING = 128,
+  KRAKEN_TRIMMING = 128,
   KRAKEN_LENGTH_FIELDS = 256,
   KRAKEN_TEXT = 512,
-  KRAKEN_SKIMMING = 1024,
+  KRAKEN_SPARSE_SCAN = 1024,
 };
 
 enum kraken_sanitizer {
@@ -129,69 +135,81 @@ enum kraken_sanitizer {
   KRAKEN_SANITIZER_UNDEFINED = 16, // its runtime is part of the first three
 };
 
+// The setup says how to run the target. The worker fills it in, except where noted.
 struct kraken_setup {
   uint64_t seed;
-  uint32_t runner;          // a request; the forkserver replaces it with its choice
-  uint32_t repeatable;      // count cost in edge hits, not in time
-  uint32_t faults_only;     // report every fault, and no finds
-  uint32_t replay;          // keep the target's stderr, and reuse no process
-  uint32_t leaks;           // look for them after each run of a harness
-  uint32_t dictionary_size; // records of a length byte and a token
-  uint32_t without;         // techniques
-  uint32_t max_size;        // of an input that the engine makes
-  uint32_t
-      late_setup; // each child initialises the harness; the forkserver may ask for that, and exit
-  uint32_t has_threads;               // from the forkserver: those are missing in its children
-  uint32_t first_size;                // the host starts the input file with so much of the inbox
-  uint32_t sanitizers;                // from the forkserver
+  uint32_t runner;             // a request; the forkserver replaces it with its choice
+  uint32_t repeatable;         // count cost in edge hits, not in time
+  uint32_t faults_only;        // report every fault, and no finds
+  uint32_t replay;             // keep the target's stderr, and reuse no process
+  uint32_t leaks;              // look for them after each run of a harness
+  uint32_t dictionary_size;    // records of a length byte and a token
+  uint32_t dictionary_version; // the engine reloads the dictionary when this changes
+  uint32_t without;            // the techniques that are turned off
+  uint32_t max_size;           // of an input that the engine makes
+  uint32_t late_setup;  // each child initialises the harness; the forkserver may ask for that
+  uint32_t has_threads; // from the forkserver: those are missing in its children
+  uint32_t first_size;  // the host starts the input file with so much of `inputs`
+  uint32_t sanitizers;  // from the forkserver
   uint32_t fallback, fallback_call;   // from the forkserver, which may change `runner` at any time
   char input_path[KRAKEN_PATH_BYTES]; // from the host: the file behind `@@` or stdin
 };
 
-// An executable or library. Edge (module, index) has the number `first_edge + index` in every
-// process of a campaign, whatever order the modules are loaded in; regions likewise.
+// A module is an executable or library. Edge (module, index) has the number `first_edge + index` in
+// every process of a campaign, whatever order the modules are loaded in; regions likewise.
 struct kraken_module {
   uint8_t id[KRAKEN_ID_BYTES]; // the build id, padded with zeros
   uint32_t first_edge, edge_count;
   uint32_t first_region, region_count;
-  uint32_t has_regions; // otherwise built without the pass, and functions stand in
+  uint32_t has_regions; // otherwise built without the pass, and each function is a region
   char path[KRAKEN_PATH_BYTES];
 };
 
 enum kraken_batch_kind {
-  KRAKEN_BATCH_FUZZ,    // mutate arena entries
-  KRAKEN_BATCH_MEASURE, // run inputs from the inbox as they are
+  KRAKEN_BATCH_FUZZ,    // mutate entries of the shared corpus
+  KRAKEN_BATCH_MEASURE, // run the inputs in `inputs` as they are
 };
 
+// A batch is the work that the worker asks for at once.
 struct kraken_batch {
   uint64_t max_runs;
   uint64_t budget_ns;
   uint32_t kind;
   uint32_t job_count;
-  uint32_t entry_count; // how much of the arena is valid
-  uint32_t recheck;     // whether a run that times out may get a second, patient try
-  uint32_t path_quota;  // how many inputs with new paths to leave in the inbox
+  uint32_t entry_count; // how much of the shared corpus is valid
+  uint32_t recheck;     // whether a run that times out may be retried with the long timeout
+  uint32_t path_quota;  // how many inputs with new paths to leave in `inputs`
   uint32_t cancel;      // set at any time, to end the batch after the current run
 };
 
+// A job names one input of a batch.
 struct kraken_job {
-  uint32_t source;    // an arena entry, or an offset into the inbox
-  uint32_t size;      // of an input in the inbox
+  uint32_t source;    // an entry of the shared corpus, or an offset into `inputs`
+  uint32_t size;      // of an input in `inputs`
   uint32_t budget_ns; // how long to fuzz the entry
   uint32_t runs;      // result: 0 if the batch ended first
   uint32_t outcome;   // result, when measuring
 };
 
-struct kraken_tally {
+// This is what one search stage did in a batch. The runs of all stages add up to a fuzzing batch's.
+struct kraken_stage_stats {
+  uint64_t runs, finds;
+  uint64_t ns; // by the engine's clock, which counts edge hits in a repeatable campaign
+};
+
+// The engine adds up here what it does in a batch.
+struct kraken_batch_stats {
   uint64_t runs;
   uint64_t work;               // what they would cost on an idle machine, going by their edge hits
   uint64_t cpu_ns;             // that the target's processes had
   uint32_t rejected, timeouts; // runs
-  uint32_t probed, unsteady;   // features of an input that ran twice, and those that differed
-  uint32_t outbox_size;
+  uint32_t checked_features,
+      unstable_features; // features of an input that ran twice, and those that differed
+  uint32_t finds_size;
   uint32_t fault_count;
   uint32_t path_count;
   int32_t status; // the wait status of the last run that ended its process
+  struct kraken_stage_stats stages[KRAKEN_MAX_STAGES]; // in the order of engine/stages.h
 };
 
 enum kraken_outcome {
@@ -202,18 +220,18 @@ enum kraken_outcome {
   KRAKEN_OUT_OF_MEMORY,
 };
 
-// How the host follows runs without a system call on the engine's side.
+// The host follows runs through this, with no system call on the engine's side.
 struct kraken_watch {
-  uint64_t clock;       // goes up when a run starts and when it ends: odd during a run
-  uint64_t verdict_for; // from the host: the value of `clock` that `verdict` applies to
-  uint32_t verdict;     // from the host: KRAKEN_TIMED_OUT or KRAKEN_OUT_OF_MEMORY
-  uint32_t patient;
-  uint32_t setting_up; // the time is no run's
+  uint64_t sequence;      // goes up when a run starts and when it ends: odd during a run
+  uint64_t kill_sequence; // from the host: the value of `sequence` that `kill_reason` applies to
+  uint32_t kill_reason;   // from the host: KRAKEN_TIMED_OUT or KRAKEN_OUT_OF_MEMORY
+  uint32_t long_timeout;
+  uint32_t setting_up; // the time is not to be charged to a run
   int32_t pid;         // the process that runs the input
 };
 
 // A feature is `edge << 3 | bucket`, where the bucket classes the edge's hit count.
-// In the outbox this header is followed by features, regions and the input, padded to 4 bytes.
+// In `finds`, this header is followed by features, regions and the input, padded to 4 bytes.
 struct kraken_find {
   uint32_t job;
   uint32_t parent; // an earlier find of this batch, or KRAKEN_NONE for the job's own input
@@ -223,14 +241,15 @@ struct kraken_find {
   uint32_t replaces;  // an entry whose own features it has, and lists first; or KRAKEN_NONE
 };
 
+// A frame is one function call on a recorded stack.
 struct kraken_frame {
   uint64_t offset;       // an address within the instruction, as the object file numbers it
   uint32_t object;       // index into `objects`, or KRAKEN_NONE
   uint32_t instrumented; // whether the function was built by our compilers
 };
 
-// What a dying run leaves behind.
-struct kraken_evidence {
+// A dying run records this about itself.
+struct kraken_crash_info {
   uint64_t address; // that a memory fault touched
   uint32_t signal;
   uint32_t stack_exhausted;
@@ -238,7 +257,8 @@ struct kraken_evidence {
   uint32_t was_killed; // by a SIGKILL that was not the host's, as when the kernel lacks memory
   uint32_t is_guessed; // which frames are instrumented; a sanitizer's may be among them
   uint32_t frame_count, object_count, report_size;
-  // For a hang: the outermost frame that was still taking edges, and the offsets of those.
+  // For a hang, these are the outermost frame that was still taking edges, and the offsets of
+  // those.
   uint32_t loop_frame, loop_count;
   uint64_t loop[KRAKEN_MAX_LOOP];
   struct kraken_frame frames[KRAKEN_MAX_FRAMES];
@@ -246,12 +266,13 @@ struct kraken_evidence {
   char report[KRAKEN_TEXT_BYTES]; // what a sanitizer printed
 };
 
-// With the outcome KRAKEN_RAN, this tells of a harness that called exit().
+// A fault is a run that crashed, hung or used too much memory. With the outcome KRAKEN_RAN, it is
+// a harness that called exit().
 struct kraken_fault {
   uint64_t key; // the same for faults with the same top of stack
   uint32_t outcome, size;
   uint32_t is_suspected; // it passed the limit for an ordinary run, and had no second try
-  struct kraken_evidence evidence;
+  struct kraken_crash_info info;
   uint8_t input[KRAKEN_MAX_INPUT];
 };
 
@@ -261,7 +282,7 @@ struct kraken_fault_count {
   uint32_t hits, reports;
 };
 
-// The end of the target's stderr, as a ring that the host fills.
+// This holds the end of the target's stderr, as a ring that the host fills.
 struct kraken_output {
   uint64_t written;
   char text[KRAKEN_TEXT_BYTES];
@@ -274,44 +295,46 @@ enum kraken_refusal_kind {
   KRAKEN_REFUSED_SHARED_MEMORY, // or a semaphore or message queue
 };
 
+// A refusal is a system call that the sandbox denied.
 struct kraken_refusal {
   uint32_t kind;
   char path[KRAKEN_PATH_BYTES]; // of a write
 };
 
-// What the host saw of the target's system calls, if it was asked to trace them.
-struct kraken_trace {
+// This is what the host saw of the target's system calls, if it was asked to trace them.
+struct kraken_syscall_trace {
   uint32_t has_begun; // some containers forbid tracing
   uint32_t read_input;
   uint32_t refusal_count;
   struct kraken_refusal refusals[KRAKEN_MAX_REFUSALS];
 };
 
+// The channel is the memory that a worker shares with one running target.
 struct kraken_channel {
-  // One bit per feature that is no longer news. The worker adds those of other workers' finds.
+  // This has a bit for each known feature. The worker adds those of other workers' finds.
   // It comes first, to be aligned for the scan.
   uint8_t seen[KRAKEN_MAX_EDGES];
   uint32_t magic, version;
   struct kraken_watch watch;
   struct kraken_batch batch;
-  struct kraken_tally tally;
+  struct kraken_batch_stats stats;
   struct kraken_setup setup;
   uint32_t module_count;
   struct kraken_module modules[KRAKEN_MAX_MODULES];
   struct kraken_job jobs[KRAKEN_MAX_JOBS];
-  uint32_t path_ends[KRAKEN_MAX_JOBS]; // in the inbox
+  uint32_t path_ends[KRAKEN_MAX_JOBS]; // in `inputs`
   struct kraken_fault_count fault_counts[KRAKEN_FAULT_KEYS];
   struct kraken_fault faults[KRAKEN_MAX_FAULTS];
   struct kraken_output output;
-  struct kraken_trace trace;
+  struct kraken_syscall_trace syscall_trace;
   uint8_t dictionary[KRAKEN_DICTIONARY_BYTES];
-  uint8_t inbox[KRAKEN_INBOX_BYTES];
-  uint8_t outbox[KRAKEN_OUTBOX_BYTES];
+  uint8_t inputs[KRAKEN_INPUTS_BYTES];
+  uint8_t finds[KRAKEN_FINDS_BYTES];
 };
 
-// ---- The arena: one per machine, written by the node and read by all its workers ----
+// ---- The shared corpus: one per machine, which its workers only read ----
 
-// At `offset` in the arena lie the entry's features, its regions and its input.
+// An entry is one input of the corpus. Its features, regions and bytes lie at `offset`.
 struct kraken_entry {
   uint64_t offset;
   uint32_t feature_count, region_count, size;
@@ -322,9 +345,10 @@ struct kraken_entry {
   uint32_t own_edge_count; // and so many of those are of edges that are in none
 };
 
-struct kraken_arena {
+// This is the head of the shared corpus. The entries' data follows it.
+struct kraken_shared_corpus {
   uint64_t length;     // raised once an entry is whole; this is how workers learn of it
-  uint64_t is_seeding; // the node is still adding the stored corpus or seeds
+  uint64_t is_seeding; // the stored corpus or the seeds are still being added
   uint16_t region_owners[KRAKEN_MAX_REGIONS];
   struct kraken_entry entries[KRAKEN_MAX_ENTRIES];
 };

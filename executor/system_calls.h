@@ -1,4 +1,4 @@
-// System calls that are newer than some systems' kernel headers, by their numbers on x86-64.
+// This file numbers, for x86-64, the system calls that are newer than some systems' kernel headers.
 #pragma once
 
 #include <sys/syscall.h>

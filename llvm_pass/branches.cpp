@@ -1,5 +1,5 @@
-// The optimiser turns small branches into arithmetic and switches into tables. Neither has an edge
-// to count, so the fuzzer could not tell their cases apart.
+// This file keeps the optimiser from turning small branches into arithmetic and switches into
+// tables. Neither has an edge to count, so the fuzzer could not tell their cases apart.
 #include "passes.h"
 
 using namespace llvm;

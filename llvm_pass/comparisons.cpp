@@ -1,4 +1,5 @@
-// Reports calls such as memcmp() to the engine, beside the integer comparisons that clang reports.
+// This file reports calls such as memcmp() to the engine, beside the integer comparisons that clang
+// reports.
 #include "passes.h"
 
 #include "llvm/ADT/StringSwitch.h"
@@ -8,10 +9,10 @@ using namespace llvm;
 
 namespace {
 
-// The values of `enum kraken_bytes_kind` in executor/runtime/abi.h.
+// These are the values of `enum kraken_bytes_kind` in executor/runtime/abi.h.
 enum Kind : uint8_t { Memory, String, MemorySearch, StringSearch };
 
-// Which arguments hold the operands. The first buffer is always argument 0.
+// A shape says which arguments hold the operands. The first buffer is always argument 0.
 struct Shape {
   Kind kind;
   unsigned arity; // 0 for a function that is no comparison

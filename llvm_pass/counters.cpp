@@ -1,4 +1,5 @@
-// Clang's edge counters wrap, so an edge taken 256 times would look unvisited. Ours stop at 255.
+// This file makes edge counters stop at 255. Clang's wrap, so an edge taken 256 times looks
+// unvisited.
 #include "passes.h"
 
 #include "llvm/Analysis/ValueTracking.h"

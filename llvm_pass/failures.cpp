@@ -1,4 +1,4 @@
-// Keeps the optimiser from blurring the stacks by which bugs are told apart.
+// This file keeps the optimiser from blurring the stacks by which bugs are told apart.
 #include "passes.h"
 
 #include "llvm/IR/InstIterator.h"

@@ -1,5 +1,5 @@
-// The steps of Kraken's clang plug-in. They insert probes and hold no policy; the section and
-// symbol names that they use are read by executor/runtime/shim.c.
+// These are the steps of Kraken's clang plug-in. They insert probes and hold no policy. The section
+// and symbol names that they use are read by executor/runtime/shim.c.
 //
 // The plug-in is built on the user's machine, against any LLVM from 14 on, and stays in C++14.
 #pragma once
@@ -11,33 +11,67 @@
 
 namespace kraken {
 
-// Before optimisation.
+// ---- Steps before optimisation ----
+
+// This leaves functions uninstrumented, by the user's allow and deny lists.
 void selectFunctions(llvm::Module &module);
+
+// This stores the module's strings as tokens.
 void collectTokens(llvm::Module &module);
+
+// This keeps calls that do not return from being merged.
 void keepFailuresApart(llvm::Module &module);
+
+// This keeps branches from becoming arithmetic, and switches from becoming tables.
 void keepBranches(llvm::Module &module);
 
-// After inlining.
+// ---- Steps after inlining ----
+
+// This keeps calls of memcmp() from being expanded before they can be traced.
 void keepMemcmpCalls(llvm::Module &module);
 
-// After optimisation, before the sanitizers.
+// ---- Steps after optimisation, before the sanitizers ----
+
+// This undoes keepMemcmpCalls.
 void allowMemcmpExpansion(llvm::Module &module);
+
+// This sets a flag at the entry of each region.
 void markRegions(llvm::Module &module);
-void sketchOutlines(llvm::Module &module);
 
-// After the sanitizers.
-void storeOutlines(llvm::Module &module);
+// This notes each function's control-flow graph, before the sanitizers change it.
+void recordCfgs(llvm::Module &module);
+
+// ---- Steps after the sanitizers ----
+
+// This stores those graphs in the binary.
+void storeCfgs(llvm::Module &module);
+
+// This keeps tail calls of other files' functions from hiding their callers.
 void keepCallers(llvm::Module &module);
-void allowJumpTables(llvm::Module &module);
-void allowCoverageRaces(llvm::Module &module);
-void saturateCounters(llvm::Module &module);
-void traceLibraryComparisons(llvm::Module &module);
-void gateComparisons(llvm::Module &module);
 
+// This lets the back end use jump tables again.
+void allowJumpTables(llvm::Module &module);
+
+// This removes ThreadSanitizer's checks of the coverage maps.
+void allowCoverageRaces(llvm::Module &module);
+
+// This makes the edge counters stop at 255.
+void saturateCounters(llvm::Module &module);
+
+// This reports the operands of memcmp(), strcmp() and the like.
+void traceLibraryComparisons(llvm::Module &module);
+
+// This makes each comparison callback run only in a traced run.
+void checkTraceFlag(llvm::Module &module);
+
+// ---- Helpers ----
+
+// This returns whether the text starts with the prefix.
 inline bool hasPrefix(llvm::StringRef text, llvm::StringRef prefix) {
   return text.take_front(prefix.size()) == prefix;
 }
 
+// This returns whether a function is the user's own code, and is to get coverage.
 inline bool isInstrumentable(const llvm::Function &function) {
   return !function.isDeclaration() && !function.hasAvailableExternallyLinkage() &&
          !function.hasFnAttribute(llvm::Attribute::NoSanitizeCoverage) &&
@@ -47,6 +81,7 @@ inline bool isInstrumentable(const llvm::Function &function) {
          !function.getName().contains(".module_dtor");
 }
 
+// This marks an instruction of ours, so that sanitizers leave it alone.
 inline void hideFromSanitizers(llvm::Instruction *instruction) {
   instruction->setMetadata("nosanitize", llvm::MDNode::get(instruction->getContext(), {}));
 }

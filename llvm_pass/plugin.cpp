@@ -1,4 +1,4 @@
-// Places each step in clang's pipeline.
+// This file places each step in clang's pipeline.
 #include "passes.h"
 
 using namespace llvm;
@@ -23,7 +23,7 @@ void registerSteps(PassBuilder &builder) {
   builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, auto...) {
     passes.addPass(KrakenStep(kraken::allowMemcmpExpansion));
     passes.addPass(KrakenStep(kraken::markRegions));
-    passes.addPass(KrakenStep(kraken::sketchOutlines));
+    passes.addPass(KrakenStep(kraken::recordCfgs));
   });
   builder.registerPipelineStartEPCallback([&builder](ModulePassManager &passes, auto...) {
     passes.addPass(KrakenStep(kraken::selectFunctions));
@@ -33,13 +33,13 @@ void registerSteps(PassBuilder &builder) {
     // Clang registers its sanitizers after loading plug-ins. Only a callback that is registered as
     // late as this runs after them.
     builder.registerOptimizerLastEPCallback([](ModulePassManager &late, auto...) {
-      late.addPass(KrakenStep(kraken::storeOutlines));
+      late.addPass(KrakenStep(kraken::storeCfgs));
       late.addPass(KrakenStep(kraken::keepCallers));
       late.addPass(KrakenStep(kraken::allowJumpTables));
       late.addPass(KrakenStep(kraken::allowCoverageRaces));
       late.addPass(KrakenStep(kraken::saturateCounters));
       late.addPass(KrakenStep(kraken::traceLibraryComparisons));
-      late.addPass(KrakenStep(kraken::gateComparisons));
+      late.addPass(KrakenStep(kraken::checkTraceFlag));
     });
   });
 }

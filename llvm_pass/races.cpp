@@ -1,5 +1,6 @@
-// Threads share the edge counters and the region flags without a lock, on purpose. Clang 14's
-// ThreadSanitizer ignores the `nosanitize` mark on those accesses, so its checks are removed here.
+// This file removes ThreadSanitizer's checks of the edge counters and the region flags, which
+// threads share without a lock on purpose. Clang 14 ignores the `nosanitize` mark on those
+// accesses.
 #include "passes.h"
 
 #include "llvm/Analysis/ValueTracking.h"

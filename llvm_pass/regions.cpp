@@ -1,4 +1,5 @@
-// Algorithm 2 of the paper: choose single-entry, single-exit regions, and flag each one's entry.
+// This is Algorithm 2 of the paper: it chooses single-entry, single-exit regions, and flags each
+// one's entry.
 //
 // A region needs a flag of its own, because clang prunes the edge counter of nearly every entry.
 #include "passes.h"
@@ -43,7 +44,8 @@ public:
   }
 
 private:
-  // Where paths really part after `block`: not at an `if` without `else`, nor at most loop tests.
+  // This returns where paths really part after `block`. They do not at an `if` without `else`, nor
+  // at most loop tests.
   Blocks arms(BasicBlock &block) const {
     if (!dominators.isReachableFromEntry(&block) || isa<InvokeInst>(block.getTerminator()))
       return {};
@@ -68,8 +70,8 @@ private:
     return false;
   }
 
-  // What `entry` reaches without passing `exit` (null for the function's end), or nothing if there
-  // is another way in.
+  // This returns what `entry` reaches without passing `exit` (null for the function's end), or
+  // nothing if there is another way in.
   Blocks between(BasicBlock *entry, const BasicBlock *exit) const {
     Blocks region;
     region.insert(entry);

@@ -1,4 +1,4 @@
-// Leaves functions uninstrumented, by the user's allow and deny lists.
+// This file leaves functions uninstrumented, by the user's allow and deny lists.
 //
 // A line is `fun:PATTERN`, `src:PATTERN`, or a bare pattern for a file. A list names a function if
 // any line does. Clang's own lists need a `*` for the kind that they do not limit, so a lone `*`

@@ -1,8 +1,8 @@
-// Stores the module's short strings where the engine finds them, as a dictionary.
+// This file stores the module's short strings where the engine finds them, as a dictionary.
 //
 // Every constant string counts, not only the arguments of strcmp: lexers keep their keywords in
 // tables. Long strings are kept too, in pieces, for the words in them. The order is the source's,
-// since the engine tries the neighbours of a token that pays.
+// since the engine tries the neighbours of a token that has led to a find.
 #include "passes.h"
 
 #include "llvm/ADT/SetVector.h"

@@ -1,5 +1,5 @@
-// Everything that differs between the versions of LLVM from 14 to 24. No other file tests the
-// version.
+// This file holds everything that differs between the versions of LLVM from 14 to 24. No other file
+// tests the version.
 #pragma once
 
 #include "llvm/Config/llvm-config.h"
@@ -15,7 +15,7 @@
 
 namespace kraken {
 
-// The base class of a pass that also runs at -O0.
+// This is the base class of a pass that also runs at -O0.
 #if LLVM_VERSION_MAJOR >= 23
 template <typename Pass> using RequiredPass = llvm::RequiredPassInfoMixin<Pass>;
 #else
@@ -24,15 +24,15 @@ template <typename Pass> struct RequiredPass : llvm::PassInfoMixin<Pass> {
 };
 #endif
 
-// Adds passes between inlining and the optimiser's last stage. LLVM 14 has no such place, so it
-// does not run them.
+// This adds passes between inlining and the optimiser's last stage. LLVM 14 has no such place, so
+// it does not run them.
 template <typename Callback> void addAfterInlining(llvm::PassBuilder &builder, Callback callback) {
 #if LLVM_VERSION_MAJOR >= 15
   builder.registerOptimizerEarlyEPCallback(callback);
 #endif
 }
 
-// The type of C's `void *`.
+// This returns the type of C's `void *`.
 inline llvm::Type *pointerType(llvm::LLVMContext &context) {
 #if LLVM_VERSION_MAJOR >= 17
   return llvm::PointerType::get(context, 0);
@@ -41,7 +41,7 @@ inline llvm::Type *pointerType(llvm::LLVMContext &context) {
 #endif
 }
 
-// Returns what a two-way branch tests, or null for any other instruction.
+// This returns what a two-way branch tests, or null for any other instruction.
 inline const llvm::Value *branchCondition(const llvm::Instruction &instruction) {
 #if LLVM_VERSION_MAJOR >= 23
   const auto *branch = llvm::dyn_cast<llvm::CondBrInst>(&instruction);
@@ -52,7 +52,7 @@ inline const llvm::Value *branchCondition(const llvm::Instruction &instruction) 
 #endif
 }
 
-// Moves `instruction` into a new block that runs only if `condition` is true.
+// This moves `instruction` into a new block that runs only if `condition` is true.
 inline void runOnlyIf(llvm::Value *condition, llvm::Instruction *instruction,
                       llvm::MDNode *weights) {
 #if LLVM_VERSION_MAJOR >= 20

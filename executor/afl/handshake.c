@@ -1,4 +1,4 @@
-// Both of AFL++'s handshakes, and the plain word of the original AFL.
+// This file speaks both of AFL++'s forkserver handshakes, and that of the original AFL.
 #include "afl/afl.h"
 
 #include <poll.h>
@@ -8,9 +8,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CLASSIC_MAP = 1 << 16, GREETING_MS = 30000, PART_MS = 5000, LARGEST_DICTIONARY = 0xffffff };
+enum {
+  CLASSIC_MAP = 1 << 16,
+  FIRST_WORD_MS = 30000,
+  PART_MS = 5000,
+  LARGEST_DICTIONARY = 0xffffff
+};
 
-// From 4.20 on.
+// AFL++ uses these from version 4.20 on.
 enum {
   NEW_HELLO = 0x41464c00,
   NEW_VERSION = 1,
@@ -43,10 +48,10 @@ static _Noreturn void end_like(pid_t program) {
 
 static void receive(const struct afl *afl, void *data, size_t size, int limit_ms) {
   for (size_t at = 0; at < size;) {
-    if (poll(&(struct pollfd){.fd = afl->answers, .events = POLLIN}, 1, limit_ms) == 0)
+    if (poll(&(struct pollfd){.fd = afl->status, .events = POLLIN}, 1, limit_ms) == 0)
       REFUSE("said nothing for %d ms; AFL_FORKSRV_INIT_TMOUT sets the wait for its start",
              limit_ms);
-    ssize_t part = read(afl->answers, (uint8_t *)data + at, size - at);
+    ssize_t part = read(afl->status, (uint8_t *)data + at, size - at);
     if (part <= 0)
       end_like(afl->forkserver);
     at += (size_t)part;
@@ -60,7 +65,7 @@ static uint32_t receive_word(const struct afl *afl) {
 }
 
 static void send_word(const struct afl *afl, uint32_t word) {
-  if (write(afl->orders, &word, sizeof word) != sizeof word)
+  if (write(afl->control, &word, sizeof word) != sizeof word)
     end_like(afl->forkserver);
 }
 
@@ -71,7 +76,7 @@ static void receive_dictionary(struct afl *afl) {
   receive(afl, afl->dictionary, size, PART_MS);
 }
 
-static void greet_new(struct afl *afl, uint32_t hello) {
+static void shake_hands_new(struct afl *afl, uint32_t hello) {
   if (hello != NEW_HELLO + NEW_VERSION)
     REFUSE("speaks version %u of the protocol, and Kraken only version 1", hello - NEW_HELLO);
   send_word(afl, ~hello);
@@ -88,8 +93,8 @@ static void greet_new(struct afl *afl, uint32_t hello) {
     REFUSE("ended its handshake with %#x", closing);
 }
 
-// Whatever is offered is accepted, since a refusal can count as an order to run.
-static void greet_old(struct afl *afl, uint32_t options) {
+// Whatever is offered is accepted, since a refusal can count as a request for a run.
+static void shake_hands_old(struct afl *afl, uint32_t options) {
   if ((options & OLD_NOT_OPTIONS) == OLD_NOT_OPTIONS)
     options &= ~OLD_NOT_OPTIONS;
   if (options & OLD_MAP)
@@ -107,10 +112,10 @@ static const char *meaning_of(uint32_t error) {
   return error < 32 ? "it cannot map its shared memory" : "it is an outdated CmpLog build";
 }
 
-void afl_greet(struct afl *afl) {
+void afl_handshake(struct afl *afl) {
   const char *limit = getenv("AFL_FORKSRV_INIT_TMOUT");
   uint32_t word = 0;
-  receive(afl, &word, sizeof word, limit ? (int)strtol(limit, NULL, 10) : GREETING_MS);
+  receive(afl, &word, sizeof word, limit ? (int)strtol(limit, NULL, 10) : FIRST_WORD_MS);
   afl->map_size = CLASSIC_MAP;
   bool is_new_error = (word & new_error) == new_error;
   if (is_new_error || (word & old_error) == old_error) {
@@ -118,9 +123,9 @@ void afl_greet(struct afl *afl) {
     REFUSE("reports error %u: %s", error, meaning_of(error));
   }
   if (word >> 8 == NEW_HELLO >> 8)
-    greet_new(afl, word);
+    shake_hands_new(afl, word);
   else if ((word & old_options) == old_options)
-    greet_old(afl, word);
+    shake_hands_old(afl, word);
   if (!afl->map_size || afl->map_size > KRAKEN_MAX_EDGES)
     REFUSE("has a map of %u bytes, and Kraken takes up to %d", afl->map_size, KRAKEN_MAX_EDGES);
 }

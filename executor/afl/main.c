@@ -1,6 +1,5 @@
-// kraken-afl TARGET [ARG]..., as started by kraken-host. See afl.h.
+// This is the AFL runner, which kraken-host starts as `kraken-afl TARGET [ARG]...`. See afl.h.
 #include "afl/afl.h"
-#include "forkserver/input_file.h"
 #include "forkserver/kernel.h"
 #include "forkserver/leftovers.h"
 #include "forkserver/outcome.h"
@@ -22,14 +21,8 @@
 
 enum { PERSISTENT_RUN_NS = 20000, FORKED_RUN_NS = 200000 };
 
-struct shared_input {
-  uint32_t size;
-  uint8_t data[];
-};
-
 static struct server server;
 static struct afl afl;
-static struct shared_input *shared;
 static bool is_persistent;
 static pid_t waiting; // the process of the last run, if it has stayed for the next
 static bool took_shortcut;
@@ -43,44 +36,44 @@ static void *attach_segment(const char *variable, void *place) {
 }
 
 static void start_program(char **command) {
-  int orders[2], answers[2], report[2];
-  if (pipe2(orders, O_CLOEXEC) < 0 || pipe2(afl.go, O_CLOEXEC) < 0 ||
-      pipe2(answers, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC | O_NONBLOCK) < 0 ||
+  int control[2], status[2], report[2];
+  if (pipe2(control, O_CLOEXEC) < 0 || pipe2(afl.go, O_CLOEXEC) < 0 ||
+      pipe2(status, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC | O_NONBLOCK) < 0 ||
       (afl.forkserver = fork()) < 0)
     server_fail("cannot start the target");
   if (afl.forkserver == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setpgid(0, 0);
-    dup2(orders[0], AFL_FD_ORDERS);
-    dup2(answers[1], AFL_FD_ANSWERS);
+    dup2(control[0], AFL_FD_CONTROL);
+    dup2(status[1], AFL_FD_STATUS);
     fcntl(KRAKEN_FD_CHANNEL, F_SETFD, 0);
     fcntl(FD_ENGINE, F_SETFD, 0);
     dup2(report[1], AFL_FD_REPORT);
-    dup2(answers[1], AFL_FD_RAN);
+    dup2(status[1], AFL_FD_RAN);
     dup2(afl.go[0], AFL_FD_GO);
-    setenv(AFL_WITNESS_VARIABLE, "1", 1);
+    setenv(AFL_PRELOAD_VARIABLE, "1", 1);
     execv(command[0], command);
     server_fail("cannot start the target");
   }
-  close(orders[0]);
-  close(answers[1]);
+  close(control[0]);
+  close(status[1]);
   close(report[1]);
-  afl.orders = orders[1], afl.answers = answers[0], afl.report = report[0];
+  afl.control = control[1], afl.status = status[0], afl.report = report[0];
   signal(SIGPIPE, SIG_IGN);
 }
 
 // The host's watchdog ends a run that is late, so this needs no time limit.
 static int32_t receive_word(void) {
   int32_t word = 0;
-  if (TEMP_FAILURE_RETRY(read(afl.answers, &word, sizeof word)) != sizeof word)
+  if (TEMP_FAILURE_RETRY(read(afl.status, &word, sizeof word)) != sizeof word)
     exit(EXIT_FAILURE);
   return word;
 }
 
-// Returns its wait status, or AFL_RAN.
-static int32_t order_run(void) {
+// This returns the run's wait status, or AFL_RAN.
+static int32_t request_run(void) {
   int32_t word = 0;
-  if (write(took_shortcut ? afl.go[1] : afl.orders, &word, sizeof word) != sizeof word)
+  if (write(took_shortcut ? afl.go[1] : afl.control, &word, sizeof word) != sizeof word)
     exit(EXIT_FAILURE);
   if (!took_shortcut) {
     word = receive_word(); // a quick run's answer can overtake its pid
@@ -98,26 +91,21 @@ static int32_t order_run(void) {
 
 static void make_run(struct bytes input) {
   struct engine *engine = server.engine;
-  if (afl.shares_input) {
-    bytes_move(shared->data, input.data, shared->size = input.size);
-  } else {
-    input_file_claim(server.channel->setup.input_path);
-    input_file_write(input);
-  }
+  deliver_input(&server.delivery, input, false);
   if (!waiting)
     leftovers_remove();
-  engine_clear_evidence(engine);
-  server.channel->watch.patient |= is_persistent && !waiting;
-  int status = order_run();
+  crash_state_clear(&engine->crash);
+  server.channel->watch.long_timeout |= is_persistent && !waiting;
+  int status = request_run();
   // The first byte is only a sign of life, and the scan reads whole lines.
   engine->coverage.counters[0] = 0;
   bytes_fill(engine->coverage.counters + afl.map_size, 0, -afl.map_size % SCAN_LINE);
   enum kraken_outcome outcome = !waiting ? outcome_of_process(&server, status)
                                 : outcome_is_crash_elsewhere(&server) ? KRAKEN_CRASHED
                                                                       : KRAKEN_RAN;
-  if (outcome != KRAKEN_RAN && !engine->evidence.report_size) {
-    ssize_t size = read(afl.report, engine->evidence.report, sizeof engine->evidence.report);
-    engine->evidence.report_size = size > 0 ? (uint32_t)size : 0;
+  if (outcome != KRAKEN_RAN && !engine->crash.info.report_size) {
+    ssize_t size = read(afl.report, engine->crash.info.report, sizeof engine->crash.info.report);
+    engine->crash.info.report_size = size > 0 ? (uint32_t)size : 0;
   }
   engine_finish_run(engine, outcome);
 }
@@ -126,31 +114,31 @@ static void make_run(struct bytes input) {
 // one batch they keep to the core that the kernel has just chosen, which is an idle one if any is.
 static void run_batch(void) {
   cpu_set_t allowed, one;
-  bool can_gather = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  bool can_pin = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
   CPU_ZERO(&one);
   CPU_SET(sched_getcpu(), &one);
   const pid_t processes[] = {0, afl.forkserver, waiting};
-  for (uint32_t i = 0; can_gather && i < COUNT_OF(processes); i++)
+  for (uint32_t i = 0; can_pin && i < COUNT_OF(processes); i++)
     sched_setaffinity(processes[i], sizeof one, &one);
   for (const struct run *run; (run = engine_next(server.engine));)
     make_run(run->input);
-  if (can_gather)
+  if (can_pin)
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-static void introduce(const char *program) {
+static void register_program(const char *program) {
   struct search *search = &server.engine->search;
   struct kraken_module module = {.edge_count = afl.map_size};
   snprintf(module.path, sizeof module.path, "%s", program);
   server.channel->modules[0] = module;
   server.channel->module_count = 1;
   coverage_add_module(&server.engine->coverage, &module);
-  tokens_add_records(&search->tokens, &search->phrases, afl.dictionary, afl.dictionary_size);
-  search->without |= KRAKEN_COMPARISONS | KRAKEN_VALUE_PROFILE;
-  search->havoc.without = search->without;
-  server.engine->executor.base_ns = is_persistent ? PERSISTENT_RUN_NS : FORKED_RUN_NS;
+  search_add_target_tokens(search, afl.dictionary, afl.dictionary_size);
+  search_disable(search, KRAKEN_COMPARISONS | KRAKEN_VALUE_PROFILE);
+  server.delivery.kind = afl.shares_input ? DELIVER_SHARED_MEMORY : DELIVER_FILE;
+  server.engine->dispatcher.base_ns = is_persistent ? PERSISTENT_RUN_NS : FORKED_RUN_NS;
   server.channel->setup.runner = KRAKEN_RUNNER_AFL;
-  server.channel->trace.read_input |= afl.shares_input;
+  server.channel->syscall_trace.read_input |= afl.shares_input;
 }
 
 int main(int argc, char **argv) {
@@ -159,16 +147,16 @@ int main(int argc, char **argv) {
   server_attach(&server);
   children_announce_forkserver();
   attach_segment("__AFL_SHM_ID", server.engine->coverage.counters);
-  shared = attach_segment("__AFL_SHM_FUZZ_ID", NULL);
+  server.delivery.test_case = attach_segment("__AFL_SHM_FUZZ_ID", NULL);
   is_persistent = getenv("__AFL_PERSISTENT");
   start_program(argv + 1);
-  afl_greet(&afl);
-  introduce(argv[1]);
+  afl_handshake(&afl);
+  register_program(argv[1]);
   leftovers_begin(server.channel->setup.input_path);
   for (;;) {
     server_await_batch(&server);
     uint64_t start = kernel_clock_ns(CLOCK_MONOTONIC);
     run_batch();
-    server.channel->tally.cpu_ns = kernel_clock_ns(CLOCK_MONOTONIC) - start; // all that is known
+    server.channel->stats.cpu_ns = kernel_clock_ns(CLOCK_MONOTONIC) - start; // CPU time is unknown
   }
 }

@@ -1,3 +1,4 @@
+// This file turns the arms' results into shares of the tickets.
 #include "engine/bandit.h"
 
 enum {
@@ -20,26 +21,26 @@ static struct arm total_of(const struct bandit *bandit) {
   return total;
 }
 
-static uint32_t merit_of(struct arm arm, struct arm total) {
+static uint32_t relative_yield(struct arm arm, struct arm total) {
   uint64_t expected = total.reward * ((arm.cost_ns << 16) / total.cost_ns) >> 16;
-  uint64_t merit = (arm.reward + PRIOR) * BANDIT_FIND / (expected + PRIOR);
-  if (merit < BANDIT_FIND / WIDEST_RATIO)
+  uint64_t yield = (arm.reward + PRIOR) * BANDIT_FIND / (expected + PRIOR);
+  if (yield < BANDIT_FIND / WIDEST_RATIO)
     return BANDIT_FIND / WIDEST_RATIO;
-  return merit > BANDIT_FIND * WIDEST_RATIO ? BANDIT_FIND * WIDEST_RATIO : (uint32_t)merit;
+  return yield > BANDIT_FIND * WIDEST_RATIO ? BANDIT_FIND * WIDEST_RATIO : (uint32_t)yield;
 }
 
-uint32_t bandit_merit(const struct bandit *bandit, uint32_t arm) {
-  return merit_of(bandit->arms[arm], total_of(bandit));
+uint32_t bandit_relative_yield(const struct bandit *bandit, uint32_t arm) {
+  return relative_yield(bandit->arms[arm], total_of(bandit));
 }
 
 void bandit_refresh(struct bandit *bandit) {
   struct arm total = total_of(bandit);
   uint64_t ends[BANDIT_MAX_ARMS], sum = 0, mean_ns = total.cost_ns / total.uses + 1;
   for (uint32_t i = 0; i < bandit->count; i++) {
-    uint64_t merit = merit_of(bandit->arms[i], total);
+    uint64_t yield = relative_yield(bandit->arms[i], total);
     uint64_t own_ns =
         (bandit->arms[i].cost_ns + PRIOR_USES * mean_ns) / (bandit->arms[i].uses + PRIOR_USES);
-    ends[i] = sum += merit * merit * mean_ns / (own_ns + mean_ns / WIDEST_RATIO + 1) + 1;
+    ends[i] = sum += yield * yield * mean_ns / (own_ns + mean_ns / WIDEST_RATIO + 1) + 1;
   }
   bool fade = total.reward > MEMORY_PER_ARM * bandit->count || total.cost_ns > longest_memory_ns;
   uint32_t spare = sizeof bandit->tickets - bandit->count, ticket = 0;

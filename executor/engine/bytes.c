@@ -1,3 +1,4 @@
+// This file copies, fills, compares and searches memory without libc.
 #include "engine/bytes.h"
 
 #include <emmintrin.h>
@@ -5,7 +6,7 @@
 typedef uint8_t block __attribute__((vector_size(16), aligned(1), may_alias));
 typedef uint32_t word __attribute__((aligned(1), may_alias));
 
-// Reads everything before it writes anything.
+// This reads everything before it writes anything.
 static void move_short(uint8_t *to, const uint8_t *from, size_t size) {
   if (size >= 4) {
     size_t middle = size / 8 * 4;

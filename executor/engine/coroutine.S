@@ -1,4 +1,4 @@
-// The bottom frame of a coroutine; see coroutine.h.
+// This is the bottom frame of a coroutine; see coroutine.h.
         .text
         .globl  coroutine_begin
         .hidden coroutine_begin

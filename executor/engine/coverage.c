@@ -1,3 +1,4 @@
+// This file turns the counters of a run into features, hashes and regions.
 #include "engine/coverage.h"
 
 #include "engine/bytes.h"
@@ -12,9 +13,9 @@ void coverage_add_module(struct coverage *coverage, const struct kraken_module *
   coverage->region_end = max_u32(coverage->region_end, module->first_region + module->region_count);
 }
 
-void coverage_add_stand_in(struct coverage *coverage, uint32_t edge, uint32_t region) {
-  coverage->has_stand_ins = true;
-  coverage->stand_ins[edge] = region + 1;
+void coverage_add_function_region(struct coverage *coverage, uint32_t edge, uint32_t region) {
+  coverage->has_function_regions = true;
+  coverage->function_regions[edge] = region + 1;
 }
 
 static void collect(struct coverage *coverage, const uint32_t *lines, uint32_t line_count,
@@ -32,22 +33,28 @@ void coverage_collect(struct coverage *coverage, const uint8_t *known, struct fe
   collect(coverage, coverage->lines, coverage->line_count, known, out);
 }
 
-void coverage_collect_hot(struct coverage *coverage, const uint8_t *known, struct features *out) {
-  collect(coverage, coverage->hot_lines, coverage->hot_count, known, out);
+void coverage_collect_active(struct coverage *coverage, const uint8_t *known,
+                             struct features *out) {
+  collect(coverage, coverage->active_lines, coverage->active_count, known, out);
 }
 
-void coverage_warm(struct coverage *coverage, const struct features *features) {
+bool coverage_activate(struct coverage *coverage, const uint8_t *known) {
+  const struct features *features = &coverage->discarded;
+  bool has_new_edge = false;
+  coverage_discard(coverage);
   for (uint32_t i = 0; i < features->count; i++) {
     uint32_t line = feature_edge(features->items[i]) / SCAN_LINE;
-    if (!coverage->is_hot[line])
-      coverage->hot_lines[coverage->hot_count++] = line * SCAN_LINE;
-    coverage->is_hot[line] = true;
+    if (!coverage->is_active[line])
+      coverage->active_lines[coverage->active_count++] = line * SCAN_LINE;
+    coverage->is_active[line] = true;
+    has_new_edge |= !known[feature_edge(features->items[i])];
   }
+  return has_new_edge;
 }
 
-void coverage_cool(struct coverage *coverage) {
-  while (coverage->hot_count)
-    coverage->is_hot[coverage->hot_lines[--coverage->hot_count] / SCAN_LINE] = false;
+void coverage_clear_active(struct coverage *coverage) {
+  while (coverage->active_count)
+    coverage->is_active[coverage->active_lines[--coverage->active_count] / SCAN_LINE] = false;
 }
 
 bool coverage_has(const struct coverage *coverage, const uint32_t *features, uint32_t count) {
@@ -68,23 +75,23 @@ uint64_t coverage_digest(const struct coverage *coverage) {
   return digest;
 }
 
-uint64_t coverage_path(const struct coverage *coverage, bool hot_only) {
-  const uint32_t *lines = hot_only ? coverage->hot_lines : coverage->lines;
+uint64_t coverage_path(const struct coverage *coverage, bool active_only) {
+  const uint32_t *lines = active_only ? coverage->active_lines : coverage->lines;
   uint64_t path = 0;
-  for (uint32_t i = 0; i < (hot_only ? coverage->hot_count : coverage->line_count); i++) {
+  for (uint32_t i = 0; i < (active_only ? coverage->active_count : coverage->line_count); i++) {
     const __m128i *line = (const __m128i *)(coverage->counters + lines[i]);
     uint64_t untaken = 0;
     for (uint32_t part = 0; part < SCAN_LINE / sizeof *line; part++)
       untaken = untaken << sizeof *line |
                 (uint32_t)_mm_movemask_epi8(_mm_cmpeq_epi8(line[part], _mm_setzero_si128()));
-    if (~untaken) // a sum, since hot lines are in no fixed order
+    if (~untaken) // a sum, since active lines are in no fixed order
       path += hash_mix(hash_mix(1, lines[i]), ~untaken);
   }
   return hash_mix(1, path);
 }
 
-void coverage_collect_all(struct coverage *coverage, struct features *out) {
-  coverage_collect(coverage, coverage->blank, out);
+void coverage_discard(struct coverage *coverage) {
+  coverage_collect(coverage, coverage->blank, &coverage->discarded);
 }
 
 uint32_t coverage_partition(struct coverage *coverage, struct features *some,
@@ -127,10 +134,10 @@ uint32_t coverage_list_regions(const struct coverage *coverage, const struct fea
   struct bytes flags = {coverage->region_flags, coverage->region_end};
   for (uint32_t region = 0; (region = bytes_find(flags, region, 1, 0)) < flags.size; region++)
     regions[count++] = region;
-  for (uint32_t i = 0; coverage->has_stand_ins && i < features->count; i++) {
-    uint32_t stand_in = coverage->stand_ins[feature_edge(features->items[i])];
-    if (stand_in)
-      regions[count++] = stand_in - 1;
+  for (uint32_t i = 0; coverage->has_function_regions && i < features->count; i++) {
+    uint32_t region = coverage->function_regions[feature_edge(features->items[i])];
+    if (region)
+      regions[count++] = region - 1;
   }
   return count;
 }

@@ -1,4 +1,4 @@
-// The maps that the target writes, and the ways to read them.
+// This file holds the coverage maps that the target writes, and the ways to read them.
 #pragma once
 
 #include "engine/scan.h"
@@ -7,11 +7,13 @@
 
 #include <stdbool.h>
 
+// This is a list of features. Each is an edge and the bucket of its hit count.
 struct features {
   uint32_t count;
   uint32_t items[KRAKEN_MAX_EDGES];
 };
 
+// This holds a counter for each edge and a flag for each region, and says which parts are in use.
 struct coverage {
   _Alignas(KRAKEN_PAGE) uint8_t counters[KRAKEN_MAX_EDGES];
   uint8_t region_flags[KRAKEN_MAX_REGIONS];
@@ -21,39 +23,55 @@ struct coverage {
   uint32_t region_end;
   uint32_t line_count;
   uint32_t lines[KRAKEN_MAX_EDGES / SCAN_LINE];
-  uint32_t hot_count;
-  uint32_t hot_lines[KRAKEN_MAX_EDGES / SCAN_LINE];
-  bool is_hot[KRAKEN_MAX_EDGES / SCAN_LINE];
-  bool has_stand_ins;
-  uint32_t stand_ins[KRAKEN_MAX_EDGES]; // 1 + the region that a function's entry edge stands for
+  uint32_t active_count; // the active lines are those that a sparse scan reads
+  uint32_t active_lines[KRAKEN_MAX_EDGES / SCAN_LINE];
+  bool is_active[KRAKEN_MAX_EDGES / SCAN_LINE];
+  bool has_function_regions;
+  uint32_t function_regions[KRAKEN_MAX_EDGES]; // 1 + the region, for a function's entry edge
+  struct features discarded;
 };
 
+// This adds a module's edges and regions to those that are scanned.
 void coverage_add_module(struct coverage *coverage, const struct kraken_module *module);
-void coverage_add_stand_in(struct coverage *coverage, uint32_t edge, uint32_t region);
 
-// Lists the last run's features that are not in `known`, and clears the counters.
+// This makes a function's entry edge count as a region, in a module built without the pass.
+void coverage_add_function_region(struct coverage *coverage, uint32_t edge, uint32_t region);
+
+// This lists the last run's features that are not in `known`, and clears the counters.
 void coverage_collect(struct coverage *coverage, const uint8_t *known, struct features *out);
-void coverage_collect_all(struct coverage *coverage, struct features *out);
 
-// Like coverage_collect, but only for the lines of features that were warmed since the last
-// cooling.
-void coverage_collect_hot(struct coverage *coverage, const uint8_t *known, struct features *out);
-void coverage_warm(struct coverage *coverage, const struct features *features);
-void coverage_cool(struct coverage *coverage);
+// This does the same as coverage_collect, for the active lines only.
+void coverage_collect_active(struct coverage *coverage, const uint8_t *known, struct features *out);
 
-// These three look at a run that is not yet collected.
+// This clears the counters, and notes only their sum.
+void coverage_discard(struct coverage *coverage);
+
+// This makes every line with a hit active, and clears the counters. It returns whether an edge was
+// hit that has no feature in `known`.
+bool coverage_activate(struct coverage *coverage, const uint8_t *known);
+
+// This leaves no line active.
+void coverage_clear_active(struct coverage *coverage);
+
+// This returns whether a run that is not yet collected has all of these features.
 bool coverage_has(const struct coverage *coverage, const uint32_t *features, uint32_t count);
-uint64_t coverage_digest(const struct coverage *coverage);
-uint64_t coverage_path(const struct coverage *coverage, bool hot_only); // a hash without counts
 
-// Moves the features of `some` that are also in `all` to its front, and returns their number.
+// This hashes the counters of a run that is not yet collected.
+uint64_t coverage_digest(const struct coverage *coverage);
+
+// This hashes the set of edges of a run that is not yet collected, and ignores their hit counts.
+uint64_t coverage_path(const struct coverage *coverage, bool active_only);
+
+// This moves the features of `some` that are also in `all` to its front, and returns their number.
 uint32_t coverage_partition(struct coverage *coverage, struct features *some,
                             const struct features *all);
 
-// Moves the features that are not in `known` to the front, and returns their number.
+// This moves the features that are not in `known` to the front, and returns their number.
 uint32_t coverage_unknown_first(struct features *features, const uint8_t *known);
 
-// Region flags pile up over runs: clear them before a run whose regions are wanted.
+// This clears the region flags, which pile up over runs. Call it before a run whose regions matter.
 void coverage_clear_regions(struct coverage *coverage);
+
+// This lists the regions of the run that had these features, and returns their number.
 uint32_t coverage_list_regions(const struct coverage *coverage, const struct features *features,
                                uint32_t *regions);

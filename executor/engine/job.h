@@ -1,9 +1,47 @@
-// One job: a few milliseconds of fuzzing one input.
+// A job is a few milliseconds of fuzzing one input. This is what a stage is told of it.
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/evaluate.h"
+#include "engine/mutator_stack.h"
 
-void job_init(struct search *search, uint32_t without);
+// The progress says how long the search has run, and how long without a find.
+struct progress {
+  uint64_t runs, last_find_run;
+};
 
-// `entry` is the seed's place in the arena, or KRAKEN_NONE.
-void job_run(struct engine *engine, struct bytes seed, uint32_t entry, uint32_t budget_ns);
+// These are the stages that get time in proportion to their yield.
+enum { ARM_HAVOC, ARM_CHECKSUMS, ARM_CMPLOG, ARM_COUNT };
+
+// The time share holds those stages' yields, and the time that CmpLog has earned.
+struct time_share {
+  struct bandit yields;
+  int64_t cmplog_credit_ns;
+};
+
+// A job holds the input to fuzz, and the parts of the search that several stages use.
+struct job {
+  struct bytes input;
+  uint32_t entry; // the input's index in the shared corpus, or KRAKEN_NONE for a pending find
+  uint32_t budget_ns;
+  uint32_t without; // the techniques that are turned off
+  struct progress progress;
+  struct mutation mutation; // a stage works on a copy of this
+  struct dispatcher *dispatcher;
+  struct evaluator *evaluator;
+  struct mutator_weights *weights;
+  struct tokens *tokens;
+  struct time_share *time_share;
+  struct checksums *checksums;
+  struct trim *trim;
+};
+
+// This returns the reward for all finds so far, and the time spent on them.
+static inline struct arm job_totals(const struct job *job) {
+  return (struct arm){job->evaluator->finds.reward, job->dispatcher->now_ns, 0};
+}
+
+// This returns the reward and the time since `start` was taken from job_totals.
+static inline struct arm job_result_since(const struct job *job, struct arm start) {
+  struct arm now = job_totals(job);
+  return (struct arm){now.reward - start.reward, now.cost_ns - start.cost_ns, 0};
+}

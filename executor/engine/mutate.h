@@ -1,4 +1,4 @@
-// The mutation operators, each with the techniques that it depends on.
+// This is the table of mutators. A row holds the name, and the techniques that it depends on.
 #pragma once
 
 #include "engine/mutation.h"
@@ -20,13 +20,13 @@
   X(splice_overwrite, 0)                                                                           \
   X(splice_tail, 0)                                                                                \
   X(resize_field, KRAKEN_LENGTH_FIELDS)                                                            \
-  X(swap_operand, KRAKEN_COMPARISONS)                                                              \
-  X(plant_operand, KRAKEN_COMPARISONS)                                                             \
+  X(replace_operand, KRAKEN_COMPARISONS)                                                           \
+  X(insert_operand, KRAKEN_COMPARISONS)                                                            \
   X(word_to_token, KRAKEN_TEXT)                                                                    \
   X(add_token_word, KRAKEN_TEXT)                                                                   \
   X(splice_word, KRAKEN_TEXT)                                                                      \
   X(reuse_word, KRAKEN_TEXT)                                                                       \
-  X(quote_phrase, KRAKEN_TEXT)                                                                     \
+  X(quote_long_token, KRAKEN_TEXT)                                                                 \
   X(set_symbol, KRAKEN_TEXT)                                                                       \
   X(set_number, KRAKEN_TEXT)                                                                       \
   X(erase_lexemes, KRAKEN_TEXT)                                                                    \

@@ -1,4 +1,4 @@
-// Operators that know nothing of the input's format.
+// These mutators know nothing of the input's format.
 #include "engine/mutate.h"
 
 enum { LARGEST_STEP = 35 }; // of an addition; AFL's value
@@ -10,7 +10,7 @@ static uint8_t pick_byte(struct mutation *m) {
   return (uint8_t)(' ' + rng_below(m->rng, '~' - ' ' + 1));
 }
 
-// 1, 2, 4 or 8, and at most the input's size, which must not be 0.
+// This returns 1, 2, 4 or 8, and at most the input's size, which must not be 0.
 static uint32_t pick_width(struct mutation *m) {
   static const uint8_t widths[] = {1, 1, 1, 2, 2, 4, 4, 8};
   uint32_t width = widths[rng_below(m->rng, COUNT_OF(widths))];
@@ -39,7 +39,7 @@ bool mutate_set_byte(struct mutation *m) {
   return true;
 }
 
-// Writes a small number, or one next to a power of two, of either sign.
+// This writes a small number, or one next to a power of two, of either sign.
 bool mutate_set_boundary(struct mutation *m) {
   if (!m->size)
     return false;
@@ -134,26 +134,26 @@ static bool overwrite_somewhere(struct mutation *m, struct bytes block) {
 bool mutate_insert_token(struct mutation *m) { return insert_somewhere(m, pick_token(m)); }
 bool mutate_overwrite_token(struct mutation *m) { return overwrite_somewhere(m, pick_token(m)); }
 
-static struct bytes pick_donor_block(struct mutation *m) {
-  struct bytes donor = pick_donor(m);
-  if (!donor.size)
-    return donor;
-  uint32_t size = pick_length(m, donor.size);
-  return (struct bytes){donor.data + pick_start(m, donor.size, size), size};
+static struct bytes pick_splice_block(struct mutation *m) {
+  struct bytes source = pick_splice_source(m);
+  if (!source.size)
+    return source;
+  uint32_t size = pick_length(m, source.size);
+  return (struct bytes){source.data + pick_start(m, source.size, size), size};
 }
 
-bool mutate_splice_insert(struct mutation *m) { return insert_somewhere(m, pick_donor_block(m)); }
+bool mutate_splice_insert(struct mutation *m) { return insert_somewhere(m, pick_splice_block(m)); }
 
 bool mutate_splice_overwrite(struct mutation *m) {
-  return overwrite_somewhere(m, pick_donor_block(m));
+  return overwrite_somewhere(m, pick_splice_block(m));
 }
 
 // Cutting both inputs at one offset suits formats with a fixed layout.
 bool mutate_splice_tail(struct mutation *m) {
-  struct bytes donor = pick_donor(m);
-  if (!donor.size)
+  struct bytes source = pick_splice_source(m);
+  if (!source.size)
     return false;
   uint32_t at = rng_below(m->rng, m->size + 1);
-  uint32_t from = at < donor.size && rng_one_in(m->rng, 2) ? at : rng_below(m->rng, donor.size);
-  return replace_span(m, at, m->size - at, (struct bytes){donor.data + from, donor.size - from});
+  uint32_t from = at < source.size && rng_one_in(m->rng, 2) ? at : rng_below(m->rng, source.size);
+  return replace_span(m, at, m->size - at, (struct bytes){source.data + from, source.size - from});
 }

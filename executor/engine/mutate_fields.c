@@ -1,6 +1,6 @@
-// Operators that know what an input's bytes are for: lengths, and operands of comparisons.
+// These mutators know what an input's bytes are for: lengths, and operands of comparisons.
+#include "engine/cmp_encode.h"
 #include "engine/mutate.h"
-#include "engine/swaps.h"
 
 enum {
   // Length fields are looked for this far before an edit, and in the input's header.
@@ -13,7 +13,7 @@ struct edit {
   uint32_t at, removed, added;
 };
 
-// Changes an integer at `at` if it could be the length of a block that the edit lies in.
+// This changes an integer at `at` if it could be the length of a block that the edit lies in.
 static bool follow_edit(struct mutation *m, struct edit edit, uint32_t at, uint32_t width,
                         bool big_endian) {
   if (at + width > edit.at)
@@ -47,7 +47,7 @@ static bool follow_everywhere(struct mutation *m, struct edit edit) {
   return any;
 }
 
-// Inserts or erases bytes, and keeps the length fields of the blocks around them right.
+// This inserts or erases bytes, and keeps the length fields of the blocks around them right.
 bool mutate_resize_field(struct mutation *m) {
   struct edit edit = {.at = rng_below(m->rng, m->size + 1)};
   bool grow = !rng_one_in(m->rng, 3);
@@ -58,9 +58,9 @@ bool mutate_resize_field(struct mutation *m) {
   if (!follow_everywhere(m, edit))
     return false;
   resize_span(m, edit.at, edit.removed, edit.added);
-  struct bytes donor = pick_donor(m);
-  if (edit.added && edit.added <= donor.size && rng_one_in(m->rng, 2))
-    bytes_move(m->data + edit.at, donor.data + rng_below(m->rng, donor.size - edit.added + 1),
+  struct bytes source = pick_splice_source(m);
+  if (edit.added && edit.added <= source.size && rng_one_in(m->rng, 2))
+    bytes_move(m->data + edit.at, source.data + rng_below(m->rng, source.size - edit.added + 1),
                edit.added);
   else
     bytes_fill(m->data + edit.at, (uint8_t)rng_below(m->rng, 2U << rng_below(m->rng, 8)),
@@ -69,7 +69,7 @@ bool mutate_resize_field(struct mutation *m) {
 }
 
 // The log may be that of another input, which is often much like this one.
-static bool pick_swap(struct mutation *m, struct swap *swap) {
+static bool pick_substitution(struct mutation *m, struct substitution *substitution) {
   if (!m->log->count)
     return false;
   struct comparison c = m->log->items[rng_below(m->rng, m->log->count)];
@@ -78,33 +78,34 @@ static bool pick_swap(struct mutation *m, struct swap *swap) {
   if (came_out_equal(&c))
     return false;
   uint32_t side = is_two_sided(&c) && rng_one_in(m->rng, 2);
-  int nudge = rng_one_in(m->rng, 4) ? (int)rng_below(m->rng, 3) - 1 : 0;
-  for (uint32_t spelling = has_buffers(&c) ? 0 : rng_below(m->rng, SPELLINGS); spelling < SPELLINGS;
-       spelling++)
-    if (swap_spell(swap, &c, side, spelling, nudge))
+  int delta = rng_one_in(m->rng, 4) ? (int)rng_below(m->rng, 3) - 1 : 0;
+  for (uint32_t encoding = has_buffers(&c) ? 0 : rng_below(m->rng, ENCODINGS); encoding < ENCODINGS;
+       encoding++)
+    if (substitution_encode(substitution, &c, side, encoding, delta))
       return true;
   return false;
 }
 
-bool mutate_swap_operand(struct mutation *m) {
-  struct swap swap;
+bool mutate_replace_operand(struct mutation *m) {
+  struct substitution substitution;
   for (int tries = 0; tries < 8; tries++) {
-    if (!pick_swap(m, &swap))
+    if (!pick_substitution(m, &substitution))
       continue;
-    uint32_t at = swap_find_around(&swap, mutation_input(m), rng_below(m->rng, m->size));
+    uint32_t at =
+        substitution_find_around(&substitution, mutation_input(m), rng_below(m->rng, m->size));
     if (at != NOWHERE)
-      return swap_apply(&swap, m, at);
+      return substitution_apply(&substitution, m, at);
   }
   return false;
 }
 
-// For an operand that the input does not yet have any say in, as when atoi() finds no digits.
-bool mutate_plant_operand(struct mutation *m) {
-  struct swap swap;
+// This helps where the input does not yet affect an operand, as when atoi() finds no digits.
+bool mutate_insert_operand(struct mutation *m) {
+  struct substitution substitution;
   for (int tries = 0; tries < 8; tries++)
-    if (pick_swap(m, &swap) && swap.to_size > 1) {
-      swap.removed = rng_one_in(m->rng, 2) ? 0 : swap.to_size;
-      return swap_apply(&swap, m, rng_below(m->rng, m->size + 1));
+    if (pick_substitution(m, &substitution) && substitution.to_size > 1) {
+      substitution.removed = rng_one_in(m->rng, 2) ? 0 : substitution.to_size;
+      return substitution_apply(&substitution, m, rng_below(m->rng, m->size + 1));
     }
   return false;
 }

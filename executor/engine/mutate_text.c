@@ -1,4 +1,4 @@
-// Operators that keep words, lines and brackets whole.
+// These mutators keep words, lines and brackets whole.
 #include "engine/mutate.h"
 #include "engine/text.h"
 
@@ -18,7 +18,7 @@ static uint32_t pick_boundary(struct mutation *m, struct bytes text) {
   return lexeme_start(text, rng_below(m->rng, text.size + 1));
 }
 
-// Empty if there is none nearby.
+// This returns an empty span if there is no word nearby.
 static struct span pick_word(struct mutation *m, struct bytes text) {
   uint32_t at = rng_below(m->rng, text.size), limit = min_u32(text.size, at + LONGEST_WORD);
   while (at < limit && !is_word(text.data[at]))
@@ -35,7 +35,7 @@ static struct span pick_lexemes(struct mutation *m, struct bytes text) {
   return (struct span){start, end};
 }
 
-// Puts a space where the text would otherwise run into a neighbouring word.
+// This puts a space where the text would otherwise run into a neighbouring word.
 static bool replace_apart(struct mutation *m, struct span span, struct bytes with) {
   if (!with.size)
     return false;
@@ -67,8 +67,8 @@ bool mutate_word_to_token(struct mutation *m) { return replace_a_word(m, pick_to
 bool mutate_add_token_word(struct mutation *m) { return insert_apart(m, pick_token(m)); }
 
 bool mutate_splice_word(struct mutation *m) {
-  struct bytes donor = pick_donor(m);
-  return donor.size && place_word(m, cut(donor, pick_word(m, donor)));
+  struct bytes source = pick_splice_source(m);
+  return source.size && place_word(m, cut(source, pick_word(m, source)));
 }
 
 // A name that is used twice links a definition to its use.
@@ -80,16 +80,16 @@ bool mutate_reuse_word(struct mutation *m) {
 }
 
 // A program's long strings quote its own language, and its tables pack keywords end to end.
-bool mutate_quote_phrase(struct mutation *m) {
-  if (!m->phrases->count)
+bool mutate_quote_long_token(struct mutation *m) {
+  if (!m->long_tokens->count)
     return false;
-  struct bytes phrase = tokens_get(m->phrases, tokens_pick(m->phrases, m->rng));
-  struct span span = rng_one_in(m->rng, 2) ? pick_word(m, phrase) : pick_lexemes(m, phrase);
-  if (lexeme_end(phrase, span.start) - span.start > LONGEST_TOKEN) {
+  struct bytes long_token = tokens_get(m->long_tokens, tokens_pick(m->long_tokens, m->rng));
+  struct span span = rng_one_in(m->rng, 2) ? pick_word(m, long_token) : pick_lexemes(m, long_token);
+  if (lexeme_end(long_token, span.start) - span.start > LONGEST_TOKEN) {
     span.start += rng_below(m->rng, LONGEST_TOKEN);
-    span.end = min_u32(phrase.size, span.start + 2 + rng_below(m->rng, 8));
+    span.end = min_u32(long_token.size, span.start + 2 + rng_below(m->rng, 8));
   }
-  m->token = cut(phrase, span);
+  m->token = cut(long_token, span);
   return place_word(m, m->token);
 }
 
@@ -140,16 +140,16 @@ bool mutate_erase_lexemes(struct mutation *m) {
 }
 
 bool mutate_splice_lexemes(struct mutation *m) {
-  struct bytes donor = pick_donor(m);
-  if (!donor.size)
+  struct bytes source = pick_splice_source(m);
+  if (!source.size)
     return false;
-  struct bytes part = cut(donor, pick_lexemes(m, donor));
+  struct bytes part = cut(source, pick_lexemes(m, source));
   if (rng_one_in(m->rng, 2))
     return insert_apart(m, part);
   return replace_apart(m, pick_lexemes(m, mutation_input(m)), part);
 }
 
-// The place just after some `mark`, or 0 if there is none.
+// This returns the place just after some `mark`, or 0 if there is none.
 static uint32_t pick_after(struct mutation *m, struct bytes text, uint8_t mark) {
   uint32_t at = bytes_find(text, rng_below(m->rng, text.size), mark, 0);
   if (at == text.size)
@@ -161,35 +161,36 @@ static struct span up_to(struct bytes text, uint32_t start, uint8_t mark) {
   return (struct span){start, min_u32(text.size, bytes_find(text, start, mark, 0) + 1)};
 }
 
-// Takes what another input has between the same two symbols, which is likely to parse here too.
+// This takes what another input has between the same two symbols, which is likely to parse here
+// too.
 bool mutate_splice_between(struct mutation *m) {
-  struct bytes input = mutation_input(m), donor = pick_donor(m);
+  struct bytes input = mutation_input(m), source = pick_splice_source(m);
   struct span ours = pick_lexemes(m, input);
-  if (!ours.start || !donor.size)
+  if (!ours.start || !source.size)
     return false;
   while (ours.end < input.size && is_word(input.data[ours.end - 1]))
     ours.end++;
-  uint32_t start = pick_after(m, donor, input.data[ours.start - 1]);
-  return start && replace(m, ours, cut(donor, up_to(donor, start, input.data[ours.end - 1])));
+  uint32_t start = pick_after(m, source, input.data[ours.start - 1]);
+  return start && replace(m, ours, cut(source, up_to(source, start, input.data[ours.end - 1])));
 }
 
 // Lines, statements, list items and tags each end in one of these.
 bool mutate_splice_line(struct mutation *m) {
   static const char marks[] = "\n\n\n;;>,";
-  struct bytes input = mutation_input(m), donor = pick_donor(m);
+  struct bytes input = mutation_input(m), source = pick_splice_source(m);
   uint8_t mark = (uint8_t)marks[rng_below(m->rng, sizeof marks - 1)];
-  uint32_t at = pick_after(m, input, mark), start = pick_after(m, donor, mark);
+  uint32_t at = pick_after(m, input, mark), start = pick_after(m, source, mark);
   if (!at || !start)
     return false;
-  struct span theirs = up_to(donor, start == donor.size ? 0 : start, mark);
+  struct span theirs = up_to(source, start == source.size ? 0 : start, mark);
   while (rng_one_in(m->rng, 3))
-    theirs.end = up_to(donor, theirs.end, mark).end;
+    theirs.end = up_to(source, theirs.end, mark).end;
   at = rng_one_in(m->rng, 8) ? 0 : at;
   struct span ours = rng_one_in(m->rng, 4) ? up_to(input, at, mark) : (struct span){at, at};
-  return replace(m, ours, cut(donor, theirs));
+  return replace(m, ours, cut(source, theirs));
 }
 
-// From an opening bracket to its partner, or empty.
+// This returns the span from an opening bracket to its partner, or an empty one.
 static struct span pick_group(struct mutation *m, struct bytes text, const char *pair) {
   uint32_t start = pick_after(m, text, (uint8_t)pair[0]), depth = 1;
   for (uint32_t at = start; start && at < text.size; at++) {
@@ -202,8 +203,8 @@ static struct span pick_group(struct mutation *m, struct bytes text, const char 
 
 bool mutate_splice_group(struct mutation *m) {
   const char *pair = &"()()[]{}<>\"\"''"[2 * rng_below(m->rng, 7)];
-  struct bytes donor = pick_donor(m);
-  struct bytes group = cut(donor, pick_group(m, donor, pair));
+  struct bytes source = pick_splice_source(m);
+  struct bytes group = cut(source, pick_group(m, source, pair));
   if (!group.size)
     return false;
   struct span ours = pick_group(m, mutation_input(m), pair);

@@ -1,64 +1,72 @@
-// An input that is being mutated, and the edits that operators are made of.
+// This file holds the edits that mutators are made of.
 #pragma once
 
 #include "engine/bytes.h"
-#include "engine/comparisons.h"
+#include "engine/cmp_log.h"
 #include "engine/random.h"
 #include "engine/tokens.h"
 #include "protocol.h"
 
+// A mutation is an input that is being changed, and all that a mutator may draw on.
 struct mutation {
   uint8_t *data;
   uint32_t size, capacity;
   struct rng *rng;
-  const struct tokens *tokens, *phrases;
+  const struct tokens *tokens, *long_tokens;
   struct bytes token; // result: the last one that was used
-  const struct comparisons *log;
-  const struct kraken_arena *arena; // other inputs, to splice from
+  const struct cmp_log *log;
+  const struct kraken_shared_corpus *shared_corpus; // other inputs, to splice from
   uint32_t entry_count;
 };
 
-// An operator returns false, and leaves the input alone, where it does not apply.
+// A mutator returns false, and leaves the input alone, where it does not apply.
 typedef bool mutator(struct mutation *mutation);
 
-static inline struct bytes entry_input(const struct kraken_arena *arena, uint32_t index) {
-  const struct kraken_entry *entry = &arena->entries[index];
+// This returns the input of an entry of the shared corpus.
+static inline struct bytes entry_input(const struct kraken_shared_corpus *shared_corpus,
+                                       uint32_t index) {
+  const struct kraken_entry *entry = &shared_corpus->entries[index];
   size_t lists = sizeof(uint32_t) * ((size_t)entry->feature_count + entry->region_count);
-  return (struct bytes){(const uint8_t *)arena + entry->offset + lists, entry->size};
+  return (struct bytes){(const uint8_t *)shared_corpus + entry->offset + lists, entry->size};
 }
 
+// This returns the mutant as it now is.
 static inline struct bytes mutation_input(const struct mutation *m) {
   return (struct bytes){m->data, m->size};
 }
 
+// This starts again from a copy of `input`.
 static inline void mutation_reset(struct mutation *m, struct bytes input) {
   bytes_move(m->data, input.data, input.size);
   m->size = input.size;
 }
 
+// This returns a random token, or an empty one if there are none.
 static inline struct bytes pick_token(struct mutation *m) {
   if (!m->tokens->count)
     return (struct bytes){0};
   return m->token = tokens_get(m->tokens, tokens_pick(m->tokens, m->rng));
 }
 
-static inline struct bytes pick_donor(struct mutation *m) {
+// This returns a random input of the corpus to splice from, or an empty one if there are none.
+static inline struct bytes pick_splice_source(struct mutation *m) {
   if (!m->entry_count)
     return (struct bytes){m->data, 0};
-  // Those that reached new edges hold more of the format, and less filler.
+  // Entries that reached new edges hold more of the format, and less filler.
   uint32_t index = rng_below(m->rng, m->entry_count);
-  for (int tries = 0; tries < 3 && !m->arena->entries[index].own_edge_count; tries++)
+  for (int tries = 0; tries < 3 && !m->shared_corpus->entries[index].own_edge_count; tries++)
     index = rng_below(m->rng, m->entry_count);
-  return entry_input(m->arena, index);
+  return entry_input(m->shared_corpus, index);
 }
 
-// From 1 to `limit`, which must not be 0. Every doubling of length is about as likely.
+// This returns a length from 1 to `limit`, which must not be 0. Every doubling is about as likely.
 static inline uint32_t pick_length(struct mutation *m, uint32_t limit) {
   uint32_t scale = 4U << rng_below(m->rng, rng_one_in(m->rng, 8) ? 12 : 5);
   return 1 + rng_below(m->rng, min_u32(limit, scale));
 }
 
-// Makes `removed` bytes at `at` into `added` bytes, which the caller then fills.
+// This makes `removed` bytes at `at` into `added` bytes, which the caller then fills. Like the
+// edits below, it returns false if there is no room.
 static inline bool resize_span(struct mutation *m, uint32_t at, uint32_t removed, uint32_t added) {
   if (m->size - removed + added > m->capacity)
     return false;
@@ -68,7 +76,7 @@ static inline bool resize_span(struct mutation *m, uint32_t at, uint32_t removed
   return true;
 }
 
-// `with` must lie outside the input.
+// This replaces `removed` bytes at `at`. `with` must lie outside the input.
 static inline bool replace_span(struct mutation *m, uint32_t at, uint32_t removed,
                                 struct bytes with) {
   if (!resize_span(m, at, removed, with.size))
@@ -77,7 +85,7 @@ static inline bool replace_span(struct mutation *m, uint32_t at, uint32_t remove
   return true;
 }
 
-// Inserts a copy of the input's own `size` bytes at `from`.
+// This inserts a copy of the input's own `size` bytes at `from`.
 static inline bool insert_copy(struct mutation *m, uint32_t at, uint32_t from, uint32_t size) {
   if (!resize_span(m, at, 0, size))
     return false;

@@ -1,3 +1,4 @@
+// This file scans the counters, with AVX2 where the processor has it.
 #include "engine/scan.h"
 
 #include <immintrin.h>
@@ -28,7 +29,8 @@ uint32_t scan_portable(struct scan *scan) {
   return found;
 }
 
-// Looks up each count's bucket bit by its two nibbles. The high nibble's bit is always the larger.
+// This looks up each count's bucket bit by its two nibbles. The high nibble's bit is always the
+// larger.
 __attribute__((target("avx2"))) static inline __m256i bucket_bits(__m256i counts) {
   const __m256i by_low = _mm256_broadcastsi128_si256(
       _mm_setr_epi8(0, 1, 2, 4, 8, 8, 8, 8, 16, 16, 16, 16, 16, 16, 16, 16));
@@ -39,10 +41,11 @@ __attribute__((target("avx2"))) static inline __m256i bucket_bits(__m256i counts
 }
 
 __attribute__((target("avx2"))) static inline uint32_t
-list_features(uint32_t *features, uint32_t found, uint32_t first, __m256i news) {
-  uint8_t bits[sizeof news];
-  _mm256_storeu_si256((__m256i *)bits, news);
-  uint32_t mask = ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(news, _mm256_setzero_si256()));
+list_features(uint32_t *features, uint32_t found, uint32_t first, __m256i new_bits) {
+  uint8_t bits[sizeof new_bits];
+  _mm256_storeu_si256((__m256i *)bits, new_bits);
+  uint32_t mask =
+      ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(new_bits, _mm256_setzero_si256()));
   for (; mask; mask &= mask - 1) {
     uint32_t i = (uint32_t)__builtin_ctz(mask);
     features[found++] = (first + i) << 3 | (uint32_t)__builtin_ctz(bits[i]);

@@ -1,68 +1,35 @@
-// What the search remembers from job to job.
+// The search works through the jobs of a fuzzing batch, and takes each through the stages.
 #pragma once
 
-#include "engine/havoc.h"
-#include "engine/tracer.h"
+#include "engine/stages.h"
 
-enum stage { STAGE_PLAIN, STAGE_REPAIRED, STAGE_STUDY, STAGE_COUNT };
-
-// Where a site's checksum was last patched with success.
-struct checksum_place {
-  uint32_t at, side;
-};
-
-struct checksums {
-  bool any_proven;
-  struct checksum_place places[1 << TRACER_SITE_BITS];
-  uint8_t backup[KRAKEN_MAX_INPUT];
-};
-
-// The input that came closest to some goal.
-struct foothold {
-  bool used;
-  uint32_t goal, size;
-  uint8_t data[8192];
-};
-
-struct climbs {
-  uint32_t total, used_count, fresh_count;
-  uint16_t used[1024], fresh[256];
-  struct foothold footholds[1024];
-};
-
-// The inputs that ran since the whole of a large map was last looked at.
-struct window {
-  uint32_t count, limit, pool_size;
-  struct skimmed {
-    struct bytes input;
-    struct recipe recipe;
-  } items[256];
-  uint8_t pool[2 * KRAKEN_MAX_INPUT];
-};
-
-// Watches for a smaller input that has all of an entry's own features.
-struct shrinker {
-  const uint32_t *features;
-  uint32_t feature_count;
-  uint32_t below; // the size to beat, or 0
-  bool beaten;    // by the last run
-  uint8_t best[KRAKEN_MAX_INPUT];
-};
-
+// This is what the search remembers from job to job.
 struct search {
-  uint32_t without; // techniques
+  struct evaluator *evaluator;
+  const struct kraken_shared_corpus *shared_corpus;
+  struct rng rng;
+  uint32_t without; // the techniques that are turned off
   uint32_t length_limit;
-  uint64_t runs, last_find_run, last_growth_run, study_round;
-  int64_t study_credit_ns;
-  struct bandit stages;
-  struct havoc havoc;
-  struct tokens tokens, phrases;
-  struct tracer tracer;
-  struct checksums checksums;
-  struct climbs climbs;
-  struct window window;
-  struct shrinker shrinker;
-  uint32_t entry_count; // that have been looked at for what they replace
-  bool studied[KRAKEN_MAX_ENTRIES], replaced[KRAKEN_MAX_ENTRIES];
-  uint8_t coloured[KRAKEN_MAX_INPUT];
+  uint64_t last_growth_run; // when the limit last grew, or something was found
+  struct progress progress;
+  struct time_share time_share;
+  struct mutator_weights weights;
+  uint32_t dictionary_version;
+  struct tokens *tokens; // one of `token_sets`; a new dictionary is built in the other
+  struct tokens token_sets[2], long_tokens;
+  struct stage_states stages;
+  uint8_t mutant[KRAKEN_MAX_INPUT];
 };
+
+// This sets up a zeroed search from the channel's `setup` and dictionary.
+void search_init(struct search *search, struct evaluator *evaluator,
+                 const struct kraken_shared_corpus *shared_corpus);
+
+// This turns off techniques, which are bits of `enum kraken_technique`.
+void search_disable(struct search *search, uint32_t techniques);
+
+// This adds the target's own strings, which are records of a length byte and a string.
+void search_add_target_tokens(struct search *search, const uint8_t *records, size_t size);
+
+// This fuzzes the jobs in the channel, until their time is up or the search must stop.
+void search_fuzz_batch(struct search *search);

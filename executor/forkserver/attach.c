@@ -1,7 +1,6 @@
-// The engine library's entry: maps the shared memory, and hands the runtime its hooks.
-#include "engine/custom.h"
-#include "forkserver/evidence.h"
-#include "forkserver/own_loop.h"
+// This is the engine library's entry. It maps the shared memory, and hands the runtime its hooks.
+#include "forkserver/afl_loop.h"
+#include "forkserver/crash_handler.h"
 #include "forkserver/server.h"
 
 #include <errno.h>
@@ -17,26 +16,33 @@ static void add_image(void *context, struct kraken_image *image) {
 static void serve(void *context, const struct kraken_harness *harness) {
   server.loops = harness && !harness->run;
   server.harness = server.loops ? NULL : harness;
-  server.channel->trace.read_input |= server.harness != NULL;
+  server.channel->syscall_trace.read_input |= server.harness != NULL;
+  server.delivery.kind = server.harness ? DELIVER_ARGUMENTS : DELIVER_FILE;
   server_serve(&server);
 }
 
-static void sanitizer_text(void *context, const char *text) { evidence_add_text(&server, text); }
+static void sanitizer_text(void *context, const char *text) {
+  crash_handler_add_text(&server, text);
+}
 
 static uint32_t at_most_an_input(size_t size) {
   return size < KRAKEN_MAX_INPUT ? (uint32_t)size : KRAKEN_MAX_INPUT;
 }
 
 static size_t mutate(void *context, uint8_t *data, size_t size, size_t capacity) {
-  return custom_assist(server.engine, data, at_most_an_input(size), at_most_an_input(capacity));
+  uint32_t room = at_most_an_input(capacity), kept = min_u32(at_most_an_input(size), room);
+  if (!server.engine->dispatcher.run.is_mutation || !room)
+    return kept;
+  return custom_mutator_call_builtin(&server.engine->search.stages.custom_mutator, data, kept,
+                                     room);
 }
 
-static int next_run(void *context, uint32_t most_runs) { return own_loop_next(&server, most_runs); }
+static int next_run(void *context, uint32_t most_runs) { return afl_loop_next(&server, most_runs); }
 
 static const uint8_t *input(void *context, size_t *size) {
-  server.channel->trace.read_input = true;
-  *size = server.engine->executor.run.input.size;
-  return server.engine->executor.run.input.data;
+  server.channel->syscall_trace.read_input = true;
+  *size = server.delivery.current.size;
+  return server.delivery.current.data;
 }
 
 __attribute__((visibility("default"))) const struct kraken_hooks *kraken_attach(uint32_t abi) {
@@ -45,13 +51,13 @@ __attribute__((visibility("default"))) const struct kraken_hooks *kraken_attach(
     server_fail("the target was built by a newer Kraken; upgrade this one");
   server_attach(&server);
   hooks = (struct kraken_hooks){
-      .context = &server.engine->search.tracer,
+      .context = &server.engine->cmp_trace,
       .add_image = add_image,
       .serve = serve,
       .sanitizer_text = sanitizer_text,
-      .compare = tracer_integers,
-      .compare_cases = tracer_cases,
-      .compare_bytes = tracer_buffers,
+      .compare = cmp_trace_integers,
+      .compare_cases = cmp_trace_cases,
+      .compare_bytes = cmp_trace_buffers,
       .mutate = mutate,
       .next_run = next_run,
       .input = input,

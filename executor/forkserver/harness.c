@@ -1,3 +1,4 @@
+// This file calls a harness's functions, and tells the sanitizers when it does.
 #include "forkserver/harness.h"
 
 #include "forkserver/kernel.h"
@@ -8,8 +9,8 @@
 void harness_set_up(struct server *server) {
   const struct kraken_harness *harness = server->harness;
   struct kraken_setup *setup = &server->channel->setup;
-  server->engine->custom.has_mutator = harness->mutate;
-  server->engine->custom.has_cross_over = harness->cross_over;
+  server->engine->search.stages.custom_mutator.has_mutator = harness->mutate;
+  server->engine->search.stages.custom_mutator.has_cross_over = harness->cross_over;
   if (!harness->initialise || setup->late_setup)
     return;
   uint32_t threads = server_count_threads();
@@ -33,25 +34,26 @@ void harness_set_up_late(struct server *server) {
 }
 
 // The run may be made again, so its input is left as it is.
-static void mutate(const struct kraken_harness *harness, struct custom *custom,
+static void mutate(const struct kraken_harness *harness, struct custom_mutator *state,
                    struct bytes input) {
-  size_t capacity = custom->tools.capacity;
-  custom->rng.state = hash_mix(1, custom->seed);
-  bytes_move(custom->data, input.data, input.size);
+  size_t capacity = state->mutation.capacity;
+  state->rng.state = hash_mix(1, state->seed);
+  bytes_move(state->data, input.data, input.size);
   sanitizers_enter_target();
-  if (custom->crosses)
-    custom->size = harness->cross_over(input.data, input.size, custom->other.data,
-                                       custom->other.size, custom->data, capacity, custom->seed);
+  if (state->crosses)
+    state->size = harness->cross_over(input.data, input.size, state->other.data, state->other.size,
+                                      state->data, capacity, state->seed);
   else
-    custom->size = harness->mutate(custom->data, input.size, capacity, custom->seed);
+    state->size = harness->mutate(state->data, input.size, capacity, state->seed);
   sanitizers_leave_target();
 }
 
 int harness_call(struct server *server, const struct run *run) {
   if (run->is_mutation)
-    return mutate(server->harness, &server->engine->custom, run->input), 0;
+    return mutate(server->harness, &server->engine->search.stages.custom_mutator, run->input), 0;
+  struct bytes input = server->delivery.current;
   if (!server->channel->setup.sanitizers)
-    return server->harness->run(run->input.data, run->input.size);
-  server->engine->evidence.report_size = 0; // or earlier runs' warnings would crowd out a report
-  return sanitizers_run_harness(server->harness, run->input, &server->channel->watch);
+    return server->harness->run(input.data, input.size);
+  server->engine->crash.info.report_size = 0; // or earlier runs' warnings would crowd out a report
+  return sanitizers_run_harness(server->harness, input, &server->channel->watch);
 }

@@ -1,13 +1,14 @@
-// Calls into a libFuzzer-style harness.
+// This file makes the calls into a libFuzzer-style harness.
 #pragma once
 
 #include "forkserver/server.h"
 
-// In the forkserver. If children could not inherit the result, it asks for a late set-up and exits.
+// The forkserver calls this to initialise the harness. If children could not inherit the result, it
+// asks for a late set-up and exits.
 void harness_set_up(struct server *server);
 
-// In a child that has its first run in hand, if the set-up is late.
+// A child calls this before its first run. It initialises the harness, if the set-up is late.
 void harness_set_up_late(struct server *server);
 
-// Tests or mutates the run's input. Returns -1 if the harness rejects it.
+// This tests the delivered input, or mutates the run's. It returns -1 if the harness rejects it.
 int harness_call(struct server *server, const struct run *run);

@@ -1,3 +1,4 @@
+// This file maps each module's counters onto the engine's, and looks up its functions.
 #include "forkserver/images.h"
 
 #include "forkserver/objects.h"
@@ -25,7 +26,7 @@ static struct kraken_module describe(const struct kraken_image *image) {
   return module;
 }
 
-// Returns the module's row in the channel, after appending it if it is not there.
+// This returns the module's row in the channel, after appending it if it is not there.
 static uint32_t place(struct kraken_channel *channel, struct kraken_module module) {
   for (uint32_t i = 0; i < channel->module_count; i++) {
     const struct kraken_module *other = &channel->modules[i];
@@ -45,7 +46,8 @@ static uint32_t place(struct kraken_channel *channel, struct kraken_module modul
   return channel->module_count++;
 }
 
-// Lays `shared` over the section, so that the target writes straight to it, even when it is killed.
+// This lays `shared` over the section, so that the target writes straight to it, even when it is
+// killed.
 static void share(struct images *images, struct kraken_section section, uint8_t *shared,
                   uint32_t count) {
   size_t after = (size_t)(section.end - section.padding) - KRAKEN_PAGE;
@@ -60,15 +62,15 @@ static void share(struct images *images, struct kraken_section section, uint8_t 
       (struct copied){section.padding + KRAKEN_PAGE, shared + before, after};
 }
 
-static void introduce(struct engine *engine, const struct kraken_image *image,
-                      const struct kraken_module *module) {
+static void register_module(struct engine *engine, const struct kraken_image *image,
+                            const struct kraken_module *module) {
   coverage_add_module(&engine->coverage, module);
-  tokens_add_records(&engine->search.tokens, &engine->search.phrases, image->tokens,
-                     (size_t)(image->tokens_end - image->tokens));
+  search_add_target_tokens(&engine->search, image->tokens,
+                           (size_t)(image->tokens_end - image->tokens));
   uint32_t region = module->first_region;
   for (uint32_t i = 0; !module->has_regions && i < module->edge_count; i++)
     if (image->pcs[i].is_function_entry & 1)
-      coverage_add_stand_in(&engine->coverage, module->first_edge + i, region++);
+      coverage_add_function_region(&engine->coverage, module->first_edge + i, region++);
 }
 
 void images_add(struct images *images, struct engine *engine, struct kraken_image *image) {
@@ -76,12 +78,12 @@ void images_add(struct images *images, struct engine *engine, struct kraken_imag
   if ((image->pcs == image->pcs_end && image->region_pcs == image->region_pcs_end) ||
       images->count == COUNT_OF(images->items))
     return;
-  struct kraken_channel *channel = engine->executor.channel;
+  struct kraken_channel *channel = engine->dispatcher.channel;
   uint32_t row = place(channel, describe(image));
   const struct kraken_module *module = &channel->modules[row];
   // A plug-in that is opened during runs comes here again in every child.
   if (!engine->knows_module[row])
-    introduce(engine, image, module);
+    register_module(engine, image, module);
   engine->knows_module[row] = true;
 
   struct coverage *coverage = &engine->coverage;
@@ -91,7 +93,7 @@ void images_add(struct images *images, struct engine *engine, struct kraken_imag
     share(images, image->regions, coverage->region_flags + module->first_region,
           module->region_count);
   images->items[images->count++] = image;
-  *image->gate = images->gates_open;
+  *image->gate = images->is_tracing;
 }
 
 static struct function function_at(const struct kraken_image *image, const struct kraken_pc *pcs) {

@@ -1,51 +1,56 @@
-// The instrumented executable and libraries of this process, and their places in the shared maps.
+// An image is an instrumented executable or library, as this process has loaded it.
 #pragma once
 
 #include "engine/engine.h"
 #include "runtime/abi.h"
 
-// Part of a section that could not be mapped, and is copied after each run instead.
+// This is a part of a section that could not be mapped, and is copied after each run instead.
 struct copied {
   uint8_t *from, *to;
   size_t size;
 };
 
+// This lists the images of this process.
 struct images {
-  bool gates_open;
+  bool is_tracing;
   uint32_t count, copied_count;
   struct kraken_image *items[KRAKEN_MAX_MODULES];
   struct copied copied[KRAKEN_MAX_MODULES * 4];
 };
 
+// This gives an image its place in the shared coverage maps, and gives the engine its tokens.
 void images_add(struct images *images, struct engine *engine, struct kraken_image *image);
 
-// Whether a function that starts at this address was instrumented.
+// This returns whether a function that starts at this address was instrumented.
 bool images_have_function(const struct images *images, uintptr_t start);
 
-// The start of the last instrumented function that lies at or before the address, or 0.
+// This returns the start of the last instrumented function at or before the address, or 0.
 uintptr_t images_function_before(const struct images *images, uintptr_t address);
 
-// The edges of a function, and the counters that the target writes for them.
+// This holds the edges of a function, and the counters that the target writes for them.
 struct function {
   const struct kraken_pc *pcs;
   uint8_t *counters;
   uint32_t edge_count;
 };
 
+// This returns the function that starts at this address. It has no edges if it is not instrumented.
 struct function images_function(const struct images *images, uintptr_t start);
 
+// This moves the counters that could not be mapped into the shared map.
 void images_copy_counters(struct images *images);
 
-// Called at the end of a run, however it ends.
+// This must be called at the end of a run, however it ends, to complete the shared map.
 static inline void images_flush(struct images *images) {
   if (images->copied_count)
     images_copy_counters(images);
 }
 
-static inline void images_set_gates(struct images *images, bool open) {
-  if (images->gates_open == open)
+// This tells every image whether to report its comparisons.
+static inline void images_set_tracing(struct images *images, bool open) {
+  if (images->is_tracing == open)
     return;
-  images->gates_open = open;
+  images->is_tracing = open;
   for (uint32_t i = 0; i < images->count; i++)
     *images->items[i]->gate = open;
 }

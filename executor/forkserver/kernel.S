@@ -1,4 +1,4 @@
-// See kernel.h.
+// This is the one `syscall` instruction that the rewind filter lets through; see kernel.h.
         .text
         .globl  kernel_call, kernel_call_return
         .hidden kernel_call, kernel_call_return

@@ -1,4 +1,5 @@
-// Nothing here allocates or goes through the C library, since a rewound process calls it.
+// This file lists and removes files in the scratch folder. It neither allocates nor goes through
+// the C library, since a rewound process calls it.
 #include "forkserver/leftovers.h"
 
 #include "engine/bytes.h"

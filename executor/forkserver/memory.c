@@ -1,4 +1,4 @@
-// Maps what a forkserver shares with its worker and its children.
+// This file maps what a forkserver shares with its worker and its children.
 #include "forkserver/kernel.h"
 #include "forkserver/server.h"
 
@@ -21,7 +21,8 @@ void *server_map(int descriptor, int protection) {
   return memory;
 }
 
-// In units of 2^-20. Being preempted between two readings can only lower a trial's result.
+// The result is in units of 2^-20. Being preempted between two readings can only lower a trial's
+// result.
 static uint64_t measure_ns_per_tick(void) {
   uint64_t best = 1;
   for (int trial = 0; trial < 3; trial++) {
@@ -39,8 +40,8 @@ void server_attach(struct server *server) {
   errno = EPROTO;
   if (server->channel->magic != KRAKEN_MAGIC || server->channel->version != KRAKEN_VERSION)
     server_fail("the engine and the worker are from different releases; reinstall Kraken");
-  const struct kraken_arena *arena = server_map(KRAKEN_FD_ARENA, PROT_READ);
-  // The forkserver keeps the descriptors of the channel and the engine, for preload/witness.c.
+  const struct kraken_shared_corpus *shared_corpus = server_map(KRAKEN_FD_SHARED_CORPUS, PROT_READ);
+  // The forkserver keeps the descriptors of the channel and the engine, for preload/activate.c.
   int engine_file = memfd_create("kraken-engine", 0);
   if (ftruncate(engine_file, sizeof *server->engine) < 0 || dup2(engine_file, FD_ENGINE) < 0)
     server_fail("cannot create the engine's memory");
@@ -48,7 +49,8 @@ void server_attach(struct server *server) {
   server->engine = server_map(FD_ENGINE, PROT_READ | PROT_WRITE);
   for (int descriptor = KRAKEN_FD_CHANNEL; descriptor <= KRAKEN_FD_INPUT; descriptor++)
     fcntl(descriptor, F_SETFD, FD_CLOEXEC);
-  engine_init(server->engine, server->channel, arena, measure_ns_per_tick());
+  server->delivery.path = server->channel->setup.input_path;
+  engine_init(server->engine, server->channel, shared_corpus, measure_ns_per_tick());
 }
 
 volatile bool *server_mark_process(void) {

@@ -1,21 +1,22 @@
+// This file asks the loader about its objects, and reads their build ids.
 #include "forkserver/objects.h"
 
 #include "engine/bytes.h"
 
 #include <unistd.h>
 
-struct search {
+struct object_query {
   uintptr_t address;
   struct object *object;
 };
 
 static int visit(struct dl_phdr_info *info, size_t size, void *argument) {
-  const struct search *search = argument;
+  const struct object_query *query = argument;
   for (int i = 0; i < info->dlpi_phnum; i++) {
     const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
     if (segment->p_type == PT_LOAD &&
-        search->address - (info->dlpi_addr + segment->p_vaddr) < segment->p_memsz) {
-      *search->object =
+        query->address - (info->dlpi_addr + segment->p_vaddr) < segment->p_memsz) {
+      *query->object =
           (struct object){info->dlpi_addr, info->dlpi_name, info->dlpi_phdr, info->dlpi_phnum};
       return 1;
     }
@@ -24,8 +25,8 @@ static int visit(struct dl_phdr_info *info, size_t size, void *argument) {
 }
 
 bool object_at(uintptr_t address, struct object *object) {
-  struct search search = {address, object};
-  return dl_iterate_phdr(visit, &search);
+  struct object_query query = {address, object};
+  return dl_iterate_phdr(visit, &query);
 }
 
 void object_path(const struct object *object, char path[KRAKEN_PATH_BYTES]) {

@@ -1,4 +1,4 @@
-// The ELF objects that are loaded in this process. Nothing here allocates, so a dying run can ask.
+// This file looks up the process's ELF objects. It never allocates, so a dying run can call it.
 #pragma once
 
 #include "protocol.h"
@@ -6,6 +6,7 @@
 #include <link.h>
 #include <stdbool.h>
 
+// An object is a loaded executable or library, whether or not it is instrumented.
 struct object {
   uintptr_t bias; // what the loader added to the file's addresses
   const char *name;
@@ -13,11 +14,15 @@ struct object {
   int segment_count;
 };
 
+// This finds the object that holds an address, and returns whether there is one.
 bool object_at(uintptr_t address, struct object *object);
+
+// This gives the path of the object's file.
 void object_path(const struct object *object, char path[KRAKEN_PATH_BYTES]);
 
-// The build id; or, for an object that was linked without one, a hash of its path.
+// This gives the build id, or a hash of the path for an object that was linked without one.
 void object_id(const struct object *object, uint8_t id[KRAKEN_ID_BYTES]);
 
-// False for the system's libraries and for Kraken's own. The executable's path may be empty.
+// This returns false for the system's libraries and Kraken's own. The executable's path may be
+// empty.
 bool object_may_be_users(const char *path);

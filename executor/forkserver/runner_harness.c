@@ -1,12 +1,13 @@
-// One child calls the harness for input after input, with no system call in between. It stops
-// itself at the end of a batch, so it needs no descriptor that the target could close.
+// The harness runner has one child call the harness for input after input, with no system call in
+// between. The child stops itself at the end of a batch, so it needs no descriptor that the target
+// could close.
 //
-// A child survives a familiar crash by jumping back to its loop, and is then tainted: whatever else
-// happens in it, a fault or a find, counts only if it happens in a fresh child too.
+// A child survives a known crash by jumping back to its loop. After that, a fault or a find in it
+// counts only if it happens in a fresh child too.
+#include "forkserver/afl_loop.h"
 #include "forkserver/harness.h"
 #include "forkserver/kernel.h"
 #include "forkserver/outcome.h"
-#include "forkserver/own_loop.h"
 #include "forkserver/server.h"
 
 #include <signal.h>
@@ -21,7 +22,7 @@ enum {
   // These bound what a crash's leftovers can cost.
   CRASHES_PER_CHILD = 256,
   RUNS_AFTER_A_CRASH = 2000,
-  MOST_FALSE_ALARMS = 3,
+  MOST_UNCONFIRMED_FAULTS = 3,
 };
 
 static struct {
@@ -38,34 +39,35 @@ static long peak_kib(void) {
 static void survive(struct server *server) { __builtin_longjmp(survival.loop, 1); }
 
 static enum kraken_outcome call_harness(struct server *server, const struct run *run) {
-  images_set_gates(&server->images, run->traced);
+  deliver_input(&server->delivery, run->input, false);
+  images_set_tracing(&server->images, run->traced);
   server->reset_pins();
   return harness_call(server, run) == -1 ? KRAKEN_REJECTED : KRAKEN_RAN;
 }
 
-// Starts with `run`, if there is one, and returns at the end of the batch.
+// This starts with `run`, if there is one, and returns at the end of the batch.
 static __attribute__((noinline)) void run_inputs(struct server *server, const struct run *run,
                                                  const volatile bool *is_original) {
-  static bool is_warm;
+  static bool has_run;
   struct engine *engine = server->engine;
-  for (bool is_retrial = run && !run->fresh; run || (run = engine_next(engine)); run = NULL) {
-    if (engine->faults.tainted && run->fresh)
+  for (bool is_retry = run && !run->fresh; run || (run = engine_next(engine)); run = NULL) {
+    if (engine->faults.survived_crash && run->fresh)
       kernel_exit(0);
-    if (!is_warm) { // harnesses often set up on their first call
+    if (!has_run) { // harnesses often set up on their first call
       harness_set_up_late(server);
-      server->channel->watch.patient = is_warm = true;
+      server->channel->watch.long_timeout = has_run = true;
     }
     enum kraken_outcome outcome = call_harness(server, run);
     if (!*is_original)
       kernel_exit(0);
     images_flush(&server->images);
     if (outcome_is_crash_elsewhere(server))
-      kernel_exit(0); // the forkserver finds the evidence
-    engine->faults.false_alarms += is_retrial;
-    is_retrial = false;
+      kernel_exit(0); // the forkserver finds the crash info
+    engine->faults.unconfirmed_faults += is_retry;
+    is_retry = false;
     engine_finish_run(engine, outcome);
     if (server->channel->setup.replay ||
-        (engine->faults.tainted && ++survival.runs_since == RUNS_AFTER_A_CRASH))
+        (engine->faults.survived_crash && ++survival.runs_since == RUNS_AFTER_A_CRASH))
       kernel_exit(0);
   }
 }
@@ -74,60 +76,60 @@ static __attribute__((noinline)) void run_batch(struct server *server,
                                                 const volatile bool *is_original) {
   if (__builtin_setjmp(survival.loop)) {
     engine_finish_run(server->engine, KRAKEN_CRASHED);
-    server->engine->faults.tainted = true;
+    server->engine->faults.survived_crash = true;
     survival.runs_since = 0;
     if (++survival.crashes == CRASHES_PER_CHILD)
       kernel_exit(0);
   }
-  const struct executor *executor = &server->engine->executor;
-  run_inputs(server, executor->phase == ENGINE_WAITING ? &executor->run : NULL, is_original);
+  const struct dispatcher *dispatcher = &server->engine->dispatcher;
+  run_inputs(server, dispatcher->phase == ENGINE_WAITING ? &dispatcher->run : NULL, is_original);
 }
 
 static _Noreturn void be_child(struct server *server) {
   const volatile bool *is_original = server_mark_process();
   const long limit_kib = peak_kib() + GROWTH_PER_CHILD_KIB;
   struct faults *faults = &server->engine->faults;
-  faults->tainted = false;
+  faults->survived_crash = false;
   // A sanitizer does not expect to go on after its report.
-  if (!server->channel->setup.sanitizers && faults->false_alarms < MOST_FALSE_ALARMS)
+  if (!server->channel->setup.sanitizers && faults->unconfirmed_faults < MOST_UNCONFIRMED_FAULTS)
     server->survive = survive;
   for (int batch = 1;; batch++) {
     run_batch(server, is_original);
-    if (batch == BATCHES_PER_CHILD || faults->tainted || peak_kib() > limit_kib)
+    if (batch == BATCHES_PER_CHILD || faults->survived_crash || peak_kib() > limit_kib)
       kernel_exit(0);
     kill(getpid(), SIGSTOP);
   }
 }
 
 // The next child takes up a run that is left waiting.
-static void settle_for_child(struct server *server, int status) {
+static void finish_for_child(struct server *server, int status) {
   struct engine *engine = server->engine;
   enum kraken_outcome outcome = outcome_of_process(server, status);
   bool doubtful =
-      engine->faults.tainted && (outcome >= KRAKEN_CRASHED || engine->executor.run.fresh);
-  if (engine->executor.phase == ENGINE_THINKING)
+      engine->faults.survived_crash && (outcome >= KRAKEN_CRASHED || engine->dispatcher.run.fresh);
+  if (engine->dispatcher.phase == ENGINE_SEARCHING)
     engine_recover(engine, outcome);
-  else if (engine->executor.phase == ENGINE_WAITING && doubtful)
+  else if (engine->dispatcher.phase == ENGINE_WAITING && doubtful)
     engine_discard_run(engine);
-  else if (engine->executor.phase == ENGINE_WAITING)
+  else if (engine->dispatcher.phase == ENGINE_WAITING)
     engine_finish_run(engine, outcome);
 }
 
 bool run_batch_in_harness(struct server *server) {
   struct engine *engine = server->engine;
-  while (engine->executor.phase != ENGINE_IDLE) {
+  while (engine->dispatcher.phase != ENGINE_IDLE) {
     if (server->child) {
       kill(server->child, SIGCONT);
     } else if (!(server->child = server_fork(server))) {
       if (server->loops)
-        return own_loop_begin(server), true;
+        return afl_loop_begin(server), true;
       be_child(server);
     }
     int status = server_wait(server->child, WUNTRACED);
     if (WIFSTOPPED(status))
       continue;
     server->child = 0;
-    settle_for_child(server, status);
+    finish_for_child(server, status);
   }
   return false;
 }

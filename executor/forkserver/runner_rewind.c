@@ -1,5 +1,6 @@
-// One child runs main() for input after input, and is rewound in between. Whatever it cannot
-// finish, and every unfamiliar crash, is run again in a plain fork; only that fork's word counts.
+// The rewind runner has one child run main() for input after input, and restores its memory in
+// between. A run that the child cannot finish, and every new crash, is made again in a plain fork,
+// and only the fork's result counts.
 #include "forkserver/outcome.h"
 #include "forkserver/server.h"
 #include "rewind/child.h"
@@ -12,7 +13,7 @@
 #include <x86intrin.h>
 
 enum kraken_fallback rewind_prepare(struct server *server) {
-  // Their shadow memory is vast, and their allocators map and unmap at will.
+  // Sanitizers' shadow memory is vast, and their allocators map and unmap at will.
   if (server->channel->setup.sanitizers & ~KRAKEN_SANITIZER_UNDEFINED)
     return KRAKEN_FALLBACK_SANITIZER;
   struct rewinder *r = mmap(NULL, sizeof *r, PROT_READ | PROT_WRITE,
@@ -22,7 +23,7 @@ enum kraken_fallback rewind_prepare(struct server *server) {
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); // or one byte would dirty 512 pages
   r->server = server;
   server->rewinder = r;
-  audit_begin(&r->audit);
+  selfcheck_begin(&r->selfcheck);
   return KRAKEN_FALLBACK_NONE;
 }
 
@@ -37,21 +38,21 @@ static uint64_t digest_of(const struct server *server, int status) {
   return hash_mix(coverage_digest(&server->engine->coverage), (uint64_t)status);
 }
 
-// If two forks differ, the target is fickle, and a difference from the rewound run says nothing.
+// If two forks differ, the target is unstable, and a difference from the rewound run says nothing.
 static bool check(struct server *server, int *status) {
   struct rewinder *r = server->rewinder;
   uint64_t rewound = digest_of(server, r->status), start = __rdtsc();
   if (run_again(server, status))
     return true;
   if (r->ticks && !server->channel->setup.repeatable)
-    audit_count_race(&r->audit, r->ticks < __rdtsc() - start);
+    selfcheck_count_timing(&r->selfcheck, r->ticks < __rdtsc() - start);
   uint64_t forked = digest_of(server, *status);
   enum kraken_outcome outcome = outcome_of_process(server, *status);
   bool comparable = forked != rewound && outcome < KRAKEN_CRASHED;
   if (comparable && run_again(server, status))
     return true;
   bool agrees = comparable ? digest_of(server, *status) != forked : outcome != KRAKEN_CRASHED;
-  audit_count_check(&r->audit, agrees);
+  selfcheck_count_check(&r->selfcheck, agrees);
   return false;
 }
 
@@ -60,16 +61,16 @@ static bool redo(struct server *server, int *status, bool lost_child) {
   // Threads and processes are started with all signals blocked, so the filter's signal kills.
   bool by_filter = lost_child && WIFSIGNALED(*status) && WTERMSIG(*status) == SIGSYS;
   bool crashed =
-      lost_child ? server->engine->evidence.signal && !by_filter : r->refused == SYS_tgkill;
+      lost_child ? server->engine->crash.info.signal && !by_filter : r->refused == SYS_tgkill;
   bool died = (lost_child && !by_filter) || crashed;
   if (!died)
     server->channel->setup.fallback_call = lost_child ? KRAKEN_NONE : (uint32_t)r->refused;
-  audit_count_redo(&r->audit, died ? KRAKEN_FALLBACK_DEATHS : KRAKEN_FALLBACK_SYSTEM_CALL,
-                   lost_child);
+  selfcheck_count_redo(&r->selfcheck, died ? KRAKEN_FALLBACK_DEATHS : KRAKEN_FALLBACK_SYSTEM_CALL,
+                       lost_child);
   if (run_again(server, status))
     return true;
   if (crashed && outcome_of_process(server, *status) != KRAKEN_CRASHED && WIFEXITED(*status))
-    audit_count_check(&r->audit, false);
+    selfcheck_count_check(&r->selfcheck, false);
   return false;
 }
 
@@ -77,7 +78,7 @@ static bool finish_for_child(struct server *server, int status) {
   bool lost_child = !WIFSTOPPED(status);
   // A second try would double the wait, and a hang is replayed anyway before it is a bug.
   if (!lost_child || outcome_of_process(server, status) != KRAKEN_TIMED_OUT) {
-    bool checking = !lost_child && server->rewinder->errand == ERRAND_CHECK;
+    bool checking = !lost_child && server->rewinder->child_request == REQUEST_CHECK;
     if (checking ? check(server, &status) : redo(server, &status, lost_child))
       return true;
   }
@@ -91,7 +92,7 @@ static bool fall_back(struct server *server) {
     server_wait(server->child, 0);
     server->child = 0;
   }
-  server->channel->setup.fallback = server->rewinder->audit.fallback;
+  server->channel->setup.fallback = server->rewinder->selfcheck.fallback;
   server->channel->setup.runner = KRAKEN_RUNNER_FORK;
   return run_batch_by_forking(server);
 }
@@ -99,30 +100,30 @@ static bool fall_back(struct server *server) {
 bool run_batch_by_rewinding(struct server *server) {
   struct rewinder *r = server->rewinder;
   struct engine *engine = server->engine;
-  while (engine->executor.phase != ENGINE_IDLE) {
-    if (r->audit.fallback && engine->executor.phase == ENGINE_READY)
+  while (engine->dispatcher.phase != ENGINE_IDLE) {
+    if (r->selfcheck.fallback && engine->dispatcher.phase == ENGINE_READY)
       return fall_back(server);
-    r->errand = ERRAND_NONE;
+    r->child_request = REQUEST_NONE;
     if (server->child) {
       server->channel->watch.pid = server->child;
       kill(server->child, SIGCONT);
     } else if (!(server->child = server_fork(server))) {
       rewinder_serve(r);
-      server_enter_run(server);
+      run_in_this_process(server);
       return true;
     }
     int status = server_wait(server->child, WUNTRACED);
-    if (WIFSTOPPED(status) && r->errand == ERRAND_NONE)
+    if (WIFSTOPPED(status) && r->child_request == REQUEST_NONE)
       continue;
     if (!WIFSTOPPED(status))
       server->child = 0;
-    if (engine->executor.phase == ENGINE_WAITING) {
+    if (engine->dispatcher.phase == ENGINE_WAITING) {
       if (finish_for_child(server, status))
         return true;
     } else if (status) { // between runs, so no fork can confirm it
-      engine_clear_evidence(engine);
-      audit_count_redo(&r->audit, KRAKEN_FALLBACK_DEATHS, true);
-      if (engine->executor.phase == ENGINE_THINKING)
+      crash_state_clear(&engine->crash);
+      selfcheck_count_redo(&r->selfcheck, KRAKEN_FALLBACK_DEATHS, true);
+      if (engine->dispatcher.phase == ENGINE_SEARCHING)
         engine_recover(engine, KRAKEN_RAN);
     }
   }

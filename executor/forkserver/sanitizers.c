@@ -1,3 +1,4 @@
+// This file finds a sanitizer's functions by name, and calls them around the target's code.
 #include "forkserver/sanitizers.h"
 
 #include <dlfcn.h>
@@ -9,7 +10,7 @@ enum { MOST_ARGUMENTS = 7 }; // of what a harness defines
 static const struct {
   const char *symbol;
   enum kraken_sanitizer sanitizer;
-} marks[] = {
+} symbols[] = {
     {"__asan_init", KRAKEN_SANITIZER_ADDRESS},
     {"__msan_init", KRAKEN_SANITIZER_MEMORY},
     {"__tsan_init", KRAKEN_SANITIZER_THREAD},
@@ -18,7 +19,7 @@ static const struct {
 };
 
 // MSan does not see the engine's writes, so it would take the engine's arguments for uninitialised.
-static void (*stop_checking)(void), (*start_checking)(void), (*trust_arguments)(size_t count);
+static void (*stop_checking)(void), (*start_checking)(void), (*unpoison_arguments)(size_t count);
 
 static pid_t (*bare_fork)(void);
 
@@ -41,9 +42,9 @@ static void watch_for_leaks(void) {
 }
 
 void sanitizers_detect(struct kraken_setup *setup) {
-  for (uint32_t i = 0; i < COUNT_OF(marks); i++)
-    if (dlsym(RTLD_DEFAULT, marks[i].symbol))
-      setup->sanitizers |= marks[i].sanitizer;
+  for (uint32_t i = 0; i < COUNT_OF(symbols); i++)
+    if (dlsym(RTLD_DEFAULT, symbols[i].symbol))
+      setup->sanitizers |= symbols[i].sanitizer;
 }
 
 void sanitizers_attach(struct kraken_setup *setup) {
@@ -51,7 +52,7 @@ void sanitizers_attach(struct kraken_setup *setup) {
   if (setup->sanitizers & KRAKEN_SANITIZER_MEMORY) {
     stop_checking = dlsym(RTLD_DEFAULT, "__msan_scoped_disable_interceptor_checks");
     start_checking = dlsym(RTLD_DEFAULT, "__msan_scoped_enable_interceptor_checks");
-    trust_arguments = dlsym(RTLD_DEFAULT, "__msan_unpoison_param");
+    unpoison_arguments = dlsym(RTLD_DEFAULT, "__msan_unpoison_param");
     const char *single_threaded = dlsym(RTLD_DEFAULT, "__libc_single_threaded");
     bare_fork = single_threaded && *single_threaded ? dlsym(RTLD_DEFAULT, "_Fork") : NULL;
   }
@@ -67,8 +68,8 @@ pid_t sanitizers_fork(void) { return bare_fork ? bare_fork() : fork(); }
 void sanitizers_enter_target(void) {
   if (start_checking)
     start_checking();
-  if (trust_arguments)
-    trust_arguments(MOST_ARGUMENTS);
+  if (unpoison_arguments)
+    unpoison_arguments(MOST_ARGUMENTS);
 }
 
 void sanitizers_leave_target(void) {
@@ -80,7 +81,7 @@ int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes in
                            struct kraken_watch *watch) {
   long before = blocks;
   sanitizers_enter_target();
-  int verdict = harness->run(input.data, input.size);
+  int result = harness->run(input.data, input.size);
   sanitizers_leave_target();
   // The search takes milliseconds, so it is made only if the run kept something.
   if (find_leaks && blocks > before) {
@@ -89,5 +90,5 @@ int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes in
       abort();
     watch->setting_up = false;
   }
-  return verdict;
+  return result;
 }

@@ -1,4 +1,4 @@
-// The sanitizer runtime that the target may be linked with.
+// This file works with the sanitizer runtime that the target may be linked with.
 #pragma once
 
 #include "engine/bytes.h"
@@ -7,18 +7,19 @@
 
 #include <sys/types.h>
 
-// Says in `setup` which there are.
+// This notes in `setup` which sanitizers there are.
 void sanitizers_detect(struct kraken_setup *setup);
 
-// Does that too. The engine may then call libc.
+// This detects the sanitizers, and prepares them so that the forkserver may call libc.
 void sanitizers_attach(struct kraken_setup *setup);
 
+// This forks in the quickest way that the sanitizers allow.
 pid_t sanitizers_fork(void);
 
-// These go around the target's own code.
+// These go around each call of the target's own code.
 void sanitizers_enter_target(void);
 void sanitizers_leave_target(void);
 
-// Calls the harness, and aborts with a report if it leaked and leaks are wanted.
+// This calls the harness, and aborts with a report if it leaked and leaks are wanted.
 int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes input,
                            struct kraken_watch *watch);

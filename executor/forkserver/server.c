@@ -1,9 +1,9 @@
+// This file is the forkserver's main loop: it chooses a runner, and gives it batch after batch.
 #include "forkserver/server.h"
 
 #include "forkserver/harness.h"
 #include "forkserver/kernel.h"
 #include "forkserver/leftovers.h"
-#include "forkserver/outcome.h"
 #include "forkserver/sanitizers.h"
 #include "pin/pin.h"
 #include "preload/preload.h"
@@ -13,12 +13,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/time.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static const struct {
@@ -29,56 +25,6 @@ static const struct {
     [KRAKEN_RUNNER_FORK] = {run_batch_by_forking, 100000},
     [KRAKEN_RUNNER_REWIND] = {run_batch_by_rewinding, 20000},
 };
-
-_Noreturn void server_fail(const char *what) {
-  dprintf(STDERR_FILENO, "kraken: %s: %s\n", what, strerror(errno));
-  kernel_exit(EXIT_FAILURE);
-}
-
-pid_t server_fork(struct server *server) {
-  leftovers_remove();
-  pid_t child = sanitizers_fork();
-  if (child < 0)
-    server_fail("cannot fork the target");
-  if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (int descriptor = KRAKEN_FD_CHANNEL; descriptor <= KRAKEN_FD_CONTROL; descriptor++)
-      KERNEL(close, descriptor);
-    server->is_in_run = true;
-    server->channel->watch.pid = getpid();
-    server->channel->watch.setting_up = false;
-  }
-  return child;
-}
-
-bool server_is_run_process(const struct server *server) {
-  return server->is_in_run && KERNEL(getpid, 0) == server->channel->watch.pid;
-}
-
-int server_wait(pid_t child, int options) {
-  int status = 0;
-  for (long result; (result = KERNEL(wait4, child, &status, options)) < 0;)
-    if ((errno = (int)-result) != EINTR)
-      server_fail("cannot wait for the target");
-  return status;
-}
-
-void server_enter_run(struct server *server) {
-  const struct run *run = &server->engine->executor.run;
-  images_set_gates(&server->images, run->traced);
-  engine_clear_evidence(server->engine);
-  if (!server->harness) {
-    sanitizers_enter_target();
-    return;
-  }
-  harness_set_up_late(server);
-  int verdict = harness_call(server, run);
-  images_flush(&server->images);
-  server->engine->handled.signal = 0;
-  // This goes through the C library, since the rewind runner must see the system call.
-  for (;;)
-    syscall(SYS_exit_group, verdict == -1 ? EXIT_REJECTED : 0);
-}
 
 static enum kraken_runner choose_runner(struct server *server) {
   struct kraken_setup *setup = &server->channel->setup;
@@ -92,21 +38,7 @@ static enum kraken_runner choose_runner(struct server *server) {
 
 static void leave_unpinned(void) {}
 
-uint32_t server_count_threads(void) {
-  struct stat tasks = {0};
-  return KERNEL(stat, "/proc/self/task", &tasks) == 0 && tasks.st_nlink > 2 ? tasks.st_nlink - 2
-                                                                            : 1;
-}
-
-// Parsers complain of nearly every input, a few bytes to a system call, so a buffer is worth having
-// even for the null device.
-void server_silence_stderr(void) {
-  static char buffer[BUFSIZ];
-  dup2(STDOUT_FILENO, STDERR_FILENO);
-  setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
-}
-
-// Of this process, the children that have ended, and the one that waits for the next batch.
+// This sums the time of this process, its ended children, and the child that awaits the next batch.
 static uint64_t cpu_so_far_ns(const struct server *server) {
   struct rusage ended = {0};
   getrusage(RUSAGE_CHILDREN, &ended);
@@ -136,7 +68,7 @@ void server_serve(struct server *server) {
   sanitizers_attach(setup);
   enum kraken_runner chosen = choose_runner(server);
   setup->runner = chosen;
-  server->engine->executor.base_ns = runners[chosen].base_ns;
+  server->engine->dispatcher.base_ns = runners[chosen].base_ns;
   if ((setup->replay && chosen == KRAKEN_RUNNER_REWIND) || (setup->faults_only && server->loops))
     chosen = KRAKEN_RUNNER_FORK;
   if (!(server->reset_pins = dlsym(RTLD_DEFAULT, PIN_RESET_NAME)))
@@ -157,6 +89,6 @@ void server_serve(struct server *server) {
       return;
     uint64_t before = cpu_ns;
     cpu_ns = cpu_so_far_ns(server);
-    server->channel->tally.cpu_ns = cpu_ns > before ? cpu_ns - before : 0;
+    server->channel->stats.cpu_ns = cpu_ns > before ? cpu_ns - before : 0;
   }
 }

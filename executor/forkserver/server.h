@@ -1,71 +1,86 @@
-// The forkserver: the target's pristine process, which never runs an input itself.
+// The forkserver is the target's pristine process. It never runs an input itself, but forks the
+// children that do.
 #pragma once
 
 #include "engine/engine.h"
+#include "forkserver/deliver.h"
 #include "forkserver/images.h"
 #include "runtime/abi.h"
 
 #include <sys/types.h>
 
-// The engine's memory. It takes the arena's place once that is mapped.
-enum { FD_ENGINE = KRAKEN_FD_ARENA };
+// The engine's memory takes over this descriptor, once the shared corpus is mapped.
+enum { FD_ENGINE = KRAKEN_FD_SHARED_CORPUS };
 
-// Private to each process, unlike the engine and the channel that it points to.
+// Each process has its own copy of the server, but shares the engine and the channel.
 struct server {
   struct engine *engine;
   struct kraken_channel *channel;
+  struct delivery delivery;
   struct images images;
   const struct kraken_harness *harness;
-  bool loops;       // the program takes its inputs in a loop of its own
-  bool is_stranger; // our compilers did not build it
-  bool is_in_run;   // this process runs inputs, or one that does has started it
+  bool loops;             // the program takes its inputs in an __AFL_LOOP
+  bool is_foreign_binary; // the program has not told the engine which functions are instrumented
+  bool is_in_run;         // this process runs inputs, or one that does has started it
   struct rewinder *rewinder;
   void (*reset_pins)(void);
-  // If set, it takes a run that has hit a familiar crash back to the runner, to spare a fork.
+  // If this is set, it takes a run that has hit a known crash back to the runner, to spare a fork.
   void (*survive)(struct server *server);
   pid_t child; // one that is stopped between batches, or 0
 };
+
+// ---- server.c ----
+
+// This answers the host's requests. It returns only in a process that must run main().
+void server_serve(struct server *server);
+
+// This tells the host that the last batch is done, and waits for the next.
+void server_await_batch(struct server *server);
+
+// ---- runner_*.c ----
 
 // A runner works through one batch. It returns true in a process that must go on to run main().
 typedef bool runner(struct server *server);
 runner run_batch_in_harness, run_batch_by_forking, run_batch_by_rewinding;
 
-// Makes the engine's current run in a new child, and gives its wait status. Returns as a runner
-// does.
+// This makes the engine's current run in a new child, and gives its wait status. It returns as a
+// runner does.
 bool run_in_fork(struct server *server, int *status);
 
-// Returns why this target cannot be rewound, if that is plain from the start.
+// This begins the current run in a process that is there for it alone. It returns only if main()
+// is to run.
+void run_in_this_process(struct server *server);
+
+// This sets up the rewind runner, or returns why this target cannot be rewound.
 enum kraken_fallback rewind_prepare(struct server *server);
 
-// Maps the channel and the arena, and starts the engine.
+// ---- memory.c ----
+
+// This maps the channel and the shared corpus, and starts the engine.
 void server_attach(struct server *server);
+
+// This maps the whole of a file as shared memory.
 void *server_map(int descriptor, int protection);
 
-// Tells the host that the last batch is done, and begins the next.
-void server_await_batch(struct server *server);
-
-// Answers the host's requests. Returns only in a process that must run main().
-void server_serve(struct server *server);
-
-// Starts a child that dies with the forkserver and is watched by the host.
-pid_t server_fork(struct server *server);
-
-// Whether this is the process that was given the input, and not one that it has started.
-bool server_is_run_process(const struct server *server);
-
-// Waits until the child ends or stops, and returns its status.
-int server_wait(pid_t child, int options);
-
-// Begins the current run in a process that is there for it alone. Returns if main() is to run.
-void server_enter_run(struct server *server);
-
-// Returns a flag that reads as false in any process that the target forks from this one.
+// This returns a flag that reads as false in any process that the target forks from this one.
 volatile bool *server_mark_process(void);
 
+// ---- process.c ----
+
+// This starts a child that dies with the forkserver and is watched by the host.
+pid_t server_fork(struct server *server);
+
+// This returns whether the caller is the process that was given the input, and not a child of it.
+bool server_is_run_process(const struct server *server);
+
+// This waits until the child ends or stops, and returns its status.
+int server_wait(pid_t child, int options);
+
+// This returns how many threads the calling process has.
 uint32_t server_count_threads(void);
 
-// A pipe would wake the host at each write.
+// This sends stderr to the null device, since a pipe would wake the host at each write.
 void server_silence_stderr(void);
 
-// Says what failed, with errno's text, on the target's stderr.
+// This says on the target's stderr what failed, with errno's text, and exits.
 _Noreturn void server_fail(const char *what);

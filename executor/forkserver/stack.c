@@ -1,3 +1,4 @@
+// This file unwinds stacks, and finds the loop that a hang is stuck in.
 #include "forkserver/stack.h"
 
 #include "forkserver/objects.h"
@@ -8,11 +9,11 @@
 // See unwind_from.S.
 void unwind_from(const greg_t *registers, _Unwind_Trace_Fn visit, void *argument);
 
-// Of the stack that was last recorded.
+// These describe the stack that was last recorded.
 static uintptr_t biases[KRAKEN_MAX_OBJECTS];
 static uintptr_t starts[KRAKEN_MAX_FRAMES]; // of each frame's function
 
-// For __builtin_longjmp, while this thread reads a stack.
+// This is where __builtin_longjmp goes, while this thread reads a stack.
 static _Thread_local __attribute__((tls_model("initial-exec"))) void **escape;
 
 struct walk {
@@ -22,19 +23,19 @@ struct walk {
   uintptr_t address, stack_pointer; // of the last frame that was visited
 };
 
-static struct kraken_frame locate(struct kraken_evidence *evidence, uintptr_t address) {
+static struct kraken_frame locate(struct kraken_crash_info *info, uintptr_t address) {
   struct kraken_frame unknown = {.offset = address, .object = KRAKEN_NONE};
   struct object object;
   if (!object_at(address, &object))
     return unknown;
   uint32_t index = 0;
-  while (index < evidence->object_count && biases[index] != object.bias)
+  while (index < info->object_count && biases[index] != object.bias)
     index++;
   if (index == KRAKEN_MAX_OBJECTS)
     return unknown;
-  if (index == evidence->object_count) {
+  if (index == info->object_count) {
     biases[index] = object.bias;
-    object_path(&object, evidence->objects[evidence->object_count++]);
+    object_path(&object, info->objects[info->object_count++]);
   }
   return (struct kraken_frame){.offset = address - object.bias, .object = index};
 }
@@ -49,15 +50,15 @@ static bool is_instrumented(struct server *server, uintptr_t start) {
 }
 
 static bool add_frame(struct walk *walk, uintptr_t start) {
-  struct kraken_evidence *evidence = &walk->server->engine->evidence;
-  struct kraken_frame frame = locate(evidence, walk->address);
+  struct kraken_crash_info *info = &walk->server->engine->crash.info;
+  struct kraken_frame frame = locate(info, walk->address);
   if (frame.object != KRAKEN_NONE)
-    frame.instrumented = walk->server->is_stranger
-                             ? object_may_be_users(evidence->objects[frame.object])
+    frame.instrumented = walk->server->is_foreign_binary
+                             ? object_may_be_users(info->objects[frame.object])
                              : is_instrumented(walk->server, start);
-  starts[evidence->frame_count] = start;
-  evidence->frames[evidence->frame_count++] = frame;
-  return evidence->frame_count < KRAKEN_MAX_FRAMES;
+  starts[info->frame_count] = start;
+  info->frames[info->frame_count++] = frame;
+  return info->frame_count < KRAKEN_MAX_FRAMES;
 }
 
 static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *argument) {
@@ -87,7 +88,7 @@ void stack_abandon_if_reading(void) {
     __builtin_longjmp(escape, 1);
 }
 
-// Returns 0 if no unwind table covers the address.
+// This returns 0 if no unwind table covers the address.
 static uintptr_t start_by_table(uintptr_t address) {
   return (uintptr_t)_Unwind_FindEnclosingFunction((void *)(address + 1));
 }
@@ -106,7 +107,7 @@ static uintptr_t guess_start(const struct server *server, uintptr_t address) {
 static void search_for_callers(struct walk *walk) {
   struct stack_scan scan;
   stack_scan_begin(&scan, walk->stack_pointer);
-  walk->server->engine->evidence.frame_count--;
+  walk->server->engine->crash.info.frame_count--;
   for (;;) {
     uintptr_t start = guess_start(walk->server, walk->address);
     // A function without coverage, such as one that only aborts, is taken for the one before it.
@@ -118,18 +119,18 @@ static void search_for_callers(struct walk *walk) {
 }
 
 static struct walk begin_recording(struct server *server) {
-  struct kraken_evidence *evidence = &server->engine->evidence;
-  evidence->frame_count = evidence->object_count = evidence->loop_count = 0;
-  evidence->is_guessed = server->is_stranger;
+  struct kraken_crash_info *info = &server->engine->crash.info;
+  info->frame_count = info->object_count = info->loop_count = 0;
+  info->is_guessed = server->is_foreign_binary;
   return (struct walk){.visit = add_frame, .server = server};
 }
 
 void stack_record(struct server *server, const greg_t *registers) {
-  const struct kraken_evidence *evidence = &server->engine->evidence;
+  const struct kraken_crash_info *info = &server->engine->crash.info;
   struct walk walk = begin_recording(server);
   unwind(registers, &walk);
-  uint32_t count = evidence->frame_count;
-  if (count && evidence->frames[count - 1].object != KRAKEN_NONE && !start_by_table(walk.address))
+  uint32_t count = info->frame_count;
+  if (count && info->frames[count - 1].object != KRAKEN_NONE && !start_by_table(walk.address))
     search_for_callers(&walk);
 }
 
@@ -166,13 +167,14 @@ bool stack_has_function(const greg_t *registers, uintptr_t start) {
 }
 
 static struct function function_of(const struct server *server, uint32_t frame) {
-  bool instrumented = server->engine->evidence.frames[frame].instrumented;
+  bool instrumented = server->engine->crash.info.frames[frame].instrumented;
   return instrumented ? images_function(&server->images, starts[frame]) : (struct function){0};
 }
 
 // A taken edge counts as taken once, so the run's path is kept, and a higher count means "again".
 void stack_mark(struct server *server) {
-  for (uint32_t i = 0; i < min_u32(server->engine->evidence.frame_count, KRAKEN_MAX_FRAMES); i++) {
+  for (uint32_t i = 0; i < min_u32(server->engine->crash.info.frame_count, KRAKEN_MAX_FRAMES);
+       i++) {
     struct function function = function_of(server, i);
     for (uint32_t edge = 0; edge < function.edge_count; edge++)
       function.counters[edge] = function.counters[edge] > 0;
@@ -187,23 +189,22 @@ static bool is_recursive(uint32_t frame) {
 }
 
 void stack_find_loop(struct server *server) {
-  struct kraken_evidence *evidence = &server->engine->evidence;
+  struct kraken_crash_info *info = &server->engine->crash.info;
   uint32_t caller = KRAKEN_NONE;
-  for (uint32_t i = min_u32(evidence->frame_count, KRAKEN_MAX_FRAMES);
-       i-- > 0 && !evidence->loop_count;) {
+  for (uint32_t i = min_u32(info->frame_count, KRAKEN_MAX_FRAMES); i-- > 0 && !info->loop_count;) {
     struct function function = function_of(server, i);
     // It has been called again, by a loop that has no way out, and so no edge to count.
     if (function.edge_count && function.counters[0] > 1 && caller != KRAKEN_NONE &&
         !is_recursive(i)) {
-      evidence->loop_frame = caller;
-      evidence->loop[evidence->loop_count++] = evidence->frames[caller].offset;
+      info->loop_frame = caller;
+      info->loop[info->loop_count++] = info->frames[caller].offset;
       return;
     }
-    evidence->loop_frame = i;
+    info->loop_frame = i;
     for (uint32_t edge = 0; edge < function.edge_count; edge++)
-      if (function.counters[edge] > 1 && evidence->loop_count < KRAKEN_MAX_LOOP)
-        evidence->loop[evidence->loop_count++] =
-            function.pcs[edge].address - biases[evidence->frames[i].object % KRAKEN_MAX_OBJECTS];
-    caller = evidence->frames[i].instrumented ? i : caller;
+      if (function.counters[edge] > 1 && info->loop_count < KRAKEN_MAX_LOOP)
+        info->loop[info->loop_count++] =
+            function.pcs[edge].address - biases[info->frames[i].object % KRAKEN_MAX_OBJECTS];
+    caller = info->frames[i].instrumented ? i : caller;
   }
 }

@@ -1,3 +1,4 @@
+// This file tests the words on a stack for being return addresses.
 #include "forkserver/stack_scan.h"
 
 #include "engine/bytes.h"
@@ -45,7 +46,7 @@ static bool is_code(const struct stack_scan *scan, uintptr_t address) {
   return false;
 }
 
-// Returns what the instruction before the address calls, or 0 if that is no direct call.
+// This returns what the instruction before the address calls, or 0 if that is no direct call.
 static uintptr_t direct_callee(uintptr_t address) {
   const uint8_t *call = (const uint8_t *)address - 5;
   int32_t distance = 0;

@@ -1,6 +1,8 @@
+// This file unwinds the stack of interrupted code.
+//
 // void unwind_from(const greg_t *registers, _Unwind_Trace_Fn visit, void *argument)
 //
-// Calls _Unwind_Backtrace from a frame that poses as a signal's. Its unwind rules say that its
+// It calls _Unwind_Backtrace from a frame that poses as a signal's. Its unwind rules say that its
 // caller's registers are the given ones, so the walk starts at the code that they describe.
 
 // A DWARF expression of three bytes, for the address of registers[index]: DW_OP_breg3 and an offset.

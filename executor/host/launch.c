@@ -1,3 +1,4 @@
+// This file sets up the target's process: its arguments, descriptors, environment and sandbox.
 #include "host/host.h"
 #include "runtime/abi.h"
 
@@ -23,8 +24,9 @@ static _Noreturn void fail(const char *what) {
   _exit(EXIT_NOT_STARTED);
 }
 
-// Returns whether any argument held `@@`.
-static bool fill_in_input(char **arguments, const char *path) {
+// This is the one place that interprets `@@`. It returns whether any argument held it; if none did,
+// the input file is the target's stdin.
+static bool substitute_input_path(char **arguments, const char *path) {
   bool found = false;
   for (; *arguments; arguments++) {
     const char *mark = strstr(*arguments, "@@");
@@ -74,30 +76,30 @@ static void preload(const struct scratch *scratch, const char *library, const ch
   setenv("LD_PRELOAD", list, 1);
 }
 
-static void reveal_environment(void) {
-  static const char disguise[] = "TARGET_";
+static void strip_variable_prefixes(void) {
+  static const char prefix[] = "TARGET_";
   for (char **variable = environ; *variable; variable++)
-    if (strncmp(*variable, disguise, sizeof disguise - 1) == 0)
-      *variable += sizeof disguise - 1;
+    if (strncmp(*variable, prefix, sizeof prefix - 1) == 0)
+      *variable += sizeof prefix - 1;
 }
 
-static _Noreturn void become_target(const struct scratch *scratch, struct order order,
+static _Noreturn void become_target(const struct scratch *scratch, struct launch_options options,
                                     int control) {
   prepare_process();
-  reveal_environment();
-  const char *folder = order.folder ? order.folder : scratch->path;
+  strip_variable_prefixes();
+  const char *folder = options.folder ? options.folder : scratch->path;
   if (chdir(folder) < 0)
     fail("cannot enter the working folder");
   int null = open("/dev/null", O_RDWR | O_CLOEXEC);
   int input = open(scratch->input, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
-  if (write(input, order.input, order.input_size) != (ssize_t)order.input_size)
+  if (write(input, options.input, options.input_size) != (ssize_t)options.input_size)
     fail("cannot write the input file");
-  bool by_name = fill_in_input(order.command + 1, scratch->input);
+  bool by_name = substitute_input_path(options.command + 1, scratch->input);
   int moves[][2] = {
       {by_name ? null : open(scratch->input, O_RDONLY | O_CLOEXEC), STDIN_FILENO},
       {null, STDOUT_FILENO},
-      {order.channel, KRAKEN_FD_CHANNEL},
-      {order.arena, KRAKEN_FD_ARENA},
+      {options.channel, KRAKEN_FD_CHANNEL},
+      {options.shared_corpus, KRAKEN_FD_SHARED_CORPUS},
       {control, KRAKEN_FD_CONTROL},
       {input, KRAKEN_FD_INPUT},
   };
@@ -105,20 +107,21 @@ static _Noreturn void become_target(const struct scratch *scratch, struct order 
   setenv("TMPDIR", scratch->path, 1);
   setenv("HOME", scratch->path, 0);
   setenv("PWD", folder, 1);
-  preload(scratch, order.engine, "engine");
-  if (!order.is_afl && !order.is_alone)
-    setenv(KRAKEN_ENGINE_VARIABLE, order.engine, 1);
-  if (*order.pin)
-    preload(scratch, order.pin, "pin");
-  if (order.is_traced)
+  preload(scratch, options.engine, "engine");
+  if (!options.is_afl && !options.runs_once)
+    setenv(KRAKEN_ENGINE_VARIABLE, options.engine, 1);
+  if (*options.pin)
+    preload(scratch, options.pin, "pin");
+  if (options.is_traced)
     ptrace(PTRACE_TRACEME, 0, NULL, NULL);
-  if (!confine(order.confinement, scratch->path))
-    fail("cannot confine the target");
-  execv(order.command[0], order.command);
+  if (!sandbox_enter(options.sandbox, scratch->path))
+    fail("cannot put the target in its sandbox");
+  execv(options.command[0], options.command);
   fail("cannot start the target");
 }
 
-// A confined process can make none. It is removed at once, and so lasts only while it is in use.
+// A sandboxed process cannot make a segment, so the host does. It is removed at once, and so lasts
+// only while it is in use.
 static bool offer_segment(const char *variable, size_t size) {
   int id = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | S_IRUSR | S_IWUSR);
   bool is_held = (intptr_t)shmat(id, NULL, SHM_RDONLY) != -1;
@@ -128,10 +131,10 @@ static bool offer_segment(const char *variable, size_t size) {
   return is_held && setenv(variable, text, 1) == 0;
 }
 
-bool launch(struct target *target, const struct scratch *scratch, struct order order) {
+bool launch(struct target *target, const struct scratch *scratch, struct launch_options options) {
   int control[2], output[2];
-  if (order.is_afl && !(offer_segment("__AFL_SHM_ID", KRAKEN_MAX_EDGES) &&
-                        offer_segment("__AFL_SHM_FUZZ_ID", sizeof(uint32_t) + KRAKEN_MAX_INPUT)))
+  if (options.is_afl && !(offer_segment("__AFL_SHM_ID", KRAKEN_MAX_EDGES) &&
+                          offer_segment("__AFL_SHM_FUZZ_ID", sizeof(uint32_t) + KRAKEN_MAX_INPUT)))
     return false;
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control) < 0 ||
       pipe2(output, O_CLOEXEC) < 0)
@@ -139,7 +142,7 @@ bool launch(struct target *target, const struct scratch *scratch, struct order o
   pid_t pid = fork();
   if (pid == 0) {
     dup2(output[1], STDERR_FILENO);
-    become_target(scratch, order, control[1]);
+    become_target(scratch, options, control[1]);
   }
   close(control[1]);
   close(output[1]);

@@ -1,8 +1,10 @@
-// kraken-host [OPTION]... CHANNEL ARENA ENGINE PIN SCRATCH MEMORY_BYTES STARTUP_MS TARGET [ARG]...
+// This is the main loop of kraken-host, which relays batches between a worker and its target.
+//
+// kraken-host [OPTION]... CHANNEL CORPUS ENGINE PIN SCRATCH MEMORY_BYTES STARTUP_MS TARGET [ARG]...
 //
 // The first two are descriptors. ENGINE and PIN are libraries to preload; PIN may be empty. SCRATCH
 // is the start of the folder's name. Requests arrive on stdin and replies leave on stdout; see
-// protocol.h. The options set fields of `struct confinement` and `struct order`. The target's
+// protocol.h. The options set fields of `struct sandbox` and `struct launch_options`. The target's
 // environment is ours, less the TARGET_ before each name.
 #include "host/host.h"
 
@@ -20,7 +22,7 @@
 
 enum {
   ARG_CHANNEL,
-  ARG_ARENA,
+  ARG_SHARED_CORPUS,
   ARG_ENGINE,
   ARG_PIN,
   ARG_SCRATCH,
@@ -31,7 +33,7 @@ enum {
 
 struct host {
   struct kraken_channel *channel;
-  struct confinement confinement;
+  struct sandbox sandbox;
   struct scratch scratch;
   struct target target;
   struct watchdog watchdog;
@@ -41,7 +43,7 @@ struct host {
   uint64_t written; // to the output ring
 };
 
-enum event { NOTHING, ANSWER, REQUEST, TARGET_ENDED, TIMED_OUT, BLOATED, QUIT };
+enum event { NOTHING, ANSWER, REQUEST, TARGET_ENDED, TIMED_OUT, OUT_OF_MEMORY, QUIT };
 
 static void drain_output(struct host *host) {
   struct kraken_output *output = &host->channel->output;
@@ -67,7 +69,7 @@ static enum event take_signal(struct host *host) {
   int status = 0;
   for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
     if (WIFSTOPPED(status)) {
-      trace_step(&host->channel->trace, &host->scratch, pid, status);
+      syscall_trace_step(&host->channel->syscall_trace, &host->scratch, pid, status);
       raise(SIGCHLD); // others may be waiting, but the limits come first
       break;
     } else if (pid == host->target.forkserver) {
@@ -100,12 +102,12 @@ static enum event wait_for_event(struct host *host, int timeout_ms) {
   return sources[0].revents ? REQUEST : NOTHING;
 }
 
-static enum event await_greeting(struct host *host, uint64_t limit_ms) {
+static enum event await_ready(struct host *host, uint64_t limit_ms) {
   uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + limit_ms * NS_PER_MS;
   enum event event = NOTHING;
   while (event == NOTHING) {
     if (process_own_bytes(host->target.forkserver) > host->watchdog.memory_limit)
-      return BLOATED;
+      return OUT_OF_MEMORY;
     event = clock_ns(CLOCK_MONOTONIC) < deadline ? wait_for_event(host, 20) : TIMED_OUT;
   }
   return event;
@@ -125,13 +127,13 @@ static enum event run_batch(struct host *host) {
   send(host->target.control, "", 1, MSG_NOSIGNAL);
   for (event = NOTHING; event == NOTHING;) {
     int wait_ms = watchdog_check(&host->watchdog);
-    scratch_tend(&host->scratch, host->watchdog.clock);
+    scratch_clean(&host->scratch, host->watchdog.sequence);
     event = wait_ms < 0 ? TIMED_OUT : wait_for_event(host, wait_ms);
   }
   return event;
 }
 
-// Returns whether to go on. While a reply is due, the worker's pipe can only have closed.
+// This returns whether to go on. While a reply is due, the worker's pipe can only have closed.
 static bool reply(struct host *host, enum event event, enum kraken_reply_kind success) {
   if (event == QUIT || event == REQUEST)
     return false;
@@ -141,12 +143,12 @@ static bool reply(struct host *host, enum event event, enum kraken_reply_kind su
   if (event == TARGET_ENDED)
     message.kind = KRAKEN_REPLY_DIED;
   else if (event != ANSWER)
-    message.kind = event == BLOATED ? KRAKEN_REPLY_BLOATED : KRAKEN_REPLY_SILENT;
+    message.kind = event == OUT_OF_MEMORY ? KRAKEN_REPLY_OUT_OF_MEMORY : KRAKEN_REPLY_TIMED_OUT;
   return write(STDOUT_FILENO, &message, sizeof message) == sizeof message && event == ANSWER;
 }
 
 static void serve(struct host *host, uint64_t startup_ms) {
-  if (!reply(host, await_greeting(host, startup_ms), KRAKEN_REPLY_READY))
+  if (!reply(host, await_ready(host, startup_ms), KRAKEN_REPLY_READY))
     return;
   host->scratch.ready_ns = clock_ns(CLOCK_REALTIME);
   while (reply(host, run_batch(host), KRAKEN_REPLY_DONE))
@@ -173,69 +175,69 @@ static int fail(const char *what) {
   return EXIT_FAILURE;
 }
 
-static bool add_path(struct paths *paths, const char *path) {
-  return paths->count < MOST_PATHS && (paths->items[paths->count++] = path);
+static bool add_path(struct path_list *path_list, const char *path) {
+  return path_list->count < MOST_PATHS && (path_list->items[path_list->count++] = path);
 }
 
-static bool read_options(int argc, char **argv, struct confinement *confinement,
-                         struct order *order) {
+static bool read_options(int argc, char **argv, struct sandbox *sandbox,
+                         struct launch_options *options) {
   bool valid = true;
   for (int option; valid && (option = getopt(argc, argv, "+unaotd:e:w:h:r:")) != -1;)
     if (option == 'u')
-      confinement->is_off = true;
+      sandbox->is_off = true;
     else if (option == 'n')
-      confinement->has_network = true;
+      sandbox->has_network = true;
     else if (option == 'a')
-      order->is_afl = true;
+      options->is_afl = true;
     else if (option == 'o')
-      order->is_alone = true;
+      options->runs_once = true;
     else if (option == 't')
-      order->is_traced = true;
+      options->is_traced = true;
     else if (option == 'd')
-      order->folder = optarg;
+      options->folder = optarg;
     else if (option == 'e')
-      order->extension = optarg;
+      options->extension = optarg;
     else if (option == 'w')
-      valid = add_path(&confinement->writable, optarg);
+      valid = add_path(&sandbox->writable, optarg);
     else
-      valid = option != '?' &&
-              add_path(option == 'h' ? &confinement->hidden : &confinement->readable, optarg);
+      valid =
+          option != '?' && add_path(option == 'h' ? &sandbox->hidden : &sandbox->readable, optarg);
   return valid && argc - optind > ARG_TARGET;
 }
 
 int main(int argc, char **argv) {
   struct host host = {.signals = catch_signals()};
-  struct order order = {.confinement = &host.confinement};
-  if (!read_options(argc, argv, &host.confinement, &order)) {
+  struct launch_options options = {.sandbox = &host.sandbox};
+  if (!read_options(argc, argv, &host.sandbox, &options)) {
     fputs("kraken-host is started by Kraken, not by hand.\n", stderr);
     return EXIT_FAILURE;
   }
   argv += optind;
-  host.protections = confinement_protections(&host.confinement);
+  host.protections = sandbox_protections(&host.sandbox);
   int channel = (int)strtol(argv[ARG_CHANNEL], NULL, 10);
-  int arena = (int)strtol(argv[ARG_ARENA], NULL, 10);
+  int shared_corpus = (int)strtol(argv[ARG_SHARED_CORPUS], NULL, 10);
   fcntl(channel, F_SETFD, FD_CLOEXEC);
-  fcntl(arena, F_SETFD, FD_CLOEXEC);
+  fcntl(shared_corpus, F_SETFD, FD_CLOEXEC);
   host.channel = mmap(NULL, sizeof *host.channel, PROT_READ | PROT_WRITE, MAP_SHARED, channel, 0);
   if (host.channel == MAP_FAILED || host.signals < 0 || chdir("/") < 0)
     return fail("kraken-host: cannot set up");
-  if (!scratch_create(&host.scratch, argv[ARG_SCRATCH], order.extension))
+  if (!scratch_create(&host.scratch, argv[ARG_SCRATCH], options.extension))
     return fail("kraken-host: cannot create a scratch folder");
-  if (!guardian_split(&host.scratch))
+  if (!reaper_start(&host.scratch))
     return scratch_remove(&host.scratch), fail("kraken-host: cannot fork");
   snprintf(host.channel->setup.input_path, KRAKEN_PATH_BYTES, "%s", host.scratch.input);
   host.watchdog = (struct watchdog){.watch = &host.channel->watch,
                                     .memory_limit = strtoull(argv[ARG_MEMORY], NULL, 10)};
 
   int status = EXIT_SUCCESS;
-  order.command = argv + ARG_TARGET;
-  order.engine = argv[ARG_ENGINE];
-  order.pin = argv[ARG_PIN];
-  order.channel = channel;
-  order.arena = arena;
-  order.input = host.channel->inbox;
-  order.input_size = host.channel->setup.first_size;
-  if (launch(&host.target, &host.scratch, order))
+  options.command = argv + ARG_TARGET;
+  options.engine = argv[ARG_ENGINE];
+  options.pin = argv[ARG_PIN];
+  options.channel = channel;
+  options.shared_corpus = shared_corpus;
+  options.input = host.channel->inputs;
+  options.input_size = host.channel->setup.first_size;
+  if (launch(&host.target, &host.scratch, options))
     serve(&host, strtoull(argv[ARG_STARTUP], NULL, 10));
   else
     status = fail("kraken-host: cannot start the target");

@@ -1,3 +1,4 @@
+// This file reads the status of processes from /proc, and kills the target's tree.
 #include "host/host.h"
 
 #include <dirent.h>

@@ -1,3 +1,4 @@
+// This file makes the folder that the target runs in, keeps it from filling up, and removes it.
 #include "host/host.h"
 
 #include <errno.h>
@@ -28,7 +29,7 @@ enum {
 
 // nftw passes no context.
 static const struct scratch *walked;
-static uint64_t litter_bytes, old_before_ns;
+static uint64_t leftover_bytes, old_before_ns;
 
 static uint64_t changed_ns(const struct stat *status) {
   return (uint64_t)status->st_ctim.tv_sec * 1000 * NS_PER_MS + (uint64_t)status->st_ctim.tv_nsec;
@@ -102,28 +103,28 @@ static int sweep_one(const char *path, const struct stat *status, int type, stru
     if (file >= 0)
       close(file);
   } else if (changed_ns(status) >= old_before_ns || remove_entry(name, type) < 0) {
-    litter_bytes += bytes + BYTES_PER_ENTRY;
+    leftover_bytes += bytes + BYTES_PER_ENTRY;
   }
   return 0;
 }
 
-void scratch_tend(struct scratch *scratch, uint64_t clock) {
+void scratch_clean(struct scratch *scratch, uint64_t sequence) {
   uint64_t now = clock_ns(CLOCK_MONOTONIC);
   if (now < scratch->next_look_ns)
     return;
   // If a run has ended since the last look, what was changed before that is of runs that are over.
-  bool sweeps = scratch->is_littered && clock != scratch->clock;
+  bool sweeps = scratch->has_many_leftovers && sequence != scratch->sequence;
   uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
   walked = scratch;
   old_before_ns = sweeps ? scratch->looked_ns : 0;
-  litter_bytes = 0;
-  scratch->clock = clock;
+  leftover_bytes = 0;
+  scratch->sequence = sequence;
   scratch->looked_ns = clock_ns(CLOCK_REALTIME_COARSE); // by which files are stamped
   nftw(scratch->path, sweep_one, OPEN_FOLDERS, WALK | FTW_DEPTH);
-  scratch->is_littered = litter_bytes > scratch->tolerated_bytes;
+  scratch->has_many_leftovers = leftover_bytes > scratch->tolerated_bytes;
   // The time for removing must not put off the next look, or each sweep would find more to do.
   uint64_t pause_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * WALK_SHARE;
-  scratch->next_look_ns = sweeps || scratch->is_littered ? now : now + pause_ns;
+  scratch->next_look_ns = sweeps || scratch->has_many_leftovers ? now : now + pause_ns;
 }
 
 void scratch_remove(const struct scratch *scratch) {

@@ -1,3 +1,4 @@
+// This file lists a run's threads, and finds the one that is stuck.
 #include "host/host.h"
 #include "system_calls.h"
 
@@ -50,7 +51,7 @@ pid_t threads_find_runnable(pid_t process) {
 // A static program, for one, has not loaded our handler.
 static bool can_record_stack(pid_t thread, struct process *status) {
   return thread_read(thread, status) && status->state != 'Z' &&
-         status->caught_signals & 1U << (KRAKEN_VERDICT_SIGNAL - 1);
+         status->caught_signals & 1U << (KRAKEN_KILL_SIGNAL - 1);
 }
 
 static const struct thread *find_busiest(const struct threads *threads) {

@@ -1,3 +1,4 @@
+// This file enforces the limits on time and memory, from outside the target.
 #include "host/host.h"
 #include "system_calls.h"
 
@@ -61,16 +62,16 @@ static uint64_t chargeable_ns(struct watchdog *watchdog, pid_t pid, uint64_t ela
   return runnable && used < elapsed ? used : elapsed;
 }
 
-// `culprit` is the run's process, or one that it has started.
-static void end_run(struct watchdog *watchdog, pid_t pid, pid_t culprit,
-                    enum kraken_outcome verdict) {
+// `offender` is the run's process, or one that it has started.
+static void end_run(struct watchdog *watchdog, pid_t pid, pid_t offender,
+                    enum kraken_outcome kill_reason) {
   if (!watchdog->signals || watchdog->signalled != pid) {
     finish_ending(watchdog);
-    watchdog->watch->verdict = verdict;
-    __atomic_store_n(&watchdog->watch->verdict_for, watchdog->clock, __ATOMIC_SEQ_CST);
+    watchdog->watch->kill_reason = kill_reason;
+    __atomic_store_n(&watchdog->watch->kill_sequence, watchdog->sequence, __ATOMIC_SEQ_CST);
     watchdog->signalled = pid;
     threads_list(&watchdog->threads, pid);
-    watchdog->stuck = threads_find_stuck(&watchdog->threads, culprit);
+    watchdog->stuck = threads_find_stuck(&watchdog->threads, offender);
   }
   // The next step is due when the run has had its time, or the machine has been busy for too long.
   uint64_t due_ms = watchdog->signals == 1 ? LOOP_MS : GRACE_MS;
@@ -82,11 +83,11 @@ static void end_run(struct watchdog *watchdog, pid_t pid, pid_t culprit,
   if (++watchdog->signals > 2)
     kill_if_ours(pid);
   else if (process_is_descendant(pid))
-    syscall(SYS_tgkill, watchdog->stuck.process, watchdog->stuck.id, KRAKEN_VERDICT_SIGNAL);
+    syscall(SYS_tgkill, watchdog->stuck.process, watchdog->stuck.id, KRAKEN_KILL_SIGNAL);
 }
 
-// Returns a process of the run that has passed the memory limit, or 0.
-static pid_t find_bloated(struct watchdog *watchdog, pid_t pid) {
+// This returns a process of the run that has passed the memory limit, or 0.
+static pid_t find_over_memory_limit(struct watchdog *watchdog, pid_t pid) {
   if (process_own_bytes(pid) > watchdog->memory_limit)
     return pid;
   if (watchdog->signals || watchdog->spent_ns < CHILDREN_MS * NS_PER_MS ||
@@ -105,11 +106,11 @@ static pid_t find_bloated(struct watchdog *watchdog, pid_t pid) {
 int watchdog_check(struct watchdog *watchdog) {
   const volatile struct kraken_watch *watch = watchdog->watch;
   uint64_t now = clock_ns(CLOCK_MONOTONIC), elapsed = now - watchdog->checked_ns;
-  uint64_t clock = watch->clock;
+  uint64_t sequence = watch->sequence;
   pid_t pid = watch->pid;
-  bool moved = clock != watchdog->clock;
+  bool moved = sequence != watchdog->sequence;
   watchdog->checked_ns = now;
-  watchdog->clock = clock;
+  watchdog->sequence = sequence;
   watchdog->setup_ns = watch->setting_up ? watchdog->setup_ns + elapsed : 0;
   if (moved || (watchdog->setup_ns && watchdog->setup_ns < SETUP_MS * NS_PER_MS))
     watchdog->spent_ns = watchdog->cpu_ns = 0;
@@ -117,13 +118,13 @@ int watchdog_check(struct watchdog *watchdog) {
     watchdog->spent_ns += chargeable_ns(watchdog, pid, elapsed);
 
   uint64_t limit_ms =
-      watch->patient ? watchdog->limits.hang_limit_ms : watchdog->limits.run_limit_ms;
-  pid_t bloated = find_bloated(watchdog, pid);
+      watch->long_timeout ? watchdog->limits.hang_limit_ms : watchdog->limits.run_limit_ms;
+  pid_t over_limit = find_over_memory_limit(watchdog, pid);
   bool is_ending = watchdog->signals && !moved && watchdog->signalled == pid;
-  if (bloated)
-    end_run(watchdog, pid, bloated, KRAKEN_OUT_OF_MEMORY);
-  else if (clock % 2 && (watchdog->spent_ns >= limit_ms * NS_PER_MS ||
-                         (is_ending && watch->verdict == KRAKEN_OUT_OF_MEMORY)))
+  if (over_limit)
+    end_run(watchdog, pid, over_limit, KRAKEN_OUT_OF_MEMORY);
+  else if (sequence % 2 && (watchdog->spent_ns >= limit_ms * NS_PER_MS ||
+                            (is_ending && watch->kill_reason == KRAKEN_OUT_OF_MEMORY)))
     end_run(watchdog, pid, pid, KRAKEN_TIMED_OUT);
   else
     finish_ending(watchdog);

@@ -1,5 +1,5 @@
-// A clock starts at a fixed time, and gains a microsecond whenever it is read. So that waiting
-// still ends, real time is added too, but in steps longer than an ordinary run.
+// This file replaces the clocks. A clock starts at a fixed time, and gains a microsecond whenever
+// it is read. So that waiting still ends, real time is added too, but in steps longer than a run.
 #include "pin/pin.h"
 
 #include <dlfcn.h>

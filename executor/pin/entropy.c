@@ -1,4 +1,4 @@
-// The system's sources of random bytes, replaced by one fixed sequence.
+// This file replaces the system's sources of random bytes with one fixed sequence.
 #undef _FORTIFY_SOURCE // which makes open() an inline function
 #include "engine/random.h"
 #include "pin/pin.h"
@@ -42,7 +42,7 @@ EXPORT void arc4random_buf(void *out, size_t size) { fill(&rng, out, size); }
 EXPORT uint32_t arc4random(void) { return (uint32_t)rng_next(&rng); }
 EXPORT uint32_t arc4random_uniform(uint32_t limit) { return rng_below(&rng, limit); }
 
-// What std::random_device calls; it would ask the processor.
+// std::random_device calls this. The real one would ask the processor.
 EXPORT uint32_t random_device_value(void *device) __asm__("_ZNSt13random_device9_M_getvalEv");
 uint32_t random_device_value(void *device) { return arc4random(); }
 
@@ -96,7 +96,7 @@ OPEN(open64)
 FOPEN(fopen)
 FOPEN(fopen64)
 
-// Looked up before the fork point, or every run would do it.
+// These are looked up before the fork point, or every run would do it.
 __attribute__((constructor)) static void look_up(void) {
   next_open = NEXT(open), next_open64 = NEXT(open64);
   next_fopen = NEXT(fopen), next_fopen64 = NEXT(fopen64);

@@ -1,16 +1,16 @@
-// Follows the processes that a run starts.
+// This file follows the processes that a run starts.
 //
 // A forked child inherits our handlers and the shared memory. A new program gets them again through
-// witness.c, provided that its environment still has our variables. For one that can load no
+// activate.c, provided that its environment still has our variables. For one that can load no
 // library, such as a static program, the signal that its parent sees it die of is recorded.
-#include "forkserver/evidence.h"
+#include "forkserver/crash_handler.h"
 #include "forkserver/kernel.h"
 #include "preload/preload.h"
 
 #include <poll.h>
 #include <stdarg.h>
 
-enum { GRACE_MS = 10, PATIENT_GRACE_MS = 200 };
+enum { GRACE_MS = 10, LONG_GRACE_MS = 200 };
 
 static const char *const passed_names[] = {
     "LD_PRELOAD=",   (FORKSERVER_VARIABLE "="), "ASAN_OPTIONS=",  "LSAN_OPTIONS=",
@@ -22,9 +22,9 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) pid_t *forking;
 
 static bool is_in_run(void) { return active_server && active_server->is_in_run; }
 
-// Returns where to write the child's process id, which is 0 until it is known.
+// This returns where to write the child's process id, which is 0 until it is known.
 static pid_t *list_child(void) {
-  struct children *children = &active_server->engine->children;
+  struct children *children = &active_server->engine->crash.children;
   uint32_t index = __atomic_fetch_add(&children->count, 1, __ATOMIC_SEQ_CST);
   pid_t *place = &children->pids[index % COUNT_OF(children->pids)];
   *place = 0;
@@ -49,23 +49,23 @@ static bool has_ended(pid_t child) {
 }
 
 void children_await(struct server *server) {
-  struct children *children = &server->engine->children;
+  struct children *children = &server->engine->crash.children;
   struct kraken_watch *watch = &server->channel->watch;
   uint32_t ended = 0, waited_ms = 0;
   watch->setting_up = true;
   while (ended < min_u32(children->count, COUNT_OF(children->pids)) &&
-         waited_ms < (watch->patient ? PATIENT_GRACE_MS : GRACE_MS)) {
+         waited_ms < (watch->long_timeout ? LONG_GRACE_MS : GRACE_MS)) {
     if (has_ended(children->pids[ended]))
       ended++;
     else
       KERNEL(poll, 0, 0, 1), waited_ms++;
   }
-  evidence_await_recording(server);
+  crash_handler_await_recording(server);
   watch->setting_up = false;
   children->count = 0;
 }
 
-// Returns the entry of the environment that starts with `name`.
+// This returns the entry of the environment that starts with `name`.
 static char *find_variable(char *const *environment, const char *name) {
   for (; environment && *environment; environment++)
     for (size_t i = 0; (*environment)[i] == name[i]; i++)
@@ -164,7 +164,7 @@ SPAWN_FUNCTION(posix_spawnp)
 
 static int note_status(int status) {
   if (is_in_run() && WIFSIGNALED(status) && is_crash_signal(WTERMSIG(status)))
-    evidence_note_childs_death(active_server, WTERMSIG(status));
+    crash_handler_note_child_death(active_server, WTERMSIG(status));
   return status;
 }
 

@@ -1,5 +1,5 @@
-// Remembers where a C++ exception was thrown. One that reaches a `noexcept` function, or is caught
-// and thrown again, has unwound the stack by the time that the program terminates.
+// This file remembers where a C++ exception was thrown. One that reaches a `noexcept` function, or
+// is caught and thrown again, has unwound the stack by the time that the program terminates.
 //
 // Reading the stack would slow down a target that throws for every bad input. While fuzzing, it is
 // therefore done only once an exception has ended a run.

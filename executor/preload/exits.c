@@ -1,12 +1,12 @@
-// Notices when the program exits: from its handler for a crash, or from inside a harness.
-#include "forkserver/evidence.h"
+// This file notices when the program exits: from its handler for a crash, or from inside a harness.
+#include "forkserver/crash_handler.h"
 #include "forkserver/kernel.h"
 #include "preload/preload.h"
 
 static void note_exit(void) {
   if (active_server) {
-    signal_handlers_note_exit();
-    evidence_note_harness_exit(active_server);
+    crash_handler_note_exit();
+    crash_handler_note_harness_exit(active_server);
   }
 }
 
@@ -36,7 +36,7 @@ __attribute__((destructor)) static void note_return(void) {
   struct server *server = active_server;
   if (!server)
     return;
-  signal_handlers_note_exit();
+  crash_handler_note_exit();
   images_flush(&server->images);
   if (server->channel->setup.leaks && server->channel->setup.sanitizers & KRAKEN_SANITIZER_LEAK &&
       server_is_run_process(server))

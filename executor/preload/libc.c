@@ -1,3 +1,4 @@
+// This file looks up the C library's own versions of the functions that we replace.
 #include "preload/preload.h"
 
 #include <dlfcn.h>
@@ -15,12 +16,4 @@ const struct libc *libc(void) {
     is_filled = true;
   }
   return &functions;
-}
-
-void preload_activate(struct server *server) {
-  active_server = server;
-  threads_install();
-  signal_handlers_install();
-  exceptions_install();
-  children_install();
 }

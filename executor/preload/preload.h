@@ -1,5 +1,5 @@
 // The host preloads the engine's library into the target, and into every program that the target
-// starts. The files in this folder stand in for the C library's functions for signals, threads and
+// starts. The files in this folder replace the C library's functions for signals, threads and
 // child processes, so that a crash is recorded wherever it happens. Until `preload_activate` is
 // called, those functions behave as usual.
 #pragma once
@@ -18,7 +18,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-// Holds the forkserver's process id, for programs that a run starts.
+// This variable holds the forkserver's process id, for programs that a run starts.
 #define FORKSERVER_VARIABLE "KRAKEN_FORKSERVER"
 
 // ---- libc.c ----
@@ -30,52 +30,48 @@
   X(waitid) X(system) X(pclose) X(tmpfile) X(shm_open) X(shm_unlink)
 // clang-format on
 
+// This holds a pointer to each of those functions.
 struct libc {
 #define X(name) __typeof__ (&(name))(name);
   LIBC_FUNCTIONS(X)
 #undef X
 };
 
-// The functions that ours stand in for.
+// This returns the C library's versions of the functions that we replace.
 const struct libc *libc(void);
 
-// This process's server, or null before `preload_activate`.
+// This is the process's server, or null before `preload_activate`.
 extern struct server *active_server;
 
-// Installs the signal handlers. Forked children inherit them.
+// ---- activate.c ----
+
+// This installs the signal handlers. Forked children inherit them.
 void preload_activate(struct server *server);
-
-// ---- signal_handlers.c ----
-
-void signal_handlers_install(void);
-
-// Whether dying of this signal means that the program went wrong.
-bool is_crash_signal(int number);
-
-// Called as the program exits. If it does so from its handler for a crash, records that crash.
-void signal_handlers_note_exit(void);
 
 // ---- threads.c ----
 
 enum { SIGNAL_STACK_BYTES = 1 << 20 }; // the target's own handlers run on it too
 
-// Gives the calling thread, and each that starts later, a stack for signal handlers.
+// This gives the calling thread, and each that starts later, a stack for signal handlers.
 void threads_install(void);
 
 // ---- exceptions.c ----
 
+// This looks up the C++ runtime, if the program has one.
 void exceptions_install(void);
 
-// If the code with these registers is terminating because of an exception, and the stack of its
-// throw was saved, records that stack and returns true.
+// This records the stack of a throw and returns true, if that stack was saved and the code with
+// these registers is terminating because of the exception.
 bool exceptions_record_throw(struct server *server, const greg_t *registers);
 
 // ---- children.c ----
 
+// This begins to follow the processes that runs start.
 void children_install(void);
 
-// Tells programs that runs start which process holds the shared memory: the calling one.
+// This tells programs that runs start which process holds the shared memory: the calling one.
 void children_announce_forkserver(void);
 
-// Gives the current run's children a short time to end, so that their crashes count for its input.
+// This gives the current run's children a short time to end, so that their crashes count for its
+// input.
 void children_await(struct server *server);

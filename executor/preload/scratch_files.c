@@ -1,5 +1,5 @@
-// Some functions of the C library make files in fixed places, where a confined target cannot write.
-// These make them in the scratch folder, which is TMPDIR.
+// This file replaces the C library's functions that make files in fixed places, where a sandboxed
+// target cannot write. Ours make them in the scratch folder, which is TMPDIR.
 #undef _FORTIFY_SOURCE
 #include "preload/preload.h"
 
@@ -16,8 +16,8 @@ EXPORT FILE *tmpfile(void) {
 
 EXPORT FILE *tmpfile64(void) { return tmpfile(); }
 
-// Whether the real call's failure calls for a stand-in. If so, gives the stand-in's path.
-static bool find_stand_in(const char *name, char path[PATH_MAX]) {
+// This returns whether the real call failed for lack of access, and gives a path to use instead.
+static bool find_substitute(const char *name, char path[PATH_MAX]) {
   const char *folder = getenv("TMPDIR");
   return folder && (errno == EACCES || errno == ENOENT) &&
          snprintf(path, PATH_MAX, "%s/.shm-%s", folder, name + (*name == '/')) < PATH_MAX;
@@ -27,11 +27,11 @@ static bool find_stand_in(const char *name, char path[PATH_MAX]) {
 EXPORT int shm_open(const char *name, int flags, mode_t mode) {
   char path[PATH_MAX];
   int file = libc()->shm_open(name, flags, mode);
-  return file < 0 && find_stand_in(name, path) ? open(path, flags | O_CLOEXEC, mode) : file;
+  return file < 0 && find_substitute(name, path) ? open(path, flags | O_CLOEXEC, mode) : file;
 }
 
 EXPORT int shm_unlink(const char *name) {
   char path[PATH_MAX];
   int result = libc()->shm_unlink(name);
-  return result < 0 && find_stand_in(name, path) ? unlink(path) : result;
+  return result < 0 && find_substitute(name, path) ? unlink(path) : result;
 }

@@ -1,5 +1,6 @@
-// Gives each thread a stack for signal handlers, without which its stack overflows leave no trace.
-// This code runs before a sanitizer has set the thread up, so it makes its system calls directly.
+// This file gives each thread a stack for signal handlers, without which its stack overflows leave
+// no trace. This code runs before a sanitizer has set the thread up, so it makes its system calls
+// directly.
 #include "forkserver/kernel.h"
 #include "preload/preload.h"
 

@@ -1,7 +1,7 @@
+// This file is the rewind child's loop, and its handler for trapped system calls.
 #include "rewind/child.h"
 
-#include "forkserver/evidence.h"
-#include "forkserver/input_file.h"
+#include "forkserver/crash_handler.h"
 #include "forkserver/kernel.h"
 #include "forkserver/leftovers.h"
 #include "forkserver/outcome.h"
@@ -19,11 +19,6 @@ extern const ptrdiff_t rseq_offset __asm__("__rseq_offset") __attribute__((weak)
 extern const unsigned rseq_size __asm__("__rseq_size") __attribute__((weak));
 
 static struct rewinder *handlers_rewinder; // signal handlers take no context
-
-long call_execute(struct call *call) {
-  const long *a = call->arguments;
-  return call->result = kernel_call(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
-}
 
 static bool perform(struct rewinder *r, struct call *call) {
   if (call->number == SYS_prlimit64 && !call->arguments[2]) // a query
@@ -51,7 +46,7 @@ static void on_trap(int number, siginfo_t *info, void *context) {
     return;
   }
   bool aborts = call.number == SYS_tgkill && call.arguments[2] == SIGABRT;
-  if (!exits && !(aborts && evidence_is_familiar_abort(r->server, at)))
+  if (!exits && !(aborts && crash_handler_is_known_abort(r->server, at)))
     r->refused = call.number;
   r->status = (int)(call.arguments[0] & 0xff) << 8;
   end_run(r->server);
@@ -84,12 +79,10 @@ static bool set_up(struct rewinder *r) {
          filter_install(r->descriptors.first_own, FD_PAGEMAP);
 }
 
-// Returns false if the process cannot go on to another.
+// This returns false if the process cannot go on to another.
 static bool run_once(struct rewinder *r, struct bytes input) {
-  if (r->descriptors.names_changed)
-    input_file_claim(r->server->channel->setup.input_path);
+  deliver_input(&r->server->delivery, input, !r->descriptors.names_changed);
   r->descriptors.names_changed = false;
-  input_file_write(input);
   leftovers_remove();
   r->refused = -1;
   // The kernel resets both for a signal handler, which is where the last run was left.
@@ -104,34 +97,34 @@ static bool run_once(struct rewinder *r, struct bytes input) {
   return snapshot_restore(&r->snapshot);
 }
 
-static void hand_over(struct rewinder *r, enum errand errand) {
-  r->errand = errand;
+static void stop_with_request(struct rewinder *r, enum child_request child_request) {
+  r->child_request = child_request;
   KERNEL(kill, KERNEL(getpid, 0), SIGSTOP);
-  r->descriptors.names_changed = true; // for all that is known of a fork
+  r->descriptors.names_changed = true; // a fork may have replaced the input file
 }
 
 static void serve_runs(void *argument) {
   struct rewinder *r = argument;
   struct engine *engine = r->server->engine;
   if (!set_up(r)) {
-    r->audit.fallback = KRAKEN_FALLBACK_UNSUPPORTED;
+    r->selfcheck.fallback = KRAKEN_FALLBACK_UNSUPPORTED;
     kernel_exit(0);
   }
-  for (bool fit = true; fit;) {
+  for (bool is_usable = true; is_usable;) {
     const struct run *run = engine_next(engine);
     if (!run) {
-      hand_over(r, ERRAND_NONE);
+      stop_with_request(r, REQUEST_NONE);
       continue;
     }
     uint64_t start = __rdtsc();
-    fit = run_once(r, run->input);
+    is_usable = run_once(r, run->input);
     r->ticks = r->snapshot.restores > WARM_UP_RUNS ? __rdtsc() - start : 0;
     if (r->refused >= 0)
-      hand_over(r, ERRAND_REDO);
-    else if (engine->evidence.signal)
+      stop_with_request(r, REQUEST_REDO);
+    else if (engine->crash.info.signal)
       engine_finish_run(engine, KRAKEN_CRASHED);
-    else if (audit_count_run(&r->audit) && !run->traced)
-      hand_over(r, ERRAND_CHECK);
+    else if (selfcheck_count_run(&r->selfcheck) && !run->traced)
+      stop_with_request(r, REQUEST_CHECK);
     else
       engine_finish_run(engine, outcome_of_exit(r->server, r->status));
   }

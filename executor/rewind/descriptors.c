@@ -1,3 +1,4 @@
+// This file undoes what a run does to descriptors, and notices when it renames or deletes files.
 #include "forkserver/kernel.h"
 #include "rewind/undo.h"
 

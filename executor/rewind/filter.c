@@ -1,3 +1,4 @@
+// This file builds the rewind child's seccomp filter.
 #include "rewind/filter.h"
 
 #include "engine/bytes.h"

@@ -1,8 +1,8 @@
-// A seccomp filter that lets through the system calls which leave no state in the process, and
-// those made by kernel_call. Any other raises SIGSYS, and is not executed.
+// This seccomp filter lets through the system calls that leave no state in the process, and those
+// made by kernel_call. Any other raises SIGSYS, and is not executed.
 #pragma once
 
 #include <stdbool.h>
 
-// Descriptors from `first_own` up to, but without, `own_end` can only be a run's own.
+// This installs the filter. Descriptors from `first_own` to just before `own_end` are a run's own.
 bool filter_install(int first_own, int own_end);

@@ -1,3 +1,4 @@
+// This file undoes what a run does to the heap's end and to memory mappings.
 #include "engine/bytes.h"
 #include "forkserver/kernel.h"
 #include "rewind/snapshot.h"

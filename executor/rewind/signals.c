@@ -1,3 +1,4 @@
+// This file undoes what a run does to signal actions, the signal mask and the alarm.
 #include "forkserver/kernel.h"
 #include "rewind/undo.h"
 

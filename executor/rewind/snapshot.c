@@ -1,3 +1,4 @@
+// This file copies a process's writable pages, and finds the ones that have been written.
 #include "rewind/snapshot.h"
 
 #include "engine/bytes.h"
@@ -14,12 +15,12 @@ enum {
   MOST_PAGES = 1 << 22, // 16 GiB of writable address space
   // A page stays on the list for good, since the kernel's mark can be lost. So every so often the
   // needless copies are counted, and the child ends when they have cost more than a new one would.
-  RESTORES_PER_AUDIT = 32,
+  RESTORES_PER_COUNT = 32,
   SPARE_PAGES = 64,
   COPIES_PER_FORK = 20000,
 };
 
-// The bits of an entry in the pagemap.
+// These are the bits of an entry in the pagemap.
 static const uint64_t present = 1ULL << 63, swapped = 1ULL << 62, of_file = 1ULL << 61,
                       exclusive = 1ULL << 56;
 
@@ -57,7 +58,7 @@ static uintptr_t lowest_stack(uintptr_t start, uintptr_t end) {
   return lowest < start ? lowest : start;
 }
 
-// A line is "start-end perms offset device inode path". Returns the next one.
+// A line is "start-end perms offset device inode path". It returns the next one.
 static const char *read_area(struct snapshot *snapshot, const char *line) {
   uintptr_t start = read_hex(&line), end = read_hex(&line);
   bool wanted = line[1] == 'w' && line[3] == 'p', is_file = false;
@@ -92,7 +93,7 @@ static bool read_entries(struct snapshot *snapshot, const uint8_t *start, size_t
                 (uintptr_t)start / PAGE * sizeof(uint64_t)) == size;
 }
 
-// Saves each page that is not all zeros by nature, or else lists those that have been written.
+// This saves each page that is not all zeros by nature, or else lists those that have been written.
 static bool walk(struct snapshot *snapshot, bool saving) {
   for (const struct area *area = snapshot->areas; area < snapshot->areas + snapshot->area_count;
        area++)
@@ -150,12 +151,12 @@ bool snapshot_restore(struct snapshot *snapshot) {
   if (faults != snapshot->faults && !walk(snapshot, false))
     return false;
   snapshot->faults = faults;
-  if (++snapshot->restores % RESTORES_PER_AUDIT == 0) {
+  if (++snapshot->restores % RESTORES_PER_COUNT == 0) {
     size_t changed = 0;
     for (size_t i = 0; i < snapshot->dirty_count; i++)
       changed += has_changed(snapshot->dirty[i]);
     if (snapshot->dirty_count > 2 * changed + SPARE_PAGES)
-      snapshot->waste += (snapshot->dirty_count - changed) * RESTORES_PER_AUDIT;
+      snapshot->waste += (snapshot->dirty_count - changed) * RESTORES_PER_COUNT;
   }
   for (size_t i = 0; i < snapshot->dirty_count; i++)
     copy_page(snapshot->dirty[i].page, snapshot->dirty[i].copy);

@@ -1,4 +1,4 @@
-// Saves a fresh child's private memory, and puts back the pages that runs have written.
+// This file saves a fresh child's private memory, and puts back the pages that runs have written.
 //
 // After a fork, a private page that this process alone maps is one that it has written, and
 // /proc/self/pagemap says which those are. It is read only after a run that had a page fault.
@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// An area is one private, writable mapping of the process.
 struct area {
   uint8_t *start;
   size_t pages;
@@ -15,11 +16,13 @@ struct area {
   bool is_file;
 };
 
+// A dirty page is one that some run has written. It is restored after every run.
 struct dirty_page {
   uint8_t *page;
   const uint8_t *copy;
 };
 
+// The snapshot holds a copy of the areas, and the list of dirty pages.
 struct snapshot {
   int pagemap;
   uint32_t area_count;
@@ -34,12 +37,13 @@ struct snapshot {
   char maps[1 << 19];
 };
 
-// `snapshot`, and the stack of the caller, must be in shared memory. Returns false if this kernel
-// or process does not allow it. `pagemap` is the descriptor number to use.
+// This saves the process's memory, and returns false if this kernel or process does not allow it.
+// `snapshot` and the caller's stack must be in shared memory. `pagemap` is the descriptor to use.
 bool snapshot_take(struct snapshot *snapshot, int pagemap);
 
-// Returns false if a new child would be cheaper from now on, or the pages cannot be listed.
+// This restores the dirty pages. It returns false if a new child would be cheaper from now on, or
+// if the pages cannot be listed.
 bool snapshot_restore(struct snapshot *snapshot);
 
-// The page faults of this process so far.
+// This returns how many page faults the process has had.
 long snapshot_count_faults(void);

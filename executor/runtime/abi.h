@@ -1,4 +1,4 @@
-// The interface between a built target and the engine that it loads.
+// This is the interface between a built target and the engine that it loads.
 //
 // Targets outlive Kraken releases, so these structures only ever grow at their end, and
 // KRAKEN_ABI goes up when they do. An engine serves every ABI up to its own.
@@ -17,28 +17,28 @@ struct kraken_section {
   uint8_t *start, *end, *padding;
 };
 
-// A row of clang's pc-table; row i describes counter i.
+// This is a row of clang's pc-table. Row i describes counter i.
 struct kraken_pc {
   uintptr_t address;
   uintptr_t is_function_entry;
 };
 
-// What one executable or library registers.
+// Each executable or library registers one image, which says where its tables are.
 struct kraken_image {
   uint32_t abi;
   struct kraken_image *next;
   const struct kraken_hooks *hooks;
-  uint8_t *gate; // comparisons are reported only while this is not zero
+  uint8_t *gate; // the trace flag: comparisons are reported only while it is not zero
   struct kraken_section counters, regions;
   const struct kraken_pc *pcs, *pcs_end;
   const uintptr_t *region_pcs, *region_pcs_end; // row i is the entry of region i
   const uint8_t *tokens, *tokens_end;           // records of a length byte and a token
 };
 
-// Added to the width in bytes when the first operand is a constant.
+// This is added to the width in bytes when the first operand is a constant.
 enum { KRAKEN_COMPARE_CONSTANT = 16 };
 
-// How a library call compares its two buffers.
+// This says how a library call compares its two buffers.
 enum kraken_bytes_kind {
   KRAKEN_BYTES_MEMORY,        // memcmp
   KRAKEN_BYTES_STRING,        // strcmp, strncmp, strcasecmp: stops at a NUL
@@ -46,7 +46,7 @@ enum kraken_bytes_kind {
   KRAKEN_BYTES_STRING_SEARCH, // strstr
 };
 
-// One that has no `run` stands for a program that takes its inputs in a loop of its own.
+// This holds a harness's functions. One with no `run` stands for a program with an __AFL_LOOP.
 struct kraken_harness {
   int (*run)(const uint8_t *data, size_t size);
   // Each of these may be null.
@@ -56,11 +56,13 @@ struct kraken_harness {
                        uint8_t *out, size_t capacity, unsigned seed);
 };
 
-// A `site` identifies a comparison within its module, wherever that is loaded.
+// The engine gives the target these functions to call. A `site` identifies a comparison within its
+// module, wherever that is loaded.
 struct kraken_hooks {
   void *context;
   void (*add_image)(void *context, struct kraken_image *image);
-  // Becomes the forkserver. Without a harness, it returns in each process that is to run main().
+  // This becomes the forkserver. Without a harness, it returns in each process that is to run
+  // main().
   void (*serve)(void *context, const struct kraken_harness *harness);
   void (*sanitizer_text)(void *context, const char *text);
   void (*compare)(void *context, uint32_t site, uint64_t a, uint64_t b, uint32_t shape);
@@ -69,12 +71,12 @@ struct kraken_hooks {
   void (*compare_bytes)(void *context, uint32_t site, const uint8_t *a, size_t a_limit,
                         const uint8_t *b, size_t b_limit, uint32_t kind);
   size_t (*mutate)(void *context, uint8_t *data, size_t size, size_t capacity);
-  // For a program's own loop: whether there is another input. It gets `most_runs` in one process.
+  // This tells an __AFL_LOOP whether there is another input. One process gets `most_runs` of them.
   int (*next_run)(void *context, uint32_t most_runs);
   const uint8_t *(*input)(void *context, size_t *size);
 };
 
-// The engine library's one export.
+// This is the engine library's entry. It returns the hooks for a target that has this ABI.
 const struct kraken_hooks *kraken_attach(uint32_t abi);
 
 // The core provides the first to every module, and the rest to the executable's other parts.

@@ -1,5 +1,5 @@
-// Linked into every executable. It collects the modules and, only when a fuzzer asks, loads the
-// engine. Otherwise the program behaves as an ordinary build.
+// This file is linked into every executable. It collects the modules and, only when a fuzzer asks,
+// loads the engine. Otherwise the program behaves as an ordinary build.
 #include "runtime/abi.h"
 
 #include <dlfcn.h>
@@ -27,7 +27,7 @@ void __kraken_register(struct kraken_image *image) {
 #define VALUE_AS_TEXT(macro) QUOTE(macro)
 #define NOTE_TYPE VALUE_AS_TEXT(KRAKEN_NOTE_REGISTER)
 
-// The note that abi.h describes. C cannot express the distance between two sections.
+// This is the note that abi.h describes. C cannot express the distance between two sections.
 __asm__(".pushsection .note.kraken, \"a\", @note\n"
         ".balign 4\n"
         ".long 2f - 1f, 4, " NOTE_TYPE "\n"
@@ -37,12 +37,12 @@ __asm__(".pushsection .note.kraken, \"a\", @note\n"
         ".popsection");
 
 void __kraken_serve(const struct kraken_harness *harness) {
-  static const struct kraken_harness own_loop;
+  static const struct kraken_harness afl_loop;
   static bool has_served;
   if (!__kraken_hooks || has_served)
     return;
   has_served = true;
-  __kraken_hooks->serve(__kraken_hooks->context, !harness && &__kraken_loops ? &own_loop : harness);
+  __kraken_hooks->serve(__kraken_hooks->context, !harness && &__kraken_loops ? &afl_loop : harness);
 }
 
 // Sanitizers pass everything that they print through here.

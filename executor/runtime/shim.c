@@ -1,6 +1,6 @@
-// Linked last into every executable and shared library. Its state is hidden and all that it imports
-// is weak, so each module has its own, links with --no-undefined, and loads into programs that
-// Kraken did not build.
+// This file is linked last into every executable and shared library. Its state is hidden and all
+// that it imports is weak, so each module has its own, links with --no-undefined, and loads into
+// programs that Kraken did not build.
 #include "runtime/abi.h"
 
 #include <link.h>
@@ -75,7 +75,8 @@ static bool is_our_note(const ElfW(Nhdr) * note) {
   return is_ours;
 }
 
-// Looks for the note that abi.h describes. The executable is visited first, so this stops there.
+// This looks for the note that abi.h describes. The executable is visited first, so this stops
+// there.
 static int read_notes(struct dl_phdr_info *executable, size_t size, void *found) {
   for (int i = 0; i < executable->dlpi_phnum; i++) {
     const ElfW(Phdr) *segment = &executable->dlpi_phdr[i];
@@ -94,7 +95,7 @@ static int read_notes(struct dl_phdr_info *executable, size_t size, void *found)
   return 1;
 }
 
-// Returns null in a program that Kraken did not build.
+// This returns null in a program that Kraken did not build.
 static register_function find_register(void) {
   register_function found = __kraken_register;
   if (!found && dl_iterate_phdr)
@@ -141,7 +142,7 @@ __attribute__((constructor(101))) static void register_image(void) {
 void __sanitizer_cov_8bit_counters_init(const void *start, const void *end) {}
 void __sanitizer_cov_pcs_init(const void *start, const void *end) {}
 
-// The callbacks test the gate again, for code that was built without the pass.
+// The callbacks test __kraken_gate again, for code that was built without the pass.
 #define SITE() ((uint32_t)((uintptr_t)__builtin_return_address(0) - (uintptr_t)(&image)))
 
 #define COMPARE(name, type, flags)                                                                 \

@@ -1,3 +1,4 @@
+// CHECK ends a test with the file, the line and the condition that failed.
 #pragma once
 
 #include <stdio.h>

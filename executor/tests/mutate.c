@@ -1,4 +1,4 @@
-// Each operator reaches what it is for, and stays within its buffer.
+// Each mutator reaches what it is for, and stays within its buffer.
 #include "engine/mutate.h"
 #include "check.h"
 
@@ -10,7 +10,7 @@ static mutator *const mutators[] = {MUTATORS(ROW)};
 static const struct {
   mutator *mutate;
   const char *from, *to;
-} goals[] = {
+} examples[] = {
     {mutate_flip_bit, "abc", "aBc"},
     {mutate_set_byte, "abc",
      "a\xfe"
@@ -29,16 +29,16 @@ static const struct {
     {mutate_splice_overwrite, "abcd", "anod"},
     {mutate_splice_tail, "abcd", "ab;z;"},
     {mutate_resize_field, "\4\3abc", "\3\2ac"},
-    {mutate_swap_operand, "n=0012;", "n=4660;"},
-    {mutate_swap_operand, "a KEY b", "a secret b"},
-    {mutate_plant_operand, "ab",
+    {mutate_replace_operand, "n=0012;", "n=4660;"},
+    {mutate_replace_operand, "a KEY b", "a secret b"},
+    {mutate_insert_operand, "ab",
      "a\x12\x34"
      "b"},
     {mutate_word_to_token, "a long b", "a TOK b"},
     {mutate_add_token_word, "a b", "a TOK b"},
     {mutate_splice_word, "x=old;", "x=donor;"},
     {mutate_reuse_word, "one=two", "one=one"},
-    {mutate_quote_phrase, "x y", "x quoted y"},
+    {mutate_quote_long_token, "x y", "x quoted y"},
     {mutate_set_symbol, "a+b", "a<<b"},
     {mutate_set_number, "x[12]", "x[255]"},
     {mutate_erase_lexemes, "one, two, three", "one, three"},
@@ -49,21 +49,23 @@ static const struct {
 };
 
 static struct rng rng = {1};
-static struct tokens tokens, phrases;
-static struct comparisons compared = {
+static struct tokens tokens, long_tokens;
+static struct cmp_log compared = {
     .count = 2,
     .items = {{.kind = COMPARED_CONSTANT, .width = 4, .integers = {12, 0x1234}},
               {.kind = COMPARED_STRINGS,
                .buffers = {{(const uint8_t *)"key", 3}, {(const uint8_t *)"secret", 6}}}},
 };
 
-static struct kraken_arena *arena_of(const char *donor) {
-  struct kraken_arena *arena = mmap(NULL, sizeof *arena + 64, PROT_READ | PROT_WRITE,
-                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  CHECK(arena != MAP_FAILED);
-  arena->entries[0] = (struct kraken_entry){.offset = sizeof *arena, .size = strlen(donor)};
-  memcpy(arena + 1, donor, strlen(donor) + 1);
-  return arena;
+static struct kraken_shared_corpus *shared_corpus_of(const char *source) {
+  struct kraken_shared_corpus *shared_corpus =
+      mmap(NULL, sizeof *shared_corpus + 64, PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  CHECK(shared_corpus != MAP_FAILED);
+  shared_corpus->entries[0] =
+      (struct kraken_entry){.offset = sizeof *shared_corpus, .size = strlen(source)};
+  memcpy(shared_corpus + 1, source, strlen(source) + 1);
+  return shared_corpus;
 }
 
 static bool reaches(struct mutation m, mutator *mutate, const char *from, const char *to) {
@@ -96,25 +98,25 @@ static void check_bounds(struct mutation m, mutator *mutate) {
 }
 
 int main(void) {
-  tokens_add_records(&tokens, &phrases, (const uint8_t *)"\3TOK\0\3TOK\7cut", 13);
+  tokens_add_records(&tokens, &long_tokens, (const uint8_t *)"\3TOK\0\3TOK\7cut", 13);
   CHECK(tokens.count == 1);
-  static const char phrase[] = "\50a long message with one word quoted here";
-  tokens_add_records(&tokens, &phrases, (const uint8_t *)phrase, sizeof phrase);
-  CHECK(tokens.count == 1 && phrases.count == 1);
-  struct mutation m = {.phrases = &phrases,
+  static const char long_token[] = "\50a long message with one word quoted here";
+  tokens_add_records(&tokens, &long_tokens, (const uint8_t *)long_token, sizeof long_token);
+  CHECK(tokens.count == 1 && long_tokens.count == 1);
+  struct mutation m = {.long_tokens = &long_tokens,
                        .log = &compared,
                        .rng = &rng,
                        .tokens = &tokens,
-                       .arena = arena_of("donor(y,(1));z;"),
+                       .shared_corpus = shared_corpus_of("donor(y,(1));z;"),
                        .entry_count = 1};
   for (uint32_t i = 0; i < COUNT_OF(mutators); i++) {
-    bool has_goal = false;
-    for (uint32_t j = 0; j < COUNT_OF(goals); j++)
-      if (goals[j].mutate == mutators[i]) {
-        has_goal = true;
-        CHECK(reaches(m, mutators[i], goals[j].from, goals[j].to));
+    bool has_example = false;
+    for (uint32_t j = 0; j < COUNT_OF(examples); j++)
+      if (examples[j].mutate == mutators[i]) {
+        has_example = true;
+        CHECK(reaches(m, mutators[i], examples[j].from, examples[j].to));
       }
-    CHECK(has_goal);
+    CHECK(has_example);
     check_bounds(m, mutators[i]);
   }
 }

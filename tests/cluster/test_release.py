@@ -21,5 +21,5 @@ def test_installs_agree_exactly_when_their_sources_do():
 
     # Another compiler makes other binaries of the same sources.
     assert release_after_changing("libkraken-engine.so") == describe_release()
-    sources = ["executor/protocol.h", "executor/runtime/core.c", "llvm_pass/gate.cpp"]
+    sources = ["executor/protocol.h", "executor/runtime/core.c", "llvm_pass/trace_flag.cpp"]
     assert len({describe_release(), *map(release_after_changing, sources)}) == 1 + len(sources)

@@ -19,11 +19,11 @@ def coverage_by_file(folder):
     return {Path(each["file"]).name: each["lines"] / each["lines_total"] for each in files}
 
 
-def test_the_mutators_and_the_tracer(build, out):
-    sources = [*EXECUTOR.glob("engine/mutate_*.c"), EXECUTOR / "engine/swaps.c"]
-    # An arena's inputs lie after it, but these are blocks of their own.
+def test_the_mutators_and_the_comparison_trace(build, out):
+    sources = [*EXECUTOR.glob("engine/mutate_*.c"), EXECUTOR / "engine/cmp_encode.c"]
+    # The shared corpus's inputs lie after it, but these are blocks of their own.
     flags = [*FLAGS, "-fno-sanitize=pointer-overflow"]
-    target = build("own_mutators.c", *flags, *COMMON, *sources, EXECUTOR / "engine/tracer.c")
+    target = build("own_mutators.c", *flags, *COMMON, *sources, EXECUTOR / "engine/cmp_trace.c")
     fuzz(out, target, runs=400_000)
     assert titles(out) == []
     covered = coverage_by_file(out)

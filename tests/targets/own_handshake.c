@@ -8,8 +8,8 @@ static struct afl afl;
 static struct tokens tokens;
 
 int main(void) {
-  afl.orders = open("/dev/null", O_WRONLY);
-  afl_greet(&afl);
+  afl.control = open("/dev/null", O_WRONLY);
+  afl_handshake(&afl);
   tokens_add_records(&tokens, &tokens, afl.dictionary, afl.dictionary_size);
   return 0;
 }

@@ -1,8 +1,8 @@
-// Kraken's token parser, comparison tracer and mutators, on whatever a target could give them.
+// Kraken's token parser, comparison trace and mutators, on whatever a target could give them.
 #include "harness.h"
 
+#include "engine/cmp_trace.h"
 #include "engine/mutate.h"
-#include "engine/tracer.h"
 #include "runtime/abi.h"
 
 #include <sys/mman.h>
@@ -11,9 +11,9 @@
 static mutator *const mutators[] = {MUTATORS(ROW)};
 
 static struct bytes rest;
-static struct tokens tokens, phrases;
-static struct tracer tracer;
-static struct kraken_arena *arena;
+static struct tokens tokens, long_tokens;
+static struct cmp_trace cmp_trace;
+static struct kraken_shared_corpus *shared_corpus;
 
 static uint64_t take_number(uint32_t width) {
   width = min_u32(width, rest.size);
@@ -37,45 +37,45 @@ static void empty(struct tokens *set) {
     for (; set->slots[slot]; slot = (slot + 1) % COUNT_OF(set->slots))
       set->slots[slot] = 0;
   }
-  set->count = set->pool_size = set->wins = 0;
+  set->count = set->pool_size = set->useful_count = 0;
 }
 
 static void trace_one(void) {
   uint32_t kind = (uint32_t)take_number(1), width = 1U << (kind >> 2 & 3);
   if (kind % 4 == 0) {
     struct bytes a = take_block(), b = take_block();
-    tracer_buffers(&tracer, kind, a.data, a.size, b.data, b.size, kind >> 2 & 3);
+    cmp_trace_buffers(&cmp_trace, kind, a.data, a.size, b.data, b.size, kind >> 2 & 3);
     free((void *)a.data), free((void *)b.data);
     return;
   }
   uint64_t a = take_number(width), b = take_number(width);
   if (kind % 4 == 1)
-    tracer_cases(&tracer, kind, a, (uint64_t[]){2, 8ULL * width, b / 2, b});
+    cmp_trace_cases(&cmp_trace, kind, a, (uint64_t[]){2, 8ULL * width, b / 2, b});
   else
-    tracer_integers(&tracer, kind, a, b, width | (kind & KRAKEN_COMPARE_CONSTANT));
+    cmp_trace_integers(&cmp_trace, kind, a, b, width | (kind & KRAKEN_COMPARE_CONSTANT));
 }
 
 HARNESS {
-  if (!arena)
-    arena = mmap(NULL, sizeof *arena, PROT_READ | PROT_WRITE,
-                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (!shared_corpus)
+    shared_corpus = mmap(NULL, sizeof *shared_corpus, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   rest = (struct bytes){data, (uint32_t)size};
   struct rng rng = {take_number(2)};
   uint32_t room = (uint32_t)take_number(1), first = (uint32_t)take_number(1);
-  struct bytes input = take_block(), donor = take_block(), records = take_block();
-  arena->entries[0] =
-      (struct kraken_entry){.offset = (uintptr_t)donor.data - (uintptr_t)arena, .size = donor.size};
-  tokens_add_records(&tokens, &phrases, records.data, records.size);
-  tracer_begin(&tracer, TRACE_ALL);
+  struct bytes input = take_block(), source = take_block(), records = take_block();
+  shared_corpus->entries[0] = (struct kraken_entry){
+      .offset = (uintptr_t)source.data - (uintptr_t)shared_corpus, .size = source.size};
+  tokens_add_records(&tokens, &long_tokens, records.data, records.size);
+  cmp_trace_begin(&cmp_trace, TRACE_ALL);
   for (int i = 0; i < 8 && rest.size; i++)
     trace_one();
 
   struct mutation m = {.capacity = max_u32(1, input.size + room),
                        .rng = &rng,
                        .tokens = &tokens,
-                       .phrases = &phrases,
-                       .log = &tracer.log,
-                       .arena = arena,
+                       .long_tokens = &long_tokens,
+                       .log = &cmp_trace.log,
+                       .shared_corpus = shared_corpus,
                        .entry_count = 1};
   m.data = malloc(m.capacity);
   mutation_reset(&m, input);
@@ -84,7 +84,7 @@ HARNESS {
     if (m.size > m.capacity)
       abort();
   }
-  free(m.data), free((void *)input.data), free((void *)donor.data), free((void *)records.data);
-  empty(&tokens), empty(&phrases);
+  free(m.data), free((void *)input.data), free((void *)source.data), free((void *)records.data);
+  empty(&tokens), empty(&long_tokens);
   return 0;
 }

@@ -11,9 +11,9 @@
 static const struct {
   size_t start, size;
 } parts[] = {
-    PART(seen, 4096),    PART(magic, 160),  PART(tally, 56),          PART(module_count, 128),
+    PART(seen, 4096),    PART(magic, 160),  PART(stats, 56),          PART(module_count, 128),
     PART(jobs, 200),     PART(faults, 700), PART(fault_counts, 4096), PART(output, 16),
-    PART(path_ends, 64), PART(outbox, 200), PART(outbox, 32),
+    PART(path_ends, 64), PART(finds, 200),  PART(finds, 32),
 };
 
 static uint8_t *find_mapping(const char *name) {

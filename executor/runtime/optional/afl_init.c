@@ -1,4 +1,4 @@
-// __AFL_INIT(): runs start from here, not from before main().
+// This is __AFL_INIT(). Runs start from the call, and not from before main().
 #include "runtime/abi.h"
 
 __attribute__((weak)) const char __kraken_defers = 1;

@@ -1,4 +1,4 @@
-// __AFL_FUZZ_TESTCASE_BUF and _LEN. Asking for the length fills the buffer.
+// These are __AFL_FUZZ_TESTCASE_BUF and _LEN. Asking for the length fills the buffer.
 #include "runtime/abi.h"
 
 #include <string.h>

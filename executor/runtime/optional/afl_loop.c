@@ -1,4 +1,4 @@
-// __AFL_LOOP(n). Without a fuzzer, the loop's body runs once.
+// This is __AFL_LOOP(n). Without a fuzzer, the loop's body runs once.
 #include "runtime/abi.h"
 
 const char __kraken_loops = 1;

@@ -1,4 +1,5 @@
-// Runs a libFuzzer-style harness: for the fuzzer if there is one, and else on the files named.
+// This file runs a libFuzzer-style harness: for the fuzzer if there is one, and else on the files
+// named.
 #include "runtime/abi.h"
 
 #include <dirent.h>
@@ -27,9 +28,9 @@ static int run(const uint8_t *data, size_t size) {
   if (!copy)
     return test(data, size);
   memcpy(copy, data, size);
-  int verdict = test(copy, size);
+  int result = test(copy, size);
   free(copy);
-  return verdict;
+  return result;
 }
 
 static bool replay_stream(FILE *stream) {

@@ -1,4 +1,4 @@
-// A program that has its own main(), such as a build system's compiler check, keeps it.
+// This is a harness's main(). A program that has its own, such as a compiler check, keeps that.
 #include <stddef.h>
 #include <stdint.h>
 

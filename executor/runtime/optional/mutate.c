@@ -1,4 +1,4 @@
-// The engine's mutations, for a harness's own mutator to build on.
+// This gives a harness's own mutator the engine's mutations to build on.
 #include "runtime/abi.h"
 
 __attribute__((weak)) void __msan_unpoison(const volatile void *data, size_t size);

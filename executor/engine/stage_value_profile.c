@@ -1,0 +1,86 @@
+// This file mutates the best inputs in small steps, and keeps those that come closer.
+#include "engine/stage_value_profile.h"
+
+#include "engine/mutate.h"
+
+enum {
+  JOBS_PER_ROUND = 4096, // then the closest results are forgotten, as some are dead ends
+  // The search has stalled after this many runs without a find, if they are this part of all runs.
+  STALL_RUNS = 20000,
+  STALL_PART = 8,
+};
+
+static bool has_stalled(struct progress progress) {
+  uint64_t runs = progress.runs - progress.last_find_run;
+  return runs > STALL_RUNS && runs > progress.runs / STALL_PART;
+}
+
+static struct bytes input_of(const struct best_input *best) {
+  return (struct bytes){best->data, best->size};
+}
+
+static void move_to(struct best_input *best, struct bytes input) {
+  best->size = input.size;
+  bytes_move(best->data, input.data, input.size);
+}
+
+// This returns null for the job's own input.
+static struct best_input *pick_start(struct value_profile *state, struct rng *rng) {
+  if (state->improved_count)
+    return &state->best[state->improved[--state->improved_count]];
+  if (state->used_count && rng_one_in(rng, 2))
+    return &state->best[state->used[rng_below(rng, state->used_count)]];
+  return NULL;
+}
+
+static void keep(struct value_profile *state, uint32_t cmp_target, struct bytes input) {
+  uint16_t index = cmp_target % COUNT_OF(state->best);
+  struct best_input *best = &state->best[index];
+  if (!best->used)
+    state->used[state->used_count++] = index;
+  best->used = true;
+  best->cmp_target = cmp_target;
+  move_to(best, input);
+  uint32_t waiting = 0;
+  while (waiting < state->improved_count && state->improved[waiting] != index)
+    waiting++;
+  if (waiting == state->improved_count && waiting < COUNT_OF(state->improved))
+    state->improved[state->improved_count++] = index;
+}
+
+static void take_step(const struct mutator_weights *weights, struct mutation *m) {
+  static mutator *const small[] = {mutate_flip_bit, mutate_set_byte, mutate_add_to_integer};
+  struct mutation_stack stack;
+  uint32_t pick = rng_below(m->rng, COUNT_OF(small) + 1);
+  if (pick == COUNT_OF(small) || !small[pick](m))
+    mutate_stacked(weights, m, rng_below(m->rng, 2), &stack);
+}
+
+bool stage_value_profile(struct value_profile *state, const struct job *job) {
+  struct cmp_trace *cmp_trace = job->evaluator->cmp_trace;
+  struct mutation mutation = job->mutation, *m = &mutation;
+  if (!has_stalled(job->progress) || !rng_one_in(m->rng, 4))
+    return false;
+  if (++state->jobs % JOBS_PER_ROUND == 0)
+    bytes_fill(cmp_trace->closest, 0, sizeof cmp_trace->closest);
+  // A job keeps to one comparison target, since a step toward one is often a step away from
+  // another.
+  struct best_input *best = pick_start(state, m->rng);
+  cmp_trace->watched = best ? best->cmp_target : KRAKEN_NONE;
+  uint64_t end_ns = job->dispatcher->now_ns + job->budget_ns;
+  while (has_time(job->dispatcher, end_ns)) {
+    struct bytes base = best ? input_of(best) : job->input;
+    m->capacity = max_u32(m->capacity, base.size);
+    mutation_reset(m, base);
+    take_step(job->weights, m);
+    if (!evaluate_traced(job->evaluator, mutation_input(m), TRACE_CLOSENESS) ||
+        m->size > sizeof best->data)
+      continue;
+    // Sideways steps cross plateaus, and shed the bytes that do not matter.
+    if (best && cmp_trace->matched_closest && m->size <= best->size)
+      move_to(best, mutation_input(m));
+    for (uint32_t i = 0; i < min_u32(cmp_trace->closer_count, COUNT_OF(cmp_trace->closer)); i++)
+      keep(state, cmp_trace->closer[i], mutation_input(m));
+  }
+  return true;
+}

@@ -1,0 +1,24 @@
+// The value profile stage rewards inputs that bring the operands of a comparison closer together.
+//
+// It solves comparisons whose operand is computed from the input, not copied from it. The inputs on
+// the way stay in the engine, so the corpus gets only the one that reaches new code.
+#pragma once
+
+#include "engine/job.h"
+
+// This is the input that has come closest to one comparison target.
+struct best_input {
+  bool used;
+  uint32_t cmp_target, size;
+  uint8_t data[8192];
+};
+
+// The stage remembers the best inputs, in a hash table by comparison target.
+struct value_profile {
+  uint32_t jobs, used_count, improved_count;
+  uint16_t used[1024], improved[256]; // indexes into `best`; the improved ones are fuzzed first
+  struct best_input best[1024];
+};
+
+// This stage applies to a quarter of the jobs, once the search has stalled.
+bool stage_value_profile(struct value_profile *state, const struct job *job);

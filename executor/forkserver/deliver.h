@@ -1,0 +1,29 @@
+// This file hands each input to the target. Every runner calls deliver_input before a run.
+#pragma once
+
+#include "engine/bytes.h"
+
+// The kind says how a target takes its input.
+enum delivery_kind {
+  DELIVER_FILE,          // it reads the file behind `@@` or stdin, which host/launch.c sets up
+  DELIVER_ARGUMENTS,     // it is a harness, and is called with the bytes
+  DELIVER_SHARED_MEMORY, // it reads AFL++'s segment for test cases
+};
+
+// This is the layout of AFL++'s segment for test cases.
+struct afl_test_case {
+  uint32_t size;
+  uint8_t data[];
+};
+
+// A delivery says where one target's inputs go.
+struct delivery {
+  enum delivery_kind kind;
+  const char *path;                // for DELIVER_FILE
+  struct afl_test_case *test_case; // for DELIVER_SHARED_MEMORY
+  struct bytes current;            // what a harness, or __AFL_FUZZ_TESTCASE_BUF, is given
+};
+
+// This puts the input where the target will look for it. Targets delete, rename and replace their
+// input file, so it is checked first, unless the caller knows that `file_is_intact`.
+void deliver_input(struct delivery *delivery, struct bytes input, bool file_is_intact);
