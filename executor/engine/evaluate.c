@@ -18,8 +18,8 @@ struct collection {
 static bool run_and_collect(struct evaluator *evaluator, struct run run, struct collection wanted);
 
 // The long timeout lasts until the input has been evaluated.
-static bool retry_with_long_timeout(struct evaluator *evaluator, struct run run,
-                                    struct collection wanted) {
+static __attribute__((noinline)) bool
+retry_with_long_timeout(struct evaluator *evaluator, struct run run, struct collection wanted) {
   struct dispatcher *dispatcher = evaluator->dispatcher;
   uint64_t start = dispatcher->now_ns;
   dispatcher->retrying = true;
@@ -119,8 +119,9 @@ static uint32_t check_stability(struct coverage *coverage, struct features *new_
 }
 
 // A second run lists the input's whole coverage in `all`, and shows which new features are real.
-static void calibrate(struct evaluator *evaluator, struct bytes input,
-                      struct features *new_features, struct features *all) {
+static __attribute__((noinline)) void calibrate(struct evaluator *evaluator, struct bytes input,
+                                                struct features *new_features,
+                                                struct features *all) {
   const struct dispatcher *dispatcher = evaluator->dispatcher;
   struct kraken_channel *channel = dispatcher->channel;
   struct finds *finds = &evaluator->finds;
@@ -160,7 +161,8 @@ void evaluate_begin_batch(struct evaluator *evaluator) {
   coverage_discard(evaluator->coverage);
 }
 
-bool evaluate(struct evaluator *evaluator, struct bytes input) {
+// Nearly every run comes through here, so the common path is compiled as one function.
+__attribute__((flatten)) bool evaluate(struct evaluator *evaluator, struct bytes input) {
   return evaluate_run(evaluator, (struct run){.input = input});
 }
 

@@ -146,7 +146,8 @@ bool faults_is_known_crash(struct faults *faults) {
          *total_of(faults, count_for(faults, KRAKEN_CRASHED)) >= KNOWN_CRASH_HITS;
 }
 
-bool faults_handle(struct faults *faults, enum kraken_outcome outcome, struct features *scratch) {
+__attribute__((noinline)) bool faults_handle(struct faults *faults, enum kraken_outcome outcome,
+                                             struct features *scratch) {
   struct dispatcher *dispatcher = faults->dispatcher;
   bool timed_out = outcome == KRAKEN_TIMED_OUT;
   dispatcher->channel->stats.timeouts += timed_out;

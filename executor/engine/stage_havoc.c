@@ -45,7 +45,8 @@ static void mutate_and_run(const struct job *job, struct sparse_scan *scan, bool
     credit_stack(job, &stack, start);
     if (evaluator->trim_target.is_met && m.size < evaluator->trim_target.below)
       input = trim_keep(job->trim, &evaluator->trim_target, mutation_input(&m));
-    rerun_recent(job, scan, reruns);
+    if (reruns)
+      rerun_recent(job, scan, reruns);
   }
   if (scan)
     rerun_recent(job, scan, sparse_scan_flush(scan, evaluator));

@@ -1,4 +1,4 @@
-// This file writes inputs to the input file, to shared memory, or nowhere for a harness.
+// This file writes inputs to the input file, or to AFL++'s shared memory.
 #include "forkserver/deliver.h"
 
 #include "forkserver/kernel.h"
@@ -37,13 +37,12 @@ static void write_file(struct bytes input) {
   KERNEL(lseek, STDIN_FILENO, 0, SEEK_SET);
 }
 
-void deliver_input(struct delivery *delivery, struct bytes input, bool file_is_intact) {
-  delivery->current = input;
+void deliver_copy(const struct delivery *delivery, struct bytes input, bool file_is_intact) {
   if (delivery->kind == DELIVER_SHARED_MEMORY) {
     bytes_move(delivery->test_case->data, input.data, delivery->test_case->size = input.size);
-  } else if (delivery->kind == DELIVER_FILE) {
-    if (!file_is_intact)
-      reclaim_file(delivery->path);
-    write_file(input);
+    return;
   }
+  if (!file_is_intact)
+    reclaim_file(delivery->path);
+  write_file(input);
 }

@@ -24,6 +24,14 @@ struct delivery {
   struct bytes current;            // what a harness, or __AFL_FUZZ_TESTCASE_BUF, is given
 };
 
+// This is the part of deliver_input for targets that need a copy of the input.
+void deliver_copy(const struct delivery *delivery, struct bytes input, bool file_is_intact);
+
 // This puts the input where the target will look for it. Targets delete, rename and replace their
 // input file, so it is checked first, unless the caller knows that `file_is_intact`.
-void deliver_input(struct delivery *delivery, struct bytes input, bool file_is_intact);
+static inline void deliver_input(struct delivery *delivery, struct bytes input,
+                                 bool file_is_intact) {
+  delivery->current = input;
+  if (delivery->kind != DELIVER_ARGUMENTS)
+    deliver_copy(delivery, input, file_is_intact);
+}
