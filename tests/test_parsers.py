@@ -124,17 +124,17 @@ def test_a_channel(patches):
     os.close(channel.descriptor)
     channel.plan_measuring([b"x"])
     find = struct.pack("12I", 0, wire.NONE, 1, 2, 1, 4, 1, wire.NONE, 8, 16, 2, 0)
-    channel.raw.outbox[: len(find)] = find
+    channel.raw.finds[: len(find)] = find
     channel.raw.faults[0].outcome = wire.Outcome.CRASHED
-    channel.raw.tally = wire.Tally(runs=1, outbox_size=len(find), fault_count=1)
+    channel.raw.stats = wire.BatchStats(runs=1, finds_size=len(find), fault_count=1)
     assert len(channel.read_result().finds) == 1
 
     parts = {
-        "tally": ctypes.sizeof(wire.Tally),
+        "stats": ctypes.sizeof(wire.BatchStats),
         "module_count": 4,
         "jobs": 20,
         "faults": 80,
-        "outbox": 48,
+        "finds": 48,
     }
     places = [getattr(wire.Channel, name).offset + i for name in parts for i in range(parts[name])]
     for pick, patch in patches:

@@ -40,7 +40,7 @@ def run_alone(target: Target, data: bytes) -> Ending:
 
 def _fault_of(reply: wire.Reply, stderr: bytes) -> str | None:
     if reply.kind != wire.ReplyKind.DIED:
-        return "out-of-memory" if reply.kind == wire.ReplyKind.BLOATED else "timeout"
+        return "out-of-memory" if reply.kind == wire.ReplyKind.OUT_OF_MEMORY else "timeout"
     if reply.status and (summary := _REPORTED.search(stderr)):
         return summary[1].decode(errors="replace")
     return signal.strsignal(os.WTERMSIG(reply.status)) if os.WIFSIGNALED(reply.status) else None

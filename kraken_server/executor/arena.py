@@ -27,13 +27,15 @@ class ArenaReader:
     def __init__(self, descriptor: int, access: int = mmap.ACCESS_READ) -> None:
         self._memory = mmap.mmap(descriptor, 0, access=access)
         self._owners = np.frombuffer(
-            self._memory, np.uint16, wire.MAX_REGIONS, wire.Arena.region_owners.offset
+            self._memory, np.uint16, wire.MAX_REGIONS, wire.SharedCorpus.region_owners.offset
         )
         self._length = np.frombuffer(self._memory, np.uint64, 1)
-        self._is_seeding = np.frombuffer(self._memory, np.uint64, 1, wire.Arena.is_seeding.offset)
+        self._is_seeding = np.frombuffer(
+            self._memory, np.uint64, 1, wire.SharedCorpus.is_seeding.offset
+        )
         self._total_ns = self._totalled = 0  # the cost of the first so many entries
         self.entries = np.frombuffer(
-            self._memory, np.dtype(wire.Entry), wire.MAX_ENTRIES, wire.Arena.entries.offset
+            self._memory, np.dtype(wire.Entry), wire.MAX_ENTRIES, wire.SharedCorpus.entries.offset
         )
 
     @property
@@ -89,7 +91,7 @@ class Arena(ArenaReader):
         super().__init__(writable, mmap.ACCESS_WRITE)
         self.descriptor = os.open(f"/proc/self/fd/{writable}", os.O_RDONLY)
         os.close(writable)
-        self._end = ctypes.sizeof(wire.Arena)
+        self._end = ctypes.sizeof(wire.SharedCorpus)
 
     def close(self) -> None:
         os.close(self.descriptor)

@@ -63,15 +63,22 @@ class Channel:
             without=target.without,
             max_size=target.max_len,
         )
-        records = b"".join(bytes([len(token)]) + token for token in target.dictionary)
-        raw.setup.dictionary_size = self._write(
-            wire.Channel.dictionary.offset, records[: wire.DICTIONARY_BYTES]
-        )
+        self._dictionary_version = 0
+        self.set_dictionary(target.dictionary)
         raw.module_count = len(layout)
         for row, module in zip(raw.modules, layout, strict=False):
             row.id[:] = module.id
             for name, *_ in wire.Module._fields_[1:]:
                 setattr(row, name, getattr(module, name))
+
+    def set_dictionary(self, tokens: Sequence[bytes]) -> None:
+        """This writes the tokens that the engine loads at the start of its next fuzzing batch."""
+        records = b"".join(bytes([len(token)]) + token for token in tokens)
+        self.raw.setup.dictionary_size = self._write(
+            wire.Channel.dictionary.offset, records[: wire.DICTIONARY_BYTES]
+        )
+        self._dictionary_version += 1
+        self.raw.setup.dictionary_version = self._dictionary_version
 
     def plan_fuzzing(self, batch: wire.Batch, entries: Sequence[int], budget_ns: int) -> None:
         self._begin(batch, len(entries))
@@ -83,23 +90,23 @@ class Channel:
         inputs = [data[: self._longest] for data in inputs[: wire.MAX_JOBS]]
         sizes = np.array([len(data) for data in inputs])
         ends = sizes.cumsum()
-        count = int((ends <= wire.INBOX_BYTES).sum())
+        count = int((ends <= wire.INPUTS_BYTES).sum())
         self._begin(wire.Batch(max_runs=2**63, kind=wire.BatchKind.MEASURE), count)
-        self._write(wire.Channel.inbox.offset, b"".join(inputs[:count]))
+        self._write(wire.Channel.inputs.offset, b"".join(inputs[:count]))
         self._jobs["source"][:count] = (ends - sizes)[:count]
         self._jobs["size"][:count] = sizes[:count]
 
     def set_first_input(self, data: bytes) -> None:
-        self.raw.setup.first_size = self._write(wire.Channel.inbox.offset, data[: wire.MAX_INPUT])
+        self.raw.setup.first_size = self._write(wire.Channel.inputs.offset, data[: wire.MAX_INPUT])
 
     def read_paths(self) -> list[bytes]:
         """The inputs that the last batch set aside for their new paths."""
-        ends = self.raw.path_ends[: min(self.raw.tally.path_count, wire.MAX_JOBS)]
-        start = wire.Channel.inbox.offset
+        ends = self.raw.path_ends[: min(self.raw.stats.path_count, wire.MAX_JOBS)]
+        start = wire.Channel.inputs.offset
         return [
             self._memory[start + begin : start + end]
             for begin, end in pairwise([0, *ends])
-            if begin <= end <= min(begin + wire.MAX_INPUT, wire.INBOX_BYTES)
+            if begin <= end <= min(begin + wire.MAX_INPUT, wire.INPUTS_BYTES)
         ]
 
     def read_modules(self) -> None:
@@ -114,32 +121,37 @@ class Channel:
 
     def read_result(self) -> BatchResult:
         self.read_modules()
-        tally = wire.Tally.from_buffer_copy(self.raw.tally)
-        _require(self.raw.magic == wire.MAGIC and tally.runs <= min(self._max_runs, 2**32))
-        _require(tally.outbox_size <= wire.OUTBOX_BYTES and tally.fault_count <= wire.MAX_FAULTS)
+        stats = wire.BatchStats.from_buffer_copy(self.raw.stats)
+        _require(self.raw.magic == wire.MAGIC and stats.runs <= min(self._max_runs, 2**32))
+        _require(stats.finds_size <= wire.FINDS_BYTES and stats.fault_count <= wire.MAX_FAULTS)
         jobs = self._jobs[: self._job_count]
         outcomes = jobs["outcome"][: np.count_nonzero(jobs["runs"])].tolist()
         _require(max(outcomes, default=0) <= max(_FAULTS))
         reported = [
             (_read_fault(fault), fault.is_suspected)
-            for fault in self.raw.faults[: tally.fault_count]
+            for fault in self.raw.faults[: stats.fault_count]
         ]
         certain = [fault for fault, is_suspected in reported if not is_suspected]
+        finds = self._read_finds(stats.finds_size)
+        stages = stats.stages[: len(wire.STAGE_NAMES)]
         return BatchResult(
-            runs=tally.runs,
-            work=min(tally.work, 2**48),
-            cpu_ns=min(tally.cpu_ns, 2**48),
-            rejected=tally.rejected,
-            timeouts=tally.timeouts,
-            probed=tally.probed,
-            unsteady=tally.unsteady,
-            finds=self._read_finds(tally.outbox_size),
+            runs=stats.runs,
+            work=min(stats.work, 2**48),
+            cpu_ns=min(stats.cpu_ns, 2**48),
+            rejected=stats.rejected,
+            timeouts=stats.timeouts,
+            probed=stats.checked_features,
+            unsteady=stats.unstable_features,
+            finds=finds,
             faults=[fault for fault in certain if fault.outcome is not wire.Outcome.RAN],
             suspected_hangs=[fault for fault, is_suspected in reported if is_suspected],
             exits=[fault for fault in certain if fault.outcome is wire.Outcome.RAN],
             fault_hits=self._take_fault_hits(),
             outcomes=list(map(wire.Outcome, outcomes)),
             retreat=self.read_retreat(),
+            stage_runs=tuple(min(stage.runs, stats.runs) for stage in stages),
+            stage_finds=tuple(min(stage.finds, len(finds)) for stage in stages),
+            stage_ns=tuple(min(stage.ns, 2**48) for stage in stages),
         )
 
     def read_retreat(self) -> Retreat | None:
@@ -164,7 +176,7 @@ class Channel:
         self._max_runs = batch.max_runs
         self._jobs[:job_count] = 0
         self.raw.batch = batch
-        self.raw.tally = wire.Tally()
+        self.raw.stats = wire.BatchStats()
 
     def _write(self, offset: int, data: bytes) -> int:
         self._memory[offset : offset + len(data)] = data
@@ -172,16 +184,14 @@ class Channel:
 
     def _read_finds(self, size: int) -> list[Find]:
         # A copy, since a thread of the target could change the original after it is checked.
-        start = wire.Channel.outbox.offset
-        outbox = self._memory[start : start + size]
+        start = wire.Channel.finds.offset
+        copy = self._memory[start : start + size]
         edge_end, region_end = layouts.extent(self.layout)
         finds: list[Find] = []
         at = 0
         while at < size:
             _require(at + _FIND.size <= size)
-            job, parent, cost_ns, features, regions, length, new, old = _FIND.unpack_from(
-                outbox, at
-            )
+            job, parent, cost_ns, features, regions, length, new, old = _FIND.unpack_from(copy, at)
             features_at = at + _FIND.size
             regions_at = features_at + 4 * features
             data_at = regions_at + 4 * regions
@@ -190,9 +200,9 @@ class Channel:
             _require((parent == wire.NONE or parent < len(finds)) and new <= features)
             _require(old == wire.NONE or old < self._entry_count)
             find = Find(
-                data=outbox[data_at : data_at + length],
-                features=outbox[features_at:regions_at],
-                regions=outbox[regions_at:data_at],
+                data=copy[data_at : data_at + length],
+                features=copy[features_at:regions_at],
+                regions=copy[regions_at:data_at],
                 cost_ns=cost_ns,
                 new_count=new,
                 job=job,
@@ -219,26 +229,26 @@ def _read_module(row: wire.Module) -> Module:
 
 def _read_fault(fault: wire.Fault) -> Fault:
     outcome, size = fault.outcome, fault.size
-    evidence = wire.Evidence.from_buffer_copy(fault.evidence)
+    info = wire.CrashInfo.from_buffer_copy(fault.info)
     _require(outcome in (wire.Outcome.RAN, *_FAULTS) and size <= wire.MAX_INPUT)
-    paths = dict(enumerate(path.value for path in evidence.objects[: evidence.object_count]))
+    paths = dict(enumerate(path.value for path in info.objects[: info.object_count]))
     frames = [
         RawFrame(paths.get(frame.object), frame.offset, bool(frame.instrumented))
-        for frame in evidence.frames[: evidence.frame_count]
+        for frame in info.frames[: info.frame_count]
     ]
-    loop = evidence.loop[: evidence.loop_count] if evidence.loop_frame < len(frames) else []
+    loop = info.loop[: info.loop_count] if info.loop_frame < len(frames) else []
     return Fault(
         data=ctypes.string_at(fault.input, size),
         key=fault.key,
         outcome=wire.Outcome(outcome),
-        signal=evidence.signal,
-        address=evidence.address,
-        stack_exhausted=bool(evidence.stack_exhausted),
+        signal=info.signal,
+        address=info.address,
+        stack_exhausted=bool(info.stack_exhausted),
         frames=frames,
-        loop=[RawFrame(frames[evidence.loop_frame].path, offset, True) for offset in loop],
-        loop_frame=evidence.loop_frame,
-        is_guessed=bool(evidence.is_guessed),
-        in_child=bool(evidence.in_child),
-        was_killed=bool(evidence.was_killed),
-        report=bytes(evidence.report)[: evidence.report_size],
+        loop=[RawFrame(frames[info.loop_frame].path, offset, True) for offset in loop],
+        loop_frame=info.loop_frame,
+        is_guessed=bool(info.is_guessed),
+        in_child=bool(info.in_child),
+        was_killed=bool(info.was_killed),
+        report=bytes(info.report)[: info.report_size],
     )

@@ -109,6 +109,13 @@ class Executor:
         self.channel.plan_measuring(inputs)
         return self._run_batch(limit_ms or self.hang_limit_ms)
 
+    def set_dictionary(self, tokens: Sequence[bytes]) -> None:
+        """This replaces the dictionary from the next batch on, without restarting the target.
+
+        Each token has 1 to 255 bytes. The target's own strings stay in use.
+        """
+        self.channel.set_dictionary(tokens)
+
     def _await_greeting(self) -> wire.Reply | None:
         while not self._poller.poll(_POLL_S * 1000):
             if self._should_stop():
@@ -128,7 +135,7 @@ class Executor:
 
     def _explain_failed_start(self, reply: wire.Reply | None) -> StartupError:
         error = startup_error(self._target.command[0], reply, self.channel.take_output())
-        return StartupError(error, reply, read_refusals(self.channel.raw.trace))
+        return StartupError(error, reply, read_refusals(self.channel.raw.syscall_trace))
 
     def _run_batch(self, hang_limit_ms: int) -> BatchResult:
         """If the forkserver is lost, `alive` turns false; what it had found is still returned."""

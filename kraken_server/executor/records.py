@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kraken_server.executor.wire import MAX_INPUT, Fallback, Outcome, RunnerKind
+from kraken_server.executor.wire import MAX_INPUT, STAGE_NAMES, Fallback, Outcome, RunnerKind
 
 SANITIZED_SLOWDOWN = 5
 
@@ -141,6 +141,10 @@ class BatchResult(Struct):
     probed: int = 0  # features of inputs that were run twice,
     unsteady: int = 0  # and those of them that differed
     false_starts: int = 0  # that crashed before a good one
+    # These have one number for each of STAGE_NAMES. They are all zero in a measuring batch.
+    stage_runs: tuple[int, ...] = (0,) * len(STAGE_NAMES)
+    stage_finds: tuple[int, ...] = (0,) * len(STAGE_NAMES)
+    stage_ns: tuple[int, ...] = (0,) * len(STAGE_NAMES)
 
 
 FAULT_LISTS = ("faults", "suspected_hangs", "exits")

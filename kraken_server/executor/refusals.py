@@ -21,7 +21,7 @@ class Refusal(NamedTuple):
     is_routine: bool = False
 
 
-def read_refusals(trace: wire.Trace) -> list[Refusal]:
+def read_refusals(trace: wire.SyscallTrace) -> list[Refusal]:
     refusals = []
     for row in trace.refusals[: trace.refusal_count]:
         if words := _WORDS.get(row.kind):

@@ -67,13 +67,13 @@ def startup_error(program: str, reply: wire.Reply | None, output: bytes) -> Krak
     if reply is None:
         cause = "kraken-host ended before the target was ready."
         return KrakenError(cause, "Check that /dev/shm or $TMPDIR is writable.", stderr)
-    if reply.kind == wire.ReplyKind.SILENT:
+    if reply.kind == wire.ReplyKind.TIMED_OUT:
         return KrakenError(
             f"{program} did not finish starting up within {STARTUP_LIMIT_S} s.",
             "Check that it was built with kraken-cc, and that its set-up waits for nothing.",
             stderr,
         )
-    if reply.kind == wire.ReplyKind.BLOATED:
+    if reply.kind == wire.ReplyKind.OUT_OF_MEMORY:
         cause = f"{program} ran out of memory while starting up."
         return KrakenError(cause, "Raise the memory limit.", stderr)
     if os.WIFSIGNALED(reply.status):

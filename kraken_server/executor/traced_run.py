@@ -28,7 +28,7 @@ def trace_run(target: Target, data: bytes, should_stop: Callable[[], bool]) -> T
     """Returns None if the run could not be finished. Blocks."""
     with _start(target, should_stop) as executor:
         result = executor.measure([data[: target.max_len]], target.hang_limit_ms * _SLOWDOWN)
-        trace, status = executor.channel.raw.trace, executor.channel.raw.tally.status
+        trace, status = executor.channel.raw.syscall_trace, executor.channel.raw.stats.status
         stderr = stderr_tail(executor.channel.take_output())
     if not result.outcomes:
         return None

@@ -16,6 +16,7 @@ MAX_REGIONS = 1 << 23
 MAX_MODULES = 256
 MAX_ENTRIES = 1 << 22
 MAX_JOBS = 512
+MAX_STAGES = 16
 MAX_FAULTS = 8
 MAX_FRAMES = 256
 MAX_OBJECTS = 16
@@ -26,16 +27,27 @@ ID_BYTES = 32
 PATH_BYTES = 1024
 TEXT_BYTES = 1 << 16
 DICTIONARY_BYTES = 1 << 20
-INBOX_BYTES = 1 << 23
-OUTBOX_BYTES = 1 << 27
+INPUTS_BYTES = 1 << 23
+FINDS_BYTES = 1 << 27
+
+# These are the search stages, in the order of the table in executor/engine/stages.h.
+STAGE_NAMES = (
+    "custom_mutator",
+    "cmplog",
+    "value_profile",
+    "checksums",
+    "havoc",
+    "trim",
+    "stability",
+)
 
 
 class ReplyKind(IntEnum):
     READY = 0
     DONE = 1
     DIED = 2
-    SILENT = 3
-    BLOATED = 4
+    TIMED_OUT = 3
+    OUT_OF_MEMORY = 4
 
 
 class Protection(IntEnum):
@@ -72,10 +84,10 @@ class Technique(IntEnum):
     BANDITS = 16
     TOKEN_WEIGHTS = 32
     LENGTH_GROWTH = 64
-    SHRINKING = 128
+    TRIMMING = 128
     LENGTH_FIELDS = 256
     TEXT = 512
-    SKIMMING = 1024
+    SPARSE_SCAN = 1024
 
 
 class Sanitizer(IntEnum):
@@ -121,7 +133,8 @@ class Reply(Structure):
 class Setup(Structure):
     _fields_ = (
         ("seed", c_uint64),
-        *_each(c_uint32, "runner repeatable faults_only replay leaks dictionary_size without"),
+        *_each(c_uint32, "runner repeatable faults_only replay leaks"),
+        *_each(c_uint32, "dictionary_size dictionary_version without"),
         *_each(
             c_uint32, "max_size late_setup has_threads first_size sanitizers fallback fallback_call"
         ),
@@ -148,18 +161,26 @@ class Job(Structure):
     _fields_ = _each(c_uint32, "source size budget_ns runs outcome")
 
 
-class Tally(Structure):
+class StageStats(Structure):
+    """This is what one search stage did in a batch."""
+
+    _fields_ = _each(c_uint64, "runs finds ns")
+
+
+class BatchStats(Structure):
     _fields_ = (
         *_each(c_uint64, "runs work cpu_ns"),
-        *_each(c_uint32, "rejected timeouts probed unsteady outbox_size fault_count path_count"),
+        *_each(c_uint32, "rejected timeouts checked_features unstable_features"),
+        *_each(c_uint32, "finds_size fault_count path_count"),
         ("status", c_int32),
+        ("stages", StageStats * MAX_STAGES),
     )
 
 
 class Watch(Structure):
     _fields_ = (
-        *_each(c_uint64, "clock verdict_for"),
-        *_each(c_uint32, "verdict patient setting_up"),
+        *_each(c_uint64, "sequence kill_sequence"),
+        *_each(c_uint32, "kill_reason long_timeout setting_up"),
         ("pid", c_int32),
     )
 
@@ -174,7 +195,7 @@ class Frame(Structure):
     _fields_ = (("offset", c_uint64), *_each(c_uint32, "object instrumented"))
 
 
-class Evidence(Structure):
+class CrashInfo(Structure):
     _fields_ = (
         ("address", c_uint64),
         *_each(c_uint32, "signal stack_exhausted in_child was_killed is_guessed"),
@@ -190,7 +211,7 @@ class Fault(Structure):
     _fields_ = (
         ("key", c_uint64),
         *_each(c_uint32, "outcome size is_suspected"),
-        ("evidence", Evidence),
+        ("info", CrashInfo),
         ("input", c_uint8 * MAX_INPUT),
     )
 
@@ -207,7 +228,7 @@ class Refusal(Structure):
     _fields_ = (("kind", c_uint32), ("path", c_char * PATH_BYTES))
 
 
-class Trace(Structure):
+class SyscallTrace(Structure):
     _fields_ = (
         *_each(c_uint32, "has_begun read_input refusal_count"),
         ("refusals", Refusal * MAX_REFUSALS),
@@ -220,7 +241,7 @@ class Channel(Structure):
         *_each(c_uint32, "magic version"),
         ("watch", Watch),
         ("batch", Batch),
-        ("tally", Tally),
+        ("stats", BatchStats),
         ("setup", Setup),
         ("module_count", c_uint32),
         ("modules", Module * MAX_MODULES),
@@ -229,10 +250,10 @@ class Channel(Structure):
         ("fault_counts", FaultCount * FAULT_KEYS),
         ("faults", Fault * MAX_FAULTS),
         ("output", Output),
-        ("trace", Trace),
+        ("syscall_trace", SyscallTrace),
         ("dictionary", c_uint8 * DICTIONARY_BYTES),
-        ("inbox", c_uint8 * INBOX_BYTES),
-        ("outbox", c_uint8 * OUTBOX_BYTES),
+        ("inputs", c_uint8 * INPUTS_BYTES),
+        ("finds", c_uint8 * FINDS_BYTES),
     )
 
 
@@ -246,7 +267,7 @@ class Entry(Structure):
     )
 
 
-class Arena(Structure):
+class SharedCorpus(Structure):
     _fields_ = (
         *_each(c_uint64, "length is_seeding"),
         ("region_owners", c_uint16 * MAX_REGIONS),

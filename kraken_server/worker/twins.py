@@ -113,4 +113,4 @@ class Twins:
 
 def _adapt(twin: Target) -> Target:
     """The arena's features are the fast build's, so a twin cannot shrink its entries."""
-    return replace(twin, without=twin.without | wire.Technique.SHRINKING)
+    return replace(twin, without=twin.without | wire.Technique.TRIMMING)

@@ -52,7 +52,7 @@ def test_smaller_inputs_replace_larger_ones(build, tmp_path):
         search(folder, build("puzzles/integers.c"), 50_000, [b"x" * 900], without, until_bug=False)
         return sorted(path.stat().st_size for path in (folder / "corpus").iterdir())
 
-    shrunk, kept = corpus_sizes(""), corpus_sizes("shrinking")
+    shrunk, kept = corpus_sizes(""), corpus_sizes("trimming")
     assert shrunk[-1] == 900  # a seed is never removed
     assert sum(shrunk) < sum(kept) / 3
 

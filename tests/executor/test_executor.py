@@ -102,14 +102,14 @@ def test_the_harness_runner_makes_no_system_call_per_run(build, tmp_path):
 
 @pytest.mark.parametrize(
     ("field", "value"),
-    [("outbox_size", 2**31), ("outbox_size", 8), ("fault_count", 9), ("runs", 2**40)],
+    [("finds_size", 2**31), ("finds_size", 8), ("fault_count", 9), ("runs", 2**40)],
 )
 def test_figures_from_the_target_are_checked(field, value):
     channel = Channel(Target(command=["x"]), [], seed=0, role=Role.SEED)
     os.close(channel.descriptor)
     channel.plan_measuring([b"x"])
     assert channel.read_result().finds == []
-    setattr(channel.raw.tally, field, value)
+    setattr(channel.raw.stats, field, value)
     with pytest.raises(CorruptChannelError):
         channel.read_result()
 

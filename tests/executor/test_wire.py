@@ -41,3 +41,10 @@ def test_every_size_offset_and_constant_agrees():
     command = ["clang", "-fsyntax-only", "-include", ROOT / "executor/protocol.h", "-xc", "-"]
     done = subprocess.run(command, input="\n".join(checks), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_stage_names_are_those_of_the_table():
+    source = '#include "engine/stages.h"\n#define NAME(name, ...) name\nSTAGES(NAME)'
+    command = ["clang", "-E", "-P", f"-I{ROOT / 'executor'}", "-xc", "-"]
+    expanded = subprocess.check_output(command, input=source, text=True)
+    assert tuple(expanded.strip().splitlines()[-1].split()) == wire.STAGE_NAMES
