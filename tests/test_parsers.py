@@ -126,17 +126,17 @@ def test_a_channel(patches):
     os.close(channel.descriptor)
     channel.plan_measuring([b"x"])
     find = struct.pack("12I", 0, protocol.NONE, 1, 2, 1, 4, 1, protocol.NONE, 8, 16, 2, 0)
-    channel.raw.outbox[: len(find)] = find
+    channel.raw.finds[: len(find)] = find
     channel.raw.faults[0].outcome = protocol.Outcome.CRASHED
-    channel.raw.tally = protocol.BatchTotals(runs=1, outbox_size=len(find), fault_count=1)
+    channel.raw.stats = protocol.BatchStats(runs=1, finds_size=len(find), fault_count=1)
     assert len(channel.read_result().finds) == 1
 
     parts = {
-        "tally": ctypes.sizeof(protocol.BatchTotals),
+        "stats": ctypes.sizeof(protocol.BatchStats),
         "module_count": 4,
         "jobs": 20,
         "faults": 80,
-        "outbox": 48,
+        "finds": 48,
     }
     places = [
         getattr(protocol.Channel, name).offset + i for name in parts for i in range(parts[name])

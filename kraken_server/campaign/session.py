@@ -13,7 +13,7 @@ from kraken_server.corpus.edge_counts import EdgeCounts
 from kraken_server.corpus.load import CorpusLoader
 from kraken_server.corpus.seed_files import SeedFile
 from kraken_server.health import NOTHING_FUZZED
-from kraken_server.ipc.protocol import Fallback, RunnerKind
+from kraken_server.ipc.protocol import STAGE_NAMES, Fallback, RunnerKind
 from kraken_server.models import Notice, Outcomes, Scaling, ScalingPoint, Worker
 from kraken_server.node.autoscaler import Autoscaler
 from kraken_server.node.pool import WorkerPool
@@ -231,6 +231,12 @@ class Session:
     def _count(self, report: Report) -> None:
         result = report.result
         self._recorder.add_runs(result.runs)
+        stages = zip(
+            STAGE_NAMES, result.stage_runs, result.stage_finds, result.stage_ns, strict=True
+        )
+        for name, runs, finds, cpu_ns in stages:
+            if runs:
+                self._recorder.add_stage_yield(name, runs, finds, cpu_ns)
         if result.fallback and not self._has_fallen_back:
             self._has_fallen_back = True
             self._recorder.update(runner=Runner.FORK.value)

@@ -1,11 +1,12 @@
 """What goes to an executor and what comes back, as checked values that can cross a socket."""
 
 from enum import StrEnum
+from operator import add
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kraken_server.ipc.protocol import MAX_INPUT, Fallback, Outcome, RunnerKind
+from kraken_server.ipc.protocol import MAX_INPUT, STAGE_NAMES, Fallback, Outcome, RunnerKind
 
 SANITIZED_SLOWDOWN = 5
 
@@ -141,11 +142,17 @@ class BatchResult(Struct):
     probed: int = 0  # features of inputs that were run twice,
     unsteady: int = 0  # and those of them that differed
     false_starts: int = 0  # that crashed before a good one
+    # These have one number for each of STAGE_NAMES. They are all zero in a measuring batch.
+    stage_runs: tuple[int, ...] = (0,) * len(STAGE_NAMES)
+    stage_finds: tuple[int, ...] = (0,) * len(STAGE_NAMES)
+    stage_ns: tuple[int, ...] = (0,) * len(STAGE_NAMES)
 
     def add(self, other: "BatchResult") -> None:
         """Adds another batch's counts and faults to these. Its finds and outcomes are left out."""
         for name in (*COUNTS, *FAULT_LISTS):
             setattr(self, name, getattr(self, name) + getattr(other, name))
+        for name in ("stage_runs", "stage_finds", "stage_ns"):
+            setattr(self, name, tuple(map(add, getattr(self, name), getattr(other, name))))
         for key, hits in other.fault_hits.items():
             self.fault_hits[key] = self.fault_hits.get(key, 0) + hits
         self.fallback = self.fallback or other.fallback

@@ -40,7 +40,7 @@ def run_once(target: Target, data: bytes) -> RunResult:
 
 def _fault_of(reply: protocol.Reply, stderr: bytes) -> str | None:
     if reply.kind != protocol.ReplyKind.DIED:
-        return "out-of-memory" if reply.kind == protocol.ReplyKind.BLOATED else "timeout"
+        return "out-of-memory" if reply.kind == protocol.ReplyKind.OUT_OF_MEMORY else "timeout"
     if reply.status and (summary := _REPORTED.search(stderr)):
         return summary[1].decode(errors="replace")
     return signal.strsignal(os.WTERMSIG(reply.status)) if os.WIFSIGNALED(reply.status) else None

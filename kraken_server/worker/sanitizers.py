@@ -126,4 +126,4 @@ class SanitizerRunner:
 
 def _without_trimming(target: Target) -> Target:
     """The corpus's features are the fast build's, so a sanitized build cannot trim its entries."""
-    return replace(target, without=target.without | protocol.Technique.SHRINKING)
+    return replace(target, without=target.without | protocol.Technique.TRIMMING)

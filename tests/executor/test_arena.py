@@ -19,9 +19,9 @@ def test_readers_see_entries_and_which_regions_are_their_own():
         shared_corpus.append(Find(data, *lists, cost_ns=1, new_count=1))
     assert (reader.own_features(0, 2).tolist(), reader.regions(1).tolist()) == ([3, 1], [5])
 
-    shared_corpus.claim(array(0), None)
-    shared_corpus.claim(array(0, 1, 2), 0)
-    shared_corpus.claim(array(2, 3, 4), 1)
+    shared_corpus.mark_reached(array(0), None)
+    shared_corpus.mark_reached(array(0, 1, 2), 0)
+    shared_corpus.mark_reached(array(2, 3, 4), 1)
     assert [reader.count_unshared(array(0, 1, 2, 3, 4, 5), slot) for slot in (0, 1, 2)] == [2, 3, 1]
     shared_corpus.close()
 
