@@ -37,9 +37,7 @@ def doubt_about(campaign: "Summary") -> "Notice | None":
 
 def assess(campaign: "Summary") -> tuple[Health, list[str]]:
     """Returns a campaign's health, and the sentences that give the evidence for it."""
-    problems = [
-        notice.message for notice in campaign.warnings if notice.code in _UNHEALTHY_WARNINGS
-    ]
+    problems = [each.message for each in campaign.warnings if each.code in _UNHEALTHY_WARNINGS]
     for what, error in (("It failed", campaign.error), ("A push was refused", campaign.push_error)):
         problems += [f"{what}: {error.splitlines()[0]}"] if error else []
     if problems:

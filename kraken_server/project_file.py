@@ -21,9 +21,7 @@ _FIELDS_WITH_UNITS: dict[str, tuple[str, Callable[[str], float]]] = {
     "timeout": ("timeout_s", parse_duration),
     "memory": ("memory_bytes", parse_size),
 }
-_SHAPE_REMEDY = (
-    "It should have a table [campaigns.NAME] for each campaign, and may have [defaults]."
-)
+_SHAPE_REMEDY = "Write a table [campaigns.NAME] for each campaign. [defaults] is optional."
 
 
 def load_project(path: Path) -> dict[str, Settings]:

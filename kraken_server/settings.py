@@ -150,9 +150,7 @@ class Settings(Controls):
         max_length=MOST_ITEMS,
         description="Dictionary files or folders, in the format of AFL++ and libFuzzer.",
     )
-    tokens: Items[Token] = Field(
-        [], max_length=MOST_ITEMS, description="Dictionary tokens, as text."
-    )
+    tokens: Items[Token] = Field([], max_length=MOST_ITEMS, description="Dictionary tokens.")
     sanitized: Annotated[Items[PathName], PathKind.TWIN] = Field(
         [],
         max_length=8,
@@ -202,7 +200,7 @@ class Settings(Controls):
         description="The extension of the input file @@. By default, the one that all seeds have.",
     )
     runner: Runner = Field(
-        Runner.AUTO, strict=False, description="How the target gets from one run to the next."
+        Runner.AUTO, strict=False, description="How the target is run on inputs."
     )
     pinning: bool = Field(
         True, description="Give every run the same time of day and the same random bytes."

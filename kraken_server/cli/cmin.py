@@ -41,9 +41,8 @@ def cmin(
     from kraken_server.target.preflight import make_absolute, target_of
 
     # In a shared process, what an input covers could depend on those before it.
-    settings = make_absolute(
-        validate({"runner": "fork"} | given | {"command": command, "seeds": seeds})
-    )
+    fields = {"runner": "fork"} | given | {"command": command, "seeds": seeds}
+    settings = make_absolute(validate(fields))
     check_program(settings.command[0])
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise KrakenError(f"{folder} is not an empty folder.", "Name a new one.")

@@ -11,18 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from kraken_server.cli import options
 from kraken_server.cli.bugs import format_bugs
 from kraken_server.cli.campaign_folders import Skipped
-from kraken_server.cli.options import (
-    LOCAL,
-    RUNNING,
-    AsJson,
-    Command,
-    Given,
-    option,
-    validate,
-    with_settings,
-)
+from kraken_server.cli.options import AsJson, Command, Given, option, validate, with_settings
 from kraken_server.cli.output import complain, paragraphs, show, show_json, tell, warn
 from kraken_server.cli.progress import View, open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
@@ -44,13 +36,13 @@ _SARIF = "kraken.sarif"
 # A command that names no target reuses these stored settings, but not the limits on the work.
 _CARRIED_OVER = {
     *("command", "name", "dictionaries", "tokens", "sanitized", "source_root", "revision", "leaks"),
-    *RUNNING,
+    *options.RUNNING,
 }
 # These are always reused, or leaving out an option or the seeds would change them by accident.
 _KEPT = {"ignore_frames", "split_functions", "labels", "extension"}
 
 
-@with_settings(*LOCAL)
+@with_settings(*options.LOCAL)
 def fuzz(
     given: Given,
     folder: Annotated[
@@ -100,9 +92,8 @@ def fuzz(
                 campaigns.append(LocalCampaign(store, settings, view, known))
         if not campaigns:
             skipped.raise_if_any()
-        LocalScheduler(campaigns).run_to_end(
-            sys.stderr.isatty() if dashboard is None else dashboard
-        )
+        wants_dashboard = sys.stderr.isatty() if dashboard is None else dashboard
+        LocalScheduler(campaigns).run_to_end(wants_dashboard)
         if campaigns[0].error and not is_many:
             raise campaigns[0].error
         found, readable = {}, []
@@ -197,9 +188,8 @@ def _settings_by_folder(
         return {folder: given}
     if (folder / DATABASE).exists():
         raise KrakenError(f"{folder} holds the campaign of one target.", "Name another folder.")
-    return {
-        folder / name: each.given() for name, each in settings_by_target(validate(given)).items()
-    }
+    by_name = settings_by_target(validate(given))
+    return {folder / name: settings.given() for name, settings in by_name.items()}
 
 
 def _with_defaults(given: Given, stored: Settings | None) -> Settings:

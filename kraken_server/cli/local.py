@@ -67,10 +67,8 @@ class LocalScheduler(CampaignScheduler):
         settings = campaigns[0].opened.settings
         duration_s, cores = settings.duration_s or math.inf, settings.max_cores or 1
         # Most of a very short duration would otherwise go on starting up.
-        overhead_s = min(
-            time.monotonic() - STARTED + _CLOSING_S, max(duration_s / 4, duration_s - 3)
-        )
-        self._duration_s = duration_s - overhead_s
+        overhead_s = time.monotonic() - STARTED + _CLOSING_S
+        self._duration_s = duration_s - min(overhead_s, max(duration_s / 4, duration_s - 3))
         self._clock = Stopwatch()
         # Copies of a campaign's folder have the same id, so these are keyed by position.
         self._campaigns = {str(number): each for number, each in enumerate(campaigns)}

@@ -44,6 +44,8 @@ TEXT: dict[str, Any] = {"metavar": "TEXT", "parser": _parser(_check_text)}
 TIME: dict[str, Any] = {"metavar": "TIME", "parser": _parser(parse_duration)}
 SIZE: dict[str, Any] = {"metavar": "SIZE", "parser": _parser(parse_size)}
 
+DATA_FOLDER = Path("kraken-data")  # the default of --data
+
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A campaign's folder.")]
 BugId = Annotated[str, typer.Argument(metavar="BUG", help="A bug's id, or the start of it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, in the API's format.")]

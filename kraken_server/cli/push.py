@@ -15,9 +15,7 @@ from kraken_server.models import Page
 from kraken_server.project_file import FILE, load_project
 from kraken_server.settings import Settings, absolute, map_paths
 
-ProjectFile = Annotated[
-    Path, typer.Option("-f", "--file", help="The file that lists the campaigns.")
-]
+ProjectFile = Annotated[Path, typer.Option("-f", "--file", help="The file of campaigns to read.")]
 
 
 @with_settings(*ALL)
@@ -28,9 +26,7 @@ def start(
         typer.Argument(metavar="NAME... | -- TARGET [ARG | @@]", help="The campaigns to start."),
     ] = None,
     file: ProjectFile = Path(FILE),
-    upload: Annotated[
-        bool, typer.Option(help="Send the files, or use the daemon's own paths.")
-    ] = True,
+    upload: Annotated[bool, typer.Option(help="Send files, or use the daemon's paths.")] = True,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:

@@ -23,9 +23,7 @@ Url = Annotated[
     str | None,
     typer.Option("--url", metavar="URL", help="The daemon. By default $KRAKEN_URL, or localhost."),
 ]
-CampaignName = Annotated[
-    str, typer.Argument(metavar="CAMPAIGN", help="A name, or the start of an id.")
-]
+CampaignName = Annotated[str, typer.Argument(metavar="CAMPAIGN", help="A name or an id prefix.")]
 
 
 def connect(url: str | None) -> "Client":
@@ -36,12 +34,8 @@ def connect(url: str | None) -> "Client":
 
 
 def list_campaigns(
-    state: Annotated[
-        list[State] | None, typer.Option(help="List only campaigns in this state.")
-    ] = None,
-    label: Annotated[
-        list[str] | None, typer.Option(help="List only campaigns with this label.", **TEXT)
-    ] = None,
+    state: Annotated[list[State] | None, typer.Option(help="List only this state.")] = None,
+    label: Annotated[list[str] | None, typer.Option(help="List only this label.", **TEXT)] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -65,9 +59,8 @@ def status(
     damaged.
     """
     with connect(url) as client:
-        found = sorted(
-            client.campaigns(project=project), key=lambda c: list(Health).index(c.health)
-        )
+        found = list(client.campaigns(project=project))
+    found.sort(key=lambda campaign: list(Health).index(campaign.health))
     if as_json:
         show_json(Page(items=found))
     elif not found:

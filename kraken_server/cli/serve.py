@@ -7,15 +7,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
-from kraken_server.cli.options import option
+from kraken_server.cli.options import DATA_FOLDER, option
 from kraken_server.cli.output import show
 from kraken_server.errors import KrakenError
 
 
 def serve(
-    data: Annotated[Path, option("DIR", "The folder for all the daemon's data.")] = Path(
-        "kraken-data"
-    ),
+    data: Annotated[Path, option("DIR", "The folder for all the daemon's data.")] = DATA_FOLDER,
     host: Annotated[str, option("ADDRESS", "The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, option("N", "The port. 0 takes a free one.", min=0, max=65535)] = 8750,
     cores: Annotated[
@@ -44,7 +42,7 @@ def serve(
     ] = None,
     root_path: Annotated[str, option("PREFIX", "The daemon's URL path behind a proxy.")] = "",
     ssl_certfile: Annotated[
-        Path | None, option("FILE", "Serve HTTPS with this certificate.", exists=True)
+        Path | None, option("FILE", "The TLS certificate.", exists=True)
     ] = None,
     ssl_keyfile: Annotated[Path | None, option("FILE", "The TLS private key.", exists=True)] = None,
     ssl_keyfile_password: Annotated[

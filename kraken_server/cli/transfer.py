@@ -7,7 +7,7 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
-from kraken_server.cli.options import option
+from kraken_server.cli.options import DATA_FOLDER, option
 from kraken_server.cli.output import show, warn
 from kraken_server.cli.remote import CampaignName, Url, connect, find_campaign
 from kraken_server.errors import KrakenError, TooLargeError
@@ -51,9 +51,7 @@ def backup(
 
 def restore(
     file: Input,
-    data: Annotated[Path, option("DIR", "A new or empty folder to unpack to.")] = Path(
-        "kraken-data"
-    ),
+    data: Annotated[Path, option("DIR", "A new or empty folder to unpack to.")] = DATA_FOLDER,
 ) -> None:
     """Unpack a backup into a folder for `kraken serve --data`."""
     from kraken_server.daemon import backup

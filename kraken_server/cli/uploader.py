@@ -30,7 +30,7 @@ class Uploader:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._digest = cache(lambda path: hashlib.sha256(read_portably(path)).hexdigest())
-        self._bundle_ids: dict[str, str] = {}  # keyed by the bundle's paths and digests
+        self._bundles: dict[str, str] = {}  # keyed by the bundle's paths and digests
         self._send = cache(self._send_path)
         self._shared_files = cache(_shared_files)
         self._warn_once = cache(warn)
@@ -50,17 +50,13 @@ class Uploader:
         try:
             programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
             hashing = [self._pool.submit(self._digest, Path(program)) for program in programs]
-            file_sets = [self._file_set(program, is_one_of_many) for program in programs]
-            sources = source_file_set(
-                programs[0], list(file_sets[0].values()), settings.source_root
-            )
-            file_sets[0] |= {
-                name: Path(path) for name, path in oss_fuzz_files_of(programs[0]).items()
-            }
+            files = [self._file_set(program, is_one_of_many) for program in programs]
+            sources = source_file_set(programs[0], list(files[0].values()), settings.source_root)
+            files[0] |= {name: Path(path) for name, path in oss_fuzz_files_of(programs[0]).items()}
             wait(hashing)
             fast, *sanitized = (
                 f"{self._bundle(file_set)}/{os.path.basename(program)}"
-                for program, file_set in zip(programs, file_sets, strict=True)
+                for program, file_set in zip(programs, files, strict=True)
             )
             root = self._bundle(sources) if sources else None
         except OSError as error:
@@ -95,14 +91,12 @@ class Uploader:
     def _bundle(self, file_set: FileSet) -> str:
         digests = {name: self._digest(path) for name, path in file_set.items() if is_utf8(name)}
         for name in sorted(file_set.keys() - digests.keys()):
-            self._warn_once(
-                f"{file_set[name]} is not sent, because its name is not UTF-8. Rename it."
-            )
-        if (key := repr(digests)) not in self._bundle_ids:
-            self._bundle_ids[key] = self._client.bundle(
-                digests, lambda n: read_portably(file_set[n])
-            ).id
-        return self._bundle_ids[key]
+            path = file_set[name]
+            self._warn_once(f"{path} is not sent, because its name is not UTF-8. Rename it.")
+        if (key := repr(digests)) not in self._bundles:
+            bundle = self._client.bundle(digests, lambda name: read_portably(file_set[name]))
+            self._bundles[key] = bundle.id
+        return self._bundles[key]
 
     def _send_path(self, path: str) -> str:
         if is_seed_archive(path):  # It keeps its name, so the daemon also sees an archive.

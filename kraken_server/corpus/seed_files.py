@@ -64,9 +64,8 @@ def list_seeds(paths: Iterable[str]) -> list[SeedFile]:
     visited: set[str] = set()  # Several paths may lead to one folder.
     for path in paths:
         if not os.path.exists(path):
-            raise KrakenError(
-                f"The seed path {path} does not exist.", "Correct it, or leave it out."
-            )
+            cause = f"The seed path {path} does not exist."
+            raise KrakenError(cause, "Correct it, or leave it out.")
         if not os.access(path, os.R_OK):
             raise KrakenError(f"Cannot read the seed path {path}.", "Check its permissions.")
         if is_seed_archive(path):

@@ -49,9 +49,7 @@ def printable(raw: bytes | str) -> str:
 
 def one_line(text: str) -> str:
     """Escapes what `printable` does, and also line breaks and bidirectional controls."""
-    return _LINE_CONTROL.sub(
-        lambda match: match[0].encode("unicode_escape").decode(), printable(text)
-    )
+    return _LINE_CONTROL.sub(lambda m: m[0].encode("unicode_escape").decode(), printable(text))
 
 
 def hide_values(text: str, variables: Mapping[str, str]) -> str:
