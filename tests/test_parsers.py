@@ -124,7 +124,7 @@ def test_a_channel(patches):
         Target(command=["x"]), [Module(bytes(32), 0, 9, 0, 3, True, b"x")], 0, ExecMode.SEED
     )
     os.close(channel.descriptor)
-    channel.plan_measuring([b"x"])
+    channel.write_measure_batch([b"x"])
     find = struct.pack("12I", 0, protocol.NONE, 1, 2, 1, 4, 1, protocol.NONE, 8, 16, 2, 0)
     channel.raw.finds[: len(find)] = find
     channel.raw.faults[0].outcome = protocol.Outcome.CRASHED

@@ -1,11 +1,11 @@
-"""What a program's file says of how it was built. These strings survive stripping."""
+"""Tells how a program was built, from strings in its file that survive stripping."""
 
 import mmap
 import os
 from functools import lru_cache
 from typing import NamedTuple
 
-_DRIVERS = (  # ours, libFuzzer's and AFL++'s
+_DRIVERS = (  # These are in our driver, in libFuzzer's and in AFL++'s.
     b"This is a fuzzing harness.",
     b"ERROR: libFuzzer:",
     b"To run the target function on individual input",
@@ -17,21 +17,25 @@ _AFL_MODES = {
 
 
 class BinaryInfo(NamedTuple):
+    """Which fuzzer's compiler built a program, and whether it is a harness."""
+
     is_ours: bool = False
-    is_afls: bool = False
-    is_harness: bool = False  # its main() is a fuzzer's
-    afl_modes: tuple[str, ...] = ()  # the variables that turn them on
+    is_afl: bool = False
+    is_harness: bool = False  # Its main() is a fuzzer's.
+    afl_modes: tuple[str, ...] = ()  # These variables turn on the AFL++ modes that it has.
 
     @property
     def is_instrumented(self) -> bool:
-        return self.is_ours or self.is_afls
+        """Whether it has coverage that Kraken can read."""
+        return self.is_ours or self.is_afl
 
 
 def binary_info_of(path: str) -> BinaryInfo:
+    """Reads a program's file, or recalls it if that has not changed. It blocks."""
     try:
         status = os.stat(path)
         return _read(path, status.st_ino, status.st_size, status.st_ctime_ns)
-    except (OSError, ValueError):  # it is gone, or empty
+    except (OSError, ValueError):  # The file is gone, or empty.
         return BinaryInfo()
 
 

@@ -27,11 +27,11 @@ _FIND = struct.Struct("8I")
 _FAULTS = (protocol.Outcome.CRASHED, protocol.Outcome.TIMED_OUT, protocol.Outcome.OUT_OF_MEMORY)
 
 
-# Shared memory with no name, so that it cannot outlive its users.
-
-
 def create_memory(name: str, size: int) -> int:
-    """The file is sparse, and sealed so that no target can shrink it under a reader."""
+    """Creates shared memory that has no name, and so cannot outlive its users.
+
+    The file is sparse, and sealed so that no target can shrink it under a reader.
+    """
     descriptor = os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
     os.ftruncate(descriptor, size)
     fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
@@ -48,7 +48,9 @@ def _require(condition: object) -> None:
 
 
 class Channel:
-    def __init__(self, target: Target, modules: ModuleMap, seed: int, role: ExecMode) -> None:
+    """Writes batches into the memory that a target shares, and reads their results."""
+
+    def __init__(self, target: Target, modules: ModuleMap, seed: int, mode: ExecMode) -> None:
         self.descriptor = create_memory("kraken-channel", ctypes.sizeof(protocol.Channel))
         self._memory = mmap.mmap(self.descriptor, 0)
         self.raw = raw = protocol.Channel.from_buffer(self._memory)
@@ -60,15 +62,15 @@ class Channel:
         self._entry_count = 0
         self._max_runs = 0
         self._output_read = 0
-        self._longest = protocol.MAX_INPUT if role.is_replay else target.max_len
+        self._longest = protocol.MAX_INPUT if mode.is_replay else target.max_len
 
         raw.magic, raw.version = protocol.MAGIC, protocol.VERSION
         raw.setup = protocol.Setup(
             seed=seed,
             runner=target.runner,
             repeatable=target.repeatable,
-            faults_only=role.is_triage,
-            replay=role.is_replay,
+            faults_only=mode.is_triage,
+            replay=mode.is_replay,
             leaks=target.leaks,
             without=target.without,
             max_size=target.max_len,
@@ -82,7 +84,7 @@ class Channel:
                 setattr(row, name, getattr(module, name))
 
     def set_dictionary(self, tokens: Sequence[bytes]) -> None:
-        """This writes the tokens that the engine loads at the start of its next fuzzing batch."""
+        """Writes the tokens that the engine loads at the start of its next fuzzing batch."""
         records = b"".join(bytes([len(token)]) + token for token in tokens)
         self.raw.setup.dictionary_size = self._write(
             protocol.Channel.dictionary.offset, records[: protocol.DICTIONARY_BYTES]
@@ -90,13 +92,16 @@ class Channel:
         self._dictionary_version += 1
         self.raw.setup.dictionary_version = self._dictionary_version
 
-    def plan_fuzzing(self, batch: protocol.Batch, entries: Sequence[int], budget_ns: int) -> None:
+    def write_fuzz_batch(
+        self, batch: protocol.Batch, entries: Sequence[int], budget_ns: int
+    ) -> None:
+        """Writes a batch with one job for each of these corpus entries."""
         self._begin(batch, len(entries))
         self._jobs["source"][: len(entries)] = entries
         self._jobs["budget_ns"][: len(entries)] = budget_ns
 
-    def plan_measuring(self, inputs: Sequence[bytes]) -> None:
-        """Takes as many of the inputs as fit."""
+    def write_measure_batch(self, inputs: Sequence[bytes]) -> None:
+        """Writes a batch that runs inputs as they are. It takes as many of them as fit."""
         inputs = [data[: self._longest] for data in inputs[: protocol.MAX_JOBS]]
         sizes = np.array([len(data) for data in inputs])
         ends = sizes.cumsum()
@@ -107,12 +112,13 @@ class Channel:
         self._jobs["size"][:count] = sizes[:count]
 
     def set_first_input(self, data: bytes) -> None:
+        """Writes the input of a program that has no forkserver."""
         self.raw.setup.first_size = self._write(
             protocol.Channel.inputs.offset, data[: protocol.MAX_INPUT]
         )
 
     def read_paths(self) -> list[bytes]:
-        """The inputs that the last batch set aside for their new paths."""
+        """Returns the inputs that the last batch set aside for their new paths."""
         ends = self.raw.path_ends[: min(self.raw.stats.path_count, protocol.MAX_JOBS)]
         start = protocol.Channel.inputs.offset
         return [
@@ -122,6 +128,7 @@ class Channel:
         ]
 
     def read_modules(self) -> None:
+        """Adds to `modules` those that the target has loaded since the last call."""
         count = self.raw.module_count
         if count == len(self.modules):
             return
@@ -132,6 +139,7 @@ class Channel:
         self.modules = grown
 
     def read_result(self) -> BatchResult:
+        """Returns the result of the last batch, or raises CorruptChannelError."""
         self.read_modules()
         stats = protocol.BatchStats.from_buffer_copy(self.raw.stats)
         _require(self.raw.magic == protocol.MAGIC and stats.runs <= min(self._max_runs, 2**32))
@@ -169,6 +177,7 @@ class Channel:
         )
 
     def read_fallback(self) -> RunnerFallback | None:
+        """Returns why the fork runner has taken over, if it has."""
         reason, call = self.raw.setup.fallback, self.raw.setup.fallback_call
         if not reason:
             return None
@@ -177,7 +186,7 @@ class Channel:
         return RunnerFallback(protocol.Fallback(reason), call if known else None)
 
     def take_output(self) -> bytes:
-        """What the target wrote to stderr since the last call, or the end of that."""
+        """Returns what the target wrote to stderr since the last call, or the end of that."""
         written = self.raw.output.written
         size = min(max(written - self._output_read, 0), protocol.TEXT_BYTES)
         self._output_read = written

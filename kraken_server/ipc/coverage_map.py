@@ -1,4 +1,7 @@
-"""Where each module's edges and regions lie in a campaign's maps. A layout only ever grows."""
+"""Where each module's edges and regions lie in the coverage map, and lists of features in it.
+
+Modules are only ever added, so an edge keeps its number for as long as its build is fuzzed.
+"""
 
 from collections.abc import Iterable
 
@@ -15,7 +18,7 @@ _PAGE = 4096
 
 
 def map_size(modules: ModuleMap) -> tuple[int, int]:
-    """One past the last edge, and one past the last region."""
+    """Returns one past the last edge, and one past the last region."""
     if not modules:
         return 0, 0
     last = modules[-1]
@@ -33,15 +36,15 @@ def extend_modules(modules: ModuleMap, more: list[Module]) -> ModuleMap:
 
 
 def fits_map(modules: ModuleMap) -> bool:
+    """Says whether the coverage map has room for these modules."""
     edges, regions = map_size(modules)
     return edges <= protocol.MAX_EDGES and regions <= protocol.MAX_REGIONS
 
 
 def starts_with(modules: ModuleMap, prefix: ModuleMap) -> bool:
+    """Says whether the first modules are those of `prefix`, in the same order."""
     return [m.identity for m in modules[: len(prefix)]] == [m.identity for m in prefix]
 
-
-# Lists of features and regions, and maps that hold one bit per feature.
 
 Numbers = NDArray[np.uint32]
 FeatureMap = NDArray[np.uint8]
@@ -50,17 +53,20 @@ _BITS = (1 << np.arange(8)).astype(np.uint8)
 
 
 def numbers(raw: bytes) -> Numbers:
+    """Reads bytes as a list of features or regions."""
     return np.frombuffer(raw, np.uint32)
 
 
 def joined(parts: Iterable[bytes]) -> Numbers:
-    """Calls into NumPy cost more than their work, so a batch's lists are handled as one."""
+    """Reads several lists as one, since each call into NumPy costs more than its work."""
     return numbers(b"".join(parts))
 
 
 def edges_of(features: Numbers) -> NDArray[np.intp]:
+    """Returns the edge of each feature."""
     return (features >> 3).astype(np.intp)
 
 
 def mark_seen(known: FeatureMap, features: Numbers) -> None:
+    """Sets the features' bits in a map that has one byte for each edge."""
     np.bitwise_or.at(known, edges_of(features), _BITS.take(features & 7))

@@ -1,4 +1,4 @@
-"""One target, running under kraken-host."""
+"""Runs batches of inputs on one target, through kraken-host."""
 
 import ctypes
 import os
@@ -23,8 +23,8 @@ _POLL_S = 0.1
 # sanitizers crash in about one start of four.
 _STARTS = 12
 _RETRYING_S = 10
-_LONGEST_BATCH_S = 0.5  # so that finds are shared within a second, however slow the target
-_CANCEL_GRACE_S = 0.2  # for the current run to end, once the caller wants to stop
+_LONGEST_BATCH_S = 0.5  # Finds are then shared within a second, however slow the target is.
+_CANCEL_GRACE_S = 0.2  # The current run has this long to end, once the caller wants to stop.
 
 
 class StoppedError(Exception):
@@ -32,12 +32,12 @@ class StoppedError(Exception):
 
 
 class Executor:
-    """Calls block. `should_stop` is asked during long waits, and cuts them short."""
+    """One running target. Its calls block, and `should_stop` can cut a long wait short."""
 
     def __init__(
         self,
         target: Target,
-        role: ExecMode,
+        mode: ExecMode,
         *,
         modules: ModuleMap | None = None,
         shared_corpus: int | None = None,
@@ -46,15 +46,15 @@ class Executor:
     ) -> None:
         self._target = target
         self._should_stop = should_stop
-        self.was_lost = False  # and not closed
+        self.was_lost = False  # This says that the forkserver ended without being closed.
         self.run_limit_ms, self.hang_limit_ms = target.run_limit_ms, target.hang_limit_ms
         self._false_starts = 0
         late_setup, started = 0, time.monotonic()
         for attempt in range(1, _STARTS + 1):
-            self.channel = Channel(target, modules or [], seed, role)
+            self.channel = Channel(target, modules or [], seed, mode)
             self.channel.raw.setup.late_setup = late_setup
             self._host = start_host(
-                target, role, self.channel, shared_corpus, STARTUP_LIMIT_S * 1000
+                target, mode, self.channel, shared_corpus, STARTUP_LIMIT_S * 1000
             )
             self.alive = True
             assert self._host.stdin
@@ -63,14 +63,14 @@ class Executor:
             self._poller = select.poll()
             self._poller.register(self._replies, select.POLLIN)
             try:
-                reply = self._await_greeting()
+                reply = self._await_start()
                 may_retry = attempt < 3 or time.monotonic() - started < _RETRYING_S
                 if self.channel.raw.setup.late_setup and not late_setup and attempt < _STARTS:
                     late_setup = 1
                 elif attempt < _STARTS and may_retry and (number := _fatal_signal(reply)):
                     self._false_starts += number != signal.SIGKILL
                 else:
-                    self.runner, self.protections = self._read_greeting(reply)
+                    self.runner, self.protections = self._read_handshake(reply)
                     return
             except BaseException:
                 self.close()
@@ -84,17 +84,20 @@ class Executor:
         self.close()
 
     def close(self) -> None:
-        """Returns once the host has ended every process of the target."""
+        """Ends the target, and returns once the host has ended all of its processes."""
         self.alive = False
         self._requests.close()
-        self._host.send_signal(signal.SIGCONT)  # in case someone has stopped it
+        self._host.send_signal(signal.SIGCONT)  # Someone may have stopped it.
         self._host.wait()
         self._replies.close()
 
     def fuzz(
         self, entries: Sequence[int], entry_count: int, job_ns: int, max_runs: int, paths: int = 0
     ) -> BatchResult:
-        """Up to so many `paths` are left for the channel's `read_paths`."""
+        """Mutates each of these corpus entries for `job_ns`, and returns what was found.
+
+        Up to `paths` inputs that took new paths are left for the channel's `read_paths`.
+        """
         batch = protocol.Batch(
             kind=protocol.BatchKind.FUZZ,
             max_runs=max_runs,
@@ -103,28 +106,28 @@ class Executor:
             path_quota=paths,
             recheck=self.run_limit_ms < self.hang_limit_ms,
         )
-        self.channel.plan_fuzzing(batch, entries, job_ns)
+        self.channel.write_fuzz_batch(batch, entries, job_ns)
         return self._run_batch(self.hang_limit_ms)
 
     def measure(self, inputs: Sequence[bytes], limit_ms: int | None = None) -> BatchResult:
         """Runs the first of the inputs, and as many more as suit one batch."""
-        self.channel.plan_measuring(inputs)
+        self.channel.write_measure_batch(inputs)
         return self._run_batch(limit_ms or self.hang_limit_ms)
 
     def set_dictionary(self, tokens: Sequence[bytes]) -> None:
-        """This replaces the dictionary from the next batch on, without restarting the target.
+        """Replaces the dictionary from the next batch on, without restarting the target.
 
         Each token has 1 to 255 bytes. The target's own strings stay in use.
         """
         self.channel.set_dictionary(tokens)
 
-    def _await_greeting(self) -> protocol.Reply | None:
+    def _await_start(self) -> protocol.Reply | None:
         while not self._poller.poll(_POLL_S * 1000):
             if self._should_stop():
                 raise StoppedError
         return self._read_reply()
 
-    def _read_greeting(self, reply: protocol.Reply | None) -> tuple[protocol.RunnerKind, int]:
+    def _read_handshake(self, reply: protocol.Reply | None) -> tuple[protocol.RunnerKind, int]:
         program = self._target.command[0]
         if reply is None or reply.kind != protocol.ReplyKind.READY:
             raise self._explain_failed_start(reply)

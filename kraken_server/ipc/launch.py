@@ -1,4 +1,4 @@
-"""The environment that a target runs in."""
+"""Starts kraken-host, through which every run of a target goes, with the target's environment."""
 
 import os
 import subprocess
@@ -31,7 +31,7 @@ _SHARED = (
 _OWN = {
     "ASAN_OPTIONS": "poison_heap=1:poison_partial=1:report_globals=1:replace_str=1:"
     "replace_intrin=1:start_deactivated=0:quarantine_size_mb=16:detect_stack_use_after_return=1:"
-    "sleep_before_dying=0:verify_asan_link_order=0",  # Kraken's libraries are preloaded
+    "sleep_before_dying=0:verify_asan_link_order=0",  # Kraken's libraries are preloaded.
     "LSAN_OPTIONS": "use_unaligned=0:use_poisoned=0",
     "MSAN_OPTIONS": "report_umrs=1:poison_in_malloc=1:keep_going=0",
     "TSAN_OPTIONS": "report_bugs=1:atexit_sleep_ms=0:die_after_fork=0",
@@ -43,84 +43,84 @@ _SIGNALS = ("segv", "sigbus", "sigfpe", "sigill", "abort", "sigtrap")
 
 _AFL_VARIABLES = {
     "AFL_MAP_SIZE": str(MAX_EDGES),
-    "AFL_IGNORE_PROBLEMS": "1",  # or it would abort on opening a plug-in
-    "AFL_NO_IJON": "1",  # these two add bytes that are not coverage to the map
+    "AFL_IGNORE_PROBLEMS": "1",  # It would otherwise abort on opening a plug-in.
+    "AFL_NO_IJON": "1",  # These two would add bytes to the map that are not coverage.
     "AFL_NO_C11": "1",
 }
 
 
 def own_libraries(program: str) -> list[str]:
-    """A program that was pushed has them in a folder beside it, which its twins do not share."""
+    """Returns the library folders of a pushed program. Its sanitized builds have their own."""
     folder = program + LIBRARIES
     return [folder, os.path.dirname(program)] if os.path.isdir(folder) else []
 
 
 def library_folders(target: Target) -> list[str]:
+    """Returns the folders in which the target's libraries are looked for first."""
     given = target.environment.get("LD_LIBRARY_PATH", "").split(":")
     return own_libraries(target.command[0]) + list(filter(None, given))
 
 
-def target_environment(target: Target, role: ExecMode) -> dict[str, str]:
+def target_environment(target: Target, mode: ExecMode) -> dict[str, str]:
+    """Returns the target's environment variables, with the options for its sanitizers."""
     kept = _OWN if target.sandbox.is_on else os.environ.keys() - {"KRAKEN_TOKEN", "RAY_AUTH_TOKEN"}
     environment = {name: os.environ[name] for name in kept if name in os.environ}
     environment = {"PATH": _PATH} | environment | target.environment
     if folders := library_folders(target):
         environment["LD_LIBRARY_PATH"] = ":".join(folders)
     for name, preferred in _PREFERRED.items():
-        parts = (preferred, environment.get(name), *_required_options(name, target, role))
+        parts = (preferred, environment.get(name), *_required_options(name, target, mode))
         environment[name] = ":".join(filter(None, parts))
-    environment.setdefault("LD_BIND_NOW", "1")  # or every child would look up symbols again
+    environment.setdefault("LD_BIND_NOW", "1")  # Each child would otherwise look up symbols.
     return environment
 
 
 def enforced_options(variable: str) -> dict[str, str]:
-    """The sanitizer's options that a user cannot change, with their values during triage."""
+    """Returns the sanitizer options that a user cannot change, with their values in triage."""
     parts = _required_options(variable, Target(command=[]), ExecMode.REPLAY)
     return dict(option.split("=") for part in parts for option in part.split(":") if option)
 
 
-def _required_options(variable: str, target: Target, role: ExecMode) -> list[str]:
+def _required_options(variable: str, target: Target, mode: ExecMode) -> list[str]:
     # The engine's handlers take the signals, so that a crash looks the same with and without a
     # sanitizer. A program without the engine has only its sanitizer to say what happened.
-    alone = int(role is ExecMode.ALONE)
+    standalone = int(mode is ExecMode.STANDALONE)
     options = [
         _SHARED,
-        *(f"handle_{name}={alone}" for name in _SIGNALS),
-        f"use_sigaltstack={alone}:symbolize={alone}:print_stacktrace={alone}",
+        *(f"handle_{name}={standalone}" for name in _SIGNALS),
+        f"use_sigaltstack={standalone}:symbolize={standalone}:print_stacktrace={standalone}",
         f"detect_leaks={int(target.leaks)}",
         # Recording each allocation's stack is worth its time only for a report.
-        f"malloc_context_size={30 if role.is_triage else 0}",
+        f"malloc_context_size={30 if mode.is_triage else 0}",
         _OWN[variable],
     ]
     # Suppressions name functions, so the sanitizer needs the names. Its report keeps the addresses.
-    if not alone and any(name != "lsan" or target.leaks for name in target.suppressing):
+    if not standalone and any(name != "lsan" or target.leaks for name in target.suppressing):
         options.append("symbolize=1:stack_trace_format='    #%n %p (%m+%o)'")
-        options += [f"external_symbolizer_path='{target.symbolizer}'"] * bool(target.symbolizer)
+        if target.symbolizer:
+            options.append(f"external_symbolizer_path='{target.symbolizer}'")
     return options
 
 
-# Starts kraken-host, through which every run of a target goes.
-
-
 def start_host(
-    target: Target, role: ExecMode, channel: Channel, shared_corpus: int | None, startup_ms: int
+    target: Target, mode: ExecMode, channel: Channel, shared_corpus: int | None, startup_ms: int
 ) -> subprocess.Popen[bytes]:
-    """Closes the channel's descriptor."""
+    """Starts kraken-host, which starts the target. It closes the channel's descriptor."""
     # Each run writes a file, which is much cheaper in memory than on a disk.
     folder = (
         "/dev/shm" if os.access("/dev/shm", os.W_OK) else os.path.abspath(tempfile.gettempdir())
     )
-    environment, marks = target_environment(target, role), binary_info_of(target.command[0])
+    environment, binary = target_environment(target, mode), binary_info_of(target.command[0])
     command, options = target.command, _options(target)
-    options += {ExecMode.ALONE: ["-o"], ExecMode.TRACE: ["-t"]}.get(role, [])
-    is_afl = marks.is_afls or (target.runner is RunnerKind.AFL and not marks.is_ours)
-    if is_afl and role is not ExecMode.ALONE:
+    options += {ExecMode.STANDALONE: ["-o"], ExecMode.TRACE: ["-t"]}.get(mode, [])
+    is_afl = binary.is_afl or (target.runner is RunnerKind.AFL and not binary.is_ours)
+    if is_afl and mode is not ExecMode.STANDALONE:
         command, options = [native_path("kraken-afl"), *command], [*options, "-a"]
-        environment |= _AFL_VARIABLES | dict.fromkeys(marks.afl_modes, "1")
-        if role.is_triage or target.runner is RunnerKind.FORK:
+        environment |= _AFL_VARIABLES | dict.fromkeys(binary.afl_modes, "1")
+        if mode.is_triage or target.runner is RunnerKind.FORK:
             environment.pop("__AFL_PERSISTENT", None)
     shared_corpus = (
-        create_memory("kraken-no-arena", 1) if shared_corpus is None else os.dup(shared_corpus)
+        create_memory("kraken-no-corpus", 1) if shared_corpus is None else os.dup(shared_corpus)
     )
     try:
         arguments = [
@@ -129,7 +129,7 @@ def start_host(
             shared_corpus,
             native_path("libkraken-engine.so"),
             native_path("libkraken-pin.so") if target.pinning else "",
-            f"{folder}/kraken-{os.getuid()}-{role}-",
+            f"{folder}/kraken-{os.getuid()}-{mode}-",
             target.memory_bytes,
             startup_ms,
         ]
@@ -139,9 +139,9 @@ def start_host(
             stdout=subprocess.PIPE,
             bufsize=0,
             pass_fds=(channel.descriptor, shared_corpus),
-            # Disguised, or kraken-host would itself obey the target's LD_PRELOAD, unconfined.
+            # The prefix keeps kraken-host, which has no sandbox, from obeying an LD_PRELOAD.
             env={f"TARGET_{name}": text for name, text in environment.items()},
-            start_new_session=True,  # Ctrl-C is for the command, which then stops things in order
+            start_new_session=True,  # Ctrl-C goes to the command, which stops things in order.
         )
     finally:
         os.close(shared_corpus)
@@ -154,4 +154,5 @@ def _options(target: Target) -> list[str]:
     options = [f"{flag}{os.path.realpath(path)}" for flag in paths for path in paths[flag]]
     named = {"-d": target.cwd, "-e": target.extension}
     options += [f"{flag}{value}" for flag, value in named.items() if value]
-    return options + ["-u"] * (not sandbox.is_on) + ["-n"] * sandbox.network
+    flags = {"-u": not sandbox.is_on, "-n": sandbox.network}
+    return options + [flag for flag, is_set in flags.items() if is_set]

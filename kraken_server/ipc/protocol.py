@@ -1,4 +1,4 @@
-"""The mirror of executor/protocol.h, which explains every field."""
+"""The Python mirror of executor/protocol.h, which explains every field."""
 
 from ctypes import Structure, c_char, c_int32, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
@@ -43,6 +43,8 @@ STAGE_NAMES = (
 
 
 class ReplyKind(IntEnum):
+    """What the host says when a start or a batch is over."""
+
     READY = 0
     DONE = 1
     DIED = 2
@@ -51,6 +53,8 @@ class ReplyKind(IntEnum):
 
 
 class Protection(IntEnum):
+    """The bits for the parts of the sandbox that are in force."""
+
     FILES = 1
     SECRETS = 2
     NETWORK = 4
@@ -59,6 +63,8 @@ class Protection(IntEnum):
 
 
 class RunnerKind(IntEnum):
+    """The ways from one run to the next."""
+
     AUTO = 0
     HARNESS = 1
     FORK = 2
@@ -67,6 +73,8 @@ class RunnerKind(IntEnum):
 
 
 class Fallback(IntEnum):
+    """The reasons why the fork runner takes over from the rewind runner."""
+
     NONE = 0
     SANITIZER = 1
     UNSUPPORTED = 2
@@ -77,6 +85,8 @@ class Fallback(IntEnum):
 
 
 class Technique(IntEnum):
+    """The bits for the parts of the search that can be turned off."""
+
     COMPARISONS = 1
     COLOURING = 2
     CHECKSUMS = 4
@@ -91,6 +101,8 @@ class Technique(IntEnum):
 
 
 class Sanitizer(IntEnum):
+    """The bits for the sanitizers that a target has."""
+
     ADDRESS = 1
     MEMORY = 2
     THREAD = 4
@@ -99,11 +111,15 @@ class Sanitizer(IntEnum):
 
 
 class BatchKind(IntEnum):
+    """Whether a batch mutates its inputs, or runs them as they are."""
+
     FUZZ = 0
     MEASURE = 1
 
 
 class Outcome(IntEnum):
+    """How a run ended."""
+
     RAN = 0
     REJECTED = 1
     CRASHED = 2
@@ -112,6 +128,8 @@ class Outcome(IntEnum):
 
 
 class RefusalKind(IntEnum):
+    """The things that the sandbox can refuse."""
+
     WRITE = 0
     NETWORK_SOCKET = 1
     LOCAL_SOCKET = 2
@@ -123,14 +141,20 @@ def _each(kind: Any, names: str) -> list[tuple[str, Any]]:
 
 
 class Request(Structure):
+    """Asks the host to run a batch, with these time limits."""
+
     _fields_ = _each(c_uint32, "run_limit_ms hang_limit_ms")
 
 
 class Reply(Structure):
+    """The host's answer to a start or a request."""
+
     _fields_ = (("kind", c_uint32), ("status", c_int32), ("protections", c_uint32))
 
 
 class Setup(Structure):
+    """The engine's settings, and what it has found out about the target."""
+
     _fields_ = (
         ("seed", c_uint64),
         *_each(c_uint32, "runner repeatable faults_only replay leaks"),
@@ -143,6 +167,8 @@ class Setup(Structure):
 
 
 class Module(Structure):
+    """An instrumented executable or library, and its place in the coverage map."""
+
     _fields_ = (
         ("id", c_uint8 * ID_BYTES),
         *_each(c_uint32, "first_edge edge_count first_region region_count has_regions"),
@@ -151,6 +177,8 @@ class Module(Structure):
 
 
 class Batch(Structure):
+    """The limits of one batch."""
+
     _fields_ = (
         *_each(c_uint64, "max_runs budget_ns"),
         *_each(c_uint32, "kind job_count entry_count recheck path_quota cancel"),
@@ -158,16 +186,20 @@ class Batch(Structure):
 
 
 class Job(Structure):
+    """One input's turn in a batch."""
+
     _fields_ = _each(c_uint32, "source size budget_ns runs outcome")
 
 
 class StageStats(Structure):
-    """This is what one search stage did in a batch."""
+    """What one search stage did in a batch."""
 
     _fields_ = _each(c_uint64, "runs finds ns")
 
 
 class BatchStats(Structure):
+    """What a whole batch did."""
+
     _fields_ = (
         *_each(c_uint64, "runs work cpu_ns"),
         *_each(c_uint32, "rejected timeouts checked_features unstable_features"),
@@ -178,6 +210,8 @@ class BatchStats(Structure):
 
 
 class Watch(Structure):
+    """What the host's watchdog knows of the current run."""
+
     _fields_ = (
         *_each(c_uint64, "sequence kill_sequence"),
         *_each(c_uint32, "kill_reason long_timeout setting_up"),
@@ -186,16 +220,22 @@ class Watch(Structure):
 
 
 class Find(Structure):
+    """The header of an input with new coverage."""
+
     _fields_ = _each(
         c_uint32, "job parent cost_ns feature_count region_count size new_count replaces"
     )
 
 
 class Frame(Structure):
+    """One frame of a crash's stack."""
+
     _fields_ = (("offset", c_uint64), *_each(c_uint32, "object instrumented"))
 
 
 class CrashInfo(Structure):
+    """What the crash handler recorded."""
+
     _fields_ = (
         ("address", c_uint64),
         *_each(c_uint32, "signal stack_exhausted in_child was_killed is_guessed"),
@@ -208,6 +248,8 @@ class CrashInfo(Structure):
 
 
 class Fault(Structure):
+    """A run that failed, with its input."""
+
     _fields_ = (
         ("key", c_uint64),
         *_each(c_uint32, "outcome size is_suspected"),
@@ -217,18 +259,26 @@ class Fault(Structure):
 
 
 class FaultCount(Structure):
+    """How often the fault with one key was hit."""
+
     _fields_ = (("key", c_uint64), *_each(c_uint32, "hits reports"))
 
 
 class Output(Structure):
+    """A ring buffer with the end of the target's stderr."""
+
     _fields_ = (("written", c_uint64), ("text", c_uint8 * TEXT_BYTES))
 
 
 class Refusal(Structure):
+    """One thing that the sandbox refused."""
+
     _fields_ = (("kind", c_uint32), ("path", c_char * PATH_BYTES))
 
 
 class SyscallTrace(Structure):
+    """What the host saw of a traced run's system calls."""
+
     _fields_ = (
         *_each(c_uint32, "has_begun read_input refusal_count"),
         ("refusals", Refusal * MAX_REFUSALS),
@@ -236,6 +286,8 @@ class SyscallTrace(Structure):
 
 
 class Channel(Structure):
+    """The memory that a worker shares with one target."""
+
     _fields_ = (
         ("seen", c_uint8 * MAX_EDGES),
         *_each(c_uint32, "magic version"),
@@ -258,6 +310,8 @@ class Channel(Structure):
 
 
 class Entry(Structure):
+    """One input of the shared corpus."""
+
     _fields_ = (
         ("offset", c_uint64),
         *_each(
@@ -268,6 +322,8 @@ class Entry(Structure):
 
 
 class SharedCorpus(Structure):
+    """The start of the shared corpus's memory. The inputs follow it."""
+
     _fields_ = (
         *_each(c_uint64, "length is_seeding"),
         ("region_owners", c_uint16 * MAX_REGIONS),

@@ -12,55 +12,61 @@ SANITIZED_SLOWDOWN = 5
 
 
 class ExecMode(StrEnum):
+    """What an executor runs its target for."""
+
     FUZZ = "fuzz"
     SEED = "seed"
-    SCREEN = "screen"  # every fault is reported, and coverage is of no interest
-    REPLAY = "replay"  # likewise, and every input gets a fresh process, whose stderr is kept
-    TRACE = "trace"  # likewise, and the host watches its system calls
-    ALONE = "alone"  # one run of a program that our compilers did not build
+    CHECK = "check"  # Every fault is reported, and coverage is of no interest.
+    REPLAY = "replay"  # As for CHECK, but each input gets a fresh process, whose stderr is kept.
+    TRACE = "trace"  # As for REPLAY, and the host also watches the target's system calls.
+    STANDALONE = "standalone"  # This is one run of a program that our compilers did not build.
 
     @property
     def is_triage(self) -> bool:
+        """Whether its runs are for examining faults, and not for coverage."""
         return self not in (ExecMode.FUZZ, ExecMode.SEED)
 
     @property
     def is_replay(self) -> bool:
+        """Whether each input gets a fresh process, whose stderr is kept."""
         return self in (ExecMode.REPLAY, ExecMode.TRACE)
 
 
 class Sandbox(Struct, frozen=True, kw_only=True):
-    """How a target is confined."""
+    """What a target may reach from inside its sandbox."""
 
     is_on: bool = True
     network: bool = False
     writable: list[str] = []
     hidden: list[str] = []
-    readable: list[str] = []  # although they are within what is hidden
+    readable: list[str] = []  # These may be read although they are in a hidden folder.
 
 
 class Target(Struct, frozen=True, kw_only=True):
+    """All that is needed to start a target: its command, limits and sandbox."""
+
     command: list[str]
     environment: dict[str, str] = {}
     cwd: str | None = None
-    extension: str = ""  # of the input file
+    extension: str = ""  # This is the input file's extension.
     max_len: int = MAX_INPUT
     runner: RunnerKind = RunnerKind.AUTO
     memory_bytes: int = 2 << 30
     run_limit_ms: int = 1000
     hang_limit_ms: int = 1000
-    calibrates: bool = False  # the limit for a run then follows the corpus
+    calibrates: bool = False  # If so, the time limit of a run follows the corpus's speed.
     dictionary: list[bytes] = []
     repeatable: bool = False
     pinning: bool = True
-    without: int = 0  # techniques
+    without: int = 0  # These bits are the techniques that are turned off.
     sandbox: Sandbox = Sandbox()
-    leaks: bool = False  # look for them, if it has LeakSanitizer
-    suppressing: list[str] = []  # the sanitizers, such as "lsan", that it has suppressions for
-    symbolizer: str = ""  # with which they match those to functions
-    twins: list[str] = []  # sanitized builds of the program
+    leaks: bool = False  # Leaks are looked for if this is set and it has LeakSanitizer.
+    suppressing: list[str] = []  # It has suppressions for these sanitizers, such as "lsan".
+    symbolizer: str = ""  # The sanitizers use this to match suppressions to functions.
+    twins: list[str] = []  # These are sanitized builds of the program.
 
     def variants(self) -> list["Target"]:
-        """Itself, and then its twins. A fault names its variant by its place here."""
+        """Returns the target and then its sanitized builds. A fault names one by its index."""
         twin = replace(
             self,
             twins=[],
@@ -71,6 +77,8 @@ class Target(Struct, frozen=True, kw_only=True):
 
 
 class Module(Struct, frozen=True):
+    """An instrumented executable or library, and its place in the coverage map."""
+
     id: bytes
     first_edge: int
     edge_count: int
@@ -81,28 +89,35 @@ class Module(Struct, frozen=True):
 
     @property
     def identity(self) -> tuple[bytes, int, int]:
+        """What tells this module from others, wherever it lies in the map."""
         return self.id, self.edge_count, self.region_count
 
 
 class Find(Struct, frozen=True):
+    """An input with a feature that its worker had not seen, and its coverage."""
+
     data: bytes
-    features: bytes  # 32-bit numbers, as are the regions
+    features: bytes  # These are 32-bit numbers, as are the regions.
     regions: bytes
     cost_ns: int
-    new_count: int = 0  # the first so many features were new to whoever last looked
-    new_edge_count: int = 0  # of those, to the manager
+    new_count: int = 0  # This many of its first features were new to whoever last looked.
+    new_edge_count: int = 0  # This many of those were on edges that the corpus lacked.
     job: int = 0
-    parent: int | None = None  # an earlier find of the batch, if not the job's own input
-    replaces: int | None = None  # an entry whose own features it has in fewer bytes
+    parent: int | None = None  # This is an earlier find of the batch, or None for the job's input.
+    replaces: int | None = None  # It has this entry's own features, in fewer bytes.
 
 
 class RawFrame(Struct, frozen=True):
+    """A frame of a stack, before it is symbolised."""
+
     path: bytes | None
     offset: int
     instrumented: bool
 
 
 class Fault(Struct, frozen=True):
+    """A run that crashed, hung or used too much memory, as the engine reported it."""
+
     data: bytes
     key: int
     outcome: Outcome
@@ -111,37 +126,39 @@ class Fault(Struct, frozen=True):
     stack_exhausted: bool
     frames: list[RawFrame]
     report: bytes
-    loop: list[RawFrame] = []  # edges that a hang kept taking, all in the function of this frame:
-    loop_frame: int = 0
+    loop: list[RawFrame] = []  # These are the edges that a hang kept taking.
+    loop_frame: int = 0  # They are all in this frame's function.
     variant: int = 0
-    is_guessed: bool = False  # which frames are instrumented
-    in_child: bool = False  # it happened in a process that the run had started
-    was_killed: bool = False  # by a SIGKILL that was not Kraken's
+    is_guessed: bool = False  # It is not known for sure which frames are instrumented.
+    in_child: bool = False  # It happened in a process that the run had started.
+    was_killed: bool = False  # A SIGKILL that was not Kraken's ended it.
 
 
 class RunnerFallback(Struct, frozen=True):
-    """Why the fork runner has taken over from the rewind runner."""
+    """Says why the fork runner has taken over from the rewind runner."""
 
     reason: Fallback
     system_call: int | None = None
 
 
 class BatchResult(Struct):
+    """What one batch of runs did and found."""
+
     runs: int = 0
     finds: list[Find] = []
     faults: list[Fault] = []
-    suspected_hangs: list[Fault] = []  # runs that were cut short, and had no second try
-    exits: list[Fault] = []  # runs in which a harness called exit()
-    fault_hits: dict[int, int] = {}  # by key
-    outcomes: list[Outcome] = []  # of the jobs that were reached, which are always the first ones
+    suspected_hangs: list[Fault] = []  # These runs were cut short, and had no second try.
+    exits: list[Fault] = []  # In these runs, a harness called exit().
+    fault_hits: dict[int, int] = {}  # This counts the hits of each fault's key.
+    outcomes: list[Outcome] = []  # There is one for each job that was reached, in order.
     fallback: RunnerFallback | None = None
-    work: int = 0  # the runs, each weighed by its edge hits
+    work: int = 0  # This counts the runs, each weighed by its edge hits.
     cpu_ns: int = 0
-    rejected: int = 0  # runs
+    rejected: int = 0  # The harness rejected this many inputs.
     timeouts: int = 0
-    probed: int = 0  # features of inputs that were run twice,
-    unsteady: int = 0  # and those of them that differed
-    false_starts: int = 0  # that crashed before a good one
+    probed: int = 0  # This counts the features of the inputs that were run twice.
+    unsteady: int = 0  # This many of those differed between the two runs.
+    false_starts: int = 0  # The target crashed this many times before it started.
     # These have one number for each of STAGE_NAMES. They are all zero in a measuring batch.
     stage_runs: tuple[int, ...] = (0,) * len(STAGE_NAMES)
     stage_finds: tuple[int, ...] = (0,) * len(STAGE_NAMES)

@@ -15,6 +15,8 @@ _WORDS = {
 
 
 class Refusal(NamedTuple):
+    """Something that the sandbox refused, and the flag that allows it."""
+
     what: str
     flag: str
     # The C library tries a Unix socket for logging and for looking up users, and does without.
@@ -22,6 +24,7 @@ class Refusal(NamedTuple):
 
 
 def read_refusals(trace: protocol.SyscallTrace) -> list[Refusal]:
+    """Returns the refusals that the host has written in the channel."""
     refusals = []
     for row in trace.refusals[: trace.refusal_count]:
         if words := _WORDS.get(row.kind):
@@ -34,7 +37,7 @@ def read_refusals(trace: protocol.SyscallTrace) -> list[Refusal]:
 
 
 def describe_refusals(refusals: Sequence[Refusal]) -> tuple[str, str]:
-    """A sentence that names them, and one that says how to allow them."""
+    """Returns a sentence that names the refusals, and one that says how to allow them."""
     things = " and ".join(refusal.what for refusal in refusals)
     flags = " and ".join(dict.fromkeys(refusal.flag for refusal in refusals))
     return f"The sandbox refused it {things}.", f"If it needs that, allow it with {flags}."

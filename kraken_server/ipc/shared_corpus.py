@@ -1,4 +1,4 @@
-"""The corpus in shared memory: one copy per machine, appended to by the node, read by all."""
+"""The corpus in shared memory. Each machine has one copy, which workers and engines read."""
 
 import ctypes
 import mmap
@@ -13,7 +13,7 @@ from kraken_server.ipc.channel import create_memory
 from kraken_server.ipc.coverage_map import Numbers, joined
 from kraken_server.ipc.records import Find, Target
 
-_BYTES = 32 << 30  # of address space
+_BYTES = 32 << 30  # This is only address space until it is used.
 
 # A region's owner is 0 if nobody has reached it, and 1 + a worker's slot if that worker alone has.
 _SHARED = 0xFFFF
@@ -24,6 +24,8 @@ _LEAST_LIMIT_MS = 20
 
 
 class SharedCorpusReader:
+    """Reads the inputs of the shared corpus, and their coverage."""
+
     def __init__(self, descriptor: int, access: int = mmap.ACCESS_READ) -> None:
         self._memory = mmap.mmap(descriptor, 0, access=access)
         self._owners = np.frombuffer(
@@ -36,7 +38,7 @@ class SharedCorpusReader:
         self._is_seeding = np.frombuffer(
             self._memory, np.uint64, 1, protocol.SharedCorpus.is_seeding.offset
         )
-        self._total_ns = self._totalled = 0  # the cost of the first so many entries
+        self._total_ns = self._totalled = 0  # This is the cost of the first `_totalled` entries.
         self.entries = np.frombuffer(
             self._memory,
             np.dtype(protocol.Entry),
@@ -46,10 +48,14 @@ class SharedCorpusReader:
 
     @property
     def length(self) -> int:
+        """The number of entries. Each is whole before this counts it."""
         return int(self._length.item())
 
     def run_limit_ms(self, target: Target) -> int:
-        """Seeds are measured smallest first, so their mean says little until all are here."""
+        """Returns the time after which a run is cut short, which follows the corpus's speed.
+
+        Seeds are run smallest first, so their mean says little until all are here.
+        """
         if not target.calibrates or self._is_seeding.item() or not (length := self.length):
             return target.run_limit_ms
         self._total_ns += int(self.entries["cost_ns"][self._totalled : length].sum())
@@ -58,11 +64,11 @@ class SharedCorpusReader:
         return min(limit_ms, target.hang_limit_ms)
 
     def features(self, start: int, stop: int) -> Numbers:
-        """Those of these entries, end to end."""
+        """Returns the features of these entries, end to end."""
         return self._lists(start, stop, "feature_count")
 
     def own_features(self, start: int, stop: int) -> Numbers:
-        """Likewise, but only those that each entry was the first to have."""
+        """Returns the features that each of these entries was the first to have."""
         return self._lists(start, stop, "own_count")
 
     def _lists(self, start: int, stop: int, length: str) -> Numbers:
@@ -71,41 +77,48 @@ class SharedCorpusReader:
         return joined(self._memory[offset : offset + 4 * count] for offset, count in places)
 
     def regions(self, index: int) -> Numbers:
+        """Returns the regions that an entry reaches."""
         offset, feature_count, region_count, *_ = self.entries.item(index)
         return np.frombuffer(self._memory, np.uint32, region_count, offset + 4 * feature_count)
 
     def data(self, index: int) -> bytes:
+        """Returns an entry's input."""
         offset, feature_count, region_count, size, *_ = self.entries.item(index)
         start = offset + 4 * (feature_count + region_count)
         return self._memory[start : start + size]
 
     def find(self, index: int) -> Find:
-        """As it was appended, but for what it replaces."""
+        """Returns an entry as it was appended, without the index of what it replaced."""
         entry = self.entries[index]
         lists = (self.features(index, index + 1).tobytes(), self.regions(index).tobytes())
         return Find(self.data(index), *lists, int(entry["cost_ns"]), int(entry["own_count"]))
 
     def count_unshared(self, regions: Numbers, slot: int) -> int:
-        """How many of the regions no other worker has reached by its own finds."""
+        """Counts those of the regions that no other worker has reached by its own finds."""
         owners = self._owners.take(regions)
         return int(np.count_nonzero((owners == 0) | (owners == slot + 1)))
 
 
 class SharedCorpus(SharedCorpusReader):
+    """Creates the shared corpus and appends to it. Workers inherit its read-only `descriptor`."""
+
     def __init__(self) -> None:
-        writable = create_memory("kraken-arena", _BYTES)
+        writable = create_memory("kraken-corpus", _BYTES)
         super().__init__(writable, mmap.ACCESS_WRITE)
         self.descriptor = os.open(f"/proc/self/fd/{writable}", os.O_RDONLY)
         os.close(writable)
         self._end = ctypes.sizeof(protocol.SharedCorpus)
 
     def close(self) -> None:
+        """Closes the workers' descriptor. The memory can still be read here."""
         os.close(self.descriptor)
 
     def set_seeding(self, is_seeding: bool) -> None:
+        """Tells readers whether seeds are still being added."""
         self._is_seeding[0] = is_seeding
 
     def append(self, find: Find, is_seed: bool = False) -> None:
+        """Adds an entry, which every reader then sees."""
         record = find.features + find.regions + find.data
         if self.length == protocol.MAX_ENTRIES or self._end + len(record) > _BYTES:
             raise KrakenError(
@@ -120,7 +133,7 @@ class SharedCorpus(SharedCorpusReader):
         self._length[0] = self.length + 1
 
     def sole_owners(self, first: int, count: int) -> Iterator[tuple[int, int]]:
-        """For each of these regions that just one worker has reached: its slot, and the index."""
+        """Yields the slot and the index of each of these regions that just one worker reached."""
         owners = self._owners[first : first + count]
         indexes = np.flatnonzero((owners != 0) & (owners != _SHARED))
         return zip((owners[indexes] - 1).tolist(), indexes.tolist(), strict=True)

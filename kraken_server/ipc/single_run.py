@@ -20,14 +20,17 @@ _REPORTED = re.compile(rb"^SUMMARY: (?:libFuzzer|\w+Sanitizer): (.{1,100})", re.
 
 
 class RunResult(NamedTuple):
+    """How a single run failed, if it did, and what it printed."""
+
     fault: str | None
     stderr: bytes
 
 
 def run_once(target: Target, data: bytes) -> RunResult:
-    channel = Channel(target, [], 0, ExecMode.ALONE)
+    """Runs the program on one input, in the sandbox. It blocks."""
+    channel = Channel(target, [], 0, ExecMode.STANDALONE)
     channel.set_first_input(data)
-    with start_host(target, ExecMode.ALONE, channel, None, target.hang_limit_ms) as host:
+    with start_host(target, ExecMode.STANDALONE, channel, None, target.hang_limit_ms) as host:
         assert host.stdout
         raw = host.stdout.read(ctypes.sizeof(protocol.Reply))
     stderr = channel.take_output()

@@ -24,7 +24,7 @@ class StartupError(KrakenError):
     ) -> None:
         super().__init__(error.cause, error.remedy, error.stderr)
         self.has_ended = reply is not None and reply.kind == protocol.ReplyKind.DIED
-        self.refusals = refusals  # these are known only if it was traced
+        self.refusals = refusals  # These are known only if it was traced.
 
 
 def stderr_tail(output: bytes) -> str:
@@ -36,6 +36,7 @@ def stderr_tail(output: bytes) -> str:
 
 
 def startup_error(program: str, reply: protocol.Reply | None, output: bytes) -> KrakenError:
+    """Returns the error that best explains a failed start, from the host's reply and stderr."""
     stderr = stderr_tail(output)
     if library := re.search(r"error while loading shared libraries: ([^:\n]+)", stderr):
         return KrakenError(
@@ -80,7 +81,7 @@ def startup_error(program: str, reply: protocol.Reply | None, output: bytes) -> 
         name = signal.strsignal(os.WTERMSIG(reply.status))
         return KrakenError(
             f"{program} crashed while starting up, before it read any input ({name}).",
-            "Run it by hand, and mend its constructors or LLVMFuzzerInitialize.",
+            "Run it by hand, and fix its constructors or LLVMFuzzerInitialize.",
             stderr,
         )
     cause = (

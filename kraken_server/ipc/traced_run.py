@@ -18,14 +18,16 @@ _SLOWDOWN = 5
 
 
 class TracedRun(NamedTuple):
-    failure: str | None  # how it ended, such as "exits with status 2", unless it succeeded
-    read_input: bool | None  # which is not known where tracing is forbidden
+    """What a target did with one input."""
+
+    failure: str | None  # This says how it failed, such as "exits with status 2".
+    read_input: bool | None  # This is not known where tracing is forbidden.
     refusals: list[Refusal]
     stderr: str
 
 
 def trace_run(target: Target, data: bytes, should_stop: Callable[[], bool]) -> TracedRun | None:
-    """Returns None if the run could not be finished. Blocks."""
+    """Runs one input under the tracer. It blocks, and returns None if the run was not finished."""
     with _start(target, should_stop) as executor:
         result = executor.measure([data[: target.max_len]], target.hang_limit_ms * _SLOWDOWN)
         trace, status = executor.channel.raw.syscall_trace, executor.channel.raw.stats.status
@@ -42,7 +44,7 @@ def trace_run(target: Target, data: bytes, should_stop: Callable[[], bool]) -> T
 def with_refusals(
     error: KrakenError, target: Target, should_stop: Callable[[], bool]
 ) -> KrakenError:
-    """Adds what the sandbox refuses a target to the error that it cannot be fuzzed. Blocks."""
+    """Adds what the sandbox refuses to the error that a target cannot be fuzzed. It blocks."""
     if not target.sandbox.is_on or (isinstance(error, StartupError) and not error.has_ended):
         return error
     try:

@@ -48,7 +48,7 @@ def inspect_sanitized_build(twin: Target, should_stop: Callable[[], bool]) -> Ta
     No input is tried: if the build fails on every input, that is a bug to report.
     """
     command.check_program(twin.command[0])
-    with Executor(twin, ExecMode.SCREEN, should_stop=should_stop) as executor:
+    with Executor(twin, ExecMode.CHECK, should_stop=should_stop) as executor:
         return TargetInfo(executor)
 
 

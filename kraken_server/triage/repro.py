@@ -166,7 +166,7 @@ def debug(target: Target, data: bytes) -> int:
             steps.insert(0, f"set exec-wrapper env LD_PRELOAD={link}")
         # LeakSanitizer does not work under a debugger.
         environment = target_environment(
-            replace(target, leaks=False, sandbox=Sandbox(is_on=False)), ExecMode.ALONE
+            replace(target, leaks=False, sandbox=Sandbox(is_on=False)), ExecMode.STANDALONE
         )
         command = [gdb, "-q", *(f"-ex={step}" for step in steps), target.command[0]]
         environment["TMPDIR"] = scratch

@@ -62,7 +62,7 @@ class Replayer:
 
     def check_inputs(self, variant: int, inputs: Sequence[bytes]) -> tuple[int, list[Fault]]:
         """Runs a batch from the start of `inputs`. Returns how many it used, and their crashes."""
-        result, _ = self._run(variant, ExecMode.SCREEN, inputs, None)
+        result, _ = self._run(variant, ExecMode.CHECK, inputs, None)
         crashes = [fault for fault in result.faults if fault.outcome is Outcome.CRASHED]
         return max(1, len(result.outcomes)), crashes
 

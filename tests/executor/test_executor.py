@@ -107,7 +107,7 @@ def test_the_harness_runner_makes_no_system_call_per_run(build, tmp_path):
 def test_figures_from_the_target_are_checked(field, value):
     channel = Channel(Target(command=["x"]), [], seed=0, role=ExecMode.SEED)
     os.close(channel.descriptor)
-    channel.plan_measuring([b"x"])
+    channel.write_measure_batch([b"x"])
     assert channel.read_result().finds == []
     setattr(channel.raw.stats, field, value)
     with pytest.raises(CorruptChannelError):
