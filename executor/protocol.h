@@ -33,6 +33,11 @@ enum {
   KRAKEN_MAX_ENTRIES = 1 << 22,
   KRAKEN_MAX_JOBS = 512,
   KRAKEN_MAX_STAGES = 16,
+  KRAKEN_MAX_PARTS = 64,
+  KRAKEN_MAX_OPTIONS = 4096,   // rows of the table of options
+  KRAKEN_MAX_ARGUMENTS = 1024, // of a command that options are added to
+  KRAKEN_OPTION_BYTES = 120,
+  KRAKEN_STRINGS_BYTES = 1 << 20,
   KRAKEN_MAX_FAULTS = 8,
   KRAKEN_MAX_FRAMES = 256,
   KRAKEN_MAX_OBJECTS = 16,
@@ -52,6 +57,10 @@ enum {
 
 // Kraken's own files in the scratch folder, such as the preloaded libraries, have this prefix.
 #define KRAKEN_OWN_FILES ".kraken-"
+
+// The paths that an option's value can stand for are the input file's, with these endings.
+#define KRAKEN_SECOND_SUFFIX ".second"
+#define KRAKEN_OUTPUT_SUFFIX ".output"
 
 // The host passes these descriptors to the target. They lie above those that programs commonly use.
 enum { KRAKEN_FD_CHANNEL = 220, KRAKEN_FD_SHARED_CORPUS, KRAKEN_FD_CONTROL, KRAKEN_FD_INPUT };
@@ -147,6 +156,9 @@ struct kraken_setup {
   uint32_t dictionary_version; // the engine reloads the dictionary when this changes
   uint32_t without;            // the techniques that are turned off
   uint32_t max_size;           // of an input that the engine makes
+  uint32_t option_index;       // the argument before which an input's options go, or 0 for none
+  uint32_t option_count;       // the rows of `options`; with none, options are not mutated
+  uint32_t keeps_stdout;       // a run with options sends its stdout to stderr
   uint32_t late_setup;  // each child initialises the harness; the forkserver may ask for that
   uint32_t has_threads; // from the forkserver: those are missing in its children
   uint32_t first_size;  // the host starts the input file with so much of `inputs`
@@ -168,6 +180,7 @@ struct kraken_module {
 enum kraken_batch_kind {
   KRAKEN_BATCH_FUZZ,    // mutate entries of the shared corpus
   KRAKEN_BATCH_MEASURE, // run the inputs in `inputs` as they are
+  KRAKEN_BATCH_PROBE,   // likewise, but save each as a find, and fill `strings`
 };
 
 // A batch is the work that the worker asks for at once.
@@ -208,6 +221,7 @@ struct kraken_batch_stats {
   uint32_t finds_size;
   uint32_t fault_count;
   uint32_t path_count;
+  uint32_t strings_size;
   int32_t status; // the wait status of the last run that ended its process
   struct kraken_stage_stats stages[KRAKEN_MAX_STAGES]; // in the order of engine/stages.h
 };
@@ -309,6 +323,22 @@ struct kraken_syscall_trace {
   struct kraken_refusal refusals[KRAKEN_MAX_REFUSALS];
 };
 
+// A row of the table of options holds one way to give an option, as a part of an input. The rows
+// of one option are adjacent.
+struct kraken_option {
+  uint16_t first_row, row_count; // of its option
+  uint16_t subcommand;           // the row of the subcommand that it needs, if that is a valid row
+  uint16_t size;
+  uint8_t part[KRAKEN_OPTION_BYTES];
+};
+
+// A record in `strings` is one of these kinds, and two strings that each start with a length byte.
+enum kraken_string_kind {
+  KRAKEN_STRING_COMPARED,     // the target compared the two
+  KRAKEN_STRING_SHORT_OPTION, // an option's name, and then bytes for its arity and its letter
+  KRAKEN_STRING_LONG_OPTION,
+};
+
 // The channel is the memory that a worker shares with one running target.
 struct kraken_channel {
   // This has a bit for each known feature. The worker adds those of other workers' finds.
@@ -327,6 +357,8 @@ struct kraken_channel {
   struct kraken_fault faults[KRAKEN_MAX_FAULTS];
   struct kraken_output output;
   struct kraken_syscall_trace syscall_trace;
+  struct kraken_option options[KRAKEN_MAX_OPTIONS];
+  uint8_t strings[KRAKEN_STRINGS_BYTES];
   uint8_t dictionary[KRAKEN_DICTIONARY_BYTES];
   uint8_t inputs[KRAKEN_INPUTS_BYTES];
   uint8_t finds[KRAKEN_FINDS_BYTES];

@@ -213,6 +213,12 @@ class Settings(Controls):
     )
     network: bool = Field(False, description="Let the target open sockets.")
     confinement: bool = Field(True, description="Sandbox the target, or it has all of your rights.")
+    fuzz_options: bool = Field(
+        False, description="Find the target's command-line options, and fuzz them with its input."
+    )
+    skip_options: Items[Label] = Field(
+        [], max_length=1000, description="Options or subcommands that must never be added."
+    )
 
     def is_like(self, other: "Settings") -> bool:
         """Tells whether the two settings are equal, ignoring `revision`."""

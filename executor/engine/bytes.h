@@ -53,3 +53,11 @@ static inline void store_integer(uint8_t *at, uint64_t value, uint32_t width, bo
   for (uint32_t i = 0; i < width; i++, value >>= 8)
     at[big_endian ? width - 1 - i : i] = (uint8_t)value;
 }
+
+// This returns the bytes of a string, without its NUL.
+static inline struct bytes bytes_of_string(const char *text) {
+  uint32_t size = 0;
+  while (text[size])
+    size++;
+  return (struct bytes){(const uint8_t *)text, size};
+}

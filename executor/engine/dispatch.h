@@ -3,6 +3,7 @@
 
 #include "engine/bytes.h"
 #include "engine/coroutine.h"
+#include "engine/parts.h"
 #include "protocol.h"
 
 #include <x86intrin.h>
@@ -32,6 +33,7 @@ struct dispatcher {
   struct kraken_stage_stats *stage; // the row in which runs, finds and time are counted
   void *inside, *outside;           // where the coroutine and its caller left off
   enum engine_phase phase, next_phase;
+  struct focus *focus; // if this is set, the stages' inputs are only a piece of each run's
   struct run run;
   enum kraken_outcome outcome;
   bool long_timeout; // every run of this batch gets the time limit for hangs
@@ -76,6 +78,8 @@ static inline void dispatch_count_runs(struct dispatcher *dispatcher, int change
 // This has the runner make one run. The caller then collects the counters and charges the time.
 static inline enum kraken_outcome dispatch_run(struct dispatcher *dispatcher, struct run run) {
   struct kraken_channel *channel = dispatcher->channel;
+  if (dispatcher->focus)
+    run.input = focus_join(dispatcher->focus, run.input);
   dispatcher->run = run;
   dispatch_count_runs(dispatcher, 1);
   channel->watch.long_timeout = has_long_timeout(dispatcher);

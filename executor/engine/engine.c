@@ -1,6 +1,8 @@
 // This is the coroutine's outer loop, which works through batches.
 #include "engine/engine.h"
 
+#include "engine/probe.h"
+
 // This runs the worker's inputs as they are.
 static void measure(struct evaluator *evaluator) {
   struct dispatcher *dispatcher = evaluator->dispatcher;
@@ -9,7 +11,11 @@ static void measure(struct evaluator *evaluator) {
     struct kraken_job *job = &channel->jobs[i];
     evaluator->finds.job = i;
     evaluator->finds.parent = KRAKEN_NONE;
-    evaluate(evaluator, (struct bytes){channel->inputs + job->source, job->size});
+    struct bytes input = {channel->inputs + job->source, job->size};
+    if (channel->batch.kind == KRAKEN_BATCH_PROBE)
+      probe_input(evaluator, input);
+    else
+      evaluate(evaluator, input);
     job->outcome = dispatcher->outcome;
     job->runs = 1;
   }
@@ -19,9 +25,10 @@ static void serve_batches(void *argument) {
   struct engine *engine = argument;
   struct dispatcher *dispatcher = &engine->dispatcher;
   for (;;) {
-    bool is_measuring = dispatcher->channel->batch.kind == KRAKEN_BATCH_MEASURE;
+    bool is_measuring = dispatcher->channel->batch.kind != KRAKEN_BATCH_FUZZ;
     dispatcher->last_tick = __rdtsc();
     dispatcher->stage = &engine->no_stage;
+    dispatcher->focus = NULL;
     dispatcher->long_timeout = is_measuring;
     evaluate_begin_batch(&engine->evaluator);
     if (is_measuring)

@@ -42,7 +42,7 @@ static inline bool run_and_collect(struct evaluator *evaluator, struct run run,
            retry_with_long_timeout(evaluator, run, wanted);
   dispatcher->channel->stats.rejected += outcome == KRAKEN_REJECTED;
   if (sanitizer_queue_has_room(dispatcher->channel))
-    sanitizer_queue_offer(&evaluator->sanitizer_queue, dispatcher->channel, run.input,
+    sanitizer_queue_offer(&evaluator->sanitizer_queue, dispatcher->channel, dispatcher->run.input,
                           coverage_path(coverage, wanted.active_only));
   if (wanted.active_only)
     coverage_collect_active(coverage, wanted.known, wanted.out);
@@ -60,20 +60,23 @@ static bool run_and_collect_all(struct evaluator *evaluator, struct bytes input,
 
 // This fills `all` and the region flags. It returns whether the channel has room for the find, with
 // `extra_count` more features.
-static bool run_for_saving(struct evaluator *evaluator, struct bytes input, struct features *all,
+static bool run_for_saving(struct evaluator *evaluator, struct run run, struct features *all,
                            uint32_t extra_count) {
   const struct kraken_channel *channel = evaluator->dispatcher->channel;
   coverage_clear_regions(evaluator->coverage);
-  if (channel->stats.runs >= channel->batch.max_runs || !run_and_collect_all(evaluator, input, all))
+  if (channel->stats.runs >= channel->batch.max_runs ||
+      !run_and_collect(evaluator, run, (struct collection){evaluator->coverage->blank, all, false}))
     return false;
   size_t lists = (size_t)all->count + extra_count + evaluator->coverage->region_end;
-  return sizeof(struct kraken_find) + (lists + 1) * sizeof(uint32_t) + input.size <=
+  return sizeof(struct kraken_find) + (lists + 1) * sizeof(uint32_t) +
+             evaluator->dispatcher->run.input.size <=
          KRAKEN_FINDS_BYTES - (size_t)channel->stats.finds_size;
 }
 
-// This appends a find to the channel, and returns the copy of its input there.
-static struct bytes save_find(struct evaluator *evaluator, struct bytes input,
-                              const struct features *all, struct kraken_find header) {
+// This appends the last run to the channel as a find, and returns the copy of its input there.
+static struct bytes save_find(struct evaluator *evaluator, const struct features *all,
+                              struct kraken_find header) {
+  struct bytes input = evaluator->dispatcher->run.input;
   struct kraken_channel *channel = evaluator->dispatcher->channel;
   struct kraken_find *find = (struct kraken_find *)(channel->finds + channel->stats.finds_size);
   uint32_t *features = (uint32_t *)(find + 1), *regions = features + all->count;
@@ -126,7 +129,8 @@ static __attribute__((noinline)) void calibrate(struct evaluator *evaluator, str
   struct kraken_channel *channel = dispatcher->channel;
   struct finds *finds = &evaluator->finds;
   struct kraken_find header = {.cost_ns = dispatcher->last_ns, .replaces = KRAKEN_NONE};
-  if (channel->setup.faults_only || !run_for_saving(evaluator, input, all, new_features->count))
+  if (channel->setup.faults_only ||
+      !run_for_saving(evaluator, (struct run){.input = input}, all, new_features->count))
     return;
   uint32_t reward =
       check_stability(evaluator->coverage, new_features, all, channel->seen, &header.new_count);
@@ -134,7 +138,7 @@ static __attribute__((noinline)) void calibrate(struct evaluator *evaluator, str
     return;
   finds->reward += reward;
   header.cost_ns = min_u32(header.cost_ns, dispatcher->last_ns);
-  struct bytes copy = save_find(evaluator, input, all, header);
+  struct bytes copy = save_find(evaluator, all, header);
   if (reward == REWARD_EDGE && finds->pending_count < COUNT_OF(finds->pending))
     finds->pending[finds->pending_count++] =
         (struct pending_find){copy, finds->job, finds->count - 1};
@@ -176,7 +180,7 @@ void evaluate_replacement(struct evaluator *evaluator, struct bytes input, uint3
   struct trim_target *target = &evaluator->trim_target;
   struct features *own = &evaluator->scratch[0], *all = &evaluator->scratch[1];
   target->below = input.size + 1;
-  bool is_met = run_for_saving(evaluator, input, all, 0) && target->is_met;
+  bool is_met = run_for_saving(evaluator, (struct run){.input = input}, all, 0) && target->is_met;
   dispatcher->retrying = false;
   // The input had no new features a moment ago, so any that it has now are unstable.
   if (!is_met || coverage_unknown_first(all, dispatcher->channel->seen))
@@ -184,8 +188,30 @@ void evaluate_replacement(struct evaluator *evaluator, struct bytes input, uint3
   own->count = target->feature_count;
   bytes_move(own->items, target->features, target->feature_count * sizeof(uint32_t));
   coverage_partition(evaluator->coverage, all, own);
-  save_find(evaluator, input, all,
+  save_find(evaluator, all,
             (struct kraken_find){.cost_ns = dispatcher->last_ns, .replaces = entry});
+}
+
+void evaluate_and_save(struct evaluator *evaluator, struct bytes input, bool is_traced) {
+  struct features *all = &evaluator->scratch[0];
+  if (is_traced)
+    cmp_trace_begin(evaluator->cmp_trace, TRACE_ALL);
+  if (run_for_saving(evaluator, (struct run){.input = input, .traced = is_traced}, all, 0))
+    save_find(
+        evaluator, all,
+        (struct kraken_find){.cost_ns = evaluator->dispatcher->last_ns, .replaces = KRAKEN_NONE});
+}
+
+uint32_t evaluate_new_edges(struct evaluator *evaluator, struct bytes input) {
+  const uint8_t *seen = evaluator->dispatcher->channel->seen;
+  struct features *new_features = &evaluator->scratch[0];
+  uint32_t count = 0;
+  if (run_and_collect(evaluator, (struct run){.input = input},
+                      (struct collection){seen, new_features, false}))
+    for (uint32_t i = 0; i < new_features->count; i++)
+      count += !seen[feature_edge(new_features->items[i])];
+  evaluator->dispatcher->retrying = false;
+  return count;
 }
 
 bool evaluate_sparse(struct evaluator *evaluator, struct bytes input) {

@@ -53,7 +53,13 @@ bool evaluate_traced(struct evaluator *evaluator, struct bytes input, enum trace
 // This reports an input as the replacement for an entry, if it has the trim target's features.
 void evaluate_replacement(struct evaluator *evaluator, struct bytes input, uint32_t entry);
 
+// This runs an input once, and saves it as a find even if it has nothing new.
+void evaluate_and_save(struct evaluator *evaluator, struct bytes input, bool is_traced);
+
 // The functions below report faults, but no finds.
+
+// This runs an input, and returns how many of its edges are new.
+uint32_t evaluate_new_edges(struct evaluator *evaluator, struct bytes input);
 
 // This runs an input, and returns whether the active lines of the map hold a new feature.
 bool evaluate_sparse(struct evaluator *evaluator, struct bytes input);

@@ -3,6 +3,7 @@
 
 #include "engine/bytes.h"
 #include "engine/cmp_log.h"
+#include "engine/parts.h"
 #include "engine/random.h"
 #include "engine/tokens.h"
 #include "protocol.h"
@@ -17,6 +18,8 @@ struct mutation {
   const struct cmp_log *log;
   const struct kraken_shared_corpus *shared_corpus; // other inputs, to splice from
   uint32_t entry_count;
+  // If inputs have several parts, this picks the piece of another input to splice from.
+  struct bytes (*splice_part)(const struct parts *other, struct rng *rng);
 };
 
 // A mutator returns false, and leaves the input alone, where it does not apply.
@@ -48,8 +51,8 @@ static inline struct bytes pick_token(struct mutation *m) {
   return m->token = tokens_get(m->tokens, tokens_pick(m->tokens, m->rng));
 }
 
-// This returns a random input of the corpus to splice from, or an empty one if there are none.
-static inline struct bytes pick_splice_source(struct mutation *m) {
+// This returns a random input of the corpus, or an empty one if there are none.
+static inline struct bytes pick_corpus_input(struct mutation *m) {
   if (!m->entry_count)
     return (struct bytes){m->data, 0};
   // Entries that reached new edges hold more of the format, and less filler.
@@ -57,6 +60,15 @@ static inline struct bytes pick_splice_source(struct mutation *m) {
   for (int tries = 0; tries < 3 && !m->shared_corpus->entries[index].own_edge_count; tries++)
     index = rng_below(m->rng, m->entry_count);
   return entry_input(m->shared_corpus, index);
+}
+
+// This returns random bytes of the corpus to splice from, which may be none.
+static inline struct bytes pick_splice_source(struct mutation *m) {
+  if (!m->splice_part)
+    return pick_corpus_input(m);
+  struct parts other;
+  parts_split(&other, pick_corpus_input(m));
+  return m->splice_part(&other, m->rng);
 }
 
 // This returns a length from 1 to `limit`, which must not be 0. Every doubling is about as likely.

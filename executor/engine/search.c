@@ -80,20 +80,35 @@ static void learn_from_job(struct search *search, uint64_t runs, bool found) {
   bandit_refresh(&search->time_share.yields);
 }
 
+static struct bytes first_part(const struct parts *other, struct rng *rng) {
+  return other->items[0];
+}
+
 // `from.find` is KRAKEN_NONE for the entry that the worker scheduled.
 static void run_job(struct search *search, struct pending_find from) {
   struct kraken_channel *channel = search->evaluator->dispatcher->channel;
   struct finds *finds = &search->evaluator->finds;
   struct kraken_job *scheduled = &channel->jobs[from.job];
   uint32_t entry = from.find == KRAKEN_NONE ? scheduled->source : KRAKEN_NONE;
+  bool has_parts = channel->setup.option_count;
+  if (has_parts) {
+    parts_split(&search->focus.parts, from.input);
+    from.input = focus_move(&search->focus, 0, 0);
+  }
   struct job job = make_job(search, from.input, entry, scheduled->budget_ns);
-  uint64_t runs = channel->stats.runs, reward = finds->reward;
+  struct arm start = job_totals(&job);
+  uint64_t runs = channel->stats.runs;
   finds->job = from.job;
   finds->parent = from.find;
+  job.mutation.splice_part = has_parts ? first_part : NULL;
+  job.dispatcher->focus = has_parts ? &search->focus : NULL;
   run_stages(&search->stages, &job, ~(1U << STAGE_PERIODIC));
+  job.dispatcher->focus = NULL;
+  if (has_parts)
+    options_learn(&search->stages.options, job_result_since(&job, start));
   runs = channel->stats.runs - runs;
   scheduled->runs += (uint32_t)runs;
-  learn_from_job(search, runs, finds->reward != reward);
+  learn_from_job(search, runs, finds->reward != start.reward);
 }
 
 static void load_dictionary(struct search *search, const struct kraken_channel *channel) {
@@ -135,6 +150,7 @@ void search_init(struct search *search, struct evaluator *evaluator,
   search->tokens = search->token_sets;
   mutator_weights_init(&search->weights);
   search_disable(search, channel->setup.without);
+  options_init(&search->stages.options, search->without);
   load_dictionary(search, channel);
 }
 

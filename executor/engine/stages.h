@@ -5,6 +5,7 @@
 #include "engine/stage_cmplog.h"
 #include "engine/stage_custom_mutator.h"
 #include "engine/stage_havoc.h"
+#include "engine/stage_options.h"
 #include "engine/stage_stability.h"
 #include "engine/stage_trim.h"
 #include "engine/stage_value_profile.h"
@@ -21,6 +22,7 @@ enum stage_kind {
 // `bool stage_NAME(struct NAME *state, const struct job *job)`, which returns false if it does not
 // apply to the job. STAGE_NAMES in kraken_server/ipc/protocol.py lists the same names.
 #define STAGES(X)                                                                                  \
+  X(options, STAGE_MAIN, 0)                                                                        \
   X(custom_mutator, STAGE_MAIN, 0)                                                                 \
   X(cmplog, STAGE_EXTRA, KRAKEN_COMPARISONS)                                                       \
   X(value_profile, STAGE_MAIN, KRAKEN_VALUE_PROFILE)                                               \

@@ -1,7 +1,7 @@
 // This file hands each input to the target. Every runner calls deliver_input before a run.
 #pragma once
 
-#include "engine/bytes.h"
+#include "engine/parts.h"
 
 // The kind says how a target takes its input.
 enum delivery_kind {
@@ -22,6 +22,8 @@ struct delivery {
   const char *path;                // for DELIVER_FILE
   struct afl_test_case *test_case; // for DELIVER_SHARED_MEMORY
   struct bytes current;            // what a harness, or __AFL_FUZZ_TESTCASE_BUF, is given
+  uint32_t option_index;           // the argument before which an input's options go, or 0 for none
+  struct parts parts;              // of the current input, for preload/arguments.c
 };
 
 // This is the part of deliver_input for targets that need a copy of the input.
@@ -31,6 +33,10 @@ void deliver_copy(const struct delivery *delivery, struct bytes input, bool file
 // input file, so it is checked first, unless the caller knows that `file_is_intact`.
 static inline void deliver_input(struct delivery *delivery, struct bytes input,
                                  bool file_is_intact) {
+  if (delivery->option_index) {
+    parts_split(&delivery->parts, input);
+    input = delivery->parts.items[0];
+  }
   delivery->current = input;
   if (delivery->kind != DELIVER_ARGUMENTS)
     deliver_copy(delivery, input, file_is_intact);

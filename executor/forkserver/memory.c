@@ -50,6 +50,7 @@ void server_attach(struct server *server) {
   for (int descriptor = KRAKEN_FD_CHANNEL; descriptor <= KRAKEN_FD_INPUT; descriptor++)
     fcntl(descriptor, F_SETFD, FD_CLOEXEC);
   server->delivery.path = server->channel->setup.input_path;
+  server->delivery.option_index = server->channel->setup.option_index;
   engine_init(server->engine, server->channel, shared_corpus, measure_ns_per_tick());
 }
 

@@ -6,6 +6,8 @@
 
 #include "forkserver/server.h"
 
+#include <argp.h>
+#include <getopt.h>
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
@@ -23,11 +25,15 @@
 
 // ---- libc.c ----
 
+// The headers declare this only for programs that ask for strict POSIX.
+extern __typeof__(getopt) __posix_getopt;
+
 // clang-format off
 #define LIBC_FUNCTIONS(X)                                                                          \
   X(sigaction) X(sigaltstack) X(sigprocmask) X(pthread_sigmask) X(pthread_create) X(thrd_create)   \
   X(abort) X(exit) X(quick_exit) X(execve) X(execvpe) X(posix_spawn) X(posix_spawnp) X(wait4)      \
-  X(waitid) X(system) X(pclose) X(tmpfile) X(shm_open) X(shm_unlink)
+  X(waitid) X(system) X(pclose) X(tmpfile) X(shm_open) X(shm_unlink) X(getopt)                   \
+  X(__posix_getopt) X(getopt_long) X(getopt_long_only) X(argp_parse)
 // clang-format on
 
 // This holds a pointer to each of those functions.

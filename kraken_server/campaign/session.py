@@ -11,8 +11,10 @@ from kraken_server.campaign.core_pool import Cores, RemoteWorkers
 from kraken_server.corpus.corpus import Corpus
 from kraken_server.corpus.edge_counts import EdgeCounts
 from kraken_server.corpus.load import CorpusLoader
+from kraken_server.corpus.option_edges import OptionEdges
 from kraken_server.corpus.seed_files import SeedFile
 from kraken_server.health import NOTHING_FUZZED
+from kraken_server.ipc.coverage_map import map_size
 from kraken_server.ipc.protocol import STAGE_NAMES, Fallback, RunnerKind
 from kraken_server.models import Notice, Outcomes, Scaling, ScalingPoint, Worker
 from kraken_server.node.autoscaler import Autoscaler
@@ -76,6 +78,7 @@ class Session:
         self._start_check = StartCheck(target, checked.is_harness)
         self._corpus = Corpus(checked.modules, recorder)
         self._edge_counts = EdgeCounts(self._corpus.shared)
+        self._option_edges = OptionEdges(self._corpus.shared, checked.options)
         self._crash_queue = CrashQueue(
             target,
             checked.build,
@@ -208,6 +211,11 @@ class Session:
         if self._checked.runner is not RunnerKind.AFL and self._edge_counts.is_due(is_last):
             state = (corpus.modules, corpus.shared.length, corpus.reached_regions())
             recorder.changes.coverage = await in_thread(self._edge_counts.take, *state)
+            sizes = (map_size(corpus.modules)[0], corpus.shared.length)
+            options = (
+                await in_thread(self._option_edges.take, *sizes) if self._checked.options else []
+            )
+            recorder.changes.options = options
 
     async def close(self, reason: str) -> None:
         """Stops the workers, and lets triage finish within its deadline."""

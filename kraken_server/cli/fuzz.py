@@ -39,7 +39,7 @@ _CARRIED_OVER = {
     *options.RUNNING,
 }
 # These are always reused, or leaving out an option or the seeds would change them by accident.
-_KEPT = {"ignore_frames", "split_functions", "labels", "extension"}
+_KEPT = {"ignore_frames", "split_functions", "labels", "extension", "fuzz_options", "skip_options"}
 
 
 @with_settings(*options.LOCAL)

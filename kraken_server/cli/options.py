@@ -91,6 +91,8 @@ _OPTIONS = {
     "writable": _setting(list[str], "--writable", metavar="PATH"),
     "network": _setting(bool, "--network/--no-network"),
     "confinement": _setting(bool, "--confinement/--no-confinement"),
+    "fuzz_options": _setting(bool, "--fuzz-options/--no-fuzz-options"),
+    "skip_options": _setting(list[str], "--skip-option", metavar="NAME"),
     "name": _setting(str, "--name", metavar="TEXT"),
     "project": _setting(str, "--project", metavar="TEXT"),
     "revision": _setting(str, "--revision", metavar="TEXT"),

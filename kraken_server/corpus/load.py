@@ -12,6 +12,7 @@ from kraken_server.corpus.seed_files import DEFAULT_SEEDS, SeedFile, StartingInp
 from kraken_server.errors import KrakenError
 from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.executor import Executor, StoppedError
+from kraken_server.ipc.option_input import Option, OptionInput
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import BatchResult, ExecMode, Target
 from kraken_server.models import Notice
@@ -101,6 +102,8 @@ class CorpusLoader:
     ) -> None:
         self._target = target
         self._inputs = inputs
+        forms = (Option.parse(part) for option in target.options for part in option.parts)
+        self._option_names = {form.name for form in forms}
         self._corpus = corpus
         self._recorder = recorder
         self._observer = observer
@@ -185,12 +188,18 @@ class CorpusLoader:
                 await asyncio.wait_for(self._closing.wait(), _RETRY_S)
 
     async def _measure(self, seed_runner: SeedRunner, inputs: Iterable[bytes | None]) -> None:
-        results = seed_runner.measure(inputs)
+        results = seed_runner.measure(data and self._with_allowed_options(data) for data in inputs)
         while result := await in_thread(lambda: next(results, None)):
             self._corpus.add_modules(seed_runner.modules)
             report = Report([], result)
             self._observer(report)
             self._corpus.add_finds(report)
+
+    def _with_allowed_options(self, data: bytes) -> bytes:
+        """Drops an input's options that are not fuzzed now, such as those that are skipped."""
+        parsed = OptionInput.parse(data)
+        allowed = [option for option in parsed.options if option.name in self._option_names]
+        return data if allowed == parsed.options else parsed._replace(options=allowed).pack()
 
     def _prune(self, failed: set[str]) -> None:
         """Removes the stored finds that add no coverage to this build.

@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import io
 import mmap
 import os
 import struct
@@ -10,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from kraken_server.ipc import coverage_map, protocol
+from kraken_server.ipc import coverage_map, parts, protocol
 from kraken_server.ipc.coverage_map import FeatureMap, ModuleMap, joined
 from kraken_server.ipc.records import (
     BatchResult,
@@ -18,6 +19,7 @@ from kraken_server.ipc.records import (
     Fault,
     Find,
     Module,
+    OptionForms,
     RawFrame,
     RunnerFallback,
     Target,
@@ -74,7 +76,11 @@ class Channel:
             leaks=target.leaks,
             without=target.without,
             max_size=target.max_len,
+            option_index=target.option_index,
+            keeps_stdout=mode is ExecMode.HELP,
         )
+        self.takes_options = bool(target.option_index)
+        self._write_options(target.options)
         self._dictionary_version = 0
         self.set_dictionary(target.dictionary)
         raw.module_count = len(modules)
@@ -100,13 +106,17 @@ class Channel:
         self._jobs["source"][: len(entries)] = entries
         self._jobs["budget_ns"][: len(entries)] = budget_ns
 
-    def write_measure_batch(self, inputs: Sequence[bytes]) -> None:
+    def write_measure_batch(
+        self, inputs: Sequence[bytes], kind: protocol.BatchKind = protocol.BatchKind.MEASURE
+    ) -> None:
         """Writes a batch that runs inputs as they are. It takes as many of them as fit."""
-        inputs = [data[: self._longest] for data in inputs[: protocol.MAX_JOBS]]
+        inputs = [parts.shorten(data, self._longest) for data in inputs[: protocol.MAX_JOBS]]
+        if not self.takes_options:
+            inputs = list(map(parts.plain, inputs))
         sizes = np.array([len(data) for data in inputs])
         ends = sizes.cumsum()
         count = int((ends <= protocol.INPUTS_BYTES).sum())
-        self._begin(protocol.Batch(max_runs=2**63, kind=protocol.BatchKind.MEASURE), count)
+        self._begin(protocol.Batch(max_runs=2**63, kind=kind), count)
         self._write(protocol.Channel.inputs.offset, b"".join(inputs[:count]))
         self._jobs["source"][:count] = (ends - sizes)[:count]
         self._jobs["size"][:count] = sizes[:count]
@@ -126,6 +136,16 @@ class Channel:
             for begin, end in pairwise([0, *ends])
             if begin <= end <= min(begin + protocol.MAX_INPUT, protocol.INPUTS_BYTES)
         ]
+
+    def read_strings(self) -> list[tuple[int, bytes, bytes]]:
+        """Returns the pairs of strings that the last probe reported, each after its kind."""
+        start = protocol.Channel.strings.offset
+        size = min(self.raw.stats.strings_size, protocol.STRINGS_BYTES)
+        stream, found = io.BytesIO(self._memory[start : start + size]), []
+        while kind := stream.read(1):
+            one, other = (stream.read(int.from_bytes(stream.read(1))) for _ in range(2))
+            found.append((kind[0], one, other))
+        return found
 
     def read_modules(self) -> None:
         """Adds to `modules` those that the target has loaded since the last call."""
@@ -192,6 +212,16 @@ class Channel:
         self._output_read = written
         end = written % protocol.TEXT_BYTES + protocol.TEXT_BYTES
         return (bytes(self.raw.output.text) * 2)[end - size : end]
+
+    def _write_options(self, options: Sequence[OptionForms]) -> None:
+        first_rows: dict[bytes | None, int] = {None: protocol.MAX_OPTIONS}
+        rows, count = self.raw.options, 0
+        for option in options:
+            first_rows[option.parts[0]] = first = count
+            for part in option.parts:
+                row = (first, len(option.parts), first_rows[option.subcommand], len(part), (*part,))
+                rows[count], count = protocol.Option(*row), count + 1
+        self.raw.setup.option_count = count
 
     def _begin(self, batch: protocol.Batch, job_count: int) -> None:
         self._job_count = batch.job_count = job_count

@@ -71,6 +71,8 @@ class Executor:
                     self._false_starts += number != signal.SIGKILL
                 else:
                     self.runner, self.protections = self._read_handshake(reply)
+                    # Where the kernel cannot confine a target, options are never replayed.
+                    self.channel.takes_options &= bool(self.protections & protocol.Protection.FILES)
                     return
             except BaseException:
                 self.close()
@@ -113,6 +115,11 @@ class Executor:
         """Runs the first of the inputs, and as many more as suit one batch."""
         self.channel.write_measure_batch(inputs)
         return self._run_batch(limit_ms or self.hang_limit_ms)
+
+    def probe(self, inputs: Sequence[bytes]) -> BatchResult:
+        """Works as `measure` does, but each input that ends normally is a find, new or not."""
+        self.channel.write_measure_batch(inputs, protocol.BatchKind.PROBE)
+        return self._run_batch(self.hang_limit_ms)
 
     def set_dictionary(self, tokens: Sequence[bytes]) -> None:
         """Replaces the dictionary from the next batch on, without restarting the target.

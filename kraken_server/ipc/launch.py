@@ -102,14 +102,18 @@ def _required_options(variable: str, target: Target, mode: ExecMode) -> list[str
     return options
 
 
+def scratch_prefix(mode: ExecMode) -> str:
+    """Returns how the paths of scratch folders start. The host adds a number."""
+    # Each run writes a file, which is much cheaper in memory than on a disk.
+    has_memory = os.access("/dev/shm", os.W_OK)
+    folder = "/dev/shm" if has_memory else os.path.abspath(tempfile.gettempdir())
+    return f"{folder}/kraken-{os.getuid()}-{mode}-"
+
+
 def start_host(
     target: Target, mode: ExecMode, channel: Channel, shared_corpus: int | None, startup_ms: int
 ) -> subprocess.Popen[bytes]:
     """Starts kraken-host, which starts the target. It closes the channel's descriptor."""
-    # Each run writes a file, which is much cheaper in memory than on a disk.
-    folder = (
-        "/dev/shm" if os.access("/dev/shm", os.W_OK) else os.path.abspath(tempfile.gettempdir())
-    )
     environment, binary = target_environment(target, mode), binary_info_of(target.command[0])
     command, options = target.command, _options(target)
     options += {ExecMode.STANDALONE: ["-o"], ExecMode.TRACE: ["-t"]}.get(mode, [])
@@ -129,7 +133,7 @@ def start_host(
             shared_corpus,
             native_path("libkraken-engine.so"),
             native_path("libkraken-pin.so") if target.pinning else "",
-            f"{folder}/kraken-{os.getuid()}-{mode}-",
+            scratch_prefix(mode),
             target.memory_bytes,
             startup_ms,
         ]

@@ -17,6 +17,13 @@ MAX_MODULES = 256
 MAX_ENTRIES = 1 << 22
 MAX_JOBS = 512
 MAX_STAGES = 16
+MAX_PARTS = 64
+MAX_OPTIONS = 4096
+MAX_ARGUMENTS = 1024
+OPTION_BYTES = 120
+STRINGS_BYTES = 1 << 20
+SECOND_SUFFIX = ".second"
+OUTPUT_SUFFIX = ".output"
 MAX_FAULTS = 8
 MAX_FRAMES = 256
 MAX_OBJECTS = 16
@@ -32,6 +39,7 @@ FINDS_BYTES = 1 << 27
 
 # These are the search stages, in the order of the table in executor/engine/stages.h.
 STAGE_NAMES = (
+    "options",
     "custom_mutator",
     "cmplog",
     "value_profile",
@@ -115,6 +123,15 @@ class BatchKind(IntEnum):
 
     FUZZ = 0
     MEASURE = 1
+    PROBE = 2
+
+
+class StringKind(IntEnum):
+    """What a pair of strings from a probe is."""
+
+    COMPARED = 0
+    SHORT_OPTION = 1
+    LONG_OPTION = 2
 
 
 class Outcome(IntEnum):
@@ -159,9 +176,8 @@ class Setup(Structure):
         ("seed", c_uint64),
         *_each(c_uint32, "runner repeatable faults_only replay leaks"),
         *_each(c_uint32, "dictionary_size dictionary_version without"),
-        *_each(
-            c_uint32, "max_size late_setup has_threads first_size sanitizers fallback fallback_call"
-        ),
+        *_each(c_uint32, "max_size option_index option_count keeps_stdout"),
+        *_each(c_uint32, "late_setup has_threads first_size sanitizers fallback fallback_call"),
         ("input_path", c_char * PATH_BYTES),
     )
 
@@ -203,7 +219,7 @@ class BatchStats(Structure):
     _fields_ = (
         *_each(c_uint64, "runs work cpu_ns"),
         *_each(c_uint32, "rejected timeouts checked_features unstable_features"),
-        *_each(c_uint32, "finds_size fault_count path_count"),
+        *_each(c_uint32, "finds_size fault_count path_count strings_size"),
         ("status", c_int32),
         ("stages", StageStats * MAX_STAGES),
     )
@@ -285,6 +301,15 @@ class SyscallTrace(Structure):
     )
 
 
+class Option(Structure):
+    """One way to give an option, as a row of the engine's table."""
+
+    _fields_ = (
+        *_each(c_uint16, "first_row row_count subcommand size"),
+        ("part", c_uint8 * OPTION_BYTES),
+    )
+
+
 class Channel(Structure):
     """The memory that a worker shares with one target."""
 
@@ -303,6 +328,8 @@ class Channel(Structure):
         ("faults", Fault * MAX_FAULTS),
         ("output", Output),
         ("syscall_trace", SyscallTrace),
+        ("options", Option * MAX_OPTIONS),
+        ("strings", c_uint8 * STRINGS_BYTES),
         ("dictionary", c_uint8 * DICTIONARY_BYTES),
         ("inputs", c_uint8 * INPUTS_BYTES),
         ("finds", c_uint8 * FINDS_BYTES),

@@ -19,6 +19,7 @@ class ExecMode(StrEnum):
     CHECK = "check"  # Every fault is reported, and coverage is of no interest.
     REPLAY = "replay"  # As for CHECK, but each input gets a fresh process, whose stderr is kept.
     TRACE = "trace"  # As for REPLAY, and the host also watches the target's system calls.
+    HELP = "help"  # As for REPLAY, and a run with options has its stdout kept too.
     STANDALONE = "standalone"  # This is one run of a program that our compilers did not build.
 
     @property
@@ -29,7 +30,7 @@ class ExecMode(StrEnum):
     @property
     def is_replay(self) -> bool:
         """Whether each input gets a fresh process, whose stderr is kept."""
-        return self in (ExecMode.REPLAY, ExecMode.TRACE)
+        return self in (ExecMode.REPLAY, ExecMode.TRACE, ExecMode.HELP)
 
 
 class Sandbox(Struct, frozen=True, kw_only=True):
@@ -40,6 +41,13 @@ class Sandbox(Struct, frozen=True, kw_only=True):
     writable: list[str] = []
     hidden: list[str] = []
     readable: list[str] = []  # These may be read although they are in a hidden folder.
+
+
+class OptionForms(Struct, frozen=True):
+    """An option that is fuzzed, and the ways to give it that the engine starts from."""
+
+    parts: list[bytes]  # Each is an option's part of an input; see option_input.py.
+    subcommand: bytes | None = None  # This is the subcommand that it needs.
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -64,6 +72,8 @@ class Target(Struct, frozen=True, kw_only=True):
     suppressing: list[str] = []  # It has suppressions for these sanitizers, such as "lsan".
     symbolizer: str = ""  # The sanitizers use this to match suppressions to functions.
     twins: list[str] = []  # These are sanitized builds of the program.
+    option_index: int = 0  # An input's options go before this argument. With 0, they are ignored.
+    options: list[OptionForms] = []  # With none, only the input file is mutated.
 
     def variants(self) -> list["Target"]:
         """Returns the target and then its sanitized builds. A fault names one by its index."""

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from kraken_server.errors import KrakenError
 from kraken_server.ipc import protocol
 from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.parts import shorten
 from kraken_server.ipc.records import ExecMode, Target
 from kraken_server.ipc.refusals import Refusal, describe_refusals, read_refusals
 from kraken_server.ipc.startup import StartupError, stderr_tail
@@ -29,7 +30,7 @@ class TracedRun(NamedTuple):
 def trace_run(target: Target, data: bytes, should_stop: Callable[[], bool]) -> TracedRun | None:
     """Runs one input under the tracer. It blocks, and returns None if the run was not finished."""
     with _start(target, should_stop) as executor:
-        result = executor.measure([data[: target.max_len]], target.hang_limit_ms * _SLOWDOWN)
+        result = executor.measure([shorten(data, target.max_len)], target.hang_limit_ms * _SLOWDOWN)
         trace, status = executor.channel.raw.syscall_trace, executor.channel.raw.stats.status
         stderr = stderr_tail(executor.channel.take_output())
     if not result.outcomes:

@@ -26,6 +26,7 @@ from kraken_server.models.campaigns import (
     Variant,
 )
 from kraken_server.models.events import Event, EventPage
+from kraken_server.models.options import FoundOption, OptionValue
 from kraken_server.models.parallelism import (
     LOCAL,
     DegreeChange,
@@ -52,10 +53,12 @@ __all__ = [
     "Event",
     "EventPage",
     "Evidence",
+    "FoundOption",
     "Frame",
     "Location",
     "Model",
     "Notice",
+    "OptionValue",
     "Outcomes",
     "Page",
     "Reproduction",

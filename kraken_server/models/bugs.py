@@ -74,6 +74,16 @@ class Evidence(Model):
     sanitizers: list[str] = Field([], description="The sanitizers of the build that shows it.")
     reproduction: Reproduction
     input_size: int
+    command: list[str] = Field(
+        [],
+        description="The command that shows it. @@ stands for the input file, and @@.second for "
+        "the second file; without a plain @@, the input is stdin.",
+    )
+    options: list[str] | None = Field(
+        None,
+        description="If options are fuzzed, the arguments that it needs besides the campaign's. "
+        "An empty list means that it happens with any options.",
+    )
 
     def source_line(self) -> str | None:
         """Returns the text of the line that is blamed, if the source is known."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from kraken_server.models import Bug, Build, CoveragePoint, DegreeChange, Scaling
+from kraken_server.models import Bug, Build, CoveragePoint, DegreeChange, FoundOption, Scaling
 
 
 class NewInput(NamedTuple):
@@ -59,6 +59,7 @@ class Changes:
     removed_inputs: set[str] = field(default_factory=set)  # Other inputs have their coverage.
     points: list[CoveragePoint] = field(default_factory=list)
     degrees: list[DegreeChange] = field(default_factory=list)
+    options: list[FoundOption] | None = None  # These replace the stored ones.
     scaling: Scaling | None = None
     bugs: dict[str, Bug] = field(default_factory=dict)
     reproducers: dict[str, Reproducer] = field(default_factory=dict)  # by bug id

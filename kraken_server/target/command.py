@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from kraken_server.corpus.seed_files import list_seeds
 from kraken_server.errors import KrakenError
 from kraken_server.ipc.binary_info import binary_info_of
+from kraken_server.ipc.option_input import OptionInput
 from kraken_server.ipc.startup import REBUILD
 from kraken_server.settings import Settings
 
@@ -106,3 +107,20 @@ def standalone_command(command: Sequence[str], program: str) -> list[str]:
     """
     needs_file = not takes_input_file(command) and binary_info_of(program).is_harness
     return [*command, INPUT_FILE] if needs_file else list(command)
+
+
+def option_index(command: Sequence[str]) -> int:
+    """Returns the index of the argument before which fuzzed options go.
+
+    That is just before the input file, so that they override the user's own options. If an option
+    comes right before the file, they go before that, since the file may be its value.
+    """
+    marked = (index for index, word in enumerate(command) if index and INPUT_FILE in word)
+    index = next(marked, len(command))
+    return index - 1 if index > 1 and command[index - 1].startswith("-") else index
+
+
+def with_options(command: Sequence[str], data: bytes, input_path: str = INPUT_FILE) -> list[str]:
+    """Returns the command with an input's options added. Their files are beside `input_path`."""
+    index = option_index(command)
+    return [*command[:index], *OptionInput.parse(data).words(input_path), *command[index:]]

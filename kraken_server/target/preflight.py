@@ -21,15 +21,17 @@ from kraken_server.ipc import protocol
 from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.executor import Executor, StoppedError
+from kraken_server.ipc.parts import plain
 from kraken_server.ipc.records import ExecMode, Sandbox, Target
 from kraken_server.ipc.startup import REBUILD, stderr_tail
 from kraken_server.ipc.traced_run import with_refusals
-from kraken_server.models import Build, Notice
+from kraken_server.models import Build, FoundOption, Notice
+from kraken_server.options.discover import NO_OPTIONS, Discovery, discover
 from kraken_server.settings import PathKind, Runner, Settings, absolute, map_paths
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.target import command
 from kraken_server.target.build_warnings import build_warnings
-from kraken_server.target.command import extension_of_seeds, split_extension
+from kraken_server.target.command import extension_of_seeds, option_index, split_extension
 from kraken_server.target.oss_fuzz import with_oss_fuzz_files
 from kraken_server.target.sandbox import describe_confinement, sandbox_of
 from kraken_server.target.variants import (
@@ -47,6 +49,9 @@ _SAMPLED_SEEDS = 8
 _MOST_HANGS = 5
 _TRIES = 4
 _OWN_MEMORY_BYTES = 256 << 20  # about what Kraken needs beside a target
+
+_NEEDS_SANDBOX = "Options are fuzzed only in the sandbox, since they can write and delete files."
+_LONGEST_SAMPLE = 1 << 16
 
 _FAILURES = {
     protocol.Outcome.CRASHED: ("crashes", "Run it by hand, and fix it or its arguments."),
@@ -72,6 +77,7 @@ class CheckedTarget:
     inputs: StartingInputs
     confinement: list[str]
     notices: list[Notice]
+    options: list[FoundOption]
 
 
 def make_absolute(settings: Settings) -> Settings:
@@ -102,6 +108,8 @@ def target_of(
     if settings.cwd and not os.path.isdir(settings.cwd):
         raise KrakenError(f"The working folder {settings.cwd} does not exist.", "Correct the path.")
     suppressing = suppressions_in([command[0], *settings.sanitized])
+    # Options can write and delete, so stored ones are replayed only inside the sandbox.
+    takes_options = settings.confinement and not binary_info_of(command[0]).is_harness
     return Target(
         command=command,
         cwd=settings.cwd,
@@ -118,6 +126,7 @@ def target_of(
         repeatable=settings.is_repeatable,
         pinning=settings.pinning,
         without=ablation.techniques_off(),
+        option_index=option_index(command) if takes_options else 0,
         suppressing=suppressing,
         symbolizer=(find_symbolizer() or "") if suppressing else "",
     )
@@ -133,6 +142,8 @@ async def prepare(
 
     Raises KrakenError, with a remedy, if the target cannot be fuzzed.
     """
+    if settings.fuzz_options and not settings.confinement:
+        raise KrakenError(_NEEDS_SANDBOX, "Leave the confinement on, or use --no-fuzz-options.")
     await in_thread(command.check_program, settings.command[0])
     settings, unused = await in_thread(with_oss_fuzz_files, settings)
     command.check_size(settings.command, settings.environment)
@@ -154,17 +165,50 @@ async def prepare(
     notices += unused + lowered + await in_thread(build_warnings, target, fast, build, seeds)
     confinement, sandbox_warnings = describe_confinement(target.sandbox, fast.protections)
     finds = await in_thread(_finds_in, store) if stored else set()
+    discovery = await in_thread(_find_options, settings, target, fast, seeds or stored, should_stop)
     return CheckedTarget(
         settings=settings,
-        target=target,
+        target=replace(target, options=discovery.forms),
+        options=discovery.found,
         build=build,
         runner=fast.runner,
         is_harness=(await in_thread(binary_info_of, target.command[0])).is_harness,
         modules=fast.modules,
         inputs=StartingInputs(seeds, stored, finds),
         confinement=confinement,
-        notices=notices + sandbox_warnings,
+        notices=notices + sandbox_warnings + discovery.notices,
     )
+
+
+def _find_options(
+    settings: Settings,
+    target: Target,
+    info: TargetInfo,
+    inputs: Sequence[SeedFile],
+    should_stop: Callable[[], bool],
+) -> Discovery:
+    """Discovers the target's options, if they are to be fuzzed. `inputs` come smallest first."""
+    if not settings.fuzz_options:
+        return Discovery([], [], [])
+    if not info.protections & protocol.Protection.FILES:
+        remedy = "This machine cannot keep a target from writing files. `kraken doctor` says why."
+        raise KrakenError(_NEEDS_SANDBOX, remedy)
+    if (
+        info.runner in (protocol.RunnerKind.AFL, protocol.RunnerKind.HARNESS)
+        or not target.option_index
+    ):
+        notice = Notice(
+            code=NO_OPTIONS,
+            message="Options are not fuzzed: the target is a harness, or was built for AFL++.",
+            remedy="Build the program itself with kraken-cc, or leave out --fuzz-options.",
+        )
+        return Discovery([], [], [notice])
+    if len(target.command) > protocol.MAX_ARGUMENTS:
+        cause = f"Options cannot be added to more than {protocol.MAX_ARGUMENTS:,} arguments."
+        raise KrakenError(cause, "Shorten the command.")
+    small = [file for file in inputs if 0 < file.size <= _LONGEST_SAMPLE] or inputs[:1]
+    samples = [plain(file.read() or b"") for file in small[len(small) // 2 :][:_SAMPLED_SEEDS]]
+    return discover(target, [*samples, b"hello world\n", b"\n"], settings.skip_options, should_stop)
 
 
 def _within_memory(target: Target) -> tuple[Target, list[Notice]]:
@@ -231,7 +275,7 @@ def _find_harmless_input(
         )
         for data in chain(sample, DEFAULT_SEEDS):
             executor.channel.take_output()
-            outcomes += executor.measure([data[: target.max_len]]).outcomes
+            outcomes += executor.measure([plain(data)[: target.max_len]]).outcomes
             stderr = stderr_tail(executor.channel.take_output())
             if should_stop():
                 raise StoppedError

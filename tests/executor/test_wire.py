@@ -14,6 +14,7 @@ ENUM_PREFIXES = {
     "BatchKind": "BATCH_",
     "Sanitizer": "SANITIZER_",
     "Protection": "PROTECT_",
+    "StringKind": "STRING_",
     "Fallback": "FALLBACK_",
     "RefusalKind": "REFUSED_",
 }

@@ -1,0 +1,1 @@
+"""Finds a target's command-line options, so that they can be fuzzed along with its input."""

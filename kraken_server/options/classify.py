@@ -1,0 +1,156 @@
+"""Tries one option of a target, to learn whether it takes a value, and of what kind."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kraken_server.ipc.coverage_map import edges_of, numbers
+from kraken_server.ipc.option_input import JOINED, OUTPUT_FILE, SECOND_FILE, SEPARATE, Option
+from kraken_server.models import FoundOption, OptionValue
+from kraken_server.options.probe import Prober, Run
+from kraken_server.options.sources import Arity, Candidate, compared_with
+
+# No program takes these for an option, or for a keyword.
+UNKNOWN_WORD = b"qzjx7"
+UNKNOWN_OPTIONS = (b"--%^%", b"-%^%", b"-%")
+
+_HELP = re.compile(r"-*(help|usage|version|licen[cs]e)([_-].*)?", re.IGNORECASE)
+_MOST_KEYWORDS = 64
+_LONGEST_KEYWORD = 40
+_EXITS = "It exits without reading the input."
+_WAITS = "It waits, or runs until it is stopped."
+
+
+class Baseline:
+    """What a target does under one subcommand, with no option and with unknown words."""
+
+    def __init__(self, prober: Prober, prefix: Sequence[Option]) -> None:
+        self.prober = prober
+        self.prefix = prefix
+        self.plain = self.run()
+        self.unknown = {word: self.run(Option(word)) for word in (UNKNOWN_WORD, *UNKNOWN_OPTIONS)}
+        self.edges = self.plain.edges.union(*(run.edges for run in self.unknown.values()))
+        extra_word = self.unknown[UNKNOWN_WORD]
+        self.extra_word_edges = extra_word.edges - self.plain.edges
+        self.extra_word_strings = set(compared_with(UNKNOWN_WORD, extra_word.strings))
+
+    def run(self, *options: Option) -> Run:
+        """Runs the target with these options, after the subcommand if there is one."""
+        return self.prober.run([*self.prefix, *options])
+
+
+@dataclass
+class Classified:
+    """An option, the ways to give it, and the edges that those reached."""
+
+    found: FoundOption
+    forms: list[Option]
+    edges: set[int]
+
+
+def classify(base: Baseline, candidate: Candidate, hints: list[str], may_join: bool) -> Classified:
+    """Tries an option alone and with values. `hints` are words from its help.
+
+    Without `may_join`, no value is joined to a letter that works alone, as that could be a cluster.
+    """
+    name, arity = candidate.name.encode(), candidate.arity
+    subcommand = base.prefix[0].key if base.prefix else None
+    found = FoundOption(name=Option(name).key, subcommand=subcommand, source=candidate.source)
+    is_flag = arity is not Arity.REQUIRED and not name.endswith(b"=")
+    alone = base.run(Option(name)) if is_flag else None
+    edges = set(alone.edges if alone else ())
+    if alone and not alone.got_going and _HELP.fullmatch(candidate.name):
+        return Classified(found.model_copy(update={"dropped": _EXITS}), [], edges)
+
+    forms: list[Option] = []
+    keywords: list[str] = []
+    kind, waits = OptionValue.NONE, bool(alone and alone.waited)
+    for form in _value_forms(candidate, alone, may_join):
+        trial = _ValueTrial(base, form, hints, edges)
+        waits |= trial.waits
+        if not trial.waits and (arity is not None or not alone or trial.shows_value(alone)):
+            forms += (form._replace(value=value) for value in trial.values)
+            kind, keywords = trial.kind, keywords + trial.keywords
+            edges |= trial.edges
+    if alone and not alone.waited and _works_alone(base, candidate, alone, bool(forms)):
+        forms.insert(0, Option(name))
+    dropped = None if forms else _WAITS if waits else _EXITS
+    update = {"value": kind, "keywords": list(dict.fromkeys(keywords)), "dropped": dropped}
+    return Classified(found.model_copy(update=update), forms, edges)
+
+
+def _value_forms(candidate: Candidate, alone: Run | None, may_join: bool) -> list[Option]:
+    """Returns the ways in which the option might take a value."""
+    name = candidate.name.encode()
+    is_letter = len(name) == 2
+    joined = Option(name if is_letter or name.endswith(b"=") else name + b"=", JOINED)
+    if candidate.arity is Arity.NONE or not name.startswith(b"-"):
+        return []
+    if candidate.arity is Arity.REQUIRED:
+        return [Option(name, SEPARATE)]
+    if candidate.arity is Arity.OPTIONAL or not alone:
+        return [joined]
+    if is_letter and alone.got_going and not may_join:
+        return [Option(name, SEPARATE)]
+    return [Option(name, SEPARATE), joined]
+
+
+def _works_alone(base: Baseline, candidate: Candidate, alone: Run, takes_value: bool) -> bool:
+    if alone.got_going or not base.plain.read_input:
+        return True
+    # One that fails may only need another option beside it. One that succeeds has done its job.
+    return bool(alone.status) and (candidate.arity is not None or not takes_value)
+
+
+class _ValueTrial:
+    """Tries values in one form of an option."""
+
+    def __init__(self, base: Baseline, form: Option, hints: list[str], known: set[int]) -> None:
+        self._base, self._form = base, form
+        self._number = base.run(form._replace(value=b"1"))
+        self.waits = self._number.waited
+        self.kind, self.values = OptionValue.TEXT, [b"1"]
+        self.keywords: list[str] = []
+        self.edges = set(self._number.edges)
+        if self.waits:
+            return
+        self._word = base.run(form._replace(value=UNKNOWN_WORD))
+        self.edges |= self._word.edges
+        is_read, is_written = base.prober.uses_file([*base.prefix, form])
+        if is_read or is_written:
+            self.kind = OptionValue.FILE if is_read else OptionValue.OUTPUT
+            self.values = [SECOND_FILE if is_read else OUTPUT_FILE]
+            return
+        compared = compared_with(UNKNOWN_WORD, self._word.strings)
+        self.keywords = [word for word in compared if word not in base.extra_word_strings]
+        self.keywords = list(filter(_is_keyword, self.keywords))[:_MOST_KEYWORDS]
+        self._try_words([*self.keywords, *filter(_is_keyword, hints)], known)
+        self.values += (keyword.encode() for keyword in self.keywords)
+
+    def shows_value(self, alone: Run) -> bool:
+        """Says whether the target took the value as the option's, and not as something else."""
+        base, word = self._base, self._word
+        if self._form.separator == JOINED:
+            is_known = not self.edges <= base.edges | alone.edges or bool(self.keywords)
+            return is_known or (self._number.got_going and not alone.got_going)
+        # An option that takes no value leaves the word to be treated as one more input.
+        is_used_up = bool(base.extra_word_edges) and not base.extra_word_edges & word.edges
+        if alone.got_going or not base.plain.read_input:
+            return is_used_up
+        has_effect = self.kind is not OptionValue.TEXT or self._number.features != word.features
+        return self._number.got_going or has_effect or bool(self.keywords)
+
+    def _try_words(self, words: list[str], known: set[int]) -> None:
+        """Makes a keyword of each word that reaches an edge which the other values have not."""
+        words = list(dict.fromkeys(words))
+        lists = [[*self._base.prefix, self._form._replace(value=word.encode())] for word in words]
+        for index, find in self._base.prober.run_many(lists):
+            edges = set(edges_of(numbers(find.features)).tolist()) if find else set()
+            if edges - self.edges - known - self._base.edges and words[index] not in self.keywords:
+                self.keywords.append(words[index])
+            self.edges |= edges
+
+
+def _is_keyword(word: str) -> bool:
+    """A word that starts with a dash could be taken for an option that the user has skipped."""
+    return 0 < len(word) <= _LONGEST_KEYWORD and word[0] not in "-@" and "@@" not in word
