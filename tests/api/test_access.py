@@ -2,6 +2,7 @@ import json
 import re
 import ssl
 import subprocess
+from pathlib import Path
 
 import httpx
 import pytest
@@ -46,7 +47,7 @@ def test_a_token_is_stored_hashed_and_revoked_at_once(server):
     problem(server.client(token).get("/whoami"), 401)
     # A request is logged after it is answered.
     wait_for(lambda: {"request", "/whoami", 401} <= set(server.logged()[-1].values()))
-    for file in (server.log, *server.folder.iterdir()):
+    for file in (server.log, *filter(Path.is_file, server.folder.rglob("*"))):
         assert token.encode() not in file.read_bytes()
     assert server.token not in server.log.read_text()
 

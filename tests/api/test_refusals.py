@@ -1,6 +1,7 @@
 import resource
 import socket
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import httpx
 import pytest
@@ -40,7 +41,8 @@ def test_a_generated_token_is_shown_once_and_not_stored(serve):
     server.start()
     assert server.token not in server.greeting
     assert server.api.get("/campaigns").status_code == 200
-    assert not any(server.token.encode() in path.read_bytes() for path in server.folder.iterdir())
+    files = filter(Path.is_file, server.folder.rglob("*"))
+    assert not any(server.token.encode() in path.read_bytes() for path in files)
 
 
 def test_targets_do_not_get_the_token(server, build):
