@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import JSONResponse
 from pydantic import BeforeValidator
 
-from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheToken, needs, read
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheToken, needs
 from kraken_server.api.bodies import Bytes, Tarball, Text
 from kraken_server.api.paging import Paging
 from kraken_server.daemon.bug_bundle import BugBundle
@@ -19,7 +19,7 @@ from kraken_server.daemon.daemon import Daemon
 from kraken_server.errors import DamagedError, NotFoundError
 from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity
 from kraken_server.resources import Role
-from kraken_server.store.campaign_reader import original_path, report_path, reproducer_path
+from kraken_server.store.campaign_reader import BugFiles
 from kraken_server.triage import sarif
 from kraken_server.util.text import hide_values
 from kraken_server.util.threads import in_thread
@@ -85,7 +85,7 @@ async def change_any_bug(
 def list_bugs(daemon: TheDaemon, campaign: TheCampaign) -> Page[Bug]:
     """Lists all of a campaign's bugs, oldest first. To get them in pages, use `/bugs?campaign=`."""
     try:
-        with read(daemon, campaign.id) as reader:
+        with daemon.campaign_folders.read(campaign.id) as reader:
             return Page(items=reader.bugs())
     except DamagedError as error:
         anyio.from_thread.run(daemon.scheduler.note_damage, error)
@@ -96,8 +96,10 @@ def list_bugs(daemon: TheDaemon, campaign: TheCampaign) -> Page[Bug]:
 def get_bug(daemon: TheDaemon, campaign: TheCampaign, bug_id: str) -> Bug:
     """Returns one of a campaign's bugs."""
     try:
-        with read(daemon, campaign.id) as reader:
-            bug = reader.bug(bug_id)
+        with daemon.campaign_folders.read(campaign.id) as reader:
+            # A damaged index can hide a row without any error, so a known bug is not just missing.
+            if not (bug := reader.bug(bug_id)) and (bug := daemon.bugs.find(bug_id)):
+                reader.verify()
     except DamagedError as error:  # The daemon has a copy, and the bug's files may be intact.
         anyio.from_thread.run(daemon.scheduler.note_damage, error)
         bug = daemon.bugs.find(bug_id)
@@ -120,24 +122,21 @@ async def change_bug(daemon: TheDaemon, token: TheToken, bug: TheBug, edit: BugE
 @router.get("/{bug_id}/input", response_class=Bytes)
 async def get_reproducer(daemon: TheDaemon, bug: TheBug) -> Response:
     """Downloads the smallest input that is known to hit the bug."""
-    folder = daemon.campaign_folders.folder_of(bug.campaign)
-    return await _file_response(Bytes, reproducer_path(folder, bug.id))
+    return await _file_response(Bytes, _files_of(daemon, bug).reproducer)
 
 
 @router.get("/{bug_id}/original", response_class=Bytes)
 async def get_original(daemon: TheDaemon, bug: TheBug) -> Response:
     """Downloads the input that first hit the bug."""
-    folder = daemon.campaign_folders.folder_of(bug.campaign)
-    if not await in_thread(os.path.exists, path := original_path(folder, bug.id)):
-        path = reproducer_path(folder, bug.id)
+    files = _files_of(daemon, bug)
+    path = files.original if await in_thread(os.path.exists, files.original) else files.reproducer
     return await _file_response(Bytes, path)
 
 
 @router.get("/{bug_id}/report", response_class=Text)
 async def get_report(daemon: TheDaemon, token: TheToken, bug: TheBug) -> Response:
     """Returns the bug's symbolised stack, and what the target and its sanitizer printed."""
-    folder = daemon.campaign_folders.folder_of(bug.campaign)
-    report = await _file_response(Text, report_path(folder, bug.id))
+    report = await _file_response(Text, _files_of(daemon, bug).report)
     if token.role.covers(Role.OPERATOR):
         return report
     # A sanitizer's own report, or one from an earlier release, may hold a variable's value.
@@ -157,7 +156,7 @@ def get_bundle(
     It holds the input, the build that last showed the bug, and a `run.sh` that works without
     Kraken.
     """
-    with read(daemon, bug.campaign) as reader:
+    with daemon.campaign_folders.read(bug.campaign) as reader:
         bundle = BugBundle(reader, bug, daemon.uploads, token.role.covers(Role.OPERATOR))
     return Tarball.of(f"bug-{bug.id}", lambda archive: bundle.fill(archive, build))
 
@@ -171,12 +170,16 @@ class Sarif(JSONResponse):
 @sarif_router.get("/campaigns/{campaign_id}/sarif", response_class=Sarif)
 def get_sarif(daemon: TheDaemon, campaign: TheCampaign) -> Response:
     """Returns the campaign's open bugs as a SARIF 2.1.0 log."""
-    with read(daemon, campaign.id) as reader:
+    with daemon.campaign_folders.read(campaign.id) as reader:
         return Sarif(sarif.write_sarif(reader))
 
 
+def _files_of(daemon: Daemon, bug: Bug) -> BugFiles:
+    return BugFiles(daemon.campaign_folders.folder_of(bug.campaign), bug.id)
+
+
 def _variables_of(daemon: Daemon, campaign: str) -> dict[str, str]:
-    with read(daemon, campaign) as reader:
+    with daemon.campaign_folders.read(campaign) as reader:
         return settings.environment if (settings := reader.settings()) else {}
 
 

@@ -48,7 +48,7 @@ int main(int argc, char **argv) {
     step();
   if (!strcmp(argv[1], "crashes") && has_read_much())
     abort();
-  for (int i = 0; !strcmp(argv[1], "traps") && i < 5000; i++)
+  for (int i = 0; !strcmp(argv[1], "traps") && i < 15000; i++)
     alarm(0);
   return getchar() == '!' && step();
 }
