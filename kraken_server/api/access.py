@@ -17,7 +17,6 @@ from kraken_server.errors import ForbiddenError, KrakenError
 from kraken_server.ipc.executor import StoppedError
 from kraken_server.models import Summary, now
 from kraken_server.resources import AccessToken, AuditEntry, Role
-from kraken_server.store.campaign_reader import CampaignReader
 
 PREFIX = "/api/v1"
 _LONGEST_RECORDED_VALUE = 2000
@@ -149,8 +148,3 @@ async def _campaign(daemon: TheDaemon, campaign_id: str) -> Summary:
 
 
 TheCampaign = Annotated[Summary, Depends(_campaign)]
-
-
-def read(daemon: Daemon, campaign: str) -> CampaignReader:
-    """Opens a campaign for reading. It blocks, so an async route must call it in a thread."""
-    return daemon.campaign_folders.read(campaign)

@@ -53,11 +53,9 @@ def create_app(daemon: Daemon, hosts: Collection[str], prefix: str) -> ASGIApp:
     app.state.daemon, app.state.metrics = daemon, metrics.Metrics(daemon)
     problems.install(app)
     dashboard.install(app)
-    security = [Depends(_TokenScheme(scheme_name="token"))]
+    auth = [Depends(_TokenScheme(scheme_name="token"))]
     for router, place in [*((router, PREFIX) for router in _ROUTERS), (metrics.router, "")]:
-        app.include_router(
-            router, prefix=place, dependencies=security, responses=problems.RESPONSES
-        )
+        app.include_router(router, prefix=place, dependencies=auth, responses=problems.RESPONSES)
 
     @app.get("/healthz", tags=["service"], responses={"5XX": problems.RESPONSES["5XX"]})
     async def health() -> dict[str, str]:

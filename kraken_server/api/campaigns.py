@@ -13,6 +13,8 @@ from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Settings
 router = APIRouter(prefix="/campaigns", tags=["campaigns"], route_class=GuardedRoute)
 
 _Key = Header(min_length=1, max_length=255, description="A key makes a request safe to repeat.")
+_States = Query(description="It must be in one of these states.")
+_Labels = Query(description="It must have all of these labels.")
 
 
 @router.post("", status_code=201)
@@ -37,12 +39,8 @@ async def create_campaign(
 async def list_campaigns(
     daemon: TheDaemon,
     paging: Paging,
-    state: Annotated[
-        list[State] | None, Query(description="It must be in one of these states.")
-    ] = None,
-    label: Annotated[
-        list[str] | None, Query(description="It must have all of these labels.")
-    ] = None,
+    state: Annotated[list[State] | None, _States] = None,
+    label: Annotated[list[str] | None, _Labels] = None,
     project: str | None = None,
     health: Health | None = None,
 ) -> Page[Summary]:

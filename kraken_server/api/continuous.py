@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, needs, read, set_location
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, needs, set_location
 from kraken_server.api.bodies import Tarball
 from kraken_server.daemon.backup import add_backup, add_export
 from kraken_server.models import Summary
@@ -32,7 +32,7 @@ async def push_build(daemon: TheDaemon, settings: Settings) -> Push:
 @router.get("/campaigns/{campaign_id}/baseline")
 def get_baseline(daemon: TheDaemon, campaign: TheCampaign) -> Baseline:
     """Returns what `kraken fuzz --baseline` needs from a campaign, apart from its corpus."""
-    with read(daemon, campaign.id) as reader:
+    with daemon.campaign_folders.read(campaign.id) as reader:
         return Baseline.read(reader)
 
 
@@ -40,7 +40,7 @@ def get_baseline(daemon: TheDaemon, campaign: TheCampaign) -> Baseline:
 @needs(Role.OPERATOR)
 def export_campaign(daemon: TheDaemon, campaign: TheCampaign) -> Response:
     """Downloads a .tar.gz of all that is stored for a campaign, with the uploads that it uses."""
-    with read(daemon, campaign.id) as reader:
+    with daemon.campaign_folders.read(campaign.id) as reader:
         reader.verify()
     folder = daemon.campaign_folders.folder_of(campaign.id)
     return Tarball.of(campaign.id, lambda archive: add_export(archive, daemon.folder, folder))

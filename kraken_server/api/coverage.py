@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Response
 
-from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, read
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon
 from kraken_server.api.bodies import Text
 from kraken_server.api.paging import Limit
 from kraken_server.coverage.lcov import write_lcov
@@ -22,7 +22,7 @@ router = APIRouter(prefix="/campaigns/{campaign_id}", tags=["insight"], route_cl
 @contextmanager
 def _unchanged_build(daemon: TheDaemon, campaign: TheCampaign) -> Iterator[CampaignReader]:
     """Opens the campaign for reading. If its target has changed, the error becomes a 409."""
-    with read(daemon, campaign.id) as reader:
+    with daemon.campaign_folders.read(campaign.id) as reader:
         try:
             yield reader
         except DamagedError:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, read
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon
 from kraken_server.api.bodies import Tarball
 from kraken_server.errors import NotFoundError
 from kraken_server.models import Build, CoverageCurve, Day, DegreeHistory, Page, Worker
@@ -39,7 +39,7 @@ async def list_nodes(daemon: TheDaemon) -> NodeList:
 @router.get("/build")
 def get_build(daemon: TheDaemon, campaign: TheCampaign) -> Build:
     """Returns a campaign's latest build, with the command of each variant."""
-    with read(daemon, campaign.id) as reader:
+    with daemon.campaign_folders.read(campaign.id) as reader:
         if build := reader.build():
             return build
     raise NotFoundError(f"build of campaign {campaign.id} yet")
@@ -48,7 +48,7 @@ def get_build(daemon: TheDaemon, campaign: TheCampaign) -> Build:
 @router.get("/builds")
 def list_builds(daemon: TheDaemon, campaign: TheCampaign) -> Page[Build]:
     """Lists a campaign's builds, oldest first."""
-    with read(daemon, campaign.id) as reader:
+    with daemon.campaign_folders.read(campaign.id) as reader:
         return Page(items=reader.builds())
 
 
@@ -58,7 +58,7 @@ def list_days(daemon: TheDaemon, campaign: TheCampaign) -> Page[Day]:
 
     These totals never expire.
     """
-    with read(daemon, campaign.id) as reader:
+    with daemon.campaign_folders.read(campaign.id) as reader:
         return Page(items=reader.days())
 
 
@@ -69,14 +69,14 @@ def get_coverage(
     limit: Annotated[int, Query(ge=2, le=MOST_POINTS)] = MOST_POINTS,
 ) -> CoverageCurve:
     """Returns a campaign's coverage over time, thinned to at most `limit` points."""
-    with read(daemon, campaign.id) as reader:
+    with daemon.campaign_folders.read(campaign.id) as reader:
         return CoverageCurve(points=reader.points(limit))
 
 
 @router.get("/parallelism")
 def get_parallelism(daemon: TheDaemon, campaign: TheCampaign) -> DegreeHistory:
     """Returns a campaign's number of workers, its last 1,000 changes, and the reasons for them."""
-    with read(daemon, campaign.id) as reader:
+    with daemon.campaign_folders.read(campaign.id) as reader:
         return DegreeHistory(
             degree=campaign.degree, history=reader.degrees(), **dict(reader.scaling())
         )

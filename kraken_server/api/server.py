@@ -28,6 +28,7 @@ from kraken_server.api.problems import MEDIA_TYPE, respond
 from kraken_server.daemon.daemon import Daemon
 from kraken_server.errors import KrakenError
 from kraken_server.models import State
+from kraken_server.store.files import explain_os_errors
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +45,10 @@ _LARGEST_MESSAGE = 4096  # A WebSocket's client has no reason to send anything.
 
 def listen(host: str, port: int) -> socket.socket:
     """Returns a socket that listens on the host and port."""
-    try:
+    failure = f"Cannot listen on {host}, port {port}"
+    with explain_os_errors("Choose another --host or --port.", failure):
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=1024)
-    except OSError as error:
-        cause = f"Cannot listen on {host}, port {port}: {error.strerror}."
-        raise KrakenError(cause, "Choose another --host or --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_LIMIT_S * 1000)
     return listener

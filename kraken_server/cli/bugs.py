@@ -14,7 +14,7 @@ from kraken_server.cli.output import message_lines, paragraphs, show, show_json
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
 from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity, State
-from kraken_server.store.campaign_reader import CampaignReader, report_path, reproducer_path
+from kraken_server.store.campaign_reader import BugFiles, CampaignReader
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.triage.sarif import write_sarif
 from kraken_server.util.text import format_count, has_words
@@ -152,9 +152,10 @@ def _format_bug(folder: Path, bug: Bug) -> list[str]:
         lines.append(f"  at        {place.file}:{place.line} in {place.function}")
         lines += [f"            {text}"] if (text := bug.source_line()) else []
     lines += [f"  note      {bug.status_reason}"] if bug.status_reason else []
+    files = BugFiles(folder, bug.id)
     lines += [
         f"  hits      {bug.count:,}; {replays}{' (flaky)' if bug.flaky else ''}{build}",
-        f"  input     {reproducer_path(folder, bug.id)} ({format_count(bug.input_size, 'byte')})",
-        f"  report    {report_path(folder, bug.id)}",
+        f"  input     {files.reproducer} ({format_count(bug.input_size, 'byte')})",
+        f"  report    {files.report}",
     ]
     return lines

@@ -8,6 +8,7 @@ from kraken_server.cli.output import complain
 from kraken_server.errors import DamagedError, KrakenError
 from kraken_server.store.campaign_reader import DATABASE, MIGRATIONS, CampaignReader, reading
 from kraken_server.store.database import open_for_reading
+from kraken_server.store.files import explain_os_errors
 
 
 class Skipped:
@@ -49,13 +50,10 @@ def campaigns_in(top: Path, pattern: str) -> list[Path]:
 def read_campaign(folder: Path, leave_no_trace: bool = False) -> CampaignReader:
     """Opens a campaign for reading. A missing or empty database beside bugs counts as damage."""
     path = folder / DATABASE
-    try:
+    with explain_os_errors("Check its permissions.", f"Cannot read {folder}"):
         is_there = path.is_file()
         if not (is_there and path.stat().st_size) and _has_bugs(folder):
             raise DamagedError(folder, f"{DATABASE} is {'empty' if is_there else 'missing'}")
-    except OSError as error:
-        cause = f"Cannot read {folder}: {error.strerror}."
-        raise KrakenError(cause, "Check its permissions.") from None
     if not leave_no_trace:
         return CampaignReader(folder)
     with reading(folder):

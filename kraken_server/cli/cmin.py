@@ -10,6 +10,7 @@ import typer
 from kraken_server.cli.options import RUNNING, TARGET_HELP, Given, validate, with_settings
 from kraken_server.cli.output import show, warn
 from kraken_server.errors import KrakenError
+from kraken_server.store.files import explain_os_errors
 from kraken_server.util.text import format_count
 
 
@@ -55,12 +56,10 @@ def cmin(
     if not result.inputs:
         cause = f"None of the {len(files)} inputs ran to its end and covered anything."
         raise KrakenError(cause, "Check the inputs, and that the target runs by hand.")
-    try:
+    with explain_os_errors("Name another.", f"Cannot write to {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         for data in result.inputs:
             (folder / hashlib.sha1(data).hexdigest()).write_bytes(data)
-    except OSError as error:
-        raise KrakenError(f"Cannot write to {folder}: {error.strerror}.", "Name another.") from None
 
     for outcome, count in sorted(result.outcomes.items()):
         if outcome is not protocol.Outcome.RAN:

@@ -21,7 +21,7 @@ from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
 from kraken_server.models import Bug, BugStatus, Page, Standing, State, Summary
 from kraken_server.settings import Settings
-from kraken_server.store.campaign_reader import DATABASE
+from kraken_server.store.campaign_reader import DATABASE, SARIF
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.files import writing_to
 from kraken_server.triage.sarif import write_sarif
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from kraken_server.triage.baseline import Baseline
 
 OPEN_BUGS = 1
-_SARIF = "kraken.sarif"
 
 # A command that names no target reuses these stored settings, but not the limits on the work.
 _CARRIED_OVER = {
@@ -54,7 +53,7 @@ def fuzz(
     ] = None,
     sarif: Annotated[
         Path | None,
-        option("FILE", f"Write SARIF here. A baseline or several targets imply DIR/{_SARIF}."),
+        option("FILE", f"Write SARIF here. A baseline or several targets imply DIR/{SARIF}."),
     ] = None,
     dashboard: Annotated[
         bool | None,
@@ -103,7 +102,7 @@ def fuzz(
                 store.build()  # This raises if the build, which SARIF needs, is damaged.
                 readable.append(store)
         if sarif or baseline or is_many:
-            with writing_to((sarif := sarif or folder / _SARIF).parent):
+            with writing_to((sarif := sarif or folder / SARIF).parent):
                 sarif.write_text(json.dumps(write_sarif(*readable), indent=2))
     _report_results([each.summary for each in campaigns], found, skipped, is_many, as_json)
 

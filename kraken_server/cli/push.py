@@ -1,5 +1,6 @@
 """The commands `kraken start` and `kraken push`, which send targets to a daemon."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -100,7 +101,7 @@ def _gather(
     given: Given, command: list[str], file: Path, names: list[str]
 ) -> Iterator[tuple[Settings, bool]]:
     """Yields each campaign's settings, and whether its target comes from a folder of targets."""
-    from kraken_server.target.discovery import is_folder_of_targets, settings_by_target
+    from kraken_server.target.discovery import settings_by_target
 
     if command:
         wanted = [validate(given | {"command": command})]
@@ -111,7 +112,7 @@ def _gather(
             raise KrakenError(f"{file} has no campaign {unknown[0]}.", remedy)
         wanted = [validate(project[name].given() | given) for name in names or project]
     for settings in wanted:
-        if is_folder_of_targets(settings):
+        if os.path.isdir(settings.command[0]):
             yield from ((each, True) for each in settings_by_target(settings).values())
         else:
             yield settings, False

@@ -15,7 +15,8 @@ from kraken_server.cli.output import show, tell, warn
 from kraken_server.cli.urls import parse_link
 from kraken_server.errors import KrakenError
 from kraken_server.models import Bug
-from kraken_server.store.campaign_reader import DATABASE, reproducer_path
+from kraken_server.store.campaign_reader import DATABASE, BugFiles
+from kraken_server.store.files import explain_os_errors
 
 if TYPE_CHECKING:
     from kraken_server.ipc.records import Target
@@ -50,10 +51,8 @@ def repro(
         is_link = own[0].startswith(("http://", "https://"))
         bug, target, place = _fetch(own, command, Path(scratch)) if is_link else _open(own, command)
         path = place / ("original" if original and (place / "original").exists() else "input")
-        try:
+        with explain_os_errors("Restore it.", f"Cannot read {path}"):
             data = path.read_bytes()
-        except OSError as error:
-            raise KrakenError(f"Cannot read {path}: {error.strerror}.", "Restore it.") from None
         if gdb:
             raise typer.Exit(debug(target, data))
         result = reproduce(target, data, bug, was_fuzzed=not command)
@@ -78,7 +77,7 @@ def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
         folder = next((path.parents[1] for path in folder.glob(f"*/bugs/{start}*")), folder)
     with read_campaign(folder) as reader:
         bug = find_bug(reader, start)
-        return bug, stored_target(reader, bug, command), reproducer_path(folder, bug.id).parent
+        return bug, stored_target(reader, bug, command), BugFiles(folder, bug.id).reproducer.parent
 
 
 def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Target", Path]:

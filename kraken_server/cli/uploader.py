@@ -10,8 +10,8 @@ from kraken_server.cli.output import warn
 from kraken_server.client import Client
 from kraken_server.corpus.dictionary import without_level
 from kraken_server.corpus.seed_files import is_seed_archive
-from kraken_server.errors import KrakenError
 from kraken_server.settings import PathKind, Settings, absolute, map_paths, paths_in
+from kraken_server.store.files import explain_os_errors
 from kraken_server.target import command
 from kraken_server.target.discovery import find_targets
 from kraken_server.target.files import FileSet, program_file_set, read_portably, source_file_set
@@ -47,7 +47,7 @@ class Uploader:
 
     def upload(self, settings: Settings, is_one_of_many: bool) -> Settings:
         """Uploads a campaign's files, and returns its settings with upload ids for paths."""
-        try:
+        with explain_os_errors("Check the path."):
             programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
             hashing = [self._pool.submit(self._digest, Path(program)) for program in programs]
             files = [self._file_set(program, is_one_of_many) for program in programs]
@@ -59,9 +59,6 @@ class Uploader:
                 for program, file_set in zip(programs, files, strict=True)
             )
             root = self._bundle(sources) if sources else None
-        except OSError as error:
-            cause = f"Cannot read {error.filename}: {error.strerror}."
-            raise KrakenError(cause, "Check the path.") from None
         sent_sanitized = iter(sanitized)
 
         def send(path: str, kind: PathKind) -> str:

@@ -24,7 +24,7 @@ from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.launch import library_folders
 from kraken_server.ipc.records import Fault, RawFrame, Target
 from kraken_server.store.database import lock_folder
-from kraken_server.store.files import writing_to
+from kraken_server.store.files import explain_os_errors, writing_to
 from kraken_server.target.files import program_file_set, read_portably
 from kraken_server.util.system import cache_folder
 
@@ -41,9 +41,7 @@ class BuildFiles(NamedTuple):
     sources: dict[str, Path]  # each file's path, by its digest
 
 
-def gather_build_files(
-    target: Target, modules: ModuleMap, sandbox_warnings: list[str]
-) -> BuildFiles:
+def gather_build_files(target: Target, modules: ModuleMap, warnings: list[str]) -> BuildFiles:
     """Lists a target's programs, libraries, uploads, working folder and the files that it names."""
     places: dict[str, Path] = {}
     for variant in target.variants():
@@ -55,16 +53,13 @@ def gather_build_files(
     plug_ins = (os.fsdecode(module.path) for module in modules)
     named = [path for path in plug_ins if os.path.realpath(path) not in libraries]
     named += filter(os.path.isfile, _paths_in([*target.command[1:], *target.environment.values()]))
-    try:
+    with explain_os_errors("Check that the file exists and can be read."):
         for path in _files(named, [*target.sandbox.readable, *filter(None, [target.cwd])], target):
             places.setdefault(str(path), path)
         files = {name: hashlib.sha256(read_portably(p)).hexdigest() for name, p in places.items()}
-    except OSError as error:
-        cause = f"Cannot read {error.filename}: {error.strerror}."
-        raise KrakenError(cause, "Check that the file exists and can be read.") from None
     origins = {name: str(path) for name, path in places.items() if name != str(path)}
     sources = {digest: places[name] for name, digest in files.items()}
-    return BuildFiles(BuildManifest(target, files, origins, sandbox_warnings), sources)
+    return BuildFiles(BuildManifest(target, files, origins, warnings), sources)
 
 
 def _paths_in(words: list[str]) -> list[str]:

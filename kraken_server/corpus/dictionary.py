@@ -8,6 +8,7 @@ from kraken_server.errors import KrakenError
 from kraken_server.ipc import protocol
 from kraken_server.models import Notice
 from kraken_server.settings import LONGEST_TOKEN, Settings
+from kraken_server.store.files import explain_os_errors
 from kraken_server.util.text import decode_text, printable
 from kraken_server.util.threads import in_thread
 
@@ -82,12 +83,9 @@ def _read(path: str) -> bytes:
     limit = protocol.DICTIONARY_BYTES
     if os.path.exists(path) and not os.path.isfile(path):
         raise KrakenError(f"The dictionary {path} is not a file.", "Correct the path.")
-    try:
-        with open(path, "rb") as file:
-            text = file.read(limit + 1)
-    except OSError as error:
-        cause = f"Cannot read the dictionary {path}: {error.strerror}."
-        raise KrakenError(cause, "Correct the path.") from None
+    failure = f"Cannot read the dictionary {path}"
+    with explain_os_errors("Correct the path.", failure), open(path, "rb") as file:
+        text = file.read(limit + 1)
     if len(text) > limit:
         raise KrakenError(f"The dictionary {path} is larger than 1 MiB.", "Shorten it.")
     return text

@@ -10,17 +10,16 @@ from typing import NamedTuple
 from kraken_server.errors import KrakenError
 from kraken_server.ipc import protocol
 from kraken_server.store import archives
-from kraken_server.store.campaign_reader import DATABASE, CampaignReader
+from kraken_server.store.campaign_reader import DATABASE, SARIF, CampaignReader
 from kraken_server.store.database import COPIES
 
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", "__MACOSX", ".state"}  # AFL++ makes .state.
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 _AFL_FILES = {"fuzzer_stats", "fuzzer_setup", "plot_data", "cmdline"}
 _AFL_FOLDERS = ("queue", "crashes", "hangs")  # On resuming, AFL++ adds a date to the last two.
-_SARIF = "kraken.sarif"
 # Kraken keeps these in a campaign's folder, besides inputs. Everything else there is the user's.
 _CAMPAIGN_FILES = re.compile(
-    rf"{re.escape(DATABASE)}[^/]*|\.incoming[^/]*|{re.escape(_SARIF)}|untriaged/|"
+    rf"{re.escape(DATABASE)}[^/]*|\.incoming[^/]*|{re.escape(SARIF)}|untriaged/|"
     rf"bugs/[0-9a-f]{{12}}/|{COPIES}/campaign-format-\d+\.db[^/]*"
 )
 _STORED_NAME = re.compile(r"[0-9a-f]{40}")  # Kraken names an input by its SHA-1.
@@ -126,8 +125,8 @@ def _walk(top: str, visited: set[str]) -> Iterator[str]:
         if (place := _place_in_campaign(real, is_campaign)) is not None:
             subfolders[:] = [n for n in subfolders if not _CAMPAIGN_FILES.fullmatch(f"{place}{n}/")]
             names = [name for name in names if not _CAMPAIGN_FILES.fullmatch(place + name)]
-        elif _SARIF in names and any(_is_campaign(os.path.join(real, n)) for n in subfolders):
-            names.remove(_SARIF)  # It sums up the campaigns of a folder of targets.
+        elif SARIF in names and any(_is_campaign(os.path.join(real, n)) for n in subfolders):
+            names.remove(SARIF)  # It sums up the campaigns of a folder of targets.
         if "queue" in subfolders and _AFL_FILES & set(names):
             kept = (*_AFL_FOLDERS, "corpus") if is_campaign else _AFL_FOLDERS
             subfolders[:], names = [name for name in subfolders if name.startswith(kept)], []

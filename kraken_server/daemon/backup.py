@@ -10,10 +10,10 @@ import logging
 import os
 import shutil
 import sqlite3
-import tarfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from tarfile import TarFile
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
@@ -60,7 +60,7 @@ class UnfinishedError(KrakenError):
     """An archive is unfinished, and its manifest says why the daemon could not finish it."""
 
 
-def add_backup(archive: tarfile.TarFile, data: Path) -> None:
+def add_backup(archive: TarFile, data: Path) -> None:
     """Adds all that can be read of the daemon's folder `data` to the archive."""
     with _packing(archive, data, "backup") as packer:
         listed = packer.add_daemon_database()
@@ -74,7 +74,7 @@ def add_backup(archive: tarfile.TarFile, data: Path) -> None:
             packer.add_upload(upload, is_needed=upload in needed)
 
 
-def add_export(archive: tarfile.TarFile, data: Path, folder: Path) -> None:
+def add_export(archive: TarFile, data: Path, folder: Path) -> None:
     """Adds one campaign and its uploads. It refuses a campaign that could not be imported."""
     with _packing(archive, data, "export") as packer:
         for upload in sorted(packer.add_campaign(folder, is_listed=True)):
@@ -86,9 +86,7 @@ def add_export(archive: tarfile.TarFile, data: Path, folder: Path) -> None:
 class _Packer:
     """Adds the parts of a daemon's folder to an archive, and notes those that cannot be read."""
 
-    def __init__(
-        self, archive: tarfile.TarFile, data: Path, scratch: Path, manifest: Manifest
-    ) -> None:
+    def __init__(self, archive: TarFile, data: Path, scratch: Path, manifest: Manifest) -> None:
         self._archive = archive
         self._data = data
         self._scratch = scratch
@@ -177,7 +175,7 @@ class _Packer:
 
 
 @contextmanager
-def _packing(archive: tarfile.TarFile, data: Path, kind: Kind) -> Iterator[_Packer]:
+def _packing(archive: TarFile, data: Path, kind: Kind) -> Iterator[_Packer]:
     """Ends the archive with its manifest, which is also how a client learns of a late failure."""
     manifest = Manifest(kind=kind, uploads=str(data / "uploads"))
     try:

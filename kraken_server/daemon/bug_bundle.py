@@ -8,12 +8,7 @@ from kraken_server.errors import ConflictError
 from kraken_server.ipc.launch import own_libraries
 from kraken_server.models import Bug, Variant
 from kraken_server.settings import Settings
-from kraken_server.store.campaign_reader import (
-    CampaignReader,
-    original_path,
-    report_path,
-    reproducer_path,
-)
+from kraken_server.store.campaign_reader import BugFiles, CampaignReader
 from kraken_server.store.packing import add_bytes, add_tree
 from kraken_server.store.uploads import Uploads
 from kraken_server.target.command import standalone_command, with_input_file
@@ -38,7 +33,7 @@ class BugBundle:
         self, store: CampaignReader, bug: Bug, uploads: Uploads, with_secrets: bool
     ) -> None:
         self._bug = bug
-        self._folder = store.folder
+        self._files = BugFiles(store.folder, bug.id)
         stored, variant = choose_build(store, bug)
         program = variant.command[0]
         if not os.path.isfile(program):
@@ -76,10 +71,10 @@ class BugBundle:
         """Adds the files to the archive. The build and its script are added only `with_build`."""
         top = f"bug-{self._bug.id}"
         add_bytes(archive, f"{top}/recipe.json", self._manifest.model_dump_json(indent=2).encode())
-        for place in (reproducer_path, original_path, report_path):
-            if (path := place(self._folder, self._bug.id)).exists():
+        for path in (self._files.reproducer, self._files.original, self._files.report):
+            if path.exists():
                 data = path.read_bytes()
-                if place is report_path:
+                if path == self._files.report:
                     data = hide_values(data.decode(errors="replace"), self._secrets).encode()
                 add_bytes(archive, f"{top}/{path.name}", data)
         if with_build:

@@ -22,6 +22,7 @@ from kraken_server.store.untriaged import Untriaged
 M = TypeVar("M", bound=BaseModel)
 
 DATABASE = "campaign.db"
+SARIF = "kraken.sarif"  # `kraken fuzz` writes its report to this file by default.
 
 # A `body` is the JSON of the model that the table is named for.
 #
@@ -87,24 +88,15 @@ def _damaged(folder: Path, reason: str) -> DamagedError:
     return DamagedError(folder, f"SQLite reports '{reason}' for {DATABASE}")
 
 
-def reproducer_path(folder: Path, bug: str) -> Path:
-    """Returns the path of the best input that is known for a bug, which is minimised in time."""
-    return folder / "bugs" / bug / "input"
+class BugFiles:
+    """The paths of a bug's files, within its campaign's folder."""
 
-
-def original_path(folder: Path, bug: str) -> Path:
-    """Returns the path of the input with which a bug was first found."""
-    return folder / "bugs" / bug / "original"
-
-
-def samples_path(folder: Path, bug: str) -> Path:
-    """Returns the folder of a bug's samples: inputs that reach it by different stacks."""
-    return folder / "bugs" / bug / "samples"
-
-
-def report_path(folder: Path, bug: str) -> Path:
-    """Returns the path of a bug's report, with its stack and the sanitizer's output."""
-    return folder / "bugs" / bug / "report.txt"
+    def __init__(self, campaign_folder: Path, bug: str) -> None:
+        folder = campaign_folder / "bugs" / bug
+        self.reproducer = folder / "input"  # the best input known, which is minimised in time
+        self.original = folder / "original"  # the input with which the bug was first found
+        self.samples = folder / "samples"  # a folder of inputs that reach it by different stacks
+        self.report = folder / "report.txt"  # its stack and the sanitizer's output
 
 
 class CampaignReader:
@@ -155,22 +147,22 @@ class CampaignReader:
     def reproducer(self, bug: str) -> bytes | None:
         """Returns the best input for a bug, or None if its file cannot be read."""
         try:
-            return reproducer_path(self.folder, bug).read_bytes()
+            return BugFiles(self.folder, bug).reproducer.read_bytes()
         except OSError:
             return None
 
     def inputs_of(self, bug: str) -> list[bytes]:
         """Returns the distinct stored inputs that have hit a bug, with its reproducer first."""
-        paths = [reproducer_path(self.folder, bug), original_path(self.folder, bug)]
+        files = BugFiles(self.folder, bug)
         found: dict[bytes, None] = {}
-        for path in paths + self.samples(bug):
+        for path in (files.reproducer, files.original, *self.samples(bug)):
             with suppress(OSError):
                 found[path.read_bytes()] = None
         return list(found)
 
     def samples(self, bug: str) -> list[Path]:
         """Returns the paths of a bug's samples, in order of name."""
-        return sorted(samples_path(self.folder, bug).glob("*"))
+        return sorted(BugFiles(self.folder, bug).samples.glob("*"))
 
     def build(self) -> Build | None:
         """Returns the current build, under the revision that it was last given with."""

@@ -19,12 +19,9 @@ from kraken_server.store.campaign_reader import (
     DATABASE,
     MIGRATIONS,
     MOST_POINTS,
+    BugFiles,
     CampaignReader,
-    original_path,
     reading,
-    report_path,
-    reproducer_path,
-    samples_path,
 )
 from kraken_server.store.changes import Changes
 from kraken_server.store.database import lock_folder, open_for_writing
@@ -108,18 +105,18 @@ class CampaignWriter(CampaignReader):
             with suppress(FileNotFoundError):
                 os.unlink(f"{self.corpus}/{name}")
         for bug, data in changes.originals.items():
-            if not (path := original_path(self.folder, bug)).exists():
+            if not (path := BugFiles(self.folder, bug).original).exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 # A stored bug may have a reproducer but no original. That is its oldest input.
                 self._place(path, self.reproducer(bug) or data, durable=True)
         for (bug, name), data in changes.samples.items():
-            samples_path(self.folder, bug).mkdir(parents=True, exist_ok=True)
+            BugFiles(self.folder, bug).samples.mkdir(parents=True, exist_ok=True)
             names = {path.name for path in self.samples(bug)}
             if name not in names and len(names) < _MOST_SAMPLES:
-                self._place(samples_path(self.folder, bug) / name, data, durable=False)
+                self._place(BugFiles(self.folder, bug).samples / name, data, durable=False)
         for bug, (data, report) in changes.reproducers.items():
-            self._place(reproducer_path(self.folder, bug), data, durable=True)
-            self._place(report_path(self.folder, bug), report.encode(), durable=True)
+            self._place(BugFiles(self.folder, bug).reproducer, data, durable=True)
+            self._place(BugFiles(self.folder, bug).report, report.encode(), durable=True)
 
     def _place(self, path: Path | str, data: bytes, durable: bool) -> None:
         write_whole(self._incoming, path, data, durable)
@@ -157,10 +154,8 @@ class CampaignWriter(CampaignReader):
 
     def _write_rows(self, settings: Settings, summary: Summary, changes: Changes) -> None:
         insert = self._db.executemany
-        insert(
-            "REPLACE INTO campaign VALUES (1, ?, ?)",
-            [(settings.model_dump_json(), summary.model_dump_json())],
-        )
+        row = (settings.model_dump_json(), summary.model_dump_json())
+        insert("REPLACE INTO campaign VALUES (1, ?, ?)", [row])
         if summary.build and summary.edges_total:
             figures = summary.model_dump(include=set(Day.model_fields))
             day = Day(day=now().date(), **figures)

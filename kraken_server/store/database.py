@@ -8,13 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from kraken_server.errors import DiskFullError, KrakenError
-from kraken_server.store.files import (
-    CorruptDatabaseError,
-    has_room,
-    is_corrupt,
-    is_full,
-    writing_to,
-)
+from kraken_server.store.files import error_in_opening, has_room, is_full, writing_to
 
 COPIES = "copies"  # This folder, beside a database, holds copies of it.
 
@@ -72,7 +66,7 @@ def open_for_writing(path: Path, migrations: Sequence[str]) -> sqlite3.Connectio
         for number, script in enumerate(migrations[version:], version + 1):
             connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
     except sqlite3.Error as error:
-        raise _unreadable(path, error) from None
+        raise error_in_opening(path, error) from None
     return connection
 
 
@@ -103,7 +97,7 @@ def open_for_reading(
         for script in migrations[_read_version(copy, path, len(migrations)) :]:
             copy.executescript(script)
     except sqlite3.Error as error:
-        raise _unreadable(path, error) from None
+        raise error_in_opening(path, error) from None
     return copy
 
 
@@ -116,11 +110,3 @@ def _read_version(connection: sqlite3.Connection, path: Path, newest: int) -> in
             "Upgrade Kraken.",
         )
     return version
-
-
-def _unreadable(path: Path, error: sqlite3.Error) -> KrakenError:
-    if is_full(path.parent, error):
-        return DiskFullError(path.parent)
-    if is_corrupt(error):
-        return CorruptDatabaseError(path, error)
-    return KrakenError(f"Cannot open {path}: {error}.", "Check its permissions, or restore it.")

@@ -13,9 +13,8 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Self
 
 from kraken_server.errors import DiskFullError, KrakenError
 
@@ -31,7 +30,7 @@ class CorruptDatabaseError(KrakenError):
         self.reason = str(error)
 
 
-def is_corrupt(error: OSError | sqlite3.Error) -> bool:
+def _is_corrupt(error: OSError | sqlite3.Error) -> bool:
     """Says whether an error means that a database's file is damaged."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -62,9 +61,28 @@ def writing_to(folder: Path) -> Iterator[None]:
     except (OSError, sqlite3.Error) as error:
         if is_full(folder, error):
             raise DiskFullError(folder) from None
-        if isinstance(error, sqlite3.Error) and is_corrupt(error):
+        if isinstance(error, sqlite3.Error) and _is_corrupt(error):
             raise CorruptDatabaseError(folder, error) from None
         raise KrakenError(f"Cannot write to {folder}: {error}.", "Check the folder.") from None
+
+
+@contextmanager
+def explain_os_errors(remedy: str, failure: str | None = None) -> Iterator[None]:
+    """Turns an OSError into a KrakenError. By default, `failure` is that a file cannot be read."""
+    try:
+        yield
+    except OSError as error:
+        failure = failure or f"Cannot read {error.filename}"
+        raise KrakenError(f"{failure}: {error.strerror}.", remedy) from None
+
+
+def error_in_opening(path: Path, error: sqlite3.Error) -> KrakenError:
+    """Returns the error for a database that cannot be opened, naming a full disk or damage."""
+    if is_full(path.parent, error):
+        return DiskFullError(path.parent)
+    if _is_corrupt(error):
+        return CorruptDatabaseError(path, error)
+    return KrakenError(f"Cannot open {path}: {error}.", "Check its permissions, or restore it.")
 
 
 def write_whole(temporary: str, path: Path | str, data: bytes, durable: bool) -> None:
@@ -77,7 +95,7 @@ def write_whole(temporary: str, path: Path | str, data: bytes, durable: bool) ->
     os.replace(temporary, path)
 
 
-class PendingFile:
+class PendingFile(AbstractContextManager["PendingFile"]):
     """A private file that gets its name only when it is kept, so a kill leaves no part of it."""
 
     def __init__(self, destination: Path) -> None:
@@ -93,9 +111,6 @@ class PendingFile:
         self.file = os.fdopen(descriptor, "wb")
         with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._hidden.unlink(missing_ok=True)

@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from gzip import GzipFile
 from pathlib import Path
+from tarfile import TarFile
 from typing import IO
 
 from kraken_server.errors import ConflictError
 
 # This is called to add the members to an archive.
-Filling = Callable[[tarfile.TarFile], None]
+Filling = Callable[[TarFile], None]
 # This is called with each path that cannot be read, and the reason.
-OnUnreadable = Callable[[Path, str], None]
+OnError = Callable[[Path, str], None]
 
 _CHUNK = 256 << 10
 _LEVEL = 1  # A higher level could compress more than `archives.Limits` lets an archive expand.
@@ -34,7 +35,7 @@ def _refuse(path: Path, reason: str) -> None:
     raise ConflictError(f"Cannot read {path}: {reason}.", "Repair it, or remove it.")
 
 
-def add_bytes(archive: tarfile.TarFile, name: str, data: bytes, mode: int = 0o644) -> None:
+def add_bytes(archive: TarFile, name: str, data: bytes, mode: int = 0o644) -> None:
     """Adds a file with this content."""
     member = tarfile.TarInfo(name)
     member.size, member.mode = len(data), mode
@@ -42,14 +43,10 @@ def add_bytes(archive: tarfile.TarFile, name: str, data: bytes, mode: int = 0o64
 
 
 def add_tree(
-    archive: tarfile.TarFile,
-    folder: Path,
-    name: str,
-    on_unreadable: OnUnreadable = _refuse,
-    keep_links: bool = True,
+    archive: TarFile, folder: Path, name: str, on_error: OnError = _refuse, keep_links: bool = True
 ) -> None:
     """Adds what the folder holds. A file that is replaced meanwhile is taken in one version."""
-    for entry in list_folder(folder, on_unreadable):
+    for entry in list_folder(folder, on_error):
         path, inner = folder / entry, f"{name}/{entry}"
         is_link = os.path.islink(path)
         if is_link and keep_links:
@@ -59,54 +56,50 @@ def add_tree(
             member = tarfile.TarInfo(inner)
             member.type, member.mode = tarfile.DIRTYPE, 0o755
             archive.addfile(member)
-            add_tree(archive, path, inner, on_unreadable, keep_links)
+            add_tree(archive, path, inner, on_error, keep_links)
         else:
-            _add_file(archive, path, inner, on_unreadable, keep_links)
+            _add_file(archive, path, inner, on_error, keep_links)
 
 
 def add_corpus(
-    archive: tarfile.TarFile, folder: Path, prefix: str = "", on_unreadable: OnUnreadable = _refuse
+    archive: TarFile, folder: Path, prefix: str = "", on_error: OnError = _refuse
 ) -> None:
     """Adds a folder of inputs, which a campaign may be replacing with smaller ones."""
     seen: set[str] = set()
     has_changed = True
     while has_changed:
-        names = [name for name in list_folder(folder, on_unreadable) if name not in seen]
+        names = [name for name in list_folder(folder, on_error) if name not in seen]
         seen.update(names)
         has_changed = False
         for name in names:
             if not name.startswith("."):
-                has_changed |= not _add_file(archive, folder / name, prefix + name, on_unreadable)
+                has_changed |= not _add_file(archive, folder / name, prefix + name, on_error)
 
 
-def list_folder(folder: Path, on_unreadable: OnUnreadable) -> list[str]:
+def list_folder(folder: Path, on_error: OnError) -> list[str]:
     """Returns the sorted names in a folder. A folder that does not exist has none."""
-    with _reading(folder, on_unreadable):
+    with _reading(folder, on_error):
         return sorted(os.listdir(folder))
     return []
 
 
 @contextmanager
-def _reading(path: Path, on_unreadable: OnUnreadable) -> Iterator[None]:
-    """Reports a path that cannot be read to `on_unreadable`, unless it has just been removed."""
+def _reading(path: Path, on_error: OnError) -> Iterator[None]:
+    """Reports a path that cannot be read to `on_error`, unless it has just been removed."""
     try:
         yield
     except OSError as error:
         if not isinstance(error, FileNotFoundError) or os.path.islink(path):
-            on_unreadable(path, error.strerror or str(error))
+            on_error(path, error.strerror or str(error))
 
 
 def _add_file(
-    archive: tarfile.TarFile,
-    path: Path,
-    name: str,
-    on_unreadable: OnUnreadable,
-    keep_links: bool = False,
+    archive: TarFile, path: Path, name: str, on_error: OnError, keep_links: bool = False
 ) -> bool:
     """Adds a file, and returns false if it has gone or cannot be read."""
     with ExitStack() as stack:
         member = None
-        with _reading(path, on_unreadable):
+        with _reading(path, on_error):
             if not stat.S_ISREG(path.stat().st_mode):
                 raise OSError("It is not a regular file")
             file = stack.enter_context(open(path, "rb"))

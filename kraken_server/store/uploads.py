@@ -108,13 +108,7 @@ class Uploads:
         return None
 
     def _finish(
-        self,
-        staging: Path,
-        upload_id: str,
-        name: str,
-        size: int,
-        files: list[str],
-        is_archive: bool,
+        self, folder: Path, upload_id: str, name: str, size: int, files: list[str], is_archive: bool
     ) -> Upload:
         upload = Upload(
             id=upload_id,
@@ -125,8 +119,8 @@ class Uploads:
             files=list(map(printable, files[:_LISTED_FILES])),
             created_at=now(),
         )
-        (staging / DESCRIPTION).write_text(upload.model_dump_json())
-        self.take(staging, upload_id)
+        (folder / DESCRIPTION).write_text(upload.model_dump_json())
+        self.take(folder, upload_id)
         return self.get(upload_id)
 
     def take(self, folder: Path, upload_id: str) -> None:
@@ -160,11 +154,10 @@ class Uploads:
     def needed_by(self, settings: Settings, builds: Iterable[Build] = ()) -> set[str]:
         """Returns the ids of the uploads that a campaign's settings and builds refer to."""
         texts = [*paths_in(settings), *settings.command, *settings.environment.values()]
-        roots = []
         for build in builds:
-            roots.append(build.source_root)
+            texts.append(build.source_root or "")
             texts += (word for each in build.variants for word in each.command + each.library_path)
-        return self.named_in([*texts, *roots])
+        return self.named_in(texts)
 
     def content(self, upload_id: str) -> Path:
         """Returns the folder that holds an upload's files."""

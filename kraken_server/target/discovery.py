@@ -7,22 +7,16 @@ from kraken_server.errors import KrakenError
 from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.startup import REBUILD
 from kraken_server.settings import Settings
+from kraken_server.store.files import explain_os_errors
 from kraken_server.util.text import is_utf8
 
 log = logging.getLogger(__name__)
 
 
-def is_folder_of_targets(settings: Settings) -> bool:
-    """Says whether the command names a folder in place of a program."""
-    return os.path.isdir(settings.command[0])
-
-
 def find_targets(folder: str) -> list[str]:
     """Returns the names of a folder's harnesses or, if it has none, its instrumented programs."""
-    try:
+    with explain_os_errors("Check the path.", f"Cannot read {folder}"):
         names = sorted(os.listdir(folder))
-    except OSError as error:
-        raise KrakenError(f"Cannot read {folder}: {error.strerror}.", "Check the path.") from None
     found = {
         name: info
         for name in names
