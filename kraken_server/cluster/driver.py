@@ -20,16 +20,11 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from kraken_server.cluster.messages import (
-    Envelope,
-    Failure,
-    NodeStatus,
-    NodeStatuses,
-    decode_for_driver,
-    describe_release,
-)
+from kraken_server.cluster import messages
+from kraken_server.cluster.messages import Envelope, Failure, NodeStatus, NodeStatuses
 from kraken_server.resources import NodeState
 from kraken_server.util.framing import Message, frame, read_frame
+from kraken_server.util.threads import in_thread
 
 _PR_SET_PDEATHSIG = 1
 _POLL_S = 2
@@ -100,7 +95,7 @@ class Driver:
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
-        self._release = describe_release()
+        self._release = messages.describe_release()
         self._class = ray.remote(KrakenNode)
         self._actors: dict[str, Any] = {}
         # The key of the next three is Ray's id for the node.
@@ -114,7 +109,7 @@ class Driver:
         async with self._tasks:
             self._tasks.create_task(self._poll())
             while raw := await read_frame(reader):
-                self._tasks.create_task(self._forward(decode_for_driver(raw)))
+                self._tasks.create_task(self._forward(messages.decode_for_driver(raw)))
             os._exit(0)  # Ray then ends the actors.
 
     def _send(self, message: Message) -> None:
@@ -122,8 +117,8 @@ class Driver:
 
     async def _poll(self) -> None:
         while True:
-            nodes = await asyncio.to_thread(ray.nodes)
-            free = int((await asyncio.to_thread(ray.available_resources)).get("CPU", 0))
+            nodes = await in_thread(ray.nodes)
+            free = int((await in_thread(ray.available_resources)).get("CPU", 0))
             alive = {n["NodeID"]: n for n in nodes if n["Alive"] and n["Resources"].get("CPU")}
             for node_id in self._statuses.keys() - alive.keys():
                 self._stop_actor(self._statuses.pop(node_id).actor)
@@ -144,7 +139,7 @@ class Driver:
             await asyncio.sleep(_POLL_S)
 
     async def _join(self, node_id: str, status: NodeStatus, cpus: float) -> None:
-        cores, groups = await asyncio.to_thread(reserve_free_cpus, node_id, int(cpus))
+        cores, groups = await in_thread(reserve_free_cpus, node_id, int(cpus))
         if not cores:
             self._next_try[node_id] = time.monotonic() + _BUSY_S
             return
@@ -158,7 +153,7 @@ class Driver:
 
     async def _give_back_cpus(self, node_id: str) -> None:
         for group in self._reservations.pop(node_id, []):
-            await asyncio.to_thread(ray.util.remove_placement_group, group)
+            await in_thread(ray.util.remove_placement_group, group)
 
     async def _add_node(self, node_id: str, status: NodeStatus) -> None:
         place = NodeAffinitySchedulingStrategy(node_id, soft=False)
