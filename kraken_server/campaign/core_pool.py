@@ -101,7 +101,7 @@ class CorePool:
 
     def request(self, campaign: str, request: CoreRequest) -> Grant:
         """Returns the cores that a campaign may use now, on all machines together."""
-        self._budget.resize(max(1, self.total()))
+        self._budget.cores = max(1, self.total())
         return self._budget.request(campaign, request, time.monotonic())
 
     def release(self, campaign: str) -> None:

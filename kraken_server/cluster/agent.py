@@ -8,15 +8,10 @@ from contextlib import suppress
 import numpy as np
 from msgspec import msgpack
 
+from kraken_server.cluster import messages
 from kraken_server.cluster.build_files import Checkout, FileCache, PathMap
 from kraken_server.cluster.corpus_sync import CorpusSync
-from kraken_server.cluster.messages import (
-    PollReply,
-    PollRequest,
-    SessionReport,
-    SessionRequest,
-    SessionStart,
-)
+from kraken_server.cluster.messages import SessionReport, SessionRequest, SessionStart
 from kraken_server.corpus.corpus import Corpus
 from kraken_server.errors import KrakenError
 from kraken_server.ipc import coverage_map
@@ -51,10 +46,6 @@ class _ReplicaCorpus(Corpus):
         """Keeps newly loaded modules to report to the daemon, without placing them."""
         self._loaded = coverage_map.extend_modules(self._loaded or self.modules, modules)
 
-    def set_modules(self, modules: ModuleMap) -> None:
-        """Takes the places that the daemon has given."""
-        self.modules = modules
-
     def take_loaded(self) -> ModuleMap | None:
         """Returns the modules that workers have loaded since the last call, if there are any."""
         loaded, self._loaded = self._loaded, None
@@ -87,7 +78,7 @@ class NodeSession:
     def apply(self, request: SessionRequest) -> None:
         """Takes the daemon's latest instructions and corpus entries."""
         self._request = request
-        self._corpus.set_modules(request.modules or self._corpus.modules)
+        self._corpus.modules = request.modules or self._corpus.modules  # as the daemon placed them
         self._corpus_sync.incoming(request.entries, lambda _: None)
         self._corpus.take_new_regions()
         if self._budget:
@@ -209,7 +200,7 @@ class NodeAgent:
     async def exchange(self, body: bytes) -> bytes:
         """Handles an encoded `PollRequest`, and returns the encoded `PollReply`."""
         self._polled_at = time.monotonic()
-        poll, sessions = msgpack.decode(body, type=PollRequest), self._sessions
+        poll, sessions = msgpack.decode(body, type=messages.PollRequest), self._sessions
         if poll.chunks:
             await in_thread(self._file_cache.receive, poll.chunks)
         ending = [sessions.pop(key) for key in sessions.keys() - poll.requests.keys()]
@@ -226,7 +217,7 @@ class NodeAgent:
             for key in poll.requests
         }
         missing = {digest for session in sessions.values() for digest in session.missing}
-        return msgpack.encode(PollReply(reports, sorted(missing)))
+        return msgpack.encode(messages.PollReply(reports, sorted(missing)))
 
     async def _stop_when_abandoned(self) -> None:
         """Stops every session when the daemon no longer polls."""

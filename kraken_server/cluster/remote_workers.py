@@ -97,7 +97,7 @@ class ClusterWorkers:
                 if proxy.grant(placed[node.name], ceiling, settings.parallelism):
                     node.poll_now()
         if budget := self._local.budget:
-            budget.set_remote_workers(placed.total() - placed[LOCAL])
+            budget.remote_workers = placed.total() - placed[LOCAL]
         return Grant(placed[LOCAL], placed[LOCAL]) if nodes else grant, grant
 
     def hold(self) -> None:
@@ -119,12 +119,12 @@ class ClusterWorkers:
         """Stops the session on each node. Each reports its last finds first."""
         self._is_closing = True
         for node, proxy in self._proxies.items():
-            proxy.leave()
+            proxy.is_leaving = True
             node.poll_now()
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSING_LIMIT_S):
                 for proxy in self._proxies.values():
-                    await proxy.wait()
+                    await proxy.ended.wait()
         for proxy in self._proxies.values():
             proxy.end(None)
 

@@ -48,10 +48,10 @@ class SessionProxy:
         self._on_degree = on_degree
         self._counts = counts
         self._modules_sent = self._lease = 0
-        self._ended = asyncio.Event()
+        self.ended = asyncio.Event()
         self._parallelism, self._ceiling, self._cores = Parallelism.ADAPTIVE, 1, 0
         self._guidance_sent: Guidance | None = None
-        self._is_leaving = False
+        self.is_leaving = False  # Once this is set, the next request is the last one.
         self._used_at = time.monotonic()
         # The rest comes from the session's latest report.
         self.want: int | None = None
@@ -63,11 +63,7 @@ class SessionProxy:
     @property
     def is_over(self) -> bool:
         """Whether the session has ended."""
-        return self._ended.is_set()
-
-    async def wait(self) -> None:
-        """Returns once the session has ended."""
-        await self._ended.wait()
+        return self.ended.is_set()
 
     def grant(self, cores: int, ceiling: int = 0, parallelism: Parallelism | None = None) -> bool:
         """Sets what the node may use, and returns whether its cores have changed."""
@@ -76,17 +72,13 @@ class SessionProxy:
         self._parallelism = parallelism or self._parallelism
         if cores:
             self._used_at = time.monotonic()
-        self._is_leaving |= time.monotonic() - self._used_at > _LONGEST_IDLE_S
+        self.is_leaving |= time.monotonic() - self._used_at > _LONGEST_IDLE_S
         return has_changed
-
-    def leave(self) -> None:
-        """Makes the next request the last one."""
-        self._is_leaving = True
 
     def request(self) -> SessionRequest:
         """Returns the next request, with whatever the node has not yet been sent."""
         local, request = self._local, SessionRequest(self._parallelism, self._ceiling, self._cores)
-        if self._is_leaving or self.is_over:
+        if self.is_leaving or self.is_over:
             request.is_last, self.is_behind = True, False
             return request
         request.start, self._start = self._start, None
@@ -122,7 +114,7 @@ class SessionProxy:
 
     def end(self, reason: str | None) -> None:
         """Marks the session as over, and takes back its lease. None means that the node is lost."""
-        self._ended.set()
+        self.ended.set()
         self._end_lease(self._lease, 0)
         if self.degree:
             self.degree = 0

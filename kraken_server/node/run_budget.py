@@ -6,12 +6,8 @@ class RunBudget:
 
     def __init__(self, runs: int) -> None:
         self.left = runs
-        self._remote_workers = 0
+        self.remote_workers = 0  # Leases leave a share for this many workers on other machines.
         self._unleased = runs
-
-    def set_remote_workers(self, count: int) -> None:
-        """Makes leases leave a share for that many workers on other machines."""
-        self._remote_workers = count
 
     def add(self, runs: int) -> None:
         """Adds runs to the budget."""
@@ -25,7 +21,7 @@ class RunBudget:
 
     def lease(self, degree: int, workers: int = 1) -> int:
         """Leases out the fair share of `workers` workers, while `degree` run on this machine."""
-        runs = -(-self._unleased * workers // max(degree + self._remote_workers, workers))
+        runs = -(-self._unleased * workers // max(degree + self.remote_workers, workers))
         self._unleased -= runs
         return runs
 

@@ -132,14 +132,10 @@ class CoreBudget:
     """Turns the campaigns' shares into whole cores. They take turns for parts of a core."""
 
     def __init__(self, cores: int) -> None:
-        self._cores = cores
+        self.cores = cores  # A change to this counts from the next review.
         self._accounts: dict[str, _Account] = {}
         self._reviewed = 0.0
         self._is_stale = True
-
-    def resize(self, cores: int) -> None:
-        """Sets the number of cores to divide, from the next review."""
-        self._cores = cores
 
     def request(self, campaign: str, request: CoreRequest, now: float) -> Grant:
         """Returns what the campaign may use. Each running campaign asks several times a second."""
@@ -160,7 +156,7 @@ class CoreBudget:
             account.owed += (account.grant.share - account.grant.cores) * (now - self._reviewed)
         self._reviewed, self._is_stale = now, False
 
-        shares = divide(self._cores, [account.request for account in accounts])
+        shares = divide(self.cores, [account.request for account in accounts])
         cores = [math.floor(share + 1e-6) for share in shares]
         waiting = [i for i, share in enumerate(shares) if share > cores[i] + 1e-6]
         waiting.sort(key=lambda i: -accounts[i].priority(cores[i]))
