@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kraken_server.daemon.bug_index import index_bugs
 from kraken_server.daemon.database import DaemonDatabase
@@ -76,10 +76,6 @@ class CampaignTable:
             index_bugs(db, bugs)
             append_events(db, summary.id, [*outbox.values(), stats])
         return Listing(number, summary, copied)
-
-    def announce(self, summary: Summary, kind: str, data: dict[str, Any]) -> Listing:
-        """Stores a summary with an event that does not come from the campaign's outbox."""
-        return self.record(summary, {0: NewEvent(now(), kind, data)}, [])
 
     def set_db_stamp(self, campaign: str, db_stamp: str | None) -> None:
         """Stores the stamp that a campaign's database had when it was fully copied."""
@@ -189,11 +185,10 @@ class CampaignIndex:
                 id=campaign, name=campaign, created_at=now(), state=State.FAILED, error=error
             )
         self.behind.discard(campaign)
-        data = {"state": State.FAILED, "error": error}
+        # This event does not come from the campaign's outbox, so it has no number there.
+        events = {0: NewEvent(now(), "campaign.state", {"state": State.FAILED, "error": error})}
         with suppress(KrakenError):
-            self._listings[campaign] = await in_thread(
-                self.table.announce, summary, "campaign.state", data
-            )
+            self._listings[campaign] = await in_thread(self.table.record, summary, events, [])
         self._on_events()
 
     async def catch_up(self, store: CampaignReader) -> None:

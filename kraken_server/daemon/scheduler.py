@@ -33,15 +33,11 @@ class DaemonScheduler(CampaignScheduler):
     """The daemon's campaign scheduler. A campaign's folder is open while it has a slot."""
 
     def __init__(
-        self,
-        campaign_folders: CampaignFolders,
-        campaign_index: CampaignIndex,
-        pool: CorePool,
-        paths: PathPolicy,
+        self, folders: CampaignFolders, index: CampaignIndex, pool: CorePool, paths: PathPolicy
     ) -> None:
-        super().__init__(campaign_folders.locks, between_turns=State.QUEUED)
-        self._folders = campaign_folders
-        self._index = campaign_index
+        super().__init__(folders.locks, between_turns=State.QUEUED)
+        self._folders = folders
+        self._index = index
         self._pool = pool
         self._paths = paths
         self._preparing: set[Campaign] = set()
@@ -54,7 +50,7 @@ class DaemonScheduler(CampaignScheduler):
             try:
                 campaign = self._new_campaign(campaign_id, opened)
                 checked = await self._preflight(campaign)
-                await self._load_or_queue(campaign_id, opened, campaign, checked)
+                await self._load_or_queue(opened, campaign, checked)
             finally:
                 if campaign_id not in self._slots:
                     await self._folders.close(campaign_id)
@@ -66,10 +62,10 @@ class DaemonScheduler(CampaignScheduler):
         """
         async with self._preflights, self._lock(campaign_id):
             async with self._folders.opened_locked(campaign_id) as opened:
-                daemon_sandbox = self._paths.sandbox_for(settings)
+                sandbox = self._paths.sandbox_for(settings)
                 try:
                     checked = await prepare(
-                        settings, opened.store, daemon_sandbox, lambda: self.is_closing
+                        settings, opened.store, sandbox, lambda: self.is_closing
                     )
                 except KrakenError as error:
                     await opened.note_push(settings, error)
@@ -194,26 +190,35 @@ class DaemonScheduler(CampaignScheduler):
             await in_thread(self._paths.check_program, opened.settings)
             await in_thread(opened.forget_missing_files)
             campaign = self._new_campaign(campaign_id, opened)
-            await self._load_or_queue(campaign_id, opened, campaign, None)
+            await self._load_or_queue(opened, campaign, None)
         finally:
             if campaign_id not in self._slots:
                 await self._folders.close(campaign_id)
 
     async def _load_or_queue(
-        self,
-        campaign_id: str,
-        opened: OpenCampaign,
-        campaign: Campaign,
-        checked: CheckedTarget | None,
+        self, opened: OpenCampaign, campaign: Campaign, checked: CheckedTarget | None
     ) -> None:
+        campaign_id = opened.committed.id
         if not self._has_room() or (self._queue and campaign_id not in self._queue):
             if opened.committed.state is not State.QUEUED:
                 await opened.set_state(State.QUEUED)
             self._queue[campaign_id] = None
             return
+
+        async def run_once_started() -> None:
+            await asyncio.wait([starting])
+            if starting.exception():
+                return
+            try:
+                await campaign.run(checked)
+            except DiskFullError:  # The campaign's stored state is still `running`.
+                self._show_full_disk(campaign_id)
+            except KrakenError as error:
+                await self._fail(campaign_id, error)
+
         # The slot is taken before anything is awaited, so that nobody else takes it.
         starting = asyncio.create_task(opened.set_state(State.STARTING))
-        task = asyncio.create_task(self._run(campaign_id, starting, campaign, checked))
+        task = asyncio.create_task(run_once_started())
         self._slots[campaign_id] = CampaignSlot(campaign, task)
         try:
             await starting
@@ -222,23 +227,6 @@ class DaemonScheduler(CampaignScheduler):
             task.cancel()
             raise
         self._queue.pop(campaign_id, None)
-
-    async def _run(
-        self,
-        campaign_id: str,
-        starting: asyncio.Task[None],
-        campaign: Campaign,
-        checked: CheckedTarget | None,
-    ) -> None:
-        await asyncio.wait([starting])
-        if starting.exception():
-            return
-        try:
-            await campaign.run(checked)
-        except DiskFullError:  # The campaign's stored state is still `running`.
-            self._show_full_disk(campaign_id)
-        except KrakenError as error:
-            await self._fail(campaign_id, error)
 
     async def _stop(self, campaign_id: str, state: State) -> None:
         if slot := self._slots.get(campaign_id):

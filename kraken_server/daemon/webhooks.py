@@ -249,10 +249,8 @@ class Webhooks:
         state, due = "delivered" if 200 <= status < 300 else "failed", None
         if state == "failed" and delivery.attempts < len(_RETRY_DELAYS_S):
             wait_s = _RETRY_DELAYS_S[delivery.attempts] * random.uniform(0.9, 1.1)
-            state, due = (
-                "pending",
-                time.time() + max(wait_s, min(least_wait_s, _RETRY_DELAYS_S[-1])),
-            )
+            wait_s = max(wait_s, min(least_wait_s, _RETRY_DELAYS_S[-1]))
+            state, due = "pending", time.time() + wait_s
         log.info(f"webhook.{state}", extra={"delivery": delivery.id, "outcome": outcome})
         await in_thread(self.table.record_attempt, delivery, state, outcome, due)
         if status == httpx.codes.GONE:
