@@ -151,7 +151,7 @@ class Campaign:
         if self._requested in (None, State.QUEUED):
             self._requested = state
         if self._session:
-            self._session.set_triage_deadline(_SHORT_TRIAGE_S)
+            self._session.crash_queue.set_deadline(_SHORT_TRIAGE_S)
 
     def workers(self) -> list[Worker]:
         """Describes the workers that it has now."""
@@ -259,8 +259,8 @@ class Campaign:
         finally:
             has_time = not (restart or self._requested or self._has_failed)
             triage_s = min(_LONG_TRIAGE_S, self._time_left()) if has_time else 0
-            session.set_triage_deadline(max(_SHORT_TRIAGE_S, triage_s))
-            self._has_measured_seeds = session.has_loaded_corpus
+            session.crash_queue.set_deadline(max(_SHORT_TRIAGE_S, triage_s))
+            self._has_measured_seeds = session.loader.is_whole
             closing = session.close(self._reason_to_end() or restart or "the campaign failed")
             try:
                 await self._keep_committing(asyncio.create_task(closing))
@@ -281,7 +281,7 @@ class Campaign:
             session.check()
             if (tokens := opened.take_new_tokens()) is not None:
                 session.set_dictionary(tokens)
-            if session.can_add_seeds and (seeds := opened.take_new_seeds()):
+            if not session.loader.is_busy and (seeds := opened.take_new_seeds()):
                 session.add_seeds(seeds)
             if self._state_before_pause:
                 session.hold("the disk is full")

@@ -5,16 +5,7 @@ import os
 from kraken_server.corpus.dictionary import load_tokens
 from kraken_server.corpus.seed_files import SeedFile, list_seeds
 from kraken_server.errors import DiskFullError, KrakenError
-from kraken_server.models import (
-    DISK_FULL,
-    Bug,
-    BugEdit,
-    BugStatus,
-    Build,
-    State,
-    Summary,
-    now,
-)
+from kraken_server.models import DISK_FULL, Bug, BugEdit, BugStatus, Build, State, Summary, now
 from kraken_server.settings import MOST_ITEMS, Controls, MoreTokens, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.files import has_room

@@ -22,13 +22,8 @@ from kraken_server.settings import Runner, Settings
 from kraken_server.store.recorder import Recorder
 from kraken_server.strategy.controller import Decision
 from kraken_server.strategy.core_sharing import CoreRequest, CoverageForecast, Grant
+from kraken_server.target import run_warnings
 from kraken_server.target.preflight import CheckedTarget
-from kraken_server.target.run_warnings import (
-    INPUT_IGNORED,
-    INPUTS_REJECTED,
-    RunWarnings,
-    explain_fallback,
-)
 from kraken_server.target.start_check import SANDBOX_REFUSED, StartCheck
 from kraken_server.triage.bugs import BugTracker
 from kraken_server.triage.queue import CrashQueue
@@ -72,31 +67,28 @@ class Session:
             checked.build, runner=runner, warnings=checked.notices, confinement=checked.confinement
         )
         recorder.begin_run()
-        self._run_warnings = RunWarnings(checked.is_harness)
+        self._run_warnings = run_warnings.RunWarnings(checked.is_harness)
         self._start_check = StartCheck(target, checked.is_harness)
-        self._corpus = Corpus(checked.modules, recorder)
-        self._edge_counts = EdgeCounts(self._corpus.shared)
-        self._crash_queue = CrashQueue(
+        self._corpus = corpus = Corpus(checked.modules, recorder)
+        self._edge_counts = EdgeCounts(corpus.shared)
+        self.crash_queue = CrashQueue(
             target,
-            checked.build,
             tracker,
             recorder=recorder,
-            shared_corpus=self._corpus.shared,
+            shared_corpus=corpus.shared,
             seeds=[file.read for file in checked.inputs.seeds],
             leaks=checked.settings.leaks,
             has_changed=has_changed,
         )
         self._pool = WorkerPool(
             target,
-            self._corpus,
+            corpus,
             rng=rng,
             budget=budget,
-            observers=[self._crash_queue.receive, self._run_warnings.receive, self._count],
+            observers=[self.crash_queue.receive, self._run_warnings.receive, self._count],
             on_restart=recorder.note_restart,
         )
-        self._loader = CorpusLoader(
-            target, checked.inputs, self._corpus, recorder, self._pool.notify
-        )
+        self.loader = CorpusLoader(target, checked.inputs, corpus, recorder, self._pool.notify)
         # The controller draws random numbers by the clock, so it must not share the search's.
         self._autoscaler = Autoscaler(self._pool, rng.spawn(1)[0], self._note_local_degree)
         self._remote: RemoteWorkers | None = None
@@ -108,16 +100,6 @@ class Session:
         self._has_workers = self._has_fallen_back = False
 
     @property
-    def has_loaded_corpus(self) -> bool:
-        """Whether every stored input and seed has been run."""
-        return self._loader.is_whole
-
-    @property
-    def can_add_seeds(self) -> bool:
-        """Whether the seeds that were added before have all been run."""
-        return not self._loader.is_busy
-
-    @property
     def wastes_memory(self) -> bool:
         """Whether replaced inputs take most of the corpus's memory, which only a reload frees."""
         replaced = self._corpus.replaced_bytes
@@ -125,8 +107,8 @@ class Session:
 
     async def load_corpus(self, should_stop: Callable[[], bool]) -> None:
         """Runs the stored inputs and the seeds, and returns when there are enough to fuzz."""
-        await self._loader.begin(should_stop, may_overlap=not self._checked.settings.execs)
-        self._crash_queue.allow_background_work()
+        await self.loader.begin(should_stop, may_overlap=not self._checked.settings.execs)
+        self.crash_queue.allow_background_work()
 
     def start_workers(self) -> None:
         """Gets ready to fuzz. The workers start at the first call of `rebalance`."""
@@ -137,12 +119,11 @@ class Session:
 
     def check(self) -> None:
         """Raises if triage or the loading of seeds has failed. Call it several times a second."""
-        self._crash_queue.check()
-        self._loader.check()
+        self.crash_queue.check()
+        self.loader.check()
         corpus, shared = self._corpus, self._corpus.shared
-        with_edges = corpus.inputs_with_new_edges
-        if self._start_check.wants_input(corpus.inputs_with_new_features, with_edges):
-            self._start_check.trace(shared.data(shared.length - 1), with_edges)
+        if self._start_check.wants_input(corpus.feature_finds, corpus.edge_finds):
+            self._start_check.trace(shared.data(shared.length - 1), corpus.edge_finds)
 
     def rebalance(self, settings: Settings) -> None:
         """Asks for cores and sets the number of workers. It raises if workers keep failing."""
@@ -177,16 +158,12 @@ class Session:
 
     def add_seeds(self, files: list[SeedFile]) -> None:
         """Runs more seeds beside the fuzzing."""
-        self._crash_queue.replay_seeds(file.read for file in files)
-        self._loader.add(files)
+        self.crash_queue.sanitizer_replay.add(file.read for file in files)
+        self.loader.add(files)
 
     def set_dictionary(self, tokens: list[bytes]) -> None:
         """Replaces the dictionary of the running workers, on every machine."""
         self._pool.guide(replace(self._pool.guidance or Guidance(tokens), tokens=tokens))
-
-    def set_triage_deadline(self, seconds: float) -> None:
-        """Limits how much longer crashes are replayed for."""
-        self._crash_queue.set_deadline(seconds)
 
     def workers(self) -> list[Worker]:
         """Describes the workers of every machine."""
@@ -195,7 +172,7 @@ class Session:
     async def publish(self, is_last: bool = False) -> None:
         """Gives the recorder the figures that are worked out only once for each commit."""
         corpus, recorder = self._corpus, self._recorder
-        recorder.update(untriaged=self._crash_queue.waiting_count)
+        recorder.update(untriaged=self.crash_queue.waiting_count)
         self._publish_warnings()
         if not corpus.is_published:
             return
@@ -214,9 +191,9 @@ class Session:
         try:
             if self._has_workers:
                 await self._stop_workers(reason)
-            await self._loader.close()
-            await self._start_check.close(self._corpus.inputs_with_new_edges)
-            await self._crash_queue.close()
+            await self.loader.close()
+            await self._start_check.close(self._corpus.edge_finds)
+            await self.crash_queue.close()
         finally:
             self._corpus.close()
 
@@ -230,7 +207,7 @@ class Session:
 
     def _count(self, report: Report) -> None:
         result = report.result
-        self._recorder.add_runs(result.runs)
+        self._recorder.execs += result.runs
         stages = zip(
             STAGE_NAMES, result.stage_runs, result.stage_finds, result.stage_ns, strict=True
         )
@@ -243,7 +220,7 @@ class Session:
             # Nobody expects a sanitized build to be rewound, unless they asked for it.
             expected = result.fallback.reason is Fallback.SANITIZER
             if not expected or self._checked.settings.runner is Runner.REWIND:
-                self._recorder.set_notice(explain_fallback(result.fallback), True)
+                self._recorder.set_notice(run_warnings.explain_fallback(result.fallback), True)
 
     def _remote_degree(self) -> int:
         return self._remote.degree if self._remote else 0
@@ -273,7 +250,7 @@ class Session:
 
     def _publish_warnings(self) -> None:
         corpus, recorder = self._corpus, self._recorder
-        counts = corpus.inputs_with_new_features, corpus.inputs_with_new_edges
+        counts = corpus.feature_finds, corpus.edge_finds
         start = self._start_check.review(*counts, has_tried=self._run_warnings.has_tried)
         for code in (NOTHING_FUZZED, SANDBOX_REFUSED):
             recorder.replace_notice(code, start if start and start.code == code else None)
@@ -283,7 +260,7 @@ class Session:
             run_limit_s=corpus.shared.run_limit_ms(self._checked.target) / 1000,
         )
         if start and self._start_check.blames_sandbox:  # These warnings would mislead.
-            warnings |= {INPUT_IGNORED: False, INPUTS_REJECTED: False}
-        warnings[_NO_LEAK_CHECK] = self._crash_queue.leak_check_failed
+            warnings |= {run_warnings.INPUT_IGNORED: False, run_warnings.INPUTS_REJECTED: False}
+        warnings[_NO_LEAK_CHECK] = self.crash_queue.leak_check_failed
         for notice, applies in warnings.items():
             recorder.set_notice(notice, applies)

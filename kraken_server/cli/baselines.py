@@ -29,9 +29,12 @@ class LoadedBaseline(NamedTuple):
     corpus: list[str]  # the corpus's folder, or an empty list
 
 
+Baselines = list[LoadedBaseline | None]  # one for each target
+
+
 def load_baselines(
     source: str, wanted: list[Settings], scratch: Path, skipped: Skipped
-) -> list[LoadedBaseline | None]:
+) -> Baselines:
     """Returns a baseline for each target, or None where it has no readable campaign there."""
     if source.startswith(("http://", "https://")):
         found = _from_daemon(source, wanted, scratch, skipped)
@@ -53,9 +56,7 @@ def _choose(summaries: Iterable[Summary], settings: Settings) -> Summary | None:
     return found[0] if found else None
 
 
-def _from_folder(
-    top: Path, wanted: list[Settings], skipped: Skipped
-) -> list[LoadedBaseline | None]:
+def _from_folder(top: Path, wanted: list[Settings], skipped: Skipped) -> Baselines:
     """Loads from a campaign's folder, or from the folder of `kraken fuzz` or of a daemon."""
     folders: dict[str, Path] = {}
     summaries = []
@@ -66,7 +67,7 @@ def _from_folder(
                 folders[summary.id] = folder
                 summaries.append(summary)
     is_one = own and len(wanted) == 1
-    found: list[LoadedBaseline | None] = [None] * len(wanted)
+    found: Baselines = [None] * len(wanted)
     for index, settings in enumerate(wanted):
         if chosen := next(iter(summaries), None) if is_one else _choose(summaries, settings):
             folder = folders[chosen.id]
@@ -77,12 +78,10 @@ def _from_folder(
     return found
 
 
-def _from_daemon(
-    link: str, wanted: list[Settings], scratch: Path, skipped: Skipped
-) -> list[LoadedBaseline | None]:
+def _from_daemon(link: str, wanted: list[Settings], scratch: Path, skipped: Skipped) -> Baselines:
     address, started = parse_link(link), time.monotonic()
     budget_s = _LOADING_SHARE * (wanted[0].duration_s or 3000)
-    found: list[LoadedBaseline | None] = [None] * len(wanted)
+    found: Baselines = [None] * len(wanted)
     with Client(address.daemon, timeout_s=max(budget_s, _SHORTEST_TIMEOUT_S)) as client:
         named = address.campaign
         summaries = [client.campaign(named)] if named else list(client.campaigns())

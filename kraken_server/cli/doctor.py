@@ -63,13 +63,14 @@ def _try_target(folder: Path, given: Given) -> Summary:
     from kraken_server.target.preflight import make_absolute
 
     with CampaignWriter(folder) as store:
-        campaign = LocalCampaign(store, make_absolute(validate(given | _TRIAL)), _SilentView())
+        settings = make_absolute(validate(given | _TRIAL))
+        campaign = LocalCampaign(store, settings, _SilentView(), baseline=None)
         scheduler = LocalScheduler([campaign])
 
         def stop_when_done(summary: Summary, _: object) -> None:
             if summary.core_seconds > _TRIAL_S:
                 scheduler.stop_all(State.STOPPED)
 
-        campaign.opened.recorder.add_listener(stop_when_done)
+        campaign.opened.recorder.listeners.append(stop_when_done)
         scheduler.run_to_end(dashboard=False)
     return campaign.summary

@@ -36,11 +36,7 @@ class LocalCampaign:
     """One campaign of `kraken fuzz`, with the view that shows its progress."""
 
     def __init__(
-        self,
-        store: CampaignWriter,
-        settings: Settings,
-        view: View,
-        baseline: Baseline | None = None,
+        self, store: CampaignWriter, settings: Settings, view: View, baseline: Baseline | None
     ) -> None:
         self.opened = OpenCampaign(store, settings, new_id(), view.show, baseline=baseline)
         self.view = view

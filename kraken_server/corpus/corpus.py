@@ -13,15 +13,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from kraken_server.ipc import protocol
-from kraken_server.ipc.coverage_map import (
-    ModuleMap,
-    Numbers,
-    extend_modules,
-    joined,
-    map_size,
-    numbers,
-)
+from kraken_server.ipc import coverage_map, protocol
+from kraken_server.ipc.coverage_map import ModuleMap, Numbers, joined, numbers
 from kraken_server.ipc.records import Find
 from kraken_server.ipc.shared_corpus import SharedCorpus
 from kraken_server.store.changes import reached_by
@@ -65,7 +58,7 @@ class Corpus:
         self.is_published = False
         self.edges = self.regions = 0
         self.total_bytes = self.replaced_bytes = 0
-        self.inputs_with_new_features = self.inputs_with_new_edges = 0
+        self.feature_finds = self.edge_finds = 0  # the inputs that added a feature, and an edge
 
     def close(self) -> None:
         """Gives up the descriptor by which workers reach the shared memory."""
@@ -83,7 +76,7 @@ class Corpus:
 
     def add_modules(self, modules: ModuleMap) -> None:
         """Gives a place in the coverage map to each module that has none yet."""
-        self.modules = extend_modules(self.modules, modules)
+        self.modules = coverage_map.extend_modules(self.modules, modules)
         self._record_coverage()
 
     def publish(self) -> None:
@@ -135,7 +128,7 @@ class Corpus:
 
     def reached_regions(self) -> NDArray[np.uint8]:
         """Returns, for each region, who reached it first."""
-        return self._reached[: map_size(self.modules)[1]].copy()
+        return self._reached[: coverage_map.map_size(self.modules)[1]].copy()
 
     def take_new_regions(self) -> list[tuple[bytes, list[int]]]:
         """Returns the regions first reached since the last call, by their module's path."""
@@ -162,8 +155,8 @@ class Corpus:
         if not own:
             return None
         self.edges += edges
-        self.inputs_with_new_features += 1
-        self.inputs_with_new_edges += edges > 0
+        self.feature_finds += 1
+        self.edge_finds += edges > 0
         ordered = (own + known).tobytes() + find.features[end:] if known else find.features
         return replace(find, features=ordered, new_count=len(own), new_edge_count=edges)
 

@@ -30,7 +30,7 @@ _SYMBOL = np.dtype(
         ("size", "<i8"),
     ]
 )
-DYNAMIC_ROW = struct.Struct("<qQ")
+ELF64_DYN = struct.Struct("<qQ")  # a row of the dynamic section: a tag and its value
 NEEDED, RPATH, RUNPATH = 1, 15, 29
 
 
@@ -87,9 +87,9 @@ class Elf:
     def dynamic_entries(self) -> list[DynamicEntry]:
         """Returns the NEEDED, RPATH and RUNPATH entries, whose text need not be UTF-8."""
         entries, strings = [], self.section(".dynstr").data
-        for row, (tag, at) in enumerate(DYNAMIC_ROW.iter_unpack(self.section(".dynamic").data)):
+        for row, (tag, at) in enumerate(ELF64_DYN.iter_unpack(self.section(".dynamic").data)):
             if tag in (NEEDED, RPATH, RUNPATH):
-                offset = self._headers[".dynamic"].sh_offset + row * DYNAMIC_ROW.size
+                offset = self._headers[".dynamic"].sh_offset + row * ELF64_DYN.size
                 text = os.fsdecode(strings[at : strings.index(0, at)])
                 entries.append(DynamicEntry(offset, tag, at, text))
         return entries

@@ -43,7 +43,7 @@ class CampaignFolders:
         async with opened.recorder.committing:
             self._open[opened.committed.id] = opened
             await self._index.catch_up(opened.store)
-            opened.recorder.add_listener(self._index.listener(opened.store))
+            opened.recorder.listeners.append(self._index.listener(opened.store))
 
     @asynccontextmanager
     async def opened(self, campaign: str) -> AsyncIterator[OpenCampaign]:

@@ -202,10 +202,9 @@ class WorkerPool:
 
     def outcomes(self) -> Outcomes:
         """Returns how many runs found something new, something just found, or nothing."""
-        runs, new, collisions = (
-            sum(getattr(slot, name) for slot in self._slots)
-            for name in ("runs", "new", "collisions")
-        )
+        runs = sum(slot.runs for slot in self._slots)
+        new = sum(slot.new for slot in self._slots)
+        collisions = sum(slot.collisions for slot in self._slots)
         return Outcomes(new=new, old=max(0, runs - new - collisions), collisions=collisions)
 
     def workers(self) -> list[Worker]:

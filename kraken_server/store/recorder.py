@@ -49,7 +49,7 @@ class Recorder:
         self, store: CampaignWriter, settings: Settings, summary: Summary, listener: Listener
     ) -> None:
         self.store = store
-        self._listeners = [listener]
+        self.listeners = [listener]  # Each of these hears of every commit.
         self.committed = summary
         self.draft = summary.model_copy(update={"degree": 0})
         self.committing = asyncio.Lock()
@@ -63,7 +63,7 @@ class Recorder:
         self.scaling = store.scaling()
         self.changes = Changes()
         self._stored = set(os.listdir(store.corpus) if store.corpus.is_dir() else ())
-        self.execs = summary.execs  # The draft catches up with this at each commit.
+        self.execs = summary.execs  # runs of mutated inputs; the draft catches up at each commit
         self._stopwatch = Stopwatch()
         self._is_timing = False
         self._unwritten: tuple[Settings, Summary, Changes] | None = None
@@ -73,10 +73,6 @@ class Recorder:
         self._last_point: CoveragePoint | None = None
         self._stored_point = store.last_point()
         self._most_edges = summary.edges  # Unstable edges come and go, but are new only once.
-
-    def add_listener(self, listener: Listener) -> None:
-        """Makes one more function hear of each commit."""
-        self._listeners.append(listener)
 
     def update(self, **fields: object) -> None:
         """Changes fields of the draft summary."""
@@ -89,12 +85,8 @@ class Recorder:
     def set_settings(self, settings: Settings) -> None:
         """Records new settings, and copies to the summary those that it shows."""
         self._settings = settings
-        self.update(
-            **settings.model_dump(
-                mode="json", include={"command", "project", *Controls.model_fields}
-            )
-        )
-        self.update(name=settings.title)
+        shown = {"command", "project", *Controls.model_fields}
+        self.update(**settings.model_dump(mode="json", include=shown) | {"name": settings.title})
 
     def set_timing(self, is_on: bool) -> None:
         """Starts or stops the campaign's clock."""
@@ -175,10 +167,6 @@ class Recorder:
             self._restart_noted = time.monotonic()
             self.emit("worker.restarted", {"worker": worker, "cause": cause})
 
-    def add_runs(self, runs: int) -> None:
-        """Counts runs of mutated inputs."""
-        self.execs += runs
-
     def add_stage_yield(self, name: str, runs: int, finds: int, cpu_ns: int) -> None:
         """Counts what a stage of the search has spent and found."""
         stage = self._stages.setdefault(name, Counter())
@@ -202,27 +190,22 @@ class Recorder:
     async def commit(self) -> None:
         """Stores all that has changed. If it fails, nothing is lost: the next one tries again."""
         async with self.committing:
-            self.committed = await self._commit()
+            await self._flush()
+            self._complete_draft()
+            summary = self.draft
+            self._unwritten, self.changes = (self._settings, summary, self.changes), Changes()
+            await self._flush()
+            self.committed = summary
 
-    async def _commit(self) -> Summary:
-        await self._flush()
+    def _complete_draft(self) -> None:
         self._advance_clock()
         self.update(execs=self.execs, corpus_size=len(self._stored))
-        stages = [
-            StageYield(
-                name=name, runs=n["runs"], finds=n["finds"], cpu_s=round(n["cpu_ns"] / 1e9, 3)
-            )
-            for name, n in self._stages.items()
-        ]
+        stages = [_stage_yield(name, totals) for name, totals in self._stages.items()]
         self.update(execs_per_s=self._speed(), stages=stages)
         if self._has_found:
             self._has_found = False
             self.update(last_find_at=now())
         self._add_point()
-        summary = self.draft
-        self._unwritten, self.changes = (self._settings, summary, self.changes), Changes()
-        await self._flush()
-        return summary
 
     def _without_secrets(self, notice: Notice) -> Notice:
         if not notice.stderr:
@@ -237,7 +220,7 @@ class Recorder:
     def _write(self, settings: Settings, summary: Summary, changes: Changes) -> None:
         self.store.commit(settings, summary, changes)
         self._unwritten = None
-        for listener in self._listeners:
+        for listener in self.listeners:
             listener(summary, changes)
 
     def _advance_clock(self) -> None:
@@ -270,3 +253,8 @@ class Recorder:
         figures = {name: value for name, value in draft if name in CoveragePoint.model_fields}
         self._last_point = CoveragePoint(time=now(), **figures)
         self.changes.points.append(self._last_point)
+
+
+def _stage_yield(name: str, totals: Counter[str]) -> StageYield:
+    cpu_s = round(totals["cpu_ns"] / 1e9, 3)
+    return StageYield(name=name, runs=totals["runs"], finds=totals["finds"], cpu_s=cpu_s)

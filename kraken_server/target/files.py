@@ -12,14 +12,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from kraken_server.coverage.cfg import source_files
-from kraken_server.coverage.elf import (
-    DYNAMIC_ROW,
-    NEEDED,
-    RPATH,
-    RUNPATH,
-    DynamicEntry,
-    open_module,
-)
+from kraken_server.coverage.elf import ELF64_DYN, NEEDED, RPATH, RUNPATH, DynamicEntry, open_module
 from kraken_server.coverage.sources import SourceTree, guess_root
 from kraken_server.errors import KrakenError
 from kraken_server.ipc.launch import LIBRARIES
@@ -141,5 +134,5 @@ def read_portably(path: Path) -> bytes:
     for offset, tag, value, text in entries:
         folder = os.fsencode(text[: text.rfind("/") + 1])
         row = (RUNPATH, value) if tag == RPATH else (NEEDED, value + len(folder))
-        DYNAMIC_ROW.pack_into(copy, offset, *row)
+        ELF64_DYN.pack_into(copy, offset, *row)
     return bytes(copy)

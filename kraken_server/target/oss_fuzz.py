@@ -76,7 +76,7 @@ def with_oss_fuzz_files(settings: Settings) -> tuple[Settings, list[Notice]]:
     program = settings.command[0]
     remarks = _Remarks(f"{program}.options")
     sections = _read_options(f"{program}.options", remarks)
-    _check_sanitized_builds(settings, sections, remarks)
+    _check_twins(settings, sections, remarks)
     engine = sections.get("libfuzzer", {})
     dictionary = _dictionary(program, engine.pop("dict", None), remarks)
     sanitizers = {name: _sanitizer_options(name, sections, remarks) for name in _SANITIZERS}
@@ -198,9 +198,7 @@ def _is_valid(settings: Settings, **fields: Any) -> bool:
     return False
 
 
-def _check_sanitized_builds(
-    settings: Settings, sections: dict[str, Options], remarks: _Remarks
-) -> None:
+def _check_twins(settings: Settings, sections: dict[str, Options], remarks: _Remarks) -> None:
     for path in (f"{twin}.options" for twin in settings.sanitized):
         if _read_options(path, _Remarks(path)) not in ({}, sections):
             remedy = f"Put its options in {settings.command[0]}.options."
@@ -286,9 +284,7 @@ def _wants_leaks(settings: Settings, sources: list[Options], remarks: _Remarks) 
             if settings.leaks and not leaks:
                 _check_spelt_default(settings, "leaks", "--leaks", option, remarks)
         elif insists or not settings.leaks:
-            remarks.overridden(
-                option, "setting (--env)" if settings.leaks else "setting (--no-leaks)"
-            )
+            remarks.overridden(option, f"setting ({'--env' if settings.leaks else '--no-leaks'})")
         else:
             remarks.add(option, "another section turns it off", "Keep only one.")
     return leaks

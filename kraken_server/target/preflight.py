@@ -1,7 +1,7 @@
 """Checks that a target can be fuzzed, or says why not, before anything is stored."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, takewhile
@@ -9,18 +9,14 @@ from itertools import chain, takewhile
 from msgspec.structs import replace
 
 from kraken_server import ablation
+from kraken_server.corpus import seed_files
 from kraken_server.corpus.dictionary import load_tokens, without_level
-from kraken_server.corpus.seed_files import (
-    DEFAULT_SEEDS,
-    SeedFile,
-    StartingInputs,
-    list_seeds_and_corpus,
-)
+from kraken_server.corpus.seed_files import DEFAULT_SEEDS, SeedFile, StartingInputs
 from kraken_server.errors import KrakenError, concerning
-from kraken_server.ipc import protocol
 from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.executor import Executor, StoppedError
+from kraken_server.ipc.protocol import MAX_INPUT, Outcome, RunnerKind
 from kraken_server.ipc.records import ExecMode, Sandbox, Target
 from kraken_server.ipc.startup import REBUILD, stderr_tail
 from kraken_server.ipc.traced_run import with_refusals
@@ -32,12 +28,7 @@ from kraken_server.target.build_warnings import build_warnings
 from kraken_server.target.command import extension_of_seeds, split_extension
 from kraken_server.target.oss_fuzz import with_oss_fuzz_files
 from kraken_server.target.sandbox import describe_confinement, sandbox_of
-from kraken_server.target.variants import (
-    TargetInfo,
-    describe_build,
-    inspect_sanitized_build,
-    suppressions_in,
-)
+from kraken_server.target.variants import TargetInfo, describe_build, inspect_twin, suppressions_in
 from kraken_server.toolchain.clang import find_symbolizer
 from kraken_server.util.system import available_memory
 from kraken_server.util.threads import in_thread
@@ -49,9 +40,9 @@ _TRIES = 4
 _OWN_MEMORY_BYTES = 256 << 20  # about what Kraken needs beside a target
 
 _FAILURES = {
-    protocol.Outcome.CRASHED: ("crashes", "Run it by hand, and fix it or its arguments."),
-    protocol.Outcome.TIMED_OUT: ("times out", "Raise the time limit, or check what it waits for."),
-    protocol.Outcome.OUT_OF_MEMORY: ("runs out of memory", "Raise the memory limit."),
+    Outcome.CRASHED: ("crashes", "Run it by hand, and fix it or its arguments."),
+    Outcome.TIMED_OUT: ("times out", "Raise the time limit, or check what it waits for."),
+    Outcome.OUT_OF_MEMORY: ("runs out of memory", "Raise the memory limit."),
 }
 
 
@@ -66,7 +57,7 @@ class CheckedTarget:
     settings: Settings  # with the OSS-Fuzz files beside the target applied
     target: Target
     build: Build
-    runner: protocol.RunnerKind
+    runner: RunnerKind
     is_harness: bool
     modules: ModuleMap
     inputs: StartingInputs
@@ -88,12 +79,10 @@ def make_absolute(settings: Settings) -> Settings:
     return settings.model_copy(update={"extension": extension_of_seeds(settings)})
 
 
-def target_of(
-    settings: Settings, libraries: list[str], daemon_sandbox: Sandbox | None = None
-) -> Target:
+def target_of(settings: Settings, libraries: list[str], sandbox: Sandbox | None = None) -> Target:
     """Turns settings into the `Target` that an executor runs. It blocks to read the programs.
 
-    `daemon_sandbox` says which of the daemon's paths the target must not see.
+    `sandbox` is the daemon's policy, which says which of its paths the target must not see.
     """
     inherited = {"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {}
     limit_ms = round((settings.timeout_s or _HANG_S) * 1000)
@@ -106,11 +95,11 @@ def target_of(
         command=command,
         cwd=settings.cwd,
         extension=extension and f".{extension}",
-        max_len=settings.max_len or protocol.MAX_INPUT,
+        max_len=settings.max_len or MAX_INPUT,
         twins=settings.sanitized,
         environment=inherited | settings.environment,
-        sandbox=sandbox_of(settings, daemon_sandbox or Sandbox()),
-        runner=protocol.RunnerKind[settings.runner.name],
+        sandbox=sandbox_of(settings, sandbox or Sandbox()),
+        runner=RunnerKind[settings.runner.name],
         memory_bytes=settings.memory_bytes,
         run_limit_ms=limit_ms,
         hang_limit_ms=limit_ms,
@@ -124,10 +113,7 @@ def target_of(
 
 
 async def prepare(
-    settings: Settings,
-    store: CampaignReader,
-    daemon_sandbox: Sandbox,
-    should_stop: Callable[[], bool],
+    settings: Settings, store: CampaignReader, sandbox: Sandbox, should_stop: Callable[[], bool]
 ) -> CheckedTarget:
     """Checks the target and its sanitized builds by starting them, and gathers their inputs.
 
@@ -138,18 +124,15 @@ async def prepare(
     command.check_size(settings.command, settings.environment)
     with concerning("dictionaries"):
         tokens, notices = await load_tokens(settings)
-    target = await in_thread(target_of, settings, command.library_path(), daemon_sandbox)
+    target = await in_thread(target_of, settings, command.library_path(), sandbox)
     target, lowered = await in_thread(_within_memory, replace(target, dictionary=tokens))
     with concerning("seeds"):
-        seeds, stored = await in_thread(list_seeds_and_corpus, settings.seeds, store)
+        seeds, stored = await in_thread(seed_files.list_seeds_and_corpus, settings.seeds, store)
     by_size = sorted(seeds + stored, key=lambda file: file.size)
     fast = await in_thread(_try_out, target, by_size, should_stop)
     _check_runner(settings, fast.runner)
     with concerning("sanitized"):
-        twins = [
-            await in_thread(inspect_sanitized_build, twin, should_stop)
-            for twin in target.variants()[1:]
-        ]
+        twins = [await in_thread(inspect_twin, twin, should_stop) for twin in target.variants()[1:]]
     build = await in_thread(describe_build, target, [fast, *twins], settings)
     notices += unused + lowered + await in_thread(build_warnings, target, fast, build, seeds)
     confinement, sandbox_warnings = describe_confinement(target.sandbox, fast.protections)
@@ -190,23 +173,21 @@ def _finds_in(store: CampaignReader) -> set[str]:
         return reader.finds()
 
 
-def _check_runner(settings: Settings, runner: protocol.RunnerKind) -> None:
+def _check_runner(settings: Settings, runner: RunnerKind) -> None:
     program, wanted = settings.command[0], settings.runner
-    is_afl = runner is protocol.RunnerKind.AFL
+    is_afl = runner is RunnerKind.AFL
     if wanted not in (Runner.AUTO, Runner.FORK) and is_afl != (wanted is Runner.AFL):
         built = "was" if is_afl else "was not"
         cause = f"{program} {built} built for AFL++, so the {wanted} runner cannot run it."
         raise KrakenError(cause, "Leave the runner on auto.")
-    if wanted is Runner.HARNESS and runner is not protocol.RunnerKind.HARNESS:
+    if wanted is Runner.HARNESS and runner is not RunnerKind.HARNESS:
         raise KrakenError(
             f"{program} has its own main(), so the harness runner cannot run it.",
             "Leave the runner on auto, or link LLVMFuzzerTestOneInput with -fsanitize=fuzzer.",
         )
 
 
-def _try_out(
-    target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]
-) -> TargetInfo:
+def _try_out(target: Target, seeds: list[SeedFile], should_stop: Callable[[], bool]) -> TargetInfo:
     try:
         for _ in range(_TRIES - 1):  # Something else may have killed the forkserver.
             with suppress(_ForkserverLostError):
@@ -217,18 +198,16 @@ def _try_out(
 
 
 def _find_harmless_input(
-    target: Target, seeds: Sequence[SeedFile], should_stop: Callable[[], bool]
+    target: Target, seeds: list[SeedFile], should_stop: Callable[[], bool]
 ) -> TargetInfo:
     """Runs sample seeds until one ends normally, and returns what the target reported."""
     program = target.command[0]
     sample: Iterable[bytes] = (s.read() or b"" for s in seeds[:: len(seeds) // _SAMPLED_SEEDS + 1])
-    outcomes: list[protocol.Outcome] = []
+    outcomes: list[Outcome] = []
     with Executor(target, ExecMode.REPLAY, should_stop=should_stop) as executor:
         info = TargetInfo(executor)
         # Seeds that hang must leave room for the default seeds.
-        sample = takewhile(
-            lambda _: outcomes.count(protocol.Outcome.TIMED_OUT) < _MOST_HANGS - 2, sample
-        )
+        sample = takewhile(lambda _: outcomes.count(Outcome.TIMED_OUT) < _MOST_HANGS - 2, sample)
         for data in chain(sample, DEFAULT_SEEDS):
             executor.channel.take_output()
             outcomes += executor.measure([data[: target.max_len]]).outcomes
@@ -242,7 +221,7 @@ def _find_harmless_input(
                 raise KrakenError(f"The code of {program} is not instrumented.", REBUILD, stderr)
             if outcomes and outcomes[-1] not in _FAILURES:
                 return info
-            if outcomes.count(protocol.Outcome.TIMED_OUT) == _MOST_HANGS:
+            if outcomes.count(Outcome.TIMED_OUT) == _MOST_HANGS:
                 break
     failure, remedy = _FAILURES[outcomes[-1]]
     cause = f"{program} always {failure}: it failed on all {len(outcomes)} inputs that were tried."

@@ -95,19 +95,14 @@ class RunWarnings:
         self._busy_s += report.seconds
 
     def review(
-        self,
-        inputs_with_new_features: int,
-        inputs_with_new_edges: int,
-        *,
-        covered: float,
-        run_limit_s: float,
+        self, feature_finds: int, edge_finds: int, *, covered: float, run_limit_s: float
     ) -> dict[Notice, bool]:
         """Says of each warning whether it applies now. `covered` is a fraction of all edges."""
         counts, busy_s = self._counts, self._busy_s
         has_tried = counts["runs"] >= _RUNS_TO_NOTICE
-        is_ignored = has_tried and inputs_with_new_features <= 1 and not self._is_harness
-        is_stalled = inputs_with_new_edges <= FEW_INPUTS and covered <= 0.25
-        is_rejected = inputs_with_new_features <= 1 or is_stalled
+        is_ignored = has_tried and feature_finds <= 1 and not self._is_harness
+        is_stalled = edge_finds <= FEW_INPUTS and covered <= 0.25
+        is_rejected = feature_finds <= 1 or is_stalled
         is_rejected |= counts["rejected"] > 0.99 * counts["runs"]
         timeouts, unsteady = counts["timeouts"], counts["unsteady"]
         times_out = timeouts >= max(_LEAST_TIMEOUTS, _TIMEOUTS_SHARE * busy_s / run_limit_s)

@@ -22,15 +22,12 @@ _NO_SECCOMP = Notice(
 )
 
 
-def sandbox_of(settings: Settings, daemon_sandbox: Sandbox) -> Sandbox:
+def sandbox_of(settings: Settings, sandbox: Sandbox) -> Sandbox:
     """Returns the daemon's sandbox policy with a campaign's own settings applied."""
     if missing := [path for path in settings.writable if not os.path.exists(path)]:
         raise KrakenError(f"The writable path {missing[0]} does not exist.", "Create it.")
     return replace(
-        daemon_sandbox,
-        is_on=settings.confinement,
-        network=settings.network,
-        writable=settings.writable,
+        sandbox, is_on=settings.confinement, network=settings.network, writable=settings.writable
     )
 
 

@@ -39,40 +39,38 @@ class StartCheck:
         """Says whether the sandbox refused the traced run something that is not routine."""
         return bool(self._run and any(not each.is_routine for each in self._run.refusals))
 
-    def wants_input(self, inputs_with_new_features: int, inputs_with_new_edges: int) -> bool:
+    def wants_input(self, feature_finds: int, edge_finds: int) -> bool:
         """Says whether another run is worth tracing, given what the corpus has found so far."""
-        if (self._task and not self._task.done()) or inputs_with_new_edges == self._inputs_at_trace:
+        if (self._task and not self._task.done()) or edge_finds == self._inputs_at_trace:
             return False
         if self._is_harness:
-            return inputs_with_new_features <= 1
+            return feature_finds <= 1
         return not self._task or bool(
-            self._run and not self._run.read_input and inputs_with_new_edges <= FEW_INPUTS
+            self._run and not self._run.read_input and edge_finds <= FEW_INPUTS
         )
 
-    def trace(self, data: bytes, inputs_with_new_edges: int) -> None:
+    def trace(self, data: bytes, edge_finds: int) -> None:
         """Starts to trace a run on this input."""
-        self._inputs_at_trace = inputs_with_new_edges
+        self._inputs_at_trace = edge_finds
         # A program may see that its input is empty without reading it.
         self._task = asyncio.create_task(self._trace(data or b"\n"))
 
-    async def close(self, inputs_with_new_edges: int) -> None:
+    async def close(self, edge_finds: int) -> None:
         """Ends the trace in progress, after a short wait if the target still seems stuck."""
-        wait_s = _CLOSING_S if inputs_with_new_edges <= FEW_INPUTS else 0
+        wait_s = _CLOSING_S if edge_finds <= FEW_INPUTS else 0
         self._deadline = time.monotonic() + wait_s
         if self._task:
             await self._task
 
-    def review(
-        self, inputs_with_new_features: int, inputs_with_new_edges: int, *, has_tried: bool
-    ) -> Notice | None:
+    def review(self, feature_finds: int, edge_finds: int, *, has_tried: bool) -> Notice | None:
         """Returns a warning if the traced run shows that the target is stuck or was refused.
 
         `has_tried` says that there have been enough runs for inputs to make a difference.
         """
         if not (run := self._run):
             return None
-        is_uniform = inputs_with_new_features <= 1
-        if run.read_input is False and inputs_with_new_edges <= FEW_INPUTS:
+        is_uniform = feature_finds <= 1
+        if run.read_input is False and edge_finds <= FEW_INPUTS:
             return _stuck(run, f"{run.failure or 'ends'} without reading its input", _ABOUT_INPUT)
         if is_uniform and run.failure and (has_tried or self.blames_sandbox):
             remedy = "Check that it runs by hand with these arguments, and give it valid seeds."

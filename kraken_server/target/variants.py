@@ -42,7 +42,7 @@ class TargetInfo:
         self.sanitizers = [each.name.lower() for each in found]
 
 
-def inspect_sanitized_build(twin: Target, should_stop: Callable[[], bool]) -> TargetInfo:
+def inspect_twin(twin: Target, should_stop: Callable[[], bool]) -> TargetInfo:
     """Starts a sanitized build and returns what it reports.
 
     No input is tried: if the build fails on every input, that is a bug to report.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from kraken_server.ipc.records import Fault
 from kraken_server.ipc.shared_corpus import SharedCorpusReader
-from kraken_server.models import Bug, Build
+from kraken_server.models import Bug
 from kraken_server.triage.bugs import BugTracker
 from kraken_server.triage.dedup import signature_of
 from kraken_server.triage.minimise import Minimiser
@@ -92,13 +92,12 @@ class BackgroundTriage:
         verifier: CrashVerifier,
         sanitizer_replay: SanitizerReplay,
         tracker: BugTracker,
-        build: Build,
     ) -> None:
         self._replayer = replayer
         self._verifier = verifier
         self._sanitizer_replay = sanitizer_replay
         self._tracker = tracker
-        self._variants = [variant.name for variant in build.variants]
+        self._variants = [variant.name for variant in tracker.build.variants]
         self._samples: deque[Callable[[], bytes]] = deque()
         self._is_reviewing = False
         self._minimising: tuple[Bug, Minimiser] | None = None

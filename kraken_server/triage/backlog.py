@@ -115,10 +115,6 @@ class Backlog:
         self.names.discard(waiting.name)
         self._recorder.changes.triaged.add(waiting.name)
 
-    async def keep_as_seed(self, waiting: PendingFault) -> str:
-        """Adds a fault's input to the campaign's seeds, and returns the folder that holds them."""
-        return str((await in_thread(self._store.add_seed, waiting.data)).parent)
-
     async def _save_all(self) -> None:
         while self._unsaved:
             batch, self._unsaved = self._unsaved, []

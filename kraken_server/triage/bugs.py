@@ -28,7 +28,6 @@ class Samples:
     """Keeps an input for each distinct stack of a bug, in case new rules split the bug later."""
 
     def __init__(self, recorder: Recorder) -> None:
-        self._store = recorder.store
         self._recorder = recorder
         self._offered: set[tuple[str, str]] = set()  # pairs of a bug's id and a sample's name
 
@@ -40,7 +39,7 @@ class Samples:
 
     def readers(self, bugs: Iterable[Bug]) -> list[Callable[[], bytes]]:
         """Returns a function to read each sample of these bugs. It blocks to list the files."""
-        return [path.read_bytes for bug in bugs for path in self._store.samples(bug.id)]
+        return [path.read_bytes for bug in bugs for path in self._recorder.store.samples(bug.id)]
 
 
 def _sample_name(crash: Crash) -> str:

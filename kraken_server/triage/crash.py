@@ -143,9 +143,7 @@ def _reported_stacks(finding: kinds.SanitizerFinding, symbolizer: Symbolizer) ->
         return [_user_frames(symbolise_stack(finding.allocation, symbolizer)[1:])]
     stacks = (_user_frames(symbolise_stack(stack, symbolizer)) for stack in finding.threads)
     # They are sorted, so that a race has one location whichever thread came first.
-    return sorted(
-        filter(None, stacks), key=lambda stack: [(f.function, f.line or 0) for f in stack]
-    )
+    return sorted(filter(None, stacks), key=lambda each: [(f.function, f.line or 0) for f in each])
 
 
 def _suggests_corruption(kind: str, fault: Fault, symbolizer: Symbolizer) -> bool:
@@ -221,12 +219,9 @@ def _has_line(frame: Frame) -> bool:
 
 
 def _may_be_user_code(frame: Frame) -> bool:
-    return not _is_runtime_frame(frame) and not _is_kraken_frame(frame)
-
-
-def _is_runtime_frame(frame: Frame) -> bool:
-    """Says whether a frame belongs to the runtime of a sanitizer or of AFL++."""
-    return bool(_RUNTIME.match(frame.function) or _RUNTIME.match(frame.file or ""))
+    """Says whether a frame is outside Kraken, and outside the runtime of a sanitizer or AFL++."""
+    is_runtime = _RUNTIME.match(frame.function) or _RUNTIME.match(frame.file or "")
+    return not is_runtime and not _is_kraken_frame(frame)
 
 
 def _is_kraken_frame(frame: Frame) -> bool:

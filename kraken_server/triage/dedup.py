@@ -170,21 +170,22 @@ def _blame(kind: str, stacks: Sequence[Stack], rules: Rules) -> list[Frame]:
     its stacks share. Helpers that only allocate or abort pass the blame to their callers.
     """
     frames, *others = (_user_frames(stack, rules) for stack in stacks)
+    names = _names(frames)
     if kind == kinds.STACK_OVERFLOW:
         shared = _recursion(frames)
     elif kind in kinds.BETWEEN_THREADS:
         shared = set()
     else:
-        shared = set(_names(frames)).intersection(*(_names(other) for other in others if other))
-    start = next((i for i, name in enumerate(_names(frames)) if name in shared), 0)
+        shared = set(names).intersection(*(_names(other) for other in others if other))
+    start = next((i for i, name in enumerate(names) if name in shared), 0)
     if kind in (kinds.LEAK, kinds.OUT_OF_MEMORY):
-        while frames[start + 1 :] and _is_allocation_helper(frames[start]):
+        while names[start + 1 :] and _ALLOCATION_HELPER.search(names[start]):
             start += 1
     elif kind not in (kinds.TIMEOUT, kinds.STACK_OVERFLOW):
         # Abort helpers are skipped, but a memory error in what one calls is a bug of its own.
         depth = _MAX_HELPER_DEPTH if kind in (kinds.ABORT, "trap", "ill") else 1
-        for index, frame in enumerate(frames[:-1]):
-            if index < start + depth and _is_abort_helper(frame):
+        for index, name in enumerate(names[:-1]):
+            if index < start + depth and _ABORT_HELPER.search(name):
                 start = index + 1
     return frames[start:]
 
@@ -208,14 +209,6 @@ def _matches(frame: Frame, patterns: Sequence[str]) -> bool:
         or fnmatchcase(file, f"*/{pattern}")
         for pattern in filter(None, patterns)
     )
-
-
-def _is_abort_helper(frame: Frame) -> bool:
-    return bool(_ABORT_HELPER.search(_bare_name(frame.function)))
-
-
-def _is_allocation_helper(frame: Frame) -> bool:
-    return bool(_ALLOCATION_HELPER.search(_bare_name(frame.function)))
 
 
 def _recursion(frames: Stack) -> set[str]:
@@ -306,12 +299,9 @@ def match_crash(
 
     It tries the crash's signature, then its aliases, and then other memory errors at its location.
     """
-    place = evidence.location
-    candidates = [
-        find(signature),
-        *(_by_alias(find, alias) for alias in aliases),
-        *_by_other_kinds(find, signature, lambda bug: place is not None and bug.location == place),
-    ]
+    candidates = [find(signature), *(_by_alias(find, alias) for alias in aliases)]
+    if (place := evidence.location) is not None:
+        candidates += _by_other_kinds(find, signature, lambda bug: bug.location == place)
     return next(filter(None, candidates), None)
 
 
@@ -353,13 +343,10 @@ def latest_corruption_bug(bugs: Iterable[Bug]) -> Bug | None:
 def match_in_baseline(find: FindBug, bug: Bug, signature: Signature) -> list[Bug]:
     """Returns the baseline's bugs that one of a bug's signatures leads to."""
     is_own = fingerprint_of(signature) == bug.fingerprint
-    line = bug.source_line()  # Lines are compared by their text, since they move between builds.
-    candidates = [
-        find(signature) if is_own else _by_alias(find, signature),
-        *_by_other_kinds(
-            find, signature, lambda old: line is not None and old.source_line() == line
-        ),
-    ]
+    candidates = [find(signature) if is_own else _by_alias(find, signature)]
+    # Lines are compared by their text, since they move between builds.
+    if (line := bug.source_line()) is not None:
+        candidates += _by_other_kinds(find, signature, lambda old: old.source_line() == line)
     return list(filter(None, candidates))
 
 

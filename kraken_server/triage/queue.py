@@ -13,7 +13,7 @@ from kraken_server.health import TRIAGE_FAILING
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import Fault, Target
 from kraken_server.ipc.shared_corpus import SharedCorpusReader
-from kraken_server.models import Bug, Build, Notice
+from kraken_server.models import Bug, Notice
 from kraken_server.store.recorder import Recorder
 from kraken_server.triage import warnings
 from kraken_server.triage.background import BackgroundTriage, SanitizerReplay
@@ -55,7 +55,6 @@ class CrashQueue:
     def __init__(
         self,
         target: Target,
-        build: Build,
         tracker: BugTracker,
         *,
         recorder: Recorder,
@@ -65,7 +64,7 @@ class CrashQueue:
         has_changed: Callable[[], bool],
     ) -> None:
         """Once the target `has_changed`, the addresses in this build's faults mean nothing."""
-        self._build = build
+        self._build = build = tracker.build
         self._tracker = tracker
         self._recorder = recorder
         self._has_changed = has_changed
@@ -76,11 +75,11 @@ class CrashQueue:
         replayer.can_check_leaks = self._wants_leaks = leaks
         self._verifier = CrashVerifier(replayer, build, tracker.rules, target.environment)
         checked = [i for i, each in enumerate(build.variants) if i or "leak" in each.sanitizers]
-        self._sanitizer_replay = SanitizerReplay(replayer, checked, shared_corpus, seeds)
+        self.sanitizer_replay = SanitizerReplay(replayer, checked, shared_corpus, seeds)
         self._background = BackgroundTriage(
-            replayer, self._verifier, self._sanitizer_replay, tracker, build
+            replayer, self._verifier, self.sanitizer_replay, tracker
         )
-        self._recheck = Recheck(replayer, tracker, build, self._triage)
+        self._recheck = Recheck(replayer, tracker, self._triage)
         self._backlog = Backlog(recorder, build.id)
         self._unreproduced: deque[_Unreproduced] = deque()
         self._exits: list[Fault] = []
@@ -116,7 +115,7 @@ class CrashQueue:
         result = report.result
         for fault in result.faults:
             self._backlog.add(fault, fault.key)
-            self._sanitizer_replay.skip(fault.data)
+            self.sanitizer_replay.skip(fault.data)
             self._has_new_work.set()
         for fault in result.suspected_hangs:
             self._suspected_hangs.add(fault)
@@ -125,10 +124,6 @@ class CrashQueue:
         self._uncounted.update(result.fault_hits)
         for key in result.fault_hits:
             self._count(key)
-
-    def replay_seeds(self, seeds: Iterable[Callable[[], bytes | None]]) -> None:
-        """Queues new seeds to be run on the sanitized builds."""
-        self._sanitizer_replay.add(seeds)
 
     def check(self) -> None:
         """Raises the error that ended the triage task, if it has failed."""
@@ -265,8 +260,8 @@ class CrashQueue:
         if not waiting.fault:
             if not await self._may_replay():
                 raise _UnfinishedError
-            folder = await self._backlog.keep_as_seed(waiting)
-            self._recorder.set_notice(warnings.no_longer_failing(folder), True)
+            seed = await in_thread(self._recorder.store.add_seed, waiting.data)
+            self._recorder.set_notice(warnings.no_longer_failing(seed.parent), True)
         return waiting.fault
 
     async def _record_unreplayed(self, waiting: PendingFault) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from kraken_server.ipc.records import Fault
-from kraken_server.models import Bug, BugStatus, Build
+from kraken_server.models import Bug, BugStatus
 from kraken_server.triage import kinds
 from kraken_server.triage.bugs import BugTracker
 from kraken_server.triage.verify import Replayer
@@ -23,10 +23,11 @@ class _CutShortError(Exception):
 class Recheck:
     """Replays the inputs of the campaign's bugs, and then the baseline's, on a new build."""
 
-    def __init__(self, replayer: Replayer, tracker: BugTracker, build: Build, add: Triage) -> None:
+    def __init__(self, replayer: Replayer, tracker: BugTracker, add: Triage) -> None:
         self._replayer = replayer
         self._tracker = tracker
-        self._build = build
+        self._build = build = tracker.build
+        self._variants = build.variants
         self._triage = add
         self._bugs = deque(
             bug.id
@@ -60,9 +61,7 @@ class Recheck:
             return None
         own = kinds.sanitizer_for(bug.kind)  # TSan also reports some of ASan's kinds.
         needed = {own} if own and "thread" not in bug.sanitizers else set(bug.sanitizers)
-        variants = [
-            i for i, each in enumerate(self._build.variants) if needed <= {*each.sanitizers}
-        ]
+        variants = [i for i, each in enumerate(self._variants) if needed <= {*each.sanitizers}]
         if not variants:
             return f"Replaying it needs a twin with the {' and '.join(sorted(needed))} sanitizer."
         for data in inputs[:1] * CLEAN_REPLAYS + inputs[1:]:
@@ -78,7 +77,7 @@ class Recheck:
         return None
 
     async def _replay_on_all(self, data: bytes) -> None:
-        for variant in range(len(self._build.variants)):
+        for variant in range(len(self._variants)):
             if await self._replay(variant, data):
                 return
 

@@ -247,8 +247,7 @@ def _symbolise_report(report: bytes, symbolizer: Symbolizer) -> str:
         is_repeat = previous == (address, match.start()) and len(known[address]) > 1
         previous = address, match.end()
         shown = [] if is_repeat else symbolise_stack([address], symbolizer)
-        return "".join(
-            f"    #{int(match[1])} {_describe_frame(frame)}\n" for frame in shown
-        ).encode()
+        lines = (f"    #{int(match[1])} {_describe_frame(frame)}\n" for frame in shown)
+        return "".join(lines).encode()
 
     return printable(RAW_FRAME.sub(rewrite, report))

@@ -39,7 +39,7 @@ def left_waiting(names: set[str], folder: Path) -> Notice:
     )
 
 
-def no_longer_failing(folder: str) -> Notice:
+def no_longer_failing(folder: Path) -> Notice:
     """Returns the warning that an untriaged input of an earlier build passes on this one."""
     return Notice(
         code="failed-on-earlier-build",

@@ -120,20 +120,17 @@ class FuzzLoop:
             del self._unmeasured[: max(1, len(result.outcomes))]
             self._report(executor, [], replace(result, runs=0, work=0))
             return
-        entries = self._seed_picker.pick(entry_count, JOBS_PER_BATCH)
+        picked = self._seed_picker.pick(entry_count, JOBS_PER_BATCH)
+        entries = picked.tolist()
         max_runs = connection.lease if self._start.leased else _UNLIMITED
         executor.run_limit_ms = self._corpus.run_limit_ms(self._target)
-        result = executor.fuzz(
-            entries.tolist(), entry_count, JOB_NS, max_runs, self._sanitizers.quota
-        )
-        self._seed_picker.learn(entries, result, connection.degree)
+        result = executor.fuzz(entries, entry_count, JOB_NS, max_runs, self._sanitizers.quota)
+        self._seed_picker.learn(picked, result, connection.degree)
         if self._target.twins:
             self._sanitizers.set_run_limit(executor.run_limit_ms)
             paths = executor.channel.read_paths()
-            self._unmeasured += self._sanitizers.run_after(
-                result, paths, entries.tolist(), entry_count
-            )
-        self._report(executor, entries.tolist(), result)
+            self._unmeasured += self._sanitizers.run_after(result, paths, entries, entry_count)
+        self._report(executor, entries, result)
 
     def _apply_guidance(self, executor: Executor) -> None:
         if (guidance := self._connection.guidance) and guidance is not self._guidance:
