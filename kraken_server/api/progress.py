@@ -77,9 +77,8 @@ def get_coverage(
 def get_parallelism(daemon: TheDaemon, campaign: TheCampaign) -> DegreeHistory:
     """Returns a campaign's number of workers, its last 1,000 changes, and the reasons for them."""
     with daemon.campaign_folders.read(campaign.id) as reader:
-        return DegreeHistory(
-            degree=campaign.degree, history=reader.degrees(), **dict(reader.scaling())
-        )
+        history, scaling = reader.degrees(), reader.scaling()
+    return DegreeHistory(degree=campaign.degree, history=history, **dict(scaling))
 
 
 @router.get("/workers")
