@@ -67,14 +67,14 @@ def foreign_objects(tmp_path_factory):
     folder = tmp_path_factory.mktemp("foreign")
     (folder / "traceable.c").write_text(TRACEABLE)
     traces = "trace-cmp,trace-div,trace-gep,trace-loads,trace-stores,indirect-calls,stack-depth"
-    inputs_with_new_edges = [
+    ways = [
         ("gcc", "trace-pc,trace-cmp"),
         ("clang-14", f"trace-pc,{traces}"),
         ("clang-14", "trace-pc-guard"),
         ("clang-19", "inline-bool-flag,control-flow"),
     ]
-    objects = [folder / f"{number}.o" for number in range(len(inputs_with_new_edges))]
-    for path, (compiler, kinds) in zip(objects, inputs_with_new_edges, strict=True):
+    objects = [folder / f"{number}.o" for number in range(len(ways))]
+    for path, (compiler, kinds) in zip(objects, ways, strict=True):
         flags = ["-c", "-fPIC", f"-fsanitize-coverage={kinds}", "-o", path]
         run(compiler, *flags, folder / "traceable.c")
         run("objcopy", "--wildcard", "--localize-symbol=co*", path)

@@ -61,9 +61,9 @@ def test_a_crash_in_a_child_is_a_bug(build, out, is_harness):
     program = build("starts_children.c")
     target = build("starts_children.c", *AS_HARNESS) if is_harness else program
     bugs = find(out, target, "ntfgesyh", f"--env=HELPER={program}", "--timeout", "200ms")
-    inputs_with_new_edges = ["exec", "fork", "grandchild", "shell", "spawn"]
+    ways = ["exec", "fork", "grandchild", "shell", "spawn"]
     assert sorted(bugs) == [
-        *(f"segv in in_{way}" for way in inputs_with_new_edges),
+        *(f"segv in in_{way}" for way in ways),
         "timeout in spins",
     ]
     for bug in bugs.values():
