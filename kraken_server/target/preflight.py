@@ -1,7 +1,7 @@
 """Checks that a target can be fuzzed, or says why not, before anything is stored."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, takewhile
