@@ -33,12 +33,14 @@ from kraken_server.models import (
     DegreeHistory,
     Event,
     EventPage,
+    FoundOption,
     State,
     Summary,
 )
 from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Upload
 from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Request, Settings
 from kraken_server.store.files import is_full
+from kraken_server.store.input_files import tree_with_parts
 from kraken_server.store.packing import pack
 
 M = TypeVar("M", bound=BaseModel)
@@ -205,6 +207,10 @@ class Client:
         """Returns how many workers a campaign runs, and the history of that number."""
         return self._ask(DegreeHistory, "GET", _path(campaign, "parallelism"))
 
+    def options(self, campaign: str) -> list[FoundOption]:
+        """Returns the options found in a campaign's target, those that opened most edges first."""
+        return list(self._list(FoundOption, _path(campaign, "options")))
+
     def corpus(self, campaign: str) -> bytes:
         """Returns a campaign's corpus as a .tar.gz."""
         return self._request("GET", _path(campaign, "corpus")).content
@@ -248,6 +254,10 @@ class Client:
     def reproducer(self, bug: Bug) -> bytes:
         """Returns the input that reproduces a bug."""
         return self._request("GET", _path(bug.campaign, "bugs", bug.id, "input")).content
+
+    def second_input(self, bug: Bug) -> bytes:
+        """Returns the file that a bug's command names as `@@.second`. Without one, it is a 404."""
+        return self._request("GET", _path(bug.campaign, "bugs", bug.id, "second-input")).content
 
     def report(self, bug: Bug) -> str:
         """Returns a bug's stack, and what the target and its sanitizer printed."""
@@ -336,8 +346,7 @@ def _pack(folder: Path, file: IO[bytes]) -> None:
     """Archives a folder without times or owners, so that the same files make the same archive."""
 
     def fill(archive: tarfile.TarFile) -> None:
-        for path in sorted(folder.rglob("*")):
-            name = path.relative_to(folder)
+        for name, path in tree_with_parts(folder):
             if ".git" in name.parts:
                 continue
             if path.is_dir():

@@ -148,4 +148,4 @@ class OpenCampaign:
         if not has_room(self.store.folder, sum(file.size for file in files)):
             raise DiskFullError(self.store.folder)
         inputs = (data for file in files if (data := file.read()) is not None)
-        return [SeedFile(len(data), str(self.store.add_seed(data))) for data in inputs]
+        return [SeedFile.stored_at(self.store.add_seed(data)) for data in inputs]

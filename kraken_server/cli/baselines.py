@@ -16,6 +16,7 @@ from kraken_server.client import Client
 from kraken_server.errors import KrakenError
 from kraken_server.models import Summary
 from kraken_server.settings import Settings, absolute
+from kraken_server.store.input_files import PARTS, with_parts, write_input
 from kraken_server.triage.baseline import Baseline
 
 _LOADING_SHARE = 0.2  # Downloads of corpora are cut short after this share of the duration.
@@ -72,7 +73,8 @@ def _from_folder(top: Path, wanted: list[Settings], skipped: Skipped) -> Baselin
         if chosen := next(iter(summaries), None) if is_one else _choose(summaries, settings):
             folder = folders[chosen.id]
             with skipped.on_error(folder), read_campaign(folder, leave_no_trace=True) as reader:
-                corpus = [absolute(str(reader.corpus.resolve()))] if reader.corpus.is_dir() else []
+                place = folder.resolve() / reader.corpus.name  # Its parts are beside this path.
+                corpus = [absolute(str(place))] if place.is_dir() else []
                 found[index] = LoadedBaseline(Baseline.read(reader), corpus)
                 reader.verify()
     return found
@@ -114,9 +116,15 @@ def _fetch_corpus(client: Client, campaign: str, folder: Path, deadline: float) 
             suppress(tarfile.TarError, EOFError, zlib.error),
             tarfile.open(None, "r|gz", file) as tar,
         ):
+            parts: dict[str, bytes] = {}  # An input's other parts come before it.
             for number, member in enumerate(tar):
-                if source := member.isreg() and tar.extractfile(member):
-                    (folder / str(number)).write_bytes(source.read())
+                if not (source := member.isreg() and tar.extractfile(member)):
+                    continue
+                if member.name.startswith(f"{PARTS}/"):
+                    parts[member.name] = source.read()
+                else:
+                    data = with_parts(source.read(), parts.pop(f"{PARTS}/{member.name}", b""))
+                    write_input(folder / str(number), data, Path.write_bytes)
             is_whole = True
     os.unlink(packed)
     return is_whole

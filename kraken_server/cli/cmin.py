@@ -32,11 +32,14 @@ def cmin(
 ) -> None:
     """Minimise a corpus, keeping its coverage.
 
-    Copies to DIR a small set of the inputs that has the same coverage as all of them.
+    Copies to DIR a small set of the inputs that has the same coverage as all of them. Inputs that
+    have options are run with them, and their options are copied to DIR.parts.
     """
     from kraken_server.corpus.cmin import minimise_corpus
+    from kraken_server.corpus.option_filter import NEEDS_FOR_OPTIONS
     from kraken_server.corpus.seed_files import list_seeds
     from kraken_server.ipc import protocol
+    from kraken_server.store.input_files import parts_folder, write_input
     from kraken_server.target.command import check_program, library_path
     from kraken_server.target.oss_fuzz import with_oss_fuzz_files
     from kraken_server.target.preflight import make_absolute, target_of
@@ -45,8 +48,9 @@ def cmin(
     fields = {"runner": "fork"} | given | {"command": command, "seeds": seeds}
     settings = make_absolute(validate(fields))
     check_program(settings.command[0])
-    if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
-        raise KrakenError(f"{folder} is not an empty folder.", "Name a new one.")
+    for each in (folder, parts_folder(folder)):
+        if os.path.lexists(each) and not (each.is_dir() and not any(each.iterdir())):
+            raise KrakenError(f"{each} is not an empty folder.", "Name a new one.")
     files = list_seeds(settings.seeds)
     settings, notices = with_oss_fuzz_files(settings)
     for notice in notices:
@@ -59,8 +63,11 @@ def cmin(
     with explain_os_errors("Name another.", f"Cannot write to {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         for data in result.inputs:
-            (folder / hashlib.sha1(data).hexdigest()).write_bytes(data)
+            write_input(folder / hashlib.sha1(data).hexdigest(), data, Path.write_bytes)
 
+    if result.stripped:
+        cause = f"{result.stripped:,} of the inputs have options, which were not run or copied."
+        warn(f"{cause} That needs {NEEDS_FOR_OPTIONS}.")
     for outcome, count in sorted(result.outcomes.items()):
         if outcome is not protocol.Outcome.RAN:
             how = outcome.name.lower().replace("_", " ")

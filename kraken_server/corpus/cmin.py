@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kraken_server.corpus.load import SeedRunner
-from kraken_server.corpus.seed_files import SeedFile
+from kraken_server.corpus.seed_files import SeedFile, plain_first
 from kraken_server.ipc.coverage_map import Numbers, joined, numbers
+from kraken_server.ipc.parts import plain
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import Find, Target
 
@@ -48,6 +49,7 @@ class CminResult(NamedTuple):
     inputs: list[bytes]
     edges: int
     outcomes: Counter[Outcome]
+    stripped: int  # This many inputs had options that the target could not be given.
 
 
 def minimise_corpus(target: Target, files: Sequence[SeedFile], with_counts: bool) -> CminResult:
@@ -58,10 +60,13 @@ def minimise_corpus(target: Target, files: Sequence[SeedFile], with_counts: bool
     finds: list[Find] = []
     outcomes = Counter[Outcome]()
     with closing(SeedRunner(target, [], lambda: False)) as seed_runner:
-        for result in seed_runner.measure(file.read() for file in files):
+        for result in seed_runner.measure(file.read() for file in plain_first(files)):
             finds += result.finds
             outcomes.update(result.outcomes)
     sets = [numbers(find.features) >> np.uint32(0 if with_counts else 3) for find in finds]
     chosen = [finds[index] for index in choose_cover(sets)]
     edges = len(np.unique(joined(find.features for find in chosen) >> 3))
-    return CminResult([find.data for find in chosen], edges, outcomes)
+    if seed_runner.applies_options:
+        return CminResult([find.data for find in chosen], edges, outcomes, 0)
+    stripped = sum(file.has_parts for file in files)
+    return CminResult([plain(find.data) for find in chosen], edges, outcomes, stripped)

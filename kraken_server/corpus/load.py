@@ -8,11 +8,11 @@ from contextlib import suppress
 from itertools import islice
 
 from kraken_server.corpus.corpus import Corpus
-from kraken_server.corpus.seed_files import DEFAULT_SEEDS, SeedFile, StartingInputs
+from kraken_server.corpus.option_filter import OptionFilter, applies_options
+from kraken_server.corpus.seed_files import DEFAULT_SEEDS, SeedFile, StartingInputs, plain_first
 from kraken_server.errors import KrakenError
 from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.executor import Executor, StoppedError
-from kraken_server.ipc.option_input import Option, OptionInput
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import BatchResult, ExecMode, Target
 from kraken_server.models import Notice
@@ -33,6 +33,8 @@ _COVERAGE_DROPPED = Notice(
     remedy="Check that the harness still reaches the code, and that the format has not changed.",
 )
 _SEEDS_WAITING = "seeds-waiting"
+_OPTIONS_LEFT_OUT = "options-left-out"
+_SHOWN_OPTIONS = 8
 
 
 class SeedRunner:
@@ -44,6 +46,11 @@ class SeedRunner:
         self._executor: Executor | None = None
         self.modules = modules
         self.failed: set[str] = set()  # the names of inputs that did not run to their end
+
+    @property
+    def applies_options(self) -> bool:
+        """Whether the inputs that it has run were given their options."""
+        return bool(self._executor and applies_options(self._executor))
 
     def close(self) -> None:
         """Stops the target."""
@@ -86,6 +93,19 @@ def _seeds_waiting(error: KrakenError) -> Notice:
     )
 
 
+def _options_left_out(names: set[str]) -> Notice:
+    shown = ", ".join(sorted(names)[:_SHOWN_OPTIONS])
+    more = " and others" if len(names) > _SHOWN_OPTIONS else ""
+    return Notice(
+        code=_OPTIONS_LEFT_OUT,
+        message=printable(
+            f"Inputs are run without the options that are not fuzzed: {shown}{more}."
+        ),
+        remedy="Their files are left as they are. To use the options, give --fuzz-options and do "
+        "not skip them.",
+    )
+
+
 class CorpusLoader:
     """Runs a build's stored inputs and seeds, and adds those with new coverage to its corpus.
 
@@ -102,8 +122,9 @@ class CorpusLoader:
     ) -> None:
         self._target = target
         self._inputs = inputs
-        forms = (Option.parse(part) for option in target.options for part in option.parts)
-        self._option_names = {form.name for form in forms}
+        self._filter = OptionFilter(target)
+        self._altered: set[str] = set()  # the names of stored inputs that lost options
+        recorder.derived_inputs.clear()
         self._corpus = corpus
         self._recorder = recorder
         self._observer = observer
@@ -154,12 +175,14 @@ class CorpusLoader:
         seed_runner = SeedRunner(self._target, self._corpus.modules, should_stop)
         self._corpus.shared.set_seeding(True)
         try:
-            await self._measure(seed_runner, (file.read() for file in self._inputs.stored))
+            await self._measure(
+                seed_runner, map(self._read_stored, plain_first(self._inputs.stored))
+            )
             if not self._is_new_build:
                 self._corpus.take_new_regions()  # An earlier run has announced these.
             elif not should_stop():
                 self._prune(seed_runner.failed)
-            await self._measure(seed_runner, (file.read() for file in self._inputs.seeds))
+            await self._measure(seed_runner, map(self._read, plain_first(self._inputs.seeds)))
             if not self._corpus.entries:
                 await self._measure(seed_runner, DEFAULT_SEEDS)
         finally:
@@ -176,7 +199,7 @@ class CorpusLoader:
         while not self._closing.is_set():
             seed_runner = SeedRunner(self._target, self._corpus.modules, self._closing.is_set)
             try:
-                await self._measure(seed_runner, (file.read() for file in files))
+                await self._measure(seed_runner, map(self._read, plain_first(files)))
             except KrakenError as error:
                 self._recorder.replace_notice(_SEEDS_WAITING, _seeds_waiting(error))
             else:
@@ -188,30 +211,41 @@ class CorpusLoader:
                 await asyncio.wait_for(self._closing.wait(), _RETRY_S)
 
     async def _measure(self, seed_runner: SeedRunner, inputs: Iterable[bytes | None]) -> None:
-        results = seed_runner.measure(data and self._with_allowed_options(data) for data in inputs)
+        results = seed_runner.measure(inputs)
         while result := await in_thread(lambda: next(results, None)):
             self._corpus.add_modules(seed_runner.modules)
             report = Report([], result)
             self._observer(report)
             self._corpus.add_finds(report)
+        if names := self._filter.dropped:
+            self._recorder.replace_notice(_OPTIONS_LEFT_OUT, _options_left_out(names))
 
-    def _with_allowed_options(self, data: bytes) -> bytes:
-        """Drops an input's options that are not fuzzed now, such as those that are skipped."""
-        parsed = OptionInput.parse(data)
-        allowed = [option for option in parsed.options if option.name in self._option_names]
-        return data if allowed == parsed.options else parsed._replace(options=allowed).pack()
+    def _read(self, file: SeedFile) -> bytes | None:
+        data = file.read()
+        return data and self._filter.apply(data)
+
+    def _read_stored(self, file: SeedFile) -> bytes | None:
+        """Reads a stored input. If it loses options, its file still stands for what is left."""
+        if (data := file.read()) is None:
+            return None
+        if (allowed := self._filter.apply(data)) != data:
+            self._altered.add(os.path.basename(file.path))
+            self._recorder.derived_inputs.add(hashlib.sha1(allowed).hexdigest())
+        return allowed
 
     def _prune(self, failed: set[str]) -> None:
         """Removes the stored finds that add no coverage to this build.
 
-        Seeds stay, and so do inputs that this build fails on or that are too long for it.
+        Seeds stay, and so do inputs that this build fails on, that are too long for it, or that
+        were run without some of their options.
         """
         if not self._before:
             return
         if self._corpus.edges < _LEAST_KEPT_COVERAGE * self._before.edges:
-            self._recorder.set_notice(_COVERAGE_DROPPED, True)
+            # Options that were left out explain the drop, and have a warning of their own.
+            self._recorder.set_notice(_COVERAGE_DROPPED, not self._altered)
             return
         fitting = (file for file in self._inputs.stored if file.size <= self._target.max_len)
         names = {os.path.basename(file.path) for file in fitting} & self._inputs.finds
-        for name in names - failed - self._corpus.names():
+        for name in names - failed - self._altered - self._corpus.names():
             self._recorder.remove_input(name)

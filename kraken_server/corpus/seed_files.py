@@ -4,14 +4,16 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from kraken_server.errors import KrakenError
-from kraken_server.ipc import protocol
+from kraken_server.ipc import parts, protocol
 from kraken_server.store import archives
-from kraken_server.store.campaign_reader import DATABASE, SARIF, CampaignReader
+from kraken_server.store.campaign_reader import DATABASE, OPTIONS, SARIF, CampaignReader
 from kraken_server.store.database import COPIES
+from kraken_server.store.input_files import PARTS, parts_folder, parts_path, with_parts
 
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", "__MACOSX", ".state"}  # AFL++ makes .state.
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
@@ -20,7 +22,7 @@ _AFL_FOLDERS = ("queue", "crashes", "hangs")  # On resuming, AFL++ adds a date t
 # Kraken keeps these in a campaign's folder, besides inputs. Everything else there is the user's.
 _CAMPAIGN_FILES = re.compile(
     rf"{re.escape(DATABASE)}[^/]*|\.incoming[^/]*|{re.escape(SARIF)}|untriaged/|"
-    rf"bugs/[0-9a-f]{{12}}/|{COPIES}/campaign-format-\d+\.db[^/]*"
+    rf"{re.escape(OPTIONS)}|bugs/[0-9a-f]{{12}}/|{COPIES}/campaign-format-\d+\.db[^/]*"
 )
 _STORED_NAME = re.compile(r"[0-9a-f]{40}")  # Kraken names an input by its SHA-1.
 
@@ -31,19 +33,36 @@ DEFAULT_SEEDS = [b"", b"\n", b"0", b"hello world\n", bytes(64), bytes(range(256)
 class SeedFile(NamedTuple):
     """An input in a file, or in a member of an archive."""
 
-    size: int
+    size: int  # that of the plain file
     path: str
     data: bytes | None = None  # the content, for a member of an archive
+    parts_path: str | None = None  # the file that holds its other parts, if it has one
+
+    @classmethod
+    def stored_at(cls, path: Path) -> Self:
+        """Describes an input that Kraken has just written."""
+        others = parts_path(path)
+        return cls(path.stat().st_size, str(path), None, str(others) if others.exists() else None)
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether it is known, without reading it, to be more than a plain file."""
+        return bool(self.parts_path or (self.data and parts.split(self.data)[1:]))
 
     def read(self) -> bytes | None:
         """Returns the content up to the longest allowed input, or None if it cannot be read."""
         if self.data is not None:
             return self.data
         try:
-            with open(self.path, "rb") as file:
-                return file.read(protocol.MAX_INPUT)
+            others = _read_start(self.parts_path) if self.parts_path else b""
+            return with_parts(_read_start(self.path), others)
         except OSError:
             return None
+
+
+def _read_start(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(protocol.MAX_INPUT)
 
 
 class StartingInputs(NamedTuple):
@@ -59,7 +78,7 @@ def list_seeds(paths: Iterable[str]) -> list[SeedFile]:
 
     In that order, the smaller of two inputs with the same coverage is the one that is kept.
     """
-    files = set()
+    files: dict[tuple[str, bytes | None], SeedFile] = {}
     visited: set[str] = set()  # Several paths may lead to one folder.
     for path in paths:
         if not os.path.exists(path):
@@ -68,17 +87,21 @@ def list_seeds(paths: Iterable[str]) -> list[SeedFile]:
         if not os.access(path, os.R_OK):
             raise KrakenError(f"Cannot read the seed path {path}.", "Check its permissions.")
         if is_seed_archive(path):
-            members = archives.read_files(Path(path), protocol.MAX_INPUT)
-            files |= {SeedFile(size, f"{path}/{name}", data) for name, size, data in members}
+            files |= {(file.path, file.data): file for file in _members(path)}
             continue
-        for name in _walk(path, visited) if os.path.isdir(path) else [path]:
+        for name, others in _walk(path, visited) if os.path.isdir(path) else [(path, None)]:
             try:
                 status = os.stat(name)
             except OSError:
                 continue  # It is a broken symbolic link.
-            if stat.S_ISREG(status.st_mode):
-                files.add(SeedFile(status.st_size, name))
-    return sorted(files, key=lambda file: (file.size, file.path, file.data or b""))
+            if stat.S_ISREG(status.st_mode) and (others or (name, None) not in files):
+                files[name, None] = SeedFile(status.st_size, name, None, others)
+    return sorted(files.values(), key=lambda file: (file.size, file.path, file.data or b""))
+
+
+def plain_first(files: Iterable[SeedFile]) -> list[SeedFile]:
+    """Puts the plain files first, so that no coverage needlessly comes to depend on options."""
+    return sorted(files, key=lambda file: file.has_parts)
 
 
 def list_seeds_and_corpus(
@@ -113,10 +136,45 @@ def is_seed_archive(path: str) -> bool:
     return path.lower().endswith(_ARCHIVES) and os.path.isfile(path)
 
 
-def _walk(top: str, visited: set[str]) -> Iterator[str]:
-    """Yields the files under a folder, except the bookkeeping of Kraken, AFL++ and the like."""
+def _members(archive: str) -> Iterator[SeedFile]:
+    """Yields the inputs in an archive, each joined with its other parts."""
+    members = archives.read_files(Path(archive), protocol.MAX_INPUT)
+    places = [os.path.split(os.path.normpath(name)) for name, _, _ in members]
+    folders = {folder for folder, _ in places}
+    others: dict[tuple[str, str], bytes] = {}
+    inputs = []
+    for (folder, base), member in zip(places, members, strict=True):
+        owner = folder.removesuffix(PARTS).removesuffix("/")
+        if folder.endswith(PARTS) and (owner in folders or os.path.basename(folder) == PARTS):
+            others[owner, base] = member[2]
+        else:
+            inputs.append(((folder, base), member))
+    for place, (name, size, data) in inputs:
+        yield SeedFile(size, f"{archive}/{name}", with_parts(data, others.get(place, b"")))
+
+
+def _holds_parts(folder: str) -> bool:
+    """Says whether a folder holds the other parts of another folder's inputs."""
+    path = os.path.abspath(folder)
+    return path.endswith(PARTS) and os.path.isdir(path.removesuffix(PARTS))
+
+
+def _parts_of(folder: str, real: str) -> dict[str, str]:
+    """Returns the paths of the files that hold the other parts of a folder's inputs, by name."""
+    found: dict[str, str] = {}
+    for place in dict.fromkeys([Path(folder, PARTS), parts_folder(real), parts_folder(folder)]):
+        with suppress(OSError), os.scandir(place) as entries:
+            found |= {entry.name: entry.path for entry in entries if entry.is_file()}
+    return found
+
+
+def _walk(top: str, visited: set[str]) -> Iterator[tuple[str, str | None]]:
+    """Yields the files under a folder, except the bookkeeping of Kraken, AFL++ and the like.
+
+    Each comes with the file that holds its other parts, if it has one.
+    """
     for folder, subfolders, names in os.walk(top, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
+        if (real := os.path.realpath(folder)) in visited or _holds_parts(folder):
             subfolders[:] = []
             continue
         visited.add(real)
@@ -132,7 +190,8 @@ def _walk(top: str, visited: set[str]) -> Iterator[str]:
             subfolders[:], names = [name for name in subfolders if name.startswith(kept)], []
         elif os.path.basename(real).startswith("crashes"):
             names = [name for name in names if name != "README.txt"]
-        yield from (os.path.join(folder, name) for name in names)
+        others = _parts_of(folder, real)
+        yield from ((os.path.join(folder, name), others.get(name)) for name in names)
 
 
 def _place_in_campaign(folder: str, is_campaign: bool) -> str | None:

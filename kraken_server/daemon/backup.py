@@ -25,11 +25,12 @@ from kraken_server.errors import ConflictError, DiskFullError, KrakenError
 from kraken_server.models import Build, Summary
 from kraken_server.settings import Settings
 from kraken_server.store import archives
-from kraken_server.store.campaign_reader import DATABASE, MIGRATIONS, CampaignReader
+from kraken_server.store.campaign_reader import DATABASE, MIGRATIONS, OPTIONS, CampaignReader
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.database import COPIES, copy_database, lock_folder, open_for_reading
 from kraken_server.store.files import clear_scratch_folders, is_full, scratch_folder, writing_to
-from kraken_server.store.packing import add_bytes, add_corpus, add_tree, list_folder
+from kraken_server.store.input_files import PARTS
+from kraken_server.store.packing import add_bytes, add_corpus, add_file, add_tree, list_folder
 from kraken_server.store.untriaged import UNTRIAGED
 from kraken_server.store.uploads import DESCRIPTION, ID, Uploads
 from kraken_server.util.text import printable
@@ -111,9 +112,8 @@ class _Packer:
         """Adds a campaign's folder, and returns the ids of the uploads that it needs."""
         archive, name = self._archive, f"campaigns/{folder.name}"
         # Untriaged inputs go before the database, since each is removed once its bug is stored.
-        add_tree(
-            archive, folder / UNTRIAGED, f"{name}/{UNTRIAGED}", self.note_missing, keep_links=False
-        )
+        for part in (UNTRIAGED, UNTRIAGED + PARTS):
+            add_tree(archive, folder / part, f"{name}/{part}", self.note_missing, keep_links=False)
         needed: set[str] = set()
         if not (reason := self._copy(folder / DATABASE)):
             try:
@@ -126,7 +126,8 @@ class _Packer:
             cause = f"Campaign {folder.name} cannot be exported. {reason}."
             raise ConflictError(cause, "`kraken backup` saves all that can be read of it.")
         add_corpus(archive, folder / "corpus", f"{name}/corpus/", self.note_missing)
-        for part in ("seeds", "bugs"):
+        add_file(archive, folder / OPTIONS, f"{name}/{OPTIONS}", self.note_missing)
+        for part in ("seeds", f"seeds{PARTS}", "bugs"):
             add_tree(archive, folder / part, f"{name}/{part}", self.note_missing, keep_links=False)
         self._add_copy(f"{name}/{DATABASE}", is_damaged=bool(reason))
         if not os.path.lexists(folder) and self._was_deleted(folder):

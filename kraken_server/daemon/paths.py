@@ -68,7 +68,8 @@ class PathPolicy:
         if self._roots is not None:  # A symbolic link in a folder may lead anywhere.
             folders = (path for path in paths if os.path.isdir(path) and not self._upload_of(path))
             for file in list_seeds(folders):
-                self._check(file.path)
+                for path in filter(None, (file.path, file.parts_path)):
+                    self._check(path)
         return paths
 
     def seeds(self, names: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """The models of a bug, of its evidence, and of a user's changes to it."""
 
+import shlex
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
@@ -84,6 +85,12 @@ class Evidence(Model):
         description="If options are fuzzed, the arguments that it needs besides the campaign's. "
         "An empty list means that it happens with any options.",
     )
+
+    def needs_text(self) -> str:
+        """Says which options the bug needs. The text is empty if options are not fuzzed."""
+        if self.options is None:
+            return ""
+        return f"needs `{shlex.join(self.options)}`" if self.options else "with any options"
 
     def source_line(self) -> str | None:
         """Returns the text of the line that is blamed, if the source is known."""

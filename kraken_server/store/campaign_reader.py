@@ -9,20 +9,32 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from kraken_server.errors import ConflictError, DamagedError, KrakenError
-from kraken_server.models import Bug, Build, CoveragePoint, Day, DegreeChange, Scaling, Summary
+from kraken_server.models import (
+    Bug,
+    Build,
+    CoveragePoint,
+    Day,
+    DegreeChange,
+    FoundOption,
+    Scaling,
+    Summary,
+)
 from kraken_server.settings import Runner, Settings
 from kraken_server.store.changes import ModuleCoverage, NewEvent
 from kraken_server.store.database import open_for_reading
 from kraken_server.store.files import CorruptDatabaseError
+from kraken_server.store.input_files import read_bug_input, read_input
 from kraken_server.store.untriaged import Untriaged
 
 M = TypeVar("M", bound=BaseModel)
 
 DATABASE = "campaign.db"
 SARIF = "kraken.sarif"  # `kraken fuzz` writes its report to this file by default.
+OPTIONS = "options.json"  # Only a campaign that fuzzes options has this file.
+OPTION_LIST = TypeAdapter(list[FoundOption])
 
 # A `body` is the JSON of the model that the table is named for.
 #
@@ -93,6 +105,7 @@ class BugFiles:
 
     def __init__(self, campaign_folder: Path, bug: str) -> None:
         folder = campaign_folder / "bugs" / bug
+        # These two are plain files. `read_bug_input` gives them with their options.
         self.reproducer = folder / "input"  # the best input known, which is minimised in time
         self.original = folder / "original"  # the input with which the bug was first found
         self.samples = folder / "samples"  # a folder of inputs that reach it by different stacks
@@ -136,6 +149,18 @@ class CampaignReader:
         """Returns what the autoscaler last recorded about the number of workers."""
         return next(iter(self._select(Scaling, "body FROM scaling")), Scaling())
 
+    def options(self) -> list[FoundOption]:
+        """Returns the options that the target was found to have, if the campaign fuzzes them."""
+        if not ((settings := self.settings()) and settings.fuzz_options):
+            return []
+        try:
+            return OPTION_LIST.validate_json((self.folder / OPTIONS).read_bytes())
+        except FileNotFoundError:
+            return []
+        except (OSError, ValueError):
+            cause = f"Cannot read {self.folder / OPTIONS}."
+            raise KrakenError(cause, "Run the campaign again, which writes it anew.") from None
+
     def bugs(self) -> list[Bug]:
         """Returns every bug, whatever its status, oldest first."""
         return self._select_bugs("ORDER BY rowid")
@@ -147,7 +172,7 @@ class CampaignReader:
     def reproducer(self, bug: str) -> bytes | None:
         """Returns the best input for a bug, or None if its file cannot be read."""
         try:
-            return BugFiles(self.folder, bug).reproducer.read_bytes()
+            return read_bug_input(BugFiles(self.folder, bug).reproducer)
         except OSError:
             return None
 
@@ -156,8 +181,9 @@ class CampaignReader:
         files = BugFiles(self.folder, bug)
         found: dict[bytes, None] = {}
         for path in (files.reproducer, files.original, *self.samples(bug)):
+            read = read_input if path.parent == files.samples else read_bug_input
             with suppress(OSError):
-                found[path.read_bytes()] = None
+                found[read(path)] = None
         return list(found)
 
     def samples(self, bug: str) -> list[Path]:

@@ -9,16 +9,19 @@ import json
 import os
 import threading
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from zlib import compress
 
 from kraken_server.errors import KrakenError
-from kraken_server.models import Build, Day, Summary, now
+from kraken_server.models import Build, Day, FoundOption, Summary, now
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import (
     DATABASE,
     MIGRATIONS,
     MOST_POINTS,
+    OPTION_LIST,
+    OPTIONS,
     BugFiles,
     CampaignReader,
     reading,
@@ -26,6 +29,7 @@ from kraken_server.store.campaign_reader import (
 from kraken_server.store.changes import Changes
 from kraken_server.store.database import lock_folder, open_for_writing
 from kraken_server.store.files import write_whole, writing_to
+from kraken_server.store.input_files import remove_input, write_bug_input, write_input
 
 _STORED_POINTS = 20_000  # Beyond this, every other point of the coverage curve is dropped.
 _OUTBOX_EVENTS = 10_000  # This is ample, since a daemon copies the events at each commit.
@@ -49,6 +53,7 @@ class CampaignWriter(CampaignReader):
             self.verify()
             undo.pop_all()
         self._incoming = f"{folder}/.incoming"
+        self._stored_options: list[FoundOption] | None = None
 
     def close(self) -> None:
         """Unlocks the folder. A campaign that never started leaves nothing behind."""
@@ -78,7 +83,8 @@ class CampaignWriter(CampaignReader):
         path = self.added_seeds / hashlib.sha1(data).hexdigest()
         with writing_to(self.folder):
             self.added_seeds.mkdir(exist_ok=True)
-            write_whole(f"{self._incoming}-seed-{threading.get_ident()}", path, data, durable=False)
+            temporary = f"{self._incoming}-seed-{threading.get_ident()}"
+            write_input(path, data, partial(write_whole, temporary, durable=False))
         return path
 
     def relocate(self, old: str, new: str) -> None:
@@ -97,26 +103,38 @@ class CampaignWriter(CampaignReader):
             self._db.execute("DELETE FROM outbox")
 
     def _write_files(self, changes: Changes) -> None:
+        quickly, durably = (partial(self._place, durable=each) for each in (False, True))
         self.corpus.mkdir(exist_ok=True)
         for name, data, _ in changes.inputs:
             if name not in changes.removed_inputs:
-                self._place(f"{self.corpus}/{name}", data, durable=False)
+                write_input(self.corpus / name, data, quickly)
         for name in changes.removed_inputs:
-            with suppress(FileNotFoundError):
-                os.unlink(f"{self.corpus}/{name}")
+            remove_input(self.corpus / name)
+        if changes.options is not None and changes.options != self._stored_options:
+            self._write_options(changes.options)
         for bug, data in changes.originals.items():
             if not (path := BugFiles(self.folder, bug).original).exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 # A stored bug may have a reproducer but no original. That is its oldest input.
-                self._place(path, self.reproducer(bug) or data, durable=True)
+                write_bug_input(path, self.reproducer(bug) or data, durably)
         for (bug, name), data in changes.samples.items():
             BugFiles(self.folder, bug).samples.mkdir(parents=True, exist_ok=True)
             names = {path.name for path in self.samples(bug)}
             if name not in names and len(names) < _MOST_SAMPLES:
-                self._place(BugFiles(self.folder, bug).samples / name, data, durable=False)
+                write_input(BugFiles(self.folder, bug).samples / name, data, quickly)
         for bug, (data, report) in changes.reproducers.items():
-            self._place(BugFiles(self.folder, bug).reproducer, data, durable=True)
+            write_bug_input(BugFiles(self.folder, bug).reproducer, data, durably)
             self._place(BugFiles(self.folder, bug).report, report.encode(), durable=True)
+
+    def _write_options(self, options: list[FoundOption]) -> None:
+        path = self.folder / OPTIONS
+        if options:
+            self._place(path, OPTION_LIST.dump_json(options, indent=2), durable=False)
+        else:
+            with suppress(OSError, ValueError):  # Any other file of that name is the user's.
+                if OPTION_LIST.validate_json(path.read_bytes()):
+                    path.unlink()
+        self._stored_options = options
 
     def _place(self, path: Path | str, data: bytes, durable: bool) -> None:
         write_whole(self._incoming, path, data, durable)

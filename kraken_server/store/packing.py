@@ -12,6 +12,7 @@ from tarfile import TarFile
 from typing import IO
 
 from kraken_server.errors import ConflictError
+from kraken_server.store.input_files import PARTS, parts_folder
 
 # This is called to add the members to an archive.
 Filling = Callable[[TarFile], None]
@@ -61,17 +62,29 @@ def add_tree(
             _add_file(archive, path, inner, on_error, keep_links)
 
 
+def add_file(archive: TarFile, path: Path, name: str, on_error: OnError = _refuse) -> None:
+    """Adds a file, if it exists."""
+    _add_file(archive, path, name, on_error)
+
+
 def add_corpus(
     archive: TarFile, folder: Path, prefix: str = "", on_error: OnError = _refuse
 ) -> None:
-    """Adds a folder of inputs, which a campaign may be replacing with smaller ones."""
+    """Adds a folder of inputs, which a campaign may be replacing with smaller ones.
+
+    An input's other parts come just before it, so an archive that is cut short splits no input.
+    """
+    parts, parts_prefix = parts_folder(folder), f"{prefix.removesuffix('/')}{PARTS}/"
     seen: set[str] = set()
     has_changed = True
     while has_changed:
         names = [name for name in list_folder(folder, on_error) if name not in seen]
         seen.update(names)
+        have_parts = set(list_folder(parts, on_error))
         has_changed = False
         for name in names:
+            if name in have_parts:
+                _add_file(archive, parts / name, parts_prefix + name, on_error)
             if not name.startswith("."):
                 has_changed |= not _add_file(archive, folder / name, prefix + name, on_error)
 

@@ -63,6 +63,8 @@ class Recorder:
         self.scaling = store.scaling()
         self.changes = Changes()
         self._stored = set(os.listdir(store.corpus) if store.corpus.is_dir() else ())
+        # These inputs are stored ones with options left out, so they need no files of their own.
+        self.derived_inputs: set[str] = set()
         self.execs = summary.execs  # runs of mutated inputs; the draft catches up at each commit
         self._stopwatch = Stopwatch()
         self._is_timing = False
@@ -174,7 +176,7 @@ class Recorder:
 
     def add_input(self, name: str, data: bytes, parent: str | None, is_find: bool) -> bool:
         """Stores an input at the next commit. It returns false if that is stored already."""
-        if name in self._stored:
+        if name in self._stored or name in self.derived_inputs:
             return False
         self._stored.add(name)
         self.changes.removed_inputs.discard(name)

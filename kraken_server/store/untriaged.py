@@ -5,13 +5,14 @@ its failure. They are written without waiting for a commit, and removed after th
 stores what became of them.
 """
 
-import os
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from kraken_server.store.files import write_whole, writing_to
+from kraken_server.store.input_files import read_input, remove_input, write_input
 
 UNTRIAGED = "untriaged"
 _NAME = re.compile(r"(crash|timeout|oom)-[0-9a-f]{16}")  # Any other file there is the user's.
@@ -41,20 +42,20 @@ class Untriaged:
             self.folder.mkdir(exist_ok=True)
             temporary = f"{self.folder}/.incoming"
             write_whole(temporary, self._record_path(stored.name), stored.record, durable=False)
-            write_whole(temporary, self.folder / stored.name, stored.data, durable)
+            write = partial(write_whole, temporary, durable=durable)
+            write_input(self.folder / stored.name, stored.data, write)
 
     def load(self, name: str) -> StoredInput:
         """Reads an input and its record. Raises OSError if the input cannot be read."""
         record = b""
         with suppress(OSError):
             record = self._record_path(name).read_bytes()
-        return StoredInput(name, (self.folder / name).read_bytes(), record)
+        return StoredInput(name, read_input(self.folder / name), record)
 
     def remove(self, name: str) -> None:
         """Deletes an input and its record, if they exist."""
-        for path in (self.folder / name, self._record_path(name)):
-            with suppress(FileNotFoundError):
-                os.unlink(path)
+        remove_input(self.folder / name)
+        self._record_path(name).unlink(missing_ok=True)
 
     def _record_path(self, name: str) -> Path:
         return self.folder / f".{name}"

@@ -3,10 +3,12 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from kraken_server.errors import KrakenError, NotFoundError
 from kraken_server.models import Bug, BugEdit, BugStatus, Build, now
 from kraken_server.store.changes import Reproducer
+from kraken_server.store.input_files import read_input
 from kraken_server.store.recorder import Recorder
 from kraken_server.triage import dedup, kinds
 from kraken_server.triage.baseline import Baseline
@@ -39,7 +41,8 @@ class Samples:
 
     def readers(self, bugs: Iterable[Bug]) -> list[Callable[[], bytes]]:
         """Returns a function to read each sample of these bugs. It blocks to list the files."""
-        return [path.read_bytes for bug in bugs for path in self._recorder.store.samples(bug.id)]
+        samples = self._recorder.store.samples
+        return [partial(read_input, path) for bug in bugs for path in samples(bug.id)]
 
 
 def _sample_name(crash: Crash) -> str:
