@@ -40,9 +40,12 @@ def repro(
     """Replay a bug, to see whether it still crashes.
 
     The bug's input runs on the campaign's build, or on the COMMAND that you give after `--`. Exits
-    1 if it still crashes, 0 if it does not, and 2 if it could not run.
+    1 if it still crashes, 0 if it does not, and 2 if it could not run. The options that the bug
+    needs are added to the command, which then runs in the sandbox.
     """
-    from kraken_server.triage.repro import debug, reproduce
+    from kraken_server.ipc.option_input import OptionInput
+    from kraken_server.store.input_files import read_bug_input
+    from kraken_server.triage.repro import debug, reproduce, shown_command
 
     own, command = split_at_dashes(words)
     if len(own) not in (1, 2):
@@ -52,7 +55,16 @@ def repro(
         bug, target, place = _fetch(own, command, Path(scratch)) if is_link else _open(own, command)
         path = place / ("original" if original and (place / "original").exists() else "input")
         with explain_os_errors("Restore it.", f"Cannot read {path}"):
-            data = path.read_bytes()
+            data = read_bug_input(path)
+        has_options = bool(OptionInput.parse(data).options)
+        if bug.options and not has_options and path.name == "input":
+            cause = f"The options of bug {bug.id} are missing from {place}."
+            raise KrakenError(cause, "Restore the file input.packed.")
+        if has_options or bug.options is not None:
+            tell(f"Command: {shown_command(target, data)}")
+        if gdb and has_options:
+            cause = "gdb has no sandbox, and fuzzed options could write or delete files."
+            warn(f"{cause} Read the command above, and type `run` to start it.")
         if gdb:
             raise typer.Exit(debug(target, data))
         result = reproduce(target, data, bug, was_fuzzed=not command)

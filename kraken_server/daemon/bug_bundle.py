@@ -6,12 +6,21 @@ import tarfile
 
 from kraken_server.errors import ConflictError
 from kraken_server.ipc.launch import own_libraries
+from kraken_server.ipc.option_input import OptionInput
+from kraken_server.ipc.protocol import SECOND_SUFFIX
 from kraken_server.models import Bug, Variant
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import BugFiles, CampaignReader
+from kraken_server.store.files import explain_os_errors
+from kraken_server.store.input_files import bug_input_files, read_bug_input
 from kraken_server.store.packing import add_bytes, add_tree
 from kraken_server.store.uploads import Uploads
-from kraken_server.target.command import standalone_command, with_input_file
+from kraken_server.target.command import (
+    INPUT_FILE,
+    shell_command,
+    standalone_command,
+    with_input_file,
+)
 from kraken_server.target.files import FileSet, program_file_set, read_portably
 from kraken_server.target.oss_fuzz import with_oss_fuzz_files
 from kraken_server.triage import kinds
@@ -65,18 +74,23 @@ class BugBundle:
         self._manifest = BundleManifest(
             bug=bug, settings=Settings.model_validate_json(text), withheld=withheld
         )
-        self._script = _write_script(self._manifest, variant)
+        # The inputs are read once, since the script must go with them and they may be replaced.
+        with explain_os_errors("Repair it, or remove it."):
+            paths = filter(os.path.exists, (self._files.reproducer, self._files.original))
+            self._inputs = {path.name: read_bug_input(path) for path in paths}
+        reproducer = OptionInput.parse(self._inputs.get(self._files.reproducer.name, b""))
+        self._script = _write_script(self._manifest, variant, reproducer)
 
     def fill(self, archive: tarfile.TarFile, with_build: bool) -> None:
         """Adds the files to the archive. The build and its script are added only `with_build`."""
         top = f"bug-{self._bug.id}"
         add_bytes(archive, f"{top}/recipe.json", self._manifest.model_dump_json(indent=2).encode())
-        for path in (self._files.reproducer, self._files.original, self._files.report):
-            if path.exists():
-                data = path.read_bytes()
-                if path == self._files.report:
-                    data = hide_values(data.decode(errors="replace"), self._secrets).encode()
-                add_bytes(archive, f"{top}/{path.name}", data)
+        for stem, data in self._inputs.items():
+            for name, content in bug_input_files(stem, data).items():
+                add_bytes(archive, f"{top}/{name}", content)
+        if (report := self._files.report).exists():
+            text = hide_values(report.read_bytes().decode(errors="replace"), self._secrets)
+            add_bytes(archive, f"{top}/{report.name}", text.encode())
         if with_build:
             add_bytes(archive, f"{top}/run.sh", self._script.encode(), 0o755)
             for folder, name in self._trees.items():
@@ -85,7 +99,7 @@ class BugBundle:
                 add_bytes(archive, f"{top}/build/{name}", read_portably(path), 0o755)
 
 
-def _write_script(manifest: BundleManifest, variant: Variant) -> str:
+def _write_script(manifest: BundleManifest, variant: Variant, reproducer: OptionInput) -> str:
     """Returns the text of `run.sh`, which runs the bug's input as Kraken did."""
 
     def quote(word: str) -> str:
@@ -106,6 +120,12 @@ def _write_script(manifest: BundleManifest, variant: Variant) -> str:
         lines.append(f"ulimit -v {settings.memory_bytes >> 10}")
     limit = f"timeout {(settings.timeout_s or 1) + 5} " if kind == kinds.TIMEOUT else ""
     extension = (settings.extension or "").lstrip(".")
+    line = shell_command(command, quote, reproducer.words(INPUT_FILE), beside='"$input"')
+    copies = ['cp "${1:-$here/input}" "$input" || exit']
+    if reproducer.uses_second_file:
+        copies.append(f'cp "${{2:-$here/input{SECOND_SUFFIX}}}" "$input{SECOND_SUFFIX}" || exit')
+    if reproducer.options:
+        lines.append("# Fuzzing chose some of the arguments below. Read them before you run this.")
     return "\n".join(
         [
             "#!/bin/sh",
@@ -114,11 +134,11 @@ def _write_script(manifest: BundleManifest, variant: Variant) -> str:
             "scratch=$(mktemp -d) || exit",
             "trap 'rm -rf \"$scratch\"' EXIT",
             f"input=$scratch/input{shlex.quote(f'.{extension}') if extension else ''}",
-            'cp "${1:-$here/input}" "$input" || exit',
+            *copies,
             f"cd {quote(settings.cwd) if settings.cwd else '$scratch'} || exit",
             "fixed=$(setarch -R true 2>/dev/null && echo setarch -R) # for older sanitizers",
             *lines,
             *(f"export {name}={quote(text)}" for name, text in variables.items() if text),
-            f'{limit}$fixed {" ".join(map(quote, command))} < "$input"\n',
+            f'{limit}$fixed {line} < "$input"\n',
         ]
     )

@@ -5,8 +5,9 @@
 
 import os
 import re
+import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kraken_server.corpus.seed_files import list_seeds
 from kraken_server.errors import KrakenError
@@ -122,5 +123,27 @@ def option_index(command: Sequence[str]) -> int:
 
 def with_options(command: Sequence[str], data: bytes, input_path: str = INPUT_FILE) -> list[str]:
     """Returns the command with an input's options added. Their files are beside `input_path`."""
+    return with_words(command, OptionInput.parse(data).words(input_path))
+
+
+def with_words(command: Sequence[str], options: Sequence[str]) -> list[str]:
+    """Returns the command with these arguments at the place for fuzzed options."""
     index = option_index(command)
-    return [*command[:index], *OptionInput.parse(data).words(input_path), *command[index:]]
+    return [*command[:index], *options, *command[index:]]
+
+
+def quote_around_input(word: str, path: str) -> str:
+    """Quotes an argument for a shell, with `path`, which is quoted already, for each `@@`."""
+    return path.join(piece and shlex.quote(piece) for piece in word.split(INPUT_FILE)) or "''"
+
+
+def shell_command(
+    command: Sequence[str], quote: Callable[[str], str], options: Sequence[str], beside: str
+) -> str:
+    """Returns a command with options added, as text for a shell.
+
+    `quote` quotes the command's own words. In the options, `@@` becomes the quoted path `beside`.
+    """
+    words, index = list(map(quote, command)), option_index(command)
+    words[index:index] = (quote_around_input(word, beside) for word in options)
+    return " ".join(words)

@@ -4,6 +4,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
+from kraken_server.corpus.option_filter import OptionFilter
+from kraken_server.ipc.parts import plain
 from kraken_server.ipc.records import Fault
 from kraken_server.ipc.shared_corpus import SharedCorpusReader
 from kraken_server.models import Bug
@@ -36,6 +38,7 @@ class SanitizerReplay:
         self._replayer = replayer
         self._shared_corpus = shared_corpus
         self._seeds = deque(seeds)  # The shared corpus lacks the seeds that add no coverage.
+        self._filter = OptionFilter(replayer.variants[0])
         self._next_entry = 0
         self._seen_hashes: set[int] = set()
         self._waiting: dict[int, list[bytes]] = {variant: [] for variant in variants}
@@ -72,6 +75,7 @@ class SanitizerReplay:
         for _ in range(_INPUTS_AT_ONCE):
             if self._seeds:
                 data = self._seeds.popleft()()
+                data = data and self._filter.apply(data)
             elif self._next_entry < self._shared_corpus.length:
                 data = self._shared_corpus.data(self._next_entry)
                 self._next_entry += 1
@@ -172,10 +176,11 @@ class BackgroundTriage:
         smaller = None
         best = minimiser.best
         title = signature_of(best, self._tracker.rules).title
-        if len(best.fault.data) < bug.input_size or title != bug.title:
+        is_smaller = minimiser.has_shrunk or len(plain(best.fault.data)) < bug.input_size
+        if is_smaller or title != bug.title:
             smaller = await in_thread(self._verifier.verify, best)
         if await in_thread(lambda: self._replayer.may_go_on):
-            self._tracker.finish_minimising(bug.id, bug.input_size, smaller)
+            self._tracker.finish_minimising(bug, smaller)
 
     async def _begin_minimising(self, bug: Bug, data: bytes) -> None:
         """Starts to minimise a bug. If this build does not show it, it waits for the next start."""

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from kraken_server.errors import KrakenError, NotFoundError
-from kraken_server.models import Bug, BugEdit, BugStatus, Build, now
+from kraken_server.ipc.option_input import OptionInput
+from kraken_server.models import Bug, BugEdit, BugStatus, Build, Evidence, now
 from kraken_server.store.changes import Reproducer
 from kraken_server.store.input_files import read_input
 from kraken_server.store.recorder import Recorder
+from kraken_server.target.command import INPUT_FILE
 from kraken_server.triage import dedup, kinds
 from kraken_server.triage.baseline import Baseline
 from kraken_server.triage.crash import Crash
@@ -19,7 +21,7 @@ from kraken_server.util.threads import in_thread
 
 _SAMPLE_FRAMES = 4  # Crashes that agree in this many innermost frames share a sample.
 # New evidence causes a `bug.updated` event only if it changes one of these fields.
-_EVENT_FIELDS = ("title", "severity", "location", "flaky", "input_size", "minimised")
+_EVENT_FIELDS = ("title", "severity", "location", "flaky", "input_size", "minimised", "options")
 _IGNORED_BY_BASELINE = "The baseline ignores it."
 
 # Given a new bug and its project, this returns the id of the same bug in another campaign.
@@ -107,7 +109,9 @@ class BugTracker:
         if bug and bug.last_seen_in != self.build.id and bug.status is not BugStatus.IGNORED:
             return None
         if bug and crash.kind not in (kinds.TIMEOUT, kinds.OUT_OF_MEMORY):  # These replay slowly.
-            could_add = not bug.reproduction.crashes or len(crash.fault.data) < bug.input_size
+            given = OptionInput.parse(crash.fault.data)
+            could_add = not bug.reproduction.crashes or len(given.file) < bug.input_size
+            could_add |= _lacks_an_option(given, bug.options or [])
             # A sanitized build may have been added since the bug was last replayed.
             could_add |= bug.id not in self._verified
             return None if could_add else bug
@@ -143,7 +147,7 @@ class BugTracker:
             self.open_bug_was_hit |= bug.fails_gate
         elif bug.last_seen_in != build.id and _is_as_clear(verified, bug):
             # Lines have moved, and the old reproducer may no longer work.
-            is_same_input = verified.evidence.input_size == bug.input_size
+            is_same_input = _bulk(verified.evidence) == _bulk(bug)
             self._take_evidence(bug, verified, minimised=bug.minimised and is_same_input)
         elif _is_better(verified, bug):
             self._take_evidence(bug, verified, minimised=False)
@@ -152,13 +156,13 @@ class BugTracker:
             self._add_signature(signature, bug)
         return self._bugs[bug.id]
 
-    def finish_minimising(self, bug_id: str, size: int, smaller: VerifiedCrash | None) -> None:
-        """Records the result of minimising a bug whose reproducer had `size` bytes at the start."""
-        bug = self._bugs[bug_id]
+    def finish_minimising(self, start: Bug, smaller: VerifiedCrash | None) -> None:
+        """Records the result of minimising a bug, which is given as it was at the start."""
+        bug = self._bugs[start.id]
         if smaller and not smaller.evidence.flaky and self._match(smaller) == bug:
-            if smaller.evidence.input_size <= bug.input_size:
+            if _bulk(smaller.evidence) <= _bulk(bug):
                 self._take_evidence(bug, smaller, minimised=True)
-        elif bug.input_size == size:
+        elif _bulk(bug) == _bulk(start):
             self._save(bug.model_copy(update={"minimised": True}))
 
     async def next_to_minimise(self) -> tuple[Bug, bytes] | None:
@@ -201,6 +205,12 @@ class BugTracker:
         else:
             update = self._status(BugStatus.FIXED) | {"updated_by": None}
             self._save(bug.model_copy(update=update), "bug.fixed")
+
+    def note_options_fuzzed(self) -> None:
+        """Records that the bugs that were found before options were fuzzed need none."""
+        for bug in self.all():
+            if bug.options is None:
+                self._save(bug.model_copy(update={"options": []}), "bug.updated")
 
     def compare_with_baseline(self) -> None:
         """Marks each bug as new, regressed or known, or clears the mark if there is no baseline."""
@@ -340,13 +350,26 @@ def _is_as_clear(verified: VerifiedCrash, bug: Bug) -> bool:
     return verified.evidence.reproduction.crashes > 0 and clear >= was_clear
 
 
+def _lacks_an_option(given: OptionInput, needed: list[str]) -> bool:
+    """Says whether an input lacks any of a bug's options, and so may need fewer of its own."""
+    names = tuple(option.key for option in given.options)
+    has_all = all(word.startswith(names) for word in needed if word.startswith("-"))
+    return not has_all or len(given.words(INPUT_FILE)) < len(needed)
+
+
+def _bulk(evidence: Evidence) -> tuple[int, int]:
+    """Returns what makes a reproducer harder to study: its options first, and then its size."""
+    return len(evidence.options or ()), evidence.input_size
+
+
 def _is_better(verified: VerifiedCrash, bug: Bug) -> bool:
     """Says whether a crash is a better reproducer than the bug's.
 
-    Reliability counts first, then having a sanitizer's report, and then a smaller size.
+    Reliability counts first, then having a sanitizer's report, then fewer options, and then a
+    smaller size.
     """
     new, old = (
-        (each.reproduction.crashes, kinds.is_from_sanitizer(each.kind), -each.input_size)
+        (each.reproduction.crashes, kinds.is_from_sanitizer(each.kind), *(-n for n in _bulk(each)))
         for each in (verified.evidence, bug)
     )
     return new[0] > 0 and new > old

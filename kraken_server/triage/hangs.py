@@ -11,6 +11,7 @@ from kraken_server.triage.bugs import BugTracker
 from kraken_server.triage.crash import symbolise_fault
 from kraken_server.triage.dedup import signature_of
 from kraken_server.triage.verify import Replayer
+from kraken_server.triage.waiting_options import WaitingOptions
 from kraken_server.util.threads import in_thread
 
 _MOST_WAITING = 128
@@ -21,11 +22,18 @@ _FIRST_CREDIT_S = 5.0
 class SuspectedHangs:
     """A queue of inputs that were cut short, which are replayed within a small time budget."""
 
-    def __init__(self, replayer: Replayer, tracker: BugTracker, hits: Counter[int]) -> None:
+    def __init__(
+        self,
+        replayer: Replayer,
+        tracker: BugTracker,
+        hits: Counter[int],
+        waiting_options: WaitingOptions,
+    ) -> None:
         """`hits` counts the runs that were cut short, by the key of the place where they were."""
         self._replayer = replayer
         self._tracker = tracker
         self._hits = hits
+        self._waiting_options = waiting_options
         self._waiting: list[Fault] = []
         self._tries = Counter[int]()  # the number of replays for each fault key
         self._started = time.monotonic()
@@ -52,7 +60,8 @@ class SuspectedHangs:
             crash, *_ = await in_thread(symbolise_fault, suspect, self._replayer.symbolizer)
             known = self._tracker.find(signature_of(crash, self._tracker.rules))
             is_known = known and known.last_seen_in == self._tracker.build.id
-            seen = None if is_known else await in_thread(self._replayer.replay, 0, suspect.data)
+            data = self._waiting_options.disarm(suspect.data)
+            seen = None if is_known else await in_thread(self._replayer.replay, 0, data)
         finally:
             self._spent_s += time.monotonic() - started
         self._tries[suspect.key] += 1

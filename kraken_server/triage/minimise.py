@@ -1,8 +1,11 @@
 """Minimises a reproducer without letting it drift to another bug. All calls block."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
+from kraken_server.ipc.option_input import OUTPUT_FILE, SECOND_FILE, SEPARATE, Option, OptionInput
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import Fault
 from kraken_server.triage import kinds
@@ -14,6 +17,8 @@ _MOST_TRIES = 5000
 _MOST_SECONDS = 15
 # This is long enough to see the same loop. The result is then verified with the whole limit.
 _HANG_LIMIT_MS = 50
+# A program would take an argument that starts like this for an option, or for a file of options.
+_NO_VALUE = re.compile(rb"@|-(?!\d)")
 
 
 def shrink(data: bytes, still_fails: Callable[[bytes], bool]) -> Iterator[None]:
@@ -34,17 +39,57 @@ def shrink(data: bytes, still_fails: Callable[[bytes], bool]) -> Iterator[None]:
                 yield
 
 
+def drop_options(data: bytes, still_fails: Callable[[bytes], bool]) -> Iterator[None]:
+    """Tries an input without any options and then without each, and yields after each try."""
+    parsed = OptionInput.parse(data)
+    if not parsed.options or still_fails(parsed.file):
+        return
+    yield
+    options, count = list(parsed.options), 0
+    while len(options) != count:  # An option may be needed only because of another that goes.
+        count = len(options)
+        for index in reversed(range(count)):
+            fewer = options[:index] + options[index + 1 :]
+            if fewer and still_fails(parsed._replace(options=fewer).pack()):
+                options = fewer
+            yield
+
+
+def with_needed_options(replayer: Replayer, crash: Crash, rules: Rules) -> Crash:
+    """Returns the crash of the same file with only the options that it needs to fail there."""
+    place = crash_place(crash, rules)
+
+    def still_fails(data: bytes) -> bool:
+        nonlocal crash
+        for seen in replayer.replay(crash.fault.variant, data) or []:
+            if crash_place(seen, rules) == place:
+                crash = seen
+                return True
+        return False
+
+    for _ in drop_options(crash.fault.data, still_fails):
+        pass
+    return crash
+
+
+def _is_allowed_value(option: Option, value: bytes) -> bool:
+    """Says whether the engine could have made a value. This mirrors `option_repair_value`."""
+    is_misread = option.separator == SEPARATE and _NO_VALUE.match(value)
+    return bool(value) and b"@@" not in value and not is_misread
+
+
 class Minimiser:
     """Shrinks one crashing input in slices of time. `best` is the smallest crash so far."""
 
     def __init__(self, replayer: Replayer, start: Crash, rules: Rules) -> None:
         self.best = start
+        self.has_shrunk = False
         self.was_cut_short = False
         self.others: dict[Signature, Fault] = {}  # other crashes that the smaller inputs caused
         self._replayer = replayer
         self._rules = rules
         self._place = crash_place(start, rules)
-        self._tries = shrink(start.fault.data, self._still_fails)
+        self._tries = self._shrink_parts()
         self._tries_left = _MOST_TRIES
         self._seconds_left: float = _MOST_SECONDS
 
@@ -61,6 +106,34 @@ class Minimiser:
                 return False
         return True
 
+    def _shrink_parts(self) -> Iterator[None]:
+        """Shrinks each part in turn. Values go first, since a file may use up all the tries."""
+        yield from drop_options(self.best.fault.data, self._still_fails)
+        for index in range(len(self._input.options)):
+            yield from self._shrink_value(index)
+        yield from shrink(self._input.file, lambda file: self._fails_with(file=file))
+        yield from shrink(self._input.second_file, lambda file: self._fails_with(second_file=file))
+        if self.has_shrunk:
+            yield from drop_options(self.best.fault.data, self._still_fails)
+
+    def _shrink_value(self, index: int) -> Iterator[None]:
+        options = list(self._input.options)
+        option = options[index]
+
+        def still_fails(value: bytes) -> bool:
+            options[index] = option._replace(value=value)
+            return _is_allowed_value(option, value) and self._fails_with(options=options)
+
+        if option.value not in (SECOND_FILE, OUTPUT_FILE):
+            yield from shrink(option.value, still_fails)
+
+    @property
+    def _input(self) -> OptionInput:
+        return OptionInput.parse(self.best.fault.data)
+
+    def _fails_with(self, **parts: Any) -> bool:
+        return self._still_fails(self._input._replace(**parts).pack())
+
     def _still_fails(self, data: bytes) -> bool:
         # Only a hang that spins can be told from a slow run in so short a time.
         spins = self.best.kind == kinds.TIMEOUT and self.best.fault.loop
@@ -70,7 +143,7 @@ class Minimiser:
         self.was_cut_short = seen is None
         for crash in seen or []:
             if crash_place(crash, self._rules) == self._place:
-                self.best = crash
+                self.best, self.has_shrunk = crash, True
                 return True
             if crash.fault.outcome is Outcome.CRASHED:
                 self.others[signature_of(crash, self._rules)] = crash.fault

@@ -4,12 +4,13 @@ import asyncio
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from kraken_server.errors import KrakenError
 from kraken_server.health import TRIAGE_FAILING
+from kraken_server.ipc.option_input import OptionInput
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import Fault, Target
 from kraken_server.ipc.shared_corpus import SharedCorpusReader
@@ -19,11 +20,14 @@ from kraken_server.triage import warnings
 from kraken_server.triage.background import BackgroundTriage, SanitizerReplay
 from kraken_server.triage.backlog import Backlog, PendingFault, retry_delay_s
 from kraken_server.triage.bugs import BugTracker
+from kraken_server.triage.commands import BugCommands
 from kraken_server.triage.crash import Crash, symbolise_fault
 from kraken_server.triage.dedup import latest_corruption_bug
 from kraken_server.triage.hangs import SuspectedHangs
+from kraken_server.triage.minimise import with_needed_options
 from kraken_server.triage.recheck import Recheck
 from kraken_server.triage.verify import CrashVerifier, Replayer, VerifiedCrash
+from kraken_server.triage.waiting_options import WaitingOptions
 from kraken_server.util.threads import in_thread
 from kraken_server.worker.messages import Report
 
@@ -59,7 +63,7 @@ class CrashQueue:
         *,
         recorder: Recorder,
         shared_corpus: SharedCorpusReader,
-        seeds: Iterable[Callable[[], bytes | None]],
+        seeds: Sequence[Callable[[], bytes | None]],
         leaks: bool,
         has_changed: Callable[[], bool],
     ) -> None:
@@ -73,7 +77,11 @@ class CrashQueue:
             target, lambda: time.monotonic() >= self._replays_end or has_changed()
         )
         replayer.can_check_leaks = self._wants_leaks = leaks
-        self._verifier = CrashVerifier(replayer, build, tracker.rules, target.environment)
+        commands = BugCommands(target, recorder.draft.command)
+        self._verifier = CrashVerifier(replayer, build, tracker.rules, target.environment, commands)
+        self._waiting_options = WaitingOptions(replayer, seeds)
+        if target.options:
+            tracker.note_options_fuzzed()
         checked = [i for i, each in enumerate(build.variants) if i or "leak" in each.sanitizers]
         self.sanitizer_replay = SanitizerReplay(replayer, checked, shared_corpus, seeds)
         self._background = BackgroundTriage(
@@ -87,7 +95,9 @@ class CrashQueue:
         # The engine gives faults with the same stack one key, and counts their hits under it.
         self._bug_by_key: dict[int, str] = {}
         self._uncounted: Counter[int] = Counter()  # hits that no bug has been given yet
-        self._suspected_hangs = SuspectedHangs(replayer, tracker, self._uncounted)
+        self._suspected_hangs = SuspectedHangs(
+            replayer, tracker, self._uncounted, self._waiting_options
+        )
         self._errors: dict[str, KrakenError] = {}  # by the input's name, or "background"
         self._background_failures = 0
         self._background_resume_at = 0.0
@@ -283,10 +293,20 @@ class CrashQueue:
         key = waiting.key if waiting else None
         if await in_thread(self._has_changed):
             raise _UnfinishedError
-        if bug := self._tracker.recognise(crash):
+        data, is_crash = crash.fault.data, crash.fault.outcome is Outcome.CRASHED
+        may_only_wait = not is_crash and self._waiting_options.disarm(data) != data
+        if not may_only_wait and (bug := self._tracker.recognise(crash)):
             self._attribute(bug, crash, key, is_new=False)
             return []
+        has_options = bool(OptionInput.parse(data).options)
+        if has_options and not is_crash:
+            if not (screened := await self._screen(crash)):
+                return []
+            crash = screened
         same, other_bugs = await in_thread(self._verifier.compare_variants, crash)
+        if has_options and is_crash:  # The clearest build may need fewer options than the others.
+            rules = self._tracker.rules
+            same[0] = await in_thread(with_needed_options, self._replayer, same[0], rules)
         verified = await in_thread(self._verifier.verify, same[0], same[1:])
         if await in_thread(self._has_changed) or not (verified or await self._may_replay()):
             raise _UnfinishedError
@@ -303,6 +323,16 @@ class CrashQueue:
         else:
             self._record(verified, crash, key)
         return other_bugs
+
+    async def _screen(self, crash: Crash) -> Crash | None:
+        """Returns a hang with the options that it needs, or None if they alone are to blame."""
+        screened = await in_thread(self._waiting_options.screen, crash, self._tracker.rules)
+        if not screened and not await self._may_replay():
+            raise _UnfinishedError
+        if not screened and (names := self._waiting_options.names):
+            notice = warnings.options_wait(names)
+            self._recorder.replace_notice(notice.code, notice)
+        return screened
 
     def _record_unreproduced(self, before: float) -> None:
         """Records the crashes that did not recur and have been held back since before this time.

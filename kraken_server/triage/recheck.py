@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from kraken_server.corpus.option_filter import NEEDS_FOR_OPTIONS
+from kraken_server.ipc.option_input import OptionInput
 from kraken_server.ipc.records import Fault
 from kraken_server.models import Bug, BugStatus
 from kraken_server.triage import kinds
@@ -64,6 +66,8 @@ class Recheck:
         variants = [i for i, each in enumerate(self._variants) if needed <= {*each.sanitizers}]
         if not variants:
             return f"Replaying it needs a twin with the {' and '.join(sorted(needed))} sanitizer."
+        if reason := await self._why_options_fail(bug, inputs[0], variants[0]):
+            return reason
         for data in inputs[:1] * CLEAN_REPLAYS + inputs[1:]:
             has_crashed = await self._replay(variants[0], data)
             if self._tracker[bug.id].last_seen_in == self._build.id:
@@ -75,6 +79,14 @@ class Recheck:
         if bug.flaky or not bug.reproduction.crashes:
             return "It is flaky, so clean replays do not show that it is fixed."
         return None
+
+    async def _why_options_fail(self, bug: Bug, reproducer: bytes, variant: int) -> str | None:
+        """Returns the reason that the options which a bug needs cannot be replayed, if any."""
+        if not OptionInput.parse(reproducer).options:
+            return "The options of its reproducer are missing." if bug.options else None
+        if (applies := await in_thread(self._replayer.applies_options, variant)) is None:
+            raise _CutShortError
+        return None if applies else f"Replaying its options needs {NEEDS_FOR_OPTIONS}."
 
     async def _replay_on_all(self, data: bytes) -> None:
         for variant in range(len(self._variants)):

@@ -1,5 +1,6 @@
 """Replays a stored or bundled bug for `kraken repro`, alone or under gdb. All calls block."""
 
+import ctypes
 import json
 import os
 import shlex
@@ -15,10 +16,12 @@ from msgspec.structs import replace
 
 from kraken_server.errors import KrakenError
 from kraken_server.ipc.binary_info import binary_info_of
-from kraken_server.ipc.launch import target_environment
-from kraken_server.ipc.protocol import RunnerKind
+from kraken_server.ipc.channel import Channel
+from kraken_server.ipc.launch import start_host, target_environment
+from kraken_server.ipc.option_input import OptionInput
+from kraken_server.ipc.protocol import SECOND_SUFFIX, Protection, Reply, RunnerKind
 from kraken_server.ipc.records import ExecMode, Sandbox, Target
-from kraken_server.ipc.single_run import run_once
+from kraken_server.ipc.single_run import RunResult, run_once
 from kraken_server.models import Bug, Model, Variant
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import CampaignReader
@@ -26,10 +29,12 @@ from kraken_server.target.command import (
     check_executable,
     library_path,
     locate,
+    option_index,
     split_extension,
     standalone_command,
     takes_input_file,
     with_input_file,
+    with_options,
 )
 from kraken_server.target.oss_fuzz import with_oss_fuzz_files
 from kraken_server.target.preflight import target_of
@@ -42,6 +47,7 @@ from kraken_server.util.text import printable
 
 HERE = "%HERE%"
 _FLAKY_REPLAYS = 20
+_PROBE_MS = 10_000
 
 
 class ReproResult(NamedTuple):
@@ -125,12 +131,65 @@ def _target_for(settings: Settings, bug: Bug, command: list[str]) -> Target:
     )
 
 
+def shown_command(target: Target, data: bytes) -> str:
+    """Returns the command with which an input is replayed, as text."""
+    return shlex.join(with_options(target.command, data))
+
+
+def _confined(target: Target) -> Target:
+    """Returns the target in its sandbox and ready for options, or raises if that cannot be."""
+    program = target.command[0]
+    if binary_info_of(program).is_harness:
+        cause = f"The bug needs options, but {program} is a harness, which takes none."
+        raise KrakenError(cause, "Name a build of the program itself.")
+    sandbox = replace(target.sandbox, is_on=True)
+    if not _protections_of(sandbox) & Protection.FILES:
+        raise KrakenError(
+            "The bug needs fuzzed options, which could write or delete files, and this machine "
+            "cannot confine a target.",
+            "`kraken doctor` says why. Or read the command in report.txt, and run it yourself.",
+        )
+    return replace(target, sandbox=sandbox, option_index=option_index(target.command))
+
+
+def _protections_of(sandbox: Sandbox) -> int:
+    """Returns the protections that this machine gives, by running a shell that does nothing."""
+    idle, mode = Target(command=["/bin/sh", "-c", ":"], sandbox=sandbox), ExecMode.STANDALONE
+    with start_host(idle, mode, Channel(idle, [], 0, mode), None, _PROBE_MS) as host:
+        assert host.stdout
+        raw = host.stdout.read(ctypes.sizeof(Reply))
+    return int(Reply.from_buffer_copy(raw).protections) if raw else 0
+
+
+def _run_alone(target: Target, data: bytes) -> RunResult:
+    """Runs a program that has no engine. Its options name files in a folder that it may write."""
+    parsed = OptionInput.parse(data)
+    if not parsed.options:
+        return run_once(target, parsed.file)
+    with tempfile.TemporaryDirectory(prefix="kraken-options-") as scratch:
+        path = f"{scratch}/input{target.extension}"
+        _write_second_file(parsed, path)
+        sandbox = replace(target.sandbox, writable=[*target.sandbox.writable, scratch])
+        command = with_options(target.command, data, path)
+        return run_once(replace(target, command=command, sandbox=sandbox), parsed.file)
+
+
+def _write_second_file(parsed: OptionInput, input_path: str) -> None:
+    if parsed.uses_second_file:
+        Path(input_path + SECOND_SUFFIX).write_bytes(parsed.second_file)
+
+
 def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> ReproResult:
     """Runs a bug's input until it fails or the attempts run out. A flaky bug gets more attempts."""
     attempts = _FLAKY_REPLAYS if bug.flaky else REPLAYS
-    if not was_fuzzed and not binary_info_of(target.command[0]).is_instrumented:
+    binary = binary_info_of(target.command[0])
+    runs_alone = not was_fuzzed and not binary.is_instrumented
+    if OptionInput.parse(data).options:
+        target = _confined(target)
+        runs_alone |= binary.is_afl  # Its forkserver cannot change the arguments.
+    if runs_alone:
         for attempt in range(1, attempts + 1):
-            fault, stderr = run_once(_with_time_to_start(_standalone(target), bug), data)
+            fault, stderr = _run_alone(_with_time_to_start(_standalone(target), bug), data)
             if fault:
                 return ReproResult(attempt, printable(fault), printable(stderr))
         return ReproResult(attempts)
@@ -150,17 +209,24 @@ def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> ReproR
 
 
 def debug(target: Target, data: bytes) -> int:
-    """Runs an input under gdb, and returns gdb's exit status."""
+    """Runs an input under gdb, and returns gdb's exit status.
+
+    There is no sandbox, so an input with options is not started until the user says `run`.
+    """
+    parsed = OptionInput.parse(data)
     if not (gdb := shutil.which("gdb")):
         raise KrakenError("gdb is not installed.", "On Debian, run `apt-get install gdb`.")
     target = _standalone(target)
     with tempfile.TemporaryDirectory(prefix="kraken-gdb-") as scratch:
         path = Path(scratch, f"input{target.extension}")
-        path.write_bytes(data)
-        arguments = shlex.join(with_input_file(word, str(path)) for word in target.command[1:])
+        path.write_bytes(parsed.file)
+        _write_second_file(parsed, str(path))
+        words = with_options(target.command, data)[1:]
+        arguments = shlex.join(with_input_file(word, str(path)) for word in words)
         if not takes_input_file(target.command):
             arguments += f" < {shlex.quote(str(path))}"
-        steps = ["set debuginfod enabled off", f"set args {arguments}", "run", "backtrace"]
+        steps = ["set debuginfod enabled off", f"set args {arguments}"]
+        steps += [] if parsed.options else ["run", "backtrace"]
         if target.pinning:  # A link is preloaded, since the loader splits its list at spaces.
             os.symlink(native_path("libkraken-pin.so"), link := f"{scratch}/.pin.so")
             steps.insert(0, f"set exec-wrapper env LD_PRELOAD={link}")

@@ -1,6 +1,7 @@
 """Exports open bugs as SARIF 2.1.0, in the form that code-scanning services accept."""
 
 import os
+import shlex
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
@@ -82,11 +83,15 @@ def _result(bug: Bug, name: str, sources: SourceTree) -> Json:
     location = bug.location or next(iter(stack), nowhere)
     detail = f": {bug.detail}" if bug.detail else ""
     flaky = " It does not always recur." if bug.flaky else ""
+    needs, how = bug.needs_text(), ""
+    if needs:
+        how = f" It {needs}." if bug.options else f" It happens {needs}."
+        how += f" Command: `{shlex.join(bug.command)}`" if bug.command else ""
     fingerprint = bug.fingerprint or bug.id
     result: Json = {
         "ruleId": _rule_id(bug),
         "level": "error" if bug.fails_gate and not bug.flaky else "warning",
-        "message": _message(f"{bug.title}{detail} (bug {bug.id}).{flaky}"),
+        "message": _message(f"{bug.title}{detail} (bug {bug.id}).{flaky}{how}"),
         "locations": [{"physicalLocation": _physical(location)}],
         # GitHub reads only the first of these, and does not fill it in for its REST API.
         "partialFingerprints": {

@@ -7,15 +7,18 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from kraken_server.corpus.option_filter import applies_options
 from kraken_server.coverage.sources import SourceTree
 from kraken_server.coverage.symbolizer import Address, Symbolizer
 from kraken_server.ipc import protocol
 from kraken_server.ipc.executor import Executor, StoppedError
+from kraken_server.ipc.parts import plain
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import BatchResult, ExecMode, Fault, Target
 from kraken_server.ipc.startup import stderr_tail
 from kraken_server.models import Build, Evidence, Frame, Location, Reproduction, Snippet
 from kraken_server.triage import dedup, kinds
+from kraken_server.triage.commands import BugCommands
 from kraken_server.triage.crash import Crash, symbolise_fault, symbolise_stack
 from kraken_server.triage.dedup import Rules, Signature, blamed_frames, signature_of
 from kraken_server.triage.kinds import RAW_FRAME, leak_check_failed
@@ -59,6 +62,11 @@ class Replayer:
         if not result.outcomes:
             return None
         return [c for f in result.faults for c in symbolise_fault(f, self.symbolizer, stderr)]
+
+    def applies_options(self, variant: int) -> bool | None:
+        """Says whether a variant is given its inputs' options, or None if it is told to stop."""
+        executor = self._executor(variant, ExecMode.REPLAY)
+        return applies_options(executor) if executor else None
 
     def check_inputs(self, variant: int, inputs: Sequence[bytes]) -> tuple[int, list[Fault]]:
         """Runs a batch from the start of `inputs`. Returns how many it used, and their crashes."""
@@ -112,12 +120,18 @@ class CrashVerifier:
     """Replays a crash to find its clearest report and how reliably it recurs."""
 
     def __init__(
-        self, replayer: Replayer, build: Build, rules: Rules, variables: Mapping[str, str]
+        self,
+        replayer: Replayer,
+        build: Build,
+        rules: Rules,
+        variables: Mapping[str, str],
+        commands: BugCommands,
     ) -> None:
         self.rules = rules
         self._variables = variables  # environment variables, whose values must not be shown
         self._replayer = replayer
         self._build = build
+        self._commands = commands
         self._sources = SourceTree(build.source_root)
 
     def compare_variants(self, first: Crash) -> tuple[list[Crash], list[Crash]]:
@@ -156,6 +170,8 @@ class CrashVerifier:
         aliases = dedup.aliases_of(signature, related, self.rules)
         evidence = self._describe(best, Reproduction(attempts=attempts, crashes=len(recurred)))
         report = write_report(evidence.title, best, self._replayer.symbolizer, self._variables)
+        if evidence.options is not None:
+            report = f"{self._commands.line_to_paste(best.fault)}\n\n{report}"
         return VerifiedCrash(best, signature, aliases, evidence, report)
 
     def _replay(self, first: Crash) -> tuple[int, list[Crash]]:
@@ -189,7 +205,9 @@ class CrashVerifier:
             variant=self._build.variants[crash.fault.variant].name,
             sanitizers=self._build.variants[crash.fault.variant].sanitizers,
             reproduction=reproduction,
-            input_size=len(crash.fault.data),
+            input_size=len(plain(crash.fault.data)),
+            command=self._commands.command(crash.fault),
+            options=self._commands.options(crash.fault),
         )
 
     def _locate(self, frame: Frame) -> Location:

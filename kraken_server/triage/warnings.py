@@ -1,5 +1,6 @@
 """The warnings that triage gives."""
 
+import shlex
 from pathlib import Path
 
 from kraken_server.errors import KrakenError
@@ -46,6 +47,19 @@ def no_longer_failing(folder: Path) -> Notice:
         message="An input failed on an earlier build, which was replaced before triage got to it. "
         "It does not fail on this one.",
         remedy=printable(f"Do nothing if you fixed that bug. The input is a seed in {folder}."),
+    )
+
+
+def options_wait(names: list[str]) -> Notice:
+    """Returns the warning that these options hang or take memory whatever the input file is."""
+    skips = shlex.join(f"--skip-option={name}" for name in names)
+    return Notice(
+        code="options-wait",
+        message=printable(
+            f"Runs with {', '.join(names)} pass the time limit or the memory limit because of the "
+            "options and not the file, so they are not reported as bugs."
+        ),
+        remedy=printable(f"To spend no time on them, add {skips}."),
     )
 
 
