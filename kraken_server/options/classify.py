@@ -15,6 +15,8 @@ UNKNOWN_WORD = b"qzjx7"
 UNKNOWN_OPTIONS = (b"--%^%", b"-%^%", b"-%")
 
 _HELP = re.compile(r"-*(help|usage|version|licen[cs]e)([_-].*)?", re.IGNORECASE)
+# sscanf gives no feedback on the way to these common shapes of a value.
+_NUMBERS = ("0", "8", "64", "0.5", "1/2", "1,2", "1:2", "1-2", "8x8", "8x8+1+1", "a=1")
 _MOST_KEYWORDS = 64
 _LONGEST_KEYWORD = 40
 _EXITS = "It exits without reading the input."
@@ -48,10 +50,12 @@ class Classified:
     edges: set[int]
 
 
-def classify(base: Baseline, candidate: Candidate, hints: list[str], may_join: bool) -> Classified:
+def classify(
+    base: Baseline, candidate: Candidate, hints: list[str], skipped: set[str]
+) -> Classified:
     """Tries an option alone and with values. `hints` are words from its help.
 
-    Without `may_join`, no value is joined to a letter that works alone, as that could be a cluster.
+    `skipped` are the names, without dashes, that no value may be able to spell.
     """
     name, arity = candidate.name.encode(), candidate.arity
     subcommand = base.prefix[0].key if base.prefix else None
@@ -65,7 +69,7 @@ def classify(base: Baseline, candidate: Candidate, hints: list[str], may_join: b
     forms: list[Option] = []
     keywords: list[str] = []
     kind, waits = OptionValue.NONE, bool(alone and alone.waited)
-    for form in _value_forms(candidate, alone, may_join):
+    for form in _value_forms(candidate, alone, skipped):
         trial = _ValueTrial(base, form, hints, edges)
         waits |= trial.waits
         if not trial.waits and (arity is not None or not alone or trial.shows_value(alone)):
@@ -79,7 +83,7 @@ def classify(base: Baseline, candidate: Candidate, hints: list[str], may_join: b
     return Classified(found.model_copy(update=update), forms, edges)
 
 
-def _value_forms(candidate: Candidate, alone: Run | None, may_join: bool) -> list[Option]:
+def _value_forms(candidate: Candidate, alone: Run | None, skipped: set[str]) -> list[Option]:
     """Returns the ways in which the option might take a value."""
     name = candidate.name.encode()
     is_letter = len(name) == 2
@@ -90,7 +94,9 @@ def _value_forms(candidate: Candidate, alone: Run | None, may_join: bool) -> lis
         return [Option(name, SEPARATE)]
     if candidate.arity is Arity.OPTIONAL or not alone:
         return [joined]
-    if is_letter and alone.got_going and not may_join:
+    # What is joined to a letter may be more letters, or the rest of a longer option's name.
+    could_cluster = alone.got_going and any(len(other) == 1 for other in skipped)
+    if is_letter and (could_cluster or any(other[:1] == candidate.name[1] for other in skipped)):
         return [Option(name, SEPARATE)]
     return [Option(name, SEPARATE), joined]
 
@@ -124,21 +130,25 @@ class _ValueTrial:
         compared = compared_with(UNKNOWN_WORD, self._word.strings)
         self.keywords = [word for word in compared if word not in base.extra_word_strings]
         self.keywords = list(filter(_is_keyword, self.keywords))[:_MOST_KEYWORDS]
-        self._try_words([*self.keywords, *filter(_is_keyword, hints)], known)
+        self._try_words([*self.keywords, *_NUMBERS, *filter(_is_keyword, hints)], known)
         self.values += (keyword.encode() for keyword in self.keywords)
 
     def shows_value(self, alone: Run) -> bool:
         """Says whether the target took the value as the option's, and not as something else."""
         base, word = self._base, self._word
         if self._form.separator == JOINED:
-            is_known = not self.edges <= base.edges | alone.edges or bool(self.keywords)
+            known = base.edges | alone.edges
+            if self._form.name.endswith(b"="):  # Any longer word may reach edges of its own.
+                known |= base.run(Option(self._form.name[:-1] + b"%1")).edges
+            is_known = not self._number.edges | word.edges <= known or bool(self.keywords)
             return is_known or (self._number.got_going and not alone.got_going)
         # An option that takes no value leaves the word to be treated as one more input.
         is_used_up = bool(base.extra_word_edges) and not base.extra_word_edges & word.edges
         if alone.got_going or not base.plain.read_input:
             return is_used_up
         has_effect = self.kind is not OptionValue.TEXT or self._number.features != word.features
-        return self._number.got_going or has_effect or bool(self.keywords)
+        # An option that fails with no sign of why may want a value that has not been guessed.
+        return self._number.got_going or has_effect or bool(self.keywords or alone.status)
 
     def _try_words(self, words: list[str], known: set[int]) -> None:
         """Makes a keyword of each word that reaches an edge which the other values have not."""

@@ -5,6 +5,7 @@ the help or from the program's strings, counts only if it reaches code that a wo
 not.
 """
 
+import re
 import string
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -108,6 +109,8 @@ class _Search:
         yield from self._verified(base, bare, "comparison", must_add=False)
         taken = {name for each in declared for name in (each.name, *each.aliases)}
         named = [name for name in [*text.names, *text.first_words] if name not in taken]
+        # getopt reads a word such as -abc as several letters, of which one may be skipped.
+        named = [name for name in named if not (declared and re.match(r"-\w\w", name))]
         yield from self._verified(base, named, "help", must_add=False)
         if not declared:
             letters = [f"-{letter}" for letter in string.ascii_letters + string.digits]
@@ -121,6 +124,7 @@ class _Search:
             for word in self._words
         ]
         words = [word for word in dict.fromkeys(words) if f"-{word}" not in compared]
+        words = [word for word in words if not (declared and word[0] == "-")]
         words = words[: self._trials_left]
         self._trials_left -= len(words)
         yield from self._verified(base, words, "trial", must_add=True)
@@ -166,8 +170,7 @@ class _Search:
             found = FoundOption(name=name, subcommand=place, source=candidate.source)
             self.found.append(found.model_copy(update={"dropped": _SKIPPED}))
             return
-        may_join = not any(len(name) == 1 for name in self._skipped)
-        result = classify(base, candidate, text.hints_for(sorted(names)), may_join)
+        result = classify(base, candidate, text.hints_for(sorted(names)), self._skipped)
         self._reached[list(result.edges)] = True
         parts = [b"".join(form) for form in dict.fromkeys(result.forms)]
         if len(parts) > self._rows_left:
