@@ -1,7 +1,7 @@
 """The settings that a user can give a campaign. `POST /campaigns` takes exactly these."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from difflib import get_close_matches
 from enum import Enum, StrEnum, auto
 from itertools import islice
@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, model_validator
 
-from kraken_server.errors import KrakenError
+from kraken_server.errors import KrakenError, concerning
 from kraken_server.util.text import is_utf8, printable
 
 
@@ -269,6 +269,17 @@ def paths_in(settings: Settings, *kinds: PathKind) -> list[str]:
 
     map_paths(settings, note)
     return found
+
+
+def check_skip_options(settings: Settings, given: Container[str]) -> None:
+    """Refuses options to skip if none are fuzzed. `given` has the fields that the user gave.
+
+    A list that a campaign has kept is allowed, so that it applies if the flag is turned on again.
+    """
+    if "skip_options" in given and settings.skip_options and not settings.fuzz_options:
+        cause = "There are options to skip, but options are not being fuzzed."
+        with concerning("skip_options"):
+            raise KrakenError(cause, "Turn on --fuzz-options (fuzz_options), or skip none.")
 
 
 def absolute(path: str) -> str:

@@ -17,6 +17,7 @@ from kraken_server.daemon.bug_bundle import BugBundle
 from kraken_server.daemon.bug_index import BugFilter, stamp_of
 from kraken_server.daemon.daemon import Daemon
 from kraken_server.errors import DamagedError, NotFoundError
+from kraken_server.ipc.protocol import SECOND_SUFFIX
 from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity
 from kraken_server.resources import Role
 from kraken_server.store.campaign_reader import BugFiles
@@ -123,6 +124,15 @@ async def change_bug(daemon: TheDaemon, token: TheToken, bug: TheBug, edit: BugE
 async def get_reproducer(daemon: TheDaemon, bug: TheBug) -> Response:
     """Downloads the smallest input that is known to hit the bug."""
     return await _file_response(Bytes, _files_of(daemon, bug).reproducer)
+
+
+@router.get("/{bug_id}/second-input", response_class=Bytes)
+async def get_second_input(daemon: TheDaemon, bug: TheBug) -> Response:
+    """Downloads the file that the bug's command names as `@@.second`, or gives a 404 if none."""
+    path = Path(f"{_files_of(daemon, bug).reproducer}{SECOND_SUFFIX}")
+    if not await in_thread(os.path.exists, path):
+        raise NotFoundError(f"second input for bug {bug.id}")
+    return await _file_response(Bytes, path)
 
 
 @router.get("/{bug_id}/original", response_class=Bytes)

@@ -1,4 +1,4 @@
-"""Routes for a campaign's source coverage."""
+"""Routes for a campaign's source coverage, and for what its options add to it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +10,17 @@ from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon
 from kraken_server.api.bodies import Text
 from kraken_server.api.paging import Limit
 from kraken_server.coverage.lcov import write_lcov
-from kraken_server.coverage.models import AnnotatedSource, Blocker, FileCoverage, MappedFile
-from kraken_server.coverage.report import CoverageReport, map_regions
+from kraken_server.coverage.models import (
+    AnnotatedSource,
+    Blocker,
+    FileCoverage,
+    MappedFile,
+    OptionAdvice,
+)
+from kraken_server.coverage.option_advice import advise_on_options
+from kraken_server.coverage.report import CoverageReport, map_regions, ranked_options
 from kraken_server.errors import DamagedError, KrakenError
-from kraken_server.models import Page
+from kraken_server.models import FoundOption, Page
 from kraken_server.store.campaign_reader import CampaignReader
 
 router = APIRouter(prefix="/campaigns/{campaign_id}", tags=["insight"], route_class=GuardedRoute)
@@ -71,6 +78,26 @@ def get_source(coverage: TheCoverage, file: str) -> AnnotatedSource:
 def list_blockers(coverage: TheCoverage, limit: Limit = 20) -> Page[Blocker]:
     """Lists branches that are reached but never taken, those with most code behind them first."""
     return Page(items=coverage.blockers(limit))
+
+
+@router.get("/options")
+def list_options(daemon: TheDaemon, campaign: TheCampaign) -> Page[FoundOption]:
+    """Lists the target's options, those that opened most edges first.
+
+    The list is empty unless the campaign has `fuzz_options`.
+    """
+    with daemon.campaign_folders.read(campaign.id) as reader:
+        return Page(items=ranked_options(reader))
+
+
+@router.get("/options/advice")
+def get_option_advice(daemon: TheDaemon, campaign: TheCampaign) -> OptionAdvice | None:
+    """Estimates how much unreached code lies behind options that are not being fuzzed.
+
+    It gives null if they are being fuzzed, for a harness, and for a program without options.
+    """
+    with _unchanged_build(daemon, campaign) as reader:
+        return advise_on_options(CoverageReport(reader))
 
 
 @router.get("/lcov", response_class=Text)

@@ -152,10 +152,15 @@ def _format_bug(folder: Path, bug: Bug) -> list[str]:
         lines.append(f"  at        {place.file}:{place.line} in {place.function}")
         lines += [f"            {text}"] if (text := bug.source_line()) else []
     lines += [f"  note      {bug.status_reason}"] if bug.status_reason else []
+    lines += [f"  options   {needs}"] if (needs := bug.needs_text()) else []
     files = BugFiles(folder, bug.id)
     lines += [
         f"  hits      {bug.count:,}; {replays}{' (flaky)' if bug.flaky else ''}{build}",
         f"  input     {files.reproducer} ({format_count(bug.input_size, 'byte')})",
         f"  report    {files.report}",
     ]
+    if bug.options is not None:
+        from kraken_server.cli.bug_command import command_to_paste
+
+        lines.append(f"  command   {command_to_paste(bug.command, files.reproducer.absolute())}")
     return lines

@@ -9,7 +9,8 @@ from kraken_server.cli.options import RUNNING, Command, Given, validate, with_se
 from kraken_server.cli.output import message_lines, show
 from kraken_server.cli.progress import View
 from kraken_server.health import doubt_about
-from kraken_server.models import State, Summary
+from kraken_server.models import FoundOption, State, Summary
+from kraken_server.settings import Settings, check_skip_options
 from kraken_server.store.campaign_writer import CampaignWriter
 
 MACHINE_FAULTY = 1
@@ -25,7 +26,7 @@ class _SilentView(View):
         """Drops the message."""
 
 
-@with_settings("seeds", "dictionaries", "sanitized", *RUNNING)
+@with_settings("seeds", "dictionaries", "sanitized", "fuzz_options", "skip_options", *RUNNING)
 def doctor(given: Given, command: Command = None) -> None:
     """Check that this machine, and a target, are ready to fuzz.
 
@@ -39,10 +40,13 @@ def doctor(given: Given, command: Command = None) -> None:
         show(*message_lines(f"{result.level:<8}{result.topic:<12}{result.text}"))
         return result.level
 
+    settings = validate(given | {"command": command} | _TRIAL) if command else None
+    if settings:
+        check_skip_options(settings, given)
     with tempfile.TemporaryDirectory(prefix="kraken-doctor-") as folder:
         levels = list(map(report, run_checks(Path(folder))))
-        if command:
-            summary = _try_target(Path(folder, "out"), given | {"command": command})
+        if settings:
+            summary, options = _try_target(Path(folder, "out"), settings)
             figures = (
                 f"the {summary.runner} runner made {summary.execs_per_s:,.0f} runs a second; "
                 f"edges {summary.edges:,} of {summary.edges_total:,}, bugs {summary.bugs}"
@@ -50,6 +54,9 @@ def doctor(given: Given, command: Command = None) -> None:
             doubt = None if summary.bugs else doubt_about(summary)
             problem = summary.error or (doubt and str(doubt))
             report(CheckResult(Level.ERROR if problem else Level.OK, "target", problem or figures))
+            if fuzzed := sum(not option.dropped for option in options):
+                text = f"found {len(options):,}, of which {fuzzed:,} can be fuzzed"
+                report(CheckResult(Level.OK, "options", text))
             for notice in summary.warnings:
                 if notice is not doubt:
                     report(CheckResult(Level.WARNING, "target", str(notice)))
@@ -58,13 +65,12 @@ def doctor(given: Given, command: Command = None) -> None:
     raise typer.Exit(MACHINE_FAULTY if Level.ERROR in levels else 0)
 
 
-def _try_target(folder: Path, given: Given) -> Summary:
+def _try_target(folder: Path, settings: Settings) -> tuple[Summary, list[FoundOption]]:
     from kraken_server.cli.local import LocalCampaign, LocalScheduler
     from kraken_server.target.preflight import make_absolute
 
     with CampaignWriter(folder) as store:
-        settings = make_absolute(validate(given | _TRIAL))
-        campaign = LocalCampaign(store, settings, _SilentView(), baseline=None)
+        campaign = LocalCampaign(store, make_absolute(settings), _SilentView(), baseline=None)
         scheduler = LocalScheduler([campaign])
 
         def stop_when_done(summary: Summary, _: object) -> None:
@@ -73,4 +79,4 @@ def _try_target(folder: Path, given: Given) -> Summary:
 
         campaign.opened.recorder.listeners.append(stop_when_done)
         scheduler.run_to_end(dashboard=False)
-    return campaign.summary
+        return campaign.summary, store.options()

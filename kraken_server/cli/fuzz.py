@@ -20,7 +20,7 @@ from kraken_server.cli.progress import View, open_view, tabulate_campaigns
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
 from kraken_server.models import Bug, BugStatus, Page, Standing, State, Summary
-from kraken_server.settings import Settings
+from kraken_server.settings import Settings, check_skip_options
 from kraken_server.store.campaign_reader import DATABASE, SARIF
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.files import writing_to
@@ -200,4 +200,6 @@ def _with_defaults(given: Given, stored: Settings | None) -> Settings:
             raise KrakenError("No target was given.", "Put its command after `--`.")
         defaults |= stored.model_dump(include=_CARRIED_OVER)
         defaults["dictionaries"] = list(filter(os.path.exists, stored.dictionaries))
-    return validate(defaults | given)
+    settings = validate(defaults | given)
+    check_skip_options(settings, given)
+    return settings

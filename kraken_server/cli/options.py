@@ -118,6 +118,8 @@ def with_settings(*fields: str) -> Callable[[Callable[..., None]], Callable[...,
             given = {field: value for field, value in given.items() if value not in (None, [])}
             if "environment" in given:
                 given["environment"] = dict(map(_variable, given["environment"]))
+            if "skip_options" in given:  # An empty name clears the list that a campaign has kept.
+                given["skip_options"] = list(filter(None, given["skip_options"]))
             command(given=given, **values)
 
         own = [each for each in signature(command).parameters.values() if each.name != "given"]

@@ -6,6 +6,7 @@ to the function's rows in the tables of edges and of regions. Targets built by o
 stay readable, so a format is never changed: a new one is added beside it.
 """
 
+import hashlib
 import os
 import struct
 from collections.abc import Iterable, Iterator
@@ -95,6 +96,12 @@ def source_files(elf: Elf) -> tuple[list[str], set[str]]:
 def calls(elf: Elf, prefix: str) -> bool:
     """Says whether any instrumented function calls one whose name starts with `prefix`."""
     return f'"{prefix}'.encode() in elf.section(_CFGS).data
+
+
+def key_of(name: str) -> str:
+    """Returns the key of a function that is not static, as `keyOf` in llvm_pass/cfg.cpp does."""
+    digest = hashlib.md5(f":{name}".encode(), usedforsecurity=False).digest()
+    return f"{int.from_bytes(digest[:8], 'little'):X}"
 
 
 def clean_scope(scope: Scope) -> Scope:

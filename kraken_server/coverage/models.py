@@ -73,3 +73,14 @@ class Blocker(Model):
     leads_to: int | None = Field(description="The first line that is not reached.")
     inputs: int = Field(description="At least this many corpus inputs reach the test.")
     edges_behind: int = Field(description="The number of uncovered edges that the branch leads to.")
+
+
+class OptionAdvice(Model):
+    """A suggestion to fuzz a program's options, with an estimate of the code behind them."""
+
+    files: list[str] = Field(description="The source files that parse options.")
+    edges_behind: int = Field(
+        description="An estimate: the uncovered edges that those files' untaken branches lead to."
+    )
+    message: str
+    remedy: str

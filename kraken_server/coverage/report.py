@@ -22,6 +22,7 @@ from kraken_server.coverage.models import (
 from kraken_server.coverage.program_graph import ModuleKey, load_graph, module_keys, reach_of_blocks
 from kraken_server.coverage.sources import SourceTree, is_system_file
 from kraken_server.errors import KrakenError
+from kraken_server.models import FoundOption
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.store.changes import BY_FIRST_WORKER
 
@@ -37,7 +38,9 @@ class CoverageReport:
         self.sources = SourceTree(build.source_root if build else None)
         self._edges = np.frombuffer(b"".join(m.edges for m in modules), np.uint32).astype(np.int64)
         self._regions = np.frombuffer(b"".join(m.regions for m in modules), np.uint8) > 0
-        self.graph = load_graph(module_keys(modules))
+        self.settings = store.settings()
+        self.modules = module_keys(modules)
+        self.graph = load_graph(self.modules)
         self.reach = reach_of_blocks(self.graph, self._edges, self._regions)
         self.scope_files = [self.sources.show(s.file) or NO_FILE for s in self.graph.scopes]
 
@@ -156,6 +159,11 @@ class CoverageReport:
 def total(files: list[FileCoverage]) -> Tallies:
     """Adds up the coverage of several files."""
     return Tallies(**{name: sum(getattr(f, name) for f in files) for name in Tallies.model_fields})
+
+
+def ranked_options(store: CampaignReader) -> list[FoundOption]:
+    """Returns the options that were found, with the most edges first and dropped ones last."""
+    return sorted(store.options(), key=lambda option: (-option.edges, bool(option.dropped)))
 
 
 def _line_tallies(lines: dict[int, int]) -> dict[str, int]:

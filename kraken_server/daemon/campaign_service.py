@@ -14,14 +14,15 @@ from kraken_server.daemon.scheduler import DaemonScheduler
 from kraken_server.errors import ConflictError, DiskFullError, KrakenError
 from kraken_server.models import Build, Summary
 from kraken_server.resources import Push
-from kraken_server.settings import DEFAULT_PROJECT, Controls, Settings
+from kraken_server.settings import DEFAULT_PROJECT, Controls, Settings, check_skip_options
 from kraken_server.store.uploads import Uploads
 from kraken_server.util.threads import NamedLocks, in_thread
 
 log = logging.getLogger(__name__)
 
-# People change these while a campaign runs, so a push that does not give them keeps them.
-_KEPT_ON_PUSH = {*Controls.model_fields, "tokens", "dictionaries"}
+# A push that does not give these keeps them. People change most of them while a campaign runs, and
+# without the last two, the corpus would lose its options or a skipped option would be run.
+_KEPT_ON_PUSH = {*Controls.model_fields, "tokens", "dictionaries", "fuzz_options", "skip_options"}
 
 
 class CampaignService:
@@ -109,6 +110,7 @@ class CampaignService:
             return await self._create(campaign_id, settings)
 
     async def _create(self, campaign_id: str, settings: Settings) -> str:
+        check_skip_options(settings, settings.model_fields_set)
         try:
             uploads = self._uploads.needed_by(settings)
             await in_thread(self._index.table.use_uploads, campaign_id, uploads)
@@ -127,6 +129,7 @@ class CampaignService:
         """Gives an existing campaign the pushed settings. Returns whether anything changed."""
         old, table = (await in_thread(self._read, campaign.id))[0], self._index.table
         settings = settings.model_copy(update={n: getattr(old, n) for n in _KEPT_ON_PUSH - given})
+        check_skip_options(settings, given)
         programs = [settings.command[0], *settings.sanitized]
         cannot_change = all(self._uploads.named_in([program]) for program in programs)
         if settings.is_like(old) and cannot_change and not campaign.push_error:

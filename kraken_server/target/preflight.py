@@ -129,7 +129,8 @@ async def prepare(
     Raises KrakenError, with a remedy, if the target cannot be fuzzed.
     """
     if settings.fuzz_options and not settings.confinement:
-        raise KrakenError(_NEEDS_SANDBOX, "Leave the confinement on, or use --no-fuzz-options.")
+        with concerning("fuzz_options"):
+            raise KrakenError(_NEEDS_SANDBOX, "Leave the confinement on, or use --no-fuzz-options.")
     await in_thread(command.check_program, settings.command[0])
     settings, unused = await in_thread(with_oss_fuzz_files, settings)
     command.check_size(settings.command, settings.environment)

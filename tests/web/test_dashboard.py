@@ -227,3 +227,30 @@ def test_the_page_is_small_and_may_load_nothing_from_elsewhere(server):
     policy = httpx.get(server.url).headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy
     assert set(re.findall(r" ([^ ;]+)(?:;|$)", policy)) == {"'none'", "'self'", "'script'"}
+
+
+def test_from_the_form_to_a_bug_that_needs_options(page, server, build):
+    sign_in(page, server)
+    page.get_by_role("link", name="start one").click()
+    page.get_by_label("Target").set_input_files(build("options/second_file.c"))
+    page.get_by_label("Core ceiling").fill("1")
+    page.get_by_label("Arguments").fill("--loud @@")
+    page.get_by_label("Fuzz options").check()
+    page.get_by_label("Options to skip").fill("--loud")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_role("row", name="abort in")).to_contain_text("needs --rules @@.second")
+    server.api.post(f"{page.url.partition('#')[2]}/stop").raise_for_status()
+
+    page.get_by_role("link", name="abort in").first.click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download second file").click()
+    assert Path(download.value.path()).read_bytes().startswith(b"include everything")
+    second = download.value.suggested_filename
+    expect(page.get_by_label("Command for the downloaded input")).to_have_text(
+        f"./second_file --rules {second} --loud {second.removesuffix('.second')}"
+    )
+
+    page.get_by_role("link", name="Map").click()
+    expect(page.get_by_role("row", name="--rules")).to_contain_text("input file")
+    expect(page.get_by_role("row", name="--loud")).to_contain_text("It is skipped")
+    assert accessibility_violations(page) == []

@@ -54,6 +54,8 @@ export async function submitCampaign(form: FormData): Promise<Campaign> {
     seeds: await ids("seeds"),
     dictionaries: await ids("dictionaries"),
     sanitized: await ids("sanitized"),
+    fuzz_options: form.has("fuzz_options"),
+    skip_options: splitWords(textOf(form, "skip_options").replaceAll(",", " ")),
     name: textOf(form, "name") || fileName || null,
     labels: splitWords(textOf(form, "labels").replaceAll(",", " ")),
     duration_s: parseDuration(time) || null,

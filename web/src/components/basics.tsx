@@ -108,24 +108,26 @@ export function Choice(props: { name: string; label: string; of: Record<string, 
   );
 }
 
-/** Shows a long list one page at a time. */
+/** Shows a long list one page at a time. A view's second list needs a `name` in the address. */
 export function Paged<T>(props: {
   items: T[];
   size: number;
+  name?: string;
   children: (items: T[]) => ComponentChildren;
 }) {
+  const { name = "page" } = props;
   const pages = Math.ceil(props.items.length / props.size);
-  const page = Math.max(1, Math.min(pages, Math.floor(Number(option("page"))) || 1));
+  const page = Math.max(1, Math.min(pages, Math.floor(Number(option(name))) || 1));
   return (
     <>
       {props.children(props.items.slice((page - 1) * props.size, page * props.size))}
       {pages > 1 && (
         <nav class="pages" aria-label="Pages">
-          {page > 1 && <a href={withOptions({ page: page - 1 })}>Previous</a>}
+          {page > 1 && <a href={withOptions({ [name]: page - 1 })}>Previous</a>}
           <span>
             Page {page} of {pages}
           </span>
-          {page < pages && <a href={withOptions({ page: page + 1 })}>Next</a>}
+          {page < pages && <a href={withOptions({ [name]: page + 1 })}>Next</a>}
         </nav>
       )}
     </>

@@ -5,7 +5,7 @@ import { live, useAction, useResource } from "../data";
 import { plural, whole } from "../format";
 import { campaignLink } from "../route";
 import type { Bug, Campaign, Schemas } from "../types";
-import { bugVersion } from "./Bugs";
+import { bugVersion, NeededOptions } from "./Bugs";
 import { Reproducer } from "./Reproducer";
 import { Stack } from "./Stack";
 
@@ -55,6 +55,7 @@ function Facts({ bug }: { bug: Bug }) {
     "Found in": bug.found_in_revision,
     "Fixed in": bug.fixed_in_revision ?? bug.fixed_in,
     Severity: <Badge word={bug.severity} />,
+    Options: bug.options && <NeededOptions options={bug.options} />,
     Hits: whole(bug.count),
     Reproduced: attempts ? `in ${crashes} of ${plural(attempts, "replay")}` : "not replayed",
     "First seen": <Ago time={bug.first_seen_at} />,

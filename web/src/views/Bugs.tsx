@@ -2,7 +2,7 @@ import { download } from "../api";
 import { Ago, Badge, Card, Choice, Empty, Failure, Loaded, Paged } from "../components/basics";
 import { type Column, Table } from "../components/Table";
 import { live, useAction, useResource } from "../data";
-import { compact, plural } from "../format";
+import { compact, plural, shellQuote } from "../format";
 import { campaignLink, option } from "../route";
 import type { Bug, Campaign, Page } from "../types";
 
@@ -15,12 +15,17 @@ const COLUMNS: Column<Bug>[] = [
   {
     title: "Bug",
     kind: "main",
-    cell: ({ campaign, id, title, location, flaky }) => (
+    cell: ({ campaign, id, title, location, flaky, options }) => (
       <>
         <a href={campaignLink(campaign, "bugs", id)}>{title}</a> {flaky && <Badge word="flaky" />}
         {location && (
           <small>
             {location.file}:{location.line}
+          </small>
+        )}
+        {options && (
+          <small>
+            <NeededOptions options={options} />
           </small>
         )}
       </>
@@ -32,6 +37,16 @@ const COLUMNS: Column<Bug>[] = [
   { title: "Hits", kind: "number", cell: (bug) => compact(bug.count) },
   { title: "Status", cell: (bug) => <Badge word={bug.duplicate_of ? "duplicate" : bug.status} /> },
 ];
+
+/** The words that say which fuzzed options a bug needs. */
+export function NeededOptions({ options }: { options: string[] }) {
+  if (!options.length) return <>with any options</>;
+  return (
+    <>
+      needs <code>{options.map(shellQuote).join(" ")}</code>
+    </>
+  );
+}
 
 /** Returns a value that changes whenever a campaign's bugs should be fetched again. */
 export function bugVersion({ id, elapsed_s, state }: Campaign): string {

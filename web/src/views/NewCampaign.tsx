@@ -5,7 +5,7 @@ import { live, useAction } from "../data";
 import { campaignLink } from "../route";
 import { submitCampaign } from "../submit";
 
-type Kind = "file" | "files" | "text" | "number";
+type Kind = "file" | "files" | "text" | "number" | "checkbox";
 
 // Most inputs have the names of the API's fields, so that each error appears beside its input.
 const GROUPS: Record<string, [name: string, label: string, kind: Kind, hint: string][]> = {
@@ -45,6 +45,18 @@ const GROUPS: Record<string, [name: string, label: string, kind: Kind, hint: str
       "Dictionaries",
       "files",
       "Files of tokens, in the format of AFL++ and libFuzzer.",
+    ],
+    [
+      "fuzz_options",
+      "Fuzz options",
+      "checkbox",
+      "Find the program's command-line options, and fuzz them with its input.",
+    ],
+    [
+      "skip_options",
+      "Options to skip",
+      "text",
+      "Options or subcommands that must never be added, between spaces.",
     ],
   ],
   "How to run it": [
@@ -111,6 +123,8 @@ export function NewCampaign() {
                     <input {...input} type="text" spellcheck={false} />
                   ) : kind === "number" ? (
                     <input {...input} type="number" min="1" />
+                  ) : kind === "checkbox" ? (
+                    <input {...input} type="checkbox" />
                   ) : (
                     <input {...input} type="file" multiple={kind === "files"} />
                   )

@@ -7,6 +7,7 @@ import { baseName, percent, plural, whole } from "../format";
 import { option, sourceLink } from "../route";
 import { seriesName } from "../theme";
 import type { Campaign, MappedFile, Page, Schemas } from "../types";
+import { OptionAdvice, Options } from "./Options";
 
 // The map is stored a little later than the totals, so it is also fetched this often.
 const REFRESH_S = 10;
@@ -17,7 +18,7 @@ export function coverageVersion({ edges, elapsed_s, state }: Campaign): string {
   return `${edges} ${Math.floor(elapsed_s / REFRESH_S)} ${state}`;
 }
 
-/** The Map tab: coverage by function and by file, and the branches that block more. */
+/** The Map tab: coverage by function and by file, the branches that block more, and options. */
 export function RegionMap({ campaign }: { campaign: Campaign }) {
   const { id } = campaign;
   const version = coverageVersion(campaign);
@@ -30,6 +31,7 @@ export function RegionMap({ campaign }: { campaign: Campaign }) {
   const tools = <Choice name="colour" label="Colour by" of={{ Coverage: "", Worker: "worker" }} />;
   return (
     <>
+      {map.data && <OptionAdvice campaign={campaign} version={version} />}
       <div class="columns wide">
         <Card title="Regions" tools={tools}>
           <Loaded from={map}>
@@ -47,6 +49,7 @@ export function RegionMap({ campaign }: { campaign: Campaign }) {
         </Card>
         {map.data && <Blockers campaign={campaign} />}
       </div>
+      <Options campaign={campaign} version={version} />
       {map.data?.items[0] && <Files id={id} files={map.data.items} />}
     </>
   );
