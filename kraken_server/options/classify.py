@@ -32,6 +32,7 @@ class Baseline:
         self.plain = self.run()
         self.unknown = {word: self.run(Option(word)) for word in (UNKNOWN_WORD, *UNKNOWN_OPTIONS)}
         self.edges = self.plain.edges.union(*(run.edges for run in self.unknown.values()))
+        self.extra_file = prober.try_file([*prefix, Option(b"", JOINED)])
         extra_word = self.unknown[UNKNOWN_WORD]
         self.extra_word_edges = extra_word.edges - self.plain.edges
         self.extra_word_strings = set(compared_with(UNKNOWN_WORD, extra_word.strings))
@@ -76,7 +77,9 @@ def classify(
             forms += (form._replace(value=value) for value in trial.values)
             kind, keywords = trial.kind, keywords + trial.keywords
             edges |= trial.edges
-    if alone and not alone.waited and _works_alone(base, candidate, alone, bool(forms)):
+            # Alone, it would take the user's next argument for its file.
+            is_flag &= not trial.names_file
+    if alone and is_flag and not alone.waited and _works_alone(base, candidate, alone, bool(forms)):
         forms.insert(0, Option(name))
     dropped = None if forms else _WAITS if waits else _EXITS
     update = {"value": kind, "keywords": list(dict.fromkeys(keywords)), "dropped": dropped}
@@ -122,7 +125,8 @@ class _ValueTrial:
             return
         self._word = base.run(form._replace(value=UNKNOWN_WORD))
         self.edges |= self._word.edges
-        is_read, is_written = base.prober.uses_file([*base.prefix, form])
+        self._file = base.prober.try_file([*base.prefix, form])
+        is_read, is_written, _ = self._file
         if is_read or is_written:
             self.kind = OptionValue.FILE if is_read else OptionValue.OUTPUT
             self.values = [SECOND_FILE if is_read else OUTPUT_FILE]
@@ -132,6 +136,12 @@ class _ValueTrial:
         self.keywords = list(filter(_is_keyword, self.keywords))[:_MOST_KEYWORDS]
         self._try_words([*self.keywords, *_NUMBERS, *filter(_is_keyword, hints)], known)
         self.values += (keyword.encode() for keyword in self.keywords)
+
+    @property
+    def names_file(self) -> bool:
+        """Whether the target uses the file that follows, and not as it uses one more input."""
+        is_separate = self._form.separator == SEPARATE and self.kind is not OptionValue.TEXT
+        return is_separate and self._file.read_input and self._file != self._base.extra_file
 
     def shows_value(self, alone: Run) -> bool:
         """Says whether the target took the value as the option's, and not as something else."""
@@ -145,7 +155,7 @@ class _ValueTrial:
         # An option that takes no value leaves the word to be treated as one more input.
         is_used_up = bool(base.extra_word_edges) and not base.extra_word_edges & word.edges
         if alone.got_going or not base.plain.read_input:
-            return is_used_up
+            return is_used_up or self.names_file
         has_effect = self.kind is not OptionValue.TEXT or self._number.features != word.features
         # An option that fails with no sign of why may want a value that has not been guessed.
         return self._number.got_going or has_effect or bool(self.keywords or alone.status)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -42,6 +43,14 @@ class Run:
     def got_going(self) -> bool:
         """Whether the target accepted its arguments, and went on to do something."""
         return self.read_input or self.outcome is Outcome.CRASHED
+
+
+class FileUse(NamedTuple):
+    """What the target did with a file that its arguments named, and with its input."""
+
+    is_read: bool
+    is_written: bool
+    read_input: bool
 
 
 class Prober:
@@ -94,8 +103,8 @@ class Prober:
             yield from ((done + job, finds.get(job)) for job in range(count))
             done += count
 
-    def uses_file(self, options: Sequence[Option]) -> tuple[bool, bool]:
-        """Gives the last option a file's path as its value. Says if that is read, and written."""
+    def try_file(self, options: Sequence[Option]) -> FileUse:
+        """Gives the last option a file's path as its value, and sees what the target does."""
         self._start()
         path = os.path.join(os.path.dirname(self._input_path), _MARKED_FILE)
         try:
@@ -104,10 +113,11 @@ class Prober:
             with open(path, "xb") as file:
                 file.write(self._sample or b"\n")
             _forget_access(path)
-            self.run([*options[:-1], options[-1]._replace(value=os.fsencode(path))])
-            return _was_read(path) and not os.lstat(path).st_mtime, bool(os.lstat(path).st_mtime)
+            run = self.run([*options[:-1], options[-1]._replace(value=os.fsencode(path))])
+            is_written = bool(os.lstat(path).st_mtime)
+            return FileUse(_was_read(path) and not is_written, is_written, run.read_input)
         except OSError:  # The target has removed the file, or put a folder in its place.
-            return False, True
+            return FileUse(False, True, False)
 
     def read_help(self, lists: Sequence[Sequence[Option]]) -> str:
         """Returns all that the target prints, on stdout and stderr, with each list."""

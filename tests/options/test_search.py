@@ -19,8 +19,8 @@ PUZZLES = {
 }
 
 
-def options_of(program, *skipped):
-    command = [str(program), "@@"]
+def options_of(program, *skipped, arguments=("@@",)):
+    command = [str(program), *arguments]
     target = Target(command=command, option_index=option_index(command), hang_limit_ms=500)
     discovery = discover(target, [b"some words\n"], skipped, lambda: False)
     return {each.name: each for each in discovery.found}, discovery
@@ -127,3 +127,10 @@ def test_parts_come_back_whole_and_a_cut_input_is_a_plain_file(pieces, cut):
     packed = parts.join(pieces)
     assert parts.split(packed) == pieces
     assert parts.split(packed[:-cut]) == [packed[:-cut]]
+
+
+@pytest.mark.parametrize("arguments", [["@@"], []])
+def test_an_option_that_names_a_file_never_takes_the_users_argument(build, arguments):
+    found, discovery = options_of(build("options/second_file.c"), arguments=arguments)
+    assert found["--rules"].value == "file"
+    assert [option.parts for option in discovery.forms] == [[b"--rules\0\2"], [b"--loud"]]
