@@ -110,7 +110,7 @@ def _on_files(target: Target, seeds: Sequence[SeedFile]) -> Iterator[tuple[str, 
                 "If it should read that file, give the absolute path, or set cwd.",
             )
     if long := sum(seed.size > target.max_len for seed in seeds):
-        text = f"Only the first {target.max_len:,} bytes are used from {long} of the seeds."
+        text = f"Only the first {target.max_len:,} bytes of {long} of the seeds are used."
         yield "long-seeds", text, "Use smaller seeds."
 
 
