@@ -50,7 +50,12 @@ class CampaignService:
         digest = hashlib.sha256(body.encode()).hexdigest()
         async with self._locks.get(f"key {key}"):
             known = await in_thread(self._index.table.request, key)
-            if known and known[1] not in self._index:  # A kill may have left it unlisted.
+            # A kill may have left it unlisted. One that was refused has left no folder.
+            if (
+                known
+                and await in_thread(self._folders.folder_of(known[1]).exists)
+                and known[1] not in self._index
+            ):
                 await self._scheduler.recover(known[1])
             if not known or known[1] not in self._index:
                 await in_thread(self._index.table.set_request, key, digest, made := new_id())
@@ -77,7 +82,7 @@ class CampaignService:
         """Changes the given settings of a campaign. It refuses a name that is taken."""
         name = campaign.name
         if "name" in controls.model_fields_set:
-            name = Settings(command=campaign.command, name=controls.name).title
+            name = Settings(command=campaign.command or [name], name=controls.name).title
         async with (
             self.reserve_name(campaign.project, name, campaign.id),
             self._folders.opened(campaign.id) as opened,
