@@ -19,7 +19,14 @@ NATIVE := $(shell find executor llvm_pass -type f -not -path 'executor/tests/*')
 WEB := $(shell find web -name node_modules -prune -o -type f -not -name openapi.d.ts -print)
 C_FILES := $(shell find executor llvm_pass examples tests benchmarks -name '*.[ch]' -o -name '*.cpp')
 
-.PHONY: install packages demo test lint format bench
+# These tests touch every layer, and take under two minutes on two cores.
+QUICK_TESTS := tests/strategy tests/store tests/promises tests/test_units.py tests/test_health.py
+QUICK_TESTS += $(addprefix tests/executor/test_,$(addsuffix .py,wire arena executor stages))
+QUICK_TESTS += $(addprefix tests/triage/test_,$(addsuffix .py,dedup sanitizer shallow_bugs sarif))
+QUICK_TESTS += $(addprefix tests/campaign/test_,$(addsuffix .py,corpus dictionary search))
+QUICK_TESTS += tests/api/test_campaigns.py tests/cli/test_output.py
+
+.PHONY: install packages demo quick test lint format bench
 
 install: .venv/installed
 	@$(BIN)/python -m compileall -q kraken_server
@@ -48,6 +55,9 @@ demo: install
 test: install web/node_modules
 	@scripts/install-packages.sh $(TEST_PACKAGES)
 	pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 4 --dist worksteal $(ARGS)
+
+quick:
+	@$(MAKE) --no-print-directory test ARGS="$(QUICK_TESTS) $(ARGS)"
 
 lint: install web/node_modules
 	@scripts/install-packages.sh $(LINT_PACKAGES)
