@@ -45,6 +45,7 @@ void findFunctions(const Value *value, SetVector<const Function *> &found, unsig
   }
 }
 
+// This collects one function's control-flow graph, and writes it as JSON.
 class FunctionCfg {
 public:
   explicit FunctionCfg(Function &function) {

@@ -5,6 +5,7 @@ using namespace llvm;
 
 namespace {
 
+// This wraps one of the functions in passes.h as an LLVM pass.
 struct KrakenStep : kraken::RequiredPass<KrakenStep> {
   void (*apply)(Module &);
 
@@ -46,6 +47,7 @@ void registerSteps(PassBuilder &builder) {
 
 } // namespace
 
+// Clang calls this when it loads the plug-in.
 extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo() {
   return {LLVM_PLUGIN_API_VERSION, "kraken", "1", registerSteps};
 }

@@ -26,6 +26,7 @@ bool hasCall(const BasicBlock *block) {
   });
 }
 
+// This finds the single-entry, single-exit regions of one function.
 class RegionFinder {
 public:
   explicit RegionFinder(Function &analysed)

@@ -41,6 +41,7 @@ Strings filesOf(const Function &function) {
   return files;
 }
 
+// This is an allow list or a deny list, read from the file that an environment variable names.
 class List {
 public:
   explicit List(const char *variable) {

@@ -22,10 +22,10 @@ bool isCallback(const Instruction &instruction) {
 
 void runOnlyIfTracing(Instruction *callback) {
   IRBuilder<> builder(callback);
-  auto *trace_flag = cast<GlobalVariable>(
+  auto *flag = cast<GlobalVariable>(
       callback->getModule()->getOrInsertGlobal("__kraken_gate", builder.getInt8Ty()));
-  trace_flag->setVisibility(GlobalValue::HiddenVisibility);
-  LoadInst *state = builder.CreateLoad(builder.getInt8Ty(), trace_flag);
+  flag->setVisibility(GlobalValue::HiddenVisibility);
+  LoadInst *state = builder.CreateLoad(builder.getInt8Ty(), flag);
   kraken::hideFromSanitizers(state);
   MDNode *rarely = MDBuilder(builder.getContext()).createBranchWeights(1, 100000);
   kraken::runOnlyIf(builder.CreateIsNotNull(state), callback, rarely);

@@ -18,6 +18,7 @@ enum {
 
 static const uint64_t probe_value = UINT64_MAX - 1; // stands for a value, in the count of tries
 
+// A patch records where a checksum was written into the input, and what it replaced.
 struct patch {
   uint32_t site;
   uint64_t stored; // the operand that was replaced

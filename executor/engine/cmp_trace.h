@@ -61,8 +61,12 @@ static inline void count_try(uint8_t *tries, bool made) { *tries += made && *tri
 // This forgets the last traced run, and sets the mode for the next.
 void cmp_trace_begin(struct cmp_trace *cmp_trace, enum trace_mode mode);
 
-// These are the comparison hooks of runtime/abi.h. Their `context` is the cmp_trace.
+// This is the hook of runtime/abi.h for a comparison of integers. Its `context` is the cmp_trace.
 void cmp_trace_integers(void *context, uint32_t site, uint64_t a, uint64_t b, uint32_t shape);
+
+// This is the hook for a `switch`.
 void cmp_trace_cases(void *context, uint32_t site, uint64_t value, const uint64_t *cases);
+
+// This is the hook for memcmp(), strcmp() and the like.
 void cmp_trace_buffers(void *context, uint32_t site, const uint8_t *a, size_t a_limit,
                        const uint8_t *b, size_t b_limit, uint32_t kind);

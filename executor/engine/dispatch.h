@@ -5,8 +5,6 @@
 #include "engine/coroutine.h"
 #include "protocol.h"
 
-#include <x86intrin.h>
-
 // A cost that is counted, not timed, is the same on a busy machine. Only its ratios matter.
 enum { NS_PER_HIT = 4 };
 
@@ -43,6 +41,9 @@ struct dispatcher {
   uint64_t last_tick;   // the processor's time-stamp counter, when time was last charged
   uint64_t ns_per_tick; // in units of 2^-20
 };
+
+// This reads the processor's time-stamp counter. The header for __rdtsc() is slow to compile.
+static inline uint64_t cpu_ticks(void) { return __builtin_ia32_rdtsc(); }
 
 // The search must stop when the batch has used up its runs, or has been cancelled.
 static inline bool must_stop(const struct dispatcher *dispatcher) {
@@ -90,7 +91,7 @@ static inline void dispatch_charge(struct dispatcher *dispatcher, uint64_t hits)
   uint64_t cost = dispatcher->base_ns + hits * NS_PER_HIT;
   dispatcher->channel->stats.work += cost;
   if (!dispatcher->repeatable) {
-    uint64_t tick = __rdtsc();
+    uint64_t tick = cpu_ticks();
     // Another processor's counter may lag.
     uint64_t ticks = tick > dispatcher->last_tick ? tick - dispatcher->last_tick : 0;
     cost = 1 + (ticks * dispatcher->ns_per_tick >> 20);

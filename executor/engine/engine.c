@@ -20,7 +20,7 @@ static void serve_batches(void *argument) {
   struct dispatcher *dispatcher = &engine->dispatcher;
   for (;;) {
     bool is_measuring = dispatcher->channel->batch.kind == KRAKEN_BATCH_MEASURE;
-    dispatcher->last_tick = __rdtsc();
+    dispatcher->last_tick = cpu_ticks();
     dispatcher->stage = &engine->no_stage;
     dispatcher->long_timeout = is_measuring;
     evaluate_begin_batch(&engine->evaluator);

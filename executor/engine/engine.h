@@ -5,7 +5,7 @@
 // sequential code that sees a crash as a return value. The loop has no globals and calls nothing in
 // libc, so the target's hooks and sanitizers never see it.
 //
-// This calls go one way: engine.c > search.c > stage_*.c > evaluate.c > faults.c > coverage.c.
+// The calls go one way: engine.c > search.c > stage_*.c > evaluate.c > faults.c > coverage.c.
 #pragma once
 
 #include "engine/search.h"

@@ -23,6 +23,7 @@ static uint32_t pick_start(struct mutation *m, uint32_t within, uint32_t size) {
   return rng_below(m->rng, within - size + 1);
 }
 
+// This flips one bit.
 bool mutate_flip_bit(struct mutation *m) {
   if (!m->size)
     return false;
@@ -31,6 +32,7 @@ bool mutate_flip_bit(struct mutation *m) {
   return true;
 }
 
+// This overwrites one byte.
 bool mutate_set_byte(struct mutation *m) {
   if (!m->size)
     return false;
@@ -54,6 +56,7 @@ bool mutate_set_boundary(struct mutation *m) {
   return true;
 }
 
+// This adds a small number to an integer, or subtracts it, in either byte order.
 bool mutate_add_to_integer(struct mutation *m) {
   if (!m->size)
     return false;
@@ -66,11 +69,13 @@ bool mutate_add_to_integer(struct mutation *m) {
   return true;
 }
 
+// This inserts one byte.
 bool mutate_insert_byte(struct mutation *m) {
   uint8_t byte = pick_byte(m);
   return replace_span(m, rng_below(m->rng, m->size + 1), 0, (struct bytes){&byte, 1});
 }
 
+// This inserts many copies of one byte.
 bool mutate_insert_run(struct mutation *m) {
   if (m->size == m->capacity)
     return false;
@@ -82,6 +87,7 @@ bool mutate_insert_run(struct mutation *m) {
   return true;
 }
 
+// This erases a block.
 bool mutate_erase_block(struct mutation *m) {
   if (!m->size)
     return false;
@@ -89,6 +95,7 @@ bool mutate_erase_block(struct mutation *m) {
   return resize_span(m, pick_start(m, m->size, size), size, 0);
 }
 
+// This inserts a copy of a block of the input.
 bool mutate_clone_block(struct mutation *m) {
   if (!m->size)
     return false;
@@ -97,6 +104,7 @@ bool mutate_clone_block(struct mutation *m) {
   return insert_copy(m, rng_below(m->rng, m->size + 1), from, size);
 }
 
+// This overwrites a block of the input with another.
 bool mutate_copy_block(struct mutation *m) {
   if (m->size < 2)
     return false;
@@ -106,7 +114,7 @@ bool mutate_copy_block(struct mutation *m) {
   return true;
 }
 
-// Many copies in a row reach the limits on depth and length that parsers set.
+// This repeats a short block many times, to reach the limits that parsers set on depth and length.
 bool mutate_repeat_block(struct mutation *m) {
   if (!m->size)
     return false;
@@ -131,7 +139,10 @@ static bool overwrite_somewhere(struct mutation *m, struct bytes block) {
          replace_span(m, pick_start(m, m->size, block.size), block.size, block);
 }
 
+// This inserts a token.
 bool mutate_insert_token(struct mutation *m) { return insert_somewhere(m, pick_token(m)); }
+
+// This overwrites a part of the input with a token.
 bool mutate_overwrite_token(struct mutation *m) { return overwrite_somewhere(m, pick_token(m)); }
 
 static struct bytes pick_splice_block(struct mutation *m) {
@@ -142,13 +153,16 @@ static struct bytes pick_splice_block(struct mutation *m) {
   return (struct bytes){source.data + pick_start(m, source.size, size), size};
 }
 
+// This inserts a block of another input.
 bool mutate_splice_insert(struct mutation *m) { return insert_somewhere(m, pick_splice_block(m)); }
 
+// This overwrites a part of the input with a block of another input.
 bool mutate_splice_overwrite(struct mutation *m) {
   return overwrite_somewhere(m, pick_splice_block(m));
 }
 
-// Cutting both inputs at one offset suits formats with a fixed layout.
+// This replaces the input's end with another input's. It often cuts both at the same offset, which
+// suits formats with a fixed layout.
 bool mutate_splice_tail(struct mutation *m) {
   struct bytes source = pick_splice_source(m);
   if (!source.size)

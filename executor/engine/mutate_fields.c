@@ -9,6 +9,7 @@ enum {
   UNCOUNTED_BYTES = 4, // such as a tag, between a length and what it measures
 };
 
+// An edit says how many bytes were removed and added at one offset.
 struct edit {
   uint32_t at, removed, added;
 };
@@ -86,6 +87,7 @@ static bool pick_substitution(struct mutation *m, struct substitution *substitut
   return false;
 }
 
+// This finds one operand of a logged comparison in the input, and writes the other in its place.
 bool mutate_replace_operand(struct mutation *m) {
   struct substitution substitution;
   for (int tries = 0; tries < 8; tries++) {
@@ -99,7 +101,8 @@ bool mutate_replace_operand(struct mutation *m) {
   return false;
 }
 
-// This helps where the input does not yet affect an operand, as when atoi() finds no digits.
+// This writes an operand of a logged comparison at a random place. That helps where the input does
+// not yet affect the comparison, as when atoi() finds no digits.
 bool mutate_insert_operand(struct mutation *m) {
   struct substitution substitution;
   for (int tries = 0; tries < 8; tries++)

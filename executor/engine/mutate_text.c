@@ -2,6 +2,7 @@
 #include "engine/mutate.h"
 #include "engine/text.h"
 
+// A span is the part of a text from `start` up to, but not including, `end`.
 struct span {
   uint32_t start, end;
 };
@@ -63,15 +64,19 @@ static bool place_word(struct mutation *m, struct bytes word) {
   return rng_one_in(m->rng, 2) ? insert_apart(m, word) : replace_a_word(m, word);
 }
 
+// This replaces a word with a token.
 bool mutate_word_to_token(struct mutation *m) { return replace_a_word(m, pick_token(m)); }
+
+// This inserts a token as a word of its own.
 bool mutate_add_token_word(struct mutation *m) { return insert_apart(m, pick_token(m)); }
 
+// This puts a word of another input between words, or in place of one.
 bool mutate_splice_word(struct mutation *m) {
   struct bytes source = pick_splice_source(m);
   return source.size && place_word(m, cut(source, pick_word(m, source)));
 }
 
-// A name that is used twice links a definition to its use.
+// This copies a word of the input to another place, which can link a definition to its use.
 bool mutate_reuse_word(struct mutation *m) {
   uint8_t copy[2 * LONGEST_WORD];
   struct bytes word = cut(mutation_input(m), pick_word(m, mutation_input(m)));
@@ -79,7 +84,8 @@ bool mutate_reuse_word(struct mutation *m) {
   return place_word(m, (struct bytes){copy, word.size});
 }
 
-// A program's long strings quote its own language, and its tables pack keywords end to end.
+// This takes a piece of one of the target's long strings. Such strings quote the program's own
+// language, and its tables pack keywords end to end.
 bool mutate_quote_long_token(struct mutation *m) {
   if (!m->long_tokens->count)
     return false;
@@ -93,6 +99,7 @@ bool mutate_quote_long_token(struct mutation *m) {
   return place_word(m, m->token);
 }
 
+// This inserts a punctuation mark or white space, or replaces one with another.
 bool mutate_set_symbol(struct mutation *m) {
   static const char symbols[] = "!\"#$%&'()*+,-./:;<=>?@[\\]^`{|}~ \t\n\r";
   uint8_t pair[2];
@@ -119,6 +126,7 @@ static uint32_t write_number(struct mutation *m, uint8_t *out) {
   return size;
 }
 
+// This replaces a number in the text, or inserts one.
 bool mutate_set_number(struct mutation *m) {
   uint8_t digits[2 * LONGEST_NUMBER];
   struct bytes number = {digits, write_number(m, digits)};
@@ -135,10 +143,12 @@ bool mutate_set_number(struct mutation *m) {
   return replace(m, span, number);
 }
 
+// This erases a few words and symbols in a row.
 bool mutate_erase_lexemes(struct mutation *m) {
   return m->size && replace(m, pick_lexemes(m, mutation_input(m)), (struct bytes){0});
 }
 
+// This brings in a few words and symbols in a row from another input.
 bool mutate_splice_lexemes(struct mutation *m) {
   struct bytes source = pick_splice_source(m);
   if (!source.size)
@@ -174,7 +184,7 @@ bool mutate_splice_between(struct mutation *m) {
   return start && replace(m, ours, cut(source, up_to(source, start, input.data[ours.end - 1])));
 }
 
-// Lines, statements, list items and tags each end in one of these.
+// This brings in whole lines, statements, list items or tags from another input.
 bool mutate_splice_line(struct mutation *m) {
   static const char marks[] = "\n\n\n;;>,";
   struct bytes input = mutation_input(m), source = pick_splice_source(m);
@@ -201,6 +211,7 @@ static struct span pick_group(struct mutation *m, struct bytes text, const char 
   return (struct span){0};
 }
 
+// This brings in a part of another input that is in brackets or quotes.
 bool mutate_splice_group(struct mutation *m) {
   const char *pair = &"()()[]{}<>\"\"''"[2 * rng_below(m->rng, 7)];
   struct bytes source = pick_splice_source(m);

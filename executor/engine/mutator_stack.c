@@ -3,6 +3,7 @@
 
 #include "engine/mutate.h"
 
+// This table has a row for each mutator in mutate.h.
 #define ROW(name, techniques) {mutate_##name, techniques},
 static const struct {
   mutator *mutate;

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// Any value is a valid state, so a seed can be stored as it is.
+// This is the state of a generator. Any value is valid, so a seed can be stored as it is.
 struct rng {
   uint64_t state;
 };

@@ -15,6 +15,7 @@ enum {
   }
 STAGES(CALLER)
 
+// This table has a row for each stage in stages.h.
 #define ROW(name, kind, techniques) {call_##name, kind, techniques},
 static const struct {
   bool (*call)(struct stage_states *states, const struct job *job);

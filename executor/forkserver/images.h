@@ -47,10 +47,10 @@ static inline void images_flush(struct images *images) {
 }
 
 // This tells every image whether to report its comparisons.
-static inline void images_set_tracing(struct images *images, bool open) {
-  if (images->is_tracing == open)
+static inline void images_set_tracing(struct images *images, bool is_on) {
+  if (images->is_tracing == is_on)
     return;
-  images->is_tracing = open;
+  images->is_tracing = is_on;
   for (uint32_t i = 0; i < images->count; i++)
-    *images->items[i]->gate = open;
+    *images->items[i]->gate = is_on;
 }

@@ -15,6 +15,7 @@
 
 enum { DEEPEST_FOLDER = 16 }; // the host removes what lies deeper, once that takes up room
 
+// This describes the scratch folder as it was before the first run.
 static struct {
   char path[KRAKEN_PATH_BYTES];
   bool size_counts_entries; // as it does on tmpfs

@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 enum { CALIBRATION_NS = 200000 };
 
@@ -26,10 +25,10 @@ void *server_map(int descriptor, int protection) {
 static uint64_t measure_ns_per_tick(void) {
   uint64_t best = 1;
   for (int trial = 0; trial < 3; trial++) {
-    uint64_t first_tick = __rdtsc(), start = kernel_clock_ns(CLOCK_MONOTONIC), elapsed = 0;
+    uint64_t first_tick = cpu_ticks(), start = kernel_clock_ns(CLOCK_MONOTONIC), elapsed = 0;
     while (elapsed < CALIBRATION_NS)
       elapsed = kernel_clock_ns(CLOCK_MONOTONIC) - start;
-    uint64_t result = (elapsed << 20) / (__rdtsc() - first_tick);
+    uint64_t result = (elapsed << 20) / (cpu_ticks() - first_tick);
     best = result > best ? result : best;
   }
   return best;

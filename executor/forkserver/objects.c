@@ -5,6 +5,7 @@
 
 #include <unistd.h>
 
+// A query asks the loader for the object that holds an address.
 struct object_query {
   uintptr_t address;
   struct object *object;

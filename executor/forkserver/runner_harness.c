@@ -25,6 +25,7 @@ enum {
   MOST_UNCONFIRMED_FAULTS = 3,
 };
 
+// This says where a child goes on after a known crash, and how many it has survived.
 static struct {
   void *loop[5]; // for __builtin_setjmp
   uint32_t crashes, runs_since;

@@ -10,7 +10,6 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <x86intrin.h>
 
 enum kraken_fallback rewind_prepare(struct server *server) {
   // Sanitizers' shadow memory is vast, and their allocators map and unmap at will.
@@ -41,11 +40,11 @@ static uint64_t digest_of(const struct server *server, int status) {
 // If two forks differ, the target is unstable, and a difference from the rewound run says nothing.
 static bool check(struct server *server, int *status) {
   struct rewinder *r = server->rewinder;
-  uint64_t rewound = digest_of(server, r->status), start = __rdtsc();
+  uint64_t rewound = digest_of(server, r->status), start = cpu_ticks();
   if (run_again(server, status))
     return true;
   if (r->ticks && !server->channel->setup.repeatable)
-    selfcheck_count_timing(&r->selfcheck, r->ticks < __rdtsc() - start);
+    selfcheck_count_timing(&r->selfcheck, r->ticks < cpu_ticks() - start);
   uint64_t forked = digest_of(server, *status);
   enum kraken_outcome outcome = outcome_of_process(server, *status);
   bool comparable = forked != rewound && outcome < KRAKEN_CRASHED;

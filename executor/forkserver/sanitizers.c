@@ -7,6 +7,7 @@
 
 enum { MOST_ARGUMENTS = 7 }; // of what a harness defines
 
+// Each row names a symbol that shows that a sanitizer is linked in.
 static const struct {
   const char *symbol;
   enum kraken_sanitizer sanitizer;

@@ -16,8 +16,10 @@ void sanitizers_attach(struct kraken_setup *setup);
 // This forks in the quickest way that the sanitizers allow.
 pid_t sanitizers_fork(void);
 
-// These go around each call of the target's own code.
+// This must come before each call of the target's own code.
 void sanitizers_enter_target(void);
+
+// This must come after each call of the target's own code.
 void sanitizers_leave_target(void);
 
 // This calls the harness, and aborts with a report if it leaked and leaks are wanted.

@@ -17,6 +17,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+// This is the table of runners. The AFL runner is a program of its own, in afl/.
 static const struct {
   runner *run_batch;
   uint32_t base_ns; // stands for the cost of a run where time is counted

@@ -6,7 +6,7 @@
 
 #include <unwind.h>
 
-// See unwind_from.S.
+// This calls `visit` for each frame of the interrupted code. It is defined in unwind_from.S.
 void unwind_from(const greg_t *registers, _Unwind_Trace_Fn visit, void *argument);
 
 // These describe the stack that was last recorded.
@@ -16,6 +16,7 @@ static uintptr_t starts[KRAKEN_MAX_FRAMES]; // of each frame's function
 // This is where __builtin_longjmp goes, while this thread reads a stack.
 static _Thread_local __attribute__((tls_model("initial-exec"))) void **escape;
 
+// A walk goes through the frames of one stack, from the innermost outwards.
 struct walk {
   bool (*visit)(struct walk *walk, uintptr_t start); // returns whether to go on
   struct server *server;

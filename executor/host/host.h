@@ -93,8 +93,9 @@ uint64_t process_own_bytes(pid_t pid);
 // This kills every process below the host, and waits until they are gone.
 void kill_descendants(void);
 
-// This reads the start of /proc/PID/task/PID/NAME, where PID may be any thread's id.
 enum { LINE_BYTES = 512 };
+
+// This reads the start of /proc/PID/task/PID/NAME, where PID may be any thread's id.
 bool thread_read_line(pid_t thread, const char *name, char line[LINE_BYTES]);
 
 // ---- threads.c: the threads of a run, in its process and in those that it has started ----

@@ -31,6 +31,7 @@ enum {
   ARG_TARGET
 };
 
+// This holds all that the host knows of its one target.
 struct host {
   struct kraken_channel *channel;
   struct sandbox sandbox;

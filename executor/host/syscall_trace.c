@@ -19,6 +19,7 @@
 
 enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80, NO_ARGUMENT = -1 };
 
+// This is one system call that a traced thread made.
 struct call {
   pid_t thread;
   long number, arguments[6], result;

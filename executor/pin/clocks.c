@@ -17,6 +17,7 @@ enum { NS_PER_S = 1000000000, NS_PER_READ = 1000, REAL_STEP_NS = 100000000 };
 static const int64_t first_date_s = 1767225600; // 2026-01-01
 static const int64_t first_uptime_s = 1000;
 
+// A pinned clock counts its reads, and remembers the real time of the first.
 struct clock {
   int64_t reads, first_real_ns;
 };
@@ -51,6 +52,7 @@ static int64_t pinned_ns(clockid_t id) {
          __atomic_add_fetch(&clock->reads, 1, __ATOMIC_RELAXED) * NS_PER_READ;
 }
 
+// This reads a pinned clock. The clocks of other processes and of devices stay real.
 EXPORT int clock_gettime(clockid_t id, struct timespec *now) {
   if (id < 0 || id > CLOCK_TAI)
     return (int)syscall(SYS_clock_gettime, id, now);
@@ -58,10 +60,12 @@ EXPORT int clock_gettime(clockid_t id, struct timespec *now) {
   return 0;
 }
 
+// This reads the pinned calendar clock, for C11's interface.
 EXPORT int timespec_get(struct timespec *now, int base) {
   return base == TIME_UTC && clock_gettime(CLOCK_REALTIME, now) == 0 ? base : 0;
 }
 
+// This reads the pinned calendar clock, in microseconds.
 EXPORT int gettimeofday(struct timeval *restrict now, void *restrict zone) {
   struct timeval *volatile maybe_null = now; // whatever the header says
   struct timespec pinned = from_ns(pinned_ns(CLOCK_REALTIME));
@@ -72,6 +76,7 @@ EXPORT int gettimeofday(struct timeval *restrict now, void *restrict zone) {
   return 0;
 }
 
+// This reads the pinned calendar clock, in seconds.
 EXPORT time_t time(time_t *out) {
   time_t now = pinned_ns(CLOCK_REALTIME) / NS_PER_S;
   if (out)
@@ -79,6 +84,7 @@ EXPORT time_t time(time_t *out) {
   return now;
 }
 
+// This gives the pinned calendar clock's progress as the processor time.
 EXPORT clock_t clock(void) {
   return (pinned_ns(CLOCK_REALTIME) - first_date_s * NS_PER_S) / (NS_PER_S / CLOCKS_PER_SEC);
 }
@@ -93,6 +99,7 @@ static struct timespec real_deadline(const struct timespec *deadline) {
   return from_ns(real_ns(id) + (left > 0 ? left : 0));
 }
 
+// This waits for a condition until the real time that matches a pinned deadline.
 EXPORT int pthread_cond_timedwait(pthread_cond_t *restrict condition,
                                   pthread_mutex_t *restrict lock,
                                   const struct timespec *restrict deadline) {
@@ -103,6 +110,7 @@ EXPORT int pthread_cond_timedwait(pthread_cond_t *restrict condition,
   return wait(condition, lock, &real);
 }
 
+// This does the same, on the clock that the caller names.
 EXPORT int pthread_cond_clockwait(pthread_cond_t *restrict condition,
                                   pthread_mutex_t *restrict lock, clockid_t id,
                                   const struct timespec *restrict deadline) {
@@ -110,17 +118,20 @@ EXPORT int pthread_cond_clockwait(pthread_cond_t *restrict condition,
   return NEXT(pthread_cond_clockwait)(condition, lock, id, &real);
 }
 
+// This waits for a mutex until the real time that matches a pinned deadline.
 EXPORT int pthread_mutex_timedlock(pthread_mutex_t *restrict lock,
                                    const struct timespec *restrict deadline) {
   struct timespec real = real_deadline(deadline);
   return NEXT(pthread_mutex_timedlock)(lock, &real);
 }
 
+// This waits for a semaphore until the real time that matches a pinned deadline.
 EXPORT int sem_timedwait(sem_t *restrict semaphore, const struct timespec *restrict deadline) {
   struct timespec real = real_deadline(deadline);
   return NEXT(sem_timedwait)(semaphore, &real);
 }
 
+// This sleeps for real, and converts an absolute deadline from pinned time.
 EXPORT int clock_nanosleep(clockid_t id, int flags, const struct timespec *until,
                            struct timespec *left) {
   struct timespec real = flags & TIMER_ABSTIME ? real_deadline(until) : *until;

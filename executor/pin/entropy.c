@@ -32,11 +32,13 @@ static void fill(struct rng *source, uint8_t *out, size_t size) {
     out[i] = (uint8_t)rng_next(source);
 }
 
+// This fills the buffer from the fixed sequence.
 EXPORT ssize_t getrandom(void *out, size_t size, unsigned flags) {
   fill(&rng, out, size);
   return (ssize_t)size;
 }
 
+// These give bytes and numbers from the same sequence.
 EXPORT int getentropy(void *out, size_t size) { return fill(&rng, out, size), 0; }
 EXPORT void arc4random_buf(void *out, size_t size) { fill(&rng, out, size); }
 EXPORT uint32_t arc4random(void) { return (uint32_t)rng_next(&rng); }

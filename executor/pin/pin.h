@@ -5,12 +5,12 @@
 #define EXPORT __attribute__((visibility("default")))
 
 // This returns the next library's function of this name.
-#define NEXT(name) ((__typeof__(&(name)))pin_next(#name))
 void *pin_next(const char *name);
+#define NEXT(name) ((__typeof__(&(name)))pin_next(#name))
 
 // This resets the clocks and the random bytes, for a run in a process that has made others.
-#define PIN_RESET_NAME "kraken_pin_reset"
 EXPORT void kraken_pin_reset(void);
+#define PIN_RESET_NAME "kraken_pin_reset"
 
 // This sets the calendar clock back to its start.
 void pin_reset_clocks(void);

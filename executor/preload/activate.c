@@ -35,7 +35,8 @@ static void after_fork(void) {
     server_silence_stderr();
 }
 
-// AFL++'s runtime ends each turn of a persistent loop with this.
+// AFL++'s runtime ends each turn of a persistent loop with raise(SIGSTOP). This reports the turn
+// straight to kraken-afl, and waits for the next input.
 EXPORT int raise(int number) {
   int32_t word = AFL_RAN;
   if (number != SIGSTOP || run_pid != getpid() || KERNEL(write, AFL_FD_RAN, &word, sizeof word) < 0)

@@ -106,6 +106,7 @@ static char **with_our_variables(char *const *environment, char **out) {
   return out;
 }
 
+// These start a program with Kraken's variables in its environment, and list it as the run's child.
 #define EXEC_FUNCTION(name)                                                                        \
   EXPORT int name(const char *program, char *const arguments[], char *const environment[]) {       \
     char *whole[room_for(environment)];                                                            \
@@ -117,9 +118,11 @@ static char **with_our_variables(char *const *environment, char **out) {
 EXEC_FUNCTION(execve)
 EXEC_FUNCTION(execvpe)
 
+// These call our execve() and execvpe(), which the C library's own versions would bypass.
 EXPORT int execv(const char *path, char *const words[]) { return execve(path, words, environ); }
 EXPORT int execvp(const char *file, char *const words[]) { return execvpe(file, words, environ); }
 
+// These do the same for a program whose arguments are given one by one.
 #define EXEC_LIST_FUNCTION(name, start, environment)                                               \
   EXPORT int name(const char *program, const char *first, ...) {                                   \
     va_list rest;                                                                                  \
@@ -141,6 +144,7 @@ EXEC_LIST_FUNCTION(execl, execve, environ)
 EXEC_LIST_FUNCTION(execlp, execvpe, environ)
 EXEC_LIST_FUNCTION(execle, execve, va_arg(rest, char **))
 
+// These spawn a child with Kraken's variables in its environment, and list it as the run's child.
 #define SPAWN_FUNCTION(name)                                                                       \
   EXPORT int name(pid_t *restrict pid, const char *restrict program,                               \
                   const posix_spawn_file_actions_t *restrict actions,                              \
@@ -168,6 +172,7 @@ static int note_status(int status) {
   return status;
 }
 
+// This waits for a child, and records a crash if a crash signal ended it.
 EXPORT pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage) {
   int own = 0;
   pid_t child = libc()->wait4(wanted, status ? status : &own, options, usage);
@@ -176,11 +181,13 @@ EXPORT pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage)
   return child;
 }
 
+// These do the same for the other functions that return a child's wait status.
 EXPORT pid_t wait(int *status) { return wait4(-1, status, 0, NULL); }
 EXPORT pid_t waitpid(pid_t wanted, int *status, int how) { return wait4(wanted, status, how, 0); }
 EXPORT int system(const char *command) { return note_status(libc()->system(command)); }
 EXPORT int pclose(FILE *stream) { return note_status(libc()->pclose(stream)); }
 
+// This does the same for waitid(), which describes the child's end in a siginfo_t.
 EXPORT int waitid(idtype_t type, id_t id, siginfo_t *info, int options) {
   int result = libc()->waitid(type, id, info, options);
   if (result == 0 && info && (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED))

@@ -9,6 +9,7 @@
 
 #include <dlfcn.h>
 
+// This holds the functions of the C++ runtime that the throwing code is linked with.
 struct cxx_runtime {
   void (*throw_exception)(void *object, void *type, void (*destroy)(void *object));
   void *(*current_type)(void);
@@ -50,6 +51,7 @@ static __attribute__((noinline)) void find_runtime(uintptr_t caller, struct cxx_
 
 void exceptions_install(void) { look_up(RTLD_NEXT, &linked_runtime); }
 
+// Every `throw` calls this. It notes the throw, and passes it on to the C++ runtime.
 EXPORT void __cxa_throw(void *object, void *type, void (*destroy)(void *object)) {
   const struct server *server = active_server;
   last_throw.runtime = linked_runtime;

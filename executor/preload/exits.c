@@ -10,25 +10,28 @@ static void note_exit(void) {
   }
 }
 
+// This notes where the program exits, and then exits as usual.
 EXPORT void exit(int status) {
   note_exit();
   libc()->exit(status);
   __builtin_unreachable();
 }
 
+// This does the same for quick_exit().
 EXPORT void quick_exit(int status) {
   note_exit();
   libc()->quick_exit(status);
   __builtin_unreachable();
 }
 
-// This goes through the C library, since the rewind runner must see the system call.
+// This notes the exit, and makes the system call through libc, so that the rewind runner sees it.
 EXPORT void _exit(int status) {
   note_exit();
   for (;;)
     syscall(SYS_exit_group, status);
 }
 
+// This is the C standard's name for _exit().
 EXPORT void _Exit(int status) { _exit(status); }
 
 // A program that returns from main() passes through here, after its own destructors.

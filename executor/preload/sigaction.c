@@ -5,6 +5,7 @@
 
 #include <errno.h>
 
+// This stores the target's action for a signal that the crash handler takes, and sets any other.
 EXPORT int sigaction(int number, const struct sigaction *restrict wanted,
                      struct sigaction *restrict old) {
   if (!active_server)
@@ -43,6 +44,7 @@ SIGNAL_FUNCTION(bsd_signal, SA_RESTART)
 SIGNAL_FUNCTION(sysv_signal, SA_RESETHAND | SA_NODEFER)
 SIGNAL_FUNCTION(__sysv_signal, SA_RESETHAND | SA_NODEFER)
 
+// These change the signal mask, but never block a signal that the crash handler needs.
 #define MASK_FUNCTION(name)                                                                        \
   EXPORT int name(int how, const sigset_t *restrict signals, sigset_t *restrict old) {             \
     if (!active_server || !signals || how == SIG_UNBLOCK)                                          \

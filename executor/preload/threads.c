@@ -4,7 +4,8 @@
 #include "forkserver/kernel.h"
 #include "preload/preload.h"
 
-// It lies at the bottom of the new thread's signal stack, until the thread has started.
+// This says what a new thread is to run. It lies at the bottom of the thread's signal stack, until
+// the thread has started.
 struct start {
   void *(*function)(void *argument);
   void *argument;
@@ -49,6 +50,7 @@ static struct start *prepare(void *function, void *argument) {
   return start;
 }
 
+// This starts a thread that has a signal stack.
 EXPORT int pthread_create(pthread_t *restrict thread, const pthread_attr_t *restrict attributes,
                           void *(*function)(void *), void *restrict argument) {
   struct start *start = prepare(function, argument);
@@ -60,7 +62,8 @@ EXPORT int pthread_create(pthread_t *restrict thread, const pthread_attr_t *rest
   return error;
 }
 
-// On x86-64, an int is returned in the same register as a pointer.
+// This does the same for C11's threads. On x86-64, an int is returned in the same register as a
+// pointer.
 EXPORT int thrd_create(thrd_t *thread, thrd_start_t function, void *argument) {
   struct start *start = prepare(function, argument);
   if (!start)
@@ -71,7 +74,8 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t function, void *argument) {
   return result;
 }
 
-// The stack that a program offers is often too small to record a crash on, so ours is kept.
+// This keeps our signal stack, since the one that a program offers is often too small to record a
+// crash on.
 EXPORT int sigaltstack(const stack_t *restrict wanted, stack_t *restrict old) {
   stack_t current = {0};
   bool has_ours = active_server && KERNEL(sigaltstack, 0, &current) == 0 &&

@@ -9,7 +9,6 @@
 
 #include <signal.h>
 #include <ucontext.h>
-#include <x86intrin.h>
 
 enum { SENT_BY_SECCOMP = 1, WARM_UP_RUNS = 3 };
 enum { RSEQ_UNREGISTER = 1, RSEQ_SIGNATURE = 0x53053053, RSEQ_LEAST_BYTES = 32 };
@@ -116,9 +115,9 @@ static void serve_runs(void *argument) {
       stop_with_request(r, REQUEST_NONE);
       continue;
     }
-    uint64_t start = __rdtsc();
+    uint64_t start = cpu_ticks();
     is_usable = run_once(r, run->input);
-    r->ticks = r->snapshot.restores > WARM_UP_RUNS ? __rdtsc() - start : 0;
+    r->ticks = r->snapshot.restores > WARM_UP_RUNS ? cpu_ticks() - start : 0;
     if (r->refused >= 0)
       stop_with_request(r, REQUEST_REDO);
     else if (engine->crash.info.signal)

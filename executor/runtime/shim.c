@@ -145,6 +145,7 @@ void __sanitizer_cov_pcs_init(const void *start, const void *end) {}
 // The callbacks test __kraken_gate again, for code that was built without the pass.
 #define SITE() ((uint32_t)((uintptr_t)__builtin_return_address(0) - (uintptr_t)(&image)))
 
+// These report a comparison of two integers during a traced run.
 #define COMPARE(name, type, flags)                                                                 \
   void __sanitizer_cov_trace_##name(type a, type b) {                                              \
     if (__kraken_gate)                                                                             \
@@ -160,11 +161,13 @@ COMPARE(const_cmp2, uint16_t, KRAKEN_COMPARE_CONSTANT)
 COMPARE(const_cmp4, uint32_t, KRAKEN_COMPARE_CONSTANT)
 COMPARE(const_cmp8, uint64_t, KRAKEN_COMPARE_CONSTANT)
 
+// Clang calls this for each `switch`, and it reports the cases during a traced run.
 void __sanitizer_cov_trace_switch(uint64_t value, const uint64_t *cases) {
   if (__kraken_gate)
     image.hooks->compare_cases(image.hooks->context, SITE(), value, cases);
 }
 
+// The pass calls this beside memcmp() and the like, and it reports the buffers during a traced run.
 void __kraken_trace_bytes(const uint8_t *a, size_t a_limit, const uint8_t *b, size_t b_limit,
                           uint32_t kind) {
   if (__kraken_gate)

@@ -24,15 +24,18 @@ enum {
   RULE_PATH_BENEATH = 1,
 };
 
+// This is the kernel's landlock_ruleset_attr, which lists the rights that a ruleset handles.
 struct ruleset_attributes {
   uint64_t files, network, scopes;
 };
 
+// This is the kernel's landlock_path_beneath_attr, which grants rights beneath one path.
 struct __attribute__((packed)) path_rule {
   uint64_t rights;
   int32_t path;
 };
 
+// This is an open ruleset, with the rights over files that it handles.
 struct ruleset {
   int descriptor;
   uint64_t handled;

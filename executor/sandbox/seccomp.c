@@ -27,6 +27,7 @@ static const uint16_t refused_calls[] = {
 };
 // clang-format on
 
+// This is the BPF program of a filter that is being built.
 struct program {
   struct sock_filter code[MOST_INSTRUCTIONS];
   uint16_t length;

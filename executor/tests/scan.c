@@ -5,6 +5,7 @@
 
 enum { LINES = 8, EDGES = LINES * SCAN_LINE };
 
+// This holds what one scan found.
 struct result {
   uint32_t count;
   uint64_t hits;

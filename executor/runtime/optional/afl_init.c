@@ -3,4 +3,5 @@
 
 __attribute__((weak)) const char __kraken_defers = 1;
 
+// This starts the forkserver, if a fuzzer is attached.
 void __kraken_afl_init(void) { __kraken_serve(NULL); }

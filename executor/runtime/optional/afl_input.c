@@ -6,8 +6,10 @@
 
 static unsigned char buffer[1 << 20];
 
+// This returns the buffer that holds the input.
 unsigned char *__kraken_afl_buffer(void) { return buffer; }
 
+// This copies the current input into the buffer, and returns its length.
 unsigned __kraken_afl_length(void) {
   static size_t size;
   if (__kraken_hooks) {

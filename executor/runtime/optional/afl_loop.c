@@ -3,6 +3,7 @@
 
 const char __kraken_loops = 1;
 
+// This returns whether the loop has another input to run.
 int __kraken_afl_loop(unsigned most_runs) {
   static int turns;
   __kraken_serve(NULL);

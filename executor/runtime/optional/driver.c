@@ -75,6 +75,7 @@ static bool replay(const char *path) {
   return done;
 }
 
+// This is libFuzzer's entry for a harness. It serves the fuzzer, or else replays the named inputs.
 int LLVMFuzzerRunDriver(int *count, char ***words, int (*callback)(const uint8_t *, size_t)) {
   test = callback, argument_count = count, arguments = words;
   const struct kraken_harness harness = {run, LLVMFuzzerInitialize ? initialise : NULL,
