@@ -37,13 +37,13 @@ static const struct {
      "b"},
     {mutate_word_to_token, "a long b", "a TOK b"},
     {mutate_add_token_word, "a b", "a TOK b"},
-    {mutate_splice_word, "x=old;", "x=other;"},
+    {mutate_splice_word, "x=old;", "x=donor;"},
     {mutate_reuse_word, "one=two", "one=one"},
     {mutate_quote_long_token, "x y", "x quoted y"},
     {mutate_set_symbol, "a+b", "a<<b"},
     {mutate_set_number, "x[12]", "x[255]"},
     {mutate_erase_lexemes, "one, two, three", "one, three"},
-    {mutate_splice_lexemes, "x", "x other(y"},
+    {mutate_splice_lexemes, "x", "x donor(y"},
     {mutate_splice_between, "f(x,w)", "f(y,w)"},
     {mutate_splice_line, "a;b;", "a;z;b;"},
     {mutate_splice_group, "f(x)g", "f(y,(1))g"},
@@ -108,7 +108,7 @@ int main(void) {
                        .log = &compared,
                        .rng = &rng,
                        .tokens = &tokens,
-                       .shared_corpus = shared_corpus_of("other(y,(1));z;"),
+                       .shared_corpus = shared_corpus_of("donor(y,(1));z;"),
                        .entry_count = 1};
   for (uint32_t i = 0; i < COUNT_OF(mutators); i++) {
     bool has_example = false;
