@@ -1,11 +1,16 @@
 """Each technique solves its puzzle from a fixed seed, and the search without it does not."""
 
 import os
+import random
 import struct
 import subprocess
+from contextlib import closing
 
 import pytest
 
+from kraken_server.executor.arena import Arena
+from kraken_server.executor.executor import Executor
+from kraken_server.executor.records import Role, Target
 from tests.support import CLANGS, TARGETS, fuzz, write_seeds
 
 # The technique, the budget in runs, and the seeds.
@@ -37,6 +42,42 @@ def test_puzzle(build, tmp_path, name):
     target = build(f"puzzles/{name}.c")
     assert search(tmp_path / "with", target, runs, seeds)["bugs"] == 1
     assert search(tmp_path / "without", target, runs, seeds, technique)["bugs"] == 0
+
+
+def runs_to_solve(program, budget, seeds, random_seed):
+    """This drives one engine directly, which spares the second that a campaign takes to start.
+
+    It returns the number of runs up to the first crash, or None if the budget is not enough.
+    """
+    target, choose = Target(command=[str(program)], repeatable=True), random.Random(random_seed)
+    with (
+        closing(Arena()) as corpus,
+        Executor(target, Role.FUZZ, arena=corpus.descriptor, seed=random_seed) as executor,
+    ):
+        result, runs = (
+            executor.measure(seeds or [b"", b"hello world\n", bytes(64), bytes(range(256))]),
+            0,
+        )
+        while not result.fault_hits:
+            if runs >= budget:
+                return None
+            for find in result.finds:
+                corpus.append(find)
+            # As the seed scheduler does, this prefers recent entries.
+            count = corpus.length
+            entries = choose.choices(range(count), [(1 + i) ** 2 for i in range(count)], k=16)
+            result = executor.fuzz(entries, count, 2_000_000, budget - runs)
+            runs += result.runs
+        return runs
+
+
+@pytest.mark.parametrize("name", PUZZLES)
+def test_most_random_seeds_solve_the_puzzle(build, name):
+    _, budget, seeds = PUZZLES[name]
+    program = build(f"puzzles/{name}.c")
+    # With twice the budget, a change that only reshuffles the random numbers will seldom fail.
+    runs = [runs_to_solve(program, 2 * budget, seeds, seed) for seed in range(8)]
+    assert runs.count(None) <= 2, runs
 
 
 @pytest.mark.parametrize("clang", CLANGS)

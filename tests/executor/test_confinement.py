@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 import socket
 from pathlib import Path
@@ -112,18 +113,30 @@ def test_no_process_is_left_even_in_another_session(build, tmp_path, victim):
     assert not (scratch_of(executor) / "once").exists()
 
 
+def segment_creators():
+    """This maps the id of each System V shared memory segment to the process that made it."""
+    header, *rows = map(str.split, Path("/proc/sysvipc/shm").read_text().splitlines())
+    return {row[header.index("shmid")]: int(row[header.index("cpid")]) for row in rows}
+
+
 def test_many_starts_and_failed_starts_leave_nothing(build, tmp_path):
-    segments, descriptors = Path("/proc/sysvipc/shm").read_text(), len(os.listdir("/proc/self/fd"))
+    segments, descriptors = segment_creators(), len(os.listdir("/proc/self/fd"))
+    ours = {os.getpid()}  # other tests make segments at the same time
     environment = {"KRAKEN_TEST_MARK": str(tmp_path)}
     for _ in range(50):
         target = Target(command=[str(build("maze.c"))], environment=environment)
         with Executor(target, Role.SEED) as executor:
             executor.measure([b"a"])
-    for _ in range(20):
-        with pytest.raises(KrakenError):
-            Executor(Target(command=["/bin/false"], environment=environment), Role.SEED)
+            ours.update(marked_processes(tmp_path))
+    # The host makes segments for the AFL runner. It is the script's parent or grandparent.
+    script = "read -r _ _ _ above _ < /proc/$PPID/stat; echo pids $$ $PPID $above >&2; exit 1"
+    for runner in [RunnerKind.AUTO, RunnerKind.AFL] * 10:
+        target = Target(command=["/bin/sh", "-c", script], environment=environment, runner=runner)
+        with pytest.raises(KrakenError) as failure:
+            Executor(target, Role.SEED)
+        ours.update(map(int, re.search(r"pids (\d+) (\d+) (\d+)", failure.value.stderr).groups()))
     assert marked_processes(tmp_path) == {}
-    assert Path("/proc/sysvipc/shm").read_text() == segments
+    assert not {pid for _, pid in segment_creators().items() - segments.items()} & ours
     gc.collect()
     assert len(os.listdir("/proc/self/fd")) <= descriptors + 2
 

@@ -14,7 +14,7 @@ from kraken_server.executor.records import Role, Target
 from kraken_server.executor.wire import Outcome, RunnerKind
 from tests.support import marked_processes, wait_for
 
-RUNNERS = [RunnerKind.HARNESS, RunnerKind.FORK]
+RUNNERS = [RunnerKind.HARNESS, RunnerKind.FORK, RunnerKind.REWIND]
 
 
 def start(program, *arguments, **settings):
@@ -53,9 +53,15 @@ def test_runners_agree_on_coverage(build):
     for runner in RUNNERS:
         with start(build("maze.c"), runner=runner) as executor:
             finds = executor.measure([b"a", b"abc!", b"abcdefg"]).finds
+            assert executor.runner is runner
         found.append([(find.data, find.features, find.regions) for find in finds])
     assert len(found[0]) == 3
-    assert found[0] == found[1]
+    assert dict(zip(RUNNERS, found, strict=True)) == dict.fromkeys(RUNNERS, found[0])
+
+
+def test_every_runner_is_compared():
+    # The AFL runner takes other binaries, whose edges have other numbers.
+    assert set(RUNNERS) == set(RunnerKind) - {RunnerKind.AUTO, RunnerKind.AFL}
 
 
 def test_counters_do_not_wrap(build):

@@ -90,7 +90,14 @@ def test_one_process_makes_the_runs_until_its_dirty_pages_cost_too_much(leftover
 )
 def test_falling_back_says_why(build, kind, reason):
     with start(build("unrewindable.c"), kind, repeatable=False) as executor:
-        results = [executor.measure([b"a"] * 50) for _ in range(6)]
+        # A busy machine cuts batches short, so this counts runs.
+        results = []
+        while sum(len(result.outcomes) for result in results) < 300:
+            results.append(executor.measure([b"a"] * 50))
+            assert results[-1].outcomes
+            if results[-1].retreat:
+                results.append(executor.measure([b"a"] * 3))
+                break
     assert results[-1].retreat.reason is reason
     assert {outcome for result in results for outcome in result.outcomes} == {Outcome.RAN}
 
