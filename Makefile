@@ -21,7 +21,7 @@ C_FILES := $(shell find executor llvm_pass examples tests benchmarks -name '*.[c
 
 # These tests touch every layer, and take under two minutes on two cores.
 QUICK_TESTS := tests/strategy tests/store tests/promises tests/test_units.py tests/test_health.py
-QUICK_TESTS += $(addprefix tests/executor/test_,$(addsuffix .py,wire arena executor stages))
+QUICK_TESTS += $(addprefix tests/executor/test_,$(addsuffix .py,protocol shared_corpus executor stages))
 QUICK_TESTS += $(addprefix tests/triage/test_,$(addsuffix .py,dedup sanitizer shallow_bugs sarif))
 QUICK_TESTS += $(addprefix tests/campaign/test_,$(addsuffix .py,corpus dictionary search))
 QUICK_TESTS += tests/api/test_campaigns.py tests/cli/test_output.py

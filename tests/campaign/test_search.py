@@ -92,12 +92,12 @@ def test_workers_share_a_budget_and_record_lineage(build, out):
 
 
 def test_each_stages_yield_is_reported_and_goes_on_after_a_resume(build, out):
-    first = fuzz(out, build("magic.c"))
+    first = fuzz(out, build("puzzles/integers.c"))
     stages = {stage["name"]: stage for stage in first["stages"]}
     assert sum(stage["runs"] for stage in stages.values()) == first["execs"]
     assert stages["havoc"]["runs"] > stages["cmplog"]["runs"] > 0
     assert stages["cmplog"]["finds"] > 0
     assert stages["havoc"]["cpu_s"] > 0
     assert "custom_mutator" not in stages
-    second = fuzz(out, build("magic.c"))
+    second = fuzz(out, build("puzzles/integers.c"))
     assert sum(stage["runs"] for stage in second["stages"]) == second["execs"] == 40_000
