@@ -7,10 +7,10 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from kraken_server.executor.arena import Arena
-from kraken_server.executor.executor import Executor
-from kraken_server.executor.records import Role, Target
 
+from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.records import ExecMode, Target
+from kraken_server.ipc.shared_corpus import SharedCorpus
 from tests.support import CLANGS, TARGETS, fuzz, write_seeds
 
 # The technique, the budget in runs, and the seeds.
@@ -51,8 +51,10 @@ def runs_to_solve(program, budget, seeds, random_seed):
     """
     target, choose = Target(command=[str(program)], repeatable=True), random.Random(random_seed)
     with (
-        closing(Arena()) as corpus,
-        Executor(target, Role.FUZZ, arena=corpus.descriptor, seed=random_seed) as executor,
+        closing(SharedCorpus()) as corpus,
+        Executor(
+            target, ExecMode.FUZZ, shared_corpus=corpus.descriptor, seed=random_seed
+        ) as executor,
     ):
         result, runs = (
             executor.measure(seeds or [b"", b"hello world\n", bytes(64), bytes(range(256))]),
