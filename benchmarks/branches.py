@@ -53,9 +53,15 @@ class BranchCounter:
             self._replay(paths[len(paths) // 2 :])
 
     def _read_profile(self) -> int:
-        merged = str(self._scratch / "merged.profdata")
-        raw = map(str, self._scratch.glob("*.profraw"))
-        subprocess.run(["llvm-profdata", "merge", "-sparse", *raw, "-o", merged], check=True)
+        merged = merge_profiles(self._scratch)
         export = ["llvm-cov", "export", "-summary-only", "-instr-profile", merged, self._binary]
         totals = json.loads(subprocess.check_output(export))["data"][0]["totals"]
         return int(totals["branches"]["covered"])
+
+
+def merge_profiles(folder: Path) -> str:
+    """Merges a folder's raw profiles, and returns the path of the result."""
+    merged = str(folder / "merged.profdata")
+    raw = map(str, folder.glob("*.profraw"))
+    subprocess.run(["llvm-profdata", "merge", "-sparse", *raw, "-o", merged], check=True)
+    return merged

@@ -38,3 +38,15 @@ PROGRAMS = {
         Program("nasm", "nasm", ("-f", "elf64", "--keep-all", "-o", "output", "@@")),
     )
 }
+
+# These are fuzzed with and without their options. Each has one usual command line.
+TOOLS = {
+    program.name: program
+    for program in (
+        Program("xmllint-full", "xmllint-full", ("--noout", "@@")),
+        PROGRAMS["nasm"],
+        Program("tiffcp", "tiffcp", ("@@", "output")),
+        Program("djpeg", "djpeg", ("@@",)),
+        Program("readelf", "readelf", ("-a", "@@")),
+    )
+}

@@ -44,7 +44,7 @@ def run_trial(
         shutil.copytree(program.seeds, folder / "seeds")
         started = time.monotonic()
         with ThreadPoolExecutor(1) as pool:
-            fuzzing = pool.submit(_fuzz, program, fuzzer, folder, seconds, seed, cores)
+            fuzzing = pool.submit(fuzz, program, fuzzer, folder, seconds, seed, cores)
             saved = []
             for moment in times[:-1]:
                 time.sleep(max(0, started + moment - time.monotonic()))
@@ -61,9 +61,10 @@ def run_trial(
     return Trial(program.name, fuzzer.name, seconds, seed, speed, crashes, curve)
 
 
-def _fuzz(
+def fuzz(
     program: Program, fuzzer: Fuzzer, folder: Path, seconds: int, seed: int, cores: list[int]
 ) -> int:
+    """Runs the fuzzer in a folder that holds `seeds`, and returns how many runs it made."""
     end = time.monotonic() + seconds
     runs = 0
     while (left := round(end - time.monotonic())) > 0:

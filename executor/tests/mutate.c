@@ -7,6 +7,7 @@
 #define ROW(name, techniques) mutate_##name,
 static mutator *const mutators[] = {MUTATORS(ROW)};
 
+// Each example is an input, and an output that the mutator must reach from it.
 static const struct {
   mutator *mutate;
   const char *from, *to;

@@ -1,0 +1,1 @@
+"""What `--fuzz-options` adds to the branches that one command line reaches."""
