@@ -77,8 +77,9 @@ def classify(
             forms += (form._replace(value=value) for value in trial.values)
             kind, keywords = trial.kind, keywords + trial.keywords
             edges |= trial.edges
-            # Alone, it would take the user's next argument for its file.
-            is_flag &= not trial.names_file
+            # Alone, it would take the user's next argument for its value.
+            is_flag &= not trial.takes_next_word
+            break
     if alone and is_flag and not alone.waited and _works_alone(base, candidate, alone, bool(forms)):
         forms.insert(0, Option(name))
     dropped = None if forms else _WAITS if waits else _EXITS
@@ -117,7 +118,7 @@ class _ValueTrial:
     def __init__(self, base: Baseline, form: Option, hints: list[str], known: set[int]) -> None:
         self._base, self._form = base, form
         self._number = base.run(form._replace(value=b"1"))
-        self.waits = self._number.waited
+        self.waits, self.takes_next_word = self._number.waited, False
         self.kind, self.values = OptionValue.TEXT, [b"1"]
         self.keywords: list[str] = []
         self.edges = set(self._number.edges)
@@ -137,12 +138,6 @@ class _ValueTrial:
         self._try_words([*self.keywords, *_NUMBERS, *filter(_is_keyword, hints)], known)
         self.values += (keyword.encode() for keyword in self.keywords)
 
-    @property
-    def names_file(self) -> bool:
-        """Whether the target uses the file that follows, and not as it uses one more input."""
-        is_separate = self._form.separator == SEPARATE and self.kind is not OptionValue.TEXT
-        return is_separate and self._file.read_input and self._file != self._base.extra_file
-
     def shows_value(self, alone: Run) -> bool:
         """Says whether the target took the value as the option's, and not as something else."""
         base, word = self._base, self._word
@@ -152,13 +147,24 @@ class _ValueTrial:
                 known |= base.run(Option(self._form.name[:-1] + b"%1")).edges
             is_known = not self._number.edges | word.edges <= known or bool(self.keywords)
             return is_known or (self._number.got_going and not alone.got_going)
-        # An option that takes no value leaves the word to be treated as one more input.
-        is_used_up = bool(base.extra_word_edges) and not base.extra_word_edges & word.edges
         if alone.got_going or not base.plain.read_input:
-            return is_used_up or self.names_file
+            return self._uses_up_next_word()
         has_effect = self.kind is not OptionValue.TEXT or self._number.features != word.features
         # An option that fails with no sign of why may want a value that has not been guessed.
         return self._number.got_going or has_effect or bool(self.keywords or alone.status)
+
+    def _uses_up_next_word(self) -> bool:
+        """An option that takes no value leaves the next word to be treated as usual."""
+        base, unknown = self._base, self._base.unknown[UNKNOWN_OPTIONS[0]]
+        if base.plain.read_input and unknown.status and not unknown.read_input:
+            run = base.run(self._form._replace(value=UNKNOWN_OPTIONS[0]))
+            self.takes_next_word = run.read_input or run.status != unknown.status
+            return self.takes_next_word
+        # The target ignores unknown options, or does nothing without some known one.
+        is_file = self.kind is not OptionValue.TEXT and self._file.read_input
+        self.takes_next_word = is_file and self._file != base.extra_file
+        is_used_up = bool(base.extra_word_edges) and not base.extra_word_edges & self._word.edges
+        return self.takes_next_word or is_used_up
 
     def _try_words(self, words: list[str], known: set[int]) -> None:
         """Makes a keyword of each word that reaches an edge which the other values have not."""
@@ -172,5 +178,5 @@ class _ValueTrial:
 
 
 def _is_keyword(word: str) -> bool:
-    """A word that starts with a dash could be taken for an option that the user has skipped."""
-    return 0 < len(word) <= _LONGEST_KEYWORD and word[0] not in "-@" and "@@" not in word
+    """A word that starts with a dash could be a skipped option, and one with a slash a path."""
+    return 0 < len(word) <= _LONGEST_KEYWORD and word[0] not in "-@/" and "@@" not in word

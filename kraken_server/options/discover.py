@@ -115,19 +115,30 @@ class _Search:
         if not declared:
             letters = [f"-{letter}" for letter in string.ascii_letters + string.digits]
             yield from self._verified(base, letters, "trial", must_add=True)
-        long_names = [name for name in [*believed, *text.names] if len(_bare(name)) > 1]
-        styles = {"--" if name[1] == "-" else "-" for name in long_names} or {"--", "-"}
-        styles = (set() if declared else styles) | (set() if base.prefix else {""})
-        words = [
-            word if word[0] == "-" else style + word
-            for style in sorted(styles, reverse=True)
-            for word in self._words
-        ]
-        words = [word for word in dict.fromkeys(words) if f"-{word}" not in compared]
-        words = [word for word in words if not (declared and word[0] == "-")]
-        words = words[: self._trials_left]
+        words = self._trial_words(base, [*believed, *text.names], bool(declared))
+        yield from self._verified(
+            base, [w for w in words if f"-{w}" not in compared], "trial", must_add=True
+        )
+
+    def _trial_words(self, base: Baseline, known: list[str], uses_getopt: bool) -> list[str]:
+        """Returns the program's strings, with the dashes that its known long options have."""
+        long_names = (re.match(r"(--?)[a-z]{3}", name) for name in known)
+        styles = {match[1] for match in long_names if match} or {"--", "-"}
+        words = (
+            []
+            if uses_getopt
+            else [
+                word if word[0] == "-" else style + word
+                for style in sorted(styles, reverse=True)
+                for word in self._words
+            ]
+        )
+        # A program that reads any number of files would take a subcommand for one more.
+        if not base.prefix and not (base.extra_file.is_read and base.extra_file.read_input):
+            words += (word for word in self._words if word[0].isalpha() and word.islower())
+        words = list(dict.fromkeys(words))[: self._trials_left]
         self._trials_left -= len(words)
-        yield from self._verified(base, words, "trial", must_add=True)
+        return words
 
     def _verified(
         self, base: Baseline, words: Iterable[str], source: str, must_add: bool

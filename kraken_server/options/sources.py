@@ -15,8 +15,8 @@ _NAME = r"-{0,2}[A-Za-z0-9][\w.+-]{0,60}=?"
 _IN_HELP = re.compile(r"(?<![\w-])--?[A-Za-z0-9][\w-]*", re.ASCII)
 _ALIASES = re.compile(r"(?<![\w-])(-\w)(?: [^\s,-]+)?[,|]? {0,4}(--[\w-]+)", re.ASCII)
 _HELP_WORD = re.compile(r"[A-Za-z0-9][\w.:+-]{0,30}", re.ASCII)
-_MOST_HINTS = 60
-_MOST_STRINGS = 3000
+_MOST_HINTS = 30
+_MOST_STRINGS = 2000
 
 
 class Arity(IntEnum):
