@@ -50,16 +50,11 @@ def runs_to_solve(program, budget, seeds, random_seed):
     It returns the number of runs up to the first crash, or None if the budget is not enough.
     """
     target, choose = Target(command=[str(program)], repeatable=True), random.Random(random_seed)
-    with (
-        closing(SharedCorpus()) as corpus,
-        Executor(
-            target, ExecMode.FUZZ, shared_corpus=corpus.descriptor, seed=random_seed
-        ) as executor,
-    ):
-        result, runs = (
-            executor.measure(seeds or [b"", b"hello world\n", bytes(64), bytes(range(256))]),
-            0,
-        )
+    corpus = SharedCorpus()
+    executor = Executor(target, ExecMode.FUZZ, shared_corpus=corpus.descriptor, seed=random_seed)
+    with closing(corpus), executor:
+        result = executor.measure(seeds or [b"", b"hello world\n", bytes(64), bytes(range(256))])
+        runs = 0
         while not result.fault_hits:
             if runs >= budget:
                 return None
