@@ -3,7 +3,9 @@
 // A step is a call that changes something under the folder $FAULT_ROOT. Writes that follow each
 // other to one file are one step, and each commit to a SQLite log is one. The test sets the plan
 // through the file $FAULT_PLAN, which all the processes share.
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
