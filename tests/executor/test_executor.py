@@ -111,7 +111,7 @@ def test_the_harness_runner_makes_no_system_call_per_run(build, tmp_path):
     [("finds_size", 2**31), ("finds_size", 8), ("fault_count", 9), ("runs", 2**40)],
 )
 def test_figures_from_the_target_are_checked(field, value):
-    channel = Channel(Target(command=["x"]), [], seed=0, role=ExecMode.SEED)
+    channel = Channel(Target(command=["x"]), [], seed=0, mode=ExecMode.SEED)
     os.close(channel.descriptor)
     channel.write_measure_batch([b"x"])
     assert channel.read_result().finds == []
