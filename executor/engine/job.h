@@ -24,6 +24,10 @@ struct job {
   uint32_t entry; // the input's index in the shared corpus, or KRAKEN_NONE for a pending find
   uint32_t budget_ns;
   uint32_t without; // the techniques that are turned off
+  // If this is not 0, the input is an option's value, and CmpLog counts its tries under this
+  // number. What could not be solved in the file, or in another option, is then still tried in this
+  // one.
+  uint32_t option_id;
   struct progress progress;
   struct mutation mutation; // a stage works on a copy of this
   struct dispatcher *dispatcher;

@@ -113,9 +113,10 @@ static bool try_size(struct pass *pass, const struct comparison *c, uint32_t sid
 
 static void try_target(struct pass *pass, const struct comparison *c, uint32_t side) {
   struct evaluator *evaluator = pass->job->evaluator;
-  uint8_t *tries = &evaluator->cmp_trace->tries[cmp_target_index(c->site, operand_hash(c, !side))];
+  uint32_t site = c->site ^ pass->job->option_id;
+  uint8_t *tries = &evaluator->cmp_trace->tries[cmp_target_index(site, operand_hash(c, !side))];
   // Where both operands vary, every target is new, so the site's failures count as well.
-  uint8_t *failures = &evaluator->cmp_trace->tries[cmp_target_index(c->site, any_value)];
+  uint8_t *failures = &evaluator->cmp_trace->tries[cmp_target_index(site, any_value)];
   if (!is_due(*tries, pass->m->rng) || !is_due(*failures / 8, pass->m->rng))
     return;
   uint64_t reward = evaluator->finds.reward;
@@ -157,7 +158,8 @@ static void try_comparison(struct pass *pass, const struct comparison *c) {
   }
 }
 
-// The last comparisons come first: they are the ones that rejected the input.
+// The last comparisons come first: they are the ones that rejected the input. An option's value
+// is as often checked at the very start.
 static void run_pass(struct pass *pass) {
   const struct dispatcher *dispatcher = pass->job->dispatcher;
   const struct cmp_log *log = pass->m->log;
@@ -165,8 +167,9 @@ static void run_pass(struct pass *pass) {
   pass->end_run = dispatcher->channel->stats.runs + LEAST_RUNS_PER_PASS;
   for (uint32_t i = 0; i < pass->input.size; i++)
     pass->bytes[pass->input.data[i] / 64] |= (uint64_t)1 << pass->input.data[i] % 64;
+  bool goes_forwards = pass->job->option_id && rng_one_in(pass->m->rng, 2);
   for (uint32_t i = log->count; i && !is_over(pass); i--)
-    try_comparison(pass, &log->items[i - 1]);
+    try_comparison(pass, &log->items[goes_forwards ? log->count - i : i - 1]);
 }
 
 // Digits stay digits and letters stay letters, so that text still parses.

@@ -152,7 +152,13 @@ static void fuzz_piece(struct piece_search *search, struct job job) {
 
 static void fuzz_value(struct options *state, struct job job, uint32_t part) {
   struct focus *focus = job.dispatcher->focus;
-  job.input = focus_move(focus, part, option_name(focus->parts.items[part]).size + 1);
+  struct bytes name = option_name(focus->parts.items[part]);
+  job.input = focus_move(focus, part, name.size + 1);
+  // A comparison with a number can be solved only from a value that is a number.
+  uint8_t digits[16];
+  if (rng_one_in(job.mutation.rng, 3))
+    job.input = option_number(job.mutation.rng, digits);
+  job.option_id = (uint32_t)bytes_hash(name.data, name.size) | 1;
   focus->longest = min_u32(focus->longest, LONGEST_OPTION_VALUE);
   focus->repair = repair_value;
   job.mutation.capacity = max_u32(job.input.size, LONGEST_OPTION_VALUE);

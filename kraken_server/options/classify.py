@@ -67,24 +67,29 @@ def classify(
     if alone and not alone.got_going and _HELP.fullmatch(candidate.name):
         return Classified(found.model_copy(update={"dropped": _EXITS}), [], edges)
 
-    forms: list[Option] = []
-    keywords: list[str] = []
-    kind, waits = OptionValue.NONE, bool(alone and alone.waited)
+    trials: list[_ValueTrial] = []
+    chosen = None
     for form in _value_forms(candidate, alone, skipped):
-        trial = _ValueTrial(base, form, hints, edges)
-        waits |= trial.waits
+        trials.append(trial := _ValueTrial(base, form, hints, edges))
         if not trial.waits and (arity is not None or not alone or trial.shows_value(alone)):
-            forms += (form._replace(value=value) for value in trial.values)
-            kind, keywords = trial.kind, keywords + trial.keywords
-            edges |= trial.edges
-            # Alone, it would take the user's next argument for its value.
-            is_flag &= not trial.takes_next_word
+            chosen = trial
             break
-    if alone and is_flag and not alone.waited and _works_alone(base, candidate, alone, bool(forms)):
-        forms.insert(0, Option(name))
+    # An option that fails with no sign of why may want a value that has not been guessed.
+    has_failed = alone and alone.status and base.plain.read_input and not alone.got_going
+    if not chosen and has_failed and trials and not trials[0].waits:
+        chosen = trials[0]
+    forms = chosen.forms if chosen else []
+    if chosen:
+        edges |= chosen.edges
+        found = found.model_copy(update={"value": chosen.kind, "keywords": chosen.keywords})
+    # Alone, an option that takes the next word would take one of the user's arguments.
+    if alone and not alone.waited and not (chosen and chosen.takes_next_word):
+        forms = (
+            [Option(name), *forms] if _works_alone(base, candidate, alone, bool(forms)) else forms
+        )
+    waits = (alone and alone.waited) or any(trial.waits for trial in trials)
     dropped = None if forms else _WAITS if waits else _EXITS
-    update = {"value": kind, "keywords": list(dict.fromkeys(keywords)), "dropped": dropped}
-    return Classified(found.model_copy(update=update), forms, edges)
+    return Classified(found.model_copy(update={"dropped": dropped}), forms, edges)
 
 
 def _value_forms(candidate: Candidate, alone: Run | None, skipped: set[str]) -> list[Option]:
@@ -138,6 +143,11 @@ class _ValueTrial:
         self._try_words([*self.keywords, *_NUMBERS, *filter(_is_keyword, hints)], known)
         self.values += (keyword.encode() for keyword in self.keywords)
 
+    @property
+    def forms(self) -> list[Option]:
+        """The option with each value that the engine starts from."""
+        return [self._form._replace(value=value) for value in self.values]
+
     def shows_value(self, alone: Run) -> bool:
         """Says whether the target took the value as the option's, and not as something else."""
         base, word = self._base, self._word
@@ -150,8 +160,7 @@ class _ValueTrial:
         if alone.got_going or not base.plain.read_input:
             return self._uses_up_next_word()
         has_effect = self.kind is not OptionValue.TEXT or self._number.features != word.features
-        # An option that fails with no sign of why may want a value that has not been guessed.
-        return self._number.got_going or has_effect or bool(self.keywords or alone.status)
+        return self._number.got_going or has_effect or bool(self.keywords)
 
     def _uses_up_next_word(self) -> bool:
         """An option that takes no value leaves the next word to be treated as usual."""
