@@ -11,7 +11,8 @@ from tests.support import ROOT, fuzz, kraken, titles, write_seeds
 
 EXECUTOR = ROOT / "executor"
 FLAGS = ["-fsanitize=address,undefined", "-D_GNU_SOURCE", f"-I{EXECUTOR}"]
-COMMON = [EXECUTOR / "engine/tokens.c", EXECUTOR / "engine/bytes.c"]
+COMMON = [EXECUTOR / "engine/tokens.c", EXECUTOR / "engine/bytes.c", EXECUTOR / "engine/parts.c"]
+OPTION_MUTATORS = EXECUTOR / "engine/mutate_options.c"
 
 
 def coverage_by_file(folder):
@@ -21,6 +22,7 @@ def coverage_by_file(folder):
 
 def test_the_mutators_and_the_comparison_trace(build, out):
     sources = [*EXECUTOR.glob("engine/mutate_*.c"), EXECUTOR / "engine/cmp_encode.c"]
+    sources.remove(OPTION_MUTATORS)
     # The shared corpus's inputs lie after it, but these are blocks of their own.
     flags = [*FLAGS, "-fno-sanitize=pointer-overflow"]
     target = build("own_mutators.c", *flags, *COMMON, *sources, EXECUTOR / "engine/cmp_trace.c")
@@ -28,6 +30,13 @@ def test_the_mutators_and_the_comparison_trace(build, out):
     assert titles(out) == []
     covered = coverage_by_file(out)
     assert min(covered[source.name] for source in sources) > 0.9
+
+
+def test_the_option_mutators_make_up_no_name_and_no_unsafe_value(build, out):
+    target = build("own_options.c", *FLAGS, *COMMON, OPTION_MUTATORS)
+    fuzz(out, target, "--max-len", 200, runs=30_000)
+    assert titles(out) == []
+    assert coverage_by_file(out)[OPTION_MUTATORS.name] > 0.8
 
 
 def test_the_handshake_with_afl(build, out, tmp_path):
