@@ -46,7 +46,8 @@ def test_a_token_is_stored_hashed_and_revoked_at_once(server):
     server.restart()
     problem(server.client(token).get("/whoami"), 401)
     # A request is logged after it is answered.
-    wait_for(lambda: {"request", "/whoami", 401} <= set(server.logged()[-1].values()))
+    words = {"request", "/whoami", "401"}
+    wait_for(lambda: words <= set(map(str, server.logged()[-1].values())))
     for file in (server.log, *filter(Path.is_file, server.folder.rglob("*"))):
         assert token.encode() not in file.read_bytes()
     assert server.token not in server.log.read_text()
