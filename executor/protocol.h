@@ -34,6 +34,7 @@ enum {
   KRAKEN_MAX_JOBS = 512,
   KRAKEN_MAX_STAGES = 16,
   KRAKEN_MAX_PARTS = 64,
+  KRAKEN_MAX_SITES = 4096,     // of comparisons in a diff's changed lines
   KRAKEN_MAX_OPTIONS = 4096,   // rows of the table of options
   KRAKEN_MAX_ARGUMENTS = 1024, // of a command that options are added to
   KRAKEN_OPTION_BYTES = 120,
@@ -158,6 +159,7 @@ struct kraken_setup {
   uint32_t max_size;           // of an input that the engine makes
   uint32_t option_index;       // the argument before which an input's options go, or 0 for none
   uint32_t option_count;       // the rows of `options`; with none, options are not mutated
+  uint32_t site_count;         // the rows of `sites`, which only grows
   uint32_t keeps_stdout;       // a run with options sends its stdout to stderr
   uint32_t late_setup;  // each child initialises the harness; the forkserver may ask for that
   uint32_t has_threads; // from the forkserver: those are missing in its children
@@ -192,6 +194,7 @@ struct kraken_batch {
   uint32_t entry_count; // how much of the shared corpus is valid
   uint32_t recheck;     // whether a run that times out may be retried with the long timeout
   uint32_t path_quota;  // how many inputs with new paths to leave in `inputs`
+  uint32_t is_directed; // whether the jobs aim at a diff's changed lines
   uint32_t cancel;      // set at any time, to end the batch after the current run
 };
 
@@ -358,6 +361,7 @@ struct kraken_channel {
   struct kraken_output output;
   struct kraken_syscall_trace syscall_trace;
   struct kraken_option options[KRAKEN_MAX_OPTIONS];
+  uint32_t sites[KRAKEN_MAX_SITES]; // for engine/stage_directed.h
   uint8_t strings[KRAKEN_STRINGS_BYTES];
   uint8_t dictionary[KRAKEN_DICTIONARY_BYTES];
   uint8_t inputs[KRAKEN_INPUTS_BYTES];

@@ -29,6 +29,7 @@ from kraken_server.models import (
     Bug,
     BugEdit,
     BugStatus,
+    ChangeCoverage,
     CoverageCurve,
     DegreeHistory,
     Event,
@@ -210,6 +211,11 @@ class Client:
     def options(self, campaign: str) -> list[FoundOption]:
         """Returns the options found in a campaign's target, those that opened most edges first."""
         return list(self._list(FoundOption, _path(campaign, "options")))
+
+    def changes(self, campaign: str) -> ChangeCoverage | None:
+        """Returns which lines of a campaign's diff were reached, or None if that is not known."""
+        answer = self._request("GET", _path(campaign, "changes")).json()
+        return answer and ChangeCoverage.model_validate(answer)
 
     def corpus(self, campaign: str) -> bytes:
         """Returns a campaign's corpus as a .tar.gz."""

@@ -15,6 +15,7 @@ _SATURATION_LIMITS_S = (30, 86400)
 NOTHING_FUZZED = "nothing-fuzzed"
 TRIAGE_FAILING = "triage-failing"
 UNTRIAGED_CRASHES = "untriaged-crashes"
+DIFF_UNUSABLE = "diff-unusable"
 _UNHEALTHY_WARNINGS = {
     *("input-ignored", "inputs-rejected", "timeouts", "slow-target", "unstable-coverage"),
     *("coverage-dropped", "disk-full", "target-missing", NOTHING_FUZZED, TRIAGE_FAILING),
@@ -31,7 +32,7 @@ class Health(StrEnum):
 
 def doubt_about(campaign: "Summary") -> "Notice | None":
     """Returns the warning, if any, that makes a lack of bugs say nothing about the target."""
-    codes = (NOTHING_FUZZED, TRIAGE_FAILING, UNTRIAGED_CRASHES)
+    codes = (NOTHING_FUZZED, TRIAGE_FAILING, UNTRIAGED_CRASHES, DIFF_UNUSABLE)
     return next((each for code in codes for each in campaign.warnings if each.code == code), None)
 
 

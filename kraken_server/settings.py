@@ -59,6 +59,7 @@ def _check_token(token: str) -> str:
 
 DEFAULT_PROJECT = "default"  # the project of a pushed build that names none
 LONGEST_TOKEN = 255
+LONGEST_DIFF = 16 << 20  # characters
 MOST_ITEMS = 10_000  # the longest list of paths or tokens
 _MOST_UNKNOWN_FIELDS = 20  # the most that one error message names
 _LONGEST_SHOWN_NAME = 100
@@ -166,6 +167,11 @@ class Settings(Controls):
     revision: Annotated[str, Field(max_length=200), IS_WORD] | None = Field(
         None, description="The revision of the source that the target was built from."
     )
+    diff: Annotated[str, Field(max_length=LONGEST_DIFF), IS_WORD] | None = Field(
+        None,
+        description="The text of a patch that leads to this build. Fuzzing is steered toward its "
+        "lines, and says which of them were reached.",
+    )
     execs: int | None = Field(None, ge=1, lt=2**63, description="Stop after this many runs.")
     until_bug: bool = Field(False, description="Stop at the first open bug that is hit.")
     seed: int | None = Field(
@@ -221,8 +227,9 @@ class Settings(Controls):
     )
 
     def is_like(self, other: "Settings") -> bool:
-        """Tells whether the two settings are equal, ignoring `revision`."""
-        return self.model_dump(exclude={"revision"}) == other.model_dump(exclude={"revision"})
+        """Tells whether the settings are equal, ignoring `revision` and the loss of a `diff`."""
+        ignored = {"revision", "diff"} if self.diff is None else {"revision"}
+        return self.model_dump(exclude=ignored) == other.model_dump(exclude=ignored)
 
     @property
     def title(self) -> str:

@@ -61,6 +61,12 @@ static inline struct site *sample_site(struct cmp_trace *cmp_trace, uint32_t add
   return (hash >> 8 & 0xffff) * count * count >> 16 < (uint64_t)quota * quota ? site : NULL;
 }
 
+// Checksums are traced wherever they are, since a mutant must pass them to get anywhere.
+static inline bool is_ignored(const struct cmp_trace *cmp_trace, uint32_t site) {
+  return cmp_trace->only_changed && !cmp_trace->is_changed[site_index(site)] &&
+         !cmp_trace->checksum_score[site_index(site)];
+}
+
 static void note_solved(struct cmp_trace *cmp_trace, uint32_t site, uint64_t value) {
   uint8_t *tries = &cmp_trace->tries[cmp_target_index(site, value)];
   *tries = (uint8_t)max_u32(*tries, TRIES_IF_SOLVED);
@@ -97,6 +103,8 @@ void cmp_trace_integers(void *context, uint32_t site, uint64_t a, uint64_t b, ui
   struct cmp_trace *cmp_trace = context;
   bool constant = shape & KRAKEN_COMPARE_CONSTANT;
   struct cmp_log *log = NULL;
+  if (is_ignored(cmp_trace, site))
+    return;
   if (cmp_trace->mode == TRACE_ALL) {
     if (constant && a == b)
       note_solved(cmp_trace, site, a);
@@ -128,7 +136,7 @@ static void measure_cases(struct cmp_trace *cmp_trace, uint32_t site, uint64_t v
 void cmp_trace_cases(void *context, uint32_t address, uint64_t value, const uint64_t *cases) {
   struct cmp_trace *cmp_trace = context;
   uint32_t count = cases[0] < MOST_CASES ? (uint32_t)cases[0] : MOST_CASES;
-  if (!count)
+  if (!count || is_ignored(cmp_trace, address))
     return;
   if (cmp_trace->mode == TRACE_CLOSENESS && cases[1 + count] > UINT8_MAX)
     measure_cases(cmp_trace, address, value, cases + 2, count);
@@ -166,7 +174,7 @@ static uint32_t closeness_of(struct bytes a, struct bytes b) {
 void cmp_trace_buffers(void *context, uint32_t site, const uint8_t *a, size_t a_limit,
                        const uint8_t *b, size_t b_limit, uint32_t kind) {
   struct cmp_trace *cmp_trace = context;
-  if (!a || !b ||
+  if (!a || !b || is_ignored(cmp_trace, site) ||
       (cmp_trace->mode == TRACE_CHECKSUMS && !cmp_trace->checksum_score[site_index(site)]))
     return;
   bool is_string = kind == KRAKEN_BYTES_STRING || kind == KRAKEN_BYTES_STRING_SEARCH;

@@ -32,6 +32,8 @@ struct cmp_trace {
   struct site sites[1 << CMP_SITE_BITS];
   uint32_t repeats[1 << 14];
   uint8_t checksum_score[1 << CMP_SITE_BITS];
+  bool is_changed[1 << CMP_SITE_BITS];   // the site is in a diff's changed lines
+  bool only_changed;                     // the other sites are ignored
   uint8_t tries[1 << CMP_TARGET_BITS];   // how often each target has been tried
   uint8_t closest[1 << CMP_TARGET_BITS]; // how close any run has come to each target
   uint32_t watched;                      // the target that the value profile is working on

@@ -24,10 +24,9 @@ struct job {
   uint32_t entry; // the input's index in the shared corpus, or KRAKEN_NONE for a pending find
   uint32_t budget_ns;
   uint32_t without; // the techniques that are turned off
-  // If this is not 0, the input is an option's value, and CmpLog counts its tries under this
-  // number. What could not be solved in the file, or in another option, is then still tried in this
-  // one.
-  uint32_t option_id;
+  // CmpLog counts its tries under this number, which is usually 0. An option's value has a number
+  // of its own, so that what could not be solved in the file, or in another option, is still tried.
+  uint32_t cmplog_id;
   struct progress progress;
   struct mutation mutation; // a stage works on a copy of this
   struct dispatcher *dispatcher;

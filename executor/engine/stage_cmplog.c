@@ -113,7 +113,7 @@ static bool try_size(struct pass *pass, const struct comparison *c, uint32_t sid
 
 static void try_target(struct pass *pass, const struct comparison *c, uint32_t side) {
   struct evaluator *evaluator = pass->job->evaluator;
-  uint32_t site = c->site ^ pass->job->option_id;
+  uint32_t site = c->site ^ pass->job->cmplog_id;
   uint8_t *tries = &evaluator->cmp_trace->tries[cmp_target_index(site, operand_hash(c, !side))];
   // Where both operands vary, every target is new, so the site's failures count as well.
   uint8_t *failures = &evaluator->cmp_trace->tries[cmp_target_index(site, any_value)];
@@ -167,7 +167,7 @@ static void run_pass(struct pass *pass) {
   pass->end_run = dispatcher->channel->stats.runs + LEAST_RUNS_PER_PASS;
   for (uint32_t i = 0; i < pass->input.size; i++)
     pass->bytes[pass->input.data[i] / 64] |= (uint64_t)1 << pass->input.data[i] % 64;
-  bool goes_forwards = pass->job->option_id && rng_one_in(pass->m->rng, 2);
+  bool goes_forwards = pass->job->cmplog_id && rng_one_in(pass->m->rng, 2);
   for (uint32_t i = log->count; i && !is_over(pass); i--)
     try_comparison(pass, &log->items[goes_forwards ? log->count - i : i - 1]);
 }
@@ -209,7 +209,9 @@ static struct bytes colour(struct evaluator *evaluator, struct rng *rng, struct 
   return coloured;
 }
 
-static void solve_comparisons(struct cmplog *state, const struct job *job) {
+void cmplog_solve(struct cmplog *state, const struct job *job) {
+  if (job->entry != KRAKEN_NONE)
+    state->is_done[job->entry] = true;
   struct evaluator *evaluator = job->evaluator;
   struct cmp_trace *cmp_trace = evaluator->cmp_trace;
   struct mutation m = job->mutation;
@@ -240,10 +242,8 @@ bool stage_cmplog(struct cmplog *state, const struct job *job) {
   int64_t needed_ns = is_repeat ? 8LL * job->budget_ns : 0;
   if (share->cmplog_credit_ns < needed_ns || (is_repeat && !rng_one_in(job->mutation.rng, 4)))
     return false;
-  if (job->entry != KRAKEN_NONE)
-    state->is_done[job->entry] = true;
   struct arm start = job_totals(job);
-  solve_comparisons(state, job);
+  cmplog_solve(state, job);
   struct arm result = job_result_since(job, start);
   bandit_update(&share->yields, ARM_CMPLOG, result);
   share->cmplog_credit_ns -= (int64_t)result.cost_ns;

@@ -14,3 +14,6 @@ struct cmplog {
 // This stage applies while it has time in credit, and prefers inputs that it has not seen. It may
 // take a few times the job's budget. It leaves the comparison log filled, for the mutators.
 bool stage_cmplog(struct cmplog *state, const struct job *job);
+
+// This does the stage's work on one input, whether or not there is time in credit.
+void cmplog_solve(struct cmplog *state, const struct job *job);

@@ -158,7 +158,7 @@ static void fuzz_value(struct options *state, struct job job, uint32_t part) {
   uint8_t digits[16];
   if (rng_one_in(job.mutation.rng, 3))
     job.input = option_number(job.mutation.rng, digits);
-  job.option_id = (uint32_t)bytes_hash(name.data, name.size) | 1;
+  job.cmplog_id = (uint32_t)bytes_hash(name.data, name.size) | 1;
   focus->longest = min_u32(focus->longest, LONGEST_OPTION_VALUE);
   focus->repair = repair_value;
   job.mutation.capacity = max_u32(job.input.size, LONGEST_OPTION_VALUE);

@@ -56,11 +56,9 @@ static void take_step(const struct mutator_weights *weights, struct mutation *m)
     mutate_stacked(weights, m, rng_below(m->rng, 2), &stack);
 }
 
-bool stage_value_profile(struct value_profile *state, const struct job *job) {
+void value_profile_climb(struct value_profile *state, const struct job *job) {
   struct cmp_trace *cmp_trace = job->evaluator->cmp_trace;
   struct mutation mutation = job->mutation, *m = &mutation;
-  if (!has_stalled(job->progress) || !rng_one_in(m->rng, 4))
-    return false;
   if (++state->jobs % JOBS_PER_ROUND == 0)
     bytes_fill(cmp_trace->closest, 0, sizeof cmp_trace->closest);
   // A job keeps to one comparison target, since a step toward one is often a step away from
@@ -82,5 +80,11 @@ bool stage_value_profile(struct value_profile *state, const struct job *job) {
     for (uint32_t i = 0; i < min_u32(cmp_trace->closer_count, COUNT_OF(cmp_trace->closer)); i++)
       keep(state, cmp_trace->closer[i], mutation_input(m));
   }
+}
+
+bool stage_value_profile(struct value_profile *state, const struct job *job) {
+  if (!has_stalled(job->progress) || !rng_one_in(job->mutation.rng, 4))
+    return false;
+  value_profile_climb(state, job);
   return true;
 }

@@ -22,3 +22,6 @@ struct value_profile {
 
 // This stage applies to a quarter of the jobs, once the search has stalled.
 bool stage_value_profile(struct value_profile *state, const struct job *job);
+
+// This does the stage's work for one job, whether or not the search has stalled.
+void value_profile_climb(struct value_profile *state, const struct job *job);

@@ -4,6 +4,7 @@
 #include "engine/checksums.h"
 #include "engine/stage_cmplog.h"
 #include "engine/stage_custom_mutator.h"
+#include "engine/stage_directed.h"
 #include "engine/stage_havoc.h"
 #include "engine/stage_options.h"
 #include "engine/stage_stability.h"
@@ -24,6 +25,7 @@ enum stage_kind {
 #define STAGES(X)                                                                                  \
   X(options, STAGE_MAIN, 0)                                                                        \
   X(custom_mutator, STAGE_MAIN, 0)                                                                 \
+  X(directed, STAGE_MAIN, KRAKEN_COMPARISONS)                                                      \
   X(cmplog, STAGE_EXTRA, KRAKEN_COMPARISONS)                                                       \
   X(value_profile, STAGE_MAIN, KRAKEN_VALUE_PROFILE)                                               \
   X(checksums, STAGE_MAIN, KRAKEN_CHECKSUMS)                                                       \

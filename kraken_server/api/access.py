@@ -115,6 +115,8 @@ def _audit_entry(request: Request, action: str, body: bytes) -> AuditEntry:
         changes = {name: given[name] for name in request.state.model.model_fields if name in given}
         if "environment" in changes:
             changes["environment"] = sorted(changes["environment"].keys())
+        if changes.get("diff"):  # Source code does not belong in the audit trail.
+            changes["diff"] = f"{len(changes['diff']):,} characters"
         if "url" in changes:
             changes["url"] = "/".join(changes["url"].split("?")[0].split("/")[:3])
     except (ValueError, TypeError, AttributeError):  # The body is absent, or will be refused.

@@ -1,13 +1,20 @@
 """Routes for continuous fuzzing: pushing builds, baselines, exports, imports and backups."""
 
+import tarfile
+
 from fastapi import APIRouter, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, needs, set_location
 from kraken_server.api.bodies import Tarball
 from kraken_server.daemon.backup import add_backup, add_export
-from kraken_server.models import Summary
+from kraken_server.errors import ConflictError, KrakenError, NotFoundError
+from kraken_server.models import ChangeCoverage, Summary
 from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Role
 from kraken_server.settings import Settings
+from kraken_server.store.files import explain_os_errors
+from kraken_server.store.packing import add_bytes
+from kraken_server.target.files import read_portably
+from kraken_server.target.saved_builds import files_of
 from kraken_server.triage.baseline import Baseline
 
 router = APIRouter(tags=["continuous"], route_class=GuardedRoute)
@@ -34,6 +41,38 @@ def get_baseline(daemon: TheDaemon, campaign: TheCampaign) -> Baseline:
     """Returns what `kraken fuzz --baseline` needs from a campaign, apart from its corpus."""
     with daemon.campaign_folders.read(campaign.id) as reader:
         return Baseline.read(reader)
+
+
+@router.get("/campaigns/{campaign_id}/builds/{build_id}/files", response_class=Tarball)
+def get_build_files(daemon: TheDaemon, campaign: TheCampaign, build_id: str) -> Response:
+    """Downloads a .tar.gz of a build: each variant's program and libraries, and its sources.
+
+    `kraken fuzz --baseline` replays bugs on it. A build that is no longer kept gives a 409.
+    """
+    with daemon.campaign_folders.read(campaign.id) as reader:
+        if not (build := next((each for each in reader.builds() if each.id == build_id), None)):
+            raise NotFoundError(f"build {build_id} in campaign {campaign.id}")
+    try:
+        files = files_of(reader.folder, build)
+    except KrakenError as error:
+        raise ConflictError(error.cause, error.remedy) from None
+
+    def fill(archive: tarfile.TarFile) -> None:
+        with explain_os_errors("It may just have been pruned. Try again."):
+            for name, path in files.items():
+                add_bytes(archive, name, read_portably(path), 0o755)
+
+    return Tarball.of(f"build-{build.id}", fill)
+
+
+@router.get("/campaigns/{campaign_id}/changes")
+def get_changes(daemon: TheDaemon, campaign: TheCampaign) -> ChangeCoverage | None:
+    """Says which lines of a campaign's `diff` were reached, were missed, or are not in its target.
+
+    It gives null without a diff, and until the corpus has been run on the build.
+    """
+    with daemon.campaign_folders.read(campaign.id) as reader:
+        return reader.changed_lines()
 
 
 @router.get("/campaigns/{campaign_id}/export", response_class=Tarball)

@@ -22,6 +22,8 @@ from kraken_server.models import DISK_FULL, Notice, State, Summary, Worker
 from kraken_server.node.run_budget import RunBudget
 from kraken_server.store.files import has_room
 from kraken_server.target.preflight import CheckedTarget, prepare
+from kraken_server.triage.origins import KeptBuilds
+from kraken_server.triage.other_build import KeptBuild
 from kraken_server.util.text import format_duration, printable
 from kraken_server.util.threads import in_thread
 
@@ -103,6 +105,7 @@ class Campaign:
     `daemon_sandbox` says which of the daemon's files the target must not see. With
     `waits_for_core`, time does not count while the campaign has made no run and has no core.
     `on_full_disk` is called directly, because on a full disk the warning cannot be committed.
+    Older builds are kept within `history_bytes`. A diff steers the search for `steering_s`.
     """
 
     def __init__(
@@ -115,6 +118,8 @@ class Campaign:
         from_execs: int = 0,
         waits_for_core: bool = False,
         on_full_disk: Callable[[], None] = lambda: None,
+        history_bytes: int = 0,
+        steering_s: float = math.inf,
     ) -> None:
         self._opened = opened
         self._recorder, self._tracker = opened.recorder, opened.tracker
@@ -122,7 +127,8 @@ class Campaign:
         self._daemon_sandbox = daemon_sandbox or Sandbox()
         self._from_s, self._from_execs = from_s, from_execs
         self._waits_for_core = waits_for_core
-        self._has_measured_seeds = False
+        self.has_measured_seeds = False
+        self._history_bytes, self._steering_s = history_bytes, steering_s
         self._on_full_disk = on_full_disk
         settings, execs = opened.settings, self._recorder.execs
         self._budget = RunBudget(from_execs + settings.execs - execs) if settings.execs else None
@@ -135,6 +141,9 @@ class Campaign:
         self._state_before_pause: State | None = None  # This is set while the disk is full.
         self._recorder.set_timing(True)
         self._first_execs = execs
+        # A gate stops fuzzing early, since its verdict rests on the replays.
+        has_limit = self._tracker.baseline and settings.duration_s
+        self._reserve_s = min(_GATE_TRIAGE_S, self._time_left() / 8) if has_limit else 0
         if self._is_on_plateau() and not self._recorder.draft.wants_to_run:
             self._recorder.update(plateau_spent_s=0)  # A user has asked for it to go on.
 
@@ -203,23 +212,21 @@ class Campaign:
         has_its_bug = self._opened.settings.until_bug and self._tracker.open_bug_was_hit
         is_explained = any(each.code == NOTHING_FUZZED for each in self._recorder.draft.warnings)
         if not (self._has_fuzzed() or has_its_bug or is_explained):
-            notice = _NO_WORKER_RAN if self._has_measured_seeds else _ONLY_SEEDS_RAN
+            notice = _NO_WORKER_RAN if self.has_measured_seeds else _ONLY_SEEDS_RAN
             self._recorder.set_notice(notice, True)
 
     def _time_left(self) -> float:
         duration_s = self._opened.settings.duration_s or math.inf
         return self._from_s + duration_s - self._recorder.elapsed_s()
 
-    def _reserve_s(self) -> float:
-        """Returns the time to keep for triage, since a CI gate's verdict rests on the replays."""
-        duration_s = self._opened.settings.duration_s or 0
-        return min(_GATE_TRIAGE_S, duration_s / 8) if self._tracker.baseline else 0
+    def _may_steer(self) -> bool:
+        return self._recorder.elapsed_s() - self._from_s < self._steering_s
 
     def _reason_to_end(self) -> str | None:
         settings = self._opened.settings
         if self._requested:
             return f"the campaign was {self._requested}"
-        if self._time_left() <= self._reserve_s():
+        if self._time_left() <= self._reserve_s:
             return "the time is up"
         if self._budget and self._budget.left <= 0:
             return "the runs are used up"
@@ -239,6 +246,9 @@ class Campaign:
         programs = (variant.command[0] for variant in checked.build.variants)
         modules = (module.path for module in checked.modules)
         watch = await in_thread(FileWatch, [*programs, *modules])
+        opened = self._opened
+        earlier = await opened.earlier_builds(checked.build, self._history_bytes)
+        kept = [KeptBuild.in_folder(opened.store.folder, each) for each in earlier]
         self._session = session = Session(
             checked,
             self._recorder,
@@ -247,11 +257,13 @@ class Campaign:
             rng=self._rng,
             budget=self._budget,
             has_changed=watch.differs,
+            kept_builds=KeptBuilds(opened.baseline_build, kept),
         )
         restart: str | None = None
         try:
             await self._keep_committing(asyncio.create_task(session.load_corpus(self._should_end)))
             if not self._should_end():
+                session.steer(self._may_steer())
                 session.start_workers()
                 self._set_state(State.RUNNING)
                 self._committed_at = 0
@@ -260,7 +272,7 @@ class Campaign:
             has_time = not (restart or self._requested or self._has_failed)
             triage_s = min(_LONG_TRIAGE_S, self._time_left()) if has_time else 0
             session.crash_queue.set_deadline(max(_SHORT_TRIAGE_S, triage_s))
-            self._has_measured_seeds = session.loader.is_whole
+            self.has_measured_seeds = session.loader.is_whole
             closing = session.close(self._reason_to_end() or restart or "the campaign failed")
             try:
                 await self._keep_committing(asyncio.create_task(closing))
@@ -279,6 +291,7 @@ class Campaign:
             if session.wastes_memory and not self._budget:
                 return "the corpus is being loaded again, to free the inputs that were replaced"
             session.check()
+            session.steer(self._may_steer())
             if (tokens := opened.take_new_tokens()) is not None:
                 session.set_dictionary(tokens)
             if not session.loader.is_busy and (seeds := opened.take_new_seeds()):

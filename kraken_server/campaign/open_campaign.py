@@ -11,9 +11,11 @@ from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.files import has_room
 from kraken_server.store.recorder import Listener, Recorder
 from kraken_server.target.oss_fuzz import with_oss_fuzz_files
+from kraken_server.target.saved_builds import thin_history
 from kraken_server.triage.baseline import Baseline
 from kraken_server.triage.bugs import BugTracker, Linker
 from kraken_server.triage.dedup import Rules
+from kraken_server.triage.other_build import KeptBuild
 from kraken_server.util.text import hide_values, printable
 from kraken_server.util.threads import in_thread
 
@@ -32,9 +34,11 @@ class OpenCampaign:
         listener: Listener,
         *,
         baseline: Baseline | None = None,
+        baseline_build: KeptBuild | None = None,
         link: Linker = lambda bug, project: None,
     ) -> None:
         self.store = store
+        self.baseline_build = baseline_build
         self.settings: Settings = settings
         summary = store.summary() or Summary(id=campaign_id, name="", created_at=now())
         self.recorder = Recorder(store, settings, summary, listener)
@@ -78,31 +82,43 @@ class OpenCampaign:
         self._apply(self.settings.model_copy(update=controls.given()))
         await self.recorder.commit()
 
-    async def take_build(self, settings: Settings, build: Build) -> list[Build]:
-        """Switches to a pushed build, and returns the builds that are still needed.
+    async def take_build(self, settings: Settings, build: Build, history_bytes: int) -> None:
+        """Switches to a pushed build, and thins the older ones to fit `history_bytes`.
 
         The campaign must not be running. If it had finished or failed, the same commit queues it.
         """
-        stored = await in_thread(self.store.builds)
+        await self.earlier_builds(build, history_bytes)
         self._apply(settings)
         spent = {
             "limits_from_s": self.committed.elapsed_s,
             "limits_from_execs": self.committed.execs,
             "plateau_spent_s": 0,
         }
-        self.recorder.set_build(build, push_error=None, **spent)
+        self.recorder.set_build(build, push_error=None, changed_lines=None, **spent)
         self.recorder.emit("build.pushed", {"build": build.id, "revision": build.revision})
         if self.committed.state in (State.FINISHED, State.FAILED):
             self.recorder.set_state(State.QUEUED)
-        older = [each for each in stored if not each.pruned and each.id != build.id]
-        previous = [each for each in older if each.id == self.committed.build] or older[-1:]
-        needed = {each.id for each in previous}
+        await self.recorder.commit()
+
+    async def earlier_builds(self, build: Build, history_bytes: int) -> list[Build]:
+        """Returns the other builds that are kept, oldest first. A new build thins them.
+
+        The last one is always kept, and so are those in which an open bug was first or last seen.
+        """
+        async with self.recorder.committing:
+            stored = await in_thread(self.store.builds)
+        history = [each for each in stored if each.id != build.id]
+        history.sort(key=lambda each: each.last_used_at.timestamp() if each.last_used_at else 0)
+        kept = [each for each in history if not each.pruned]
+        if build.id == self.recorder.build.id:
+            return kept
+        needed = {each.id for each in kept[-1:]}
         for bug in self.tracker.all():
             if bug.status is BugStatus.OPEN:
                 needed |= {bug.found_in, bug.last_seen_in or bug.found_in}
-        self.recorder.changes.pruned_builds += (each.id for each in older if each.id not in needed)
-        await self.recorder.commit()
-        return [build, *(each for each in older if each.id in needed)]
+        thinned = await in_thread(thin_history, self.store.folder, history, needed, history_bytes)
+        self.recorder.changes.pruned_builds += (each.id for each in kept if each not in thinned)
+        return thinned
 
     async def note_push(self, pushed: Settings, error: KrakenError | None) -> None:
         """Records a push that leaves the build as it was."""

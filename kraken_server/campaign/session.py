@@ -5,14 +5,15 @@ import os
 from collections.abc import Callable
 
 import numpy as np
-from msgspec.structs import replace
 
 from kraken_server.campaign.core_pool import Cores, RemoteWorkers
+from kraken_server.campaign.steering import DiffTracker
 from kraken_server.corpus.corpus import Corpus
 from kraken_server.corpus.edge_counts import EdgeCounts
 from kraken_server.corpus.load import CorpusLoader
 from kraken_server.corpus.option_edges import OptionEdges
 from kraken_server.corpus.seed_files import SeedFile
+from kraken_server.errors import KrakenError
 from kraken_server.health import NOTHING_FUZZED
 from kraken_server.ipc.coverage_map import map_size
 from kraken_server.ipc.protocol import STAGE_NAMES, Fallback, RunnerKind
@@ -26,8 +27,10 @@ from kraken_server.strategy.controller import Decision
 from kraken_server.strategy.core_sharing import CoreRequest, CoverageForecast, Grant
 from kraken_server.target import run_warnings
 from kraken_server.target.preflight import CheckedTarget
+from kraken_server.target.saved_builds import remove_other_builds, save_build
 from kraken_server.target.start_check import SANDBOX_REFUSED, StartCheck
 from kraken_server.triage.bugs import BugTracker
+from kraken_server.triage.origins import KeptBuilds
 from kraken_server.triage.queue import CrashQueue
 from kraken_server.util.clock import Stopwatch
 from kraken_server.util.text import printable
@@ -41,6 +44,13 @@ _NO_LEAK_CHECK = Notice(
     message="LeakSanitizer cannot run here, so leaks are not found.",
     remedy="It needs ptrace: allow that in the container, and run Kraken under no debugger.",
 )
+
+
+def _build_not_saved(error: KrakenError) -> Notice:
+    message = (
+        f"No copy of the build is kept, so later builds cannot be compared with it. {error.cause}"
+    )
+    return Notice(code="build-not-saved", message=printable(message), remedy=error.remedy)
 
 
 class Session:
@@ -60,6 +70,7 @@ class Session:
         rng: np.random.Generator,
         budget: RunBudget | None,
         has_changed: Callable[[], bool],
+        kept_builds: KeptBuilds,
     ) -> None:
         self._checked = checked
         self._recorder = recorder
@@ -81,6 +92,7 @@ class Session:
             shared_corpus=corpus.shared,
             seeds=[file.read for file in checked.inputs.seeds],
             leaks=checked.settings.leaks,
+            kept_builds=kept_builds,
             has_changed=has_changed,
         )
         self._pool = WorkerPool(
@@ -101,6 +113,10 @@ class Session:
         self._stopwatch = Stopwatch()
         self._local_degree = 0
         self._has_workers = self._has_fallen_back = False
+        self._diff = DiffTracker(checked, corpus, recorder, tracker)
+        self._tokens = target.dictionary
+        self._aim: Guidance | None = None  # This is set while the diff steers the workers.
+        self._saving = asyncio.create_task(self._save_build(kept_builds, has_changed))
 
     @property
     def wastes_memory(self) -> bool:
@@ -111,6 +127,7 @@ class Session:
     async def load_corpus(self, should_stop: Callable[[], bool]) -> None:
         """Runs the stored inputs and the seeds, and returns when there are enough to fuzz."""
         await self.loader.begin(should_stop, may_overlap=not self._checked.settings.execs)
+        await self._diff.map_lines()
         self.crash_queue.allow_background_work()
 
     def start_workers(self) -> None:
@@ -166,7 +183,18 @@ class Session:
 
     def set_dictionary(self, tokens: list[bytes]) -> None:
         """Replaces the dictionary of the running workers, on every machine."""
-        self._pool.guide(replace(self._pool.guidance or Guidance(tokens), tokens=tokens))
+        self._tokens = tokens
+        self._guide()
+
+    def steer(self, is_wanted: bool) -> None:
+        """Starts or stops aiming the workers at the diff, if there is one."""
+        if (aim := self._diff.aim if is_wanted else None) is not self._aim:
+            self._aim = aim
+            self._guide()
+
+    def _guide(self) -> None:
+        aim = self._aim or Guidance([])
+        self._pool.guide(Guidance(aim.tokens + self._tokens, aim.goals, aim.sites))
 
     def workers(self) -> list[Worker]:
         """Describes the workers of every machine."""
@@ -187,12 +215,15 @@ class Session:
             recorder.emit("region.covered", place | {"indexes": indexes} | totals)
         if self._checked.runner is not RunnerKind.AFL and self._edge_counts.is_due(is_last):
             state = (corpus.modules, corpus.shared.length, corpus.reached_regions())
-            recorder.changes.coverage = await in_thread(self._edge_counts.take, *state)
+            self._diff.coverage = await in_thread(self._edge_counts.take, *state)
+            recorder.changes.coverage = self._diff.coverage
             sizes = (map_size(corpus.modules)[0], corpus.shared.length)
             options = (
                 await in_thread(self._option_edges.take, *sizes) if self._checked.options else []
             )
             recorder.changes.options = options
+        if self.loader.is_whole or is_last:
+            await self._diff.publish(is_last)
 
     async def close(self, reason: str) -> None:
         """Stops the workers, and lets triage finish within its deadline."""
@@ -204,6 +235,17 @@ class Session:
             await self.crash_queue.close()
         finally:
             self._corpus.close()
+            await self._saving
+
+    async def _save_build(self, kept: KeptBuilds, has_changed: Callable[[], bool]) -> None:
+        folder, build = self._recorder.store.folder, self._checked.build
+        try:
+            ids = {build.id, *(each.build.id for each in kept.earlier)}
+            await in_thread(remove_other_builds, folder, ids)
+            await in_thread(save_build, folder, build, has_changed)
+        except KrakenError as error:
+            if not await in_thread(has_changed):
+                self._recorder.set_notice(_build_not_saved(error), True)
 
     async def _stop_workers(self, reason: str) -> None:
         closing = [asyncio.create_task(self._remote.close())] if self._remote else []

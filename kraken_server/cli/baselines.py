@@ -4,30 +4,43 @@ import os
 import tarfile
 import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from kraken_server.cli.campaign_folders import Skipped, campaigns_in, is_campaign, read_campaign
 from kraken_server.cli.output import warn
 from kraken_server.cli.urls import parse_link
 from kraken_server.client import Client
+from kraken_server.coverage.models import AnnotatedSource, FileCoverage
+from kraken_server.coverage.report import BuildCopy, CoverageReport
+from kraken_server.coverage.sources import SourceTree
 from kraken_server.errors import KrakenError
-from kraken_server.models import Summary
+from kraken_server.models import Build, Page, Summary
 from kraken_server.settings import Settings, absolute
+from kraken_server.store import archives
 from kraken_server.store.input_files import PARTS, with_parts, write_input
+from kraken_server.target.saved_builds import SOURCE, files_of
 from kraken_server.triage.baseline import Baseline
+from kraken_server.triage.other_build import KeptBuild
 
 _LOADING_SHARE = 0.2  # Downloads of corpora are cut short after this share of the duration.
 _SHORTEST_TIMEOUT_S = 5
+_LATER_TIMEOUT_S = 60  # for what is fetched only if it is needed
 
 
 class LoadedBaseline(NamedTuple):
-    """A baseline campaign's bugs, and the corpus to start from."""
+    """A baseline campaign's bugs, the corpus to start from, and what to compare results with."""
 
     baseline: Baseline
     corpus: list[str]  # the corpus's folder, or an empty list
+    build: KeptBuild | None = None
+    summary: Summary | None = None
+    read_lines: Callable[[], list[AnnotatedSource]] = list  # This may raise KrakenError.
+    has_whole_corpus: bool = True
 
 
 Baselines = list[LoadedBaseline | None]  # one for each target
@@ -75,7 +88,11 @@ def _from_folder(top: Path, wanted: list[Settings], skipped: Skipped) -> Baselin
             with skipped.on_error(folder), read_campaign(folder, leave_no_trace=True) as reader:
                 place = folder.resolve() / reader.corpus.name  # Its parts are beside this path.
                 corpus = [absolute(str(place))] if place.is_dir() else []
-                found[index] = LoadedBaseline(Baseline.read(reader), corpus)
+                build = KeptBuild.in_folder(folder, stored) if (stored := reader.build()) else None
+                read_lines = partial(_read_lines, folder)
+                found[index] = LoadedBaseline(
+                    Baseline.read(reader), corpus, build, chosen, read_lines
+                )
                 reader.verify()
     return found
 
@@ -94,11 +111,51 @@ def _from_daemon(link: str, wanted: list[Settings], scratch: Path, skipped: Skip
             with skipped.on_error(chosen.name, is_one_of_many=len(wanted) > 1):
                 baseline = client.get(Baseline, f"/campaigns/{chosen.id}/baseline")
                 deadline = started + budget_s * number / len(wanted)
-                if not _fetch_corpus(client, chosen.id, corpus := scratch / str(number), deadline):
+                corpus = scratch / str(number)
+                if not (is_whole := _fetch_corpus(client, chosen.id, corpus, deadline)):
                     cause = f"only part of the baseline's corpus for {chosen.name} came in time."
                     warn(f"{cause} A longer --duration allows more.")
-                found[number - 1] = LoadedBaseline(baseline, [str(corpus)])
+                remote, build = (address.daemon, f"/campaigns/{chosen.id}"), None
+                if chosen.build:
+                    stored = client.get(Build, f"/campaigns/{chosen.id}/build")
+                    build = KeptBuild(stored, partial(_fetch_build, *remote, stored))
+                read_lines = partial(_fetch_lines, *remote)
+                loaded = LoadedBaseline(
+                    baseline, [str(corpus)], build, chosen, read_lines, is_whole
+                )
+                found[number - 1] = loaded
     return found
+
+
+def _read_lines(folder: Path) -> list[AnnotatedSource]:
+    """Returns the coverage of each source file, from the copy of the build that a folder keeps."""
+    with read_campaign(folder, leave_no_trace=True) as reader:
+        files = files_of(folder, build) if (build := reader.build()) else {}
+        sources = {
+            name.partition("/")[2]: p for name, p in files.items() if name.startswith(SOURCE)
+        }
+        if not sources:
+            return []
+        name, path = next(iter(sources.items()))
+        tree = SourceTree(str(path.parents[name.count("/")]), is_copy=True)
+        fast = (bytes(path) for name, path in files.items() if name.startswith("0/"))
+        report = CoverageReport(reader, BuildCopy({os.path.basename(p): p for p in fast}, tree))
+    return [report.annotate(file) for file in report.file_scopes if file in sources]
+
+
+def _fetch_lines(daemon: str, path: str) -> list[AnnotatedSource]:
+    with Client(daemon, timeout_s=_LATER_TIMEOUT_S) as client:
+        files = client.get(Page[FileCoverage], f"{path}/regions").items
+        own = (each.file for each in files if each.lines and not each.file.startswith(("/", "(")))
+        return [client.get(AnnotatedSource, f"{path}/source?file={quote(file)}") for file in own]
+
+
+def _fetch_build(daemon: str, path: str, build: Build, folder: Path) -> None:
+    packed = folder / "build.tar.gz"
+    with Client(daemon, timeout_s=_LATER_TIMEOUT_S) as client, open(packed, "wb") as file:
+        file.writelines(client.download(f"{path}/builds/{build.id}/files"))
+    archives.unpack(packed, folder)
+    packed.unlink()
 
 
 def _fetch_corpus(client: Client, campaign: str, folder: Path, deadline: float) -> bool:

@@ -13,7 +13,16 @@ from kraken_server.cli.options import AsJson, BugId, Folder, option
 from kraken_server.cli.output import message_lines, paragraphs, show, show_json
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
-from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity, State
+from kraken_server.models import (
+    Bug,
+    BugEdit,
+    BugStatus,
+    ChangeCounts,
+    ChangeCoverage,
+    Page,
+    Severity,
+    State,
+)
 from kraken_server.store.campaign_reader import BugFiles, CampaignReader
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.triage.sarif import write_sarif
@@ -66,7 +75,11 @@ def bugs(
             remark = f"No bug matches the filters. There are {total:,} in all."
             show(*paragraphs([[remark], *caveats]))
         else:
-            listing = [format_bugs(found)] if total or not (caveats or skipped.names) else []
+            verdicts = [each for reader in readers if (each := reader.changed_lines())]
+            counts = ChangeCoverage.merge(verdicts).counts() if verdicts else None
+            listing = (
+                [format_bugs(found, counts)] if total or not (caveats or skipped.names) else []
+            )
             show(*paragraphs(listing + caveats))
     skipped.raise_if_any()
 
@@ -134,10 +147,11 @@ def find_bug(reader: CampaignReader, start: str) -> Bug:
     return found[0]
 
 
-def format_bugs(found: dict[Path, list[Bug]]) -> list[str]:
-    """Returns the lines that list bugs, which are given by their campaigns' folders."""
-    listed = (_format_bug(folder, bug) for folder in found for bug in found[folder])
-    return paragraphs(listed) or ["No bugs."]
+def format_bugs(found: dict[Path, list[Bug]], counts: ChangeCounts | None) -> list[str]:
+    """Returns the lines that list bugs, by their campaigns' folders, and a diff's counts."""
+    if not (listed := [_format_bug(folder, bug) for folder in found for bug in found[folder]]):
+        return [f"No bugs. {counts}" if counts else "No bugs."]
+    return paragraphs([*listed, [str(counts)]] if counts else listed)
 
 
 def _format_bug(folder: Path, bug: Bug) -> list[str]:
@@ -152,6 +166,8 @@ def _format_bug(folder: Path, bug: Bug) -> list[str]:
         lines.append(f"  at        {place.file}:{place.line} in {place.function}")
         lines += [f"            {text}"] if (text := bug.source_line()) else []
     lines += [f"  note      {bug.status_reason}"] if bug.status_reason else []
+    lines += [f"  baseline  {bug.baseline_reason}"] if bug.baseline_reason else []
+    lines += [f"  since     {bug.introduced_in}"] if bug.introduced_in else []
     lines += [f"  options   {needs}"] if (needs := bug.needs_text()) else []
     files = BugFiles(folder, bug.id)
     lines += [

@@ -70,7 +70,7 @@ def _try_target(folder: Path, settings: Settings) -> tuple[Summary, list[FoundOp
     from kraken_server.target.preflight import make_absolute
 
     with CampaignWriter(folder) as store:
-        campaign = LocalCampaign(store, make_absolute(settings), _SilentView(), baseline=None)
+        campaign = LocalCampaign(store, make_absolute(settings), _SilentView(), loaded=None)
         scheduler = LocalScheduler([campaign])
 
         def stop_when_done(summary: Summary, _: object) -> None:

@@ -6,20 +6,21 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from kraken_server.cli import options
-from kraken_server.cli.bugs import format_bugs
 from kraken_server.cli.campaign_folders import Skipped
 from kraken_server.cli.options import AsJson, Command, Given, option, validate, with_settings
 from kraken_server.cli.output import complain, paragraphs, show, show_json, tell, warn
 from kraken_server.cli.progress import View, open_view, tabulate_campaigns
+from kraken_server.cli.verdict import Verdict
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
-from kraken_server.models import Bug, BugStatus, Page, Standing, State, Summary
+from kraken_server.models import ChangeCoverage, Notice, Standing, State, Summary
 from kraken_server.settings import Settings, check_skip_options
 from kraken_server.store.campaign_reader import DATABASE, SARIF
 from kraken_server.store.campaign_writer import CampaignWriter
@@ -28,9 +29,11 @@ from kraken_server.triage.sarif import write_sarif
 from kraken_server.util.system import available_cores
 
 if TYPE_CHECKING:
-    from kraken_server.triage.baseline import Baseline
+    from kraken_server.cli.baselines import LoadedBaseline
+    from kraken_server.cli.local import LocalCampaign
 
 OPEN_BUGS = 1
+MARKDOWN = "kraken.md"
 
 # A command that names no target reuses these stored settings, but not the limits on the work.
 _CARRIED_OVER = {
@@ -53,8 +56,22 @@ def fuzz(
     ] = None,
     sarif: Annotated[
         Path | None,
-        option("FILE", f"Write SARIF here. A baseline or several targets imply DIR/{SARIF}."),
+        option("FILE", f"Write SARIF here. A gate or several targets imply DIR/{SARIF}."),
     ] = None,
+    markdown: Annotated[
+        Path | None,
+        option("FILE", f"Write a summary here. --baseline or --diff implies DIR/{MARKDOWN}."),
+    ] = None,
+    require_changed: Annotated[
+        float | None,
+        typer.Option(
+            help="Fail if a smaller share of the diff's lines is reached.", **options.PERCENT
+        ),
+    ] = None,
+    allow_collapse: Annotated[
+        bool,
+        typer.Option("--allow-collapse", help="Pass even with under half the baseline's coverage."),
+    ] = False,
     dashboard: Annotated[
         bool | None,
         typer.Option(help="Serve a web dashboard. By default, only when run at a terminal."),
@@ -66,12 +83,14 @@ def fuzz(
     If DIR holds a campaign, it is resumed, and the target may be left out. TARGET may be a folder
     of targets. A TIME is written like 30s or 1h30m, and a SIZE like 512M.
 
-    Exits 0 if no bug is open, 1 if one is (with a baseline, a new one), and 2 if a campaign could
-    not run, is damaged, or fuzzed nothing.
+    Exits 0 if no bug is open, 1 if one is (with a baseline, a new one) or if too little was
+    reached, and 2 if a campaign could not run, is damaged, or fuzzed nothing.
     """
     from kraken_server.cli.local import LocalCampaign, LocalScheduler
     from kraken_server.target.preflight import make_absolute
 
+    if require_changed is not None and "diff" not in given:
+        raise KrakenError("--require-changed needs a diff.", "Give --diff as well.")
     is_many = bool(command and os.path.isdir(command[0]))
     skipped = Skipped()
     with ExitStack() as stack:
@@ -81,7 +100,7 @@ def fuzz(
                 store = stack.enter_context(CampaignWriter(place))
                 wanted.append(make_absolute(_with_defaults(own, store.settings())))
                 stores.append(store)
-        pairs: Sequence[tuple[Settings, Baseline | None]] = [(each, None) for each in wanted]
+        pairs: Sequence[tuple[Settings, LoadedBaseline | None]] = [(each, None) for each in wanted]
         if baseline and wanted:
             pairs = _with_baselines(baseline, wanted, stack, skipped)
         campaigns = []
@@ -95,50 +114,90 @@ def fuzz(
         LocalScheduler(campaigns).run_to_end(wants_dashboard)
         if campaigns[0].error and not is_many:
             raise campaigns[0].error
-        found, readable = {}, []
+        found, readable, changes = {}, [], {}
         for store in (each.opened.store for each in campaigns):
             with skipped.on_error(store.folder, is_many):
                 found[store.folder] = store.bugs()
                 store.build()  # This raises if the build, which SARIF needs, is damaged.
+                changes[store.folder] = store.changed_lines()
                 readable.append(store)
-        if sarif or baseline or is_many:
-            with writing_to((sarif := sarif or folder / SARIF).parent):
-                sarif.write_text(json.dumps(write_sarif(*readable), indent=2))
-    _report_results([each.summary for each in campaigns], found, skipped, is_many, as_json)
-
-
-def _report_results(
-    summaries: list[Summary],
-    found: dict[Path, list[Bug]],
-    skipped: Skipped,
-    is_many: bool,
-    as_json: bool,
-) -> None:
-    """Prints the campaigns' results, and raises unless the exit status is to be 0."""
-    bugs = [bug for each in found.values() for bug in each if bug.status is BugStatus.OPEN]
-    failing = sum(bug.fails_gate for bug in bugs)
-    failed = [summary for summary in summaries if summary.state is State.FAILED]
-    doubtful = [each for each in summaries if each not in failed and doubt_about(each)]
+        verdict = Verdict(
+            summaries=[each.summary for each in campaigns],
+            found=found,
+            unread=skipped.names,
+            collapses={each.summary.name: c for each in campaigns if (c := _collapse_of(each))},
+            allows_collapse=allow_collapse,
+            required_percent=require_changed,
+        )
+        if "diff" in given:
+            verdict.changes = ChangeCoverage.merge(list(filter(None, changes.values())))
+        is_gate = bool(baseline) or "diff" in given
+        if sarif or is_gate or is_many:
+            _write(sarif or folder / SARIF, json.dumps(write_sarif(*readable), indent=2))
+        if markdown or is_gate:
+            _write(markdown or folder / MARKDOWN, verdict.markdown())
     if as_json:
-        show_json(Page(items=summaries) if is_many else summaries[0])
+        items = [
+            _as_json(each, verdict, changes.get(each.opened.store.folder)) for each in campaigns
+        ]
+        whole = {"changes": verdict.changes} if verdict.changes else {}
+        show_json({"items": items, "next": None} | whole if is_many else items[0])
     else:
-        parts = [tabulate_campaigns(summaries)] if is_many else []
-        if any(found.values()) or not (failed or doubtful or skipped.names):
-            parts.append(format_bugs(found))
-        show(*paragraphs(parts))
+        table = [tabulate_campaigns(verdict.summaries)] if is_many else []
+        show(*paragraphs(table + verdict.text()))
+    _exit_by(verdict, skipped, is_many)
+
+
+def _write(path: Path, text: str) -> None:
+    with writing_to(path.parent):
+        path.write_text(text, encoding="utf-8")
+
+
+def _collapse_of(local: "LocalCampaign") -> Notice | None:
+    """Compares a campaign's coverage with its baseline's, if it has one and has run."""
+    now, loaded = local.summary, local.baseline
+    if not (loaded and loaded.summary) or now.state is State.FAILED:
+        return None
+    from kraken_server.coverage.report import CoverageReport
+    from kraken_server.diff.collapse import find_collapse
+
+    read_report = partial(CoverageReport, local.opened.store)
+    notice = find_collapse(now, loaded.summary, read_report, loaded.read_lines)
+    if notice and not (loaded.has_whole_corpus and local.has_run_corpus):
+        cause = f"{now.name} covers far less than its baseline, but has not run all of its corpus."
+        warn(f"{cause} Allow more time, to see whether coverage has collapsed.")
+        return None
+    return notice
+
+
+def _as_json(local: "LocalCampaign", verdict: Verdict, changes: ChangeCoverage | None) -> object:
+    summary = local.summary
+    if collapse := verdict.collapses.get(summary.name):
+        summary = summary.model_copy(update={"warnings": [*summary.warnings, collapse]})
+    own = {"changes": changes or ChangeCoverage()} if verdict.changes else {}
+    return summary.model_dump(mode="json") | own
+
+
+def _exit_by(verdict: Verdict, skipped: Skipped, is_many: bool) -> None:
+    """Says why the job fails, if it does, and raises unless the exit status is to be 0."""
+    summaries, failed, doubtful = verdict.summaries, verdict.failed, verdict.doubtful
+    bugs, failures = verdict.open_bugs, verdict.failures()
     for bug in bugs:
         if not bug.fails_gate and bug.baseline is not Standing.KNOWN:
             warn(f"bug {bug.id} ({bug.title}) is new, but flaky.")
-    if any(summary.new_bugs is not None for summary in summaries):
+    if has_baseline := any(summary.new_bugs is not None for summary in summaries):
+        failing = sum(bug.fails_gate for bug in bugs)
         tell(f"Open bugs: {len(bugs)}. Of those, failing the gate: {failing}.")
+    if failures and (has_baseline or verdict.changes):
+        tell(" ".join(["The job fails.", *failures]))
     if failed and not is_many:
         raise KrakenError("The campaign failed.", failed[0].error or "")
-    if doubtful and not is_many and not failing:
+    if doubtful and not is_many and not failures:
         raise_doubt(doubtful[0])
     if is_many:
         for summary in failed + doubtful:
             complain(f"{summary.name}: {summary.error or doubt_about(summary)}")
-    if failing:
+    if failures:
         raise typer.Exit(OPEN_BUGS)
     if failed:
         raise KrakenError(f"{len(failed)} of the {len(summaries)} targets could not run.", "")
@@ -155,7 +214,7 @@ def raise_doubt(summary: Summary) -> None:
 
 def _with_baselines(
     source: str, wanted: list[Settings], stack: ExitStack, skipped: Skipped
-) -> Sequence[tuple[Settings, "Baseline | None"]]:
+) -> Sequence[tuple[Settings, "LoadedBaseline"]]:
     """Pairs each target's settings with its baseline, whose corpus is added to the seeds."""
     from kraken_server.cli.baselines import LoadedBaseline, load_baselines
     from kraken_server.triage.baseline import Baseline
@@ -167,12 +226,12 @@ def _with_baselines(
         if not loaded:
             which = "readable campaign" if skipped.names else "campaign"
             warn(f"the baseline has no {which} {settings.title}.")
-        known, corpus = loaded or LoadedBaseline(Baseline(), [])
+        known, corpus, *_ = loaded = loaded or LoadedBaseline(Baseline(), [])
         update: dict[str, Any] = {"seeds": settings.seeds + corpus, "seed": settings.seed or 0}
         update["extension"] = settings.extension or known.extension
         for name in ("ignore_frames", "split_functions"):
             update[name] = list(dict.fromkeys(getattr(known, name) + getattr(settings, name)))
-        pairs.append((settings.model_copy(update=update), known))
+        pairs.append((settings.model_copy(update=update), loaded))
     return pairs
 
 

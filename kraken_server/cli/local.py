@@ -7,11 +7,13 @@ import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from kraken_server.campaign.campaign import Campaign, new_id
 from kraken_server.campaign.core_pool import CorePool, OwnCores
 from kraken_server.campaign.open_campaign import OpenCampaign
 from kraken_server.campaign.scheduler import SLOTS_PER_CORE, CampaignScheduler, CampaignSlot
+from kraken_server.campaign.steering import count_reachable_lines
 from kraken_server.cli import STARTED
 from kraken_server.cli.progress import View
 from kraken_server.errors import KrakenError
@@ -19,10 +21,12 @@ from kraken_server.ipc.executor import StoppedError
 from kraken_server.models import DISK_FULL, State, Summary
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_writer import CampaignWriter
-from kraken_server.triage.baseline import Baseline
 from kraken_server.util.clock import Stopwatch
-from kraken_server.util.text import printable
+from kraken_server.util.text import format_count, printable
 from kraken_server.util.threads import NamedLocks, in_thread
+
+if TYPE_CHECKING:
+    from kraken_server.cli.baselines import LoadedBaseline
 
 _CLOSING_S = 0.25  # This is kept back from the duration, for the last commit and Python's exit.
 _START_GRACE_S = 3  # A target may take this much longer to start, so a short duration still works.
@@ -30,18 +34,26 @@ _START_GRACE_S = 3  # A target may take this much longer to start, so a short du
 _SHORTEST_SHARED_TURN_S = 30
 _TURN_S = 120
 _SHORTEST_TURN_S = 2
+# A target that cannot reach the diff still runs its corpus. It gets this share of the time of the
+# target that reaches most, and at least this long if an even split would give it that.
+_LEAST_WEIGHT = 0.1
+_SHORTEST_AIMED_TURN_S = 5
 
 
 class LocalCampaign:
     """One campaign of `kraken fuzz`, with the view that shows its progress."""
 
     def __init__(
-        self, store: CampaignWriter, settings: Settings, view: View, baseline: Baseline | None
+        self, store: CampaignWriter, settings: Settings, view: View, loaded: "LoadedBaseline | None"
     ) -> None:
-        self.opened = OpenCampaign(store, settings, new_id(), view.show, baseline=baseline)
+        baseline, build = (loaded.baseline, loaded.build) if loaded else (None, None)
+        self.opened = OpenCampaign(
+            store, settings, new_id(), view.show, baseline=baseline, baseline_build=build
+        )
+        self.baseline = loaded
         self.view = view
         self.first_execs = self.opened.committed.execs
-        self.has_run = self.has_started_turn = False
+        self.has_run = self.has_started_turn = self.has_run_corpus = False
         self.turn_s = 0.0
         self.error: KrakenError | None = None  # the reason why it could not start
         # The --plateau clock restarts with each command, unless the last command was killed.
@@ -74,6 +86,7 @@ class LocalScheduler(CampaignScheduler):
         has_time = duration_s * slots / len(campaigns) >= _SHORTEST_SHARED_TURN_S
         self._slot_count = slots if has_time else min(slots, cores)
         self._started = asyncio.Queue[LocalCampaign | None]()
+        self._aimed_turns: dict[str, float] = {}  # With a diff, each target has one turn this long.
 
     def run_to_end(self, dashboard: bool) -> None:
         """Runs the campaigns, with a dashboard if one is wanted."""
@@ -85,6 +98,7 @@ class LocalScheduler(CampaignScheduler):
                 asyncio.get_running_loop().add_signal_handler(number, self.stop_all, State.STOPPED)
         showing = [asyncio.create_task(self._show_dashboard())] if dashboard else []
         try:
+            await self._share_time_by_diff()
             await self.run()
         finally:
             self._started.put_nowait(None)
@@ -92,6 +106,30 @@ class LocalScheduler(CampaignScheduler):
         for local in self._campaigns.values():
             if not local.has_run and not local.error:
                 local.error = self._too_late()
+
+    async def _share_time_by_diff(self) -> None:
+        """Gives each target time by the number of changed lines that its calls could lead to."""
+        settings = self._campaigns["0"].opened.settings
+        if not (settings.diff and settings.duration_s and len(self._campaigns) > 1):
+            return
+        lines = {
+            key: await count_reachable_lines(local.opened, lambda: self.is_closing)
+            for key, local in self._campaigns.items()
+        }
+        if not (most := max(lines.values())):
+            return
+        self._slot_count = slots = min(len(lines), self._pool.count())
+        weights = {key: max(_LEAST_WEIGHT, count / most) for key, count in lines.items()}
+        total_s = self._time_left() * slots
+        least_s = min(_SHORTEST_AIMED_TURN_S, total_s / len(lines))
+        # The shortest turns come first, so that time which is lost comes off the longest.
+        self._queue = dict.fromkeys(sorted(weights, key=weights.__getitem__))
+        for key in self._queue:
+            turn_s = max(least_s, total_s * weights[key] / sum(weights.values()))
+            total_s, self._aimed_turns[key] = total_s - turn_s, turn_s
+            del weights[key]
+            reach = format_count(lines[key], "changed line")
+            self._campaigns[key].view.say(f"Its calls could lead to {reach}.")
 
     def _capacity(self) -> int:
         return self._slot_count
@@ -107,6 +145,8 @@ class LocalScheduler(CampaignScheduler):
             return
         local.turn_s = min(_TURN_S, left_s / max(1, math.ceil(not_yet_run / self._slot_count)))
         local.has_started_turn = False
+        if self._aimed_turns and self._queue:  # The last target has all the time that is left.
+            left_s = min(left_s, self._aimed_turns[campaign_id])
         duration_s = local.opened.settings.duration_s
         campaign = Campaign(
             local.opened,
@@ -120,7 +160,7 @@ class LocalScheduler(CampaignScheduler):
 
     def _turn_length(self, campaign_id: str, slot: CampaignSlot) -> float | None:
         local = self._campaigns[campaign_id]
-        return local.turn_s if local.has_started_turn else None
+        return local.turn_s if local.has_started_turn and not self._aimed_turns else None
 
     async def _after_turn(self, campaign_id: str, slot: CampaignSlot) -> bool:
         try:
@@ -145,6 +185,7 @@ class LocalScheduler(CampaignScheduler):
             self._started.put_nowait(local)
         local.has_run = local.has_started_turn = True
         await campaign.run(checked)
+        local.has_run_corpus |= campaign.has_measured_seeds
 
     def _time_left(self) -> float:
         return self._duration_s - self._clock.peek()

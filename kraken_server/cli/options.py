@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -40,6 +41,14 @@ def _check_text(text: str) -> str:
     return text
 
 
+def _parse_percent(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (percent := float(text.strip().removesuffix("%"))) <= 100:
+            return percent
+    raise ValueError(f"{text!r} is not a percentage; write a number from 0 to 100")
+
+
+PERCENT: dict[str, Any] = {"metavar": "PERCENT", "parser": _parser(_parse_percent)}
 TEXT: dict[str, Any] = {"metavar": "TEXT", "parser": _parser(_check_text)}
 TIME: dict[str, Any] = {"metavar": "TIME", "parser": _parser(parse_duration)}
 SIZE: dict[str, Any] = {"metavar": "SIZE", "parser": _parser(parse_size)}
@@ -65,6 +74,7 @@ def _setting(kind: Any, *flags: str, **details: Any) -> tuple[Any, tuple[str, ..
     return kind, flags, details
 
 
+_DIFF_HELP = "Aim at the changes since a Git revision, or in a patch, and say which were reached."
 _OPTIONS = {
     "seeds": _setting(list[str], "-i", "--seeds", metavar="PATH"),
     "dictionaries": _setting(list[str], "-x", "--dictionary", metavar="FILE"),
@@ -96,6 +106,7 @@ _OPTIONS = {
     "name": _setting(str, "--name", metavar="TEXT"),
     "project": _setting(str, "--project", metavar="TEXT"),
     "revision": _setting(str, "--revision", metavar="TEXT"),
+    "diff": _setting(str, "--diff", metavar="REF|FILE", help=_DIFF_HELP),
     "labels": _setting(list[str], "--label", metavar="TEXT"),
     "weight": _setting(float, "--weight", metavar="N"),
 }
@@ -120,6 +131,10 @@ def with_settings(*fields: str) -> Callable[[Callable[..., None]], Callable[...,
                 given["environment"] = dict(map(_variable, given["environment"]))
             if "skip_options" in given:  # An empty name clears the list that a campaign has kept.
                 given["skip_options"] = list(filter(None, given["skip_options"]))
+            if "diff" in given:
+                from kraken_server.cli.diffs import read_diff
+
+                given["diff"] = read_diff(given["diff"], given.get("source_root"))
             command(given=given, **values)
 
         own = [each for each in signature(command).parameters.values() if each.name != "given"]
@@ -147,8 +162,8 @@ def _flag(field: str) -> str:
 
 def _parameter(field: str) -> Parameter:
     kind, flags, details = _OPTIONS[field]
-    text = Settings.model_fields[field].description
-    declared = typer.Option(*flags, help=text, show_default=False, **details)
+    details = {"help": Settings.model_fields[field].description} | details
+    declared = typer.Option(*flags, show_default=False, **details)
     annotation = Annotated[kind | None, declared]  # type: ignore[valid-type]
     return Parameter(field, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 

@@ -1,5 +1,6 @@
 """The commands `kraken start` and `kraken push`, which send targets to a daemon."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,12 +10,14 @@ from typing import Annotated
 import typer
 
 from kraken_server.cli.options import ALL, AsJson, Given, split_at_dashes, validate, with_settings
-from kraken_server.cli.output import complain, show, show_json
+from kraken_server.cli.output import complain, show, show_json, warn
 from kraken_server.cli.remote import Url, connect
 from kraken_server.errors import KrakenError
 from kraken_server.models import Page
 from kraken_server.project_file import FILE, load_project
 from kraken_server.settings import Settings, absolute, map_paths
+
+_LONGEST_SENT_DIFF = 1_000_000  # A request's body may have 1 MiB.
 
 ProjectFile = Annotated[Path, typer.Option("-f", "--file", help="The file of campaigns to read.")]
 
@@ -103,6 +106,9 @@ def _gather(
     """Yields each campaign's settings, and whether its target comes from a folder of targets."""
     from kraken_server.target.discovery import settings_by_target
 
+    if len(json.dumps(given.get("diff"))) > _LONGEST_SENT_DIFF:
+        warn("the diff is too large to send, so it will not steer the fuzzing. Give a part of it.")
+        given = {name: value for name, value in given.items() if name != "diff"}
     if command:
         wanted = [validate(given | {"command": command})]
     else:

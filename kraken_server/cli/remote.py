@@ -97,6 +97,8 @@ def watch(which: CampaignName, url: Url = None, as_json: AsJson = False) -> None
             if event.type == "stats":
                 view.show_campaign(summary := Summary.model_validate(event.data))
     _show_campaign(summary, as_json)
+    if summary.changed_lines and not as_json:
+        show(str(summary.changed_lines))
     if summary.state is State.FAILED:
         raise KrakenError("The campaign failed.", summary.error or "")
     if not summary.bugs:

@@ -7,9 +7,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
-from kraken_server.cli.options import DATA_FOLDER, option
+import typer
+
+from kraken_server.cli.options import DATA_FOLDER, SIZE, option
 from kraken_server.cli.output import show
 from kraken_server.errors import KrakenError
+
+_HISTORY_BYTES = 10 << 30
 
 
 def serve(
@@ -23,6 +27,13 @@ def serve(
     ray: Annotated[
         str | None,
         option("ADDRESS", "Also fuzz on this Ray cluster, or only there with --cores 0."),
+    ] = None,
+    build_history: Annotated[
+        int | None,
+        typer.Option(
+            help="The disk space for older builds, over which bugs are bisected. By default, 10G.",
+            **SIZE,
+        ),
     ] = None,
     allow_path: Annotated[
         list[Path] | None,
@@ -83,6 +94,7 @@ def serve(
         is_local = ipaddress.ip_address(address).is_loopback
         options = Options(
             cores=cores,
+            history_bytes=_HISTORY_BYTES if build_history is None else build_history,
             token=os.environ.pop(VARIABLE, "").strip(),
             roots=allow_path or (None if is_local else []),
             webhook_hosts=webhook_host or [],

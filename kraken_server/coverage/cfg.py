@@ -9,7 +9,7 @@ stay readable, so a format is never changed: a new one is added beside it.
 import hashlib
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -91,6 +91,26 @@ def source_files(elf: Elf) -> tuple[list[str], set[str]]:
     decode = msgspec.json.Decoder(_Files).decode
     found = [decode(text).scopes for text, _, _ in _records(elf)]
     return [scopes[0][1] for scopes in found], {file for scopes in found for _, file, _ in scopes}
+
+
+def functions_with_lines(
+    elf: Elf, is_wanted: Callable[[str, int], bool], files: set[str]
+) -> list[int]:
+    """Returns the address of each function that has code from a wanted line of these files.
+
+    The files are given by their last names, and are only there to make this quick.
+    """
+    headings = msgspec.json.Decoder(_Files).decode
+    decode = msgspec.json.Decoder(ControlFlowGraph).decode
+    table, addresses = elf.section(_REGIONS).address, elf.words(_REGIONS)
+    found = []
+    for text, _, region in _records(elf):
+        if any(os.path.basename(file) in files for _, file, _ in headings(text).scopes):
+            cfg = decode(text)
+            places = {place for block in cfg.blocks for place in block.lines}
+            if any(is_wanted(_clean_path(cfg.scopes[scope].file), line) for scope, line in places):
+                found.append(int(addresses[(region - table) // _REGION_BYTES]))
+    return found
 
 
 def calls(elf: Elf, prefix: str) -> bool:

@@ -1,7 +1,7 @@
 """The control-flow graph of a whole build, and how many inputs reach each of its blocks."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +65,24 @@ class ProgramGraph:
         # Each row holds a block, and the scope and number of a line that it has code from.
         self.lines = np.array(self._lines, np.int64).reshape(-1, 3)
         self._lines = []
+
+    @cached_property
+    def predecessors(self) -> list[list[int]]:
+        """The blocks that lead to each block, by a branch or by a call."""
+        found: list[list[int]] = [[] for _ in self.places]
+        for block, (successors, calls) in enumerate(zip(self.successors, self.calls, strict=True)):
+            for other in (
+                *successors,
+                *(self.entries[key] for key in calls if key in self.entries),
+            ):
+                found[other].append(block)
+        return found
+
+    def dominator_chain(self, block: int) -> Iterator[int]:
+        """Yields a block, and then those of its function that every run to it passes through."""
+        while block >= 0:
+            yield block
+            block = self.dominators[block]
 
     def _add(self, function: Function, first_edge: int, first_region: int) -> None:
         cfg, base = function.cfg, len(self.places)

@@ -1,7 +1,9 @@
 """Maps a campaign's stored coverage onto its source. All of it reads files, and so blocks."""
 
+import os
 from collections import Counter, defaultdict
 from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,13 +31,26 @@ from kraken_server.store.changes import BY_FIRST_WORKER
 NO_FILE = "(no debug information)"
 
 
+class BuildCopy(NamedTuple):
+    """Where a copy of a build has its modules and its sources."""
+
+    modules: dict[bytes, bytes]  # each one's path, by its file's name
+    sources: SourceTree
+
+
 class CoverageReport:
     """A campaign's coverage by file, function and line, with the branches that block it."""
 
-    def __init__(self, store: CampaignReader) -> None:
+    def __init__(self, store: CampaignReader, copy: BuildCopy | None = None) -> None:
+        """With a `copy` of the build, the original may have been changed or deleted."""
         modules = store.coverage()
         build = store.build()
         self.sources = SourceTree(build.source_root if build else None)
+        if copy:
+            self.sources, paths = copy.sources, copy.modules
+            modules = [
+                m._replace(path=paths.get(os.path.basename(m.path), m.path)) for m in modules
+            ]
         self._edges = np.frombuffer(b"".join(m.edges for m in modules), np.uint32).astype(np.int64)
         self._regions = np.frombuffer(b"".join(m.regions for m in modules), np.uint8) > 0
         self.settings = store.settings()

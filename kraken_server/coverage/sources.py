@@ -1,8 +1,9 @@
 """Finds and reads the source files of a build. Nothing outside its source root is ever read."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +12,10 @@ from kraken_server.util.text import printable
 _LARGEST_FILE = 32 << 20
 _SHALLOWEST_ROOT = 3  # in parts of a path, so that /home/me may be guessed but /home may not
 _SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/")
+
+_LITERAL = r""""(?:\\.|[^"\\\n])*"|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n])*'"""
+_LITERAL_OR_COMMENT = re.compile(rf"{_LITERAL}|(//[^\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
+_LITERAL_OR_SPACE = re.compile(rf"({_LITERAL})|[\s\ufeff]+")
 
 
 def is_system_file(path: str | None) -> bool:
@@ -40,7 +45,9 @@ def guess_root(files: Iterable[str], program: str) -> str | None:
 class SourceTree:
     """The files under a source root, looked up by their paths in the debug information."""
 
-    def __init__(self, root: str | None) -> None:
+    def __init__(self, root: str | None, is_copy: bool = False) -> None:
+        """With `is_copy`, the root's files are used even where the originals have since changed."""
+        self._is_copy = is_copy
         self.root = Path(os.path.realpath(root)) if root else None
         self.relative = cache(self._relative)
 
@@ -69,12 +76,31 @@ class SourceTree:
         if not is_here and not file.startswith(_SYSTEM_FOLDERS):
             # The build was made elsewhere, so find the longest tail of the path that exists here.
             ends = (self.root.joinpath(*path.parts[start:]) for start in range(1, len(path.parts)))
-            candidates = [*(end for end in ends if _may_be_copy(end, path)), path]
+            candidates = [*(end for end in ends if self._may_be_copy(end, path)), path]
         real = Path(os.path.realpath(candidates[0]))
         return str(real.relative_to(self.root)) if real.is_relative_to(self.root) else None
 
+    def _may_be_copy(self, copy: Path, original: Path) -> bool:
+        if not os.path.isfile(copy):
+            return False
+        is_alone = self._is_copy or not os.path.exists(original)
+        return is_alone or os.path.getsize(copy) == os.path.getsize(original)
 
-def _may_be_copy(copy: Path, original: Path) -> bool:
-    if not os.path.isfile(copy):
-        return False
-    return not os.path.exists(original) or os.path.getsize(copy) == os.path.getsize(original)
+
+def without_comments(lines: Sequence[str]) -> list[str]:
+    """Returns lines of C or C++ with spaces in place of their comments."""
+
+    def blank(match: re.Match[str]) -> str:
+        return re.sub(r"[^\n]", " ", match[0]) if match[1] else match[0]
+
+    return _LITERAL_OR_COMMENT.sub(blank, "\n".join(lines)).split("\n") if lines else []
+
+
+def bare_code(text: str) -> str:
+    """Returns a line's code without comments and spaces, which can change without effect."""
+    return squeezed(without_comments([text])[0])
+
+
+def squeezed(code: str) -> str:
+    """Removes the spaces from code that has no comments, apart from those inside its literals."""
+    return _LITERAL_OR_SPACE.sub(r"\1", code)

@@ -52,11 +52,10 @@ class CampaignService:
         async with self._locks.get(f"key {key}"):
             known = await in_thread(self._index.table.request, key)
             # A kill may have left it unlisted. One that was refused has left no folder.
-            if (
-                known
-                and await in_thread(self._folders.folder_of(known[1]).exists)
-                and known[1] not in self._index
-            ):
+            has_folder = (
+                await in_thread(self._folders.folder_of(known[1]).exists) if known else False
+            )
+            if known and has_folder and known[1] not in self._index:
                 await self._scheduler.recover(known[1])
             if not known or known[1] not in self._index:
                 await in_thread(self._index.table.set_request, key, digest, made := new_id())
@@ -140,7 +139,7 @@ class CampaignService:
         if settings.is_like(old) and cannot_change and not campaign.push_error:
             return False
         await in_thread(table.use_uploads, campaign.id, self._uploads.needed_by(settings))
-        return await self._scheduler.rebuild(campaign.id, settings) is not None
+        return await self._scheduler.rebuild(campaign.id, settings)
 
     def _release_uploads(self, campaign_id: str) -> None:
         """Releases the uploads that a campaign no longer needs.

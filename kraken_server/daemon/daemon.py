@@ -53,6 +53,7 @@ class Options:
     """What the operator chose when starting the daemon."""
 
     cores: int | None = None
+    history_bytes: int = 0  # Campaigns share this much room for their older builds.
     cluster: Cluster | None = None
     token: str | None = None
     roots: Sequence[Path] | None = None  # Requests may name paths under these. None allows any.
@@ -87,7 +88,9 @@ class Daemon:
         self.pool = ClusterPool(options.cores, cluster) if cluster else CorePool(options.cores)
         own = [self.uploads.folder, folders.folder, *(folder / name for name in (*FILES, COPIES))]
         self._paths = PathPolicy(self.uploads, options.roots, [*own, *options.secrets])
-        self.scheduler = DaemonScheduler(folders, index, self.pool, self._paths)
+        self.scheduler = DaemonScheduler(
+            folders, index, self.pool, self._paths, options.history_bytes
+        )
         self.workers = options.workers or self.scheduler.workers
         self.campaigns = CampaignService(folders, index, self.scheduler, self._paths, self.uploads)
 

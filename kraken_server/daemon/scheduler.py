@@ -16,7 +16,7 @@ from kraken_server.daemon.campaign_index import CampaignIndex
 from kraken_server.daemon.paths import PathPolicy
 from kraken_server.errors import ConflictError, DamagedError, DiskFullError, KrakenError
 from kraken_server.ipc.executor import StoppedError
-from kraken_server.models import DISK_FULL, Build, State
+from kraken_server.models import DISK_FULL, State
 from kraken_server.settings import Settings
 from kraken_server.target.preflight import CheckedTarget, prepare
 from kraken_server.util.text import printable
@@ -25,6 +25,7 @@ from kraken_server.util.threads import in_thread
 log = logging.getLogger(__name__)
 
 _FEWEST_SLOTS = 8
+STEERING_S = 600  # A diff steers a campaign for this long after its push.
 SHORTEST_TURN_S = 60
 _TURN_FACTOR = 10  # A turn is at least this many times as long as the campaign took to start.
 
@@ -33,13 +34,19 @@ class DaemonScheduler(CampaignScheduler):
     """The daemon's campaign scheduler. A campaign's folder is open while it has a slot."""
 
     def __init__(
-        self, folders: CampaignFolders, index: CampaignIndex, pool: CorePool, paths: PathPolicy
+        self,
+        folders: CampaignFolders,
+        index: CampaignIndex,
+        pool: CorePool,
+        paths: PathPolicy,
+        history_bytes: int,
     ) -> None:
         super().__init__(folders.locks, between_turns=State.QUEUED)
         self._folders = folders
         self._index = index
         self._pool = pool
         self._paths = paths
+        self._history_bytes = history_bytes
         self._preparing: set[Campaign] = set()
         self._preflights = asyncio.Semaphore(self._capacity())
 
@@ -55,10 +62,10 @@ class DaemonScheduler(CampaignScheduler):
                 if campaign_id not in self._slots:
                     await self._folders.close(campaign_id)
 
-    async def rebuild(self, campaign_id: str, settings: Settings) -> list[Build] | None:
+    async def rebuild(self, campaign_id: str, settings: Settings) -> bool:
         """Checks a new build while the old one runs, and then switches the campaign to it.
 
-        Returns the builds that are still needed, or None if nothing has changed.
+        Returns whether anything has changed.
         """
         async with self._preflights, self._lock(campaign_id):
             async with self._folders.opened_locked(campaign_id) as opened:
@@ -72,15 +79,15 @@ class DaemonScheduler(CampaignScheduler):
                     raise
                 if checked.build.id == opened.committed.build and settings.is_like(opened.settings):
                     await opened.note_push(settings, None)
-                    return None
+                    return False
             await self._stop(campaign_id, State.QUEUED)
             async with self._folders.opened_locked(campaign_id) as opened:
-                builds = await opened.take_build(settings, checked.build)
+                await opened.take_build(settings, checked.build, self._history_share())
                 summary = opened.committed
             if summary.wants_to_run:
                 self._queue = {campaign_id: None} | self._queue
                 await self._start_queued(campaign_id)
-            return builds
+            return True
 
     async def resume(self, campaign_id: str) -> None:
         """Loads or queues a campaign again. One that is already loaded or queued is unchanged."""
@@ -159,7 +166,12 @@ class DaemonScheduler(CampaignScheduler):
             from_execs=opened.committed.limits_from_execs,
             waits_for_core=True,
             on_full_disk=lambda: self._show_full_disk(campaign_id),
+            history_bytes=self._history_share(),
+            steering_s=STEERING_S,
         )
+
+    def _history_share(self) -> int:
+        return self._history_bytes // max(1, len(self._index.listings()))
 
     async def _preflight(self, campaign: Campaign) -> CheckedTarget:
         if self.is_closing:

@@ -98,6 +98,12 @@ class Channel:
         self._dictionary_version += 1
         self.raw.setup.dictionary_version = self._dictionary_version
 
+    def set_sites(self, sites: Sequence[int]) -> None:
+        """Writes the comparisons that directed batches work on. The list may only grow."""
+        kept = sites[: protocol.MAX_SITES]
+        self.raw.sites[: len(kept)] = kept
+        self.raw.setup.site_count = len(kept)
+
     def write_fuzz_batch(
         self, batch: protocol.Batch, entries: Sequence[int], budget_ns: int
     ) -> None:

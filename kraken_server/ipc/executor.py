@@ -94,7 +94,13 @@ class Executor:
         self._replies.close()
 
     def fuzz(
-        self, entries: Sequence[int], entry_count: int, job_ns: int, max_runs: int, paths: int = 0
+        self,
+        entries: Sequence[int],
+        entry_count: int,
+        job_ns: int,
+        max_runs: int,
+        paths: int = 0,
+        is_directed: bool = False,
     ) -> BatchResult:
         """Mutates each of these corpus entries for `job_ns`, and returns what was found.
 
@@ -106,6 +112,7 @@ class Executor:
             budget_ns=job_ns * len(entries),
             entry_count=entry_count,
             path_quota=paths,
+            is_directed=is_directed,
             recheck=self.run_limit_ms < self.hang_limit_ms,
         )
         self.channel.write_fuzz_batch(batch, entries, job_ns)

@@ -18,6 +18,7 @@ MAX_ENTRIES = 1 << 22
 MAX_JOBS = 512
 MAX_STAGES = 16
 MAX_PARTS = 64
+MAX_SITES = 4096
 MAX_OPTIONS = 4096
 MAX_ARGUMENTS = 1024
 OPTION_BYTES = 120
@@ -41,6 +42,7 @@ FINDS_BYTES = 1 << 27
 STAGE_NAMES = (
     "options",
     "custom_mutator",
+    "directed",
     "cmplog",
     "value_profile",
     "checksums",
@@ -176,7 +178,7 @@ class Setup(Structure):
         ("seed", c_uint64),
         *_each(c_uint32, "runner repeatable faults_only replay leaks"),
         *_each(c_uint32, "dictionary_size dictionary_version without"),
-        *_each(c_uint32, "max_size option_index option_count keeps_stdout"),
+        *_each(c_uint32, "max_size option_index option_count site_count keeps_stdout"),
         *_each(c_uint32, "late_setup has_threads first_size sanitizers fallback fallback_call"),
         ("input_path", c_char * PATH_BYTES),
     )
@@ -197,7 +199,7 @@ class Batch(Structure):
 
     _fields_ = (
         *_each(c_uint64, "max_runs budget_ns"),
-        *_each(c_uint32, "kind job_count entry_count recheck path_quota cancel"),
+        *_each(c_uint32, "kind job_count entry_count recheck path_quota is_directed cancel"),
     )
 
 
@@ -329,6 +331,7 @@ class Channel(Structure):
         ("output", Output),
         ("syscall_trace", SyscallTrace),
         ("options", Option * MAX_OPTIONS),
+        ("sites", c_uint32 * MAX_SITES),
         ("strings", c_uint8 * STRINGS_BYTES),
         ("dictionary", c_uint8 * DICTIONARY_BYTES),
         ("inputs", c_uint8 * INPUTS_BYTES),

@@ -7,6 +7,7 @@ from kraken_server.models.bugs import (
     BugStatus,
     Evidence,
     Frame,
+    Introduction,
     Location,
     Reproduction,
     Severity,
@@ -25,6 +26,7 @@ from kraken_server.models.campaigns import (
     Summary,
     Variant,
 )
+from kraken_server.models.changes import ChangeCounts, ChangeCoverage, ChangedLine
 from kraken_server.models.events import Event, EventPage
 from kraken_server.models.options import FoundOption, OptionValue
 from kraken_server.models.parallelism import (
@@ -45,6 +47,9 @@ __all__ = [
     "BugEdit",
     "BugStatus",
     "Build",
+    "ChangeCounts",
+    "ChangeCoverage",
+    "ChangedLine",
     "CoverageCurve",
     "CoveragePoint",
     "Day",
@@ -55,6 +60,7 @@ __all__ = [
     "Evidence",
     "FoundOption",
     "Frame",
+    "Introduction",
     "Location",
     "Model",
     "Notice",

@@ -120,6 +120,22 @@ class Standing(StrEnum):
     KNOWN = "known"
 
 
+class Introduction(Model):
+    """The builds between which a bug came in. A build that has no revision goes by its id."""
+
+    last_good: str | None = Field(
+        description="The last revision that passes the bug's input. Null if all that are kept fail."
+    )
+    first_bad: str = Field(description="The first revision after that one which fails on it.")
+    last_good_build: str | None
+    first_bad_build: str
+
+    def __str__(self) -> str:
+        if self.last_good is None:
+            return f"{self.first_bad} or earlier (no older build is kept)"
+        return f"{self.first_bad} (last good: {self.last_good})"
+
+
 class _Identified(Model):
     """A base class that puts `id` first among a bug's fields."""
 
@@ -134,6 +150,10 @@ class Bug(Evidence, _Identified):
     status: BugStatus = BugStatus.OPEN
     status_reason: str | None = Field(None, description="Why the latest build has not closed it.")
     baseline: Standing | None = None
+    baseline_reason: str | None = Field(None, description="The evidence for `baseline`.")
+    split_from: str | None = Field(
+        None, description="An earlier bug of the same kind and function, which this is not."
+    )
     linked_to: str | None = Field(None, description="The same bug, in a campaign of its project.")
     note: str = ""
     external_ref: str | None = Field(None, description="A reference, such as a ticket's id.")
@@ -146,6 +166,9 @@ class Bug(Evidence, _Identified):
     original_size: int | None = None
     found_in: str = Field(description="The build in which it was first seen.")
     found_in_revision: str | None = None
+    introduced_in: Introduction | None = Field(
+        None, description="Where it came in, once its input has been replayed on older builds."
+    )
     fixed_in: str | None = None
     fixed_in_revision: str | None = None
     last_seen_in: str | None = None

@@ -8,6 +8,7 @@ from pydantic import Field, computed_field
 from kraken_server.errors import KrakenError
 from kraken_server.health import Health, assess
 from kraken_server.models.base import Model
+from kraken_server.models.changes import ChangeCounts
 
 
 class State(StrEnum):
@@ -85,6 +86,7 @@ class Summary(Model):
     bugs: int = Field(0, description="How many bugs are open.")
     untriaged: int = Field(0, description="How many failing inputs wait for triage.")
     new_bugs: int | None = Field(None, description="With a baseline, the bugs that fail the gate.")
+    changed_lines: ChangeCounts | None = Field(None, description="With a diff, what was reached.")
     degree: int = Field(0, description="How many workers are fuzzing.")
     max_cores: int | None = None
     weight: float = 1
@@ -141,6 +143,7 @@ class Build(Model):
     revisions: list[str] = Field([], description="Every revision that named it, oldest first.")
     source_root: str | None = None
     variants: list[Variant]
+    last_used_at: datetime | None = Field(None, description="When it was last pushed or started.")
     pruned: bool = Field(False, description="Its files are no longer kept.")
 
 

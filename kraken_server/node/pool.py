@@ -158,7 +158,7 @@ class WorkerPool:
         self._renew_leases()
 
     def guide(self, guidance: Guidance) -> None:
-        """Sends tokens and edge weights to the running workers, and to those that start later."""
+        """Sends tokens and goals to the running workers, and to those that start later."""
         self.guidance = guidance
         self.target = replace(self.target, dictionary=guidance.tokens)
         self._broadcast(guidance)

@@ -15,6 +15,7 @@ from kraken_server.errors import ConflictError, DamagedError, KrakenError
 from kraken_server.models import (
     Bug,
     Build,
+    ChangeCoverage,
     CoveragePoint,
     Day,
     DegreeChange,
@@ -70,6 +71,11 @@ MIGRATIONS = [
     SET body = json_set(body, '$.campaign', (SELECT json_extract(summary, '$.id') FROM campaign))
     """,
     "CREATE TABLE days (day TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    # The settings' diff may be large, so it is kept out of the row that every commit writes.
+    """
+    CREATE TABLE diff (only INTEGER PRIMARY KEY, patch TEXT);
+    CREATE TABLE changed_lines (only INTEGER PRIMARY KEY, body TEXT NOT NULL)
+    """,
 ]
 
 MOST_POINTS = 1000  # A chart gets at most this many points.
@@ -139,7 +145,14 @@ class CampaignReader:
 
     def settings(self) -> Settings | None:
         """Returns the campaign's settings, or None before its first commit."""
-        return next(iter(self._select(Settings, "settings FROM campaign")), None)
+        query = "json_set(settings, '$.diff', (SELECT patch FROM diff)) FROM campaign"
+        return next(iter(self._select(Settings, query)), None)
+
+    def changed_lines(self) -> ChangeCoverage | None:
+        """Returns the verdict on the diff's lines, or None without a diff or a verdict."""
+        if not ((summary := self.summary()) and summary.changed_lines):
+            return None
+        return next(iter(self._select(ChangeCoverage, "body FROM changed_lines")), None)
 
     def summary(self) -> Summary | None:
         """Returns the campaign's state and figures, or None before its first commit."""

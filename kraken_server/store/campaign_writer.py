@@ -54,6 +54,7 @@ class CampaignWriter(CampaignReader):
             undo.pop_all()
         self._incoming = f"{folder}/.incoming"
         self._stored_options: list[FoundOption] | None = None
+        self._stored_settings: Settings | None = None
 
     def close(self) -> None:
         """Unlocks the folder. A campaign that never started leaves nothing behind."""
@@ -75,6 +76,7 @@ class CampaignWriter(CampaignReader):
             with self._db:
                 self._write_rows(settings, summary, changes)
                 self._trim(changes, summary.corpus_size)
+            self._stored_settings = settings
             for name in changes.triaged:
                 self.untriaged.remove(name)
 
@@ -168,11 +170,16 @@ class CampaignWriter(CampaignReader):
         given = [name for each in (*stored, build) for name in (each.revision, *each.revisions)]
         names = list(dict.fromkeys(filter(None, given)))
         del names[1 : -_MOST_REVISIONS + 1]
-        return build.model_copy(update={"revision": next(iter(names), None), "revisions": names})
+        update = {"revision": next(iter(names), None), "revisions": names, "last_used_at": now()}
+        return build.model_copy(update=update)
 
     def _write_rows(self, settings: Settings, summary: Summary, changes: Changes) -> None:
         insert = self._db.executemany
-        row = (settings.model_dump_json(), summary.model_dump_json())
+        if settings is not self._stored_settings:
+            insert("REPLACE INTO diff VALUES (1, ?)", [(settings.diff,)])
+        if verdict := changes.changed_lines:
+            insert("REPLACE INTO changed_lines VALUES (1, ?)", [(verdict.model_dump_json(),)])
+        row = (settings.model_dump_json(exclude={"diff"}), summary.model_dump_json())
         insert("REPLACE INTO campaign VALUES (1, ?, ?)", [row])
         if summary.build and summary.edges_total:
             figures = summary.model_dump(include=set(Day.model_fields))

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from kraken_server.models import Bug, Build, CoveragePoint, DegreeChange, FoundOption, Scaling
+from kraken_server.models import (
+    Bug,
+    Build,
+    ChangeCoverage,
+    CoveragePoint,
+    DegreeChange,
+    FoundOption,
+    Scaling,
+)
 
 
 class NewInput(NamedTuple):
@@ -67,6 +75,7 @@ class Changes:
     samples: dict[tuple[str, str], bytes] = field(default_factory=dict)  # by bug and name
     triaged: set[str] = field(default_factory=set)  # names of files to remove from `untriaged`
     coverage: list[ModuleCoverage] | None = None
+    changed_lines: ChangeCoverage | None = None
     signatures: dict[str, str] = field(default_factory=dict)  # the bug id for each signature
     reviewed_rules: Sequence[Sequence[str]] | None = None
     events: list[NewEvent] = field(default_factory=list)

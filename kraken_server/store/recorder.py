@@ -13,6 +13,7 @@ from typing import Any
 
 from kraken_server.models import (
     Build,
+    ChangeCoverage,
     CoveragePoint,
     DegreeChange,
     Notice,
@@ -89,6 +90,11 @@ class Recorder:
         self._settings = settings
         shown = {"command", "project", *Controls.model_fields}
         self.update(**settings.model_dump(mode="json", include=shown) | {"name": settings.title})
+
+    def set_changed_lines(self, verdict: ChangeCoverage | None) -> None:
+        """Records the verdict on the diff's lines, or that there is none."""
+        self.changes.changed_lines = verdict
+        self.update(changed_lines=verdict and verdict.counts())
 
     def set_timing(self, is_on: bool) -> None:
         """Starts or stops the campaign's clock."""

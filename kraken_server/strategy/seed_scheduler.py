@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kraken_server.ablation import Scheduling
 from kraken_server.ipc import protocol
 from kraken_server.ipc.coverage_map import edges_of, numbers
 from kraken_server.ipc.records import BatchResult
 from kraken_server.ipc.shared_corpus import SharedCorpusReader
-from kraken_server.strategy.ant_colony import AntColony, Floats, Indices, cheapness
+from kraken_server.strategy.ant_colony import AntColony, Indices, cheapness
 from kraken_server.strategy.favoured_set import FavouredSet
 from kraken_server.strategy.seed_score import NewEntries, SeedScore
 
@@ -26,8 +25,8 @@ class SeedScheduler(Protocol):
     def add(self, new: NewEntries) -> None:
         """Learns of the next entries of the corpus."""
 
-    def update(self, weights: Floats) -> None:
-        """Gets ready to draw, after entries were added or reweighted. Each entry has a weight."""
+    def update(self, entry_count: int) -> None:
+        """Gets ready to draw, after entries were added."""
 
     def draw(self, count: int) -> Indices:
         """Returns the next inputs to fuzz."""
@@ -52,14 +51,14 @@ class AntColonyScheduler:
         """Scores the next entries of the corpus."""
         self._score.add(new)
 
-    def update(self, weights: Floats) -> None:
-        """Sets each input's heuristic value to its score times its weight."""
-        first, entries = len(self._colony.pheromones), self._corpus.entries[: len(weights)]
+    def update(self, entry_count: int) -> None:
+        """Sets each input's heuristic value to its score."""
+        first, entries = len(self._colony.pheromones), self._corpus.entries[:entry_count]
         if self._without & Scheduling.SEED_SCORE:
             values = cheapness(entries["cost_ns"] * (entries["size"] + 0.0))
         else:
             values = self._score.values()
-        self._colony.set_heuristics(values * weights)
+        self._colony.set_heuristics(values)
         smaller = first + np.flatnonzero(entries["replaces"][first:] != protocol.NONE)
         self._colony.inherit(smaller, entries["replaces"][smaller])
 
@@ -84,10 +83,10 @@ class AntColonyScheduler:
 
 
 class FavouredScheduler(FavouredSet):
-    """AFL's scheduler, which benchmarks compare ours with. Like AFL's, it has no weights."""
+    """AFL's scheduler, which benchmarks compare ours with."""
 
-    def update(self, weights: Floats) -> None:
-        """Ignores the weights."""
+    def update(self, entry_count: int) -> None:
+        """Does nothing, since `add` keeps the favoured set up to date."""
 
     def learn(self, fuzzed: Indices, result: BatchResult, degree: int) -> None:
         """Notes that the inputs have been fuzzed."""
@@ -106,27 +105,17 @@ class SeedPicker:
             if without & Scheduling.COLONY
             else AntColonyScheduler(corpus, slot, rng, without)
         )
-        self._edge_weights: NDArray[np.float32] = np.empty(0, np.float32)
-        self._weights: Floats = np.empty(0)  # There is one for each entry that has been read.
+        self._entry_count = 0  # This many entries have been read.
         self._drawn: Indices = np.empty(0, np.intp)
-
-    def set_edge_weights(self, edge_weights: NDArray[np.float32]) -> None:
-        """Gives each entry the weight of the heaviest edge that it takes, from the next batch."""
-        self._edge_weights = edge_weights
-        if len(self._weights):
-            parts = self._read(0, len(self._weights))
-            self._weights = np.concatenate([self._weigh(new) for new in parts])
-            self._scheduler.update(self._weights)
-            self._drawn = self._drawn[:0]
 
     def pick(self, entry_count: int, jobs: int) -> Indices:
         """Returns the inputs for the next batch, from the first `entry_count` entries."""
         if not len(self._drawn):
-            if entry_count > len(self._weights):
-                for new in self._read(len(self._weights), entry_count):
+            if entry_count > self._entry_count:
+                for new in self._read(self._entry_count, entry_count):
                     self._scheduler.add(new)
-                    self._weights = np.concatenate((self._weights, self._weigh(new)))
-                self._scheduler.update(self._weights)
+                self._entry_count = entry_count
+                self._scheduler.update(entry_count)
             self._drawn = self._scheduler.draw(jobs * (1 + entry_count // _ENTRIES_PER_BATCH))
         batch, self._drawn = self._drawn[:jobs], self._drawn[jobs:]
         return batch
@@ -134,14 +123,6 @@ class SeedPicker:
     def learn(self, entries: Indices, result: BatchResult, degree: int) -> None:
         """Tells the scheduler what a batch found. The batch may have ended before its last jobs."""
         self._scheduler.learn(entries[: len(result.outcomes)], result, degree)
-
-    def _weigh(self, new: NewEntries) -> Floats:
-        weights = np.ones(len(new.sizes))
-        has_weight = new.edges < len(self._edge_weights)
-        if has_weight.any():
-            entries = np.arange(len(weights)).repeat(new.edge_counts)
-            np.maximum.at(weights, entries[has_weight], self._edge_weights[new.edges[has_weight]])
-        return weights
 
     def _read(self, first: int, end: int) -> Iterator[NewEntries]:
         for start in range(first, end, _ENTRIES_AT_ONCE):

@@ -12,6 +12,7 @@ from kraken_server import ablation
 from kraken_server.corpus import seed_files
 from kraken_server.corpus.dictionary import load_tokens, without_level
 from kraken_server.corpus.seed_files import DEFAULT_SEEDS, SeedFile, StartingInputs
+from kraken_server.diff.patch import parse_patch
 from kraken_server.errors import KrakenError, concerning
 from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.coverage_map import ModuleMap
@@ -65,6 +66,7 @@ class CheckedTarget:
     runner: RunnerKind
     is_harness: bool
     modules: ModuleMap
+    twin_modules: list[ModuleMap]
     inputs: StartingInputs
     confinement: list[str]
     notices: list[Notice]
@@ -134,6 +136,9 @@ async def prepare(
     await in_thread(command.check_program, settings.command[0])
     settings, unused = await in_thread(with_oss_fuzz_files, settings)
     command.check_size(settings.command, settings.environment)
+    if settings.diff:
+        with concerning("diff"):
+            await in_thread(parse_patch, settings.diff)
     with concerning("dictionaries"):
         tokens, notices = await load_tokens(settings)
     target = await in_thread(target_of, settings, command.library_path(), sandbox)
@@ -158,6 +163,7 @@ async def prepare(
         runner=fast.runner,
         is_harness=(await in_thread(binary_info_of, target.command[0])).is_harness,
         modules=fast.modules,
+        twin_modules=[twin.modules for twin in twins],
         inputs=StartingInputs(seeds, stored, finds),
         confinement=confinement,
         notices=notices + sandbox_warnings + discovery.notices,

@@ -189,5 +189,5 @@ class BackgroundTriage:
         variant, rules = self._variants.index(bug.variant), self._tracker.rules
         seen = await in_thread(self._replayer.replay, variant, data) or []
         for crash in seen:
-            if (found := self._tracker.find(signature_of(crash, rules))) and found.id == bug.id:
+            if self._tracker.leads_to(signature_of(crash, rules), bug):
                 self._minimising = bug, Minimiser(self._replayer, crash, rules)

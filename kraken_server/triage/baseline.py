@@ -1,13 +1,33 @@
 """Baselines, which let a pull request be judged by only the bugs that it adds."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import ConfigDict, Field, field_validator
 
-from kraken_server.models import Bug, BugStatus, Model, Standing
+from kraken_server.models import Bug, BugStatus, Evidence, Model, Standing
 from kraken_server.store.campaign_reader import CampaignReader
-from kraken_server.triage.dedup import Signature, match_in_baseline, with_current_forms
+from kraken_server.triage.dedup import (
+    Signature,
+    match_in_baseline,
+    same_statement,
+    with_current_forms,
+)
+
+_REASONS = {
+    True: "The baseline's build fails on its input in the same way.",
+    False: "The baseline's build does not fail on its input in this way.",
+    None: "Only its access and its statement were compared with the baseline's bugs, which is "
+    "weaker than a replay.",
+}
+
+
+class Judgement(NamedTuple):
+    """How a bug compares with the baseline, and on what evidence."""
+
+    standing: Standing
+    is_ignored: bool  # by the baseline
+    reason: str
 
 
 class Baseline(Model):
@@ -46,14 +66,28 @@ class Baseline(Model):
             inputs=inputs,
         )
 
-    def standing_of(self, bug: Bug, signatures: Iterable[str]) -> tuple[Standing, bool]:
-        """Returns whether a bug is new, regressed or known, and whether the baseline ignores it."""
-        parsed = map(Signature.parse, signatures)
-        same = [other for each in parsed for other in match_in_baseline(self._find, bug, each)]
-        statuses = {self.bugs.get(other.duplicate_of or "", other).status for other in same}
-        if statuses - {BugStatus.FIXED}:
-            return Standing.KNOWN, BugStatus.OPEN not in statuses
-        return Standing.REGRESSED if statuses else Standing.NEW, False
+    def judge(
+        self,
+        evidence: Evidence,
+        own: Iterable[Signature],
+        aliases: Iterable[Signature],
+        is_old: bool | None = None,
+    ) -> Judgement:
+        """Says whether a bug is new, regressed or known.
+
+        `is_old` says whether the baseline's build fails on its input, if that could be tried.
+        """
+        matches = {bug.id for bug in match_in_baseline(self._find, evidence, own, aliases)}
+        alike = [bug for bug in self.bugs.values() if {bug.id, bug.split_from} & matches]
+        same = [bug for bug in alike if same_statement(evidence, bug)] or (alike if is_old else [])
+        statuses = {self.bugs.get(bug.duplicate_of or "", bug).status for bug in same}
+        reason = _REASONS[is_old]
+        if is_old or (is_old is None and statuses - {BugStatus.FIXED}):
+            return Judgement(
+                Standing.KNOWN, statuses - {BugStatus.FIXED} == {BugStatus.IGNORED}, reason
+            )
+        standing = Standing.REGRESSED if BugStatus.FIXED in statuses else Standing.NEW
+        return Judgement(standing, False, reason)
 
     def _find(self, signature: Signature) -> Bug | None:
         return self.bugs.get(self.signatures.get(str(signature), ""))

@@ -4,16 +4,17 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import NamedTuple
 
 from kraken_server.errors import KrakenError, NotFoundError
 from kraken_server.ipc.option_input import OptionInput
-from kraken_server.models import Bug, BugEdit, BugStatus, Build, Evidence, now
+from kraken_server.models import Bug, BugEdit, BugStatus, Build, Evidence, Introduction, now
 from kraken_server.store.changes import Reproducer
 from kraken_server.store.input_files import read_input
 from kraken_server.store.recorder import Recorder
 from kraken_server.target.command import INPUT_FILE
 from kraken_server.triage import dedup, kinds
-from kraken_server.triage.baseline import Baseline
+from kraken_server.triage.baseline import Baseline, Judgement
 from kraken_server.triage.crash import Crash
 from kraken_server.triage.dedup import Rules, Signature
 from kraken_server.triage.verify import VerifiedCrash
@@ -28,6 +29,13 @@ _IGNORED_BY_BASELINE = "The baseline ignores it."
 Linker = Callable[[Bug, str | None], str | None]
 
 
+class Origin(NamedTuple):
+    """Which of the bugs with its signature a crash belongs to, and how the baseline sees it."""
+
+    bug: str | None  # This is None for a bug of its own.
+    judgement: Judgement | None = None
+
+
 class Samples:
     """Keeps an input for each distinct stack of a bug, in case new rules split the bug later."""
 
@@ -37,7 +45,7 @@ class Samples:
 
     def keep(self, bug: Bug, crash: Crash) -> None:
         """Offers a crash's input to the store, which takes it if the bug has room for a sample."""
-        if (key := (bug.id, _sample_name(crash))) not in self._offered:
+        if (key := (bug.id, sample_name(crash))) not in self._offered:
             self._offered.add(key)
             self._recorder.changes.samples[key] = crash.fault.data
 
@@ -47,7 +55,8 @@ class Samples:
         return [partial(read_input, path) for bug in bugs for path in samples(bug.id)]
 
 
-def _sample_name(crash: Crash) -> str:
+def sample_name(crash: Crash) -> str:
+    """Returns a name that is the same for crashes with the same innermost frames."""
     frames = crash.stacks[0][:_SAMPLE_FRAMES] if len(crash.stacks) == 1 else []
     lines = [(frame.line or 0) - (frame.function_line or 0) for frame in frames[:2]]
     return dedup.fingerprint_of((crash.kind, lines, [frame.function for frame in frames]))
@@ -67,6 +76,12 @@ class BugTracker:
         # These bugs are duplicates, or were at some time since the campaign was opened.
         self._duplicates = {bug.id for bug in self._bugs.values() if bug.duplicate_of}
         self._verified: set[str] = set()  # bugs replayed since the campaign was opened
+        self._judged: set[str] = set()  # bugs whose crashes were compared with the baseline
+        self._splits: dict[str | None, list[str]] = defaultdict(list)  # by `split_from`
+        for bug in self._bugs.values():
+            self._splits[bug.split_from].append(bug.id)
+        # These bugs wait to be bisected, each with its input if that may not be on the disk yet.
+        self.unbisected: dict[str, bytes | None] = {}
         self.samples = Samples(recorder)
         # A bug's reproducer is held here if it may not be on the disk yet.
         self._unminimised: dict[str, bytes | None] = {
@@ -103,9 +118,21 @@ class BugTracker:
         """Returns the bug that a signature leads to, if there is one."""
         return self._bugs.get(self._signatures.get(str(signature), ""))
 
-    def recognise(self, crash: Crash) -> Bug | None:
+    def leads_to(self, signature: Signature, bug: Bug) -> bool:
+        """Says whether a signature is a bug's, or that of the bug which it was split from."""
+        return (first := self.find(signature)) is not None and first.id in (bug.id, bug.split_from)
+
+    def alike(self, verified: VerifiedCrash) -> list[Bug]:
+        """Returns the bug that a crash's signatures lead to, and those that were split from it."""
+        first = self._match(verified)
+        return [first, *(self._bugs[each] for each in self._splits[first.id])] if first else []
+
+    def is_judged(self, bug: Bug) -> bool:
+        """Says whether a crash of the bug has been compared with this run's baseline."""
+        return bug.id in self._judged
+
+    def recognise(self, crash: Crash, bug: Bug | None) -> Bug | None:
         """Returns a crash's known bug, but only if replaying the crash could add nothing to it."""
-        bug = self.find(dedup.signature_of(crash, self.rules))
         if bug and bug.last_seen_in != self.build.id and bug.status is not BugStatus.IGNORED:
             return None
         if bug and crash.kind not in (kinds.TIMEOUT, kinds.OUT_OF_MEMORY):  # These replay slowly.
@@ -117,12 +144,14 @@ class BugTracker:
             return None if could_add else bug
         return bug
 
-    def add_crash(self, verified: VerifiedCrash) -> Bug:
+    def add_crash(self, verified: VerifiedCrash, origin: Origin | None) -> Bug:
         """Returns the bug of a verified crash, and creates it if no known bug matches.
 
         A known bug takes the crash as its reproducer if that is better than the one that it has.
         """
-        bug, build = self._match(verified), self.build
+        first, build = self._match(verified), self.build
+        bug = self._bugs.get(origin.bug or "") if origin else first
+        judgement = origin and origin.judgement
         signatures = (verified.signature, *verified.aliases)
         if bug is None:
             bug = Bug(
@@ -130,7 +159,10 @@ class BugTracker:
                 id=secrets.token_hex(6),
                 campaign=self._campaign,
                 project=self._project,
-                fingerprint=dedup.fingerprint_of(verified.signature),
+                fingerprint=dedup.split_fingerprint(verified.signature, verified.evidence)
+                if first
+                else dedup.fingerprint_of(verified.signature),
+                split_from=first and first.id,
                 count=1,
                 original_size=verified.evidence.input_size,
                 found_in=build.id,
@@ -140,7 +172,11 @@ class BugTracker:
                 first_seen_at=now(),
                 last_seen_at=now(),
             )
-            bug = self._with_standing(bug, map(str, signatures))
+            if self.baseline and not judgement:
+                judgement = self.baseline.judge(bug, signatures[:1], signatures[1:])
+            bug = self._with_standing(bug, judgement)
+            self._splits[bug.split_from].append(bug.id)
+            self.unbisected[bug.id] = verified.crash.fault.data
             bug = bug.model_copy(update={"linked_to": self._link(bug, self._project)})
             self._save(bug, "bug.linked" if bug.linked_to else "bug.found")
             self._save_reproducer(bug, verified)
@@ -151,6 +187,9 @@ class BugTracker:
             self._take_evidence(bug, verified, minimised=bug.minimised and is_same_input)
         elif _is_better(verified, bug):
             self._take_evidence(bug, verified, minimised=False)
+        if judgement and bug.id not in self._judged:
+            self._judged.add(bug.id)
+            self._save(self._with_standing(self._bugs[bug.id], judgement))
         self._verified.add(bug.id)
         for signature in signatures:
             self._add_signature(signature, bug)
@@ -159,7 +198,7 @@ class BugTracker:
     def finish_minimising(self, start: Bug, smaller: VerifiedCrash | None) -> None:
         """Records the result of minimising a bug, which is given as it was at the start."""
         bug = self._bugs[start.id]
-        if smaller and not smaller.evidence.flaky and self._match(smaller) == bug:
+        if smaller and not smaller.evidence.flaky and bug in self.alike(smaller):
             if _bulk(smaller.evidence) <= _bulk(bug):
                 self._take_evidence(bug, smaller, minimised=True)
         elif _bulk(bug) == _bulk(start):
@@ -185,6 +224,9 @@ class BugTracker:
         update["last_seen_in"] = self.build.id
         if bug.status is BugStatus.FIXED:
             update |= self._status(BugStatus.OPEN)
+            if bug.last_seen_in != self.build.id:  # It was away, and a later build brought it back.
+                update["introduced_in"] = None
+                self.unbisected[bug.id] = self._unminimised.get(bug.id)
         elif bug.status is BugStatus.OPEN:
             update["status_reason"] = None
         event = "bug.reopened" if bug.status is BugStatus.FIXED else None
@@ -206,6 +248,16 @@ class BugTracker:
             update = self._status(BugStatus.FIXED) | {"updated_by": None}
             self._save(bug.model_copy(update=update), "bug.fixed")
 
+    def queue_for_bisection(self) -> None:
+        """Starts the queue with the bugs that were found in this build and are not yet bisected."""
+        new = (bug for bug in self.all() if bug.found_in == self.build.id and not bug.introduced_in)
+        self.unbisected = {bug.id: None for bug in new if bug.status is BugStatus.OPEN}
+
+    def set_introduction(self, bug_id: str, introduction: Introduction) -> None:
+        """Records between which builds a bug came in."""
+        bug = self._bugs[bug_id].model_copy(update={"introduced_in": introduction})
+        self._save(bug, "bug.updated")
+
     def note_options_fuzzed(self) -> None:
         """Records that the bugs that were found before options were fuzzed need none."""
         for bug in self.all():
@@ -213,12 +265,19 @@ class BugTracker:
                 self._save(bug.model_copy(update={"options": []}), "bug.updated")
 
     def compare_with_baseline(self) -> None:
-        """Marks each bug as new, regressed or known, or clears the mark if there is no baseline."""
+        """Marks each bug as new, regressed or known, or clears the mark if there is no baseline.
+
+        This goes by what is stored. A replay of the bug's input later overrides it.
+        """
         signatures = defaultdict(list)
         for signature, bug_id in self._signatures.items():
-            signatures[bug_id].append(signature)
-        for bug in self.all():
-            if (compared := self._with_standing(bug, signatures[bug.id])) != bug:
+            signatures[bug_id].append(Signature.parse(signature))
+        for bug in (each for each in self.all() if each.id not in self._judged):
+            first = self._bugs.get(bug.split_from or "", bug)
+            known = signatures[first.id]
+            own = [each for each in known if dedup.fingerprint_of(each) == first.fingerprint]
+            judgement = self.baseline.judge(bug, own, known) if self.baseline else None
+            if (compared := self._with_standing(bug, judgement)) != bug:
                 self._save(compared)
         failing = sum(bug.fails_gate for bug in self.all())
         self._recorder.update(new_bugs=failing if self.baseline else None)
@@ -282,15 +341,13 @@ class BugTracker:
             "fixed_in_revision": self.build.revision if is_fixed else None,
         }
 
-    def _with_standing(self, bug: Bug, signatures: Iterable[str]) -> Bug:
+    def _with_standing(self, bug: Bug, judgement: Judgement | None) -> Bug:
         """Marks a copy of a bug as new, regressed or known.
 
         A bug that the baseline ignores is ignored here too.
         """
-        standing, is_ignored = (
-            self.baseline.standing_of(bug, signatures) if self.baseline else (None, False)
-        )
-        update: dict[str, object] = {"baseline": standing}
+        standing, is_ignored, reason = judgement or (None, False, None)
+        update: dict[str, object] = {"baseline": standing, "baseline_reason": reason}
         if is_ignored and bug.status is BugStatus.OPEN:
             update |= {"status": BugStatus.IGNORED, "status_reason": _IGNORED_BY_BASELINE}
         elif not is_ignored and bug.status_reason == _IGNORED_BY_BASELINE:

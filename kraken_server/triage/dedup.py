@@ -7,7 +7,7 @@ callers and addresses, so that it survives a rebuild. The file has five parts:
 2. Blame: which frame of a stack is at fault, and under what name.
 3. One input on several builds: whether the fast build and a sanitized one show the same bug.
 4. Within a campaign: which known bug a crash belongs to.
-5. Between campaigns: baselines, the campaigns of a project, and reports.
+5. Between builds and campaigns: baselines, the campaigns of a project, and reports.
 
 The engine also groups faults, by a hash of their stack's addresses. That only limits how many it
 reports and counts their hits; which bug a group belongs to is decided here.
@@ -18,9 +18,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from typing import NamedTuple
 
-from kraken_server.coverage.sources import is_system_file
+from kraken_server.coverage.sources import SourceTree, bare_code, is_system_file
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.models import Bug, BugStatus, Evidence, Frame, Severity
 from kraken_server.triage import kinds
@@ -46,6 +47,10 @@ _DECORATION = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]")
 _CLONE = re.compile(r"(?<=.)\.[\w.=-]*$")
 # A stored name is a function, followed by a line offset if the user has split the function.
 _STORED_NAME = re.compile(r"(.*?)(\+-?\d+)?", re.DOTALL)
+
+_GUARD = re.compile(
+    r"}?(?:else)?if\(|case"
+)  # This starts a line that decides if the next one runs.
 
 _MIN_RECURSION = 4  # A function is part of a recursion if a stack holds it this many times.
 _MAX_HELPER_DEPTH = 6  # Within this many frames, what an abort helper calls counts as part of it.
@@ -337,16 +342,80 @@ def latest_corruption_bug(bugs: Iterable[Bug]) -> Bug | None:
     return max(suspects, key=lambda bug: bug.last_seen_at, default=None)
 
 
-# 5. Between campaigns
+# 5. Between builds and campaigns
 
 
-def match_in_baseline(find: FindBug, bug: Bug, signature: Signature) -> list[Bug]:
-    """Returns the baseline's bugs that one of a bug's signatures leads to."""
-    is_own = fingerprint_of(signature) == bug.fingerprint
-    candidates = [find(signature) if is_own else _by_alias(find, signature)]
-    # Lines are compared by their text, since they move between builds.
-    if (line := bug.source_line()) is not None:
-        candidates += _by_other_kinds(find, signature, lambda old: old.source_line() == line)
+def same_failure(
+    new: Crash, new_sources: SourceTree, old: Crash, old_sources: SourceTree, rules: Rules
+) -> bool:
+    """Says whether one input fails in the same way on two builds, whose lines may have moved."""
+    is_other_access = new.by_sanitizer and old.by_sanitizer and new.writes != old.writes
+    if is_other_access or not (new.kind == old.kind or same_bug(new, old)):
+        return False
+    if new.suggests_corruption and (old.suggests_corruption or old.kind in kinds.MEMORY_ERRORS):
+        return True  # Damaged memory can end a run anywhere.
+    if new.kind in kinds.WITHOUT_FIXED_LINE:
+        callers = (set(_names(blamed_frames(each, rules))[:2]) for each in (new, old))
+        return share_a_function(new, old) or bool(set.intersection(*callers))
+    (statement, function), (old_statement, _) = (
+        _blamed_code(*each, rules) for each in ((new, new_sources), (old, old_sources))
+    )
+    if statement and statement == old_statement:
+        return True
+    # If the old statement is gone, it has been edited. If it is still there, this is another.
+    is_another = bool(statement) and old_statement in function
+    is_nameless = not blamed_frames(new, rules) and not blamed_frames(old, rules)
+    return is_nameless or (share_a_function(new, old) and not is_another)
+
+
+def _blamed_code(crash: Crash, sources: SourceTree, rules: Rules) -> tuple[str, set[str]]:
+    """Returns the line that a crash is blamed on and the lines of its function, where known."""
+    for frame in blamed_frames(crash, rules)[:1]:
+        lines = sources.read(frame.file or "") or []
+        if frame.line and frame.line <= len(lines):
+            rest = lines[(frame.function_line or 1) - 1 :]
+            function = takewhile(lambda text: not text.startswith("}"), rest)
+            return bare_code(lines[frame.line - 1]), set(filter(None, map(bare_code, function)))
+    return "", set()
+
+
+def same_statement(one: Evidence, other: Evidence) -> bool:
+    """Says whether two bugs of one function have the same access and statement, as far as is known.
+
+    Statements are compared by their code, since lines move between builds. So is the `if` on the
+    line before, which tells one `abort();` from another.
+    """
+    if one.kind in kinds.WITHOUT_FIXED_LINE:
+        return True
+    pairs = zip(_statement_of(one), _statement_of(other), strict=True)
+    return all(ours == theirs or not ours or not theirs for ours, theirs in pairs)
+
+
+def _statement_of(evidence: Evidence) -> tuple[str, str, str]:
+    """Returns a bug's access, its statement and that statement's guard. Each may be unknown."""
+    access = next(iter(re.findall(r"^(READ|WRITE) of size", evidence.detail)), "")
+    if not evidence.location or not evidence.snippet:
+        return access, "", ""
+    lines = evidence.snippet.lines[: evidence.location.line - evidence.snippet.first_line + 1]
+    *above, statement = map(bare_code, lines)
+    guard = next(filter(None, reversed(above)), "")
+    is_guard = _GUARD.match(guard) and not guard.endswith((";", "}"))
+    return access, statement, guard if is_guard else ""
+
+
+def split_fingerprint(signature: Signature, evidence: Evidence) -> str:
+    """Returns the fingerprint of a bug whose signature an earlier bug has."""
+    return fingerprint_of((str(signature), _statement_of(evidence)))
+
+
+def match_in_baseline(
+    find: FindBug, evidence: Evidence, own: Iterable[Signature], aliases: Iterable[Signature]
+) -> list[Bug]:
+    """Returns the baseline's bugs that a bug's own signatures or its aliases lead to."""
+    own, aliases = list(own), list(aliases)
+    candidates = [*map(find, own), *(_by_alias(find, alias) for alias in aliases)]
+    for signature in own + aliases if evidence.snippet else ():
+        candidates += _by_other_kinds(find, signature, lambda old: same_statement(evidence, old))
     return list(filter(None, candidates))
 
 

@@ -5,7 +5,7 @@ The parser reads what sanitizers and the C library print as a program dies, whic
 
 import re
 import signal
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -24,6 +24,10 @@ LOCK_ORDER = "lock-order-inversion"
 
 # Two threads take part in each of these, and which of them is caught is chance.
 BETWEEN_THREADS = {DATA_RACE, LOCK_ORDER}
+
+# These bugs are a limit that is passed, wherever the run then happens to be.
+AT_A_LIMIT = {TIMEOUT, OUT_OF_MEMORY, STACK_OVERFLOW}
+WITHOUT_FIXED_LINE = AT_A_LIMIT | BETWEEN_THREADS
 
 # This maps the start of TSan's headline to a kind, named as in TSan's interface for debuggers.
 BY_TSAN_HEADLINE = {
@@ -119,6 +123,12 @@ def sanitizer_for(kind: str) -> str | None:
         return "thread"
     special = {LEAK: "leak", "use-of-uninitialized-value": "memory"}
     return "address" if kind in MEMORY_ERRORS else special.get(kind)
+
+
+def sanitizers_needed(kind: str, seen_with: Collection[str]) -> set[str]:
+    """Returns the sanitizers that a build needs to show a bug which these ones have shown."""
+    own = sanitizer_for(kind)  # TSan also reports some of ASan's kinds.
+    return {own} if own and "thread" not in seen_with else set(seen_with)
 
 
 def severity_of(kind: str, writes: bool, suggests_corruption: bool) -> Severity:

@@ -19,12 +19,15 @@ from kraken_server.store.recorder import Recorder
 from kraken_server.triage import warnings
 from kraken_server.triage.background import BackgroundTriage, SanitizerReplay
 from kraken_server.triage.backlog import Backlog, PendingFault, retry_delay_s
-from kraken_server.triage.bugs import BugTracker
+from kraken_server.triage.bisection import Bisector
+from kraken_server.triage.bugs import BugTracker, Origin
 from kraken_server.triage.commands import BugCommands
 from kraken_server.triage.crash import Crash, symbolise_fault
 from kraken_server.triage.dedup import latest_corruption_bug
 from kraken_server.triage.hangs import SuspectedHangs
 from kraken_server.triage.minimise import with_needed_options
+from kraken_server.triage.origins import KeptBuilds, Origins
+from kraken_server.triage.other_build import CurrentBuild
 from kraken_server.triage.recheck import Recheck
 from kraken_server.triage.verify import CrashVerifier, Replayer, VerifiedCrash
 from kraken_server.triage.waiting_options import WaitingOptions
@@ -53,7 +56,7 @@ class CrashQueue:
     """Symbolises each fault, replays it on every variant, and then matches it to a bug.
 
     One task does the work, most urgent first: rechecking known bugs on a new build, then new
-    faults, and then suspected hangs and `BackgroundTriage`.
+    faults, and then bisection, suspected hangs and `BackgroundTriage`.
     """
 
     def __init__(
@@ -65,6 +68,7 @@ class CrashQueue:
         shared_corpus: SharedCorpusReader,
         seeds: Sequence[Callable[[], bytes | None]],
         leaks: bool,
+        kept_builds: KeptBuilds,
         has_changed: Callable[[], bool],
     ) -> None:
         """Once the target `has_changed`, the addresses in this build's faults mean nothing."""
@@ -87,6 +91,9 @@ class CrashQueue:
         self._background = BackgroundTriage(
             replayer, self._verifier, self.sanitizer_replay, tracker
         )
+        current = CurrentBuild(build, replayer, recorder.store.folder)
+        self._origins = Origins(tracker, recorder, current, kept_builds)
+        self._bisector = Bisector(replayer, tracker, self._origins)
         self._recheck = Recheck(replayer, tracker, self._triage)
         self._backlog = Backlog(recorder, build.id)
         self._unreproduced: deque[_Unreproduced] = deque()
@@ -155,6 +162,7 @@ class CrashQueue:
         finally:
             await self._backlog.flush()
             await in_thread(self._replayer.close)
+            await in_thread(self._origins.close)
         if self._backlog.names:
             folder = self._recorder.store.untriaged.folder
             self._recorder.set_notice(warnings.left_waiting(self._backlog.names, folder), True)
@@ -194,6 +202,9 @@ class CrashQueue:
         faults: list[Fault] | None = None
         if self._exits:
             await self._warn_of_exit()
+            return True
+        if self._bisector.has_work and await self._may_replay():
+            await self._bisector.step()
             return True
         if self._suspected_hangs.has_work and await self._may_replay():
             faults = await self._suspected_hangs.step()
@@ -295,7 +306,9 @@ class CrashQueue:
             raise _UnfinishedError
         data, is_crash = crash.fault.data, crash.fault.outcome is Outcome.CRASHED
         may_only_wait = not is_crash and self._waiting_options.disarm(data) != data
-        if not may_only_wait and (bug := self._tracker.recognise(crash)):
+        if not may_only_wait and (
+            bug := self._tracker.recognise(crash, self._origins.known(crash))
+        ):
             self._attribute(bug, crash, key, is_new=False)
             return []
         has_options = bool(OptionInput.parse(data).options)
@@ -321,7 +334,7 @@ class CrashQueue:
         if is_unreproduced and waiting and key and self._build.variants[1:]:
             self._unreproduced.append(_Unreproduced(time.monotonic(), verified, waiting))
         else:
-            self._record(verified, crash, key)
+            self._record(verified, crash, key, await self._origins.find(verified))
         return other_bugs
 
     async def _screen(self, crash: Crash) -> Crash | None:
@@ -345,12 +358,15 @@ class CrashQueue:
             if bug := latest_corruption_bug(self._tracker.all()):
                 self._attribute(bug, verified.crash, waiting.key, is_new=False)
             else:
-                self._record(verified, verified.crash, waiting.key)
+                self._record(verified, verified.crash, waiting.key, None)
             self._backlog.finish(waiting)
 
-    def _record(self, verified: VerifiedCrash, crash: Crash, key: int | None) -> None:
+    def _record(
+        self, verified: VerifiedCrash, crash: Crash, key: int | None, origin: Origin | None
+    ) -> None:
         known = len(self._tracker)
-        bug = self._tracker.add_crash(verified)
+        bug = self._tracker.add_crash(verified, origin)
+        self._origins.note(crash, bug)
         self._attribute(bug, crash, key, is_new=len(self._tracker) > known)
 
     def _attribute(self, bug: Bug, crash: Crash, key: int | None, is_new: bool) -> None:

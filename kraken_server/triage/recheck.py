@@ -37,19 +37,28 @@ class Recheck:
             if (bug.checked_in or bug.found_in) != build.id and bug.status is not BugStatus.IGNORED
         )
         self._baseline_inputs = deque(tracker.baseline.inputs if tracker.baseline else ())
+        # What an earlier run found in this build must be compared with this run's baseline.
+        self._unjudged = deque(
+            bug
+            for bug in tracker.all()
+            if tracker.baseline and bug.id not in self._bugs and bug.status is BugStatus.OPEN
+        )
 
     @property
     def has_work(self) -> bool:
         """Whether a bug or a baseline's input has yet to be replayed."""
-        return bool(self._bugs or self._baseline_inputs)
+        return bool(self._bugs or self._unjudged or self._baseline_inputs)
 
     async def step(self) -> None:
         """Checks one bug or baseline input. After an error, the next call tries the same one."""
-        queue = self._bugs or self._baseline_inputs
+        queue = self._bugs or self._unjudged or self._baseline_inputs
         with suppress(_CutShortError):
             if self._bugs:
                 bug = self._tracker[self._bugs[0]]
                 self._tracker.finish_check(bug.id, await self._check(bug))
+            elif self._unjudged:
+                for data in (await in_thread(self._tracker.inputs_of, self._unjudged[0]))[:2]:
+                    await self._replay_on_all(data)
             else:
                 await self._replay_on_all(self._baseline_inputs[0])
         queue.popleft()
@@ -61,8 +70,7 @@ class Recheck:
         if bug.status is BugStatus.FIXED:
             await self._replay_on_all(inputs[0])
             return None
-        own = kinds.sanitizer_for(bug.kind)  # TSan also reports some of ASan's kinds.
-        needed = {own} if own and "thread" not in bug.sanitizers else set(bug.sanitizers)
+        needed = kinds.sanitizers_needed(bug.kind, bug.sanitizers)
         variants = [i for i, each in enumerate(self._variants) if needed <= {*each.sanitizers}]
         if not variants:
             return f"Replaying it needs a twin with the {' and '.join(sorted(needed))} sanitizer."

@@ -8,9 +8,17 @@ from urllib.parse import quote
 
 import kraken_server
 from kraken_server.coverage.sources import SourceTree
-from kraken_server.models import Bug, BugStatus, Location, Severity, Standing
+from kraken_server.models import (
+    Bug,
+    BugStatus,
+    ChangeCoverage,
+    ChangedLine,
+    Location,
+    Severity,
+    Standing,
+)
 from kraken_server.store.campaign_reader import CampaignReader
-from kraken_server.triage.dedup import report_key
+from kraken_server.triage.dedup import fingerprint_of, report_key
 
 MEDIA_TYPE = "application/sarif+json"
 
@@ -19,12 +27,21 @@ Json = dict[str, Any]
 _SCORES = {Severity.HIGH: "8.0", Severity.MEDIUM: "5.5", Severity.LOW: "3.0"}
 _HELP = "Replay the bug with `kraken repro`, which prints its stack and the sanitizer's report."
 _MOST_RESULTS = 25_000
+_MOST_NOTES = 1000
+_MISSED_RULE = {
+    "id": "changed-line-not-reached",
+    "shortDescription": {"text": "A changed line was not reached"},
+    "fullDescription": {"text": "No input ran this line, so fuzzing says nothing about it."},
+    "help": {"text": "Add a seed or a harness that gets there."},
+    "properties": {"tags": ["fuzzing"]},
+}
 
 
 def write_sarif(*stores: CampaignReader, is_wanted: Callable[[Bug], bool] | None = None) -> Json:
     """Returns a SARIF log of the campaigns' open bugs, listing once a bug that several share.
 
-    All the campaigns make one SARIF run, since a file may have only twenty runs.
+    Changed lines that no campaign reached are notes. All the campaigns make one SARIF run,
+    since a file may have only twenty runs.
     """
     rules: dict[str, Json] = {}
     results: dict[str, Json] = {}
@@ -39,16 +56,18 @@ def write_sarif(*stores: CampaignReader, is_wanted: Callable[[Bug], bool] | None
                 key = report_key(bug)
                 if key not in results or (bug.fails_gate and results[key]["level"] != "error"):
                     results[key] = _result(bug, name, sources)
+    missed = ChangeCoverage.merge([each for s in stores if (each := s.changed_lines())]).missed
+    notes = list(map(_note, missed[: min(_MOST_NOTES, _MOST_RESULTS - len(results))]))
     driver = {
         "name": "Kraken",
         "semanticVersion": kraken_server.__version__,
-        "rules": list(rules.values()),
+        "rules": [*rules.values(), _MISSED_RULE] if notes else list(rules.values()),
     }
     run = {
         "tool": {"driver": driver},
         # Uploads of one category replace each other.
         "automationDetails": {"id": "kraken/" if stores[1:] else f"kraken/{name}/"},
-        "results": list(results.values()),
+        "results": [*results.values(), *notes],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return {"$schema": schema, "version": "2.1.0", "runs": [run]}
@@ -87,6 +106,8 @@ def _result(bug: Bug, name: str, sources: SourceTree) -> Json:
     if needs:
         how = f" It {needs}." if bug.options else f" It happens {needs}."
         how += f" Command: `{shlex.join(bug.command)}`" if bug.command else ""
+    how += f" It was introduced in {bug.introduced_in}." if bug.introduced_in else ""
+    how += f" {bug.baseline_reason}" if bug.baseline_reason else ""
     fingerprint = bug.fingerprint or bug.id
     result: Json = {
         "ruleId": _rule_id(bug),
@@ -109,6 +130,18 @@ def _result(bug: Bug, name: str, sources: SourceTree) -> Json:
         ]
         result["codeFlows"] = [{"threadFlows": [{"locations": steps}]}]
     return result
+
+
+def _note(line: ChangedLine) -> Json:
+    place = Location(function=line.function or "", file=line.file, line=line.line, column=None)
+    fingerprint = fingerprint_of((line.file, line.line, line.text))
+    return {
+        "ruleId": _MISSED_RULE["id"],
+        "level": "note",
+        "message": _message(f"No input reached this changed line. {line.reason}"),
+        "locations": [{"physicalLocation": _physical(place)}],
+        "partialFingerprints": {"primaryLocationLineHash": fingerprint},
+    }
 
 
 def _physical(location: Location) -> Json:

@@ -76,3 +76,10 @@ def harness_exits(crash: Crash, rules: Rules) -> Notice:
         remedy="Return an error from there instead. If it should never happen, call abort(), which "
         "Kraken reports as a bug.",
     )
+
+
+def weaker_verdict(error: KrakenError) -> Notice:
+    """Says that bugs cannot be replayed on the baseline's build, and why."""
+    message = "Inputs cannot be replayed on the baseline's build, so the verdict is weaker: bugs "
+    message += f"are compared by their access and statement. {error.cause}"
+    return Notice(code="weaker-verdict", message=printable(message), remedy=printable(error.remedy))

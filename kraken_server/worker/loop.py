@@ -10,6 +10,7 @@ from kraken_server.ipc import coverage_map
 from kraken_server.ipc.executor import Executor
 from kraken_server.ipc.records import BatchResult, ExecMode, Fault
 from kraken_server.ipc.shared_corpus import SharedCorpusReader
+from kraken_server.strategy.directed import DirectedPicker
 from kraken_server.strategy.seed_scheduler import SeedPicker
 from kraken_server.worker.connection import Connection, ReportBuffer
 from kraken_server.worker.messages import Faults, Guidance, ModulesLoaded, Restarted, Start
@@ -32,6 +33,8 @@ class FuzzLoop:
         self._rng = np.random.default_rng(start.seed)
         self._corpus = SharedCorpusReader(start.shared_corpus)
         self._seed_picker = SeedPicker(self._corpus, start.slot, self._rng, start.target.without)
+        self._directed: DirectedPicker | None = None
+        self._is_directed_turn = False
         self._report_buffer = ReportBuffer()
         self._target = start.target
         self._guidance: Guidance | None = None
@@ -58,6 +61,7 @@ class FuzzLoop:
             with self._start_executor() as executor:
                 futile_starts += 1
                 self._imported = 0
+                self._set_sites(executor)
                 self._report_buffer.restart_clock()
                 while executor.alive and self._await_turn():
                     self._run_batch(executor)
@@ -120,25 +124,48 @@ class FuzzLoop:
             del self._unmeasured[: max(1, len(result.outcomes))]
             self._report(executor, [], replace(result, runs=0, work=0))
             return
-        picked = self._seed_picker.pick(entry_count, JOBS_PER_BATCH)
-        entries = picked.tolist()
+        self._fuzz(executor, entry_count)
+
+    def _fuzz(self, executor: Executor, entry_count: int) -> None:
+        connection = self._connection
+        aimed = self._pick_directed(entry_count)
+        picked = None if aimed else self._seed_picker.pick(entry_count, JOBS_PER_BATCH)
+        entries = aimed if picked is None else picked.tolist()
         max_runs = connection.lease if self._start.leased else _UNLIMITED
         executor.run_limit_ms = self._corpus.run_limit_ms(self._target)
-        result = executor.fuzz(entries, entry_count, JOB_NS, max_runs, self._sanitizers.quota)
-        self._seed_picker.learn(picked, result, connection.degree)
+        quota = self._sanitizers.quota
+        result = executor.fuzz(entries, entry_count, JOB_NS, max_runs, quota, bool(aimed))
+        if picked is not None:
+            self._seed_picker.learn(picked, result, connection.degree)
         if self._target.twins:
             self._sanitizers.set_run_limit(executor.run_limit_ms)
             paths = executor.channel.read_paths()
             self._unmeasured += self._sanitizers.run_after(result, paths, entries, entry_count)
+            if aimed:
+                self._unmeasured += self._sanitizers.fuzz_directed(result, aimed, entry_count)
         self._report(executor, entries, result)
+
+    def _pick_directed(self, entry_count: int) -> list[int]:
+        """Returns inputs that aim at the diff for every other batch, and none in between."""
+        self._is_directed_turn = not self._is_directed_turn
+        if not (self._directed and self._is_directed_turn):
+            return []
+        # Sanitized builds get the other half of such a batch's time.
+        return self._directed.pick(entry_count, JOBS_PER_BATCH // (2 if self._target.twins else 1))
 
     def _apply_guidance(self, executor: Executor) -> None:
         if (guidance := self._connection.guidance) and guidance is not self._guidance:
             self._guidance = guidance
             self._target = replace(self._target, dictionary=guidance.tokens)
             executor.set_dictionary(guidance.tokens)
-            self._sanitizers.set_dictionary(guidance.tokens)
-            self._seed_picker.set_edge_weights(np.frombuffer(guidance.edge_weights, np.float32))
+            self._sanitizers.guide(guidance)
+            self._set_sites(executor)
+            goals = guidance.goals
+            self._directed = DirectedPicker(self._corpus, goals, self._rng) if goals else None
+
+    def _set_sites(self, executor: Executor) -> None:
+        if self._guidance and self._guidance.sites:
+            executor.channel.set_sites(self._guidance.sites[0])
 
     def _import_entries(self, executor: Executor, entry_count: int) -> None:
         """Marks the features of other workers' finds as seen, without running those again."""

@@ -6,6 +6,7 @@ import msgspec
 
 from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.records import BatchResult, Fault, Target
+from kraken_server.strategy.directed import Goal
 from kraken_server.util.framing import Message
 
 
@@ -20,9 +21,8 @@ class Guidance(Message):
     """What steers the search, and can change while a worker runs."""
 
     tokens: list[bytes]  # This is the whole dictionary.
-    # This has a 32-bit float for each edge. An input is chosen that many times more often, by the
-    # heaviest edge that it takes. No weight counts as less than 1, and edges past the end have 1.
-    edge_weights: bytes = b""
+    goals: tuple[Goal, ...] = ()  # If there are any, every other batch aims at them.
+    sites: tuple[list[int], ...] = ()  # These are each variant's comparisons at the goals.
 
 
 class Lease(Message):

@@ -13,12 +13,13 @@ from msgspec.structs import replace
 from kraken_server.ipc import protocol
 from kraken_server.ipc.executor import Executor
 from kraken_server.ipc.records import SANITIZED_SLOWDOWN, BatchResult, ExecMode, Fault, Target
-from kraken_server.worker.messages import Start
+from kraken_server.worker.messages import Guidance, Start
 
 _SHARE = 0.15  # All sanitized builds together get this part of the fast build's time.
 _IDLE_PRICE = 2  # Their own fuzzing is charged this many times over.
 _MOST_CREDIT_NS = 100_000_000
 _JOB_NS = 1_000_000
+_DIRECTED_JOB_NS = 2_000_000  # They share this between them.
 _LEAST_JOBS = 10
 _COUNTED_SLOWDOWN = 4  # Repeatable runs count edge hits, which leave out a sanitizer's work.
 
@@ -40,6 +41,7 @@ class SanitizerRunner:
         self._run_limit_ms = start.target.run_limit_ms * SANITIZED_SLOWDOWN
         self._targets = dict(enumerate(map(_without_trimming, start.target.variants()[1:]), 1))
         self._executors: dict[int, Executor] = {}
+        self._sites: dict[int, list[int]] = {}
         self._credit_ns = float(_MOST_CREDIT_NS)
         self._replay_ns = 200_000.0  # This is the cost of one input on every sanitized build.
 
@@ -53,11 +55,13 @@ class SanitizerRunner:
         """Sets the time limit of a run, in proportion to the fast build's."""
         self._run_limit_ms = fast_limit_ms * SANITIZED_SLOWDOWN
 
-    def set_dictionary(self, tokens: list[bytes]) -> None:
-        """Replaces the dictionary of the builds that run now, and of those that start later."""
+    def guide(self, guidance: Guidance) -> None:
+        """Gives tokens and comparisons to the builds that run now or start later."""
+        tokens, self._sites = guidance.tokens, dict(enumerate(guidance.sites))
         self._targets = {i: replace(each, dictionary=tokens) for i, each in self._targets.items()}
-        for executor in self._executors.values():
+        for variant, executor in self._executors.items():
             executor.set_dictionary(tokens)
+            executor.channel.set_sites(self._sites.get(variant, []))
 
     def close(self) -> None:
         """Ends the sanitized builds' processes."""
@@ -90,6 +94,18 @@ class SanitizerRunner:
         self._credit_ns = min(self._credit_ns, max(_MOST_CREDIT_NS, 2 * self._replay_ns))
         return finds
 
+    def fuzz_directed(
+        self, fast: BatchResult, entries: Sequence[int], entry_count: int
+    ) -> list[bytes]:
+        """Fuzzes inputs that aim at a diff, outside the usual share of time, and returns the finds.
+
+        A fault in a changed line need not add coverage, so the fast build could pass it unseen.
+        """
+        job_ns = _DIRECTED_JOB_NS // len(self._targets)
+        return self._run(
+            fast, lambda build: build.fuzz(entries, entry_count, job_ns, 2**32, is_directed=True)
+        )[1]
+
     def _run(
         self, fast: BatchResult, batch: Callable[[Executor], BatchResult]
     ) -> tuple[int, list[bytes]]:
@@ -121,6 +137,7 @@ class SanitizerRunner:
                 seed=int(self._rng.integers(2**63)),
                 should_stop=self._should_stop,
             )
+            self._executors[variant].channel.set_sites(self._sites.get(variant, []))
         return self._executors[variant]
 
 
