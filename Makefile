@@ -10,7 +10,7 @@ PACKAGES := ca-certificates python3 python3-venv gcc libc6-dev cmake clang llvm 
 # Not everyone has Node.js from Debian.
 PACKAGES += $(if $(shell command -v npm),,nodejs npm)
 TEST_PACKAGES := chromium fonts-dejavu-core afl++ autoconf automake libtool meson ninja-build ccache iproute2
-TEST_PACKAGES += docker-compose curl jq openssl libfaketime git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
+TEST_PACKAGES += docker-compose curl jq openssl libfaketime shellcheck git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
 TEST_PACKAGES += clang-22 llvm-22 llvm-22-dev libclang-rt-22-dev libomp-dev libc++-dev libc++abi-dev
 LINT_PACKAGES := clang-format clang-tidy shellcheck
 BENCH_PACKAGES := afl++ chromium tcl dpkg-dev bzip2 xz-utils
@@ -44,6 +44,12 @@ packages:
 	  --compile-bytecode --reinstall-package kraken-server --editable ".[ray]" --group dev
 	@touch $@
 
+# Debian has no actionlint. Without it, the test that needs it is skipped, and says so.
+.venv/bin/actionlint: | .venv/bin/uv
+	@command -v actionlint >/dev/null || ! command -v micromamba >/dev/null || { \
+	  micromamba create --quiet --yes --prefix $(CURDIR)/.venv/conda --channel conda-forge actionlint && \
+	  ln -s ../conda/bin/actionlint $@; }
+
 web/node_modules: web/package-lock.json | packages
 	cd web && npm ci
 	@touch $@
@@ -52,7 +58,7 @@ demo: install
 	@examples/demo.sh build/demo
 
 # Some tests mostly wait, so there is one more process than cores.
-test: install web/node_modules
+test: install web/node_modules .venv/bin/actionlint
 	@scripts/install-packages.sh $(TEST_PACKAGES)
 	pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 4 --dist worksteal $(ARGS)
 

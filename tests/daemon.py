@@ -1,6 +1,7 @@
 """A real `kraken serve` on a loopback port, and a real receiver for its webhooks."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -44,6 +45,7 @@ class Server:
         self.port = httpx.URL(self.url).port
         self.token = self.token or re.search(r"once: (\S+)", self.greeting)[1]
         self.headers = {"Authorization": f"Bearer {self.token}"}
+        self.environment = os.environ | {"KRAKEN_URL": self.url, "KRAKEN_TOKEN": self.token}
         self.events_url = f"ws{self.url[4:]}/api/v1/events"
         self.api = self.client(self.token)
         return self

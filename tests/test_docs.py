@@ -53,6 +53,7 @@ def test_the_guides_to_continuous_fuzzing_and_ci(server):
     run(
         "git", "-c", "user.name=ci", "-c", "user.email=ci", "commit", "--allow-empty", "-m", "First"
     )
+    run("git", "update-ref", "refs/remotes/origin/main", "HEAD")
     variables = {"KRAKEN_URL": server.url, "KRAKEN_TOKEN": server.token, "TIME": "12s"}
     pushed = run("bash", "-ec", block("continuous.md", "sh"), **variables)
     assert "default/fuzz_config" in pushed.stdout

@@ -24,8 +24,7 @@ class Pipeline:
         return shutil.copy(self._build("nightly.c", *flags), Path(folder, name).absolute())
 
     def kraken(self, *arguments):
-        access = {"KRAKEN_URL": self.server.url, "KRAKEN_TOKEN": self.server.token}
-        return kraken(*arguments, env=os.environ | access)
+        return kraken(*arguments, env=self.server.environment)
 
     def push(self, revision, *options, folder="build"):
         """Returns the outcomes, once each campaign has had its runs."""
@@ -51,4 +50,5 @@ class Pipeline:
 @pytest.fixture
 def ci(serve, build, receiver, tmp_path):
     (tmp_path / "nothing").mkdir()
-    return Pipeline(serve("--allow-path", "nothing", "--webhook-host", receiver.host), build)
+    options = ("--allow-path", "nothing", "--build-history", 0)
+    return Pipeline(serve(*options, "--webhook-host", receiver.host), build)

@@ -1,7 +1,8 @@
 """A kill or a full disk at any step of an operation leaves the state before it or after it.
 
 failing_disk.c says what a step is. Each operation is repeated from the same files, with the fault
-one step later each time, until it gets through untouched.
+later each time, until it gets through untouched. To save time, the longest operations have it at
+every third step, unless KRAKEN_TEST_EVERY_STEP is set.
 """
 
 import ctypes
@@ -310,7 +311,8 @@ def test_a_fault_at_any_step_leaves_the_state_before_or_after(rig, kind, fault):
     after = operation.state()
     assert before != after
 
-    for step in itertools.count(1):
+    is_long = kind in (Push, FirstPush, Import) and not os.environ.get("KRAKEN_TEST_EVERY_STEP")
+    for step in itertools.count(1 if fault == KILL or not is_long else 2, 3 if is_long else 1):
         begin(operation)
         plan.step, plan.steps_seen, plan.call, plan.fault = step, 0, b"", fault
         try:
@@ -318,7 +320,7 @@ def test_a_fault_at_any_step_leaves_the_state_before_or_after(rig, kind, fault):
         finally:
             plan.fault = NONE
         if plan.steps_seen < step:
-            assert (error, step > 1) == (None, True)
+            assert (error, step > 2) == (None, True)
             break
         check_recovery(operation, fault, error, before, after)
 

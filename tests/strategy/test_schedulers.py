@@ -1,9 +1,11 @@
+from collections import Counter
 from contextlib import closing
 
 import numpy as np
 
 from kraken_server.ipc.records import Find
 from kraken_server.ipc.shared_corpus import SharedCorpus
+from kraken_server.strategy.directed import DirectedPicker, Goal
 from kraken_server.strategy.favoured_set import FavouredSet
 from kraken_server.strategy.seed_scheduler import SeedPicker
 from kraken_server.strategy.seed_score import NewEntries, SeedScore
@@ -55,18 +57,21 @@ def test_each_edge_favours_its_cheapest_input():
     assert 0 < np.mean(scheduler.draw(1000) == 0) < 0.05
 
 
-def test_an_edges_weight_makes_the_inputs_that_take_it_more_likely():
+def test_a_goal_gets_the_inputs_that_come_closest_to_it():
+    def goal(distances, share):
+        return Goal(np.array(list(distances), np.uint32).tobytes(), bytes(distances.values()), share)
+
+    def append(edge):
+        features = np.array([edge << 3], np.uint32).tobytes()
+        corpus.append(Find(b"x", features, b"", cost_ns=1, new_count=1, new_edge_count=1))
+
     with closing(SharedCorpus()) as corpus:
         for edge in range(100):
-            features = np.array([edge << 3], np.uint32).tobytes()
-            corpus.append(Find(b"x", features, b"", cost_ns=1, new_count=1, new_edge_count=1))
-        picker = SeedPicker(corpus, 0, np.random.default_rng(1), without=0)
-
-        def share_of_input_7():
-            return np.mean([picker.pick(100, 4) == 7 for _ in range(500)])
-
-        assert share_of_input_7() < 0.02
-        picker.set_edge_weights(np.array([1] * 7 + [100], np.float32))
-        assert share_of_input_7() > 0.2
-        picker.set_edge_weights(np.empty(0, np.float32))
-        assert share_of_input_7() < 0.02
+            append(edge)
+        goals = [goal({100: 0, 7: 1, 8: 2}, 0.5), goal({20: 0}, 1), goal({500: 0}, 1)]
+        picker = DirectedPicker(corpus, goals, np.random.default_rng(1))
+        picks = Counter(picker.pick(100, 3000))
+        assert (set(picks), round(picks[20] / picks[7])) == ({7, 20}, 2)
+        append(100)
+        assert set(picker.pick(101, 100)) == {100, 20}
+        assert DirectedPicker(corpus, goals[2:], np.random.default_rng(1)).pick(101, 100) == []

@@ -8,7 +8,7 @@ import httpx
 from playwright.sync_api import expect
 
 from kraken_server.util.system import native_path
-from tests.support import ROOT, wait_for, write_seeds
+from tests.support import ROOT, TARGETS, wait_for, write_seeds
 
 AXE = ROOT / "web/node_modules/axe-core/axe.min.js"
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -253,4 +253,25 @@ def test_from_the_form_to_a_bug_that_needs_options(page, server, build):
     page.get_by_role("link", name="Map").click()
     expect(page.get_by_role("row", name="--rules")).to_contain_text("input file")
     expect(page.get_by_role("row", name="--loud")).to_contain_text("It is skipped")
+    assert accessibility_violations(page) == []
+
+
+def test_from_the_form_to_the_verdict_on_a_diff(page, server, build):
+    lines = (TARGETS / "records.c").read_text().splitlines()
+    hunks = [
+        f"@@ -{number - 1},0 +{number} @@\n+{text}\n"
+        for number, text in enumerate(lines, 1)
+        if text.strip() in ("sink = path[0];", "sink = 0;")
+    ]
+    heading = "--- a/tests/targets/records.c\n+++ b/tests/targets/records.c\n"
+    Path("patch").write_text(heading + "".join(hunks), encoding="utf-16")
+    sign_in(page, server, view="/new")
+    page.get_by_label("Target").set_input_files(build("records.c"))
+    page.get_by_label("Diff").set_input_files("patch")
+    page.get_by_label("Core ceiling").fill("1")
+    page.get_by_role("button", name="Start").click()
+    page.get_by_role("link", name="Changes").click()
+    server.api.post(f"/campaigns/{server.all('/campaigns')[0]['id']}/stop").raise_for_status()
+    expect(page.get_by_text("1 of 2 changed lines were reached.")).to_be_visible()
+    expect(page.get_by_role("row", name="path[0]")).to_contain_text("No harness calls this")
     assert accessibility_violations(page) == []

@@ -25,6 +25,16 @@ async function uploadAll(form: FormData, field: string): Promise<Upload[]> {
   return uploads;
 }
 
+/** Reads a file as UTF-8, or as UTF-16 if its byte-order mark says so, which `File.text` ignores. */
+function readText(file: File): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result as string);
+    reader.onerror = () => reject(fieldError("diff", `${file.name} cannot be read.`));
+    reader.readAsText(file);
+  });
+}
+
 /** Uploads the target, if a file was chosen, and returns the first word of its command. */
 async function programOf(form: FormData): Promise<string> {
   const path = textOf(form, "path");
@@ -48,12 +58,14 @@ export async function submitCampaign(form: FormData): Promise<Campaign> {
     throw fieldError("duration_s", "Enter a duration such as 30s, 10m or 1h 30m.");
   const ids = async (field: string) => (await uploadAll(form, field)).map((upload) => upload.id);
   const target = form.get("command");
+  const patch = form.get("diff");
   const fileName = target instanceof File && !textOf(form, "path") ? target.name : "";
   return json<Campaign>("/campaigns", "POST", {
     command: [await programOf(form), ...splitWords(textOf(form, "arguments"))],
     seeds: await ids("seeds"),
     dictionaries: await ids("dictionaries"),
     sanitized: await ids("sanitized"),
+    diff: patch instanceof File && patch.name ? await readText(patch) : null,
     fuzz_options: form.has("fuzz_options"),
     skip_options: splitWords(textOf(form, "skip_options").replaceAll(",", " ")),
     name: textOf(form, "name") || fileName || null,

@@ -71,6 +71,8 @@ const TONES: Partial<Record<string, string>> = {
   starting: "good",
   growing: "good",
   ready: "good",
+  reached: "good",
+  missed: "warn",
   refused: "bad",
   saturated: "warn",
   unhealthy: "bad",

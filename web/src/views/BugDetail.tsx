@@ -5,7 +5,7 @@ import { live, useAction, useResource } from "../data";
 import { plural, whole } from "../format";
 import { campaignLink } from "../route";
 import type { Bug, Campaign, Schemas } from "../types";
-import { bugVersion, NeededOptions } from "./Bugs";
+import { bugVersion, describeIntroduction, NeededOptions } from "./Bugs";
 import { Reproducer } from "./Reproducer";
 import { Stack } from "./Stack";
 
@@ -52,6 +52,8 @@ function Facts({ bug }: { bug: Bug }) {
   const facts = {
     Status: <Badge word={bug.status} />,
     Reason: bug.status_reason,
+    Baseline: bug.baseline && `${bug.baseline}. ${bug.baseline_reason ?? ""}`,
+    "Introduced in": bug.introduced_in && describeIntroduction(bug.introduced_in),
     "Found in": bug.found_in_revision,
     "Fixed in": bug.fixed_in_revision ?? bug.fixed_in,
     Severity: <Badge word={bug.severity} />,
@@ -63,6 +65,9 @@ function Facts({ bug }: { bug: Bug }) {
     "Sanitized build": bug.variant !== "fast" && bug.variant,
     "Duplicate of": original && (
       <a href={campaignLink(bug.campaign, "bugs", original)}>{original}</a>
+    ),
+    "Told apart from": bug.split_from && (
+      <a href={campaignLink(bug.campaign, "bugs", bug.split_from)}>{bug.split_from}</a>
     ),
     "Same as": linked && <a href={campaignLink(linked.campaign, "bugs", linked.id)}>{linked.id}</a>,
     Reference: bug.external_ref,

@@ -4,18 +4,19 @@ import { type Column, Table } from "../components/Table";
 import { live, useAction, useResource } from "../data";
 import { compact, plural, shellQuote } from "../format";
 import { campaignLink, option } from "../route";
-import type { Bug, Campaign, Page } from "../types";
+import type { Bug, Campaign, Page, Schemas } from "../types";
+import { describeChanges } from "./Changes";
 
 // A bug's hit count changes without an event, so bugs are also fetched this often.
 const REFRESH_S = 5;
 // With one of these warnings, a lack of bugs says nothing about the target.
-const NO_RESULT_WARNINGS = ["nothing-fuzzed", "triage-failing", "untriaged-crashes"];
+const NO_RESULT_WARNINGS = ["nothing-fuzzed", "triage-failing", "untriaged-crashes", "diff-unusable"];
 
 const COLUMNS: Column<Bug>[] = [
   {
     title: "Bug",
     kind: "main",
-    cell: ({ campaign, id, title, location, flaky, options }) => (
+    cell: ({ campaign, id, title, location, flaky, options, introduced_in }) => (
       <>
         <a href={campaignLink(campaign, "bugs", id)}>{title}</a> {flaky && <Badge word="flaky" />}
         {location && (
@@ -23,6 +24,7 @@ const COLUMNS: Column<Bug>[] = [
             {location.file}:{location.line}
           </small>
         )}
+        {introduced_in && <small>Introduced in {describeIntroduction(introduced_in)}</small>}
         {options && (
           <small>
             <NeededOptions options={options} />
@@ -37,6 +39,11 @@ const COLUMNS: Column<Bug>[] = [
   { title: "Hits", kind: "number", cell: (bug) => compact(bug.count) },
   { title: "Status", cell: (bug) => <Badge word={bug.duplicate_of ? "duplicate" : bug.status} /> },
 ];
+
+/** Returns the words that say between which revisions a bug came in. */
+export function describeIntroduction({ first_bad, last_good }: Schemas["Introduction"]): string {
+  return last_good === null ? `${first_bad} or earlier` : `${first_bad} (last good: ${last_good})`;
+}
 
 /** The words that say which fuzzed options a bug needs. */
 export function NeededOptions({ options }: { options: string[] }) {
@@ -73,7 +80,7 @@ export function NoBugs({ campaign }: { campaign: Campaign }) {
   return (
     <Empty>
       There are no bugs to show. Crashes, hangs and sanitizer reports appear here, one row for each
-      bug.
+      bug. {campaign.changed_lines && describeChanges(campaign.changed_lines)}
     </Empty>
   );
 }

@@ -5,6 +5,7 @@ import { campaignLink } from "../route";
 import type { Campaign } from "../types";
 import { BugDetail } from "./BugDetail";
 import { BugList } from "./Bugs";
+import { Changes } from "./Changes";
 import { Controls } from "./Controls";
 import { Events } from "./Events";
 import { Progress } from "./Progress";
@@ -12,7 +13,7 @@ import { RegionMap } from "./RegionMap";
 import { SourceView } from "./Source";
 import { Workers } from "./Workers";
 
-const TABS = { "": "Progress", bugs: "Bugs", map: "Map", workers: "Workers", events: "Events" };
+const TABS = { "": "Progress", bugs: "Bugs", changes: "Changes", map: "Map", workers: "Workers", events: "Events" };
 
 /** The page of one campaign: its heading, its controls and the chosen tab. */
 export function CampaignView({ campaign, parts }: { campaign: Campaign; parts: string[] }) {
@@ -42,7 +43,7 @@ export function CampaignView({ campaign, parts }: { campaign: Campaign; parts: s
         <Controls campaign={campaign} />
       </div>
       <nav class="tabs" aria-label="Views of the campaign">
-        {Object.entries(TABS).map(([name, text]) => (
+        {Object.entries(TABS).filter(([name]) => name !== "changes" || campaign.changed_lines).map(([name, text]) => (
           <a
             href={campaignLink(id, name)}
             aria-current={name === (tab === "source" ? "map" : tab) ? "page" : undefined}
@@ -75,6 +76,8 @@ function Tab({ campaign, tab, item }: { campaign: Campaign; tab: string; item?: 
       ) : (
         <BugList campaign={campaign} />
       );
+    case "changes":
+      return <Changes campaign={campaign} />;
     case "map":
       return <RegionMap campaign={campaign} />;
     case "source":

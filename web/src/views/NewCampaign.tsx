@@ -46,6 +46,7 @@ const GROUPS: Record<string, [name: string, label: string, kind: Kind, hint: str
       "files",
       "Files of tokens, in the format of AFL++ and libFuzzer.",
     ],
+    ["diff", "Diff", "file", "A patch that leads to this build. Fuzzing aims at its lines."],
     [
       "fuzz_options",
       "Fuzz options",
