@@ -33,7 +33,7 @@ _OPTIONS = ("--diff", "HEAD", "--until-bug", "--duration")
 
 
 def _edit(checkout: Checkout, edits: list[tuple[str, str]]) -> None:
-    checkout.git("checkout", _FILE)
+    checkout.git("checkout", "--quiet", _FILE)
     text = (checkout.source / _FILE).read_text()
     for line, added in edits:
         at = text.rindex("\n", 0, text.index(line)) + 1

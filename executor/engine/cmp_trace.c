@@ -15,6 +15,7 @@ void cmp_trace_begin(struct cmp_trace *cmp_trace, enum trace_mode mode) {
   cmp_trace->mode = mode;
   cmp_trace->stamp++;
   cmp_trace->matched_closest = false;
+  cmp_trace->difference = UINT64_MAX;
   cmp_trace->closer_count = cmp_trace->passes = 0;
   cmp_trace->failures.count = cmp_trace->failures.pool_size = 0;
   if (mode == TRACE_ALL)
@@ -91,9 +92,14 @@ static inline uint32_t count_bits(uint64_t x) {
 
 // Equal bits lead through masks and shifts, and a small difference through sums and products.
 static inline void measure_integers(struct cmp_trace *cmp_trace, uint32_t cmp_target, uint64_t a,
-                                    uint64_t b) {
+                                    uint64_t b, uint32_t width) {
   note_closeness(cmp_trace, cmp_target, 65 - count_bits(a ^ b));
-  uint64_t difference = a > b ? a - b : b - a;
+  // The difference wraps around, since compilers test a range as `x - first <= length`.
+  uint64_t mask = UINT64_MAX >> (64 - 8 * width) % 64, up = (b - a) & mask, down = (a - b) & mask;
+  uint64_t difference = up < down ? up : down;
+  if ((cmp_target + 1) % COUNT_OF(cmp_trace->closest) == cmp_trace->watched &&
+      difference < cmp_trace->difference)
+    cmp_trace->difference = difference;
   uint32_t zeros = (uint32_t)__builtin_clzll(difference | 1);
   uint32_t next_bit = difference << zeros >> 62 & 1;
   note_closeness(cmp_trace, cmp_target + 1, 2 + 2 * zeros - next_bit + !difference);
@@ -111,7 +117,7 @@ void cmp_trace_integers(void *context, uint32_t site, uint64_t a, uint64_t b, ui
     else if (sample_site(cmp_trace, site, a * 0x9e3779b97f4a7c15U + b, a == b, INTEGERS_PER_SITE))
       log = &cmp_trace->log;
   } else if (cmp_trace->mode == TRACE_CLOSENESS) {
-    measure_integers(cmp_trace, cmp_target_index(site, 0), a, b);
+    measure_integers(cmp_trace, cmp_target_index(site, 0), a, b, shape % KRAKEN_COMPARE_CONSTANT);
   } else if (!constant && cmp_trace->checksum_score[site_index(site)]) {
     cmp_trace->passes += a == b;
     log = a == b ? NULL : &cmp_trace->failures;
@@ -130,7 +136,7 @@ static void measure_cases(struct cmp_trace *cmp_trace, uint32_t site, uint64_t v
   while (above < count && cases[above] < value)
     above++;
   for (uint32_t i = above ? above - 1 : 0; i <= above && i < count; i++)
-    measure_integers(cmp_trace, cmp_target_index(site, cases[i]), value, cases[i]);
+    measure_integers(cmp_trace, cmp_target_index(site, cases[i]), value, cases[i], sizeof value);
 }
 
 void cmp_trace_cases(void *context, uint32_t address, uint64_t value, const uint64_t *cases) {

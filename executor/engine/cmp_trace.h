@@ -38,8 +38,9 @@ struct cmp_trace {
   uint8_t closest[1 << CMP_TARGET_BITS]; // how close any run has come to each target
   uint32_t watched;                      // the target that the value profile is working on
   bool matched_closest;                  // the run came as close to that as any run has
-  uint32_t closer_count;                 // how often the run came closer to some target
-  uint32_t closer[8];                    // a ring of the latest such targets
+  uint64_t difference;   // the least that the run had at that target, if it measures differences
+  uint32_t closer_count; // how often the run came closer to some target
+  uint32_t closer[8];    // a ring of the latest such targets
 };
 
 // This returns a site's place in the tables of sites.

@@ -40,6 +40,7 @@ static void keep(struct value_profile *state, uint32_t cmp_target, struct bytes 
     state->used[state->used_count++] = index;
   best->used = true;
   best->cmp_target = cmp_target;
+  best->difference = UINT64_MAX;
   move_to(best, input);
   uint32_t waiting = 0;
   while (waiting < state->improved_count && state->improved[waiting] != index)
@@ -48,12 +49,30 @@ static void keep(struct value_profile *state, uint32_t cmp_target, struct bytes 
     state->improved[state->improved_count++] = index;
 }
 
-static void take_step(const struct mutator_weights *weights, struct mutation *m) {
+// This returns the kind of step that it took. The kind that worked last is often tried again.
+static uint8_t take_step(const struct mutator_weights *weights, struct mutation *m,
+                         const struct best_input *best) {
   static mutator *const small[] = {mutate_flip_bit, mutate_set_byte, mutate_add_to_integer};
   struct mutation_stack stack;
-  uint32_t pick = rng_below(m->rng, COUNT_OF(small) + 1);
+  uint32_t pick =
+      best && rng_one_in(m->rng, 2) ? best->step : rng_below(m->rng, COUNT_OF(small) + 1);
   if (pick == COUNT_OF(small) || !small[pick](m))
     mutate_stacked(weights, m, rng_below(m->rng, 2), &stack);
+  return (uint8_t)pick;
+}
+
+// Closeness is coarse, so a job also follows the exact difference at its own target. Sideways steps
+// cross plateaus, and shed the bytes that do not matter.
+static void follow(struct best_input *best, const struct cmp_trace *cmp_trace, struct bytes input,
+                   uint8_t step) {
+  bool is_closer = cmp_trace->matched_closest && cmp_trace->difference < best->difference;
+  bool is_level = cmp_trace->matched_closest && cmp_trace->difference == best->difference;
+  if (is_closer && best->difference != UINT64_MAX)
+    best->step = step;
+  if (is_closer || (is_level && input.size <= best->size)) {
+    best->difference = cmp_trace->difference;
+    move_to(best, input);
+  }
 }
 
 void value_profile_climb(struct value_profile *state, const struct job *job) {
@@ -68,15 +87,16 @@ void value_profile_climb(struct value_profile *state, const struct job *job) {
   uint64_t end_ns = job->dispatcher->now_ns + job->budget_ns;
   while (has_time(job->dispatcher, end_ns)) {
     struct bytes base = best ? input_of(best) : job->input;
-    m->capacity = max_u32(m->capacity, base.size);
+    // What is compared may be a length or a count, so the input is given room to grow.
+    uint32_t room = min_u32(2 * base.size, job->dispatcher->channel->setup.max_size);
+    m->capacity = max_u32(max_u32(m->capacity, base.size), min_u32(room, sizeof best->data));
     mutation_reset(m, base);
-    take_step(job->weights, m);
+    uint8_t step = take_step(job->weights, m, best);
     if (!evaluate_traced(job->evaluator, mutation_input(m), TRACE_CLOSENESS) ||
         m->size > sizeof best->data)
       continue;
-    // Sideways steps cross plateaus, and shed the bytes that do not matter.
-    if (best && cmp_trace->matched_closest && m->size <= best->size)
-      move_to(best, mutation_input(m));
+    if (best)
+      follow(best, cmp_trace, mutation_input(m), step);
     for (uint32_t i = 0; i < min_u32(cmp_trace->closer_count, COUNT_OF(cmp_trace->closer)); i++)
       keep(state, cmp_trace->closer[i], mutation_input(m));
   }

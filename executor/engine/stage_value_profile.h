@@ -9,7 +9,9 @@
 // This is the input that has come closest to one comparison target.
 struct best_input {
   bool used;
+  uint8_t step; // the kind of step that last brought it closer
   uint32_t cmp_target, size;
+  uint64_t difference; // between the operands, where that is known and is what the target measures
   uint8_t data[8192];
 };
 

@@ -7,12 +7,19 @@ import numpy as np
 
 from kraken_server.campaign.open_campaign import OpenCampaign
 from kraken_server.corpus.corpus import Corpus
-from kraken_server.coverage.program_graph import ModuleKey, load_graph, reach_of_blocks
+from kraken_server.corpus.edge_counts import EdgeCounts
+from kraken_server.coverage.program_graph import (
+    Counts,
+    ModuleKey,
+    ProgramGraph,
+    load_graph,
+    reach_of_blocks,
+)
 from kraken_server.coverage.sources import SourceTree
 from kraken_server.diff.change_map import ChangeMap
 from kraken_server.diff.goals import literals_in, make_goals, reachable_lines
 from kraken_server.diff.patch import parse_patch
-from kraken_server.diff.sites import find_sites
+from kraken_server.diff.sites import find_sites, wanted_places
 from kraken_server.diff.verdict import judge_changes
 from kraken_server.errors import KrakenError
 from kraken_server.health import DIFF_UNUSABLE
@@ -71,7 +78,10 @@ class DiffTracker:
             return
         self._module_count = len(modules)
         try:
-            self._map, self.aim = await in_thread(_map_and_aim, self._checked, modules)
+            corpus = self._corpus
+            state = (modules, corpus.shared.length, corpus.reached_regions())
+            coverage = await in_thread(EdgeCounts(corpus.shared).take, *state)
+            self._map, self.aim = await in_thread(_map_and_aim, self._checked, modules, coverage)
             notice = _notice_about(self._map)
         except KrakenError as error:
             notice = _unusable(error.cause, error.remedy)
@@ -99,12 +109,16 @@ def _map_changes(checked: CheckedTarget, modules: ModuleMap) -> ChangeMap:
     return ChangeMap(patches, graph, SourceTree(checked.build.source_root))
 
 
-def _map_and_aim(checked: CheckedTarget, modules: ModuleMap) -> tuple[ChangeMap, Guidance | None]:
+def _map_and_aim(
+    checked: CheckedTarget, modules: ModuleMap, coverage: Sequence[ModuleCoverage]
+) -> tuple[ChangeMap, Guidance | None]:
     change_map = _map_changes(checked, modules)
     if not any(line.blocks for line in change_map.lines):
         return change_map, None
     variants = (modules, *checked.twin_modules)
-    sites = tuple(find_sites(change_map, (module.path for module in each)) for each in variants)
+    places = wanted_places(change_map, _reach(change_map.graph, coverage))
+    paths = ([module.path for module in each] for each in variants)
+    sites = tuple(find_sites(places, change_map.sources, each) for each in paths)
     goals = tuple(make_goals(change_map, modules))
     return change_map, Guidance(literals_in(change_map.lines), goals, sites)
 
@@ -112,14 +126,17 @@ def _map_and_aim(checked: CheckedTarget, modules: ModuleMap) -> tuple[ChangeMap,
 def _judge(
     change_map: ChangeMap, coverage: Sequence[ModuleCoverage], frames: list[Frame]
 ) -> ChangeCoverage:
-    graph = change_map.graph
+    return judge_changes(change_map, _reach(change_map.graph, coverage), frames)
+
+
+def _reach(graph: ProgramGraph, coverage: Sequence[ModuleCoverage]) -> Counts:
     edges = np.zeros(len(graph.edge_blocks), np.int64)
     regions = np.zeros(len(graph.region_blocks), np.bool_)
     # The stored coverage may be older or newer than the graph, and so have fewer or more modules.
     counts = np.frombuffer(b"".join(each.edges for each in coverage), np.uint32)[: len(edges)]
     marks = np.frombuffer(b"".join(each.regions for each in coverage), np.uint8)[: len(regions)]
     edges[: len(counts)], regions[: len(marks)] = counts, marks > 0
-    return judge_changes(change_map, reach_of_blocks(graph, edges, regions), frames)
+    return reach_of_blocks(graph, edges, regions)
 
 
 def _notice_about(change_map: ChangeMap) -> Notice | None:

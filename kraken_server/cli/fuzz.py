@@ -162,7 +162,9 @@ def _collapse_of(local: "LocalCampaign") -> Notice | None:
     from kraken_server.diff.collapse import find_collapse
 
     read_report = partial(CoverageReport, local.opened.store)
-    notice = find_collapse(now, loaded.summary, read_report, loaded.read_lines)
+    notice = find_collapse(
+        now, loaded.summary, local.opened.settings.diff, read_report, loaded.read_lines
+    )
     if notice and not (loaded.has_whole_corpus and local.has_run_corpus):
         cause = f"{now.name} covers far less than its baseline, but has not run all of its corpus."
         warn(f"{cause} Allow more time, to see whether coverage has collapsed.")

@@ -66,10 +66,13 @@ class Verdict:
     def text(self) -> list[list[str]]:
         """Returns the paragraphs for a terminal."""
         parts = [format_changes(self.changes)] if self.changes else []
-        parts += ([line] for line in self._collapse_lines())
+        parts.append(self._collapse_lines())
         counts = self.changes.counts() if self.changes else None
-        if any(self.found.values()) or self.has_result:
+        has_collapsed = self.collapses and not self.allows_collapse
+        if any(self.found.values()) or (self.has_result and not has_collapsed):
             parts.append(format_bugs(self.found, counts))
+        elif counts and self.has_result:
+            parts.append([str(counts)])
         return list(filter(None, parts))
 
     def markdown(self) -> str:
@@ -92,9 +95,11 @@ class Verdict:
         return "\n".join([*lines, *_section("Warnings", notes), ""])
 
     def _collapse_lines(self) -> list[str]:
-        ending = "This was allowed." if self.allows_collapse else ""
         notices = self.collapses.items()
-        return [f"{name}: {each.message} {ending or each.remedy}" for name, each in notices]
+        remedies = ["This was allowed." if self.allows_collapse else n.remedy for _, n in notices][
+            :1
+        ]
+        return [f"{name}: {each.message}" for name, each in notices] + remedies
 
 
 def _format_bug(bug: Bug) -> list[str]:

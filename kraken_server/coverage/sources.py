@@ -46,8 +46,8 @@ class SourceTree:
     """The files under a source root, looked up by their paths in the debug information."""
 
     def __init__(self, root: str | None, is_copy: bool = False) -> None:
-        """With `is_copy`, the root's files are used even where the originals have since changed."""
-        self._is_copy = is_copy
+        """The files of a copy, such as an upload, are used even if the originals have changed."""
+        self._is_copy = is_copy or "/uploads/sha256-" in (root or "")
         self.root = Path(os.path.realpath(root)) if root else None
         self.relative = cache(self._relative)
 

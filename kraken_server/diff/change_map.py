@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from functools import cache
 from typing import NamedTuple
 
@@ -125,7 +126,9 @@ class ChangeMap:
             if "".join(before) == "".join(after):
                 continue  # Only comments and spaces have changed.
             self._hunk_count += 1
-            mapped = [each for n in numbers if (each := self._map(patch, file, syntax, n))]
+            edits = SequenceMatcher(None, before, after).get_opcodes()
+            changed = (n for tag, *_, i, j in edits if tag != "equal" for n in numbers[i:j])
+            mapped = [each for n in changed if (each := self._map(patch, file, syntax, n))]
             if not mapped and any(before) and (number := _neighbour(syntax, hunk)):
                 mapped = list(filter(None, [self._map(patch, file, syntax, number)]))
                 for each in mapped:

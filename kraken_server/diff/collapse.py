@@ -13,12 +13,15 @@ from typing import NamedTuple
 from kraken_server.coverage.models import AnnotatedSource
 from kraken_server.coverage.report import CoverageReport
 from kraken_server.coverage.sources import squeezed, without_comments
+from kraken_server.diff.patch import parse_patch
 from kraken_server.diff.syntax import Syntax
 from kraken_server.errors import KrakenError
 from kraken_server.models import Notice, Summary
 
 COLLAPSED = "coverage-collapsed"
 _LEAST_SHARE = 0.5
+_EDIT_WEIGHT = 10
+_MOST_EDGES_PER_LINE = 5  # on average, over a diff's deleted lines
 _SUSPECT_SHARE = 0.7  # Lines are compared only if edges or regions have fallen below this share.
 
 
@@ -26,14 +29,14 @@ class _LostLine(NamedTuple):
     """A line that the baseline reached, that is still in the source, and that no input reaches."""
 
     is_at_frontier: bool  # Its function still runs, or has been edited above it.
-    inputs: int  # This many of the baseline's inputs reached it.
-    is_after_edit: bool
+    weight: int  # This is the baseline's inputs that reached it, and more if it follows an edit.
     where: str
 
 
 def find_collapse(
     now: Summary,
     before: Summary,
+    diff: str | None,
     read_report: Callable[[], CoverageReport],
     read_baseline: Callable[[], list[AnnotatedSource]],
 ) -> Notice | None:
@@ -54,6 +57,9 @@ def find_collapse(
         unit, where = "lines", max(lost).where if lost else ""
     else:
         removed = max(0, before.edges_total - now.edges_total)
+        if diff is not None and not any(patch.is_deleted for patch in parse_patch(diff)):
+            deleted = sum(len(hunk.removed) for patch in parse_patch(diff) for hunk in patch.hunks)
+            removed = min(removed, _MOST_EDGES_PER_LINE * deleted)
         reached, expected, unit = now.edges, before.edges - removed, "edges"
         where = _describe_blocker(report) if report else ""
     if reached >= _LEAST_SHARE * expected:
@@ -89,7 +95,9 @@ def _follow(old: AnnotatedSource, report: CoverageReport) -> Iterator[_LostLine 
                 where += text[frontier - 1].strip()
             else:
                 where = f"Inputs now turn away before {old.file}:{number}{name}."
-            yield _LostLine(is_inside, was_reached, frontier not in earlier, where)
+            yield _LostLine(
+                is_inside, was_reached * (1 if frontier in earlier else _EDIT_WEIGHT), where
+            )
             frontier = None
 
 

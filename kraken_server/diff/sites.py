@@ -13,6 +13,8 @@ import numpy as np
 
 from kraken_server.coverage.cfg import functions_with_lines
 from kraken_server.coverage.elf import Elf, open_module
+from kraken_server.coverage.program_graph import Counts
+from kraken_server.coverage.sources import SourceTree
 from kraken_server.coverage.symbolizer import Symbolizer
 from kraken_server.diff.change_map import ChangeMap, SourcePlace
 from kraken_server.errors import KrakenError
@@ -24,23 +26,22 @@ _CALL, _CALL_BYTES = 0xE8, 5  # This is the opcode of a direct call, which a 32-
 _MOST_LOOKUPS = 20_000
 
 
-def wanted_places(change_map: ChangeMap) -> set[SourcePlace]:
-    """Returns the changed lines, and for each the test that decides whether it runs."""
+def wanted_places(change_map: ChangeMap, reach: Counts) -> set[SourcePlace]:
+    """Returns the changed lines, and the tests just before those that no input reaches."""
     graph = change_map.graph
     places = {place for line in change_map.lines for place in line.places}
-    for block in {block for line in change_map.lines for block in line.blocks}:
+    for block in {block for line in change_map.lines for block in line.blocks if not reach[block]}:
         for choice in filter(None, (graph.choices[each] for each in graph.predecessors[block])):
             places.add(SourcePlace(change_map.scope_files[choice[0]], choice[1]))
     return places
 
 
-def find_sites(change_map: ChangeMap, paths: Iterable[bytes]) -> list[int]:
+def find_sites(places: set[SourcePlace], sources: SourceTree, paths: Iterable[bytes]) -> list[int]:
     """Returns the sites in one variant's modules. A module without symbols has none."""
-    places, show = wanted_places(change_map), change_map.sources.show
     files = {os.path.basename(place.file) for place in places}
 
     def is_wanted(file: str | None, line: int | None) -> bool:
-        return (show(file or ""), line) in places
+        return (sources.show(file or ""), line) in places
 
     sites: list[int] = []
     with closing(Symbolizer()) as symbolizer:

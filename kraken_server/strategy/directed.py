@@ -64,10 +64,15 @@ class DirectedPicker:
         return picks
 
     def _draw(self, entries: NDArray[np.intp], count: int) -> list[int]:
-        """Prefers short and quick inputs, in which a mutation is likelier to matter."""
+        """Draws inputs that have had few turns.
+
+        Half of the draws also prefer short and quick inputs, in which a mutation is likelier to
+        matter. The other half do not, since a fault may need a large input.
+        """
         sizes, costs = (self._corpus.entries[name][entries] for name in ("size", "cost_ns"))
-        weights = 1 / ((sizes + _SHORTEST) * (costs + 1.0) * (1 + self._turns[entries])) ** 0.5
-        picks = self._rng.choice(entries, count, p=weights / weights.sum())
+        fresh = 1 / (1 + self._turns[entries])
+        small = fresh / ((sizes + _SHORTEST) * (costs + 1.0)) ** 0.5
+        picks = self._rng.choice(entries, count, p=(fresh / fresh.sum() + small / small.sum()) / 2)
         np.add.at(self._turns, picks, 1)
         return list(map(int, picks))
 

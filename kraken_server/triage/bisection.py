@@ -23,7 +23,7 @@ def search(earlier: Sequence[Build], current: Build) -> Search:
     builds = [*earlier, current]
     good, bad, step = -1, len(earlier), 1
     while bad - good > 1:
-        middle = max(0, bad - step) if good < 0 else (good + bad) // 2
+        middle = max(0, min(bad - 1, len(builds) - 1 - step)) if good < 0 else (good + bad) // 2
         fails = yield builds[middle]
         if fails is None:
             del builds[middle]

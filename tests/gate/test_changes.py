@@ -39,7 +39,9 @@ def test_every_changed_line_is_reached_missed_or_in_no_target(project):
     assert changes["other_files"] == ["src/logo.png", "src/notes.txt"]
 
     (run,) = json.loads(Path("gate/kraken.sarif").read_text())["runs"]
-    regions = [(r["level"], r["locations"][0]["physicalLocation"]["region"]) for r in run["results"]]
+    regions = [
+        (r["level"], r["locations"][0]["physicalLocation"]["region"]) for r in run["results"]
+    ]
     assert [(level, region["startLine"]) for level, region in regions] == [
         ("note", line["line"]) for line in changes["missed"]
     ]
@@ -50,7 +52,11 @@ def test_every_changed_line_is_reached_missed_or_in_no_target(project):
     count = "No bugs. 2 of 9 changed lines were reached; 2 not reached; 5 not in any target."
     assert count in kraken("bugs", "gate").stdout
     done = project.fuzz("gate", "--diff", "HEAD", "--require-changed", "23%")
-    assert (done.returncode, count in done.stdout, "but 23% are required" in done.stderr) == (1, 1, 1)
+    assert (done.returncode, count in done.stdout, "but 23% are required" in done.stderr) == (
+        1,
+        1,
+        1,
+    )
     assert project.fuzz("gate", "--diff", "HEAD", "--require-changed", 22).returncode == 0
     assert project.fuzz("gate").stdout == "No bugs.\n"
 
@@ -115,6 +121,9 @@ def test_a_collapse_is_seen_by_its_totals_if_the_baseline_keeps_no_build(project
     project.build()
     assert project.gate() == (1, {})
     assert f"src/records.c:{project.line_of('12345')}" in project.done.stdout
+    project.replace("if (size && sink == 12345)", "if (0)")
+    project.build()
+    assert project.gate("--diff", "HEAD") == (1, {})
 
 
 def test_a_daemon_takes_a_diff_and_is_a_baseline_for_a_collapse(project, server):

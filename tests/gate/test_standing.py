@@ -53,7 +53,7 @@ def test_a_fault_that_is_moved_to_another_function_stays_known(project):
 
 
 def test_a_bug_that_the_baseline_has_but_never_found_is_known(project):
-    project.add("if (!memcmp(digits, \"zzzz\", size < 4 ? size : 4) && size > 900)\n    abort();")
+    project.add('if (!memcmp(digits, "zzzz", size < 4 ? size : 4) && size > 900)\n    abort();')
     project.build()
     assert project.fuzz("main", runs=1).returncode == 0
     write_seeds(Path("more"), b"#" + b"z" * 1000)
@@ -78,7 +78,7 @@ def test_a_baseline_without_the_sanitizer_is_no_evidence(project):
     project.build(ASAN)
     write_seeds(Path("more"), b"#7")
     assert project.gate("-i", "more", runs=1) == (1, {OLD: "new"})
-    assert "no variant with the same sanitizers (address)" in project.done.stderr
+    assert "no variant with the same sanitizers (address" in project.done.stderr
 
 
 def test_a_daemon_gives_a_second_fault_its_own_row_and_names_its_revision(project, server):

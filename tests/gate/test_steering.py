@@ -37,7 +37,7 @@ def test_a_target_gets_time_by_how_much_of_the_change_it_can_reach(project):
     project.add("sink += 5;")
     project.build()
     Path("other.c").write_text(
-        "#define LLVMFuzzerTestOneInput unused\n#include \"src/records.c\"\n"
+        '#define LLVMFuzzerTestOneInput unused\n#include "src/records.c"\n'
         "#undef LLVMFuzzerTestOneInput\n"
         "int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {\n"
         "  return read_flags(data, size), 0;\n}\n"

@@ -59,7 +59,9 @@ def test_each_edge_favours_its_cheapest_input():
 
 def test_a_goal_gets_the_inputs_that_come_closest_to_it():
     def goal(distances, share):
-        return Goal(np.array(list(distances), np.uint32).tobytes(), bytes(distances.values()), share)
+        return Goal(
+            np.array(list(distances), np.uint32).tobytes(), bytes(distances.values()), share
+        )
 
     def append(edge):
         features = np.array([edge << 3], np.uint32).tobytes()

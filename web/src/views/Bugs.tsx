@@ -10,7 +10,12 @@ import { describeChanges } from "./Changes";
 // A bug's hit count changes without an event, so bugs are also fetched this often.
 const REFRESH_S = 5;
 // With one of these warnings, a lack of bugs says nothing about the target.
-const NO_RESULT_WARNINGS = ["nothing-fuzzed", "triage-failing", "untriaged-crashes", "diff-unusable"];
+const NO_RESULT_WARNINGS = [
+  "nothing-fuzzed",
+  "triage-failing",
+  "untriaged-crashes",
+  "diff-unusable",
+];
 
 const COLUMNS: Column<Bug>[] = [
   {

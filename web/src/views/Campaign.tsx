@@ -13,7 +13,14 @@ import { RegionMap } from "./RegionMap";
 import { SourceView } from "./Source";
 import { Workers } from "./Workers";
 
-const TABS = { "": "Progress", bugs: "Bugs", changes: "Changes", map: "Map", workers: "Workers", events: "Events" };
+const TABS = {
+  "": "Progress",
+  bugs: "Bugs",
+  changes: "Changes",
+  map: "Map",
+  workers: "Workers",
+  events: "Events",
+};
 
 /** The page of one campaign: its heading, its controls and the chosen tab. */
 export function CampaignView({ campaign, parts }: { campaign: Campaign; parts: string[] }) {
@@ -43,17 +50,19 @@ export function CampaignView({ campaign, parts }: { campaign: Campaign; parts: s
         <Controls campaign={campaign} />
       </div>
       <nav class="tabs" aria-label="Views of the campaign">
-        {Object.entries(TABS).filter(([name]) => name !== "changes" || campaign.changed_lines).map(([name, text]) => (
-          <a
-            href={campaignLink(id, name)}
-            aria-current={name === (tab === "source" ? "map" : tab) ? "page" : undefined}
-          >
-            {text}
-            {name === "bugs" && campaign.bugs > 0 && (
-              <span class="badge bad">{whole(campaign.bugs)}</span>
-            )}
-          </a>
-        ))}
+        {Object.entries(TABS)
+          .filter(([name]) => name !== "changes" || campaign.changed_lines)
+          .map(([name, text]) => (
+            <a
+              href={campaignLink(id, name)}
+              aria-current={name === (tab === "source" ? "map" : tab) ? "page" : undefined}
+            >
+              {text}
+              {name === "bugs" && campaign.bugs > 0 && (
+                <span class="badge bad">{whole(campaign.bugs)}</span>
+              )}
+            </a>
+          ))}
       </nav>
       {tab === "" ? (
         <>
