@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from kraken_server.store.campaign_reader import DATABASE, CampaignReader
+
 ROOT = Path(__file__).parent.parent
 TARGETS = ROOT / "tests" / "targets"
 CLANGS = ["clang-14", "clang-19"]
@@ -30,6 +32,10 @@ def fuzz(folder, target, *options, arguments=(), runs=20_000, status=None, **how
 
 
 def bugs_in(folder):
+    """What `kraken bugs --json` lists. One campaign is read here, which saves starting Python."""
+    if Path(folder, DATABASE).exists():
+        with CampaignReader(Path(folder)) as reader:
+            return [bug.model_dump(mode="json") for bug in reader.bugs()]
     return json.loads(kraken("bugs", folder, "--json").stdout)["items"]
 
 

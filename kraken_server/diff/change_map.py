@@ -129,10 +129,10 @@ class ChangeMap:
             edits = SequenceMatcher(None, before, after).get_opcodes()
             changed = (n for tag, *_, i, j in edits if tag != "equal" for n in numbers[i:j])
             mapped = [each for n in changed if (each := self._map(patch, file, syntax, n))]
-            if not mapped and any(before) and (number := _neighbour(syntax, hunk)):
+            if not mapped and (number := _neighbour(syntax, hunk)):
                 mapped = list(filter(None, [self._map(patch, file, syntax, number)]))
                 for each in mapped:
-                    each.is_beside_deletion = True
+                    each.is_beside_deletion = any(before)
             found |= {each.line: each for each in mapped}
         self.lines += found.values()
 
@@ -212,7 +212,7 @@ def _first_with_code(blocks: dict[int, list[int]], lines: range) -> int | None:
 
 
 def _neighbour(syntax: Syntax, hunk: Hunk) -> int | None:
-    """Returns the line that now runs in place of a deleted one, if that was inside a function."""
+    """Returns the line to stand for a deletion or a new label, if that is inside a function."""
     after = hunk.line + hunk.added
     function = syntax.function_at(after)
     if not function or after == function.lines.start:

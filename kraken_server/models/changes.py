@@ -36,7 +36,7 @@ class ChangeCounts(Model):
 
     def __str__(self) -> str:
         if not self.total:
-            return "The diff changes no code: 0 of 0 changed lines were reached."
+            return "The diff has no statements: 0 of 0 changed lines were reached."
         parts = [(self.missed, "not reached"), (self.not_built, "not in any target")]
         rest = "".join(f"; {count:,} {words}" for count, words in parts if count)
         return f"{self.reached:,} of {self.total:,} changed lines were reached{rest}."
