@@ -98,12 +98,20 @@ class Checkout:
             if file in changed or not path.exists():
                 subprocess.run([*compiler, "-c", file, "-o", path], cwd=self.source, check=True)
         program = place / self.library.name
-        link = [*compiler, "-fsanitize=fuzzer", *objects, *extra, "-lm", "-o", program]
+        link = [
+            *compiler,
+            "-fsanitize=fuzzer",
+            *map(str, objects),
+            *extra,
+            "-lm",
+            "-o",
+            str(program),
+        ]
         subprocess.run(link, cwd=self.source, check=True)
         return program
 
     def mature(self) -> None:
-        """Gives the main branch its corpus, by fuzzing a fast build and then measuring with ASan."""
+        """Gives the main branch its corpus, by fuzzing a fast build and then an ASan one."""
         if (done := self.folder / "matured").exists():
             return
         fast = self.build(self.folder / "fast", ("-O2",))

@@ -7,7 +7,6 @@ from kraken_server.ipc.records import Find
 from kraken_server.ipc.shared_corpus import SharedCorpus
 from kraken_server.strategy.directed import DirectedPicker, Goal
 from kraken_server.strategy.favoured_set import FavouredSet
-from kraken_server.strategy.seed_scheduler import SeedPicker
 from kraken_server.strategy.seed_score import NewEntries, SeedScore
 
 
