@@ -22,7 +22,7 @@ from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
 from kraken_server.models import ChangeCoverage, Notice, Standing, State, Summary
 from kraken_server.settings import Settings, check_skip_options
-from kraken_server.store.campaign_reader import DATABASE, SARIF
+from kraken_server.store.campaign_reader import DATABASE, MARKDOWN, SARIF
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.files import writing_to
 from kraken_server.triage.sarif import write_sarif
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from kraken_server.cli.local import LocalCampaign
 
 OPEN_BUGS = 1
-MARKDOWN = "kraken.md"
 
 # A command that names no target reuses these stored settings, but not the limits on the work.
 _CARRIED_OVER = {

@@ -11,7 +11,14 @@ from typing import NamedTuple, Self
 from kraken_server.errors import KrakenError
 from kraken_server.ipc import parts, protocol
 from kraken_server.store import archives
-from kraken_server.store.campaign_reader import DATABASE, OPTIONS, SARIF, CampaignReader
+from kraken_server.store.campaign_reader import (
+    DATABASE,
+    MARKDOWN,
+    OPTIONS,
+    SARIF,
+    SAVED_BUILDS,
+    CampaignReader,
+)
 from kraken_server.store.database import COPIES
 from kraken_server.store.input_files import PARTS, parts_folder, parts_path, with_parts
 
@@ -22,6 +29,7 @@ _AFL_FOLDERS = ("queue", "crashes", "hangs")  # On resuming, AFL++ adds a date t
 # Kraken keeps these in a campaign's folder, besides inputs. Everything else there is the user's.
 _CAMPAIGN_FILES = re.compile(
     rf"{re.escape(DATABASE)}[^/]*|\.incoming[^/]*|{re.escape(SARIF)}|untriaged/|"
+    rf"{re.escape(MARKDOWN)}|{SAVED_BUILDS}/|"
     rf"{re.escape(OPTIONS)}|bugs/[0-9a-f]{{12}}/|{COPIES}/campaign-format-\d+\.db[^/]*"
 )
 _STORED_NAME = re.compile(r"[0-9a-f]{40}")  # Kraken names an input by its SHA-1.
@@ -184,7 +192,8 @@ def _walk(top: str, visited: set[str]) -> Iterator[tuple[str, str | None]]:
             subfolders[:] = [n for n in subfolders if not _CAMPAIGN_FILES.fullmatch(f"{place}{n}/")]
             names = [name for name in names if not _CAMPAIGN_FILES.fullmatch(place + name)]
         elif SARIF in names and any(_is_campaign(os.path.join(real, n)) for n in subfolders):
-            names.remove(SARIF)  # It sums up the campaigns of a folder of targets.
+            # These sum up the campaigns of a folder of targets.
+            names = [name for name in names if name not in (SARIF, MARKDOWN)]
         if "queue" in subfolders and _AFL_FILES & set(names):
             kept = (*_AFL_FOLDERS, "corpus") if is_campaign else _AFL_FOLDERS
             subfolders[:], names = [name for name in subfolders if name.startswith(kept)], []

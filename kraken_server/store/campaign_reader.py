@@ -33,7 +33,8 @@ from kraken_server.store.untriaged import Untriaged
 M = TypeVar("M", bound=BaseModel)
 
 DATABASE = "campaign.db"
-SARIF = "kraken.sarif"  # `kraken fuzz` writes its report to this file by default.
+SARIF, MARKDOWN = "kraken.sarif", "kraken.md"  # `kraken fuzz` writes its reports here by default.
+SAVED_BUILDS = "saved-builds"
 OPTIONS = "options.json"  # Only a campaign that fuzzes options has this file.
 OPTION_LIST = TypeAdapter(list[FoundOption])
 

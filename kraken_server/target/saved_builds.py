@@ -14,6 +14,7 @@ from pathlib import Path
 from kraken_server.errors import DiskFullError, KrakenError
 from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.models import Build
+from kraken_server.store.campaign_reader import SAVED_BUILDS
 from kraken_server.store.files import has_room, scratch_folder, writing_to
 from kraken_server.store.uploads import ID
 from kraken_server.target.files import (
@@ -24,7 +25,6 @@ from kraken_server.target.files import (
     source_file_set,
 )
 
-SAVED_BUILDS = "saved-builds"
 SOURCE = "source"
 MOST_BUILDS = 100  # This many are kept at most, besides those that are needed.
 

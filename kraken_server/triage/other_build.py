@@ -17,8 +17,9 @@ from kraken_server.errors import KrakenError
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import Target
 from kraken_server.models import Build
+from kraken_server.store.campaign_reader import SAVED_BUILDS
 from kraken_server.store.files import scratch_folder, writing_to
-from kraken_server.target.saved_builds import SAVED_BUILDS, SOURCE, copy_files, files_of
+from kraken_server.target.saved_builds import SOURCE, copy_files, files_of
 from kraken_server.triage import dedup, kinds
 from kraken_server.triage.crash import Crash
 from kraken_server.triage.verify import REPLAYS, Replayer
