@@ -1,7 +1,11 @@
 // This file runs CmpLog and the value profile with only the changed comparisons traced.
 #include "engine/stage_directed.h"
 
-enum { JOBS_PER_CMPLOG = 8 }; // on an input that CmpLog has had before
+enum {
+  JOBS_PER_CMPLOG = 8, // on an input that CmpLog has had before
+  // The value profile is taken to be at a dead end after so many idle jobs for each of its inputs.
+  IDLE_JOBS_PER_INPUT = 16,
+};
 
 static bool work_on_sites(struct directed *state, struct job job) {
   struct rng *rng = job.mutation.rng;
@@ -13,7 +17,10 @@ static bool work_on_sites(struct directed *state, struct job job) {
   }
   if (rng_one_in(rng, 2))
     return false;
-  value_profile_climb(&state->value_profile, &job);
+  struct value_profile *profile = &state->value_profile;
+  if (profile->idle_jobs > IDLE_JOBS_PER_INPUT * profile->used_count)
+    value_profile_restart(profile, job.evaluator->cmp_trace);
+  value_profile_climb(profile, &job);
   return true;
 }
 

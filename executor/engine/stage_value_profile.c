@@ -38,6 +38,7 @@ static void keep(struct value_profile *state, uint32_t cmp_target, struct bytes 
   struct best_input *best = &state->best[index];
   if (!best->used)
     state->used[state->used_count++] = index;
+  state->idle_jobs = 0;
   best->used = true;
   best->cmp_target = cmp_target;
   best->difference = UINT64_MAX;
@@ -63,12 +64,14 @@ static uint8_t take_step(const struct mutator_weights *weights, struct mutation 
 
 // Closeness is coarse, so a job also follows the exact difference at its own target. Sideways steps
 // cross plateaus, and shed the bytes that do not matter.
-static void follow(struct best_input *best, const struct cmp_trace *cmp_trace, struct bytes input,
-                   uint8_t step) {
+static void follow(struct value_profile *state, struct best_input *best,
+                   const struct cmp_trace *cmp_trace, struct bytes input, uint8_t step) {
   bool is_closer = cmp_trace->matched_closest && cmp_trace->difference < best->difference;
   bool is_level = cmp_trace->matched_closest && cmp_trace->difference == best->difference;
-  if (is_closer && best->difference != UINT64_MAX)
+  if (is_closer && best->difference != UINT64_MAX) {
     best->step = step;
+    state->idle_jobs = 0;
+  }
   if (is_closer || (is_level && input.size <= best->size)) {
     best->difference = cmp_trace->difference;
     move_to(best, input);
@@ -78,6 +81,7 @@ static void follow(struct best_input *best, const struct cmp_trace *cmp_trace, s
 void value_profile_climb(struct value_profile *state, const struct job *job) {
   struct cmp_trace *cmp_trace = job->evaluator->cmp_trace;
   struct mutation mutation = job->mutation, *m = &mutation;
+  state->idle_jobs++;
   if (++state->jobs % JOBS_PER_ROUND == 0)
     bytes_fill(cmp_trace->closest, 0, sizeof cmp_trace->closest);
   // A job keeps to one comparison target, since a step toward one is often a step away from
@@ -96,10 +100,16 @@ void value_profile_climb(struct value_profile *state, const struct job *job) {
         m->size > sizeof best->data)
       continue;
     if (best)
-      follow(best, cmp_trace, mutation_input(m), step);
+      follow(state, best, cmp_trace, mutation_input(m), step);
     for (uint32_t i = 0; i < min_u32(cmp_trace->closer_count, COUNT_OF(cmp_trace->closer)); i++)
       keep(state, cmp_trace->closer[i], mutation_input(m));
   }
+}
+
+void value_profile_restart(struct value_profile *state, struct cmp_trace *cmp_trace) {
+  for (uint32_t i = 0; i < state->used_count; i++)
+    cmp_trace->closest[state->best[state->used[i]].cmp_target] = 0;
+  state->idle_jobs = 0;
 }
 
 bool stage_value_profile(struct value_profile *state, const struct job *job) {

@@ -18,6 +18,7 @@ struct best_input {
 // The stage remembers the best inputs, in a hash table by comparison target.
 struct value_profile {
   uint32_t jobs, used_count, improved_count;
+  uint32_t idle_jobs;                 // since any input last came closer
   uint16_t used[1024], improved[256]; // indexes into `best`; the improved ones are fuzzed first
   struct best_input best[1024];
 };
@@ -27,3 +28,6 @@ bool stage_value_profile(struct value_profile *state, const struct job *job);
 
 // This does the stage's work for one job, whether or not the search has stalled.
 void value_profile_climb(struct value_profile *state, const struct job *job);
+
+// This forgets how close its inputs have come, so that the next jobs may find other ways.
+void value_profile_restart(struct value_profile *state, struct cmp_trace *cmp_trace);

@@ -9,8 +9,9 @@ from tests.support import bugs_in, kraken, run
 
 # The fault needs a value that is computed from the input, and it adds no coverage on the way.
 FAULT = """static volatile char seen[4];
-  if (value * 3 - 22958 <= 4)
-    seen[value * 3 - 22958] = 1;"""
+  unsigned length = size >= 3 ? digits[0] << 16 | digits[1] << 8 | digits[2] : 0;
+  if (length * 3 - 22958003 <= 4)
+    seen[length * 3 - 22958003] = 1;"""
 # Without steering, the many ways through this code take most of the time.
 DECOYS = "\n".join(
     f"if (size > 2 && data[0] == {n} && data[1] * {n + 3} + data[2] == {n * 7}) sink += {n};"
@@ -28,9 +29,9 @@ def test_a_fault_in_the_diff_is_found_in_runs_that_are_too_few_without_it(projec
     if has_twin:
         project.build()
         options += ["--sanitized", "out/twin"]
-    assert project.fuzz("plain", *options, runs=100_000).returncode == 0
-    assert project.fuzz("aimed", *options, "--diff", "HEAD", runs=100_000).returncode == 1
-    assert bugs_in("aimed")[0]["location"]["line"] == project.line_of("seen[value")
+    assert project.fuzz("plain", *options, runs=150_000).returncode == 0
+    assert project.fuzz("aimed", *options, "--diff", "HEAD", runs=150_000).returncode == 1
+    assert bugs_in("aimed")[0]["location"]["line"] == project.line_of("seen[length")
 
 
 def test_a_target_gets_time_by_how_much_of_the_change_it_can_reach(project):
