@@ -119,6 +119,13 @@ def test_options_go_to_a_daemon_and_come_back(server, target, tmp_path):
             (loaded,) = load_baselines(source, wanted, tmp_path, Skipped())
             assert inputs_in(*loaded.corpus) == whole
 
+    assert kraken("export", campaign, "export.tar.gz", env=access).returncode == 0
+    server.api.delete(f"/campaigns/{campaign}").raise_for_status()
+    assert not folder.exists()
+    assert kraken("import", "export.tar.gz", env=access).returncode == 0
+    assert inputs_in(folder / "corpus") == whole
+    assert (folder / "options.json").exists()
+
     with tarfile.open("backup.tar", "w") as archive:
         backup.add_backup(archive, server.folder)
     assert backup.restore(Path("backup.tar").absolute(), tmp_path / "restored") == (1, {})

@@ -48,7 +48,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tokens_add_records(&tokens, &long_tokens, words, sizeof words - 1);
   struct rng rng = {bytes_hash(data, size)};
   struct mutation m = {.data = packed, .rng = &rng, .tokens = &tokens};
-  list = (struct option_mutation){{2, {input, input}}, &m, table, COUNT_OF(table), records};
+  list = (struct option_mutation){.parts = {2, {input, input}},
+                                  .m = &m,
+                                  .table = table,
+                                  .table_count = COUNT_OF(table),
+                                  .records = records};
   for (int round = 0; round < 4; round++) {
     // An edit may point into the list's own buffers, so the next round starts from a copy.
     static uint8_t copies[4][KRAKEN_MAX_INPUT];

@@ -8,7 +8,7 @@
 static volatile int sink;
 static const int weights[] = {1, 2, 3, 4};
 
-int load_file(const char *path) {
+int load_file(const uint8_t *path) {
   sink = path[0];
   return 0;
 }
