@@ -162,7 +162,7 @@ def _collapse_of(local: "LocalCampaign") -> Notice | None:
 
     read_report = partial(CoverageReport, local.opened.store)
     notice = find_collapse(
-        now, loaded.summary, local.opened.settings.diff, read_report, loaded.read_lines
+        now, loaded.summary, local.opened.settings.diff, read_report, loaded.read_lines, warn
     )
     if notice and not (loaded.has_whole_corpus and local.has_run_corpus):
         cause = f"{now.name} covers far less than its baseline, but has not run all of its corpus."

@@ -6,7 +6,6 @@ can be had. All of this blocks.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
@@ -39,6 +38,7 @@ def find_collapse(
     diff: str | None,
     read_report: Callable[[], CoverageReport],
     read_baseline: Callable[[], list[AnnotatedSource]],
+    warn: Callable[[str], None],
 ) -> Notice | None:
     """Returns a notice if under half of what the baseline reached, and still exists, is reached."""
     pairs = ((now.edges, before.edges), (now.regions, before.regions))
@@ -46,11 +46,16 @@ def find_collapse(
         return None
     lost: list[_LostLine] = []
     report, expected = None, 0
-    with suppress(KrakenError):  # Without the lines of both builds, the totals are compared.
+    try:
         report = read_report()
         for line in (each for old in read_baseline() for each in _follow(old, report)):
             expected += 1
             lost += [line] if line else []
+    except KrakenError as error:
+        warn(
+            f"{now.name} covers less than its baseline, but only their totals of edges can be "
+            f"compared, which may miss a collapse. {error.cause} {error.remedy}"
+        )
     if report and expected:
         files = (file for file in report.file_scopes if report.sources.relative(file))
         reached = sum(bool(inputs) for file in files for inputs in report.file_lines(file).values())

@@ -121,6 +121,8 @@ def test_a_collapse_is_seen_by_its_totals_if_the_baseline_keeps_no_build(project
     project.build()
     assert project.gate() == (1, {})
     assert f"src/records.c:{project.line_of('12345')}" in project.done.stdout
+    assert "only their totals of edges can be compared" in project.done.stderr
+    assert "No copy of build" in project.done.stderr
     project.replace("if (size && sink == 12345)", "if (0)")
     project.build()
     assert project.gate("--diff", "HEAD") == (1, {})
