@@ -95,11 +95,11 @@ class Verdict:
         return "\n".join([*lines, *_section("Warnings", notes), ""])
 
     def _collapse_lines(self) -> list[str]:
-        notices = self.collapses.items()
-        remedies = ["This was allowed." if self.allows_collapse else n.remedy for _, n in notices][
-            :1
-        ]
-        return [f"{name}: {each.message}" for name, each in notices] + remedies
+        if not self.collapses:
+            return []
+        lines = [f"{name}: {each.message}" for name, each in self.collapses.items()]
+        first = next(iter(self.collapses.values()))
+        return [*lines, "This was allowed." if self.allows_collapse else first.remedy]
 
 
 def _format_bug(bug: Bug) -> list[str]:

@@ -31,10 +31,7 @@ def find_blocked_branches(graph: ProgramGraph, reach: Counts) -> list[BlockedBra
     arcs = [
         (block, other)
         for block in np.flatnonzero(reach == 0).tolist()
-        for other in (
-            *graph.successors[block],
-            *(graph.entries[key] for key in graph.calls[block] if key in graph.entries),
-        )
+        for other in graph.next_blocks(block)
         if not counts[other]
     ]
     ends = np.array(arcs, np.int32).reshape(-1, 2).T

@@ -60,8 +60,7 @@ def advise_on_options(coverage: CoverageReport) -> OptionAdvice | None:
     )
 
     def unreached_after(block: int) -> Iterable[int]:
-        following = (*graph.successors[block], *_callees(graph, block))
-        return (other for other in following if not reach[other])
+        return (other for other in graph.next_blocks(block) if not reach[other])
 
     behind = _closure(untaken, unreached_after)
     if not (edges := int(np.isin(graph.edge_blocks, list(behind)).sum())):
@@ -96,10 +95,10 @@ def _parser_files(coverage: CoverageReport, reach: list[int], files: list[str]) 
 def _comparisons_near(graph: ProgramGraph, main: int) -> list[int]:
     """Returns the blocks that compare strings, in main and in the functions that it calls."""
     own = _closure([main], graph.successors.__getitem__)
-    callees = (entry for block in own for entry in _callees(graph, block))
+    callees = (entry for block in own for entry in graph.callees(block))
 
     def compares(block: int) -> bool:
-        names = (graph.scopes[graph.places[entry][0]].name for entry in _callees(graph, block))
+        names = (graph.scopes[graph.places[entry][0]].name for entry in graph.callees(block))
         is_standard = not _COMPARISONS.isdisjoint(graph.calls[block])
         return is_standard or any(map(_COMPARISON_NAME.search, names))
 
@@ -114,10 +113,6 @@ def _has_option_strings(modules: Sequence[ModuleKey]) -> bool:
         if not all(map(_NOT_OPTIONS.fullmatch, _OPTION_LIKE.findall(b"\0" + strings))):
             return True
     return False
-
-
-def _callees(graph: ProgramGraph, block: int) -> list[int]:
-    return [graph.entries[key] for key in graph.calls[block] if key in graph.entries]
 
 
 def _closure(starts: Iterable[int], following: Callable[[int], Iterable[int]]) -> set[int]:

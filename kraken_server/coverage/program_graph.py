@@ -70,13 +70,18 @@ class ProgramGraph:
     def predecessors(self) -> list[list[int]]:
         """The blocks that lead to each block, by a branch or by a call."""
         found: list[list[int]] = [[] for _ in self.places]
-        for block, (successors, calls) in enumerate(zip(self.successors, self.calls, strict=True)):
-            for other in (
-                *successors,
-                *(self.entries[key] for key in calls if key in self.entries),
-            ):
+        for block in range(len(self.places)):
+            for other in self.next_blocks(block):
                 found[other].append(block)
         return found
+
+    def next_blocks(self, block: int) -> list[int]:
+        """Returns the blocks that a block leads to, by a branch or by a call."""
+        return [*self.successors[block], *self.callees(block)]
+
+    def callees(self, block: int) -> list[int]:
+        """Returns the first block of each function of the build that a block calls."""
+        return [self.entries[key] for key in self.calls[block] if key in self.entries]
 
     def dominator_chain(self, block: int) -> Iterator[int]:
         """Yields a block, and then those of its function that every run to it passes through."""

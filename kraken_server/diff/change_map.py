@@ -1,8 +1,9 @@
-"""Maps each changed line of a diff to the basic blocks of a build that run it. All of it blocks.
+"""Maps each changed line of a diff to the basic blocks of a build that run it.
 
 Most lines have instructions, and the build's graph lists their blocks. The others are mapped by the
 source's structure: a deletion to its neighbour, a macro or a table to the lines that use it, and a
-statement that the optimiser merged away to those that run with it.
+statement that the optimiser merged away to those that run with it. This reads source files, so the
+event loop must call it in a thread.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Turns a diff's lines into what steers the workers: goals, and tokens. All of it blocks."""
+"""Turns a diff's lines into what steers the workers: goals, and tokens."""
 
 import re
 from array import array
@@ -62,9 +62,8 @@ def literals_in(lines: Sequence[MappedLine]) -> list[bytes]:
     for line in (each for each in lines if each.blocks):
         (code,) = without_comments([line.text])
         for text in _STRING.findall(code):
-            tokens[text.encode().decode("unicode_escape", "ignore").encode("latin-1", "ignore")] = (
-                None
-            )
+            unescaped = text.encode().decode("unicode_escape", "ignore")
+            tokens[unescaped.encode("latin-1", "ignore")] = None
         for text in _NUMBER.findall(code):
             value = int(text, 0)
             packed = value.to_bytes(next(n for n in (2, 4, 8) if value < 1 << 8 * n), "little")
@@ -78,9 +77,7 @@ def _callable_blocks(graph: ProgramGraph) -> set[int]:
     waiting = [graph.entries[key] for key in keys if key in graph.entries]
     found = set(waiting or range(len(graph.places)))
     while waiting:
-        block = waiting.pop()
-        called = (graph.entries[key] for key in graph.calls[block] if key in graph.entries)
-        for other in (*graph.successors[block], *called):
+        for other in graph.next_blocks(waiting.pop()):
             if other not in found:
                 found.add(other)
                 waiting.append(other)

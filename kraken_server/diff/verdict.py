@@ -47,12 +47,10 @@ def _describe(mapped: MappedLine, **fields: object) -> ChangedLine:
 def _blocks_passed(change_map: ChangeMap, frame: Frame) -> set[int]:
     """Returns blocks that a run must have gone through, if it had this frame on its stack."""
     file = change_map.sources.show(frame.file or "")
-    blocks = change_map.blocks_in(file).get(frame.line or 0, [])
-    return set(blocks[:1]).union(
-        set.intersection(*(set(change_map.graph.dominator_chain(block)) for block in blocks))
-        if blocks
-        else ()
-    )
+    if not (blocks := change_map.blocks_in(file).get(frame.line or 0)):
+        return set()
+    chains = (set(change_map.graph.dominator_chain(block)) for block in blocks)
+    return {blocks[0]} | set.intersection(*chains)
 
 
 class _Blockers:

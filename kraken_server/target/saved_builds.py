@@ -35,8 +35,9 @@ _BUILD_ID = re.compile(r"[0-9a-f]{12}")
 def save_build(folder: Path, build: Build, has_changed: Callable[[], bool]) -> None:
     """Copies a build into a campaign's folder, unless it is kept already or is a script."""
     place = folder / SAVED_BUILDS / build.id
-    is_program = all(binary_info_of(each.command[0]).is_instrumented for each in build.variants)
-    if place.exists() or _is_uploaded(build) or not is_program:
+    if place.exists() or _is_uploaded(build):
+        return
+    if not all(binary_info_of(each.command[0]).is_instrumented for each in build.variants):
         return
     files = _gather(build, lambda path: not is_system_library(str(path)))
     with writing_to(folder):
@@ -93,11 +94,8 @@ def thin_history(
     sizes = {place: size for place, size in sizes.items() if size}
     kept = [i for i, b in enumerate(history) if i in sizes or (b.id in needed and not b.pruned)]
     while sum(sizes.values()) > budget_bytes or len(sizes) > MOST_BUILDS:
-        ends = [
-            -len(history),
-            *kept,
-            len(history),
-        ]  # The oldest bounds all others, so it goes late.
+        # The oldest build is given a large gap before it, since it limits how far bisection sees.
+        ends = [-len(history), *kept, len(history)]
         gaps = {place: ends[i + 2] - ends[i] for i, place in enumerate(kept) if place in sizes}
         dropped = min(gaps, key=lambda place: gaps[place] / (len(history) - place))
         kept.remove(dropped)

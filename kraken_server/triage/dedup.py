@@ -48,9 +48,8 @@ _CLONE = re.compile(r"(?<=.)\.[\w.=-]*$")
 # A stored name is a function, followed by a line offset if the user has split the function.
 _STORED_NAME = re.compile(r"(.*?)(\+-?\d+)?", re.DOTALL)
 
-_GUARD = re.compile(
-    r"}?(?:else)?if\(|case"
-)  # This starts a line that decides if the next one runs.
+# This starts a line that decides whether the next one runs.
+_GUARD = re.compile(r"}?(?:else)?if\(|case")
 
 _MIN_RECURSION = 4  # A function is part of a recursion if a stack holds it this many times.
 _MAX_HELPER_DEPTH = 6  # Within this many frames, what an abort helper calls counts as part of it.
