@@ -27,16 +27,23 @@ from pydantic import BaseModel
 from kraken_server.errors import DiskFullError, KrakenError
 from kraken_server.models import (
     Bug,
+    BugChange,
     BugEdit,
+    BugEdits,
+    BugOrder,
     BugStatus,
     ChangeCoverage,
     CoverageCurve,
     DegreeHistory,
+    EditedBugs,
     Event,
     EventPage,
     FoundOption,
+    Stacks,
     State,
     Summary,
+    Trend,
+    TrendStep,
 )
 from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Upload
 from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Request, Settings
@@ -172,9 +179,12 @@ class Client:
         """Returns the campaign that has this id."""
         return self._ask(Summary, "GET", _path(campaign))
 
-    def change(self, campaign: str, controls: Controls) -> Summary:
-        """Changes the settings of a campaign that are given in `controls`."""
-        return self._ask(Summary, "PATCH", _path(campaign), controls)
+    def change(self, campaign: str, controls: Controls, if_match: str | None = None) -> Summary:
+        """Changes the settings of a campaign that are given in `controls`.
+
+        If the campaign's `etag` is no longer `if_match`, the error has the status 412.
+        """
+        return self._ask(Summary, "PATCH", _path(campaign), controls, headers=_only_if(if_match))
 
     def pause(self, campaign: str) -> Summary:
         """Pauses a campaign until it is resumed."""
@@ -203,6 +213,15 @@ class Client:
     def coverage(self, campaign: str) -> CoverageCurve:
         """Returns a campaign's coverage over time."""
         return self._ask(CoverageCurve, "GET", _path(campaign, "coverage"))
+
+    def trend(self, campaign: str, by: TrendStep = TrendStep.BUILD) -> Trend:
+        """Returns a campaign's coverage and open bugs, by build or by week."""
+        return self._ask(Trend, "GET", _path(campaign, "trend"), params={"by": str(by)})
+
+    def project_trend(self, project: str, by: TrendStep = TrendStep.BUILD) -> Trend:
+        """Returns the sums of a project's coverage and open bugs, by revision or by week."""
+        path = f"/projects/{quote(project, safe='')}/trend"
+        return self._ask(Trend, "GET", path, params={"by": str(by)})
 
     def parallelism(self, campaign: str) -> DegreeHistory:
         """Returns how many workers a campaign runs, and the history of that number."""
@@ -239,6 +258,11 @@ class Client:
         severities: Sequence[str] = (),
         kinds: Sequence[str] = (),
         search: str | None = None,
+        found_after: datetime | None = None,
+        found_before: datetime | None = None,
+        duplicate_of: str | None = None,
+        linked_to: str | None = None,
+        sort: BugOrder | None = None,
     ) -> Iterator[Bug]:
         """Lists the bugs that pass every filter. A filter that is a list takes any of its items."""
         return self._list(
@@ -251,11 +275,34 @@ class Client:
             severity=list(map(str, severities)),
             kind=list(kinds),
             q=search,
+            found_after=found_after and found_after.isoformat(),
+            found_before=found_before and found_before.isoformat(),
+            duplicate_of=duplicate_of,
+            linked_to=linked_to,
+            sort=sort and str(sort),
         )
 
-    def edit_bug(self, bug: Bug, edit: BugEdit) -> Bug:
-        """Changes the fields of a bug that are given in `edit`."""
-        return self._ask(Bug, "PATCH", _path(bug.campaign, "bugs", bug.id), edit)
+    def edit_bug(self, bug: Bug, edit: BugEdit, if_match: str | None = None) -> Bug:
+        """Changes the fields of a bug that are given in `edit`.
+
+        With `if_match=bug.etag`, the error has the status 412 if anyone has edited the bug since.
+        """
+        path = _path(bug.campaign, "bugs", bug.id)
+        return self._ask(Bug, "PATCH", path, edit, headers=_only_if(if_match))
+
+    def edit_bugs(self, bugs: Sequence[Bug], edit: BugEdit) -> EditedBugs:
+        """Makes one change to up to 1,000 bugs. Any that was edited meanwhile is refused."""
+        etags = {bug.id: bug.etag for bug in bugs}
+        edits = BugEdits(ids=list(etags), edit=edit, if_match=etags)
+        return self._ask(EditedBugs, "PATCH", "/bugs", edits)
+
+    def history(self, bug: Bug) -> list[BugChange]:
+        """Returns who changed what in a bug, and when it was found, fixed or reopened."""
+        return list(self._list(BugChange, _path(bug.campaign, "bugs", bug.id, "history")))
+
+    def stacks(self, bug: Bug) -> Stacks:
+        """Returns every stack of a bug's report, with the source of the build that crashed."""
+        return self._ask(Stacks, "GET", _path(bug.campaign, "bugs", bug.id, "stacks"))
 
     def reproducer(self, bug: Bug) -> bytes:
         """Returns the input that reproduces a bug."""
@@ -346,6 +393,10 @@ class Client:
 
 def _path(*parts: str) -> str:
     return "/".join(["/campaigns", *(quote(part, safe="") for part in parts)])
+
+
+def _only_if(etag: str | None) -> dict[str, str]:
+    return {"If-Match": etag} if etag else {}
 
 
 def _pack(folder: Path, file: IO[bytes]) -> None:

@@ -40,6 +40,14 @@ class ConflictError(KrakenError):
     """The request is valid, but cannot be carried out in the current state."""
 
 
+class ChangedMeanwhileError(ConflictError):
+    """A conditional update was refused, because someone else has changed the resource."""
+
+    def __init__(self, what: str) -> None:
+        remedy = "Read it again, and repeat your change if it still applies."
+        super().__init__(f"The {what} has changed since you read it.", remedy)
+
+
 class DamagedError(ConflictError):
     """A campaign's database or folder cannot be read."""
 

@@ -256,12 +256,13 @@ def map_paths(settings: Settings, change: Callable[[str, PathKind], str]) -> Set
     for name, kind in _PATH_FIELDS.items():
         if not (value := getattr(settings, name)):
             continue  # A field that was not given must not count as given afterwards.
-        if isinstance(value, str):
-            update[name] = change(value, kind)
-        elif kind is PathKind.TARGET:
-            update[name] = [change(value[0], kind), *value[1:]]
-        else:
-            update[name] = [change(path, kind) for path in value]
+        with concerning(name):
+            if isinstance(value, str):
+                update[name] = change(value, kind)
+            elif kind is PathKind.TARGET:
+                update[name] = [change(value[0], kind), *value[1:]]
+            else:
+                update[name] = [change(path, kind) for path in value]
     return settings.model_copy(update=update)
 
 
@@ -314,6 +315,42 @@ class MoreTokens(Request):
     dictionaries: Items[PathName] = Field([], max_length=MOST_ITEMS)
 
 
+# This says what a value must be, by the type of pydantic's error.
+_RULES = {
+    "missing": "must be given",
+    "string_too_short": "must not be empty",
+    "string_too_long": "must have at most {max_length:,} characters",
+    "string_pattern_mismatch": "has characters that are not allowed, or too many or too few",
+    "too_short": "must not be empty",
+    "too_long": "must have at most {max_length:,} items",
+    "greater_than": "must be more than {gt:,}",
+    "greater_than_equal": "must be at least {ge:,}",
+    "less_than": "must be less than {lt:,}",
+    "less_than_equal": "must be at most {le:,}",
+    "int_type": "must be a whole number",
+    "float_type": "must be a number",
+    "string_type": "must be text",
+    "bool_type": "must be true or false",
+    "list_type": "must be a list",
+    "enum": "must be {expected}",
+    "value_error": "{error}",
+}
+
+
+def _broken_rule(place: Sequence[int | str], error: Mapping[str, Any]) -> str:
+    """Words an error as "labels: Item 2 must not be empty."."""
+    names = [str(part)[:_LONGEST_SHOWN_NAME] for part in place if isinstance(part, str)]
+    subject = "It"
+    if place and isinstance(place[-1], int):
+        subject = f"Item {place[-1] + 1}"
+    elif names[-1:] == ["[key]"]:
+        *names, key, _ = names
+        subject = f"The name {key}"
+    rule = _RULES.get(error["type"], "").format_map(error.get("ctx", {}))
+    sentence = f"{subject} {rule}" if rule.startswith(("must", "has")) else rule or error["msg"]
+    return f"{'.'.join(names)}: {sentence}."
+
+
 def explain(
     place: Sequence[int | str], error: Mapping[str, Any], model: type[BaseModel] | None = Settings
 ) -> str:
@@ -322,7 +359,7 @@ def explain(
     if error["type"] == "json_invalid":
         return f"The body is not valid JSON: {error['ctx']['error']}."
     if error["type"] != "extra_forbidden" or not model:
-        return f"{name}: {error['msg'].removeprefix('Value error, ')}."
+        return _broken_rule(place, error)
     fields = model.model_fields
     if model is Controls and name in Settings.model_fields:
         return f"{name} cannot be changed. These can: {', '.join(fields)}."

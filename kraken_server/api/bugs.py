@@ -12,16 +12,30 @@ from pydantic import BeforeValidator
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheToken, needs
 from kraken_server.api.bodies import Bytes, Tarball, Text
+from kraken_server.api.conditions import ExpectedTags, with_etag
 from kraken_server.api.paging import Paging
 from kraken_server.daemon.bug_bundle import BugBundle
-from kraken_server.daemon.bug_index import BugFilter, stamp_of
+from kraken_server.daemon.bug_index import BugFilter
 from kraken_server.daemon.daemon import Daemon
 from kraken_server.errors import DamagedError, NotFoundError
 from kraken_server.ipc.protocol import SECOND_SUFFIX
-from kraken_server.models import Bug, BugEdit, BugStatus, Page, Severity
+from kraken_server.models import (
+    Bug,
+    BugChange,
+    BugEdit,
+    BugEdits,
+    BugOrder,
+    BugPage,
+    BugStatus,
+    EditedBugs,
+    Page,
+    Severity,
+    Stacks,
+)
 from kraken_server.resources import Role
 from kraken_server.store.campaign_reader import BugFiles
 from kraken_server.triage import sarif
+from kraken_server.triage.stacks import first_stack_of
 from kraken_server.util.text import hide_values
 from kraken_server.util.threads import in_thread
 
@@ -33,6 +47,7 @@ sarif_router = APIRouter(tags=["insight"], route_class=GuardedRoute)
 _Time = Annotated[datetime, BeforeValidator(lambda t: datetime.fromisoformat(t.replace(" ", "+")))]
 _SEARCH = "Each word must be in the bug's id, title, detail, functions, files, note or reference."
 _ANY = "A bug must have one of these values."
+_SORT = "In any order but `updated`, `after` is the number of bugs to skip."
 _LINKED = "Whether a bug must be linked to another. `false` gives one bug for each ticket."
 
 
@@ -47,12 +62,16 @@ def list_all_bugs(
     project: str | None = None,
     q: Annotated[str | None, Query(max_length=1000, description=_SEARCH)] = None,
     linked: Annotated[bool | None, Query(description=_LINKED)] = None,
+    linked_to: Annotated[str | None, Query(description="The bug that they are linked to.")] = None,
+    duplicate_of: Annotated[str | None, Query(description="The bug that they duplicate.")] = None,
     updated_after: Annotated[
         _Time | None, Query(description="To poll, pass the latest `updated_at` that you got.")
     ] = None,
-) -> Page[Bug]:
-    """Lists the bugs of all campaigns, in the order in which they last changed."""
-    after = max(paging.after, stamp_of(updated_after) if updated_after else 0)
+    found_after: _Time | None = None,
+    found_before: _Time | None = None,
+    sort: Annotated[BugOrder, Query(description=_SORT)] = BugOrder.UPDATED,
+) -> BugPage:
+    """Lists the bugs of all campaigns, by default in the order in which they last changed."""
     wanted = BugFilter(
         statuses=status or [],
         severities=severity or [],
@@ -60,26 +79,43 @@ def list_all_bugs(
         campaign=campaign,
         project=project,
         linked=linked,
+        linked_to=linked_to,
+        duplicate_of=duplicate_of,
         search=q,
+        updated_after=updated_after,
+        found_after=found_after,
+        found_before=found_before,
     )
-    return paging.page(daemon.bugs.select(after, paging.limit + 1, wanted).items())
+    return daemon.bugs.select(wanted, sort, paging.after, paging.limit)
+
+
+@of_all.patch("")
+@needs(Role.TRIAGER)
+async def change_bugs(daemon: TheDaemon, token: TheToken, edits: BugEdits) -> EditedBugs:
+    """Makes the same change to many bugs, and says which of them were refused, and why."""
+    return await daemon.edit_bugs(edits, token.name)
 
 
 @of_all.get("/{bug_id}")
-def find_bug(daemon: TheDaemon, bug_id: str) -> Bug:
+def find_bug(daemon: TheDaemon, bug_id: str, response: Response) -> Bug:
     """Returns a bug by its id, whichever campaign it belongs to."""
     if bug := daemon.bugs.find(bug_id):
-        return bug
+        return with_etag(response, bug)
     raise NotFoundError(f"bug {bug_id}")
 
 
 @of_all.patch("/{bug_id}")
 @needs(Role.TRIAGER)
 async def change_any_bug(
-    daemon: TheDaemon, token: TheToken, bug: Annotated[Bug, Depends(find_bug)], edit: BugEdit
+    daemon: TheDaemon,
+    token: TheToken,
+    bug: Annotated[Bug, Depends(find_bug)],
+    edit: BugEdit,
+    etags: ExpectedTags,
+    response: Response,
 ) -> Bug:
     """Changes the given fields of a bug, whichever campaign it belongs to."""
-    return await change_bug(daemon, token, bug, edit)
+    return await change_bug(daemon, token, bug, edit, etags, response)
 
 
 @router.get("")
@@ -93,9 +129,7 @@ def list_bugs(daemon: TheDaemon, campaign: TheCampaign) -> Page[Bug]:
         return Page(items=daemon.bugs.of_campaign(campaign.id))
 
 
-@router.get("/{bug_id}")
-def get_bug(daemon: TheDaemon, campaign: TheCampaign, bug_id: str) -> Bug:
-    """Returns one of a campaign's bugs."""
+def _bug(daemon: TheDaemon, campaign: TheCampaign, bug_id: str) -> Bug:
     try:
         with daemon.campaign_folders.read(campaign.id) as reader:
             # A damaged index can hide a row without any error, so a known bug is not just missing.
@@ -109,15 +143,42 @@ def get_bug(daemon: TheDaemon, campaign: TheCampaign, bug_id: str) -> Bug:
     raise NotFoundError(f"bug {bug_id} in campaign {campaign.id}")
 
 
-TheBug = Annotated[Bug, Depends(get_bug)]
+TheBug = Annotated[Bug, Depends(_bug)]
+
+
+@router.get("/{bug_id}")
+async def get_bug(bug: TheBug, response: Response) -> Bug:
+    """Returns one of a campaign's bugs."""
+    return with_etag(response, bug)
 
 
 @router.patch("/{bug_id}")
 @needs(Role.TRIAGER)
-async def change_bug(daemon: TheDaemon, token: TheToken, bug: TheBug, edit: BugEdit) -> Bug:
+async def change_bug(
+    daemon: TheDaemon,
+    token: TheToken,
+    bug: TheBug,
+    edit: BugEdit,
+    etags: ExpectedTags,
+    response: Response,
+) -> Bug:
     """Changes the given fields of a bug. A fixed bug is reopened if it is hit again."""
     async with daemon.campaign_folders.opened(bug.campaign) as opened:
-        return await opened.edit_bug(bug.id, edit, token.name)
+        return with_etag(response, await opened.edit_bug(bug.id, edit, token.name, etags))
+
+
+@router.get("/{bug_id}/history")
+def get_history(daemon: TheDaemon, bug: TheBug) -> Page[BugChange]:
+    """Lists who changed what in a bug, and when it was found, fixed or reopened, oldest first."""
+    with daemon.campaign_folders.read(bug.campaign) as reader:
+        return Page(items=reader.history(bug.id))
+
+
+@router.get("/{bug_id}/stacks")
+def get_stacks(daemon: TheDaemon, bug: TheBug) -> Stacks:
+    """Returns every stack of the bug's report, with the source of the build that crashed."""
+    with daemon.campaign_folders.read(bug.campaign) as reader:
+        return reader.stacks(bug.id) or first_stack_of(bug)
 
 
 @router.get("/{bug_id}/input", response_class=Bytes)

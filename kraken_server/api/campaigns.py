@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, set_location
+from kraken_server.api.conditions import ExpectedTags, with_etag
 from kraken_server.api.paging import Paging
 from kraken_server.health import Health
 from kraken_server.models import Page, State, Summary
@@ -55,16 +56,22 @@ async def list_campaigns(
 
 
 @router.get("/{campaign_id}")
-async def get_campaign(campaign: TheCampaign) -> Summary:
+async def get_campaign(campaign: TheCampaign, response: Response) -> Summary:
     """Returns a campaign's state, totals and warnings."""
-    return campaign
+    return with_etag(response, campaign)
 
 
 @router.patch("/{campaign_id}")
-async def change_campaign(daemon: TheDaemon, campaign: TheCampaign, controls: Controls) -> Summary:
+async def change_campaign(
+    daemon: TheDaemon,
+    campaign: TheCampaign,
+    controls: Controls,
+    etags: ExpectedTags,
+    response: Response,
+) -> Summary:
     """Changes the given settings of a campaign. They take effect at once."""
-    await daemon.campaigns.adjust(campaign, controls)
-    return daemon.campaign_index[campaign.id]
+    await daemon.campaigns.adjust(campaign, controls, etags)
+    return with_etag(response, daemon.campaign_index[campaign.id])
 
 
 @router.delete("/{campaign_id}", status_code=204)

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from typing import Annotated
+from urllib.parse import unquote
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -11,7 +12,7 @@ from kraken_server.api.access import GuardedRoute, TheDaemon, bearer_of, identif
 from kraken_server.api.bodies import wait_for_disconnect
 from kraken_server.api.paging import Limit
 from kraken_server.daemon.daemon import Daemon
-from kraken_server.daemon.events import StoredEvent
+from kraken_server.daemon.events import NO_END, StoredEvent
 from kraken_server.errors import NotFoundError
 from kraken_server.models import EventPage
 from kraken_server.util.threads import in_thread
@@ -22,6 +23,7 @@ SEND_LIMIT_S = 10
 _REVOKED = 1008  # This is the WebSocket close code for "policy violation".
 
 _AFTER = "An event's cursor, or `now`. By default, the list starts at the oldest event."
+_BEFORE = "An event's cursor. Only the last `limit` events before it are listed."
 _WAIT = "How many seconds to wait for an event, if there is none yet."
 
 
@@ -33,6 +35,7 @@ async def list_events(
     after: Annotated[str, Query(description=_AFTER)] = "",
     limit: Limit = 100,
     latest: Annotated[bool, Query(description="Skip all but the last `limit` events.")] = False,
+    before: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description=_BEFORE)] = None,
     wait_s: Annotated[float, Query(ge=0, le=30, description=_WAIT)] = 0,
 ) -> Response:
     """Lists events, oldest first. The same path also serves them as a WebSocket.
@@ -40,9 +43,12 @@ async def list_events(
     A cursor gives a 410 if the events that follow it are no longer kept.
     """
     position = await _starting_point(daemon, campaign, after)
-    read = daemon.feed.latest if latest else daemon.feed.read
-    events, position = await read(position, campaign or None, limit)
-    if wait_s and not events:
+    if latest or before:
+        end = int(before) if before else NO_END
+        events, position = await daemon.feed.latest(position, campaign or None, limit, end)
+    else:
+        events, position = await daemon.feed.read(position, campaign or None, limit)
+    if wait_s and not (events or before):
         waiting = asyncio.create_task(_wait_for_events(daemon, position, campaign or None, limit))
         gone = asyncio.create_task(wait_for_disconnect(request.receive))
         try:
@@ -63,13 +69,15 @@ async def stream_events(
     socket: WebSocket, daemon: TheDaemon, campaign: str | None = None, after: str = ""
 ) -> None:
     """Sends events over a WebSocket, until the client leaves or its token is revoked."""
-    # Browsers cannot set headers here, so they offer the token as a subprotocol.
-    offered: list[str] = socket.scope["subprotocols"]
-    subprotocol = next((name for name in offered if daemon.tokens.identify(name)), None)
-    secret = subprotocol or bearer_of(socket)
+    # Browsers cannot set headers here, so they offer the token as a subprotocol. That cannot hold
+    # characters such as "=" and "/", so it may be percent-encoded.
+    offered = {
+        text: name for name in socket.scope["subprotocols"] for text in (name, unquote(name))
+    }
+    secret = next(filter(daemon.tokens.identify, offered), None) or bearer_of(socket)
     identify(socket, secret)
     position = await _starting_point(daemon, campaign, after)
-    await socket.accept(subprotocol)
+    await socket.accept(offered.get(secret))
     async with asyncio.TaskGroup() as tasks:
         listening = tasks.create_task(wait_for_disconnect(socket.receive))
         sending = tasks.create_task(_send(socket, daemon, secret, position, campaign or None))

@@ -1,5 +1,6 @@
 """Turns every error into an RFC 9457 problem document."""
 
+import re
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -14,6 +15,7 @@ from kraken_server import errors
 from kraken_server.ipc.executor import StoppedError
 from kraken_server.settings import explain
 from kraken_server.store.files import CorruptDatabaseError
+from kraken_server.store.uploads import ID
 from kraken_server.util.text import printable
 
 MEDIA_TYPE = "application/problem+json"
@@ -23,6 +25,7 @@ _STATUSES = {
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
     errors.DamagedError: 409,
+    errors.ChangedMeanwhileError: 412,
     errors.TooLargeError: 413,
     CorruptDatabaseError: 503,
     errors.DiskFullError: 507,
@@ -73,12 +76,16 @@ def install(app: FastAPI) -> None:
     async def unusable(request: Request, error: errors.KrakenError) -> Response:
         if isinstance(error, errors.DamagedError):
             await request.app.state.daemon.scheduler.note_damage(error)
+        # A user knows an uploaded file by its name, and not by where the daemon keeps it.
+        uploads = re.escape(str(request.app.state.daemon.uploads.folder))
+        text = f"{error.cause} {error.remedy}".rstrip()
+        detail = re.sub(f"{uploads}/{ID.pattern}/content/", "", text)
         return respond(
             _STATUSES.get(type(error), 422),
-            f"{error.cause} {error.remedy}".rstrip(),
+            detail,
             remedy=_plain(error.remedy) or None,
             stderr=_plain(error.stderr) or None,
-            fields={error.field: _plain(f"{error.cause} {error.remedy}")} if error.field else None,
+            fields={error.field: _plain(detail)} if error.field else None,
         )
 
     @app.exception_handler(StoppedError)

@@ -1,15 +1,26 @@
 """Routes for campaigns' progress: builds, coverage over time, workers, cores and the corpus."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon
 from kraken_server.api.bodies import Tarball
+from kraken_server.daemon.trends import trend_of
 from kraken_server.errors import NotFoundError
-from kraken_server.models import Build, CoverageCurve, Day, DegreeHistory, Page, Worker
+from kraken_server.models import (
+    Build,
+    CoverageCurve,
+    Day,
+    DegreeHistory,
+    Page,
+    Trend,
+    TrendStep,
+    Worker,
+)
 from kraken_server.resources import CoreChange, CoreUse, NodeList
-from kraken_server.store.campaign_reader import MOST_POINTS
+from kraken_server.store.campaign_reader import MOST_POINTS, CampaignReader
 from kraken_server.store.packing import add_corpus
 from kraken_server.store.untriaged import UNTRIAGED
 
@@ -34,6 +45,28 @@ def get_cores(daemon: TheDaemon) -> CoreUse:
 async def list_nodes(daemon: TheDaemon) -> NodeList:
     """Lists the machines that the daemon fuzzes on: its own, and those of its Ray cluster."""
     return daemon.nodes()
+
+
+@of_all.get("/projects/{name:path}/trend")
+def get_project_trend(daemon: TheDaemon, name: str, by: TrendStep = TrendStep.BUILD) -> Trend:
+    """Returns the sums of a project's coverage and open bugs, by revision or by week."""
+    listings = daemon.campaign_index.listings()
+    if not (members := [each.summary.id for each in listings if each.summary.project == name]):
+        raise NotFoundError(f"project {name}")
+
+    def readers() -> Iterator[CampaignReader]:
+        for campaign in members:
+            with daemon.campaign_folders.read(campaign) as reader:
+                yield reader
+
+    return trend_of(readers(), by)
+
+
+@router.get("/trend")
+def get_trend(daemon: TheDaemon, campaign: TheCampaign, by: TrendStep = TrendStep.BUILD) -> Trend:
+    """Returns a campaign's coverage and open bugs, by build or by week."""
+    with daemon.campaign_folders.read(campaign.id) as reader:
+        return trend_of([reader], by)
 
 
 @router.get("/build")

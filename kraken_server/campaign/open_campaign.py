@@ -1,11 +1,23 @@
 """Makes changes to a stored campaign, whether it is running or not."""
 
 import os
+from collections.abc import Collection
 
 from kraken_server.corpus.dictionary import load_tokens
 from kraken_server.corpus.seed_files import SeedFile, list_seeds
-from kraken_server.errors import DiskFullError, KrakenError
-from kraken_server.models import DISK_FULL, Bug, BugEdit, BugStatus, Build, State, Summary, now
+from kraken_server.errors import ChangedMeanwhileError, DiskFullError, KrakenError, concerning
+from kraken_server.models import (
+    DISK_FULL,
+    Bug,
+    BugEdit,
+    BugEdits,
+    BugStatus,
+    Build,
+    EditedBugs,
+    State,
+    Summary,
+    now,
+)
 from kraken_server.settings import MOST_ITEMS, Controls, MoreTokens, Settings
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.files import has_room
@@ -77,8 +89,10 @@ class OpenCampaign:
         self.recorder.set_state(state, error)
         await self.recorder.commit()
 
-    async def adjust(self, controls: Controls) -> None:
-        """Changes the settings that may change while the campaign runs."""
+    async def adjust(self, controls: Controls, etags: Collection[str] | None = None) -> None:
+        """Changes settings that may change while it runs, if the campaign has one of `etags`."""
+        if etags is not None and self.recorder.draft.etag not in etags:
+            raise ChangedMeanwhileError(f"campaign {self.committed.id}")
         self._apply(self.settings.model_copy(update=controls.given()))
         await self.recorder.commit()
 
@@ -128,11 +142,27 @@ class OpenCampaign:
             self.recorder.emit("build.failed", {"revision": pushed.revision, "error": cause})
         await self.recorder.commit()
 
-    async def edit_bug(self, bug_id: str, edit: BugEdit, author: str | None) -> Bug:
-        """Applies a user's edit to a bug, and returns the bug as it is now."""
-        bug = self.tracker.edit(bug_id, edit, author)
+    async def edit_bug(
+        self, bug_id: str, edit: BugEdit, author: str | None, etags: Collection[str] | None = None
+    ) -> Bug:
+        """Applies a user's edit to a bug that has one of the `etags`, and returns the result."""
+        bug = self.tracker.edit(bug_id, edit, author, etags)
         await self.recorder.commit()
         return bug
+
+    async def edit_bugs(
+        self, bug_ids: list[str], edits: BugEdits, author: str | None
+    ) -> EditedBugs:
+        """Applies one edit to some of the campaign's bugs. One refusal does not stop the rest."""
+        changed, refused = [], {}
+        for bug_id in bug_ids:
+            etags = [edits.if_match[bug_id]] if bug_id in edits.if_match else None
+            try:
+                changed.append(self.tracker.edit(bug_id, edits.edit, author, etags))
+            except KrakenError as error:
+                refused[bug_id] = str(error)
+        await self.recorder.commit()
+        return EditedBugs(changed=changed, refused=refused)
 
     async def add_seeds(self, paths: list[str]) -> None:
         """Copies seeds into the campaign's folder, and keeps them for `take_new_seeds`."""
@@ -147,7 +177,8 @@ class OpenCampaign:
             raise KrakenError(cause, "Put the tokens in a dictionary.")
         settings = self.settings.model_copy(update=lists)
         completed, *_ = await in_thread(with_oss_fuzz_files, settings)
-        self._new_tokens, notices = await load_tokens(completed)
+        with concerning("dictionaries"):
+            self._new_tokens, notices = await load_tokens(completed)
         for notice in notices:
             self.recorder.set_notice(notice, True)
         self._apply(settings)

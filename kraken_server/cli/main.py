@@ -10,14 +10,16 @@ import typer
 from typer.core import TyperGroup
 
 import kraken_server
-from kraken_server.cli.bugs import bugs, mark
+from kraken_server.cli.bugs import bugs
 from kraken_server.cli.cmin import cmin
 from kraken_server.cli.cover import cover
 from kraken_server.cli.doctor import doctor
 from kraken_server.cli.fuzz import fuzz
+from kraken_server.cli.manage import add, change, delete, pause, resume
+from kraken_server.cli.mark import mark
 from kraken_server.cli.output import LogFormatter, complain, show
 from kraken_server.cli.push import push, start
-from kraken_server.cli.remote import list_campaigns, status, stop, watch
+from kraken_server.cli.remote import list_campaigns, status, stop, trend, watch
 from kraken_server.cli.repro import repro
 from kraken_server.cli.serve import serve
 from kraken_server.cli.transfer import backup, export, import_campaign, restore
@@ -50,7 +52,8 @@ app = typer.Typer(
 )
 for command in (
     *(fuzz, bugs, mark, repro, cover, cmin, doctor),
-    *(serve, start, push, status, watch, stop, backup, restore, export),
+    *(serve, start, push, status, trend, watch, pause, resume, stop, change, add, delete),
+    *(backup, restore, export),
 ):
     app.command()(command)
 app.command("import")(import_campaign)

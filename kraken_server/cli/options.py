@@ -56,7 +56,6 @@ SIZE: dict[str, Any] = {"metavar": "SIZE", "parser": _parser(parse_size)}
 DATA_FOLDER = Path("kraken-data")  # the default of --data
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A campaign's folder.")]
-BugId = Annotated[str, typer.Argument(metavar="BUG", help="A bug's id, or the start of it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, in the API's format.")]
 TARGET_HELP = "The target's command. @@ stands for the input file; without it, the input is stdin."
 Command = Annotated[
@@ -157,7 +156,9 @@ def validate(given: Given) -> Settings:
 
 
 def _flag(field: str) -> str:
-    return _OPTIONS[field][1][0] if field in _OPTIONS else "TARGET"
+    return (
+        _OPTIONS[field][1][0] if field in _OPTIONS else {"tokens": "--token"}.get(field, "TARGET")
+    )
 
 
 def _parameter(field: str) -> Parameter:

@@ -103,7 +103,12 @@ def tabulate_campaigns(campaigns: list[Summary]) -> list[str]:
     rows = [["ID", "NAME", "STATE", "TIME", "RUNS", "EDGES", "WORKERS", "BUGS"]]
     for each in campaigns:
         figures = (f"{number:,}" for number in (each.execs, each.edges, each.degree, each.bugs))
-        name = one_line(each.name)  # It is escaped first, so that the column's width is right.
-        rows.append([each.id, name, each.state, format_duration(each.elapsed_s), *figures])
+        rows.append([each.id, each.name, each.state, format_duration(each.elapsed_s), *figures])
+    return tabulate(rows)
+
+
+def tabulate(cells: list[list[str]]) -> list[str]:
+    """Returns the lines of a table. Cells are escaped first, so that the widths are right."""
+    rows = [list(map(one_line, row)) for row in cells]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

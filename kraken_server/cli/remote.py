@@ -1,4 +1,4 @@
-"""The commands `kraken list`, `status`, `watch` and `stop`, which talk to a daemon."""
+"""The commands `kraken list`, `status`, `trend`, `watch` and `stop`, which talk to a daemon."""
 
 import re
 import sys
@@ -8,11 +8,11 @@ import typer
 
 from kraken_server.cli.fuzz import OPEN_BUGS, raise_doubt
 from kraken_server.cli.options import TEXT, AsJson
-from kraken_server.cli.output import complain, show, show_json
-from kraken_server.cli.progress import open_view, tabulate_campaigns
+from kraken_server.cli.output import complain, show, show_json, warn
+from kraken_server.cli.progress import open_view, tabulate, tabulate_campaigns
 from kraken_server.errors import KrakenError
 from kraken_server.health import Health
-from kraken_server.models import Page, State, Summary
+from kraken_server.models import Page, State, Summary, TrendStep
 
 if TYPE_CHECKING:
     from kraken_server.client import Client
@@ -81,6 +81,34 @@ def _format_health(each: Summary) -> list[str]:
     return [f"{each.health:<10} {name} ({facts})", *evidence]
 
 
+def trend(
+    which: Annotated[
+        str | None, typer.Argument(metavar="CAMPAIGN", help="A name or an id prefix.")
+    ] = None,
+    project: Annotated[str | None, typer.Option(help="Add up this project.", **TEXT)] = None,
+    by: Annotated[TrendStep, typer.Option(help="What each row stands for.")] = TrendStep.BUILD,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how the coverage and open bugs of a campaign or a project have changed."""
+    if bool(which) == bool(project):
+        raise KrakenError("Name either a campaign or a project.", "See --help.")
+    with connect(url) as client:
+        if project:
+            found = client.project_trend(project, by)
+        else:
+            found = client.trend(find_campaign(client, which or "").id, by)
+    if missing := found.builds_without_totals:
+        warn(f"Builds that are left out, because they have no stored totals: {missing:,}.")
+    if as_json:
+        show_json(found)
+    else:
+        rows = [
+            [p.label, f"{p.edges:,}", f"{p.edges_total:,}", f"{p.bugs:,}"] for p in found.points
+        ]
+        show(*tabulate([[by.upper(), "EDGES", "OF", "OPEN BUGS"], *rows]))
+
+
 def watch(which: CampaignName, url: Url = None, as_json: AsJson = False) -> None:
     """Follow a campaign on a daemon until it ends or is paused.
 
@@ -96,7 +124,7 @@ def watch(which: CampaignName, url: Url = None, as_json: AsJson = False) -> None
             view.show_event(event.type, event.data)
             if event.type == "stats":
                 view.show_campaign(summary := Summary.model_validate(event.data))
-    _show_campaign(summary, as_json)
+    show_campaign(summary, as_json)
     if summary.changed_lines and not as_json:
         show(str(summary.changed_lines))
     if summary.state is State.FAILED:
@@ -110,10 +138,11 @@ def stop(which: CampaignName, url: Url = None, as_json: AsJson = False) -> None:
     """Stop a campaign on a daemon."""
     with connect(url) as client:
         summary = client.stop(find_campaign(client, which).id)
-    _show_campaign(summary, as_json)
+    show_campaign(summary, as_json)
 
 
-def _show_campaign(summary: Summary, as_json: bool) -> None:
+def show_campaign(summary: Summary, as_json: bool) -> None:
+    """Prints a campaign as a row of a table, or as JSON."""
     if as_json:
         show_json(summary)
     else:

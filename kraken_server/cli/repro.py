@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 import typer
 
-from kraken_server.cli.bugs import find_bug
+from kraken_server.cli.bugs import find_bug, folder_with_bug
 from kraken_server.cli.campaign_folders import read_campaign
 from kraken_server.cli.options import split_at_dashes
 from kraken_server.cli.output import show, tell, warn
-from kraken_server.cli.urls import parse_link
+from kraken_server.cli.urls import is_link, parse_link
 from kraken_server.errors import KrakenError
 from kraken_server.models import Bug
 from kraken_server.store.campaign_reader import DATABASE, BugFiles
@@ -51,8 +51,9 @@ def repro(
     if len(own) not in (1, 2):
         raise KrakenError("Name one campaign and one bug.", "Put a command of your own after `--`.")
     with tempfile.TemporaryDirectory(prefix="kraken-repro-") as scratch:
-        is_link = own[0].startswith(("http://", "https://"))
-        bug, target, place = _fetch(own, command, Path(scratch)) if is_link else _open(own, command)
+        bug, target, place = (
+            _fetch(own, command, Path(scratch)) if is_link(own[0]) else _open(own, command)
+        )
         path = place / ("original" if original and (place / "original").exists() else "input")
         with explain_os_errors("Restore it.", f"Cannot read {path}"):
             data = read_bug_input(path)
@@ -85,8 +86,7 @@ def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
     for inner in (folder.absolute(), folder.absolute().parent):
         if not own[1:] and inner.parent.name == "bugs" and (inner.parents[1] / DATABASE).exists():
             folder, start = inner.parents[1], inner.name
-    if start and not (folder / DATABASE).exists():  # It may be a folder of campaigns.
-        folder = next((path.parents[1] for path in folder.glob(f"*/bugs/{start}*")), folder)
+    folder = folder_with_bug(folder, start) if start else folder
     with read_campaign(folder) as reader:
         bug = find_bug(reader, start)
         return bug, stored_target(reader, bug, command), BugFiles(folder, bug.id).reproducer.parent

@@ -31,7 +31,7 @@ class Uploader:
         self._client = client
         self._digest = cache(lambda path: hashlib.sha256(read_portably(path)).hexdigest())
         self._bundles: dict[str, str] = {}  # keyed by the bundle's paths and digests
-        self._send = cache(self._send_path)
+        self.send = cache(self._send_path)  # It uploads one file or folder, and returns its id.
         self._shared_files = cache(_shared_files)
         self._warn_once = cache(warn)
         self._pool = ThreadPoolExecutor()
@@ -68,9 +68,9 @@ class Uploader:
                 case PathKind.TWIN:
                     return next(sent_sanitized)
                 case PathKind.SEEDS | PathKind.WORKING_FOLDER:
-                    return self._send(path)
+                    return self.send(path)
                 case PathKind.DICTIONARY:
-                    return self._send(without_level(path))
+                    return self.send(without_level(path))
                 case PathKind.SOURCE_ROOT:
                     return path  # The bundle of sources takes its place below.
                 case PathKind.WRITABLE:

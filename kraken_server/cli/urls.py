@@ -18,6 +18,11 @@ class Address(NamedTuple):
     bug: str | None
 
 
+def is_link(word: str) -> bool:
+    """Says whether an argument is a URL and not a path."""
+    return word.startswith(("http://", "https://"))
+
+
 def parse_link(link: str) -> Address:
     """Splits a link into its parts, or raises an error if it is not one of Kraken's."""
     match = _LINK.fullmatch(link)

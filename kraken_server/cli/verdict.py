@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
-from kraken_server.cli.bugs import format_bugs
+from kraken_server.cli.bug_text import format_bugs
 from kraken_server.cli.changed_lines import format_changes
 from kraken_server.cli.output import paragraphs
 from kraken_server.health import doubt_about

@@ -8,6 +8,7 @@ stay readable, so a format is never changed: a new one is added beside it.
 
 import hashlib
 import os
+import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
@@ -115,7 +116,11 @@ def functions_with_lines(
 
 def calls(elf: Elf, prefix: str) -> bool:
     """Says whether any instrumented function calls one whose name starts with `prefix`."""
-    return f'"{prefix}'.encode() in elf.section(_CFGS).data
+    # A graph names the functions that it calls by their keys, so the names come from the symbols.
+    pattern = re.escape(prefix.encode()) + rb"\w+"
+    names = {name.decode() for name in re.findall(pattern, elf.section(".dynstr").data)}
+    graphs = elf.section(_CFGS).data
+    return any(f'"{key_of(name)}"'.encode() in graphs for name in names)
 
 
 def key_of(name: str) -> str:

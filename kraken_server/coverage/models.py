@@ -37,6 +37,7 @@ class MappedFile(Model):
     """A source file in the map of regions, with the regions reached in each function."""
 
     file: str
+    has_source: bool = Field(description="Whether it is under the source root, so can be shown.")
     functions: list[MappedFunction] = Field(
         description="Each function is given as its name, its line, the number of its regions that "
         "are reached, the number of all its regions, and the worker that reached most of them "

@@ -206,7 +206,10 @@ def map_regions(store: CampaignReader) -> list[MappedFile]:
         worker = commonest.get(number, 0) - BY_FIRST_WORKER
         row = (name, line, reached[number], totals[number], worker if worker >= 0 else None)
         files[sources.show(file) or NO_FILE].append(row)
-    return [MappedFile(file=file, functions=rows) for file, rows in sorted(files.items())]
+    return [
+        MappedFile(file=file, has_source=sources.has(file), functions=rows)
+        for file, rows in sorted(files.items())
+    ]
 
 
 @lru_cache(maxsize=8)

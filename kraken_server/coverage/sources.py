@@ -55,6 +55,11 @@ class SourceTree:
         """Returns the path to show for a file: relative to the root if it is under it."""
         return self.relative(file) or file
 
+    def has(self, file: str) -> bool:
+        """Says whether a file exists under the root."""
+        relative = self.relative(file)
+        return bool(self.root and relative and os.path.isfile(self.root / relative))
+
     def read(self, file: str) -> list[str] | None:
         """Returns a file's lines as a compiler counts them, or None if it cannot be read."""
         if not self.root or not (relative := self._relative(file)):

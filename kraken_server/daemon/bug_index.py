@@ -2,27 +2,30 @@
 
 import json
 import sqlite3
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
 from kraken_server.daemon.database import DaemonDatabase
-from kraken_server.models import Bug
+from kraken_server.models import Bug, BugOrder, BugPage
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
-# These are parts of queries on the table `bugs`.
+# These are parts of queries on the tables `bugs` and `bug_facts`.
 _LIST = "(SELECT value FROM json_each(?))"
 _PROJECT = "(SELECT json_extract(summary, '$.project') FROM campaigns WHERE id = campaign)"
-_IS_LINKED = (
-    "EXISTS (SELECT 1 FROM bugs AS it WHERE it.id = json_extract(bugs.body, '$.linked_to'))"
-)
-_SEARCHED_TEXT = """(
-    SELECT group_concat(atom, ' ') FROM json_tree(body) WHERE type = 'text'
-    AND key IN ('id', 'kind', 'title', 'detail', 'function', 'file', 'note', 'external_ref')
-)"""
+_IN_PROJECT = "(SELECT id FROM campaigns WHERE json_extract(summary, '$.project') = ?)"
+_IS_LINKED = "EXISTS (SELECT 1 FROM bugs WHERE id = linked_to)"
+_NEWEST = "first_seen DESC, stamp DESC"
+_ORDERS = {
+    BugOrder.UPDATED: "stamp",
+    BugOrder.SEVERITY: f"severity = 'high' DESC, severity = 'medium' DESC, {_NEWEST}",
+    BugOrder.NEWEST: _NEWEST,
+    BugOrder.OLDEST: "first_seen, stamp",
+}
 
 
 def stamp_of(time: datetime) -> int:
@@ -45,7 +48,16 @@ def index_bugs(db: sqlite3.Connection, bugs: Iterable[Bug]) -> None:
             updated, stamp = _updated(bug), max(_updated(bug), latest + 1)
         body = bug.model_copy(update={"updated_at": _EPOCH + stamp * _MICROSECOND})
         row = (*key, bug.status, updated, stamp, body.model_dump_json())
-        db.execute("REPLACE INTO bugs VALUES (?, ?, ?, ?, ?, ?)", row)
+        db.execute("DELETE FROM bugs WHERE id = ? AND campaign = ?", key)  # Its facts go too.
+        db.execute("INSERT INTO bugs VALUES (?, ?, ?, ?, ?, ?)", row)
+        db.execute(
+            "INSERT INTO bug_facts VALUES (?, ?, ?, ?, ?, julianday(?), ?, ?, ?)",
+            (
+                *(stamp, bug.campaign, bug.status, bug.severity, bug.kind),
+                *(bug.first_seen_at.isoformat(), bug.duplicate_of, bug.linked_to),
+                bug.searched_text(),
+            ),
+        )
 
 
 def _updated(bug: Bug) -> int:
@@ -81,7 +93,29 @@ class BugFilter:
     campaign: str | None = None
     project: str | None = None
     linked: bool | None = None
+    linked_to: str | None = None
+    duplicate_of: str | None = None
     search: str | None = None
+    updated_after: datetime | None = None
+    found_after: datetime | None = None
+    found_before: datetime | None = None
+
+    def conditions(self) -> dict[str, object]:
+        """Returns each condition on the table `bug_facts`, with the value for its placeholder."""
+        lists = {"status": self.statuses, "severity": self.severities, "kind": self.kinds}
+        found: dict[str, object] = {
+            **{f"{name} IN {_LIST}": json.dumps(some) for name, some in lists.items() if some},
+            "campaign = ?": self.campaign or None,
+            f"campaign IN {_IN_PROJECT}": self.project or None,
+            f"{_IS_LINKED} = ?": self.linked,
+            "linked_to = ?": self.linked_to or None,
+            "duplicate_of = ?": self.duplicate_of or None,
+            "stamp > ?": self.updated_after and stamp_of(self.updated_after),
+            "first_seen > julianday(?)": self.found_after and self.found_after.isoformat(),
+            "first_seen < julianday(?)": self.found_before and self.found_before.isoformat(),
+            "has_words(words, ?)": self.search or None,
+        }
+        return {condition: value for condition, value in found.items() if value is not None}
 
 
 class BugTable:
@@ -96,12 +130,16 @@ class BugTable:
 
     def find(self, bug_id: str) -> Bug | None:
         """Returns the bug with that id, if there is one."""
-        return next(iter(self._select({"bugs.id = ?": bug_id}, 1).values()), None)
+        return next(iter(self._where("bugs.id = ?", bug_id)), None)
+
+    def campaigns_of(self, bug_ids: Sequence[str]) -> dict[str, str]:
+        """Returns the campaign of each of those bugs that exists."""
+        query = f"SELECT id, campaign FROM bugs WHERE id IN {_LIST}"
+        return dict(self._database.query(query, json.dumps(bug_ids)))
 
     def of_campaign(self, campaign: str) -> list[Bug]:
         """Returns a campaign's bugs, oldest first."""
-        bugs = self._select({"campaign = ?": campaign}, -1).values()
-        return sorted(bugs, key=lambda bug: bug.first_seen_at)
+        return sorted(self._where("campaign = ?", campaign), key=lambda bug: bug.first_seen_at)
 
     def link_fields(self) -> list[BugLinkFields]:
         """Returns the fields of every bug that linking needs."""
@@ -109,31 +147,34 @@ class BugTable:
         columns = ", ".join(f"json_extract(body, '$.{path}')" for path in paths)
         return [BugLinkFields(*row) for row in self._database.query(f"SELECT {columns} FROM bugs")]
 
-    def select(self, after: int, limit: int, wanted: BugFilter) -> dict[int, Bug]:
-        """Returns at most `limit` matching bugs with a stamp above `after`, keyed by stamp."""
-        conditions: dict[str, object] = {"stamp > ?": after}
-        for column, values in (
-            ("status", wanted.statuses),
-            ("json_extract(body, '$.severity')", wanted.severities),
-            ("json_extract(body, '$.kind')", wanted.kinds),
-        ):
-            if values:
-                conditions[f"{column} IN {_LIST}"] = json.dumps(values)
-        for condition, value in (
-            ("campaign = ?", wanted.campaign or None),
-            (f"{_PROJECT} = ?", wanted.project or None),
-            (f"{_IS_LINKED} = ?", wanted.linked),
-            (f"has_words({_SEARCHED_TEXT}, ?)", wanted.search or None),
-        ):
-            if value is not None:
-                conditions[condition] = value
-        return self._select(conditions, limit)
+    def select(self, wanted: BugFilter, order: BugOrder, after: int, limit: int) -> BugPage:
+        """Returns a page of the matching bugs.
 
-    def _select(self, conditions: dict[str, object], limit: int) -> dict[int, Bug]:
-        conditions[f"campaign NOT IN {_LIST}"] = json.dumps(list(self._deleted))
-        rows = self._database.query(
-            f"SELECT stamp, json_set(body, '$.project', {_PROJECT}) FROM bugs "
-            f"WHERE {' AND '.join(conditions)} ORDER BY stamp LIMIT ?",
-            *(*conditions.values(), limit),
-        )
-        return {stamp: Bug.model_validate_json(body) for stamp, body in rows}
+        The cursor `after` is a stamp in the order `updated`, and else a number of bugs to skip.
+        """
+        deleted = json.dumps(list(self._deleted))
+        conditions = wanted.conditions() | {f"campaign NOT IN {_LIST}": deleted}
+        matching = f"SELECT stamp FROM bug_facts WHERE {' AND '.join(conditions)}"
+        every_kind = f"SELECT DISTINCT kind FROM bug_facts WHERE campaign NOT IN {_LIST} ORDER BY 1"
+        with self._database.transaction() as db:
+            rows = db.execute(f"{matching} ORDER BY {_ORDERS[order]}", [*conditions.values()])
+            stamps = [stamp for (stamp,) in rows]
+            start = bisect_right(stamps, after) if order is BugOrder.UPDATED else after
+            shown = stamps[start : start + limit]
+            bodies = dict(db.execute(_bodies(f"stamp IN {_LIST}"), [json.dumps(shown)]))
+            kinds = [kind for (kind,) in db.execute(every_kind, [deleted])]
+        cursor = None
+        if start + limit < len(stamps):
+            cursor = str(shown[-1] if order is BugOrder.UPDATED else start + limit)
+        items = [Bug.model_validate_json(bodies[stamp]) for stamp in shown]
+        return BugPage(items=items, next=cursor, total=len(stamps), kinds=kinds)
+
+    def _where(self, condition: str, value: str) -> list[Bug]:
+        query = _bodies(f"{condition} AND campaign NOT IN {_LIST} ORDER BY stamp")
+        rows = self._database.query(query, value, json.dumps(list(self._deleted)))
+        return [Bug.model_validate_json(body) for _, body in rows]
+
+
+def _bodies(clause: str) -> str:
+    """Returns a query for bugs' stamps and bodies, each with its campaign's current project."""
+    return f"SELECT stamp, json_set(body, '$.project', {_PROJECT}) FROM bugs WHERE {clause}"

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
 from kraken_server.campaign.campaign import new_id
@@ -11,7 +11,7 @@ from kraken_server.daemon.campaign_folders import CampaignFolders
 from kraken_server.daemon.campaign_index import CampaignIndex
 from kraken_server.daemon.paths import PathPolicy
 from kraken_server.daemon.scheduler import DaemonScheduler
-from kraken_server.errors import ConflictError, DiskFullError, KrakenError
+from kraken_server.errors import ConflictError, DiskFullError, KrakenError, concerning
 from kraken_server.models import Build, Summary
 from kraken_server.resources import Push
 from kraken_server.settings import DEFAULT_PROJECT, Controls, Settings, check_skip_options
@@ -61,7 +61,8 @@ class CampaignService:
                 await in_thread(self._index.table.set_request, key, digest, made := new_id())
                 return await self._create_unique(made, settings)
             if known[0] != digest:
-                raise KrakenError("That key was used with another body.", "Choose a new key.")
+                with concerning("Idempotency-Key"):
+                    raise KrakenError("That key was used with another body.", "Choose a new key.")
             return known[1]
 
     async def push(self, given: Settings) -> Push:
@@ -78,8 +79,10 @@ class CampaignService:
         summary = self._index[campaign.id]
         return Push(outcome="updated" if has_changed else "unchanged", campaign=summary)
 
-    async def adjust(self, campaign: Summary, controls: Controls) -> None:
-        """Changes the given settings of a campaign. It refuses a name that is taken."""
+    async def adjust(
+        self, campaign: Summary, controls: Controls, etags: Collection[str] | None
+    ) -> None:
+        """Changes settings of a campaign that has one of the `etags`. A taken name is refused."""
         name = campaign.name
         if "name" in controls.model_fields_set:
             name = Settings(command=campaign.command or [name], name=controls.name).title
@@ -87,7 +90,7 @@ class CampaignService:
             self.reserve_name(campaign.project, name, campaign.id),
             self._folders.opened(campaign.id) as opened,
         ):
-            await opened.adjust(controls)
+            await opened.adjust(controls, etags)
 
     @asynccontextmanager
     async def reserve_name(
@@ -97,7 +100,8 @@ class CampaignService:
         async with self._locks.get(f"name {project or campaign} {name}"):
             if project and (other := self._index.named(project, name)) and other.id != campaign:
                 cause = f"The project {project} has a campaign {name}, which is {other.id}."
-                raise ConflictError(cause, "Choose another name, or push a build to that one.")
+                with concerning("name"):
+                    raise ConflictError(cause, "Choose another name, or push a build to that one.")
             yield
 
     def _find(self, project: str, name: str) -> Summary | None:

@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -29,8 +30,8 @@ from kraken_server.daemon.paths import PathPolicy
 from kraken_server.daemon.scheduler import DaemonScheduler
 from kraken_server.daemon.supervisor import Supervisor
 from kraken_server.daemon.webhooks import Webhooks, WebhookTable
-from kraken_server.errors import DiskFullError, KrakenError
-from kraken_server.models import LOCAL, State, Summary, Worker
+from kraken_server.errors import DiskFullError, KrakenError, NotFoundError, concerning
+from kraken_server.models import LOCAL, Bug, BugEdits, EditedBugs, State, Summary, Worker
 from kraken_server.resources import Node, NodeList
 from kraken_server.settings import MoreSeeds, MoreTokens
 from kraken_server.store.campaign_reader import DATABASE
@@ -162,15 +163,37 @@ class Daemon:
         await self.scheduler.delete(campaign_id)
         await self._repair_links()
 
+    async def edit_bugs(self, edits: BugEdits, author: str) -> EditedBugs:
+        """Applies one edit to many bugs, with one commit for each of their campaigns."""
+        campaigns = await in_thread(self.bugs.campaigns_of, edits.ids)
+        refused: dict[str, str] = {}
+        groups = defaultdict(list)
+        for bug_id in dict.fromkeys(edits.ids):
+            if bug_id in campaigns:
+                groups[campaigns[bug_id]].append(bug_id)
+            else:
+                refused[bug_id] = str(NotFoundError(f"bug {bug_id}"))
+        changed: list[Bug] = []
+        for campaign_id, bug_ids in groups.items():
+            try:
+                async with self.campaign_folders.opened(campaign_id) as opened:
+                    result = await opened.edit_bugs(bug_ids, edits, author)
+                changed, refused = changed + result.changed, refused | result.refused
+            except KrakenError as error:
+                refused |= dict.fromkeys(bug_ids, str(error))
+        return EditedBugs(changed=changed, refused=refused)
+
     async def add_seeds(self, campaign_id: str, more: MoreSeeds) -> None:
         """Checks the paths of new seeds, and copies the seeds into the campaign."""
-        paths = await in_thread(self._paths.seeds, more.seeds)
+        with concerning("seeds"):
+            paths = await in_thread(self._paths.seeds, more.seeds)
         async with self.campaign_folders.opened(campaign_id) as opened:
             await opened.add_seeds(paths)
 
     async def add_tokens(self, campaign_id: str, more: MoreTokens) -> None:
         """Checks the paths of new dictionaries, and adds them and the tokens to the campaign."""
-        paths = await in_thread(self._paths.files, more.dictionaries)
+        with concerning("dictionaries"):
+            paths = await in_thread(self._paths.files, more.dictionaries)
         async with self.campaign_folders.opened(campaign_id) as opened:
             uploads = self.uploads.named_in(paths)
             await in_thread(self.campaign_index.table.use_uploads, campaign_id, uploads)
@@ -185,6 +208,7 @@ class Daemon:
         recover_folder(self.folder, self.campaign_index.table)
         with suppress(DiskFullError):
             self.audit.table.recover()
+            self.feed.table.end_workers()
 
     def _find_leftovers(self) -> tuple[list[Path], list[str], list[str]]:
         """Returns folders to remove, half-deleted campaigns, and campaigns to recover."""

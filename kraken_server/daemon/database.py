@@ -64,6 +64,27 @@ MIGRATIONS = [
     -- Where the uploads were when the campaigns' paths were written.
     CREATE TABLE home (only INTEGER PRIMARY KEY, uploads TEXT NOT NULL)
     """,
+    """
+    -- Bugs are filtered and sorted by these, so that a list reads only the bodies that it shows.
+    CREATE TABLE bug_facts (
+        stamp INTEGER PRIMARY KEY,  -- of its row in `bugs`
+        campaign TEXT NOT NULL, status TEXT NOT NULL, severity TEXT NOT NULL, kind TEXT NOT NULL,
+        first_seen REAL NOT NULL,  -- as a Julian day
+        duplicate_of TEXT, linked_to TEXT, words TEXT NOT NULL
+    );
+    INSERT INTO bug_facts SELECT stamp, campaign, status,
+        coalesce(json_extract(body, '$.severity'), 'low'), json_extract(body, '$.kind'),
+        julianday(json_extract(body, '$.first_seen_at')),
+        json_extract(body, '$.duplicate_of'), json_extract(body, '$.linked_to'),
+        (
+            SELECT group_concat(atom, ' ') FROM json_tree(body) WHERE type = 'text'
+            AND key IN ('id', 'kind', 'title', 'detail', 'function', 'file', 'note', 'external_ref')
+        )
+    FROM bugs;
+    CREATE TRIGGER drop_bug_facts AFTER DELETE ON bugs BEGIN
+        DELETE FROM bug_facts WHERE stamp = old.stamp;
+    END
+    """,
 ]
 
 

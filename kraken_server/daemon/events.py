@@ -9,6 +9,7 @@ import sqlite3
 import time
 from bisect import bisect_right
 from collections.abc import Iterable
+from datetime import datetime
 from typing import NamedTuple
 
 from kraken_server.daemon.database import DaemonDatabase
@@ -24,6 +25,7 @@ _PRUNED_AT_ONCE = 2000
 _EVENTS_SINCE_A_BACKUP = 10**12  # This is an upper bound, in case the clock is wrong.
 _RECENT = 1000  # At least this many of the latest events are kept in memory.
 PAGE = 200
+NO_END = 2**63 - 1  # No event's number is this large.
 
 
 class StoredEvent(NamedTuple):
@@ -66,16 +68,33 @@ class EventTable:
 
     def select(self, after: int, campaign: str | None, limit: int) -> list[StoredEvent]:
         """Returns the first `limit` events after that number, of one campaign or of all."""
-        return self._select(after, campaign, limit, "ASC")
+        return self._select((after, NO_END), campaign, limit, "ASC")
 
-    def latest(self, after: int, campaign: str | None, count: int) -> list[StoredEvent]:
-        """Returns the last `count` events after that number, oldest first."""
-        return self._select(after, campaign, count, "DESC")[::-1]
+    def latest(self, span: tuple[int, int], campaign: str | None, count: int) -> list[StoredEvent]:
+        """Returns the last `count` events between two numbers, oldest first."""
+        return self._select(span, campaign, count, "DESC")[::-1]
 
-    def _select(self, after: int, campaign: str | None, most: int, order: str) -> list[StoredEvent]:
+    def _select(
+        self, span: tuple[int, int], campaign: str | None, most: int, order: str
+    ) -> list[StoredEvent]:
         condition, values = ("AND campaign = ?", [campaign]) if campaign else ("", [])
-        query = f"SELECT * FROM events WHERE number > ? {condition} ORDER BY number {order} LIMIT ?"
-        return [_render(*row) for row in self._database.query(query, after, *values, most)]
+        query = (
+            f"SELECT * FROM events WHERE number > ? AND number < ? {condition} "
+            f"ORDER BY number {order} LIMIT ?"
+        )
+        return [_render(*row) for row in self._database.query(query, *span, *values, most)]
+
+    def end_workers(self) -> None:
+        """Records that the workers of a daemon that was killed ended with its last figures."""
+        data = {"degree": 0, "reason": "the daemon ended without warning"}
+        query = (
+            "SELECT campaign, time FROM events INDEXED BY stats_events "
+            "WHERE type = 'stats' AND json_extract(data, '$.degree') > 0"
+        )
+        with self._database.transaction() as db:
+            for campaign, last_seen in db.execute(query).fetchall():
+                event = NewEvent(datetime.fromisoformat(last_seen), "parallelism.changed", data)
+                append_events(db, campaign, [event])
 
     def degree_changes(self, count: int) -> list[tuple[str, str, int]]:
         """Returns the latest changes in worker counts as (time, campaign, count), oldest first."""
@@ -160,11 +179,11 @@ class EventFeed:
         return last
 
     async def latest(
-        self, after: int, campaign: str | None, count: int
+        self, after: int, campaign: str | None, count: int, before: int = NO_END
     ) -> tuple[list[StoredEvent], int]:
-        """Works like `read`, but skips all but the last `count` events."""
-        last = self.last
-        events = await in_thread(self.table.latest, after, campaign, count)
+        """Works like `read`, but skips all but the last `count` events below `before`."""
+        last = min(self.last, before - 1)
+        events = await in_thread(self.table.latest, (after, before), campaign, count)
         return events, max(last, events[-1].number if events else after)
 
     async def wait(self, after: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kraken_server.corpus.seed_files import is_seed_archive, list_seeds
-from kraken_server.errors import ForbiddenError, KrakenError, concerning
+from kraken_server.errors import ForbiddenError, KrakenError
 from kraken_server.ipc.launch import own_libraries
 from kraken_server.ipc.records import Sandbox
 from kraken_server.models import Build
@@ -116,8 +116,7 @@ class PathPolicy:
             case PathKind.SOURCE_ROOT | PathKind.WORKING_FOLDER:
                 return self._path(name)
             case PathKind.WRITABLE:
-                with concerning("writable"):
-                    return self._writable(name)
+                return self._writable(name)
 
     def _path(self, name: str) -> str:
         if match := _REFERENCE.fullmatch(name):

@@ -264,6 +264,7 @@ class DaemonScheduler(CampaignScheduler):
 def _check_limits(opened: OpenCampaign) -> None:
     settings, spent = opened.settings, opened.committed
     if settings.duration_s and spent.elapsed_s - spent.limits_from_s >= settings.duration_s:
-        raise ConflictError("The campaign has used up its time.", "Raise its duration_s first.")
+        remedy = "Give it more time first, by raising its duration."
+        raise ConflictError("The campaign has used up its time.", remedy)
     if settings.execs and spent.execs - spent.limits_from_execs >= settings.execs:
         raise ConflictError("The campaign has used up its runs.", "Start another from its corpus.")

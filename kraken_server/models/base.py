@@ -1,5 +1,7 @@
 """The base classes of the API's models."""
 
+import hashlib
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Generic, TypeVar
 
@@ -17,6 +19,12 @@ class Model(BaseModel):
     """The base of the models that the API returns. They are immutable."""
 
     model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
+
+
+def etag_of(model: Model, fields: Iterable[str]) -> str:
+    """Returns an entity tag, with its quotes, that changes whenever one of those fields does."""
+    values = repr([str(getattr(model, name)) for name in fields])
+    return f'"{hashlib.sha256(values.encode()).hexdigest()[:16]}"'
 
 
 class Page(Model, Generic[T]):

@@ -3,12 +3,13 @@
 import shlex
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, computed_field
+from pydantic import Field, computed_field, model_validator
 
-from kraken_server.models.base import Model
-from kraken_server.settings import IS_WORD, Request, example
+from kraken_server.models.base import Model, Page, etag_of
+from kraken_server.models.weaknesses import weakness_of
+from kraken_server.settings import IS_WORD, Items, Request, example
 
 
 class Frame(Model):
@@ -36,6 +37,32 @@ class Snippet(Model):
 
     first_line: int
     lines: list[str]
+
+
+class SourceFrame(Frame):
+    """A frame with the source around it."""
+
+    is_library: bool = Field(description="Whether it is outside the code that is being fuzzed.")
+    snippet: Snippet | None = Field(description="Null if its file is not under the source root.")
+
+
+class Stack(Model):
+    """One stack of a bug's report, such as where it crashed or where its memory was freed."""
+
+    title: str
+    frames: list[SourceFrame] = Field(description="Its frames, innermost first.")
+    omitted: int = Field(0, description="How many outer frames are left out.")
+
+
+class Stacks(Model):
+    """Every stack of a bug's report, with the source of the build that crashed."""
+
+    items: list[Stack]
+    build: str | None = Field(
+        description="The build that crashed. Null for a bug that release 1.0 stored, which has "
+        "only its first stack here until a new build shows it."
+    )
+    revision: str | None
 
 
 class Reproduction(Model):
@@ -111,6 +138,18 @@ class Evidence(Model):
         """Whether any replay has missed the bug."""
         return self.reproduction.crashes < self.reproduction.attempts
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def cwe(self) -> str | None:
+        """Its id in the Common Weakness Enumeration, such as `CWE-416`, if its kind has one."""
+        return (weakness_of(self.kind, self.severity, self.detail) or (None, None))[0]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def cwe_name(self) -> str | None:
+        """The name of its `cwe`."""
+        return (weakness_of(self.kind, self.severity, self.detail) or (None, None))[1]
+
 
 class Standing(StrEnum):
     """How a bug compares with the baseline: new, fixed there but back again, or known."""
@@ -169,8 +208,11 @@ class Bug(Evidence, _Identified):
     introduced_in: Introduction | None = Field(
         None, description="Where it came in, once its input has been replayed on older builds."
     )
-    fixed_in: str | None = None
+    fixed_in: str | None = Field(None, description="The build at which it was closed.")
     fixed_in_revision: str | None = None
+    fix_verified: bool = Field(
+        False, description="Whether its inputs pass on `fixed_in`. If not, a fix is only claimed."
+    )
     last_seen_in: str | None = None
     checked_in: str | None = Field(None, description="The last build that it was replayed on.")
     first_seen_at: datetime
@@ -180,11 +222,77 @@ class Bug(Evidence, _Identified):
     )
     updated_by: str | None = Field(None, description="The token that last edited it.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _infer_fix_verified(cls, row: Any) -> Any:
+        """Fills in `fix_verified` for a row of release 1.0, which did not store it."""
+        if isinstance(row, dict) and row.get("fixed_in") and "fix_verified" not in row:
+            has_passed = row["fixed_in"] != (row.get("last_seen_in") or row.get("found_in"))
+            return row | {"fix_verified": has_passed and not row.get("flaky")}
+        return row
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def etag(self) -> str:
+        """A tag for `If-Match`. It changes with the fields that can be edited."""
+        return etag_of(self, BugEdit.model_fields)
+
+    def searched_text(self) -> str:
+        """Returns the text in which a search looks for its words."""
+        texts = [self.id, self.kind, self.title, self.detail, self.note, self.external_ref]
+        for place in filter(None, [*self.frames, self.location]):
+            texts += [place.function, place.file]
+        return " ".join(dict.fromkeys(filter(None, texts)))
+
     @property
     def fails_gate(self) -> bool:
         """Whether the bug fails a CI job: it is open, and with a baseline, new and not flaky."""
         is_new = self.baseline is not Standing.KNOWN
         return self.status is BugStatus.OPEN and is_new and not (self.baseline and self.flaky)
+
+
+class BugPage(Page[Bug]):
+    """A page of the bugs that match a filter."""
+
+    total: int = Field(description="How many bugs match, on all pages.")
+    kinds: list[str] = Field(description="The kinds of all bugs, whether or not they match.")
+
+
+class BugOrder(StrEnum):
+    """The order of a list of bugs."""
+
+    UPDATED = "updated"  # The bug that changed last comes last.
+    SEVERITY = "severity"  # The most severe come first, and of those the newest.
+    NEWEST = "newest"
+    OLDEST = "oldest"
+
+
+class BugAction(StrEnum):
+    """What happened to a bug. Only `edited` is done by a user."""
+
+    FOUND = "found"
+    EDITED = "edited"
+    FIX_VERIFIED = "fix-verified"
+    REOPENED = "reopened"
+
+
+class FieldChange(Model):
+    """The values of a field before and after a change."""
+
+    field: str
+    old: str | None
+    new: str | None
+
+
+class BugChange(Model):
+    """An entry in a bug's history."""
+
+    time: datetime
+    action: BugAction
+    author: str | None = Field(description="Who edited it: a token's name, or a local user's.")
+    build: str = Field(description="The campaign's build at the time.")
+    revision: str | None
+    fields: list[FieldChange] = []
 
 
 class BugEdit(Request):
@@ -200,3 +308,22 @@ class BugEdit(Request):
         pattern=r"^\w{1,64}$",
         description="The bug that this duplicates. It is then `ignored`.",
     )
+
+
+class BugEdits(Request):
+    """One change to many bugs, of any campaigns."""
+
+    model_config = example(ids=["3fa9c2d41b07"], edit={"external_ref": "SEC-42"})
+
+    ids: Items[Annotated[str, Field(pattern=r"^\w{1,64}$")]] = Field(min_length=1, max_length=1000)
+    edit: BugEdit
+    if_match: dict[str, str] = Field(
+        {}, max_length=1000, description="The `etag` that a bug must still have, by its id."
+    )
+
+
+class EditedBugs(Model):
+    """The result of a change to many bugs. A bug that is refused does not stop the others."""
+
+    changed: list[Bug]
+    refused: dict[str, str] = Field(description="Why a bug was left as it was, by its id.")

@@ -7,8 +7,9 @@ from pydantic import Field, computed_field
 
 from kraken_server.errors import KrakenError
 from kraken_server.health import Health, assess
-from kraken_server.models.base import Model
+from kraken_server.models.base import Model, etag_of
 from kraken_server.models.changes import ChangeCounts
+from kraken_server.settings import Controls
 
 
 class State(StrEnum):
@@ -88,6 +89,7 @@ class Summary(Model):
     new_bugs: int | None = Field(None, description="With a baseline, the bugs that fail the gate.")
     changed_lines: ChangeCounts | None = Field(None, description="With a diff, what was reached.")
     degree: int = Field(0, description="How many workers are fuzzing.")
+    degree_reason: str | None = Field(None, description="Why that many workers are fuzzing.")
     max_cores: int | None = None
     weight: float = 1
     parallelism: str | None = None
@@ -117,6 +119,12 @@ class Summary(Model):
     def health_evidence(self) -> list[str]:
         """The reasons for its health, as sentences."""
         return assess(self)[1]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def etag(self) -> str:
+        """A tag for `If-Match`. It changes with the settings that can be changed."""
+        return etag_of(self, Controls.model_fields)
 
     @property
     def wants_to_run(self) -> bool:
@@ -161,6 +169,33 @@ class Day(Model):
     corpus_size: int
     bugs: int
     health: Health
+
+
+class TrendStep(StrEnum):
+    """What each point of a trend stands for."""
+
+    BUILD = "build"
+    WEEK = "week"
+
+
+class TrendPoint(Model):
+    """The totals of one or more campaigns at the end of a build's time, or of a week."""
+
+    label: str = Field(description="The build's revision or else its id, or the week's Monday.")
+    since: datetime
+    campaigns: int = Field(description="How many campaigns are added up.")
+    edges: int
+    edges_total: int
+    bugs: int = Field(description="How many bugs were open.")
+
+
+class Trend(Model):
+    """How coverage and open bugs have changed, oldest first."""
+
+    points: list[TrendPoint]
+    builds_without_totals: int = Field(
+        description="How many builds are left out because no totals were stored for them."
+    )
 
 
 class CoveragePoint(Model):

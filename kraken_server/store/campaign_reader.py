@@ -14,6 +14,7 @@ from pydantic import BaseModel, TypeAdapter
 from kraken_server.errors import ConflictError, DamagedError, KrakenError
 from kraken_server.models import (
     Bug,
+    BugChange,
     Build,
     ChangeCoverage,
     CoveragePoint,
@@ -21,6 +22,7 @@ from kraken_server.models import (
     DegreeChange,
     FoundOption,
     Scaling,
+    Stacks,
     Summary,
 )
 from kraken_server.settings import Runner, Settings
@@ -77,6 +79,25 @@ MIGRATIONS = [
     CREATE TABLE diff (only INTEGER PRIMARY KEY, patch TEXT);
     CREATE TABLE changed_lines (only INTEGER PRIMARY KEY, body TEXT NOT NULL)
     """,
+    # A row of `build_totals` is a `Day`: the last of that build, under that revision or ''.
+    """
+    CREATE TABLE bug_history (bug TEXT NOT NULL, body TEXT NOT NULL);
+    CREATE INDEX history_by_bug ON bug_history (bug);
+    INSERT INTO bug_history SELECT id, json_object(
+        'time', json_extract(body, '$.first_seen_at'), 'action', 'found', 'author', NULL,
+        'build', json_extract(body, '$.found_in'),
+        'revision', json_extract(body, '$.found_in_revision')
+    ) FROM bugs;
+    CREATE TABLE build_totals (
+        build TEXT, revision TEXT, since TEXT NOT NULL, body TEXT NOT NULL,
+        PRIMARY KEY (build, revision)
+    );
+    INSERT INTO build_totals
+    SELECT json_extract(body, '$.build'), coalesce(json_extract(body, '$.revision'), ''),
+        day || 'T00:00:00+00:00', body
+    FROM days WHERE true ORDER BY day
+    ON CONFLICT (build, revision) DO UPDATE SET body = excluded.body
+    """,
 ]
 
 MOST_POINTS = 1000  # A chart gets at most this many points.
@@ -117,6 +138,7 @@ class BugFiles:
         self.original = folder / "original"  # the input with which the bug was first found
         self.samples = folder / "samples"  # a folder of inputs that reach it by different stacks
         self.report = folder / "report.txt"  # its stack and the sanitizer's output
+        self.stacks = folder / "stacks.json"  # each stack of that report, with its source
 
 
 class CampaignReader:
@@ -183,6 +205,20 @@ class CampaignReader:
         """Returns the bug with this id, if there is one."""
         return next(iter(self._select_bugs("WHERE id = ?", bug_id)), None)
 
+    def history(self, bug: str) -> list[BugChange]:
+        """Returns what has happened to a bug, oldest first."""
+        return self._select(BugChange, "body FROM bug_history WHERE bug = ? ORDER BY rowid", bug)
+
+    def stacks(self, bug: str) -> Stacks | None:
+        """Returns the stacks of a bug's report, or None for a bug that release 1.0 stored."""
+        path = BugFiles(self.folder, bug).stacks
+        try:
+            return Stacks.model_validate_json(path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError):
+            raise ConflictError(f"Cannot read {path}.", "Restore it, or remove it.") from None
+
     def reproducer(self, bug: str) -> bytes | None:
         """Returns the best input for a bug, or None if its file cannot be read."""
         try:
@@ -218,6 +254,12 @@ class CampaignReader:
     def days(self) -> list[Day]:
         """Returns the campaign's figures for each day, oldest first."""
         return self._select(Day, "body FROM days ORDER BY day")
+
+    def build_totals(self) -> list[tuple[datetime, Day]]:
+        """Returns when each build was first fuzzed, and its last figures, oldest first."""
+        rows = self._rows("since, body FROM build_totals ORDER BY rowid")
+        with reading(self.folder):
+            return [(datetime.fromisoformat(at), Day.model_validate_json(day)) for at, day in rows]
 
     def finds(self) -> set[str]:
         """Returns the names of the inputs that fuzzing found, as opposed to seeds."""

@@ -124,9 +124,11 @@ class CampaignWriter(CampaignReader):
             names = {path.name for path in self.samples(bug)}
             if name not in names and len(names) < _MOST_SAMPLES:
                 write_input(BugFiles(self.folder, bug).samples / name, data, quickly)
-        for bug, (data, report) in changes.reproducers.items():
-            write_bug_input(BugFiles(self.folder, bug).reproducer, data, durably)
-            self._place(BugFiles(self.folder, bug).report, report.encode(), durable=True)
+        for bug, (data, report, stacks) in changes.reproducers.items():
+            files = BugFiles(self.folder, bug)
+            write_bug_input(files.reproducer, data, durably)
+            durably(files.report, report.encode())
+            durably(files.stacks, stacks.model_dump_json().encode())
 
     def _write_options(self, options: list[FoundOption]) -> None:
         path = self.folder / OPTIONS
@@ -173,6 +175,27 @@ class CampaignWriter(CampaignReader):
         update = {"revision": next(iter(names), None), "revisions": names, "last_used_at": now()}
         return build.model_copy(update=update)
 
+    def _write_totals(self, summary: Summary, has_run_corpus: bool) -> None:
+        """Stores the figures of today and of the current build.
+
+        Until a build has run the corpus, the summary's coverage is partial or the last build's.
+        """
+        day = Day(day=now().date(), **summary.model_dump(include=set(Day.model_fields)))
+        body, build = day.model_dump_json(), (day.build, day.revision or "")
+        self._db.execute("REPLACE INTO days VALUES (?, ?)", (str(day.day), body))
+        if has_run_corpus:
+            self._db.execute(
+                "INSERT INTO build_totals VALUES (?, ?, ?, ?) "
+                "ON CONFLICT (build, revision) DO UPDATE SET body = excluded.body",
+                (*build, now().isoformat(), body),
+            )
+        else:
+            self._db.execute(
+                "UPDATE build_totals SET body = json_set(body, '$.bugs', ?) "
+                "WHERE build = ? AND revision = ?",
+                (day.bugs, *build),
+            )
+
     def _write_rows(self, settings: Settings, summary: Summary, changes: Changes) -> None:
         insert = self._db.executemany
         if settings is not self._stored_settings:
@@ -182,9 +205,7 @@ class CampaignWriter(CampaignReader):
         row = (settings.model_dump_json(exclude={"diff"}), summary.model_dump_json())
         insert("REPLACE INTO campaign VALUES (1, ?, ?)", [row])
         if summary.build and summary.edges_total:
-            figures = summary.model_dump(include=set(Day.model_fields))
-            day = Day(day=now().date(), **figures)
-            insert("REPLACE INTO days VALUES (?, ?)", [(str(day.day), day.model_dump_json())])
+            self._write_totals(summary, has_run_corpus=bool(changes.points))
         insert(
             "UPDATE builds SET body = json_set(body, '$.pruned', json('true')) WHERE id = ?",
             [(build,) for build in changes.pruned_builds],
@@ -214,6 +235,10 @@ class CampaignWriter(CampaignReader):
         insert(
             "INSERT INTO bugs VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET body = excluded.body",
             [(bug.id, bug.model_dump_json()) for bug in changes.bugs.values()],
+        )
+        insert(
+            "INSERT INTO bug_history VALUES (?, ?)",
+            [(bug, change.model_dump_json()) for bug, change in changes.history],
         )
         insert("INSERT OR IGNORE INTO signatures VALUES (?, ?)", changes.signatures.items())
         insert(

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 from kraken_server.models import (
     Bug,
+    BugChange,
     Build,
     ChangeCoverage,
     CoveragePoint,
     DegreeChange,
     FoundOption,
     Scaling,
+    Stacks,
 )
 
 
@@ -25,10 +27,11 @@ class NewInput(NamedTuple):
 
 
 class Reproducer(NamedTuple):
-    """The input that shows a bug, and the report of its crash."""
+    """The input that shows a bug, and the report and stacks of its crash."""
 
     data: bytes
     report: str
+    stacks: Stacks
 
 
 class ModuleCoverage(NamedTuple):
@@ -70,6 +73,7 @@ class Changes:
     options: list[FoundOption] | None = None  # These replace the stored ones.
     scaling: Scaling | None = None
     bugs: dict[str, Bug] = field(default_factory=dict)
+    history: list[tuple[str, BugChange]] = field(default_factory=list)  # with each bug's id
     reproducers: dict[str, Reproducer] = field(default_factory=dict)  # by bug id
     originals: dict[str, bytes] = field(default_factory=dict)  # stored only if the bug has none
     samples: dict[tuple[str, str], bytes] = field(default_factory=dict)  # by bug and name

@@ -52,7 +52,7 @@ class Recorder:
         self.store = store
         self.listeners = [listener]  # Each of these hears of every commit.
         self.committed = summary
-        self.draft = summary.model_copy(update={"degree": 0})
+        self.draft = summary.model_copy(update={"degree": 0, "degree_reason": None})
         self.committing = asyncio.Lock()
         self.build = store.build() or Build(id="", variants=[])
         self._stages = {
@@ -162,7 +162,7 @@ class Recorder:
     def set_degree(self, degree: int, reason: str) -> None:
         """Records that the number of workers has changed, and why."""
         self._advance_clock()
-        self.update(degree=degree)
+        self.update(degree=degree, degree_reason=reason)
         change = DegreeChange(
             time=now(), elapsed_s=self.draft.elapsed_s, degree=degree, reason=reason
         )
@@ -242,6 +242,8 @@ class Recorder:
         )
 
     def _speed(self) -> float:
+        if self.draft.state.is_active and not self.draft.degree:
+            self._speeds.clear()  # With no worker, the speed is zero at once.
         self._speeds.append((self.draft.elapsed_s, self.execs))
         since, execs = self._speeds[0] if self.draft.state.is_active else (0, 0)
         return round((self.execs - execs) / max(self.draft.elapsed_s - since, 1e-3), 1)

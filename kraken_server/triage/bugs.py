@@ -2,13 +2,24 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from kraken_server.errors import KrakenError, NotFoundError
+from kraken_server.errors import ChangedMeanwhileError, KrakenError, NotFoundError, concerning
 from kraken_server.ipc.option_input import OptionInput
-from kraken_server.models import Bug, BugEdit, BugStatus, Build, Evidence, Introduction, now
+from kraken_server.models import (
+    Bug,
+    BugAction,
+    BugChange,
+    BugEdit,
+    BugStatus,
+    Build,
+    Evidence,
+    FieldChange,
+    Introduction,
+    now,
+)
 from kraken_server.store.changes import Reproducer
 from kraken_server.store.input_files import read_input
 from kraken_server.store.recorder import Recorder
@@ -178,6 +189,7 @@ class BugTracker:
             self._splits[bug.split_from].append(bug.id)
             self.unbisected[bug.id] = verified.crash.fault.data
             bug = bug.model_copy(update={"linked_to": self._link(bug, self._project)})
+            self._add_history(bug, BugAction.FOUND)
             self._save(bug, "bug.linked" if bug.linked_to else "bug.found")
             self._save_reproducer(bug, verified)
             self.open_bug_was_hit |= bug.fails_gate
@@ -229,24 +241,30 @@ class BugTracker:
                 self.unbisected[bug.id] = self._unminimised.get(bug.id)
         elif bug.status is BugStatus.OPEN:
             update["status_reason"] = None
-        event = "bug.reopened" if bug.status is BugStatus.FIXED else None
-        self._save(bug.model_copy(update=update), event)
+        was_fixed, bug = bug.status is BugStatus.FIXED, bug.model_copy(update=update)
+        if was_fixed:
+            self._add_history(bug, BugAction.REOPENED)
+        self._save(bug, "bug.reopened" if was_fixed else None)
         self.open_bug_was_hit |= self._bugs[bug.id].fails_gate
 
     def finish_check(self, bug_id: str, reason: str | None) -> None:
         """Records that a bug was replayed on this build.
 
-        An open bug becomes fixed, unless it was hit or `reason` says why it may still be there.
+        An open bug becomes fixed, and a fix that was claimed becomes verified, unless the bug was
+        hit or `reason` says why it may still be there.
         """
         bug = self._bugs[bug_id].model_copy(update={"checked_in": self.build.id})
-        if bug.status is not BugStatus.OPEN or bug.last_seen_in == self.build.id:
+        is_settled = bug.status is BugStatus.IGNORED or bug.fix_verified
+        if is_settled or bug.last_seen_in == self.build.id:
             self._save(bug)
         elif reason:
             event = "bug.updated" if reason != bug.status_reason else None
             self._save(bug.model_copy(update={"status_reason": reason}), event)
         else:
-            update = self._status(BugStatus.FIXED) | {"updated_by": None}
-            self._save(bug.model_copy(update=update), "bug.fixed")
+            event = "bug.fixed" if bug.status is BugStatus.OPEN else "bug.updated"
+            update = self._status(BugStatus.FIXED) | {"fix_verified": True, "updated_by": None}
+            self._add_history(bug := bug.model_copy(update=update), BugAction.FIX_VERIFIED)
+            self._save(bug, event)
 
     def queue_for_bisection(self) -> None:
         """Starts the queue with the bugs that were found in this build and are not yet bisected."""
@@ -282,22 +300,29 @@ class BugTracker:
         failing = sum(bug.fails_gate for bug in self.all())
         self._recorder.update(new_bugs=failing if self.baseline else None)
 
-    def edit(self, bug_id: str, edit: BugEdit, author: str | None) -> Bug:
-        """Applies a user's edit to a bug, and returns the bug as it now is."""
-        if bug_id not in self._bugs:
+    def edit(
+        self, bug_id: str, edit: BugEdit, author: str | None, etags: Collection[str] | None = None
+    ) -> Bug:
+        """Applies a user's edit to a bug that has one of the `etags`, and returns the result."""
+        if not (bug := self._bugs.get(bug_id)):
             raise NotFoundError(f"bug {bug_id} in campaign {self._campaign}")
-        update = edit.given() | {"updated_by": author}
+        if etags is not None and bug.etag not in etags:
+            raise ChangedMeanwhileError(f"bug {bug_id}")
+        update = edit.given()
         if edit.duplicate_of:
-            original = self._original(bug_id, edit.duplicate_of)
+            with concerning("duplicate_of"):
+                original = self._original(bug_id, edit.duplicate_of)
             self._duplicates.add(bug_id)
-            update |= {"duplicate_of": original, "status": BugStatus.IGNORED}
+            update |= self._status(BugStatus.IGNORED) | {"duplicate_of": original}
             for other in self._duplicates_of(bug_id):
-                self._save(other.model_copy(update={"duplicate_of": original}), "bug.updated")
+                self._save_edit(other, {"duplicate_of": original}, author)
         elif "status" in update:
-            update |= self._status(edit.status) | {"duplicate_of": None}
-        elif "duplicate_of" in update and self._bugs[bug_id].duplicate_of:
+            # Marking a fixed bug as fixed again must not turn a verified fix into a claim.
+            if not (edit.status is bug.status is BugStatus.FIXED):
+                update |= self._status(edit.status) | {"duplicate_of": None}
+        elif "duplicate_of" in update and bug.duplicate_of:
             update["status"] = BugStatus.OPEN
-        self._save(self._bugs[bug_id].model_copy(update=update), "bug.updated")
+        self._save_edit(bug, update, author)
         return self._bugs[bug_id]
 
     def relink(self, bug_id: str, first: str | None, ticket: str | None) -> None:
@@ -337,6 +362,7 @@ class BugTracker:
         return {
             "status": status,
             "status_reason": None,
+            "fix_verified": False,
             "fixed_in": self.build.id if is_fixed else None,
             "fixed_in_revision": self.build.revision if is_fixed else None,
         }
@@ -386,7 +412,34 @@ class BugTracker:
         if not bug.minimised:
             self._unminimised[bug.id] = data
         self._recorder.changes.originals.setdefault(bug.id, data)
-        self._recorder.changes.reproducers[bug.id] = Reproducer(data, verified.report)
+        self._recorder.changes.reproducers[bug.id] = Reproducer(
+            data, verified.report, verified.stacks
+        )
+
+    def _save_edit(self, bug: Bug, update: dict[str, object], author: str | None) -> None:
+        edited = bug.model_copy(update=update | {"updated_by": author})
+        if edited.etag != bug.etag:
+            self._add_history(edited, BugAction.EDITED, author)
+        self._save(edited, "bug.updated")
+
+    def _add_history(self, bug: Bug, action: BugAction, author: str | None = None) -> None:
+        """Adds an entry to the history of a bug that is about to be saved."""
+        old = self._bugs.get(bug.id, bug)
+        fields = [
+            FieldChange(field=name, old=getattr(old, name), new=getattr(bug, name))
+            for name in BugEdit.model_fields
+            if getattr(old, name) != getattr(bug, name)
+        ]
+        build = self.build
+        change = BugChange(
+            time=now(),
+            action=action,
+            author=author,
+            build=build.id,
+            revision=build.revision,
+            fields=fields,
+        )
+        self._recorder.changes.history.append((bug.id, change))
 
     def _save(self, bug: Bug, event: str | None = None) -> None:
         old = self._bugs.get(bug.id)

@@ -6,7 +6,7 @@ The parser reads what sanitizers and the C library print as a program dies, whic
 import re
 import signal
 from collections.abc import Collection, Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 from kraken_server.coverage.symbolizer import Address
@@ -86,6 +86,7 @@ RAW_FRAME = re.compile(
     re.MULTILINE,
 )
 
+_STACK_HEADING = re.compile(rb"^(?! {0,9}#\d)([^\n]{0,1024})\n(?= {0,9}#0 0x)", re.MULTILINE)
 _SUMMARY = re.compile(rb"^SUMMARY: \w{1,30}Sanitizer: ([A-Za-z][\w-]{0,60})", re.MULTILINE)
 _REPORT_START = re.compile(
     rb"^(?:(?:==\d+== ?)?(?:ERROR|WARNING): \w{1,30}Sanitizer: |.{0,1024}: runtime error: )",
@@ -166,6 +167,16 @@ def parse_sanitizer_report(report: bytes) -> list[SanitizerFinding]:
     if access := _ACCESS.search(report):
         return [SanitizerFinding(kind, access[0].decode(), writes=access[1] == b"WRITE")]
     return [SanitizerFinding(kind)]
+
+
+def stacks_in(report: bytes) -> list[tuple[str, list[Address]]]:
+    """Returns each stack of a report's first error, with the line that introduces it."""
+    report = report.partition(b"\nSUMMARY: ")[0]
+    headings = list(_STACK_HEADING.finditer(report))
+    return [
+        (printable(heading[1].strip()), _stack_at(report[: after and after.start()], heading.end()))
+        for heading, after in zip_longest(headings, headings[1:])
+    ]
 
 
 def report_within(stderr: bytes) -> bytes:

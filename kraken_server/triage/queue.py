@@ -29,6 +29,7 @@ from kraken_server.triage.minimise import with_needed_options
 from kraken_server.triage.origins import KeptBuilds, Origins
 from kraken_server.triage.other_build import CurrentBuild
 from kraken_server.triage.recheck import Recheck
+from kraken_server.triage.stacks import BuildSources
 from kraken_server.triage.verify import CrashVerifier, Replayer, VerifiedCrash
 from kraken_server.triage.waiting_options import WaitingOptions
 from kraken_server.util.threads import in_thread
@@ -82,7 +83,10 @@ class CrashQueue:
         )
         replayer.can_check_leaks = self._wants_leaks = leaks
         commands = BugCommands(target, recorder.draft.command)
-        self._verifier = CrashVerifier(replayer, build, tracker.rules, target.environment, commands)
+        sources = BuildSources(recorder.store.folder, build)
+        self._verifier = CrashVerifier(
+            replayer, sources, tracker.rules, target.environment, commands
+        )
         self._waiting_options = WaitingOptions(replayer, seeds)
         if target.options:
             tracker.note_options_fuzzed()

@@ -67,7 +67,7 @@ class Recheck:
         """Replays a bug's inputs. Returns a reason to keep it open although it was not hit."""
         if not (inputs := await in_thread(self._tracker.inputs_of, bug)):
             return "Its reproducer is missing."
-        if bug.status is BugStatus.FIXED:
+        if bug.fix_verified:
             await self._replay_on_all(inputs[0])
             return None
         needed = kinds.sanitizers_needed(bug.kind, bug.sanitizers)

@@ -52,7 +52,8 @@ def write_sarif(*stores: CampaignReader, is_wanted: Callable[[Bug], bool] | None
         sources = SourceTree(build.source_root if build else None)
         for bug in filter(is_wanted, store.bugs()):
             if bug.status is BugStatus.OPEN and len(results) < _MOST_RESULTS:
-                rules[_rule_id(bug)] = _rule(bug)
+                tags = rules.setdefault(_rule_id(bug), _rule(bug))["properties"]["tags"]
+                tags += [tag for tag in _cwe_tags(bug) if tag not in tags]
                 key = report_key(bug)
                 if key not in results or (bug.fails_gate and results[key]["level"] != "error"):
                     results[key] = _result(bug, name, sources)
@@ -91,6 +92,11 @@ def _rule(bug: Bug) -> Json:
     }
 
 
+def _cwe_tags(bug: Bug) -> list[str]:
+    """Returns the bug's CWE as a tag, in the form that GitHub and CodeQL use."""
+    return [f"external/cwe/{bug.cwe.lower()}"] if bug.cwe else []
+
+
 def _result(bug: Bug, name: str, sources: SourceTree) -> Json:
     stack = [
         Location(function=frame.function, file=file, line=frame.line, column=frame.column)
@@ -121,6 +127,8 @@ def _result(bug: Bug, name: str, sources: SourceTree) -> Json:
         },
         "occurrenceCount": max(1, bug.count),
     }
+    if bug.cwe:
+        result["properties"] = {"tags": _cwe_tags(bug), "cwe": bug.cwe}
     if bug.baseline:
         result["baselineState"] = "unchanged" if bug.baseline is Standing.KNOWN else "new"
     if stack:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from kraken_server.corpus.option_filter import applies_options
-from kraken_server.coverage.sources import SourceTree
 from kraken_server.coverage.symbolizer import Address, Symbolizer
 from kraken_server.ipc import protocol
 from kraken_server.ipc.executor import Executor, StoppedError
@@ -16,19 +15,17 @@ from kraken_server.ipc.parts import plain
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import BatchResult, ExecMode, Fault, Target
 from kraken_server.ipc.startup import stderr_tail
-from kraken_server.models import Build, Evidence, Frame, Location, Reproduction, Snippet
+from kraken_server.models import Evidence, Frame, Location, Reproduction, Stacks
 from kraken_server.triage import dedup, kinds
 from kraken_server.triage.commands import BugCommands
 from kraken_server.triage.crash import Crash, symbolise_fault, symbolise_stack
 from kraken_server.triage.dedup import Rules, Signature, blamed_frames, signature_of
 from kraken_server.triage.kinds import RAW_FRAME, leak_check_failed
+from kraken_server.triage.stacks import SHOWN_FRAMES, BuildSources, gather_stacks
 from kraken_server.util.text import hide_values, one_line, printable
 
 REPLAYS = 3
 _STORED_FRAMES = 32
-_SNIPPET_MARGIN = 3  # lines
-_LONGEST_LINE = 300  # characters
-_SHOWN_FRAMES = 64
 
 
 class Replayer:
@@ -114,6 +111,7 @@ class VerifiedCrash:
     aliases: list[Signature]  # the other signatures under which the same bug shows
     evidence: Evidence
     report: str
+    stacks: Stacks
 
 
 class CrashVerifier:
@@ -122,7 +120,7 @@ class CrashVerifier:
     def __init__(
         self,
         replayer: Replayer,
-        build: Build,
+        sources: BuildSources,
         rules: Rules,
         variables: Mapping[str, str],
         commands: BugCommands,
@@ -130,9 +128,9 @@ class CrashVerifier:
         self.rules = rules
         self._variables = variables  # environment variables, whose values must not be shown
         self._replayer = replayer
-        self._build = build
+        self._build = sources.build
         self._commands = commands
-        self._sources = SourceTree(build.source_root)
+        self._sources = sources
 
     def compare_variants(self, first: Crash) -> tuple[list[Crash], list[Crash]]:
         """Replays a crash's input on the other variants.
@@ -172,7 +170,8 @@ class CrashVerifier:
         report = write_report(evidence.title, best, self._replayer.symbolizer, self._variables)
         if evidence.options is not None:
             report = f"{self._commands.line_to_paste(best.fault)}\n\n{report}"
-        return VerifiedCrash(best, signature, aliases, evidence, report)
+        stacks = gather_stacks(best, self._replayer.symbolizer, self._sources, self._variables)
+        return VerifiedCrash(best, signature, aliases, evidence, report, stacks)
 
     def _replay(self, first: Crash) -> tuple[int, list[Crash]]:
         """Returns how many replays could be run, and a crash from each one that failed again."""
@@ -192,7 +191,7 @@ class CrashVerifier:
             for frame in blamed_frames(crash, self.rules)
             if frame.file and (frame.line or frame.function_line)
         ]
-        within = (frame for frame in placed if self._sources.relative(frame.file or ""))
+        within = (frame for frame in placed if self._sources.tree.relative(frame.file or ""))
         culprit = next(within, placed[0] if placed else None)
         return Evidence(
             kind=crash.kind,
@@ -200,7 +199,7 @@ class CrashVerifier:
             severity=kinds.severity_of(crash.kind, crash.writes, crash.suggests_corruption),
             detail=hide_values(crash.detail, self._variables),
             location=self._locate(culprit) if culprit else None,
-            snippet=self._quote(culprit) if culprit else None,
+            snippet=self._sources.quote(culprit) if culprit else None,
             frames=list(crash.stacks[0][:_STORED_FRAMES]),
             variant=self._build.variants[crash.fault.variant].name,
             sanitizers=self._build.variants[crash.fault.variant].sanitizers,
@@ -211,21 +210,15 @@ class CrashVerifier:
         )
 
     def _locate(self, frame: Frame) -> Location:
-        file = self._sources.show(frame.file or "")
+        file = self._sources.tree.show(frame.file or "")
         return Location(function=frame.function, file=file, line=frame.line, column=frame.column)
-
-    def _quote(self, frame: Frame) -> Snippet | None:
-        lines, line = self._sources.read(frame.file or "") or [], frame.line or 0
-        first = max(1, line - _SNIPPET_MARGIN)
-        shown = [text[:_LONGEST_LINE] for text in lines[first - 1 : line + _SNIPPET_MARGIN]]
-        return Snippet(first_line=first, lines=shown) if line <= len(lines) else None
 
 
 def write_report(
     title: str, crash: Crash, symbolizer: Symbolizer, variables: Mapping[str, str]
 ) -> str:
     """Returns the text of a bug's report, with the values of `variables` hidden in its stderr."""
-    fault, stack = crash.fault, crash.full_stack[:_SHOWN_FRAMES]
+    fault, stack = crash.fault, crash.full_stack[:SHOWN_FRAMES]
     parts = [one_line(title)]
     if fault.in_child:
         parts.append("This happened in a child process, which the target had started.")

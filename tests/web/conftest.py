@@ -14,13 +14,26 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
-    """A browser page. The test fails if it leaves any console error in `page.errors`."""
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
-        page = context.new_page()
+def new_page(browser):
+    """Opens a page for another user. The test fails if it leaves an error in `page.errors`."""
+    pages = []
+
+    def open_page():
+        page = browser.new_context(viewport={"width": 1280, "height": 900}).new_page()
         page.set_default_timeout(120_000)
         page.errors = []
         page.on("pageerror", lambda error: page.errors.append(str(error)))
         page.on("console", lambda entry: entry.type == "error" and page.errors.append(entry.text))
-        yield page
-        assert page.errors == []
+        pages.append(page)
+        return page
+
+    yield open_page
+    errors = [error for page in pages for error in page.errors]
+    for page in pages:
+        page.context.close()
+    assert errors == []
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()

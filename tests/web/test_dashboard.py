@@ -8,22 +8,10 @@ import httpx
 from playwright.sync_api import expect
 
 from kraken_server.util.system import native_path
-from tests.support import ROOT, TARGETS, wait_for, write_seeds
+from tests.support import TARGETS, wait_for, write_seeds
+from tests.web.support import accessibility_violations, button, ignore_errors, sign_in, tab_to
 
-AXE = ROOT / "web/node_modules/axe-core/axe.min.js"
 HOSTILE = "<img src=x onerror=alert(1)>"
-
-
-def sign_in(page, server, token=None, view=""):
-    page.goto(f"{server.url}/#token={token or server.token}")
-    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
-    if view:
-        page.goto(f"{server.url}/#{view}")
-
-
-def ignore_errors(page, pattern):
-    """Drops the console errors that a test expects, since Chromium logs every failed request."""
-    page.errors[:] = [error for error in page.errors if not re.search(pattern, error)]
 
 
 def curve_of(page):
@@ -33,16 +21,6 @@ def curve_of(page):
 
 def stages_table(page):
     return page.locator(".card", has_text="Search stages").get_by_role("table")
-
-
-def accessibility_violations(page):
-    expect(page.get_by_text("Loading…").filter(visible=True)).to_have_count(0)
-    page.evaluate(AXE.read_text())
-    return [
-        (page.url, found["id"], [node["html"] for node in found["nodes"]])
-        for found in page.evaluate("axe.run()")["violations"]
-        if found["impact"] in ("serious", "critical")
-    ]
 
 
 def test_from_the_form_to_a_bug_and_through_a_restart(page, server, build, tmp_path):
@@ -76,13 +54,6 @@ def test_from_the_form_to_a_bug_and_through_a_restart(page, server, build, tmp_p
     with page.expect_download() as download:
         page.get_by_role("button", name="Download", exact=True).click()
     assert Path(download.value.path()).read_bytes() == b"open sesame!"
-    page.get_by_label("Status").select_option("ignored")
-    page.get_by_role("button", name="Save").click()
-    wait_for(lambda: server.all("/bugs", status="ignored"))
-
-    page.get_by_label("Core ceiling").fill("2")
-    page.get_by_role("button", name="Set").click()
-    server.wait_until(path, lambda campaign: campaign["max_cores"] == 2)
     for verb, state in (("Pause", "paused"), ("Resume", "running"), ("Stop", "stopped")):
         page.get_by_role("button", name=verb).click()
         expect(page.get_by_role("heading", name=f"renamed {state}")).to_be_visible()
@@ -90,16 +61,19 @@ def test_from_the_form_to_a_bug_and_through_a_restart(page, server, build, tmp_p
 
 def test_every_view_is_accessible_and_shows_text_as_text(page, server, build):
     target = build("ladder.c")
-    path = server.create(target, name=HOSTILE, labels=[HOSTILE], until_bug=True, max_cores=1)
+    path = server.create(
+        target, name=HOSTILE, labels=[HOSTILE], project=HOSTILE, until_bug=True, max_cores=1
+    )
     server.wait_for_state(path, "finished")
     (bug,) = server.all(f"{path}/bugs")
     server.api.patch(f"/bugs/{bug['id']}", json={"note": HOSTILE}).raise_for_status()
     views = ["", "/bugs", f"/bugs/{bug['id']}", "/map", "/source?file=ladder.h", "/workers"]
+    views += ["/trends", "/settings", "/events"]
     sign_in(page, server)
-    for scheme, width in (("light", 1280), ("dark", 390)):
+    for scheme, width in (("light", 768), ("dark", 320)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 900})
-        for view in ["/", "/new", *(path + view for view in (*views, "/events"))]:
+        for view in ["/", "/new", "/bugs", "/trends", *(path + view for view in views)]:
             page.goto(f"{server.url}/#{view}")
             page.reload()
             expect(page.locator("main")).to_contain_text("Seeds" if view == "/new" else HOSTILE)
@@ -111,21 +85,12 @@ def test_every_view_is_accessible_and_shows_text_as_text(page, server, build):
     page.get_by_role("link", name="ladder.h").last.wait_for()
     page.get_by_role("img", name="Map of the regions").click(position={"x": 20, "y": 40})
     expect(page.get_by_label("Annotated source")).to_contain_text("climb")
-
-
-def test_builds_and_health_are_shown(page, server, build):
-    for revision, flags in (("monday", ["-DSHALLOW"]), ("tuesday", [])):
-        body = {"command": [str(build("nightly.c", *flags))], "revision": revision, "execs": 20_000}
-        path = f"/campaigns/{server.api.post('/builds', json=body).json()['campaign']['id']}"
-        server.wait_for_state(path, "finished")
-    sign_in(page, server, view=path)
-    expect(page.get_by_text("Each grey line is a new build.")).to_be_visible()
-    page.goto(f"{server.url}/#{path}/bugs")
-    page.get_by_role("link", name="abort in shallow").click()
-    expect(page.locator(".facts")).to_contain_text(re.compile("monday.*Fixed in.*tuesday"))
-    server.api.post("/builds", json={"command": ["/bin/true"], "name": "nightly"})
-    page.goto(f"{server.url}/#/")
-    expect(page.get_by_title("A push was refused")).to_have_text("unhealthy")
+    page.go_back()
+    tab_to(page, page.get_by_role("img", name="Map of the regions"))
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".map .caption")).to_contain_text("region")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Annotated source")).to_contain_text("climb")
 
 
 def test_search_stages_show_what_the_engine_counted(page, server, build):
@@ -176,11 +141,22 @@ def test_errors_appear_at_their_fields(page, server, build, tmp_path):
     sign_in(page, server, view="/new")
     submit("command", "Choose a file")
     page.get_by_label("Target").set_input_files("/bin/true")
-    submit("command", "not instrumented")
+    submit("command", "true is not instrumented")
+    expect(page.get_by_role("alert")).not_to_contain_text("sha256")
+    page.get_by_label("Path").fill("/bin/true")
+    submit("path", "Remove that file")
+    button(page, "Remove").click()
+    submit("path", "not instrumented")
+    page.get_by_label("Path").clear()
     page.get_by_label("Target").set_input_files(build("maze.c"))
-    page.get_by_label("Duration").fill("soon")
+    page.get_by_label("Duration").fill("10 5")
     submit("duration_s", "10m")
     page.get_by_label("Duration").fill("10m")
+    page.get_by_text("More settings").click()
+    page.get_by_label("Environment").fill("NO WAY=1")
+    page.get_by_text("More settings").click()
+    submit("environment", "The name NO WAY has characters that are not allowed")
+    page.get_by_label("Environment").clear()
     page.get_by_label("Sanitized twins").set_input_files("/bin/true")
     submit("sanitized", "not instrumented")
     ignore_errors(page, "status of 422")
@@ -190,19 +166,17 @@ def test_a_token_sees_only_what_its_role_allows(page, server, build):
     path = server.create(build("ladder.c"), until_bug=True)
     server.wait_for_state(path, "finished")
     (bug,) = server.all(f"{path}/bugs")
-    for role, buttons in (("reader", []), ("triager", ["Save"]), ("operator", ["Resume", "Save"])):
+    for role, buttons in (
+        ("reader", []),
+        ("triager", ["Save"]),
+        ("operator", ["Resume", "Pause", "Stop", "Save"]),
+    ):
         token = server.api.post("/tokens", json={"name": role, "role": role}).json()["token"]
         page.goto("about:blank")
         sign_in(page, server, token, f"{path}/bugs/{bug['id']}")
         page.get_by_label("The input, in hex").wait_for()
         shown = page.locator("main").get_by_role("button").all_inner_texts()
         assert [text for text in shown if "Download" not in text] == buttons
-
-    page.get_by_role("button", name="Sign out").click()
-    page.get_by_label("Token").fill("wrong")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("does not accept")
-    ignore_errors(page, "status of 401")
 
 
 def test_kraken_fuzz_serves_it_too(page, build, out):

@@ -3,7 +3,7 @@ import type { Page } from "./types";
 
 /** The URL that every API path is relative to. */
 export const BASE = new URL("api/v1", location.href).href;
-const TOKEN_KEY = `kraken-token ${location.pathname}`;
+export const TOKEN_KEY = `kraken-token ${location.pathname}`;
 
 /** A failed request, with the details from the API's problem document. */
 export class Problem extends Error {
@@ -16,11 +16,21 @@ export class Problem extends Error {
   ) {
     super(detail);
   }
+
+  /** Whether the same request may succeed later. */
+  get isTemporary(): boolean {
+    return this.status === 0 || this.status === 429 || this.status >= 500;
+  }
 }
 
 /** Converts any error to a Problem. Other errors are taken to be network failures. */
 export function asProblem(error: unknown): Problem {
-  return error instanceof Problem ? error : new Problem(0, "The daemon cannot be reached.");
+  return error instanceof Problem ? error : new Problem(0, "The daemon did not answer. Try again.");
+}
+
+/** Returns a Problem that is shown beside one field of a form. */
+export function fieldError(field: string, text: string): Problem {
+  return new Problem(422, text, { [field]: text });
 }
 
 /** Returns the access token that this browser has saved, or an empty string. */
@@ -30,19 +40,29 @@ export function storedToken(): string {
 
 /** Saves the access token in this browser. An empty string signs out. */
 export function storeToken(token: string): void {
-  localStorage.setItem(TOKEN_KEY, token.trim());
+  localStorage.setItem(TOKEN_KEY, token);
+}
+
+interface RequestOptions {
+  method?: string;
+  body?: object;
+  headers?: Record<string, string>;
+  /** By default, the page waits for as long as the connection lasts. */
+  timeoutMs?: number;
 }
 
 /** Sends a request with the access token, and throws a Problem if the daemon refuses it. */
-export async function request(path: string, method = "GET", body?: object): Promise<Response> {
-  const headers: Record<string, string> = { Authorization: `Bearer ${storedToken()}` };
+export async function request(path: string, options: RequestOptions = {}): Promise<Response> {
+  const { method, body, timeoutMs } = options;
+  const headers = new Headers({ Authorization: `Bearer ${storedToken()}`, ...options.headers });
   const isFile = body instanceof Blob;
-  if (body) headers["Content-Type"] = isFile ? "application/octet-stream" : "application/json";
+  if (body) headers.set("Content-Type", isFile ? "application/octet-stream" : "application/json");
   const response = await fetch(BASE + path, {
-    method,
+    method: method ?? (body ? "POST" : "GET"),
     headers,
     body: isFile ? body : JSON.stringify(body),
     cache: "no-store",
+    signal: timeoutMs ? AbortSignal.timeout(timeoutMs) : null,
   });
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
@@ -51,15 +71,22 @@ export async function request(path: string, method = "GET", body?: object): Prom
 }
 
 /** Sends a request and returns its parsed JSON response. */
-export async function json<T>(path: string, method = "GET", body?: object): Promise<T> {
-  return (await request(path, method, body)).json();
+export async function json<T>(path: string, options: RequestOptions = {}): Promise<T> {
+  return (await request(path, options)).json();
+}
+
+/** Returns a path with a query. Empty values are left out. */
+export function withQuery(path: string, query: Record<string, string | number>): string {
+  const pairs = Object.entries(query).filter(([, value]) => value !== "");
+  const text = new URLSearchParams(pairs.map(([name, value]) => [name, `${value}`])).toString();
+  return text ? `${path}?${text}` : path;
 }
 
 /** Fetches all the items of a paged list. */
-export async function everyPage<T>(path: string): Promise<T[]> {
+export async function everyPage<T>(path: string, options: RequestOptions = {}): Promise<T[]> {
   const items: T[] = [];
   for (let after: string | null = "0"; after; ) {
-    const page: Page<T> = await json(`${path}?limit=1000&after=${after}`);
+    const page: Page<T> = await json(`${path}?limit=1000&after=${after}`, options);
     items.push(...page.items);
     after = page.next;
   }

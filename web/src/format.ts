@@ -1,4 +1,10 @@
-// Formats numbers, times and commands for the page, and parses what users type.
+// Formats numbers, times, names and commands for the page.
+const LONGEST_NAME = 120;
+const DATE_AND_TIME = new Intl.DateTimeFormat("en", {
+  dateStyle: "medium",
+  timeStyle: "medium",
+  hourCycle: "h23",
+});
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const UNITS: [string, number][] = [
@@ -36,18 +42,6 @@ export function duration(seconds: number): string {
   return parts.join(" ").trim();
 }
 
-/** Parses text such as "1h 30m" into seconds, or returns undefined if it is invalid. */
-export function parseDuration(text: string): number | undefined {
-  const normalised = text.toLowerCase().replace(/\s/g, "").replace(/\d$/, "$&s");
-  const part = /(\d*\.?\d+)(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)/g;
-  if (normalised.replace(part, "")) return undefined;
-  const sizes = new Map(UNITS);
-  return [...normalised.matchAll(part)].reduce(
-    (sum, [, count, unit]) => sum + Number(count) * (sizes.get(unit?.[0] ?? "") ?? 0),
-    0,
-  );
-}
-
 /** Returns the whole seconds that have passed since a timestamp. */
 export function secondsSince(time: string): number {
   return Math.max(0, Math.floor((Date.now() - Date.parse(time)) / 1000));
@@ -69,8 +63,20 @@ export function shellQuote(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
 
-/** Splits text at spaces, except within quotes. */
-export function splitWords(text: string): string[] {
-  const words = text.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
-  return words.map((word) => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2"));
+/** Formats a timestamp as a local date and time, as in "Mar 4, 2027, 14:05:09". */
+export function dateAndTime(time: string | number): string {
+  return DATE_AND_TIME.format(new Date(time));
+}
+
+/** Shortens a long C++ name by leaving out its template arguments, and then its end. */
+export function shortName(name: string): string {
+  if (name.length <= LONGEST_NAME) return name;
+  let depth = 0;
+  const kept = name.replace(/operator[<>-]+|[<>]|(?:(?!operator[<>-])[^<>])+/g, (part) => {
+    if (part === "<") return depth++ ? "" : "<…>";
+    const isHidden = depth > 0;
+    if (part === ">" && depth) depth--;
+    return isHidden ? "" : part;
+  });
+  return kept.length > LONGEST_NAME ? `${kept.slice(0, LONGEST_NAME)}…` : kept;
 }

@@ -1,4 +1,5 @@
 // Reads and builds links. The URL's fragment names the view and its options: #/a/b?option=value.
+import { withQuery } from "./api";
 
 /** A view's path and options. */
 export interface Route {
@@ -17,14 +18,17 @@ export function currentRoute(): Route {
 
 /** Returns the link to a view. Empty options are left out. */
 export function linkTo(parts: string[], query: Record<string, string | number> = {}): string {
-  const pairs = Object.entries(query).filter(([, value]) => value !== "");
-  const text = new URLSearchParams(pairs.map(([name, value]) => [name, `${value}`])).toString();
-  return `#/${parts.join("/")}${text && `?${text}`}`;
+  return withQuery(`#/${parts.join("/")}`, query);
 }
 
 /** Returns the link to a campaign, or to one of its views. */
 export function campaignLink(id: string, ...parts: string[]): string {
   return linkTo(["campaigns", id, ...parts]);
+}
+
+/** Returns the link to a bug's page. */
+export function bugLink(bug: { campaign: string; id: string }): string {
+  return campaignLink(bug.campaign, "bugs", bug.id);
 }
 
 /** Returns the link to a line of a campaign's source. */

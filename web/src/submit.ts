@@ -1,28 +1,33 @@
-// Turns the form for a new campaign into uploads and a request.
-import { asProblem, json, Problem } from "./api";
+// Turns a form's files and texts into uploads and requests.
+import { asProblem, fieldError, json, withQuery } from "./api";
 import { textOf } from "./components/Field";
-import { parseDuration, splitWords } from "./format";
+import { SETTINGS, valuesOf } from "./settings";
 import type { Campaign, Schemas } from "./types";
 
 type Upload = Schemas["Upload"];
 
-function fieldError(field: string, text: string): Problem {
-  return new Problem(422, text, { [field]: text });
+/** Returns the files that were chosen in one field. */
+export function filesOf(form: FormData, field: string): File[] {
+  return form.getAll(field).filter((file): file is File => file instanceof File && !!file.name);
 }
 
-async function uploadAll(form: FormData, field: string): Promise<Upload[]> {
+/** Uploads the files of one field. Unless `unpack` is false, the daemon unpacks archives. */
+export async function uploadAll(form: FormData, field: string, unpack = true): Promise<Upload[]> {
   const uploads = [];
-  for (const file of form.getAll(field)) {
-    if (!(file instanceof File) || !file.name) continue;
+  for (const file of filesOf(form, field)) {
+    const path = withQuery("/uploads", { name: file.name, unpack: unpack ? "" : "false" });
     try {
-      uploads.push(
-        await json<Upload>(`/uploads?${new URLSearchParams({ name: file.name })}`, "POST", file),
-      );
+      uploads.push(await json<Upload>(path, { body: file }));
     } catch (error) {
       throw fieldError(field, `${file.name}: ${asProblem(error).message}`);
     }
   }
   return uploads;
+}
+
+/** Uploads the files of one field, and returns their ids. */
+export async function uploadIds(form: FormData, field: string): Promise<string[]> {
+  return (await uploadAll(form, field)).map((upload) => upload.id);
 }
 
 /** Reads a file as UTF-8, or as UTF-16 if its byte-order mark says so, which `File.text` ignores. */
@@ -41,36 +46,50 @@ async function programOf(form: FormData): Promise<string> {
   const [upload] = await uploadAll(form, "command");
   if (!upload && !path)
     throw fieldError("command", "Choose a file, or give its path on the server.");
-  if (!upload?.is_archive) return upload?.id ?? path;
-  if (!path && upload.file_count > 1) {
+  if (upload && path && !upload.is_archive)
+    throw fieldError(
+      "path",
+      "You have chosen a program too. Remove that file, or clear this path.",
+    );
+  if (upload?.is_archive && !path && upload.file_count > 1) {
     throw fieldError(
       "path",
       `Name the program in the archive. The archive contains ${upload.files.slice(0, 10).join(", ")}.`,
     );
   }
-  return path ? `${upload.id}/${path}` : upload.id;
+  return [upload?.id, path].filter(Boolean).join("/");
 }
 
-/** Uploads the form's files and creates the campaign. */
-export async function submitCampaign(form: FormData): Promise<Campaign> {
-  const time = textOf(form, "duration_s");
-  if (time && !parseDuration(time))
-    throw fieldError("duration_s", "Enter a duration such as 30s, 10m or 1h 30m.");
-  const ids = async (field: string) => (await uploadAll(form, field)).map((upload) => upload.id);
-  const target = form.get("command");
-  const patch = form.get("diff");
-  const fileName = target instanceof File && !textOf(form, "path") ? target.name : "";
-  return json<Campaign>("/campaigns", "POST", {
-    command: [await programOf(form), ...splitWords(textOf(form, "arguments"))],
-    seeds: await ids("seeds"),
-    dictionaries: await ids("dictionaries"),
-    sanitized: await ids("sanitized"),
-    diff: patch instanceof File && patch.name ? await readText(patch) : null,
-    fuzz_options: form.has("fuzz_options"),
-    skip_options: splitWords(textOf(form, "skip_options").replaceAll(",", " ")),
-    name: textOf(form, "name") || fileName || null,
-    labels: splitWords(textOf(form, "labels").replaceAll(",", " ")),
-    duration_s: parseDuration(time) || null,
-    max_cores: Number(textOf(form, "max_cores")) || null,
-  } satisfies Schemas["Settings"]);
+/** Uploads the form's files, and returns the settings that the user has filled in. */
+async function settingsOf(form: FormData): Promise<Schemas["Settings"]> {
+  const typed = [...form].filter(
+    (field): field is [string, string] =>
+      field[0] in SETTINGS && typeof field[1] === "string" && field[1].trim() !== "",
+  );
+  const { path: _, arguments: words = [], ...values } = valuesOf(Object.fromEntries(typed));
+  const command = [await programOf(form), ...(words as string[])];
+  for (const field of ["seeds", "dictionaries", "sanitized"])
+    if (filesOf(form, field).length) values[field] = await uploadIds(form, field);
+  for (const patch of filesOf(form, "diff")) values.diff = await readText(patch);
+  // An upload keeps the name that it first had, which may not be this file's.
+  const [target] = textOf(form, "path") ? [] : filesOf(form, "command");
+  return { name: target?.name, ...values, command };
+}
+
+/** Creates a campaign. With the same `key`, a second try does not create another. */
+export async function startCampaign(form: FormData, key: string): Promise<Campaign> {
+  return json("/campaigns", { body: await settingsOf(form), headers: { "Idempotency-Key": key } });
+}
+
+/** Gives a campaign a new build. */
+export async function pushBuild(form: FormData, { name, project }: Campaign): Promise<Campaign> {
+  const body = { ...(await settingsOf(form)), name, project };
+  return (await json<Schemas["Push"]>("/builds", { body })).campaign;
+}
+
+/** Imports a campaign from its export. */
+export async function importCampaign(form: FormData): Promise<Campaign> {
+  const [upload] = await uploadAll(form, "upload", false);
+  if (!upload) throw fieldError("upload", "Choose the .tar.gz file of an export.");
+  return json("/imports", { body: { upload: upload.id } });
 }

@@ -20,7 +20,8 @@ export interface Mark {
 
 interface Props {
   label: string;
-  x: "duration" | "count" | "clock" | "workers";
+  /** What the x values are. A list gives the names of the values 0, 1, 2 and so on. */
+  x: "duration" | "count" | "clock" | "workers" | string[];
   xLabel: string;
   lines: Line[];
   data: number[][]; // the x values, followed by the y values of each line
@@ -31,6 +32,7 @@ interface Props {
   hasLegend?: boolean;
 }
 
+const LONGEST_TICK = 10; // characters
 const FONT = "12px Inter, system-ui, sans-serif";
 const WHOLE_STEPS = Array.from(
   { length: 45 },
@@ -87,7 +89,10 @@ function optionsOf(props: Props, marks: () => Mark[]): Omit<uPlot.Options, "widt
       second: "2-digit",
       hour12: false,
     });
-  const format = { duration, count: compact, workers: whole, clock }[props.x];
+  const { x: kind } = props;
+  const format = Array.isArray(kind)
+    ? (x: number) => kind[x]?.slice(0, LONGEST_TICK) ?? ""
+    : { duration, count: compact, workers: whole, clock }[kind];
   const isTime = props.x === "duration" || props.x === "clock";
   const logSplits = (_: uPlot, __: number, low: number, high: number) =>
     (isTime ? LOG_TIMES : WHOLE_STEPS.filter((_, i) => i % 3 === 0)).filter(
@@ -113,7 +118,7 @@ function optionsOf(props: Props, marks: () => Mark[]): Omit<uPlot.Options, "widt
       },
       { ...axis, size: 44, incrs: WHOLE_STEPS, values: (_, ys) => ys.map((y) => compact(y)) },
     ],
-    padding: [10, 24, 0, 0],
+    padding: [10, 36, 0, 0],
     cursor: { y: false, drag: { x: false, y: false } },
     legend: { show: props.hasLegend ?? true },
     series: [

@@ -6,17 +6,19 @@ export interface Column<T> {
   cell: (row: T) => ComponentChildren;
   hint?: string;
   /** A "main" column takes the spare width. On a phone, it has a line to itself. */
-  kind?: "main" | "number";
+  kind?: "main" | "number" | "select";
 }
 
-/** A table that turns into stacked rows on a narrow screen. */
+const MOST_NARROW_COLUMNS = 4;
+
+/** A table that turns into stacked rows where it has too little room. */
 export function Table<T>(props: {
   rows: T[];
   columns: Column<T>[];
   id: (row: T) => string | number;
 }) {
   return (
-    <table>
+    <table class={props.columns.length > MOST_NARROW_COLUMNS ? "wide" : undefined}>
       <thead>
         <tr>
           {props.columns.map(({ title, kind, hint }) => (

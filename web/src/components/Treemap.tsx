@@ -1,11 +1,12 @@
 import { type HierarchyRectangularNode, hierarchy, treemap } from "d3-hierarchy";
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import { baseName, plural, whole } from "../format";
+import { baseName, plural, shortName, whole } from "../format";
 import { colour, seriesName, theme } from "../theme";
 import type { MappedFile, MappedFunction } from "../types";
 
 interface Item {
   file?: string;
+  hasSource?: boolean;
   fn?: MappedFunction;
   children?: Item[];
 }
@@ -19,6 +20,12 @@ interface Props {
 
 const TITLE_HEIGHT = 17;
 const GLOW_MS = 1500;
+const KEY_STEPS: Record<string, number> = {
+  ArrowRight: 1,
+  ArrowDown: 1,
+  ArrowLeft: -1,
+  ArrowUp: -1,
+};
 
 /** A map of files and their functions, each sized by its number of regions. */
 export function Treemap({ files, byWorker, onOpen }: Props) {
@@ -55,29 +62,58 @@ export function Treemap({ files, byWorker, onOpen }: Props) {
     const file = root.children?.find(contains);
     return file?.children?.find(contains) ?? file;
   };
-  const open = (cell?: Cell) => cell?.data.file && onOpen(cell.data.file, cell.data.fn?.[1] ?? 0);
+  const open = (cell?: Cell) =>
+    cell?.data.hasSource && onOpen(cell.data.file ?? "", cell.data.fn?.[1] ?? 0);
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.key === "Enter") return open(hovered);
+    const step = KEY_STEPS[event.key];
+    if (!step) return;
+    event.preventDefault();
+    const cells = root.leaves();
+    const place = cells.findIndex((cell) => hovered && keyOf(cell) === keyOf(hovered));
+    setHovered(cells.at((place + step) % cells.length));
+  };
   return (
-    <>
+    <div class="map">
       <canvas
         ref={canvas}
         class="treemap"
         style={{ height: `${height}px` }}
+        tabIndex={0}
         role="img"
-        aria-label="Map of the regions. The list of files has the same figures."
+        aria-label="Map of the regions. The arrow keys choose a function, and Enter opens it."
+        onKeyDown={onKeyDown}
         onMouseMove={(event) => setHovered(cellAt(event))}
         onMouseLeave={() => setHovered(undefined)}
         onClick={(event) => open(cellAt(event))}
       />
-      <p class="caption">{describe(hovered?.data)}</p>
-    </>
+      {hovered && (
+        <i
+          style={{
+            left: `${hovered.x0}px`,
+            top: `${hovered.y0}px`,
+            width: `${hovered.x1 - hovered.x0}px`,
+            height: `${hovered.y1 - hovered.y0}px`,
+          }}
+        />
+      )}
+      <p class="caption" aria-live="polite">
+        {describe(hovered?.data)}
+      </p>
+    </div>
   );
 }
 
 function describe(item?: Item): string {
-  if (!item?.fn) return item?.file ?? "Each cell is a function. Click one to see its source.";
+  if (!item?.fn)
+    return (
+      item?.file ??
+      "Each cell is a function. Click one, or use the arrow keys and Enter, to see its source."
+    );
   const [name, line, regions, total, worker] = item.fn;
   const finder = worker === null ? "" : `, most of them found by worker ${worker}`;
-  return `${name} (${baseName(item.file ?? "")}:${line}): ${whole(regions)} of ${plural(total, "region")}${finder}`;
+  const lack = item.hasSource ? "" : ". Its file is not under the source root";
+  return `${shortName(name)} (${baseName(item.file ?? "")}:${line}): ${whole(regions)} of ${plural(total, "region")}${finder}${lack}`;
 }
 
 function keyOf({ data }: Cell): string {
@@ -89,9 +125,10 @@ function hasTitle(cell: Cell): boolean {
 }
 
 function layOut(files: MappedFile[], width: number, height: number): Cell {
-  const children = files.map(({ file, functions }) => ({
+  const children = files.map(({ file, has_source: hasSource, functions }) => ({
     file,
-    children: functions.map((fn) => ({ file, fn })),
+    hasSource,
+    children: functions.map((fn) => ({ file, hasSource, fn })),
   }));
   const tree = hierarchy<Item>({ children })
     .sum((item) => item.fn?.[3] ?? 0)

@@ -1,9 +1,13 @@
 // Small components that most views use.
 import type { ComponentChildren } from "preact";
-import type { Problem } from "../api";
-import type { Resource } from "../data";
-import { ago } from "../format";
-import { option, withOptions } from "../route";
+import { useState } from "preact/hooks";
+import { download, type Problem } from "../api";
+import { type Resource, useAction } from "../data";
+import { ago, dateAndTime } from "../format";
+import { live } from "../live";
+
+const SHOWN_LINES = 4;
+const SHOWN_CHARACTERS = 240;
 
 interface Parent {
   children: ComponentChildren;
@@ -41,8 +45,21 @@ export function Failure({ problem }: { problem?: Problem }) {
 /** Shows a resource once it has loaded, and otherwise its error or a placeholder. */
 export function Loaded<T>(props: { from: Resource<T>; children: (data: T) => ComponentChildren }) {
   const { data, problem } = props.from;
-  if (data !== undefined) return <>{props.children(data)}</>;
-  return problem ? <Failure problem={problem} /> : <Empty>Loading…</Empty>;
+  if (data === undefined && !problem?.isTemporary)
+    return problem ? <Failure problem={problem} /> : <Empty>Loading…</Empty>;
+  // Without a connection, the notice at the top of the page speaks for all that is shown.
+  const hasFailed = problem && (data === undefined || !live.isStale);
+  return (
+    <>
+      {hasFailed && (
+        <p class="notice warn" role="alert">
+          This could not be {data === undefined ? "loaded" : "refreshed, so it may be out of date"}.{" "}
+          {problem.status > 0 && problem.message} Trying again…
+        </p>
+      )}
+      {data !== undefined && props.children(data)}
+    </>
+  );
 }
 
 /** A box whose content can be scrolled, by keyboard too. */
@@ -67,7 +84,9 @@ export function Text({ label, children }: Parent & { label: string }) {
 const TONES: Partial<Record<string, string>> = {
   running: "good",
   fuzzing: "good",
-  fixed: "good",
+  "fix verified": "good",
+  "fix claimed": "claimed",
+  "push refused": "bad",
   starting: "good",
   growing: "good",
   ready: "good",
@@ -91,49 +110,7 @@ export function Badge({ word }: { word: string }) {
 
 /** A relative time, with the exact time as its tooltip. */
 export function Ago({ time }: { time: string | null }) {
-  return <span title={time ? new Date(time).toLocaleString() : undefined}>{ago(time)}</span>;
-}
-
-/** A switch that sets an option of the view. The choice with an empty value is the default. */
-export function Choice(props: { name: string; label: string; of: Record<string, string> }) {
-  return (
-    <nav class="choice" aria-label={props.label}>
-      {Object.entries(props.of).map(([text, value]) => (
-        <a
-          href={withOptions({ [props.name]: value, page: "" })}
-          aria-current={option(props.name) === value}
-        >
-          {text}
-        </a>
-      ))}
-    </nav>
-  );
-}
-
-/** Shows a long list one page at a time. A view's second list needs a `name` in the address. */
-export function Paged<T>(props: {
-  items: T[];
-  size: number;
-  name?: string;
-  children: (items: T[]) => ComponentChildren;
-}) {
-  const { name = "page" } = props;
-  const pages = Math.ceil(props.items.length / props.size);
-  const page = Math.max(1, Math.min(pages, Math.floor(Number(option(name))) || 1));
-  return (
-    <>
-      {props.children(props.items.slice((page - 1) * props.size, page * props.size))}
-      {pages > 1 && (
-        <nav class="pages" aria-label="Pages">
-          {page > 1 && <a href={withOptions({ [name]: page - 1 })}>Previous</a>}
-          <span>
-            Page {page} of {pages}
-          </span>
-          {page < pages && <a href={withOptions({ [name]: page + 1 })}>Next</a>}
-        </nav>
-      )}
-    </>
-  );
+  return <span title={time ? dateAndTime(time) : undefined}>{ago(time)}</span>;
 }
 
 /** A legend entry: a coloured square and its label. */
@@ -143,5 +120,39 @@ export function Swatch({ colour, children }: Parent & { colour: string }) {
       <i style={{ background: `var(--${colour})` }} />
       {children}
     </span>
+  );
+}
+
+/** A user's text. If it is long, only its start is shown until the rest is asked for. */
+export function LongText({ text }: { text: string }) {
+  const [isOpen, setOpen] = useState(false);
+  const start = text.split("\n", SHOWN_LINES).join("\n").slice(0, SHOWN_CHARACTERS);
+  return (
+    <span class="long-text">
+      {isOpen || start === text ? text : `${start}…`}{" "}
+      {start !== text && (
+        <button type="button" class="link" onClick={() => setOpen(!isOpen)}>
+          {isOpen ? "Show less" : "Show all"}
+        </button>
+      )}
+    </span>
+  );
+}
+
+/** A button that saves an API path as a file, or says why it cannot. */
+export function Download(props: Parent & { path: string; name: string; title?: string }) {
+  const { isBusy, problem, run } = useAction();
+  return (
+    <>
+      <button
+        type="button"
+        title={props.title}
+        aria-busy={isBusy}
+        onClick={() => isBusy || run(() => download(props.path, props.name))}
+      >
+        {props.children}
+      </button>
+      <Failure problem={problem} />
+    </>
   );
 }

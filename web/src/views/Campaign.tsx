@@ -1,16 +1,26 @@
 import { Ago, Badge, Empty, Text } from "../components/basics";
 import { compact, duration, percent, whole } from "../format";
-import { healthOf, isActive } from "../health";
-import { campaignLink } from "../route";
+import {
+  healthOf,
+  isActive,
+  isRunning,
+  nameOf,
+  secondsSpent,
+  stateOf,
+  wantsToRun,
+} from "../health";
+import { campaignLink, linkTo } from "../route";
 import type { Campaign } from "../types";
-import { BugDetail } from "./BugDetail";
-import { BugList } from "./Bugs";
+import { BugDetail } from "./bugs/BugDetail";
+import { BugList } from "./bugs/BugList";
 import { Changes } from "./Changes";
 import { Controls } from "./Controls";
 import { Events } from "./Events";
 import { Progress } from "./Progress";
 import { RegionMap } from "./RegionMap";
+import { Settings } from "./Settings";
 import { SourceView } from "./Source";
+import { Trends } from "./Trends";
 import { Workers } from "./Workers";
 
 const TABS = {
@@ -18,8 +28,10 @@ const TABS = {
   bugs: "Bugs",
   changes: "Changes",
   map: "Map",
+  trends: "Trends",
   workers: "Workers",
   events: "Events",
+  settings: "Settings",
 };
 
 /** The page of one campaign: its heading, its controls and the chosen tab. */
@@ -31,9 +43,14 @@ export function CampaignView({ campaign, parts }: { campaign: Campaign; parts: s
       <div class="heading">
         <div>
           <h1>
-            {campaign.name} <Badge word={campaign.state} />
+            {nameOf(campaign)} <Badge word={stateOf(campaign)} />
           </h1>
           <p class="muted">
+            {campaign.project && (
+              <>
+                <a href={linkTo(["trends"], { project: campaign.project })}>{campaign.project}</a> ·{" "}
+              </>
+            )}
             {id}
             {campaign.revision && ` · revision ${campaign.revision}`}
             {campaign.runner && ` · ${campaign.runner} runner · `}
@@ -94,7 +111,11 @@ function Tab({ campaign, tab, item }: { campaign: Campaign; tab: string; item?: 
     case "workers":
       return <Workers campaign={campaign} />;
     case "events":
-      return <Events campaign={campaign} count={200} />;
+      return <Events campaign={campaign} count={100} isPaged />;
+    case "trends":
+      return <Trends path={`/campaigns/${campaign.id}`} campaigns={[campaign]} />;
+    case "settings":
+      return <Settings campaign={campaign} />;
     default:
       return <Empty>There is no such view.</Empty>;
   }
@@ -107,9 +128,7 @@ function HealthNotice({ campaign }: { campaign: Campaign }) {
       <div class={`notice ${tone}`}>
         <p>
           <strong>{text}</strong>{" "}
-          {campaign.state === "running" &&
-            tone !== "bad" &&
-            `${campaign.health_evidence.join(" ")} `}
+          {isRunning(campaign) && tone !== "bad" && `${campaign.health_evidence.join(" ")} `}
           {next && <a href={next.href}>{next.text}</a>}
         </p>
         {campaign.error && <Text label="Why the campaign failed">{campaign.error}</Text>}
@@ -132,7 +151,9 @@ function HealthNotice({ campaign }: { campaign: Campaign }) {
 }
 
 function KeyFigures({ campaign: c }: { campaign: Campaign }) {
-  const limit = c.duration_s ? `of ${duration(c.duration_s)}` : "with no limit";
+  const limit = c.duration_s
+    ? `${duration(Math.max(0, Math.floor(c.duration_s - secondsSpent(c))))} left`
+    : "with no limit";
   const figures = [
     [
       "Edges",
@@ -148,9 +169,9 @@ function KeyFigures({ campaign: c }: { campaign: Campaign }) {
     ],
     [
       "Runs per second",
-      compact(Math.round(c.execs_per_s)),
-      `${compact(c.execs)} in total`,
-      "The recent speed, or the average speed once the campaign has ended.",
+      isActive(c) ? compact(Math.round(c.execs_per_s)) : "–",
+      `${compact(c.execs)} in total${wantsToRun(c) ? "" : `, at ${compact(Math.round(c.execs_per_s))}/s`}`,
+      "The speed over the last few seconds.",
     ],
     [
       "Workers",

@@ -1,4 +1,5 @@
-import { Badge, Card, Empty, Loaded, Paged } from "../components/basics";
+import { Badge, Card, Empty, Loaded } from "../components/basics";
+import { Paged } from "../components/navigation";
 import { type Column, Table } from "../components/Table";
 import { useResource } from "../data";
 import { whole } from "../format";

@@ -1,53 +1,46 @@
-import { request } from "../api";
+import { json } from "../api";
 import { Failure } from "../components/basics";
-import { onSubmit, textOf } from "../components/Field";
-import { live, useAction } from "../data";
-import { isActive } from "../health";
-import type { Campaign, Schemas } from "../types";
+import { useAction } from "../data";
+import { isOutOfTime, wantsToRun } from "../health";
+import { live } from "../live";
+import { campaignLink } from "../route";
+import type { Campaign } from "../types";
 
-/** An operator's controls for a campaign: pause, resume, stop and the core ceiling. */
+/** Pauses, resumes or stops a campaign, and shows the result at once. */
+export async function control(campaign: Campaign, verb: string): Promise<void> {
+  const path = `/campaigns/${campaign.id}/${verb}`;
+  live.showCampaign(await json<Campaign>(path, { method: "POST" }), campaign);
+}
+
+/** An operator's buttons. Each keeps its place, so that a second click cannot hit another. */
 export function Controls({ campaign }: { campaign: Campaign }) {
   const { isBusy, problem, run } = useAction();
   if (!live.hasRole("operator")) return null;
-  const path = `/campaigns/${campaign.id}`;
-  const wantsToRun = isActive(campaign) || campaign.state === "queued";
-  const hasEnded = !wantsToRun && campaign.state !== "paused";
-  const button = (verb: string) => (
+  const button = (
+    verb: string,
+    applies: boolean,
+    act = () => control(campaign, verb.toLowerCase()),
+  ) => (
     <button
       type="button"
-      aria-disabled={isBusy}
-      onClick={() => isBusy || run(() => request(`${path}/${verb.toLowerCase()}`, "POST"))}
+      aria-disabled={!applies}
+      aria-busy={isBusy}
+      onClick={() => applies && run(act)}
     >
       {verb}
     </button>
   );
-  const setCeiling = (form: FormData) =>
-    run(() =>
-      request(path, "PATCH", {
-        max_cores: Number(textOf(form, "cores")) || null,
-      } satisfies Schemas["Controls"]),
-    );
+  const askForTime = async () => {
+    location.assign(campaignLink(campaign.id, "settings"));
+    setTimeout(() => document.getElementById("field-more_time")?.focus(), 100);
+  };
+  const isOn = wantsToRun(campaign);
   return (
     <>
       <div class="tools">
-        {!hasEnded && (
-          <form class="inline" onSubmit={onSubmit(setCeiling)}>
-            <label for="ceiling">Core ceiling</label>
-            <input
-              key={campaign.max_cores}
-              id="ceiling"
-              name="cores"
-              type="number"
-              min="1"
-              max="4096"
-              placeholder="all"
-              defaultValue={campaign.max_cores ?? ""}
-            />
-            <button type="submit">Set</button>
-          </form>
-        )}
-        {button(wantsToRun ? "Pause" : "Resume")}
-        {!hasEnded && button("Stop")}
+        {button("Resume", !isOn, isOutOfTime(campaign) ? askForTime : undefined)}
+        {button("Pause", isOn)}
+        {button("Stop", isOn || campaign.state === "paused")}
       </div>
       <Failure problem={problem} />
     </>

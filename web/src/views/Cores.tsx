@@ -1,8 +1,10 @@
 import { useMemo } from "preact/hooks";
 import { Card, Empty, Loaded, Swatch } from "../components/basics";
 import { Chart, type Line } from "../components/Chart";
-import { live, useResource } from "../data";
+import { useResource } from "../data";
 import { plural } from "../format";
+import { nameOf } from "../health";
+import { live } from "../live";
 import { campaignLink } from "../route";
 import { seriesName } from "../theme";
 import type { Schemas } from "../types";
@@ -31,7 +33,8 @@ export function Cores() {
 }
 
 function CoreChart({ use }: { use: CoreUse }) {
-  const now = REDRAW_S * Math.floor(Date.now() / 1000 / REDRAW_S);
+  const knownUntil = live.isStale ? live.heardAt : Date.now();
+  const now = REDRAW_S * Math.floor(knownUntil / 1000 / REDRAW_S);
   const { names, data } = useMemo(() => stackedSeries(use, now), [use, now]);
   if (!names.length) return <Empty>No campaign has fuzzed in the last hour.</Empty>;
   const lines = names.map(
@@ -52,16 +55,17 @@ function CoreChart({ use }: { use: CoreUse }) {
       <p class="legend">
         {names.map((id, i) => (
           <Swatch colour={seriesName(i)}>
-            {id ? (
-              <a href={campaignLink(id)}>{live.campaigns.get(id)?.name ?? "deleted"}</a>
-            ) : (
-              "others"
-            )}
+            {id ? <a href={campaignLink(id)}>{nameOfId(id)}</a> : "others"}
           </Swatch>
         ))}
       </p>
     </>
   );
+}
+
+function nameOfId(id: string): string {
+  const campaign = live.campaigns.get(id);
+  return campaign ? nameOf(campaign) : "deleted";
 }
 
 /** Stacks the campaigns' mean worker counts. The tallest series comes first, so none is hidden. */

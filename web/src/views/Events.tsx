@@ -1,7 +1,9 @@
+import { withQuery } from "../api";
 import { Card, Empty, Loaded } from "../components/basics";
-import { live, useResource } from "../data";
-import { plural } from "../format";
-import { campaignLink } from "../route";
+import { useResource } from "../data";
+import { dateAndTime, plural, shortName } from "../format";
+import { live } from "../live";
+import { bugLink, option, withOptions } from "../route";
 import type { Campaign, KrakenEvent, Page } from "../types";
 
 const BUG_EVENT_LABELS = {
@@ -12,33 +14,51 @@ const BUG_EVENT_LABELS = {
   "bug.reopened": "Bug reopened",
 };
 
-/** A list of a campaign's latest events, newest first. */
-export function Events({ campaign, count }: { campaign: Campaign; count: number }) {
-  // One more event is fetched, because the `stats` event among them is not shown.
-  const path = `/events?campaign=${campaign.id}&latest=true&limit=${count + 1}`;
+interface Props {
+  campaign: Campaign;
+  count: number;
+  /** Whether it offers earlier events too. */
+  isPaged?: boolean;
+}
+
+/** A list of a campaign's events, newest first. */
+export function Events({ campaign, count, isPaged }: Props) {
+  const before = isPaged ? option("before") : "";
+  // Of the two extra events, one may be `stats`, which is not shown. The other shows there are more.
+  const path = withQuery("/events", {
+    campaign: campaign.id,
+    latest: "true",
+    before,
+    limit: count + 2,
+  });
   const events = useResource<Page<KrakenEvent>>(path, {
     version: live.eventCount("any", campaign.id),
+    keepsPrevious: true,
   });
   return (
-    <Card title="Latest events">
+    <Card title={before ? "Earlier events" : "Latest events"}>
       <Loaded from={events}>
         {({ items }) => {
-          const shown = items
-            .filter((event) => event.type !== "stats")
-            .reverse()
-            .slice(0, count);
-          if (!shown.length) return <Empty>There are no stored events.</Empty>;
+          const all = items.filter((event) => event.type !== "stats").reverse();
+          const last = all[count] && all[count - 1];
           return (
-            <ol class="feed">
-              {shown.map((event) => (
-                <li key={event.cursor}>
-                  <time title={new Date(event.time).toLocaleString()}>
-                    {new Date(event.time).toLocaleTimeString([], { hour12: false })}
-                  </time>
-                  <span>{describe(event)}</span>
-                </li>
-              ))}
-            </ol>
+            <>
+              {!all.length && <Empty>There are no stored events.</Empty>}
+              <ol class="feed">
+                {all.slice(0, count).map((event) => (
+                  <li key={event.cursor}>
+                    <time>{dateAndTime(event.time)}</time>
+                    <span>{describe(event)}</span>
+                  </li>
+                ))}
+              </ol>
+              {isPaged && (before || last) && (
+                <nav class="pages" aria-label="Pages">
+                  {before && <a href={withOptions({ before: "" })}>Latest</a>}
+                  {last && <a href={withOptions({ before: last.cursor })}>Earlier</a>}
+                </nav>
+              )}
+            </>
           );
         }}
       </Loaded>
@@ -72,7 +92,7 @@ function describe(event: KrakenEvent) {
       return (
         <>
           {BUG_EVENT_LABELS[event.type]}:{" "}
-          <a href={campaignLink(event.campaign, "bugs", event.data.id)}>{event.data.title}</a>
+          <a href={bugLink(event.data)}>{shortName(event.data.title)}</a>
         </>
       );
     default:

@@ -1,143 +1,145 @@
-import { useEffect, useRef } from "preact/hooks";
-import { Empty, Text } from "../components/basics";
-import { Field, onSubmit } from "../components/Field";
-import { live, useAction } from "../data";
-import { campaignLink } from "../route";
-import { submitCampaign } from "../submit";
+import { useRef } from "preact/hooks";
+import { asProblem, Problem } from "../api";
+import { Card, Empty } from "../components/basics";
+import { Field, Form } from "../components/Field";
+import { useAction } from "../data";
+import { live } from "../live";
+import { campaignLink, option } from "../route";
+import { SETTINGS, type SettingName } from "../settings";
+import { importCampaign, pushBuild, startCampaign } from "../submit";
+import type { Campaign } from "../types";
 
-type Kind = "file" | "files" | "text" | "number" | "checkbox";
+const WHAT: SettingName[] = [
+  "command",
+  "path",
+  "arguments",
+  "sanitized",
+  "seeds",
+  "dictionaries",
+  "diff",
+  "revision",
+  "fuzz_options",
+  "skip_options",
+];
+const HOW: SettingName[] = ["name", "project", "labels", "duration_s", "max_cores", "until_bug"];
+const MORE: SettingName[] = [
+  "timeout_s",
+  "memory_bytes",
+  "max_len",
+  "source_root",
+  "plateau_s",
+  "weight",
+  "environment",
+  "tokens",
+];
+const ALREADY_STARTED =
+  "Your earlier try did start a campaign, before you changed this form. You will find it under Campaigns. Start again only if you want a second one.";
 
-// Most inputs have the names of the API's fields, so that each error appears beside its input.
-const GROUPS: Record<string, [name: string, label: string, kind: Kind, hint: string][]> = {
-  "What to fuzz": [
-    [
-      "command",
-      "Target",
-      "file",
-      "A program built with kraken-cc, or a tar or zip file of the program, its libraries and its source.",
-    ],
-    [
-      "path",
-      "Path",
-      "text",
-      "The program's path in the archive. If you upload no file, give its path on the server.",
-    ],
-    [
-      "arguments",
-      "Arguments",
-      "text",
-      "@@ stands for the input file. Without it, the program reads stdin.",
-    ],
-    [
-      "sanitized",
-      "Sanitized twins",
-      "files",
-      "Builds of the same target with sanitizers. New inputs are replayed on them.",
-    ],
-    [
-      "seeds",
-      "Seeds",
-      "files",
-      "Example inputs, or archives of them. They are optional, but they help.",
-    ],
-    [
-      "dictionaries",
-      "Dictionaries",
-      "files",
-      "Files of tokens, in the format of AFL++ and libFuzzer.",
-    ],
-    ["diff", "Diff", "file", "A patch that leads to this build. Fuzzing aims at its lines."],
-    [
-      "fuzz_options",
-      "Fuzz options",
-      "checkbox",
-      "Find the program's command-line options, and fuzz them with its input.",
-    ],
-    [
-      "skip_options",
-      "Options to skip",
-      "text",
-      "Options or subcommands that must never be added, between spaces.",
-    ],
-  ],
-  "How to run it": [
-    ["name", "Name", "text", "The default is the target's name."],
-    ["labels", "Labels", "text", "Words that help you find the campaign later."],
-    [
-      "duration_s",
-      "Duration",
-      "text",
-      "For example, 10m or 8h. By default, the campaign runs until you stop it.",
-    ],
-    [
-      "max_cores",
-      "Core ceiling",
-      "number",
-      "The most cores to use. By default, the number is automatic.",
-    ],
-  ],
-};
-const NAMES = Object.values(GROUPS).flatMap((fields) => fields.map(([name]) => name));
+function newKey(): string {
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}
 
-/** The form that starts a campaign. */
+function open(campaign: Campaign): void {
+  live.showCampaign(campaign);
+  location.assign(campaignLink(campaign.id));
+}
+
+function Fields({ names }: { names: SettingName[] }) {
+  return (
+    <div class="fields">
+      {names.map((name) => (
+        <Field name={name} {...SETTINGS[name]} />
+      ))}
+    </div>
+  );
+}
+
+/** The form that starts a campaign, or that gives the one in the address a new build. */
 export function NewCampaign() {
-  const { isBusy, problem, run } = useAction();
-  const form = useRef<HTMLFormElement>(null);
-  useEffect(() => {
-    if (problem) form.current?.querySelector<HTMLElement>("[aria-invalid=true]")?.focus();
-  }, [problem]);
+  const action = useAction();
+  const key = useRef(newKey());
+  const pushed = live.campaigns.get(option("push"));
   if (!live.hasRole("operator"))
-    return <Empty>Only an operator's token can start a campaign.</Empty>;
+    return (
+      <>
+        <h1>New campaign</h1>
+        <Empty>Only an operator's token can start a campaign.</Empty>
+      </>
+    );
 
   const start = async (data: FormData) => {
-    const campaign = await submitCampaign(data);
-    live.addCampaign(campaign);
-    location.assign(campaignLink(campaign.id));
-  };
-  const errorAt = (name: string) => {
-    if (!problem || NAMES.some((each) => each in problem.fields)) return problem?.fields[name];
-    // An error that names none of the inputs is shown beside the target.
-    return (
-      name === "command" && (
-        <>
-          {problem.message}
-          {problem.stderr && <Text label="The target's stderr">{problem.stderr}</Text>}
-        </>
-      )
-    );
+    try {
+      open(await (pushed ? pushBuild(data, pushed) : startCampaign(data, key.current)));
+    } catch (error) {
+      const { status, message, fields, stderr } = asProblem(error);
+      if (fields["Idempotency-Key"]) {
+        key.current = newKey();
+        throw new Problem(status, ALREADY_STARTED);
+      }
+      // A refusal that names no field is about the target, whether that is a file or a path.
+      const [field = status === 422 ? "command" : ""] = Object.keys(fields);
+      if (field !== "command") throw error;
+      const blamed = data.get("path") ? "path" : "command";
+      throw new Problem(status, message, { [blamed]: fields.command ?? message }, stderr);
+    }
   };
   return (
-    <form ref={form} class="medium" onSubmit={onSubmit((data) => isBusy || run(() => start(data)))}>
+    <div class="medium">
       <div class="heading">
-        <h1>New campaign</h1>
+        <h1>{pushed ? `New build of ${pushed.name}` : "New campaign"}</h1>
       </div>
-      {Object.entries(GROUPS).map(([title, fields]) => (
-        <section class="card">
-          <header>
-            <h2>{title}</h2>
-          </header>
-          <div class="fields">
-            {fields.map(([name, label, kind, hint]) => (
-              <Field name={name} label={label} hint={hint} error={errorAt(name)}>
-                {(input) =>
-                  kind === "text" ? (
-                    <input {...input} type="text" spellcheck={false} />
-                  ) : kind === "number" ? (
-                    <input {...input} type="number" min="1" />
-                  ) : kind === "checkbox" ? (
-                    <input {...input} type="checkbox" />
-                  ) : (
-                    <input {...input} type="file" multiple={kind === "files"} />
-                  )
-                }
-              </Field>
-            ))}
-          </div>
-        </section>
-      ))}
-      <button type="submit" class="primary" aria-disabled={isBusy}>
-        {isBusy ? "Checking the target…" : "Start"}
-      </button>
-    </form>
+      <Form
+        action={action}
+        fields={[...WHAT, ...(pushed ? [] : HOW), ...MORE]}
+        button={pushed ? "Push" : "Start"}
+        busy="Checking the target…"
+        onSubmit={(data) => action.isBusy || action.run(() => start(data))}
+      >
+        <Card title="What to fuzz">
+          {pushed && (
+            <p class="muted">
+              The campaign keeps its corpus, bugs, dictionary and all that its Settings tab shows.
+              Give its arguments, twins and limits again.
+            </p>
+          )}
+          <Fields names={WHAT} />
+        </Card>
+        {!pushed && (
+          <Card title="How to run it">
+            <Fields names={HOW} />
+          </Card>
+        )}
+        <details class="card">
+          <summary>More settings</summary>
+          <Fields names={MORE} />
+        </details>
+      </Form>
+      {!pushed && <Import />}
+    </div>
+  );
+}
+
+function Import() {
+  const action = useAction();
+  return (
+    <details class="card apart">
+      <summary>Import a campaign instead</summary>
+      <Form
+        action={action}
+        fields={["upload"]}
+        button="Import"
+        busy="Importing…"
+        onSubmit={(data) =>
+          action.isBusy || action.run(async () => open(await importCampaign(data)))
+        }
+      >
+        <Field
+          name="upload"
+          label="Export file"
+          kind="file"
+          hint="A .tar.gz that a daemon has exported."
+        />
+      </Form>
+    </details>
   );
 }

@@ -2,6 +2,7 @@ import { useEffect, useState } from "preact/hooks";
 import { Badge, Card } from "../components/basics";
 import { type Column, Table } from "../components/Table";
 import { useResource } from "../data";
+import { live } from "../live";
 import type { Schemas } from "../types";
 
 // Nodes belong to no campaign, so they have no events and must be polled.
@@ -18,9 +19,9 @@ const COLUMNS: Column<Schemas["Node"]>[] = [
       </>
     ),
   },
-  { title: "State", cell: ({ state }) => <Badge word={state} /> },
+  { title: "State", cell: ({ state }) => <Badge word={live.isStale ? "unknown" : state} /> },
   { title: "Cores", kind: "number", cell: (node) => node.cores },
-  { title: "Workers", kind: "number", cell: (node) => node.degree },
+  { title: "Workers", kind: "number", cell: (node) => (live.isStale ? "–" : node.degree) },
 ];
 
 /** A table of the cluster's nodes. It is hidden if the daemon has no cluster. */

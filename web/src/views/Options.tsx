@@ -1,4 +1,5 @@
-import { Card, Failure, Paged } from "../components/basics";
+import { Card, Failure } from "../components/basics";
+import { Paged } from "../components/navigation";
 import { type Column, Table } from "../components/Table";
 import { useResource } from "../data";
 import { whole } from "../format";

@@ -1,43 +1,60 @@
-import { Ago, Badge, Card, Choice, Empty, Paged } from "../components/basics";
+import { Ago, Badge, Card, Empty } from "../components/basics";
+import { Choice, Paged, Search } from "../components/navigation";
 import { Sparkline } from "../components/Sparkline";
 import { type Column, Table } from "../components/Table";
-import { live } from "../data";
 import { compact, percent, plural, whole } from "../format";
-import { isActive } from "../health";
-import { campaignLink, option, withOptions } from "../route";
+import {
+  isActive,
+  isRunning,
+  nameOf,
+  openBugsLink,
+  stateOf,
+  wantsToRun,
+  whyNoWorker,
+} from "../health";
+import { live } from "../live";
+import { campaignLink, linkTo, option } from "../route";
 import type { Campaign } from "../types";
 import { Cores } from "./Cores";
 import { Nodes } from "./Nodes";
 
 const FILTERS: Record<string, (campaign: Campaign) => boolean> = {
-  active: (campaign) => isActive(campaign) || campaign.state === "queued",
+  active: wantsToRun,
   bugs: (campaign) => campaign.bugs > 0,
-  attention: (campaign) => campaign.health !== "growing",
+  attention: (campaign) =>
+    campaign.health === "unhealthy" || (isRunning(campaign) && campaign.health !== "growing"),
 };
 
 const COLUMNS: Column<Campaign>[] = [
   {
     title: "Campaign",
     kind: "main",
-    cell: ({ id, name, project, labels, warnings }) => (
+    cell: (each) => (
       <>
-        {project && <span class="muted">{project} / </span>}
-        <a href={campaignLink(id)}>{name}</a>{" "}
-        {labels.map((label) => (
+        {each.project && <span class="muted">{each.project} / </span>}
+        <a href={campaignLink(each.id)}>{nameOf(each)}</a>{" "}
+        {each.labels.map((label) => (
           <span class="label">{label}</span>
         ))}
-        {warnings.length > 0 && <small class="warn">{plural(warnings.length, "warning")}</small>}
+        {each.push_error && <Badge word="push refused" />}
+        {whyNoWorker(each) && <small>{whyNoWorker(each)}</small>}
+        {each.warnings.length > 0 && (
+          <small class="warn">{plural(each.warnings.length, "warning")}</small>
+        )}
       </>
     ),
   },
-  { title: "State", cell: ({ state }) => <Badge word={state} /> },
+  { title: "State", cell: (each) => <Badge word={stateOf(each)} /> },
   {
     title: "Health",
-    cell: ({ health, health_evidence }) => (
-      <span title={health_evidence.join("\n")}>
-        <Badge word={health} />
-      </span>
-    ),
+    cell: (each) =>
+      isRunning(each) ? (
+        <span title={each.health_evidence.join("\n")}>
+          <Badge word={each.health} />
+        </span>
+      ) : (
+        "–"
+      ),
   },
   { title: "Coverage", cell: (campaign) => <Sparkline campaign={campaign} /> },
   {
@@ -58,10 +75,10 @@ const COLUMNS: Column<Campaign>[] = [
   {
     title: "Open bugs",
     kind: "number",
-    cell: ({ id, bugs }) =>
-      bugs ? (
-        <a class="bad" href={campaignLink(id, "bugs")}>
-          {whole(bugs)}
+    cell: (each) =>
+      each.bugs ? (
+        <a class="bad" href={openBugsLink(each)}>
+          {whole(each.bugs)}
         </a>
       ) : (
         0
@@ -76,7 +93,9 @@ const COLUMNS: Column<Campaign>[] = [
 
 /** The front page: all campaigns, their use of the cores, and the cluster's nodes. */
 export function Overview() {
-  const all = [...live.campaigns.values()].reverse().sort((a, b) => +isActive(b) - +isActive(a));
+  const all = [...live.campaigns.values()]
+    .reverse()
+    .sort((a, b) => +wantsToRun(b) - +wantsToRun(a));
   const words = option("find").toLowerCase();
   const shown = all
     .filter(FILTERS[option("show")] ?? Boolean)
@@ -88,24 +107,11 @@ export function Overview() {
   const speed = running.reduce((sum, each) => sum + each.execs_per_s, 0);
   const tools = (
     <>
-      <input
-        type="search"
-        aria-label="Find by name or label"
-        placeholder="Name or label"
-        value={option("find")}
-        onInput={(event) => {
-          history.replaceState(
-            null,
-            "",
-            withOptions({ find: event.currentTarget.value, page: "" }),
-          );
-          live.onChange();
-        }}
-      />
+      <Search name="find" label="Find by name or label" placeholder="Name or label" />
       <Choice
         name="show"
         label="Show"
-        of={{ All: "", Active: "active", "With bugs": "bugs", "Not growing": "attention" }}
+        of={{ All: "", Active: "active", "With bugs": "bugs", "Need a look": "attention" }}
       />
     </>
   );
@@ -115,8 +121,9 @@ export function Overview() {
         <div>
           <h1>Overview</h1>
           <p class="muted">
-            {whole(running.length)} running · {compact(Math.round(speed))} runs per second ·{" "}
-            {plural(bugs, "open bug")}
+            {!live.isStale &&
+              `${whole(running.length)} running · ${compact(Math.round(speed))} runs per second · `}
+            <a href={linkTo(["bugs"], { status: "open" })}>{plural(bugs, "open bug")}</a>
           </p>
         </div>
         {live.hasRole("operator") && (

@@ -1,11 +1,12 @@
 import { useMemo } from "preact/hooks";
-import { Card, Choice, Empty, Loaded } from "../components/basics";
+import { Card, Empty, Loaded } from "../components/basics";
 import { Chart, type Line } from "../components/Chart";
+import { Choice } from "../components/navigation";
 import { useResource } from "../data";
-import { whole } from "../format";
+import { shortName, whole } from "../format";
 import { campaignLink, option } from "../route";
 import type { Bug, Build, Campaign, Page, Schemas } from "../types";
-import { BugTable, NoBugs, useBugs } from "./Bugs";
+import { BugTable, NoBugs, useBugs } from "./bugs/BugTable";
 import { Events } from "./Events";
 import { Stages } from "./Stages";
 
@@ -14,6 +15,7 @@ const LINES: Line[] = [
   { label: "Regions", colour: "series-1" },
 ];
 const MAX_MARKS = 200;
+const LATEST_BUGS = 5;
 
 /** The Progress tab: the coverage curve, the latest bugs and events, and the search stages. */
 export function Progress({ campaign }: { campaign: Campaign }) {
@@ -21,7 +23,9 @@ export function Progress({ campaign }: { campaign: Campaign }) {
   const curve = useResource<Schemas["CoverageCurve"]>(`/campaigns/${campaign.id}/coverage`, {
     version,
   });
-  const bugs = useBugs(campaign);
+  const newest = { campaign: campaign.id, sort: "newest" };
+  const bugs = useBugs({ ...newest, limit: MAX_MARKS });
+  const open = useBugs({ ...newest, status: "open", limit: LATEST_BUGS });
   const builds = useResource<Page<Build>>(`/campaigns/${campaign.id}/builds`, {
     version: campaign.build,
   });
@@ -41,16 +45,18 @@ export function Progress({ campaign }: { campaign: Campaign }) {
         </Loaded>
       </Card>
       <div class="columns">
-        <Card title="Latest bugs" tools={<a href={campaignLink(campaign.id, "bugs")}>All bugs</a>}>
-          <Loaded from={bugs}>
-            {({ items }) => {
-              const open = items.filter((bug) => bug.status === "open").reverse();
-              return open.length ? (
-                <BugTable bugs={open.slice(0, 5)} isBrief />
+        <Card
+          title="Latest bugs"
+          tools={<a href={campaignLink(campaign.id, "bugs")}>See them all</a>}
+        >
+          <Loaded from={open}>
+            {({ items }) =>
+              items.length ? (
+                <BugTable bugs={items} isBrief />
               ) : (
-                <NoBugs campaign={campaign} />
-              );
-            }}
+                <NoBugs campaign={campaign} what="open bugs" />
+              )
+            }
           </Loaded>
         </Card>
         <Events campaign={campaign} count={8} />
@@ -78,7 +84,7 @@ function Curve({
   }, [points, key, isLog]);
   const bugMarks = useMemo(() => {
     const times = points.map((point) => Date.parse(point.time));
-    return (bugs ?? []).slice(-MAX_MARKS).map(({ first_seen_at, title }) => {
+    return (bugs ?? []).map(({ first_seen_at, title }) => {
       const time = Date.parse(first_seen_at);
       const i = Math.max(
         0,
@@ -87,7 +93,7 @@ function Curve({
       const [from = 0, to = from] = [points[i]?.[key], points[i + 1]?.[key]];
       const [start = 0, end = Infinity] = [times[i], times[i + 1]];
       const x = from + (to - from) * Math.max(0, (time - start) / (end - start));
-      return { x: Math.max(x, data[0]?.[0] ?? 0), label: title, colour: "bad" };
+      return { x: Math.max(x, data[0]?.[0] ?? 0), label: shortName(title), colour: "bad" };
     });
   }, [points, bugs, key, data]);
   const marks = useMemo(() => {

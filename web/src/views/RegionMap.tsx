@@ -1,9 +1,10 @@
 import { useMemo } from "preact/hooks";
-import { Card, Choice, Empty, Loaded, Paged, ScrollBox, Swatch } from "../components/basics";
+import { Card, Empty, Loaded, ScrollBox, Swatch } from "../components/basics";
+import { Choice, Paged } from "../components/navigation";
 import { type Column, Table } from "../components/Table";
 import { Treemap } from "../components/Treemap";
 import { useResource } from "../data";
-import { baseName, percent, plural, whole } from "../format";
+import { baseName, percent, plural, shortName, whole } from "../format";
 import { option, sourceLink } from "../route";
 import { seriesName } from "../theme";
 import type { Campaign, MappedFile, Page, Schemas } from "../types";
@@ -98,7 +99,13 @@ function Blockers({ campaign }: { campaign: Campaign }) {
               <ol>
                 {items.map((each) => (
                   <li>
-                    <a href={sourceLink(campaign.id, each.file, each.line)}>{each.function}</a>{" "}
+                    {each.text ? (
+                      <a href={sourceLink(campaign.id, each.file, each.line)}>
+                        {shortName(each.function)}
+                      </a>
+                    ) : (
+                      shortName(each.function)
+                    )}{" "}
                     <span class="muted">
                       {baseName(each.file)}:{each.line}
                     </span>
@@ -122,8 +129,9 @@ function Blockers({ campaign }: { campaign: Campaign }) {
 
 function Files({ id, files }: { id: string; files: MappedFile[] }) {
   const rows = useMemo(() => {
-    const sums = files.map(({ file, functions }) => ({
+    const sums = files.map(({ file, has_source, functions }) => ({
       file,
+      has_source,
       reached: functions.reduce((sum, fn) => sum + fn[2], 0),
       total: functions.reduce((sum, fn) => sum + fn[3], 0),
     }));
@@ -133,7 +141,15 @@ function Files({ id, files }: { id: string; files: MappedFile[] }) {
     {
       title: "File",
       kind: "main",
-      cell: ({ file }) => <a href={sourceLink(id, file, null)}>{file}</a>,
+      cell: ({ file, has_source }) =>
+        has_source ? (
+          <a href={sourceLink(id, file, null)}>{file}</a>
+        ) : (
+          <>
+            {file}
+            <small>It is not under the source root, so it cannot be shown.</small>
+          </>
+        ),
     },
     {
       title: "Regions",

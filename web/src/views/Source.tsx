@@ -1,4 +1,5 @@
 import { useEffect, useMemo, useRef } from "preact/hooks";
+import { withQuery } from "../api";
 import { Card, Loaded, Swatch } from "../components/basics";
 import { Listing } from "../components/Listing";
 import { useResource } from "../data";
@@ -12,15 +13,13 @@ type Source = Schemas["AnnotatedSource"];
 // A file may have 250,000 lines, so only this many are shown on each side of the chosen line.
 const CONTEXT_LINES = 1000;
 
-/** Fetches a source file with the coverage of each line. */
-export function useSource(campaign: string, file: string | null, version?: string) {
-  const path = file && `/campaigns/${campaign}/source?${new URLSearchParams({ file })}`;
-  return useResource<Source>(path, { version, minIntervalMs: 10_000 });
-}
-
 /** The view of one source file, coloured by coverage. */
 export function SourceView({ campaign }: { campaign: Campaign }) {
-  const source = useSource(campaign.id, option("file") || "?", coverageVersion(campaign));
+  const path = withQuery(`/campaigns/${campaign.id}/source`, { file: option("file") || "?" });
+  const source = useResource<Source>(path, {
+    version: coverageVersion(campaign),
+    minIntervalMs: 10_000,
+  });
   const tools = (
     <span class="legend">
       <Swatch colour="good">reached, with the number of inputs</Swatch>

@@ -1,9 +1,12 @@
 import { useMemo } from "preact/hooks";
-import { Badge, Card, Empty, Loaded, Paged, Swatch } from "../components/basics";
+import { Badge, Card, Empty, Loaded, Swatch } from "../components/basics";
 import { Chart, type Line } from "../components/Chart";
+import { Paged } from "../components/navigation";
 import { type Column, Table } from "../components/Table";
 import { useResource } from "../data";
 import { compact, duration, percent, plural, whole } from "../format";
+import { isRunning, whyNoWorker } from "../health";
+import { live } from "../live";
 import { seriesName } from "../theme";
 import type { Campaign, Page, Schemas } from "../types";
 
@@ -58,7 +61,7 @@ const CHANGE_COLUMNS: Column<Schemas["DegreeChange"]>[] = [
 export function Workers({ campaign }: { campaign: Campaign }) {
   const [path, options] = [
     `/campaigns/${campaign.id}`,
-    { version: campaign.elapsed_s, minIntervalMs: 2000 },
+    { version: `${campaign.elapsed_s} ${campaign.state} ${campaign.degree}`, minIntervalMs: 2000 },
   ];
   const parallelism = useResource<Parallelism>(`${path}/parallelism`, options);
   const workers = useResource<Page<Worker>>(`${path}/workers`, options);
@@ -73,10 +76,15 @@ export function Workers({ campaign }: { campaign: Campaign }) {
           <Card title="Workers">
             <Loaded from={workers}>
               {({ items }) =>
-                items.length ? (
+                live.isStale ? (
+                  <Empty>The workers are not known while the daemon does not answer.</Empty>
+                ) : items.length ? (
                   <Table rows={items} columns={WORKER_COLUMNS} id={(worker) => worker.id} />
                 ) : (
-                  <Empty>No workers are running.</Empty>
+                  <Empty>
+                    {whyNoWorker(campaign) ||
+                      `There are no workers, because the campaign is ${campaign.state}.`}
+                  </Empty>
                 )
               }
             </Loaded>
@@ -108,7 +116,7 @@ function WorkerCount({
     const steps = [...history, { elapsed_s: now, degree: history.at(-1)?.degree ?? 0 }];
     return [steps.map((step) => step.elapsed_s), steps.map((step) => step.degree)];
   }, [history, now]);
-  const tools = campaign.state === "running" && (
+  const tools = isRunning(campaign) && (
     <span class="muted">
       granted {share.toFixed(1)} of {plural(ceiling, "core")}
     </span>

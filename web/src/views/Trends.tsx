@@ -1,0 +1,112 @@
+import { useMemo } from "preact/hooks";
+import { withQuery } from "../api";
+import { Card, Empty, Loaded } from "../components/basics";
+import { Chart, type Line } from "../components/Chart";
+import { Choice, Filter, Paged } from "../components/navigation";
+import { type Column, Table } from "../components/Table";
+import { useResource } from "../data";
+import { percent, plural, whole } from "../format";
+import { live } from "../live";
+import { linkTo, option } from "../route";
+import type { Campaign, Schemas } from "../types";
+import { projects } from "./bugs/BugList";
+
+type Point = Schemas["TrendPoint"];
+
+const EDGES: Line[] = [{ label: "Edges", colour: "series-0", shape: "dots", fill: "faint" }];
+const BUGS: Line[] = [{ label: "Open bugs", colour: "bad", shape: "dots" }];
+
+/** The page of a project's trend. */
+export function ProjectTrends() {
+  const [first = "", ...others] = projects();
+  const project = option("project") || first;
+  const members = [...live.campaigns.values()].filter((each) => each.project === project);
+  const choices = [
+    [option("project") === first ? first : "", first],
+    ...others.map((name) => [name]),
+  ];
+  return (
+    <>
+      <div class="heading">
+        <div>
+          <h1>Trends</h1>
+          {project && (
+            <p class="muted">
+              The sums of {plural(members.length, "campaign")}. Code and bugs that several reach
+              count for each.{" "}
+              <a href={linkTo(["bugs"], { project, status: "open" })}>See the open bugs</a>.
+            </p>
+          )}
+        </div>
+        {project && <Filter name="project" label="Project" of={choices} />}
+      </div>
+      {project ? (
+        <Trends path={`/projects/${encodeURIComponent(project)}`} campaigns={members} />
+      ) : (
+        <Empty>
+          No campaign belongs to a project yet. Each campaign has a Trends tab of its own.
+        </Empty>
+      )}
+    </>
+  );
+}
+
+/** The coverage and the open bugs of a campaign or a project, by build or by week. */
+export function Trends({ path, campaigns }: { path: string; campaigns: Campaign[] }) {
+  const step = option("by") === "week" ? "Week" : "Build";
+  const trend = useResource<Schemas["Trend"]>(
+    withQuery(`${path}/trend`, { by: step.toLowerCase() }),
+    {
+      version: campaigns.map(({ edges, bugs, build, state }) => [edges, bugs, build, state]).join(),
+      minIntervalMs: 3000,
+    },
+  );
+  const columns: Column<Point>[] = [
+    { title: step === "Week" ? "Week of" : step, kind: "main", cell: (point) => point.label },
+    { title: "Edges", kind: "number", cell: (point) => whole(point.edges) },
+    { title: "Covered", kind: "number", cell: (point) => percent(point.edges, point.edges_total) },
+    { title: "Open bugs", kind: "number", cell: (point) => whole(point.bugs) },
+  ];
+  const tools = <Choice name="by" label="Step" of={{ "By build": "", "By week": "week" }} />;
+  return (
+    <Card title="Coverage and open bugs" tools={tools}>
+      <Loaded from={trend}>
+        {({ points, builds_without_totals: missing }) => (
+          <>
+            {missing > 0 && (
+              <p class="muted">
+                This leaves out {plural(missing, "build")} for which no totals are stored.
+              </p>
+            )}
+            {points.length > 1 && <Charts points={points} step={step} />}
+            {points.length ? (
+              <Paged items={[...points].reverse()} size={20}>
+                {(rows) => <Table rows={rows} columns={columns} id={(point) => point.label} />}
+              </Paged>
+            ) : (
+              <Empty>The trend begins once the seeds have run.</Empty>
+            )}
+          </>
+        )}
+      </Loaded>
+    </Card>
+  );
+}
+
+function Charts({ points, step }: { points: Point[]; step: string }) {
+  const [edges = [], bugs = []] = useMemo(
+    () =>
+      (["edges", "bugs"] as const).map((key) => [
+        [...points.keys()],
+        points.map((point) => point[key]),
+      ]),
+    [points],
+  );
+  const shared = { x: points.map((point) => point.label), xLabel: step, height: 200 };
+  return (
+    <div class="fields">
+      <Chart {...shared} label={`Edges by ${step.toLowerCase()}`} lines={EDGES} data={edges} />
+      <Chart {...shared} label={`Open bugs by ${step.toLowerCase()}`} lines={BUGS} data={bugs} />
+    </div>
+  );
+}

@@ -1,0 +1,169 @@
+import { BASE } from "../../api";
+import { Card, Download, Empty, Loaded, Text } from "../../components/basics";
+import { useResource } from "../../data";
+import { plural, shellQuote } from "../../format";
+import { live } from "../../live";
+import type { Bug, Build, Page } from "../../types";
+
+const SHOWN_BYTES = 4096;
+const ROW_BYTES = 8;
+const UBSAN_OPTIONS = "UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1";
+// This matches an argument that names a file beside the input, and not the input itself.
+const OTHER_FILE = /@@[.\w]*\.(second|output)$/;
+
+/** A bug's input, with downloads and the commands that reproduce the bug. */
+export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string | null }) {
+  const { bug, path } = props;
+  const input = useResource(`${path}/input`, {
+    version: `${bug.input_size} ${bug.options} ${bug.last_seen_in}`,
+    read: async (response) => new Uint8Array(await response.arrayBuffer()),
+  });
+  const id = props.crashedIn ?? bug.last_seen_in ?? bug.found_in;
+  const builds = useResource<Page<Build>>(`/campaigns/${bug.campaign}/builds`, { version: id });
+  const build = builds.data?.items.find((each) => each.id === id);
+  // A bug that release 1.0 stored has no command of its own.
+  const command = bug.command.length
+    ? bug.command
+    : build?.variants.find(({ name }) => name === bug.variant)?.command;
+  // The bundle unpacks to bug-ID, so the input needs another name.
+  const [folder, stem] = [`bug-${bug.id}`, `crash-${bug.id}`];
+  const file = stem + extensionIn(bug.command);
+  const hasSecond = bug.options?.some((word) => OTHER_FILE.exec(word)?.[1] === "second");
+  // AddressSanitizer includes the check for leaks.
+  const flags = bug.sanitizers.filter(
+    (name, _, all) => name !== "leak" || !all.includes("address"),
+  );
+  const tools = (
+    <>
+      <Download path={`${path}/input`} name={file}>
+        Download
+      </Download>
+      {hasSecond && (
+        <Download
+          path={`${path}/second-input`}
+          name={`${file}.second`}
+          title="One of the bug's options names this file. Save it beside the input."
+        >
+          Download second file
+        </Download>
+      )}
+      <Download path={`${path}/bundle`} name={`${folder}.tar.gz`}>
+        Download bundle
+      </Download>
+    </>
+  );
+  return (
+    <Card title="Reproducer" tools={tools}>
+      <p class="muted">
+        {plural(bug.input_size, "byte")}
+        {bug.minimised && ", minimised"}
+      </p>
+      <Loaded from={input}>
+        {(bytes) =>
+          bytes.length ? (
+            <Text label="The input, in hex">{hexDump(bytes)}</Text>
+          ) : (
+            <Empty>The input is empty.</Empty>
+          )
+        }
+      </Loaded>
+      <h3>With the build that crashed</h3>
+      {build?.pruned && (
+        <p class="notice warn">That build is no longer kept, so these use the latest one.</p>
+      )}
+      <p class="caption">The bundle has the target and the input, and needs no Kraken:</p>
+      <Command label="Command for the bundle">
+        tar xf {folder}.tar.gz && {folder}/run.sh
+      </Command>
+      <p class="caption">Or, in Kraken's sandbox, with KRAKEN_TOKEN set:</p>
+      <Command label="Command that uses the bug's link">
+        kraken repro {BASE}/bugs/{bug.id}
+      </Command>
+      <h3>With your own build</h3>
+      <p class="caption">
+        Build {build?.revision ? `revision ${build.revision}` : "the target"}
+        {bug.sanitizers.length > 0 && (
+          <>
+            {" "}
+            with <code>-fsanitize={flags.join(",")}</code>
+          </>
+        )}
+        , and run it on the downloaded input.
+        {bug.variant !== "fast" && " A build without the sanitizer may not show this bug."}
+      </p>
+      {command && (
+        <Command label="Command for the downloaded input">
+          {commandFor(bug, command, stem, build)}
+        </Command>
+      )}
+      {Boolean(bug.options?.length) && (
+        <p class="caption">
+          That command is not confined, and its options were fuzzed. Read it before you run it.
+        </p>
+      )}
+    </Card>
+  );
+}
+
+function Command({ label, children }: { label: string; children: string | string[] }) {
+  return (
+    <section class="text command" aria-label={label}>
+      <pre>{children}</pre>
+    </section>
+  );
+}
+
+function namesInput(word: string): boolean {
+  return word.includes("@@") && !OTHER_FILE.test(word);
+}
+
+/** Returns the extension that a command gives its input, as `@@.png` does. */
+function extensionIn(command: string[]): string {
+  const [only = "", another] = command.slice(1).filter(namesInput);
+  return (!another && /@@((\.[A-Za-z0-9]{1,10}){1,2})$/.exec(only)?.[1]) || "";
+}
+
+/**
+ * Returns the program's path within its upload, or else on the server. An uploaded twin may have
+ * the same path as the fast build, and then gets a name that cannot be mistaken for that.
+ */
+function programOf(bug: Bug, program: string, build?: Build): string {
+  const shown = (path = "") => path.replace(/^.*\/uploads\/sha256-\w+\/content\//, "./");
+  const isLikeFast = shown(program) === shown(build?.variants[0]?.command[0]);
+  return shown(program) + (bug.variant !== "fast" && isLikeFast ? `-${bug.variant}` : "");
+}
+
+function commandFor(
+  bug: Bug,
+  [program = "", ...rest]: string[],
+  file: string,
+  build?: Build,
+): string {
+  const words = [
+    programOf(bug, program, build),
+    ...rest.map((word) => word.replaceAll("@@", file)),
+  ];
+  const isHarness = live.campaigns.get(bug.campaign)?.runner === "harness";
+  const input = rest.some(namesInput) ? "" : ` ${isHarness ? "" : "< "}${file}`;
+  // Without this, UBSan prints its report and carries on.
+  const variables = bug.sanitizers.includes("undefined") ? `${UBSAN_OPTIONS} ` : "";
+  return variables + words.map(shellQuote).join(" ") + input;
+}
+
+function hexDump(bytes: Uint8Array): string {
+  const hex = (number: number, digits: number) => number.toString(16).padStart(digits, "0");
+  const rows = [];
+  for (let at = 0; at < Math.min(bytes.length, SHOWN_BYTES); at += ROW_BYTES) {
+    const row = [...bytes.subarray(at, at + ROW_BYTES)];
+    const text = String.fromCharCode(...row).replace(/[^ -~]/g, "·");
+    rows.push(
+      `${hex(at, 4)}  ${row
+        .map((byte) => hex(byte, 2))
+        .join(" ")
+        .padEnd(3 * ROW_BYTES)} ${text}`,
+    );
+  }
+  if (bytes.length > SHOWN_BYTES)
+    rows.push(`and ${plural(bytes.length - SHOWN_BYTES, "more byte")}`);
+  return rows.join("\n");
+}
