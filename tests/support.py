@@ -10,14 +10,19 @@ from pathlib import Path
 import pytest
 
 from kraken_server.store.campaign_reader import DATABASE, CampaignReader
+from tests.launcher import Launcher
 
 ROOT = Path(__file__).parent.parent
 TARGETS = ROOT / "tests" / "targets"
 CLANGS = ["clang-14", "clang-19"]
+_LAUNCHER = Launcher()
 
 
-def kraken(*arguments, under=(), **options):
+def kraken(*arguments, under=(), fresh=False, **options):
+    """Runs a command to its end. It is forked by the launcher, unless it needs a `fresh` Python."""
     command = [*under, "kraken", *map(str, arguments)]
+    if not (under or fresh) and (done := _LAUNCHER.try_to_run(command, **options)):
+        return done
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 

@@ -15,8 +15,9 @@ def corpus(folder):
 
 
 def test_seeded_runs_repeat_exactly(build, tmp_path):
+    """Each campaign has a fresh Python, so that its hashes and addresses differ."""
     summaries = [
-        fuzz(tmp_path / name, build("maze.c"), "--seed", seed, runs=300_000)
+        fuzz(tmp_path / name, build("maze.c"), "--seed", seed, runs=300_000, fresh=True)
         for name, seed in (("a", 7), ("b", 7), ("c", 8))
     ]
     assert [summary["execs"] for summary in summaries] == [300_000] * 3
