@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import certifi
 import hypothesis
 import pytest
 
@@ -48,6 +49,17 @@ def build(tmp_path_factory):
         return output
 
     return compile_target
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_authority(tmp_path_factory):
+    """Each HTTP client loads every authority that it trusts, which costs more than its requests."""
+    first, end, _ = Path(certifi.where()).read_text().partition("-----END CERTIFICATE-----\n")
+    path = tmp_path_factory.mktemp("trust") / "authority.pem"
+    path.write_text(first + end)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(path))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -4,10 +4,14 @@ import sys
 
 from tests.support import ROOT, TARGETS
 
+# This is read before conftest.py replaces the authorities that pip and npm need.
+ENVIRONMENT = dict(os.environ)
+
 
 def test_pip_installs_the_last_commit_into_a_fresh_environment(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "fresh"], check=True)
-    environment = os.environ | {"PATH": f"{tmp_path}/fresh/bin:/usr/bin:/bin"}
+    environment = ENVIRONMENT | {"PATH": f"{tmp_path}/fresh/bin:/usr/bin:/bin"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Each start would compile its imports.
 
     def run(*command):
         return subprocess.run(command, env=environment, capture_output=True, text=True)
