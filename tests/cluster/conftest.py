@@ -24,6 +24,8 @@ def pytest_pyfunc_call(pyfuncitem):
         return None
     folder = pyfuncitem.funcargs["tmp_path"] / "inner"
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", f"--basetemp={folder}"]
+    # Pytest compiles every module of a plug-in again, and these tests need neither of these.
+    command += ["-p", "no:schemathesis", "-p", "no:hypothesispytest"]
     variables = {name: text for name, text in os.environ.items() if "PYTEST" not in name}
     command = [*ISOLATED, *command, "--timeout=280", pyfuncitem.nodeid]
     done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)

@@ -5,16 +5,22 @@ answer is the process's id. Its exit status appears later, in a file beside its 
 """
 
 import gc
+import importlib
 import json
 import os
 import sys
 import threading
 from pathlib import Path
 
-import kraken_server.api.app
-import kraken_server.api.server
-import kraken_server.cli.uploader  # noqa: F401
-from kraken_server.cli.main import main
+import typer
+
+from kraken_server.cli import main as program
+
+MODULES = [
+    *("kraken_server.api.app", "kraken_server.api.server", "kraken_server.cli.uploader"),
+    *("anyio._backends._asyncio", "elftools.elf.elffile", "httpcore", "numpy.ma"),
+    *("uvicorn.lifespan.on", "uvicorn.protocols.websockets.auto"),
+]
 
 
 def run(output, arguments):
@@ -23,7 +29,7 @@ def run(output, arguments):
     os.dup2(descriptor, 2)
     sys.argv[1:] = arguments
     try:
-        main()
+        program.main()
     except SystemExit as leaving:
         sys.stdout.flush()
         os._exit(leaving.code or 0)
@@ -36,6 +42,9 @@ def report(pid, output):
 
 if __name__ == "__main__":
     del os.environ["LD_PRELOAD"]  # Targets and workers run without the faults.
+    for name in MODULES:
+        importlib.import_module(name)
+    program.app = typer.main.get_command(program.app)  # Each call of the app would build this.
     gc.freeze()
     for line in sys.stdin:
         output, *arguments = json.loads(line)
