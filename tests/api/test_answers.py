@@ -112,7 +112,7 @@ def test_a_build_that_is_pushed_again_keeps_its_history(server, build):
 
 
 def test_a_plateau_counts_across_pauses_and_restarts(server, build):
-    path = server.create(build("nightly.c", "-DDEAF"), plateau_s=1000)
+    path = server.create(build("nightly.c", "-DDEAF"), plateau_s=1000, max_cores=1)
     spent = 0
     for interrupt in (lambda: server.api.post(f"{path}/pause"), server.restart):
         server.wait_until(path, lambda each: each["plateau_spent_s"] > spent + 1)  # noqa: B023

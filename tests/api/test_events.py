@@ -58,7 +58,9 @@ def test_a_client_that_never_reads_is_dropped_and_delays_nobody(serve, build, tm
         deaf.sendall("\r\n".join(lines).encode())
         with connect(server.events_url, subprotocols=[server.token]) as eager:
             assert [json.loads(eager.recv())["cursor"] for _ in range(3000)][-1] == "3000"
-        server.wait_until(path, lambda campaign: campaign["bugs"])
+        server.wait_until(path, lambda campaign: campaign["bugs"] and campaign["execs"] > 200)
+        # By now it has written a thousand times what may be stored.
+        server.api.post(f"{path}/stop").raise_for_status()
         ends = f":{server.port:04X} 0100007F:{deaf.getsockname()[1]:04X}"
         wait_for(lambda: ends not in Path("/proc/net/tcp").read_text())
     stored = [server.log, *(server.folder / path.lstrip("/") / "bugs").rglob("*.txt")]

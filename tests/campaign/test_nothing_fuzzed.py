@@ -86,7 +86,7 @@ def test_on_a_daemon_it_is_unhealthy_and_watch_fails(server, build):
 
 def test_waiting_for_a_first_core_uses_up_no_time(serve, build):
     server = serve("--cores", 1)
-    paths = [server.create(build("maze.c"), duration_s=2) for _ in range(4)]
+    paths = [server.create(build("dozes.c"), duration_s=2) for _ in range(4)]
     assert all(server.wait_for_state(path, "finished")["execs"] for path in paths)
 
 

@@ -37,7 +37,7 @@ def test_the_duration_ends_a_campaign(build, out):
 
 
 def test_the_demo_finds_its_four_bugs(tmp_path):
-    options = ["-j", "1", "--seed", "1", "--execs", "1000000"]
+    options = ["-j", "1", "--seed", "1", "--execs", "300000"]
     subprocess.run([ROOT / "examples/demo.sh", tmp_path, *options], check=True)
     assert sorted(bug["title"] for bug in bugs_in(tmp_path / "campaign")) == [
         "double-free in config_check",

@@ -32,10 +32,15 @@ def test_pushing_twice_sends_and_changes_nothing(ci):
 
 @pytest.mark.parametrize("tag", ["--disable-new-dtags", "--enable-new-dtags", "by path"])
 def test_each_twin_gets_its_own_libraries_from_a_container_that_is_gone(ci, tmp_path, tag):
-    Path("library.c").write_text(
-        f'#include "{TARGETS}/harness.h"\n'
-        "void library_parse(const uint8_t *data, size_t size) { sink = size == 3 && data[3]; }"
-    )
+    # Only the seed has this hash. Each of the twin's crashes would cost a process.
+    Path("library.c").write_text(f"""
+        #include "{TARGETS}/harness.h"
+        void library_parse(const uint8_t *data, size_t size) {{
+          uint64_t hash = 14695981039346656037U;
+          for (size_t i = 0; i < size; i++)
+            hash = (hash ^ data[i]) * 1099511628211U;
+          sink = hash == 0x973571b0f8a8c691 && data[size];
+        }}""")
     for folder, flags in (("build", []), ("asan", ["-fsanitize=address"])):
         (place := tmp_path / "container" / folder).mkdir(parents=True), os.mkdir(folder)
         run("kraken-cc", *flags, "-shared", "-fPIC", "library.c", "-o", place / "libsame.so")
@@ -43,7 +48,7 @@ def test_each_twin_gets_its_own_libraries_from_a_container_that_is_gone(ci, tmp_
         link = [place / "libsame.so"] if tag == "by path" else link
         harness = [TARGETS / "uses_library.c", "-fsanitize=fuzzer", "-o", f"{folder}/parser"]
         run("kraken-cc", *flags, *harness, *link)
-    ci.push("a", "--sanitized", "asan", "-i", write_seeds(tmp_path / "seeds", b"abc"))
+    ci.push("a", "--sanitized", "asan", "-i", write_seeds(tmp_path / "seeds", b"open sesame"))
     for library in tmp_path.glob("container/*/libsame.so"):
         library.write_text("another job's")
     (bug,) = ci.bugs().values()

@@ -35,13 +35,17 @@ def test_a_fault_in_the_diff_is_found_in_runs_that_are_too_few_without_it(projec
 
 
 def test_a_target_gets_time_by_how_much_of_the_change_it_can_reach(project):
+    # Both targets doze, which leaves the cores to other tests.
+    project.replace("#include <string.h>", "#include <string.h>\n#include <unistd.h>")
+    project.add("usleep(1000);", before="if (size)")
+    project.commit()
     project.add("sink += 5;")
     project.build()
     Path("other.c").write_text(
         '#define LLVMFuzzerTestOneInput unused\n#include "src/records.c"\n'
         "#undef LLVMFuzzerTestOneInput\n"
         "int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {\n"
-        "  return read_flags(data, size), 0;\n}\n"
+        "  return usleep(1000), read_flags(data, size), 0;\n}\n"
     )
     run("kraken-cc", "-O1", "-fsanitize=fuzzer", "other.c", "-o", "out/other")
     options = ("-j", 1, "--duration", 20, "--diff", "HEAD", "-i", "seeds", "--json")

@@ -57,7 +57,7 @@ def test_a_broken_target_does_not_stop_the_others(build, out):
 def test_more_targets_than_cores_each_get_their_time(build, out):
     os.mkdir("targets")
     for name in "abc":
-        shutil.copy(build("maze.c"), f"targets/{name}")
+        shutil.copy(build("dozes.c"), f"targets/{name}")
     done = kraken("fuzz", "-o", out, "--duration", 12, "-j1", "--json", "targets")
     assert [each["execs"] > 0 for each in json.loads(done.stdout)["items"]] == [True] * 3
 
