@@ -1,4 +1,4 @@
-"""How soon the dashboard opens a large campaign, and whether events make its memory grow."""
+"""How soon the dashboard opens a large campaign and a long list of bugs, and whether it leaks."""
 
 import json
 import subprocess
@@ -15,7 +15,7 @@ from playwright.sync_api import Browser, WebSocketRoute
 from benchmarks.browser import chromium
 from benchmarks.report import table
 from benchmarks.service import Service, serve
-from kraken_server.models import DegreeChange, Summary
+from kraken_server.models import Bug, DegreeChange, Frame, Reproduction, Severity, Summary, now
 from kraken_server.store.campaign_writer import CampaignWriter
 from kraken_server.store.changes import Changes
 
@@ -23,7 +23,9 @@ _FILES, _FUNCTIONS, _BRANCHES = 50, 100, 5
 _WEEK_S = 7 * 86400
 _POINTS, _DEGREES = 20_000, 1000  # the most that are stored
 _TRIALS = 5
+_BUGS, _FRAMES = 10_000, 16
 _VIEWS = {"": "Coverage curve", "/map": "Map of the regions"}
+_BUG_LISTS = {"": "The list", "?q=part7_&severity=high&status=open": "A search"}
 
 
 def dashboard() -> str:
@@ -32,20 +34,59 @@ def dashboard() -> str:
         summary = _store_campaign(_build(Path(name)), data / "campaigns")
         rows = [["Measure", "Result"]]
         for view, shown in _VIEWS.items():
-            times = []
-            for _ in range(_TRIALS):
-                with serve(data, 1) as service:
-                    _await_campaign(service, summary)
-                    times.append(_time_opening(browser, service, summary.id + view, shown))
-            what = f"{shown}, of {summary.regions_total:,} regions"
-            rows.append([what, f"{median(times):.2f} s (at worst {max(times):.2f})"])
+            times = _trials(browser, data, summary, f"campaigns/{summary.id}{view}", shown)
+            rows.append([f"{shown}, of {summary.regions_total:,} regions", times])
         with serve(data, 1) as service:
             _await_campaign(service, summary)
             sizes = _replay_an_hour(browser, service, summary)
+        _store_bugs(data / "campaigns" / summary.id)
+        for query, shown in _BUG_LISTS.items():
+            times = _trials(browser, data, summary, f"bugs{query}", "Select bug")
+            rows.append([f"{shown}, of {_BUGS:,} bugs", times])
     heaps = ", ".join(f"{size / 1e6:.2f}" for size, _ in sizes)
     rows.append(["The page's heap after each 10 minutes of events", f"{heaps} MB"])
     rows.append(["Its nodes", ", ".join(str(nodes) for _, nodes in sizes)])
     return table(rows)
+
+
+def _trials(browser: Browser, data: Path, summary: Summary, view: str, shown: str) -> str:
+    times = []
+    for _ in range(_TRIALS):
+        with serve(data, 1) as service:
+            _await_campaign(service, summary)
+            times.append(_time_opening(browser, service, view, shown))
+    return f"{median(times):.2f} s (at worst {max(times):.2f})"
+
+
+def _store_bugs(folder: Path) -> None:
+    """Adds made-up bugs, and waits until a daemon has indexed them."""
+    changes = Changes()
+    for number in range(_BUGS):
+        file = f"/src/project/lib/part{number % _FILES}"
+        names = [f"part{number % _FILES}_{number + depth}" for depth in range(_FRAMES)]
+        frames = [Frame(function=name, file=f"{file}.c", line=9, module="a.out") for name in names]
+        changes.bugs[f"{number:012x}"] = Bug(
+            id=f"{number:012x}",
+            campaign=folder.name,
+            kind="abort",
+            title=f"abort in {names[0]}",
+            severity=list(Severity)[number % 3],
+            frames=frames,
+            count=1,
+            found_in="",
+            input_size=4,
+            reproduction=Reproduction(attempts=3, crashes=3),
+            first_seen_at=now(),
+            last_seen_at=now(),
+        )
+    with CampaignWriter(folder) as store:
+        settings, summary = store.settings(), store.summary()
+        assert settings
+        assert summary
+        store.commit(settings, summary, changes)
+    with serve(folder.parents[1], 1) as service:
+        while service.get("/bugs?limit=1")["total"] < _BUGS:
+            time.sleep(0.1)
 
 
 def _build(folder: Path) -> Path:
@@ -108,7 +149,7 @@ def _time_opening(browser: Browser, service: Service, view: str, shown: str) -> 
     with browser.new_context() as context:
         context.add_init_script(script)
         page = context.new_page()
-        page.goto(f"{address}#/campaigns/{view}", wait_until="commit")
+        page.goto(f"{address}#/{view}", wait_until="commit")
         drawn = f"document.querySelector('[aria-label^=\"{shown}\"]')?.offsetWidth"
         seconds: float = page.evaluate(
             f"async () => {{ while (!({drawn})) await new Promise(requestAnimationFrame);"

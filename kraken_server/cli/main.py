@@ -24,7 +24,6 @@ from kraken_server.cli.repro import repro
 from kraken_server.cli.serve import serve
 from kraken_server.cli.transfer import backup, export, import_campaign, restore
 from kraken_server.errors import KrakenError
-from kraken_server.util.system import load_numpy
 from kraken_server.util.text import one_line
 
 COULD_NOT_RUN = 2
@@ -76,7 +75,6 @@ def _begin(
     handler = logging.StreamHandler()
     handler.setFormatter(LogFormatter())
     logging.basicConfig(handlers=[handler])
-    load_numpy()
 
 
 def _flush_stderr() -> None:
