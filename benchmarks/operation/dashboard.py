@@ -85,7 +85,7 @@ def _store_bugs(folder: Path) -> None:
         assert summary
         store.commit(settings, summary, changes)
     with serve(folder.parents[1], 1) as service:
-        while service.get("/bugs?limit=1")["total"] < _BUGS:
+        while service.get("/bugs/counts")["total"] < _BUGS:
             time.sleep(0.1)
 
 

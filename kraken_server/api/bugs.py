@@ -22,10 +22,10 @@ from kraken_server.ipc.protocol import SECOND_SUFFIX
 from kraken_server.models import (
     Bug,
     BugChange,
+    BugCounts,
     BugEdit,
     BugEdits,
     BugOrder,
-    BugPage,
     BugStatus,
     EditedBugs,
     Page,
@@ -51,10 +51,7 @@ _SORT = "In any order but `updated`, `after` is the number of bugs to skip."
 _LINKED = "Whether a bug must be linked to another. `false` gives one bug for each ticket."
 
 
-@of_all.get("")
-def list_all_bugs(
-    daemon: TheDaemon,
-    paging: Paging,
+async def _bug_filter(
     status: Annotated[list[BugStatus] | None, Query(description=_ANY)] = None,
     severity: Annotated[list[Severity] | None, Query(description=_ANY)] = None,
     kind: Annotated[list[str] | None, Query(description=_ANY)] = None,
@@ -69,10 +66,8 @@ def list_all_bugs(
     ] = None,
     found_after: _Time | None = None,
     found_before: _Time | None = None,
-    sort: Annotated[BugOrder, Query(description=_SORT)] = BugOrder.UPDATED,
-) -> BugPage:
-    """Lists the bugs of all campaigns, by default in the order in which they last changed."""
-    wanted = BugFilter(
+) -> BugFilter:
+    return BugFilter(
         statuses=status or [],
         severities=severity or [],
         kinds=kind or [],
@@ -86,7 +81,26 @@ def list_all_bugs(
         found_after=found_after,
         found_before=found_before,
     )
+
+
+Wanted = Annotated[BugFilter, Depends(_bug_filter)]
+
+
+@of_all.get("")
+def list_all_bugs(
+    daemon: TheDaemon,
+    paging: Paging,
+    wanted: Wanted,
+    sort: Annotated[BugOrder, Query(description=_SORT)] = BugOrder.UPDATED,
+) -> Page[Bug]:
+    """Lists the bugs of all campaigns, by default in the order in which they last changed."""
     return daemon.bugs.select(wanted, sort, paging.after, paging.limit)
+
+
+@of_all.get("/counts")
+def count_bugs(daemon: TheDaemon, wanted: Wanted) -> BugCounts:
+    """Counts the bugs that `/bugs` would list with the same filters."""
+    return daemon.bugs.count(wanted)
 
 
 @of_all.patch("")

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
 from kraken_server.daemon.database import DaemonDatabase
-from kraken_server.models import Bug, BugOrder, BugPage
+from kraken_server.models import Bug, BugCounts, BugOrder, Page
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -147,27 +147,34 @@ class BugTable:
         columns = ", ".join(f"json_extract(body, '$.{path}')" for path in paths)
         return [BugLinkFields(*row) for row in self._database.query(f"SELECT {columns} FROM bugs")]
 
-    def select(self, wanted: BugFilter, order: BugOrder, after: int, limit: int) -> BugPage:
+    def select(self, wanted: BugFilter, order: BugOrder, after: int, limit: int) -> Page[Bug]:
         """Returns a page of the matching bugs.
 
         The cursor `after` is a stamp in the order `updated`, and else a number of bugs to skip.
         """
-        deleted = json.dumps(list(self._deleted))
-        conditions = wanted.conditions() | {f"campaign NOT IN {_LIST}": deleted}
-        matching = f"SELECT stamp FROM bug_facts WHERE {' AND '.join(conditions)}"
-        every_kind = f"SELECT DISTINCT kind FROM bug_facts WHERE campaign NOT IN {_LIST} ORDER BY 1"
+        matching, values = self._matching(wanted)
+        query = f"SELECT stamp FROM {matching} ORDER BY {_ORDERS[order]}"
         with self._database.transaction() as db:
-            rows = db.execute(f"{matching} ORDER BY {_ORDERS[order]}", [*conditions.values()])
-            stamps = [stamp for (stamp,) in rows]
+            stamps = [stamp for (stamp,) in db.execute(query, values)]
             start = bisect_right(stamps, after) if order is BugOrder.UPDATED else after
             shown = stamps[start : start + limit]
             bodies = dict(db.execute(_bodies(f"stamp IN {_LIST}"), [json.dumps(shown)]))
-            kinds = [kind for (kind,) in db.execute(every_kind, [deleted])]
         cursor = None
         if start + limit < len(stamps):
             cursor = str(shown[-1] if order is BugOrder.UPDATED else start + limit)
-        items = [Bug.model_validate_json(bodies[stamp]) for stamp in shown]
-        return BugPage(items=items, next=cursor, total=len(stamps), kinds=kinds)
+        return Page(items=[Bug.model_validate_json(bodies[stamp]) for stamp in shown], next=cursor)
+
+    def count(self, wanted: BugFilter) -> BugCounts:
+        """Counts the matching bugs."""
+        matching, values = self._matching(wanted)
+        query = f"SELECT kind, count(*) FROM {matching} GROUP BY kind ORDER BY kind"
+        kinds = dict(self._database.query(query, *values))
+        return BugCounts(total=sum(kinds.values()), kinds=kinds)
+
+    def _matching(self, wanted: BugFilter) -> tuple[str, list[object]]:
+        conditions = wanted.conditions()
+        conditions[f"campaign NOT IN {_LIST}"] = json.dumps(list(self._deleted))
+        return f"bug_facts WHERE {' AND '.join(conditions)}", list(conditions.values())
 
     def _where(self, condition: str, value: str) -> list[Bug]:
         query = _bodies(f"{condition} AND campaign NOT IN {_LIST} ORDER BY stamp")

@@ -5,9 +5,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any
 
-from pydantic import Field, computed_field, model_validator
+from pydantic import FailFast, Field, computed_field, model_validator
 
-from kraken_server.models.base import Model, Page, etag_of
+from kraken_server.models.base import Model, etag_of
 from kraken_server.models.weaknesses import weakness_of
 from kraken_server.settings import IS_WORD, Items, Request, example
 
@@ -251,11 +251,11 @@ class Bug(Evidence, _Identified):
         return self.status is BugStatus.OPEN and is_new and not (self.baseline and self.flaky)
 
 
-class BugPage(Page[Bug]):
-    """A page of the bugs that match a filter."""
+class BugCounts(Model):
+    """How many bugs match a filter."""
 
-    total: int = Field(description="How many bugs match, on all pages.")
-    kinds: list[str] = Field(description="The kinds of all bugs, whether or not they match.")
+    total: int
+    kinds: dict[str, int] = Field(description="How many match of each kind, in order of name.")
 
 
 class BugOrder(StrEnum):
@@ -317,7 +317,7 @@ class BugEdits(Request):
 
     ids: Items[Annotated[str, Field(pattern=r"^\w{1,64}$")]] = Field(min_length=1, max_length=1000)
     edit: BugEdit
-    if_match: dict[str, str] = Field(
+    if_match: Annotated[dict[str, str], FailFast()] = Field(
         {}, max_length=1000, description="The `etag` that a bug must still have, by its id."
     )
 

@@ -13,7 +13,7 @@ from websockets.sync.client import connect
 from tests.daemon import problem
 from tests.support import wait_for
 
-TRIAGER_MAY = {"change_bug", "change_any_bug"}
+TRIAGER_MAY = {"change_bug", "change_any_bug", "change_bugs"}
 OPERATORS_ONLY = r"/api/v1/(tokens|webhooks|audit|backup|.*/export$)"
 
 

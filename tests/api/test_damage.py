@@ -67,7 +67,7 @@ def test_a_damaged_page_harms_no_other_campaign(server, build, tmp_path):
         if not resumed.is_success:
             failures += 1
             campaign = server.api.get(bad).json()
-            assert campaign["state"] == "failed"
+            assert campaign["state"] == "failed", resumed.text
             assert bad in campaign["error"]
             assert "Restore it from a backup" in problem(resumed, 409)["remedy"]
         await_more_runs(server, good, execs)

@@ -47,8 +47,8 @@ def test_bugs_are_sorted_filtered_and_edited_safely(server, build):
     rules = {rule["id"]: rule["properties"]["tags"] for rule in run["tool"]["driver"]["rules"]}
     assert rules[f"{FREED}/high"] == ["security", "fuzzing", "external/cwe/cwe-416"]
 
-    page = server.api.get("/bugs", params={"sort": "severity", "limit": 3}).json()
-    assert (page["total"], page["next"], page["kinds"]) == (4, "3", sorted(bugs))
+    counts = server.api.get("/bugs/counts", params={"severity": "high"}).json()
+    assert counts == {"total": 2, "kinds": {"heap-buffer-overflow": 1, FREED: 1}}
     ranked = server.all("/bugs", sort="severity", limit=3)
     assert [bug["severity"] for bug in ranked] == ["high", "high", "low", "low"]
     with Client(server.url, server.token) as client:

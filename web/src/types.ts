@@ -6,7 +6,7 @@ import type { components } from "./openapi";
 export type Schemas = components["schemas"];
 
 export type Bug = Schemas["Bug"];
-export type BugPage = Schemas["BugPage"];
+export type BugPage = Page<Bug>;
 export type Build = Schemas["Build"];
 export type Campaign = Schemas["Summary"];
 export type MappedFile = Schemas["MappedFile"];

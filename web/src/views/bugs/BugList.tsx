@@ -1,12 +1,14 @@
 import { useMemo, useState } from "preact/hooks";
+import { withQuery } from "../../api";
 import { Card, Download, Empty, Loaded } from "../../components/basics";
 import { chosenPage, Filter, Pages, Search } from "../../components/navigation";
 import type { Column } from "../../components/Table";
+import { useResource } from "../../data";
 import { plural } from "../../format";
 import { live } from "../../live";
 import { currentRoute, linkTo, option, withOptions } from "../../route";
-import type { Bug, BugPage, Campaign } from "../../types";
-import { BugTable, NoBugs, useBugs } from "./BugTable";
+import type { Bug, BugPage, Campaign, Schemas } from "../../types";
+import { BugTable, bugVersion, NoBugs, useBugs } from "./BugTable";
 import { BulkEdit } from "./BulkEdit";
 
 const PAGE_SIZE = 50;
@@ -38,14 +40,23 @@ export function BugList({ campaign }: { campaign?: Campaign }) {
     const [, filter, days = 0] = AGES[option("age")] ?? [];
     return filter ? { [filter]: new Date(Date.now() - days * DAY_MS).toISOString() } : {};
   }, [option("age")]);
-  const bugs = useBugs({
+  const filters = {
     ...Object.fromEntries(FILTERS.map((name) => [name, option(name)])),
     ...age,
     campaign: campaign?.id ?? "",
+  };
+  const bugs = useBugs({
+    ...filters,
     sort: option("sort") || "severity",
     after: (chosenPage() - 1) * PAGE_SIZE,
     limit: PAGE_SIZE,
   });
+  const counting = { version: bugVersion(campaign?.id), minIntervalMs: 300, keepsPrevious: true };
+  const counts = useResource<Schemas["BugCounts"]>(
+    withQuery("/bugs/counts", { ...filters, kind: "" }),
+    counting,
+  ).data;
+  const total = option("kind") && counts ? (counts.kinds[option("kind")] ?? 0) : counts?.total;
   const tools = campaign && (
     <>
       <a href={linkTo(["bugs"], { status: "open" })}>Bugs of all campaigns</a>
@@ -55,7 +66,7 @@ export function BugList({ campaign }: { campaign?: Campaign }) {
     </>
   );
   return (
-    <Card title={bugs.data ? plural(bugs.data.total, "bug") : "Bugs"} tools={tools}>
+    <Card title={total === undefined ? "Bugs" : plural(total, "bug")} tools={tools}>
       {campaign && campaign.untriaged > 0 && (
         <div class="notice warn">
           Waiting for triage: {plural(campaign.untriaged, "failing input")}.{" "}
@@ -78,7 +89,7 @@ export function BugList({ campaign }: { campaign?: Campaign }) {
         <Filter
           name="kind"
           label="Kind"
-          of={[ANY, ...(bugs.data?.kinds ?? []).map((kind) => [kind])]}
+          of={[ANY, ...Object.keys(counts?.kinds ?? {}).map((kind) => [kind])]}
         />
         <Filter
           name="age"
@@ -88,7 +99,9 @@ export function BugList({ campaign }: { campaign?: Campaign }) {
         <Filter name="sort" label="Sort by" of={ORDERS} />
       </div>
       <Loaded from={bugs}>
-        {(page) => <Results page={page} campaign={campaign} onChanged={bugs.reload} />}
+        {(page) => (
+          <Results page={page} total={total ?? 0} campaign={campaign} onChanged={bugs.reload} />
+        )}
       </Loaded>
     </Card>
   );
@@ -96,6 +109,7 @@ export function BugList({ campaign }: { campaign?: Campaign }) {
 
 function Results(props: {
   page: BugPage;
+  total: number;
   campaign?: Campaign;
   onChanged: (page: BugPage) => void;
 }) {
@@ -130,7 +144,7 @@ function Results(props: {
     <>
       {page.items.length ? (
         <BugTable bugs={page.items} namesCampaign={!campaign} first={mayEdit ? ticks : undefined} />
-      ) : page.total ? (
+      ) : chosenPage() > 1 ? (
         <Empty>
           This page is past the end. <a href={withOptions({ page: "" })}>Go to the first page</a>.
         </Empty>
@@ -141,7 +155,7 @@ function Results(props: {
       ) : (
         <NoBugs campaign={campaign} />
       )}
-      <Pages count={Math.ceil(page.total / PAGE_SIZE)} />
+      <Pages count={Math.ceil(props.total / PAGE_SIZE)} />
     </>
   );
   if (!mayEdit) return rows;

@@ -1,7 +1,7 @@
 import { withQuery } from "../../api";
 import { Card, Failure } from "../../components/basics";
 import { useResource } from "../../data";
-import { plural, shortName } from "../../format";
+import { shortName } from "../../format";
 import { live } from "../../live";
 import { bugLink } from "../../route";
 import type { Bug, BugPage } from "../../types";
@@ -31,10 +31,7 @@ export function RelatedBugs({ bug }: { bug: Bug }) {
     .filter(({ bugs }) => bugs.length);
   const problem = duplicates.problem ?? linked.problem;
   if (!groups.length) return live.isStale ? null : <Failure problem={problem} />;
-  const unlisted = [duplicates, linked].reduce(
-    (sum, { data }) => sum + (data ? data.total - data.items.length : 0),
-    0,
-  );
+  const hasMore = duplicates.data?.next || linked.data?.next;
   return (
     <Card title="Related bugs">
       {groups.map(({ title, bugs }) => (
@@ -50,7 +47,7 @@ export function RelatedBugs({ bug }: { bug: Bug }) {
           ))}
         </>
       ))}
-      {unlisted > 0 && <p class="muted">The API lists {plural(unlisted, "more bug")}.</p>}
+      {hasMore && <p class="muted">There are more, which the API lists.</p>}
     </Card>
   );
 }
