@@ -33,7 +33,8 @@ class CorruptDatabaseError(KrakenError):
 def _is_corrupt(error: OSError | sqlite3.Error) -> bool:
     """Says whether an error means that a database's file is damaged."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    # A damaged row can pass SQLite's checks, and fail only when a query reads the JSON in it.
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error) == "malformed JSON"
 
 
 def has_room(folder: Path, size: int = 0) -> bool:
