@@ -140,9 +140,13 @@ class Client:
                 self._request("POST", "/uploads", params=query, content=read(path))
         raise KrakenError(f"{path} keeps changing.", "Wait for the build to end.")
 
-    def push(self, settings: Settings) -> Push:
-        """Creates the campaign with that project and name, or gives it a new build."""
-        return self._ask(Push, "POST", "/builds", settings)
+    def push(self, settings: Settings, campaign: str | None = None) -> Push:
+        """Creates the campaign with that project and name, or gives it a new build.
+
+        With the id of a `campaign`, that one gets the build, whatever its name.
+        """
+        path = _path(campaign, "builds") if campaign else "/builds"
+        return self._ask(Push, "POST", path, settings)
 
     def campaigns(
         self, states: Sequence[State] = (), labels: Sequence[str] = (), project: str | None = None

@@ -36,6 +36,14 @@ async def push_build(daemon: TheDaemon, settings: Settings) -> Push:
     return await daemon.campaigns.push(settings)
 
 
+@router.post("/campaigns/{campaign_id}/builds")
+async def push_build_to_campaign(
+    daemon: TheDaemon, campaign: TheCampaign, settings: Settings
+) -> Push:
+    """Gives a new build and settings to this campaign, which keeps its name and its project."""
+    return await daemon.campaigns.push_to(campaign, settings)
+
+
 @router.get("/campaigns/{campaign_id}/baseline")
 def get_baseline(daemon: TheDaemon, campaign: TheCampaign) -> Baseline:
     """Returns what `kraken fuzz --baseline` needs from a campaign, apart from its corpus."""

@@ -30,7 +30,8 @@ _RETRY_S = 3
 _COVERAGE_DROPPED = Notice(
     code="coverage-dropped",
     message="The corpus covers far less of this build than of the last, so it was not pruned.",
-    remedy="Check that the harness still reaches the code, and that the format has not changed.",
+    remedy="Check that the harness still reaches the code, and that the format has not changed. "
+    "Other compiler flags, such as a sanitizer or -O level, also change the number of edges.",
 )
 _SEEDS_WAITING = "seeds-waiting"
 _OPTIONS_LEFT_OUT = "options-left-out"

@@ -74,8 +74,23 @@ class CampaignService:
             if not (campaign := self._find(project, name)):
                 created = await self._create(new_id(), settings)
                 return Push(outcome="created", campaign=self._index[created])
-            has_changed = await self._update(campaign, settings, given.model_fields_set)
-            await in_thread(self._release_uploads, campaign.id)
+            return await self._push(campaign, settings, given.model_fields_set)
+
+    async def push_to(self, campaign: Summary, given: Settings) -> Push:
+        """Gives one campaign a new build. It keeps its name and its project."""
+        identity = {"project": campaign.project, "name": campaign.name}
+        for field, value in identity.items():
+            if getattr(given, field) not in (None, value):
+                with concerning(field):
+                    cause = f"A push to a campaign's id cannot change its {field}."
+                    raise KrakenError(cause, f"Leave {field} out.")
+        settings = (await in_thread(self._paths.resolve, given)).model_copy(update=identity)
+        async with self._locks.get(f"name {campaign.project or DEFAULT_PROJECT} {campaign.name}"):
+            return await self._push(campaign, settings, given.model_fields_set - set(identity))
+
+    async def _push(self, campaign: Summary, settings: Settings, given: set[str]) -> Push:
+        has_changed = await self._update(campaign, settings, given)
+        await in_thread(self._release_uploads, campaign.id)
         summary = self._index[campaign.id]
         return Push(outcome="updated" if has_changed else "unchanged", campaign=summary)
 

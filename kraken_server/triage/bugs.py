@@ -387,7 +387,11 @@ class BugTracker:
     def _original(self, bug_id: str, other: str) -> str:
         """Returns the bug that `bug_id` duplicates if a user calls it a duplicate of `other`."""
         if other not in self._bugs:
-            raise KrakenError(f"This campaign has no bug {other}.", "Name one of its bugs.")
+            remedy = (
+                "Give the id of one of its bugs. To tie bugs of different campaigns together, "
+                "give them the same ticket."
+            )
+            raise KrakenError(f"This campaign has no bug {other}.", remedy)
         original = self._bugs[other].duplicate_of or other
         if original == bug_id:
             raise KrakenError("A bug cannot be a duplicate of itself.", "Name another bug.")

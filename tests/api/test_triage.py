@@ -14,7 +14,7 @@ from kraken_server.client import ApiError, Client
 from kraken_server.daemon.trends import trend_of
 from kraken_server.models import Bug, BugEdit, BugOrder, TrendStep, now
 from kraken_server.models.weaknesses import weakness_of
-from kraken_server.settings import Controls
+from kraken_server.settings import Controls, Settings
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.triage import kinds
 from tests.daemon import problem
@@ -205,3 +205,15 @@ def test_every_memory_error_has_a_weakness_whether_it_reads_or_writes():
             assert weakness_of(kind, kinds.severity_of(kind, writes, False), ""), kind
     assert weakness_of("abort", "low", "terminate called after throwing")[0] == "CWE-248"
     assert weakness_of("trap", "low", "") is None
+
+
+def test_a_push_to_an_id_leaves_a_campaign_of_the_same_name_alone(server, build):
+    body = {"command": [str(build("orders.c"))], "name": "orders", "execs": 1}
+    older, newer = (server.api.post("/campaigns", json=body).json()["id"] for _ in range(2))
+    with Client(server.url, server.token) as client:
+        pushed = client.push(Settings(command=body["command"], revision="v2"), older).campaign
+    assert (pushed.id, pushed.name, pushed.project) == (older, "orders", None)
+    server.wait_until(f"/campaigns/{older}", lambda campaign: campaign["revision"] == "v2")
+    assert server.api.get(f"/campaigns/{newer}").json()["revision"] is None
+    renamed = server.api.post(f"/campaigns/{older}/builds", json=body | {"name": "other"})
+    assert "cannot change its name" in problem(renamed, 422)["detail"]

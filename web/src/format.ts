@@ -80,3 +80,8 @@ export function shortName(name: string): string {
   });
   return kept.length > LONGEST_NAME ? `${kept.slice(0, LONGEST_NAME)}…` : kept;
 }
+
+/** Returns the path of an uploaded file within its upload. Any other text stays as it is. */
+export function withoutUploadFolder(path: string): string {
+  return path.replace(/^.*\/uploads\/sha256-\w+\/content\//, "./");
+}

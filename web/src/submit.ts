@@ -82,9 +82,9 @@ export async function startCampaign(form: FormData, key: string): Promise<Campai
 }
 
 /** Gives a campaign a new build. */
-export async function pushBuild(form: FormData, { name, project }: Campaign): Promise<Campaign> {
-  const body = { ...(await settingsOf(form)), name, project };
-  return (await json<Schemas["Push"]>("/builds", { body })).campaign;
+export async function pushBuild(form: FormData, { id }: Campaign): Promise<Campaign> {
+  const { name: _, ...body } = await settingsOf(form);
+  return (await json<Schemas["Push"]>(`/campaigns/${id}/builds`, { body })).campaign;
 }
 
 /** Imports a campaign from its export. */

@@ -35,6 +35,9 @@ export function App({ route }: { route: Route }) {
   return (
     <>
       <header class="top">
+        <button type="button" class="skip" onClick={() => document.querySelector("main")?.focus()}>
+          Skip to the content
+        </button>
         <a class="brand" href="#/">
           <img src="dashboard/icon.svg" alt="" width="26" height="26" />
           Kraken

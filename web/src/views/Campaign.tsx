@@ -56,7 +56,7 @@ export function CampaignView({ campaign, parts }: { campaign: Campaign; parts: s
             {campaign.runner && ` · ${campaign.runner} runner · `}
             {campaign.runner && (
               <span title={`Protections: ${confinement.join(", ")}`}>
-                {confinement.includes("files") ? "confined" : "not confined"}
+                {confinement.includes("files") ? "in a sandbox" : "with no sandbox for files"}
               </span>
             )}{" "}
             {campaign.labels.map((label) => (

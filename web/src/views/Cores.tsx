@@ -23,7 +23,7 @@ export function Cores() {
     minIntervalMs: 2000,
   });
   const tools = use.data && (
-    <span class="muted">{plural(use.data.cores, "core")}, over the last hour at most</span>
+    <span class="muted">How the campaigns have lately shared {plural(use.data.cores, "core")}</span>
   );
   return (
     <Card title="Cores" tools={tools}>

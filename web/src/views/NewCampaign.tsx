@@ -2,12 +2,14 @@ import { useRef } from "preact/hooks";
 import { asProblem, Problem } from "../api";
 import { Card, Empty } from "../components/basics";
 import { Field, Form } from "../components/Field";
-import { useAction } from "../data";
+import { useAction, useResource } from "../data";
+import { shellQuote, withoutUploadFolder } from "../format";
+import { nameOf } from "../health";
 import { live } from "../live";
 import { campaignLink, option } from "../route";
 import { SETTINGS, type SettingName } from "../settings";
 import { importCampaign, pushBuild, startCampaign } from "../submit";
-import type { Campaign } from "../types";
+import type { Build, Campaign } from "../types";
 
 const WHAT: SettingName[] = [
   "command",
@@ -86,7 +88,8 @@ export function NewCampaign() {
   return (
     <div class="medium">
       <div class="heading">
-        <h1>{pushed ? `New build of ${pushed.name}` : "New campaign"}</h1>
+        <h1>{pushed ? `New build of ${nameOf(pushed)}` : "New campaign"}</h1>
+        {pushed && <a href={campaignLink(pushed.id, "settings")}>Cancel</a>}
       </div>
       <Form
         action={action}
@@ -96,12 +99,7 @@ export function NewCampaign() {
         onSubmit={(data) => action.isBusy || action.run(() => start(data))}
       >
         <Card title="What to fuzz">
-          {pushed && (
-            <p class="muted">
-              The campaign keeps its corpus, bugs, dictionary and all that its Settings tab shows.
-              Give its arguments, twins and limits again.
-            </p>
-          )}
+          {pushed && <CurrentBuild campaign={pushed} />}
           <Fields names={WHAT} />
         </Card>
         {!pushed && (
@@ -116,6 +114,26 @@ export function NewCampaign() {
       </Form>
       {!pushed && <Import />}
     </div>
+  );
+}
+
+function CurrentBuild({ campaign }: { campaign: Campaign }) {
+  const build = useResource<Build>(campaign.build && `/campaigns/${campaign.id}/build`, {
+    version: campaign.build,
+  });
+  return (
+    <>
+      <p class="muted">
+        A push starts the campaign, and its duration counts afresh. It keeps its corpus, bugs,
+        dictionary and all that its Settings tab shows. Give its arguments, twins and limits again.
+      </p>
+      {build.data?.variants.map(({ name, command }) => (
+        <p class="caption">
+          Its {name === "fast" ? "target" : `${name} twin`} is now{" "}
+          <code>{command.map(withoutUploadFolder).map(shellQuote).join(" ")}</code>
+        </p>
+      ))}
+    </>
   );
 }
 

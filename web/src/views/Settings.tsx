@@ -92,7 +92,9 @@ function MoreTime({ campaign, path }: Props) {
     form.reset();
     return `It has ${duration(body.duration_s - secondsSpent(changed))} left.`;
   };
-  const spent = `It has used ${duration(secondsSpent(campaign))} of ${duration(campaign.duration_s ?? 0)}.`;
+  const since = campaign.limits_from_s ? " since the last push" : "";
+  const need = isOutOfTime(campaign) ? " It needs more time before it can resume." : "";
+  const spent = `It has used ${duration(secondsSpent(campaign))} of ${duration(campaign.duration_s ?? 0)}${since}.${need}`;
   return (
     <Card title="Time">
       <Form

@@ -5,7 +5,7 @@ import { Chart, type Line } from "../components/Chart";
 import { Choice, Filter, Paged } from "../components/navigation";
 import { type Column, Table } from "../components/Table";
 import { useResource } from "../data";
-import { percent, plural, whole } from "../format";
+import { dateAndTime, percent, plural, whole } from "../format";
 import { live } from "../live";
 import { linkTo, option } from "../route";
 import type { Campaign, Schemas } from "../types";
@@ -15,6 +15,7 @@ type Point = Schemas["TrendPoint"];
 
 const EDGES: Line[] = [{ label: "Edges", colour: "series-0", shape: "dots", fill: "faint" }];
 const BUGS: Line[] = [{ label: "Open bugs", colour: "bad", shape: "dots" }];
+const SINCE: Column<Point> = { title: "Since", cell: (point) => dateAndTime(point.since) };
 
 /** The page of a project's trend. */
 export function ProjectTrends() {
@@ -29,11 +30,11 @@ export function ProjectTrends() {
     <>
       <div class="heading">
         <div>
-          <h1>Trends</h1>
+          <h1>{project ? `Project ${project}` : "Projects"}</h1>
           {project && (
             <p class="muted">
-              The sums of {plural(members.length, "campaign")}. Code and bugs that several reach
-              count for each.{" "}
+              It has {plural(members.length, "campaign")}. Their figures are added up, so an edge or
+              a bug that two of them reach is counted twice.{" "}
               <a href={linkTo(["bugs"], { project, status: "open" })}>See the open bugs</a>.
             </p>
           )}
@@ -63,6 +64,7 @@ export function Trends({ path, campaigns }: { path: string; campaigns: Campaign[
   );
   const columns: Column<Point>[] = [
     { title: step === "Week" ? "Week of" : step, kind: "main", cell: (point) => point.label },
+    ...(step === "Build" ? [SINCE] : []),
     { title: "Edges", kind: "number", cell: (point) => whole(point.edges) },
     { title: "Covered", kind: "number", cell: (point) => percent(point.edges, point.edges_total) },
     { title: "Open bugs", kind: "number", cell: (point) => whole(point.bugs) },
@@ -105,8 +107,14 @@ function Charts({ points, step }: { points: Point[]; step: string }) {
   const shared = { x: points.map((point) => point.label), xLabel: step, height: 200 };
   return (
     <div class="fields">
-      <Chart {...shared} label={`Edges by ${step.toLowerCase()}`} lines={EDGES} data={edges} />
-      <Chart {...shared} label={`Open bugs by ${step.toLowerCase()}`} lines={BUGS} data={bugs} />
+      <div>
+        <h3>Edges</h3>
+        <Chart {...shared} label={`Edges by ${step.toLowerCase()}`} lines={EDGES} data={edges} />
+      </div>
+      <div>
+        <h3>Open bugs</h3>
+        <Chart {...shared} label={`Open bugs by ${step.toLowerCase()}`} lines={BUGS} data={bugs} />
+      </div>
     </div>
   );
 }

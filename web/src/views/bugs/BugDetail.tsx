@@ -2,6 +2,7 @@ import { Ago, Badge, Card, Loaded, LongText, Text } from "../../components/basic
 import { useResource } from "../../data";
 import { plural, shortName, whole } from "../../format";
 import { live } from "../../live";
+import { bugLink, linkTo } from "../../route";
 import type { Bug, Campaign, Schemas } from "../../types";
 import { bugVersion, describeIntroduction, NeededOptions, Status, Ticket } from "./BugTable";
 import { History } from "./History";
@@ -60,6 +61,9 @@ function Facts({ bug }: { bug: Bug }) {
   const closedAt = bug.fixed_in_revision ?? bug.fixed_in;
   const facts = {
     Status: <Status bug={bug} />,
+    "Duplicate of": bug.duplicate_of && (
+      <a href={bugLink({ ...bug, id: bug.duplicate_of })}>{bug.duplicate_of}</a>
+    ),
     Severity: <Badge word={bug.severity} />,
     Weakness: bug.cwe && (
       <a
@@ -88,7 +92,10 @@ function Facts({ bug }: { bug: Bug }) {
       {bug.status === "fixed" && !bug.fix_verified && (
         <p class="notice warn">
           Someone has marked this bug as fixed, but no build has shown that yet.{" "}
-          {bug.status_reason ?? "Kraken will replay its input on the next build."}
+          {bug.status_reason ?? "Kraken will replay its input on the next build."}{" "}
+          {live.hasRole("operator") && (
+            <a href={linkTo(["new"], { push: bug.campaign })}>Push a build</a>
+          )}
         </p>
       )}
       {bug.status !== "fixed" && bug.status_reason && (

@@ -57,6 +57,7 @@ export function BugList({ campaign }: { campaign?: Campaign }) {
     counting,
   ).data;
   const total = option("kind") && counts ? (counts.kinds[option("kind")] ?? 0) : counts?.total;
+  const noun = `${option("status")} bug`.trim();
   const tools = campaign && (
     <>
       <a href={linkTo(["bugs"], { status: "open" })}>Bugs of all campaigns</a>
@@ -66,7 +67,7 @@ export function BugList({ campaign }: { campaign?: Campaign }) {
     </>
   );
   return (
-    <Card title={total === undefined ? "Bugs" : plural(total, "bug")} tools={tools}>
+    <Card title={total === undefined ? "Bugs" : plural(total, noun)} tools={tools}>
       {campaign && campaign.untriaged > 0 && (
         <div class="notice warn">
           Waiting for triage: {plural(campaign.untriaged, "failing input")}.{" "}

@@ -70,6 +70,15 @@ export function BulkEdit({ shown, selected, select, onEdited, children }: Props)
             Select none
           </button>
         )}
+        {selected.length > 0 && (
+          <button
+            type="button"
+            class="link"
+            onClick={() => document.getElementById("field-status")?.focus()}
+          >
+            Go to the form
+          </button>
+        )}
       </div>
       {refused.length > 0 && (
         <div class="notice warn" role="alert">

@@ -50,11 +50,14 @@ function describe({ action, author, build, revision, fields }: Change) {
       return `Fix verified: its input passes on ${name}.`;
     case "reopened":
       return `Reopened: it was hit again in ${name}.`;
-    case "edited":
+    case "edited": {
+      // To the API, a duplicate is an ignored bug.
+      const isDuplicate = fields.some((each) => each.field === "duplicate_of" && each.new);
+      const shown = fields.filter(({ field }) => !isDuplicate || field !== "status");
       return (
         <>
           <strong>{author ?? "Someone"}</strong> edited it.
-          {fields.map(({ field, old, new: text }) => (
+          {shown.map(({ field, old, new: text }) => (
             <p>
               {FIELD_NAMES[field] ?? field}: {text ? <LongText text={text} /> : <em>cleared</em>}
               {old && (
@@ -66,5 +69,6 @@ function describe({ action, author, build, revision, fields }: Change) {
           ))}
         </>
       );
+    }
   }
 }

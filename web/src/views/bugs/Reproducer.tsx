@@ -1,7 +1,7 @@
 import { BASE } from "../../api";
 import { Card, Download, Empty, Loaded, Text } from "../../components/basics";
 import { useResource } from "../../data";
-import { plural, shellQuote } from "../../format";
+import { plural, shellQuote, withoutUploadFolder } from "../../format";
 import { live } from "../../live";
 import type { Bug, Build, Page } from "../../types";
 
@@ -59,13 +59,7 @@ export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string |
         {bug.minimised && ", minimised"}
       </p>
       <Loaded from={input}>
-        {(bytes) =>
-          bytes.length ? (
-            <Text label="The input, in hex">{hexDump(bytes)}</Text>
-          ) : (
-            <Empty>The input is empty.</Empty>
-          )
-        }
+        {(bytes) => (bytes.length ? <Input bytes={bytes} /> : <Empty>The input is empty.</Empty>)}
       </Loaded>
       <h3>With the build that crashed</h3>
       {build?.pruned && (
@@ -89,6 +83,7 @@ export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string |
           </>
         )}
         , and run it on the downloaded input.
+        {isHarness(bug) && " A harness needs kraken-cc or clang's -fsanitize=fuzzer to link."}
         {bug.variant !== "fast" && " A build without the sanitizer may not show this bug."}
       </p>
       {command && (
@@ -98,7 +93,7 @@ export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string |
       )}
       {Boolean(bug.options?.length) && (
         <p class="caption">
-          That command is not confined, and its options were fuzzed. Read it before you run it.
+          That command has no sandbox, and its options were fuzzed. Read it before you run it.
         </p>
       )}
     </Card>
@@ -111,6 +106,20 @@ function Command({ label, children }: { label: string; children: string | string
       <pre>{children}</pre>
     </section>
   );
+}
+
+function Input({ bytes }: { bytes: Uint8Array }) {
+  const text = String.fromCharCode(...bytes.subarray(0, SHOWN_BYTES));
+  return (
+    <>
+      {/^[ -~\t\r\n]+$/.test(text) && <Text label="The input, as text">{text}</Text>}
+      <Text label="The input, in hex">{hexDump(bytes)}</Text>
+    </>
+  );
+}
+
+function isHarness(bug: Bug): boolean {
+  return live.campaigns.get(bug.campaign)?.runner === "harness";
 }
 
 function namesInput(word: string): boolean {
@@ -128,9 +137,9 @@ function extensionIn(command: string[]): string {
  * the same path as the fast build, and then gets a name that cannot be mistaken for that.
  */
 function programOf(bug: Bug, program: string, build?: Build): string {
-  const shown = (path = "") => path.replace(/^.*\/uploads\/sha256-\w+\/content\//, "./");
-  const isLikeFast = shown(program) === shown(build?.variants[0]?.command[0]);
-  return shown(program) + (bug.variant !== "fast" && isLikeFast ? `-${bug.variant}` : "");
+  const shown = withoutUploadFolder(program);
+  const isLikeFast = shown === withoutUploadFolder(build?.variants[0]?.command[0] ?? "");
+  return shown + (bug.variant !== "fast" && isLikeFast ? `-${bug.variant}` : "");
 }
 
 function commandFor(
@@ -143,8 +152,7 @@ function commandFor(
     programOf(bug, program, build),
     ...rest.map((word) => word.replaceAll("@@", file)),
   ];
-  const isHarness = live.campaigns.get(bug.campaign)?.runner === "harness";
-  const input = rest.some(namesInput) ? "" : ` ${isHarness ? "" : "< "}${file}`;
+  const input = rest.some(namesInput) ? "" : ` ${isHarness(bug) ? "" : "< "}${file}`;
   // Without this, UBSan prints its report and carries on.
   const variables = bug.sanitizers.includes("undefined") ? `${UBSAN_OPTIONS} ` : "";
   return variables + words.map(shellQuote).join(" ") + input;

@@ -34,7 +34,7 @@ export function Stacks({ stacks, campaign }: { stacks: Schemas["Stacks"]; campai
               run.map((frame) => (
                 <OwnFrame
                   frame={frame}
-                  label={`Source at ${baseName(frame.file ?? "")}:${frame.line} (${index}.${frames.indexOf(frame)})`}
+                  label={`Source at ${baseName(frame.file ?? "")}:${frame.line}, stack ${index + 1}, frame ${frames.indexOf(frame) + 1}`}
                   isOpen={frame === frames.find((each) => each.snippet && !each.is_library)}
                   campaign={linkedCampaign}
                 />

@@ -9,6 +9,12 @@ import { useBugs } from "./BugTable";
 
 /** The statuses that the page offers. To the API, a duplicate is an ignored bug. */
 export const STATUSES = ["open", "fixed", "ignored", "duplicate"];
+const STATUS_HINTS: Record<string, string> = {
+  open: "Kraken closes it by itself once its input passes on a new build.",
+  fixed: "Kraken checks a fix on the next build, and reopens the bug if it is hit again.",
+  ignored: "It no longer counts as an open bug, even if it is hit again.",
+  duplicate: "It no longer counts as an open bug, and is listed on the other bug's page.",
+};
 const MOST_SUGGESTIONS = 30;
 
 function textsOf(bug: Bug): Texts {
@@ -26,8 +32,9 @@ export function editOf(changed: Texts, all: Texts): Schemas["BugEdit"] {
   if ("external_ref" in changed) edit.external_ref = changed.external_ref?.trim() || null;
   if (all.status !== "duplicate") edit.status = changed.status as Bug["status"] | undefined;
   else if ("status" in changed || "duplicate_of" in changed) {
-    edit.duplicate_of = /(?:^|\/bugs\/)(\w+)$/.exec(all.duplicate_of?.trim() ?? "")?.[1];
-    if (!edit.duplicate_of) throw fieldError("duplicate_of", "Give the other bug's id or link.");
+    edit.duplicate_of = /(?:^|\/bugs\/)([0-9a-f]{8,})$/.exec(all.duplicate_of?.trim() ?? "")?.[1];
+    if (!edit.duplicate_of)
+      throw fieldError("duplicate_of", "Pick one of the suggestions, or give a bug's id or link.");
   }
   return edit;
 }
@@ -49,7 +56,7 @@ export function Triage(props: { bug: Bug; path: string; onNewer: (bug: Bug) => v
           name="status"
           label="Status"
           kind={STATUSES}
-          hint="Kraken checks a fix on the next build, and reopens the bug if it is hit again."
+          hint={STATUS_HINTS[draft.textOf("status")]}
           draft={draft}
           onChange={(status) => status === "duplicate" || draft.resolve("duplicate_of", "theirs")}
         />
@@ -75,7 +82,7 @@ export function DuplicateOf({ bug, draft }: { bug: Bug; draft?: Draft }) {
       <Field
         name="duplicate_of"
         label="Duplicate of"
-        hint="The id or link of another bug of this campaign. Type a function's name to find it."
+        hint="Another bug of this campaign. Type a function's name and pick a suggestion, or paste the bug's id or link."
         input={{ list: "originals" }}
         draft={draft}
         onChange={setWords}
