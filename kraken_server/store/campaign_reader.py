@@ -37,8 +37,10 @@ M = TypeVar("M", bound=BaseModel)
 DATABASE = "campaign.db"
 SARIF, MARKDOWN = "kraken.sarif", "kraken.md"  # `kraken fuzz` writes its reports here by default.
 SAVED_BUILDS = "saved-builds"
+COVERAGE_CACHE = "coverage.cache"
 OPTIONS = "options.json"  # Only a campaign that fuzzes options has this file.
 OPTION_LIST = TypeAdapter(list[FoundOption])
+_SIGNATURES = TypeAdapter(dict[str, str])  # A damaged row may hold a value of any type.
 
 # A `body` is the JSON of the model that the table is named for.
 #
@@ -284,7 +286,8 @@ class CampaignReader:
 
     def signatures(self) -> dict[str, str]:
         """Returns the id of the bug that each signature leads to."""
-        return dict(self._rows("signature, bug FROM signatures"))
+        with reading(self.folder):
+            return _SIGNATURES.validate_python(dict(self._rows("signature, bug FROM signatures")))
 
     def reviewed_rules(self) -> list[list[str]]:
         """Returns the deduplication rules under which the bugs' samples were last replayed."""

@@ -142,6 +142,7 @@ def test_a_task_that_keeps_dying_fails_the_health_check_until_it_recovers(server
         with closing(sqlite3.connect(server.folder / "daemon.db")) as connection:
             connection.execute(f"ALTER TABLE {old} RENAME TO {new}")
 
+    httpx.get(f"{server.url}/healthz", timeout=60).raise_for_status()  # It has finished starting.
     rename("events", "elsewhere")
     server.api.post("/tokens", json={"name": "brief", "role": "reader"})
     server.api.delete("/tokens/brief")  # this wakes the task that reads events

@@ -24,7 +24,9 @@ def test_pause_resume_stop_and_delete(server, build):
     assert list(marked_processes(server.folder)) == [server.process.pid]
     server.restart()
     changed = server.api.patch(path, json={"name": "new", "labels": ["a"]}).json()
-    assert changed == paused | {"name": "new", "labels": ["a"]}
+    assert changed["etag"] != paused["etag"]
+    expected = {"name": "new", "labels": ["a"], "etag": changed["etag"], "degree_reason": None}
+    assert changed == paused | expected
 
     server.api.post(f"{path}/resume").raise_for_status()
     server.wait_until(path, lambda campaign: campaign["execs"] > paused["execs"])

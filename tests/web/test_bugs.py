@@ -193,5 +193,5 @@ def test_two_people_edit_one_bug_over_a_bad_connection(page, new_page, server, b
     ann.route("**/stacks", lambda route: route.abort(), times=1)
     ann.reload()
     expect(ann.get_by_role("heading", name="Where it crashed")).to_be_visible()
-    ignore_errors(ann, "net::ERR_")
+    ignore_errors(ann, "net::ERR_|status of 412")  # She may save before she hears of Bob's edit.
     ignore_errors(bob, "status of 412")
