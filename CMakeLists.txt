@@ -49,6 +49,8 @@ add_library(kraken-driver STATIC ${OPTIONAL_SOURCES})
 
 install(TARGETS kraken-host kraken-afl kraken-engine kraken-pin kraken-driver DESTINATION ${NATIVE})
 install(DIRECTORY llvm_pass DESTINATION ${NATIVE})
+# The installer replaces the first line of this script with the path of its Python.
+install(PROGRAMS scripts/kraken-c++ DESTINATION ${SKBUILD_SCRIPTS_DIR})
 
 # The dashboard is bundled from a copy, so that a build leaves the source as it was.
 find_program(NPM npm)
