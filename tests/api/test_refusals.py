@@ -57,15 +57,15 @@ def test_targets_do_not_get_the_token(server, build):
 def test_bad_bodies_are_explained(server, build):
     maze = [str(build("maze.c"))]
     for body, expected in [
-        ({}, "command: Field required"),
-        ({"command": "maze"}, "valid list"),
+        ({}, "command: It must be given."),
+        ({"command": "maze"}, "must be a list"),
         ({"command": maze, "max_core": 2}, "Did you mean max_cores?"),
         ({"command": maze, "duration_s": -1}, "duration_s"),
         ({"command": maze, "seeds": ["/no/such"]}, "/no/such does not exist"),
         ({"command": ["a\0b"]}, "NUL"),
         ({"command": ["x" * 5000]}, "does not exist"),
         ({"command": [*maze, "x" * 200_000]}, "longer than"),
-        ({"command": maze, "max_cores": True}, "valid integer"),
+        ({"command": maze, "max_cores": True}, "whole number"),
         ({"command": maze, "dictionaries": ["/dev/zero"]}, "not a file"),
         ({"command": [""]}, "does not exist"),
         ({"command": ["/bin/true"]}, "not instrumented"),
