@@ -2,6 +2,7 @@
 // between. A run that the child cannot finish, and every new crash, is made again in a plain fork,
 // and only the fork's result counts.
 #include "forkserver/outcome.h"
+#include "forkserver/sanitizers.h"
 #include "forkserver/server.h"
 #include "rewind/child.h"
 
@@ -12,8 +13,10 @@
 #include <sys/wait.h>
 
 enum kraken_fallback rewind_prepare(struct server *server) {
-  // Sanitizers' shadow memory is vast, and their allocators map and unmap at will.
-  if (server->channel->setup.sanitizers & ~KRAKEN_SANITIZER_UNDEFINED)
+  // Only AddressSanitizer says where its shadow is, and a search for leaks starts a process.
+  const struct kraken_setup *setup = &server->channel->setup;
+  uintptr_t shadow_offset = sanitizers_shadow_offset();
+  if (setup->sanitizers & ~KRAKEN_SANITIZER_UNDEFINED && (!shadow_offset || setup->leaks))
     return KRAKEN_FALLBACK_SANITIZER;
   struct rewinder *r = mmap(NULL, sizeof *r, PROT_READ | PROT_WRITE,
                             MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -21,6 +24,7 @@ enum kraken_fallback rewind_prepare(struct server *server) {
     return KRAKEN_FALLBACK_UNSUPPORTED;
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); // or one byte would dirty 512 pages
   r->server = server;
+  r->snapshot.shadow_offset = shadow_offset;
   server->rewinder = r;
   selfcheck_begin(&r->selfcheck);
   return KRAKEN_FALLBACK_NONE;

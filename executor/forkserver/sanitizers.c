@@ -5,7 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MOST_ARGUMENTS = 7 }; // of what a harness defines
+enum {
+  MOST_ARGUMENTS = 7, // of what a harness defines
+  SHADOW_SCALE = 3,
+  LARGEST_WARM_BLOCK = 1 << 14,
+};
 
 // Each row names a symbol that shows that a sanitizer is linked in.
 static const struct {
@@ -61,6 +65,29 @@ void sanitizers_attach(struct kraken_setup *setup) {
     watch_for_leaks();
   dlerror();
   sanitizers_leave_target();
+}
+
+uintptr_t sanitizers_shadow_offset(void) {
+  void (*get_mapping)(size_t * scale, size_t * offset) =
+      dlsym(RTLD_DEFAULT, "__asan_get_shadow_mapping");
+  size_t scale = 0, offset = 0;
+  if (get_mapping)
+    get_mapping(&scale, &offset);
+  dlerror();
+  return scale == SHADOW_SCALE ? offset : 0;
+}
+
+// The allocator has four classes of size for each power of two, and maps memory for each class.
+void sanitizers_warm_up(void) {
+  void *(*make_fake_stack)(void) = dlsym(RTLD_DEFAULT, "__asan_get_current_fake_stack");
+  dlerror();
+  if (!make_fake_stack)
+    return;
+  make_fake_stack();
+  for (size_t size = 1; size <= LARGEST_WARM_BLOCK; size += 8 + size / 8) {
+    void *volatile block = malloc(size);
+    free(block);
+  }
 }
 
 // MSan's fork() takes two million locks, which only other threads could be holding.

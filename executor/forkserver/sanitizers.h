@@ -13,6 +13,12 @@ void sanitizers_detect(struct kraken_setup *setup);
 // This detects the sanitizers, and prepares them so that the forkserver may call libc.
 void sanitizers_attach(struct kraken_setup *setup);
 
+// This returns the address of AddressSanitizer's shadow, or 0 if there is none.
+uintptr_t sanitizers_shadow_offset(void);
+
+// This has AddressSanitizer map the memory that nearly every run of a program would ask for.
+void sanitizers_warm_up(void);
+
 // This forks in the quickest way that the sanitizers allow.
 pid_t sanitizers_fork(void);
 

@@ -68,6 +68,8 @@ void server_serve(struct server *server) {
   setup->has_threads = server_count_threads() > 1;
   sanitizers_attach(setup);
   enum kraken_runner chosen = choose_runner(server);
+  if (chosen != KRAKEN_RUNNER_HARNESS && !setup->replay)
+    sanitizers_warm_up();
   setup->runner = chosen;
   server->engine->dispatcher.base_ns = runners[chosen].base_ns;
   if ((setup->replay && chosen == KRAKEN_RUNNER_REWIND) || (setup->faults_only && server->loops))

@@ -22,8 +22,13 @@ static struct rewinder *handlers_rewinder; // signal handlers take no context
 static bool perform(struct rewinder *r, struct call *call) {
   if (call->number == SYS_prlimit64 && !call->arguments[2]) // a query
     return call_execute(call), true;
-  return mappings_perform(&r->mappings, call) || descriptors_perform(&r->descriptors, call) ||
-         signals_perform(&r->signals, call);
+  if (call->number == SYS_sigaltstack && !call->arguments[0]) {
+    if (call_execute(call) == 0 && call->arguments[1])
+      ((stack_t *)call->arguments[1])->ss_flags = 0; // only this handler is on that stack
+    return true;
+  }
+  return shadow_perform(&r->snapshot, call) || mappings_perform(&r->mappings, call) ||
+         descriptors_perform(&r->descriptors, call) || signals_perform(&r->signals, call);
 }
 
 static void end_run(struct server *server) {
@@ -90,7 +95,7 @@ static bool run_once(struct rewinder *r, struct bytes input) {
 
   signals_undo(&r->signals);
   descriptors_undo(&r->descriptors);
-  mappings_undo(&r->mappings);
+  mappings_undo(&r->mappings, &r->snapshot);
   r->snapshot.faults += r->mappings.own_faults;
   r->mappings.own_faults = 0;
   return snapshot_restore(&r->snapshot);

@@ -14,8 +14,6 @@ enum {
   MOST_KEPT_HEAP = 64 << 20,
 };
 
-static uintptr_t page_end(uintptr_t address) { return (address + KRAKEN_PAGE - 1) & -KRAKEN_PAGE; }
-
 void mappings_begin(struct mappings *mappings) {
   mappings->first_break = mappings->current_break = (uintptr_t)KERNEL(brk, 0);
   mappings->mapped_end = page_end(mappings->first_break);
@@ -43,8 +41,8 @@ static uintptr_t move_break(struct mappings *mappings, uintptr_t wanted) {
   return mappings->current_break = wanted;
 }
 
-static struct mapping *holder_of(struct mappings *mappings, long start, long size) {
-  for (struct mapping *one = mappings->items + mappings->count; one-- > mappings->items;)
+static struct range *holder_of(struct mappings *mappings, long start, long size) {
+  for (struct range *one = mappings->items + mappings->count; one-- > mappings->items;)
     if (one->start <= (uintptr_t)start && (uintptr_t)start < one->end &&
         (uintptr_t)size <= one->end - (uintptr_t)start)
       return one;
@@ -54,11 +52,11 @@ static struct mapping *holder_of(struct mappings *mappings, long start, long siz
 static void add(struct mappings *mappings, long start, long size) {
   if (start >= 0)
     mappings->items[mappings->count++] =
-        (struct mapping){(uintptr_t)start, page_end((uintptr_t)(start + size))};
+        (struct range){(uintptr_t)start, page_end((uintptr_t)(start + size))};
 }
 
 // A mapping with a hole stays listed whole; only the run's own can come to lie there.
-static void remove_if_whole(struct mappings *mappings, struct mapping *one, long start, long size) {
+static void remove_if_whole(struct mappings *mappings, struct range *one, long start, long size) {
   if (one->start == (uintptr_t)start && one->end == page_end((uintptr_t)(start + size)))
     *one = mappings->items[--mappings->count];
 }
@@ -77,7 +75,7 @@ static bool map(struct mappings *mappings, struct call *call) {
 
 static bool remap(struct mappings *mappings, struct call *call) {
   const long *arguments = call->arguments;
-  struct mapping *old = holder_of(mappings, arguments[0], arguments[1]);
+  struct range *old = holder_of(mappings, arguments[0], arguments[1]);
   if (arguments[3] & MREMAP_FIXED) // a plug-in's counters are shared this way
     return (old || !arguments[1]) && holder_of(mappings, arguments[4], arguments[2]) &&
            (call_execute(call), true);
@@ -91,7 +89,7 @@ static bool remap(struct mappings *mappings, struct call *call) {
 bool mappings_perform(struct mappings *mappings, struct call *call) {
   const long *arguments = call->arguments;
   bool has_room = mappings->count < COUNT_OF(mappings->items);
-  struct mapping *holder = NULL;
+  struct range *holder = NULL;
   switch (call->number) {
   case SYS_brk:
     call->result = (long)move_break(mappings, (uintptr_t)arguments[0]);
@@ -112,10 +110,11 @@ bool mappings_perform(struct mappings *mappings, struct call *call) {
   }
 }
 
-void mappings_undo(struct mappings *mappings) {
+void mappings_undo(struct mappings *mappings, const struct snapshot *snapshot) {
   while (mappings->count) {
-    struct mapping one = mappings->items[--mappings->count];
+    struct range one = mappings->items[--mappings->count];
     KERNEL(munmap, one.start, one.end - one.start);
+    shadow_clear(snapshot, one);
   }
   mappings->current_break = mappings->first_break;
   if (mappings->mapped_end - mappings->first_break > MOST_KEPT_HEAP)

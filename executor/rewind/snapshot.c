@@ -3,7 +3,6 @@
 
 #include "engine/bytes.h"
 #include "forkserver/kernel.h"
-#include "runtime/abi.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -13,6 +12,8 @@ enum {
   PAGE = KRAKEN_PAGE,
   DEEPEST_STACK = 64 << 20,
   MOST_PAGES = 1 << 22, // 16 GiB of writable address space
+  MOST_ADDED_PAGES = 1 << 17,
+  LEAST_RESERVE = 1 << 30,
   // A page stays on the list for good, since the kernel's mark can be lost. So every so often the
   // needless copies are counted, and the child ends when they have cost more than a new one would.
   RESTORES_PER_COUNT = 32,
@@ -58,20 +59,80 @@ static uintptr_t lowest_stack(uintptr_t start, uintptr_t end) {
   return lowest < start ? lowest : start;
 }
 
-// A line is "start-end perms offset device inode path". It returns the next one.
+static bool add_area(struct snapshot *snapshot, struct range range, bool is_file) {
+  size_t pages = (range.end - range.start) / PAGE;
+  if (snapshot->area_count == COUNT_OF(snapshot->areas) ||
+      snapshot->pages + pages > snapshot->most_pages)
+    return false;
+  snapshot->areas[snapshot->area_count++] =
+      (struct area){(uint8_t *)range.start, pages, snapshot->pages, is_file};
+  snapshot->pages += pages;
+  return true;
+}
+
+static struct range range_of(const struct area *area) {
+  return (struct range){(uintptr_t)area->start, (uintptr_t)area->start + area->pages * PAGE};
+}
+
+bool snapshot_find_gap(const struct snapshot *snapshot, struct range range, struct range *gap) {
+  *gap = range;
+  for (uint32_t i = 0; i < snapshot->area_count && gap->start < range.end;) {
+    struct range held = range_of(&snapshot->areas[i++]);
+    if (held.start <= gap->start && gap->start < held.end) {
+      *gap = (struct range){held.end, range.end};
+      i = 0;
+    } else if (gap->start < held.start && held.start < gap->end) {
+      gap->end = held.start;
+    }
+  }
+  return gap->start < gap->end;
+}
+
+bool snapshot_overlaps(const struct snapshot *snapshot, struct range range) {
+  struct range gap = {0};
+  snapshot_find_gap(snapshot, range, &gap);
+  return gap.start != range.start || gap.end != range.end;
+}
+
+bool snapshot_is_reserved(const struct snapshot *snapshot, struct range range) {
+  for (uint32_t i = 0; i < snapshot->reserve_count; i++)
+    if (snapshot->reserves[i].start <= range.start && range.end <= snapshot->reserves[i].end)
+      return true;
+  return false;
+}
+
+// Neighbouring mappings share pages of the shadow, and no page may be held twice.
+static bool add_shadow(struct snapshot *snapshot, struct range memory) {
+  struct range shadow = snapshot_shadow_of(snapshot, memory);
+  shadow = (struct range){shadow.start & -PAGE, page_end(shadow.end)};
+  for (struct range gap = {0}; snapshot_find_gap(snapshot, shadow, &gap);)
+    if (!add_area(snapshot, gap, false))
+      return false;
+  return true;
+}
+
+bool snapshot_add_zeros(struct snapshot *snapshot, struct range range) {
+  return add_shadow(snapshot, range) && add_area(snapshot, range, false);
+}
+
+// A line is "start-end perms offset device inode path". This returns the next one, or null if the
+// snapshot is full.
 static const char *read_area(struct snapshot *snapshot, const char *line) {
   uintptr_t start = read_hex(&line), end = read_hex(&line);
-  bool wanted = line[1] == 'w' && line[3] == 'p', is_file = false;
+  bool is_wanted = line[1] == 'w' && line[3] == 'p', is_file = false;
+  bool is_reserve = line[0] == '-' && end - start >= LEAST_RESERVE && snapshot->shadow_offset;
   for (; *line != '\n'; line++)
     is_file |= *line == '/';
   if (bytes_equal(line - 8, " [stack]", 8))
     start = lowest_stack(start, end);
-  if (wanted && snapshot->area_count < COUNT_OF(snapshot->areas)) {
-    size_t pages = (end - start) / PAGE;
-    snapshot->areas[snapshot->area_count++] =
-        (struct area){(uint8_t *)start, pages, snapshot->pages, is_file};
-    snapshot->pages += pages;
-  }
+  struct range range = {start, end};
+  if (snapshot_is_shadow(snapshot, end - 1))
+    return line + 1;
+  if (is_reserve && snapshot->reserve_count < COUNT_OF(snapshot->reserves))
+    snapshot->reserves[snapshot->reserve_count++] = range;
+  if (is_wanted && (!add_area(snapshot, range, is_file) ||
+                    (snapshot->shadow_offset && !add_shadow(snapshot, range))))
+    return NULL;
   return line + 1;
 }
 
@@ -82,9 +143,10 @@ static bool read_areas(struct snapshot *snapshot) {
   KERNEL(close, file);
   if (part < 0 || !size || size == sizeof snapshot->maps)
     return false;
-  for (const char *line = snapshot->maps; line < snapshot->maps + size;)
+  const char *line = snapshot->maps;
+  while (line && line < snapshot->maps + size)
     line = read_area(snapshot, line);
-  return snapshot->area_count < COUNT_OF(snapshot->areas) && snapshot->pages <= MOST_PAGES;
+  return line;
 }
 
 static bool read_entries(struct snapshot *snapshot, const uint8_t *start, size_t count) {
@@ -118,20 +180,23 @@ static bool walk(struct snapshot *snapshot, bool saving) {
 
 bool snapshot_take(struct snapshot *snapshot, int pagemap) {
   snapshot->pagemap = pagemap;
-  snapshot->area_count = 0;
+  snapshot->area_count = snapshot->reserve_count = 0;
+  snapshot->most_pages = MOST_PAGES;
   snapshot->pages = snapshot->dirty_count = snapshot->restores = snapshot->waste = 0;
   snapshot->faults = -1;
   long file = KERNEL(open, "/proc/self/pagemap", O_RDONLY);
   if (file < 0 || KERNEL(dup2, file, pagemap) < 0 || KERNEL(close, file) < 0 ||
       !read_areas(snapshot))
     return false;
-  long memory = KERNEL(mmap, copy_address, snapshot->pages * (PAGE + sizeof(struct dirty_page) + 1),
+  size_t most = snapshot->most_pages =
+      snapshot->pages + (snapshot->shadow_offset ? MOST_ADDED_PAGES : 0);
+  long memory = KERNEL(mmap, copy_address, most * (PAGE + sizeof(struct dirty_page) + 1),
                        PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
   if (memory < 0)
     return false;
   snapshot->copy = (uint8_t *)memory;
-  snapshot->dirty = (struct dirty_page *)(snapshot->copy + snapshot->pages * PAGE);
-  snapshot->listed = (bool *)(snapshot->dirty + snapshot->pages);
+  snapshot->dirty = (struct dirty_page *)(snapshot->copy + most * PAGE);
+  snapshot->listed = (bool *)(snapshot->dirty + most);
   // Some sandboxes give a pagemap that says nothing.
   *(volatile bool *)snapshot->listed = false;
   return read_entries(snapshot, (const uint8_t *)snapshot->listed, 1) &&

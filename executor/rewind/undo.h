@@ -3,6 +3,7 @@
 
 #include "forkserver/kernel.h"
 #include "protocol.h"
+#include "rewind/snapshot.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -30,9 +31,7 @@ struct mappings {
   uintptr_t mapped_end; // of the heap, which stays mapped from run to run to spare page faults
   long own_faults;      // that were not of the snapshot's pages
   uint32_t count;
-  struct mapping {
-    uintptr_t start, end;
-  } items[512];
+  struct range items[512];
 };
 
 // This notes where the heap ends.
@@ -41,8 +40,17 @@ void mappings_begin(struct mappings *mappings);
 // This makes a call that maps or unmaps memory. It returns false for one that it cannot undo.
 bool mappings_perform(struct mappings *mappings, struct call *call);
 
-// This unmaps what the run has mapped.
-void mappings_undo(struct mappings *mappings);
+// This unmaps what the run has mapped, and clears the shadow of that.
+void mappings_undo(struct mappings *mappings, const struct snapshot *snapshot);
+
+// ---- shadow.c ----
+
+// This makes a call by which AddressSanitizer grows its heap or clears its shadow. It returns false
+// for any other.
+bool shadow_perform(struct snapshot *snapshot, struct call *call);
+
+// This clears the shadow of some memory, if there is a shadow.
+void shadow_clear(const struct snapshot *snapshot, struct range memory);
 
 // ---- descriptors.c ----
 

@@ -20,6 +20,8 @@ _PREFERRED = {
     "TSAN_OPTIONS": f"{_ALLOCATOR}:report_thread_leaks=0",
     "UBSAN_OPTIONS": "silence_unsigned_overflow=1",
 }
+# Frames take turns in ASan's fake stack, so a run soon writes all of it. This is its least size.
+_SMALL_FAKE_STACK = "max_uar_stack_size_log=16"
 
 # The rest come last, so that nothing hides a bug. These go into every variable, since each
 # sanitizer reads the others' too.
@@ -69,7 +71,8 @@ def target_environment(target: Target, mode: ExecMode) -> dict[str, str]:
     if folders := library_folders(target):
         environment["LD_LIBRARY_PATH"] = ":".join(folders)
     for name, preferred in _PREFERRED.items():
-        parts = (preferred, environment.get(name), *_required_options(name, target, mode))
+        fast = _SMALL_FAKE_STACK if name == "ASAN_OPTIONS" and not mode.is_triage else None
+        parts = (preferred, fast, environment.get(name), *_required_options(name, target, mode))
         environment[name] = ":".join(filter(None, parts))
     environment.setdefault("LD_BIND_NOW", "1")  # Each child would otherwise look up symbols.
     return environment
