@@ -49,6 +49,7 @@ enum {
   KRAKEN_PATH_BYTES = 1024,
   KRAKEN_TEXT_BYTES = 1 << 16,
   KRAKEN_DICTIONARY_BYTES = 1 << 20,
+  KRAKEN_LEARNT_BYTES = 1 << 19,
   KRAKEN_INPUTS_BYTES = 1 << 23,
   KRAKEN_FINDS_BYTES = 1 << 27,
 };
@@ -135,6 +136,7 @@ enum kraken_technique {
   KRAKEN_LENGTH_FIELDS = 256,
   KRAKEN_TEXT = 512,
   KRAKEN_SPARSE_SCAN = 1024,
+  KRAKEN_SLOW_INPUTS = 2048,
 };
 
 enum kraken_sanitizer {
@@ -203,7 +205,7 @@ struct kraken_job {
   uint32_t source;    // an entry of the shared corpus, or an offset into `inputs`
   uint32_t size;      // of an input in `inputs`
   uint32_t budget_ns; // how long to fuzz the entry
-  uint32_t runs;      // result: 0 if the batch ended first
+  uint32_t is_done;   // result: false if the batch ended first
   uint32_t outcome;   // result, when measuring
 };
 
@@ -347,6 +349,7 @@ struct kraken_channel {
   // This has a bit for each known feature. The worker adds those of other workers' finds.
   // It comes first, to be aligned for the scan.
   uint8_t seen[KRAKEN_MAX_EDGES];
+  _Alignas(uint64_t) uint8_t learnt[KRAKEN_LEARNT_BYTES]; // only engine/learnt.c looks inside
   uint32_t magic, version;
   struct kraken_watch watch;
   struct kraken_batch batch;

@@ -1,6 +1,7 @@
 // This is the coroutine's outer loop, which works through batches.
 #include "engine/engine.h"
 
+#include "engine/learnt.h"
 #include "engine/probe.h"
 
 // This runs the worker's inputs as they are.
@@ -17,8 +18,15 @@ static void measure(struct evaluator *evaluator) {
     else
       evaluate(evaluator, input);
     job->outcome = dispatcher->outcome;
-    job->runs = 1;
+    job->is_done = true;
   }
+}
+
+static void fuzz(struct search *search, struct kraken_channel *channel) {
+  if (!search->progress.runs)
+    learnt_load(search, channel);
+  search_fuzz_batch(search);
+  learnt_save(search, channel);
 }
 
 static void serve_batches(void *argument) {
@@ -34,7 +42,7 @@ static void serve_batches(void *argument) {
     if (is_measuring)
       measure(&engine->evaluator);
     else
-      search_fuzz_batch(&engine->search);
+      fuzz(&engine->search, dispatcher->channel);
     dispatch_yield(dispatcher, ENGINE_IDLE);
   }
 }

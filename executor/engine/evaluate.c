@@ -141,7 +141,7 @@ static __attribute__((noinline)) void calibrate(struct evaluator *evaluator, str
   struct bytes copy = save_find(evaluator, all, header);
   if (reward == REWARD_EDGE && finds->pending_count < COUNT_OF(finds->pending))
     finds->pending[finds->pending_count++] =
-        (struct pending_find){copy, finds->job, finds->count - 1};
+        (struct pending_find){copy, finds->job, finds->count - 1, header.cost_ns};
 }
 
 static inline bool evaluate_run(struct evaluator *evaluator, struct run run) {

@@ -9,6 +9,7 @@
 struct pending_find {
   struct bytes input;
   uint32_t job, find;
+  uint32_t cost_ns;
 };
 
 // This is what the batch has found, and where the next find will have come from.

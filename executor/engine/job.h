@@ -3,6 +3,7 @@
 
 #include "engine/evaluate.h"
 #include "engine/mutator_stack.h"
+#include "engine/slow_inputs.h"
 
 // The progress says how long the search has run, and how long without a find.
 struct progress {
@@ -36,7 +37,19 @@ struct job {
   struct time_share *time_share;
   struct checksums *checksums;
   struct trim *trim;
+  struct slow_inputs *slow_inputs;
 };
+
+// This returns whether a mutant of `parent` is to be run. One that is likely to be slow seldom is.
+static inline bool job_allows(const struct job *job, struct bytes parent, struct bytes mutant) {
+  return slow_inputs_allow(job->slow_inputs, job->dispatcher, parent, mutant);
+}
+
+// This must follow the run of a mutant that job_allows has let through.
+static inline void job_note_cost(const struct job *job, struct bytes parent, struct bytes mutant) {
+  if (!(job->without & KRAKEN_SLOW_INPUTS))
+    slow_inputs_learn(job->slow_inputs, job->dispatcher, parent, mutant);
+}
 
 // This returns the reward for all finds so far, and the time spent on them.
 static inline struct arm job_totals(const struct job *job) {

@@ -33,8 +33,12 @@ static void run_stages(struct stage_states *states, const struct job *job, uint3
       continue;
     uint64_t start_ns = dispatcher->now_ns;
     dispatcher->stage = &dispatcher->channel->stats.stages[i];
-    if (stages[i].call(states, job) && stages[i].kind == STAGE_MAIN)
+    if (stages[i].call(states, job) && stages[i].kind == STAGE_MAIN) {
       kinds = 1U << STAGE_FINAL;
+      if (!(job->without & KRAKEN_SLOW_INPUTS))
+        slow_inputs_end_job(job->slow_inputs, job->entry, dispatcher->now_ns - start_ns,
+                            job->budget_ns);
+    }
     dispatcher->stage->ns += dispatcher->now_ns - start_ns;
   }
 }
@@ -65,6 +69,7 @@ static struct job make_job(struct search *search, struct bytes input, uint32_t e
       .time_share = &search->time_share,
       .checksums = &search->stages.checksums,
       .trim = &search->stages.trim,
+      .slow_inputs = &search->slow_inputs,
   };
 }
 
@@ -91,6 +96,9 @@ static void run_job(struct search *search, struct pending_find from) {
   struct finds *finds = &search->evaluator->finds;
   struct kraken_job *scheduled = &channel->jobs[from.job];
   uint32_t entry = from.find == KRAKEN_NONE ? scheduled->source : KRAKEN_NONE;
+  scheduled->is_done = true;
+  if (!slow_inputs_begin_job(&search->slow_inputs, entry, from.cost_ns))
+    return;
   bool has_parts = channel->setup.option_count;
   if (has_parts) {
     parts_split(&search->focus.parts, from.input);
@@ -108,7 +116,6 @@ static void run_job(struct search *search, struct pending_find from) {
   if (has_parts)
     options_learn(&search->stages.options, job_result_since(&job, start));
   runs = channel->stats.runs - runs;
-  scheduled->runs += (uint32_t)runs;
   learn_from_job(search, runs, finds->reward != start.reward);
 }
 
@@ -132,7 +139,8 @@ void search_fuzz_batch(struct search *search) {
   for (uint32_t i = 0; i < channel->batch.job_count && has_time(dispatcher, end_ns); i++) {
     uint32_t entry = channel->jobs[i].source;
     struct bytes input = entry_input(search->shared_corpus, entry);
-    run_job(search, (struct pending_find){input, i, KRAKEN_NONE});
+    uint32_t cost_ns = search->shared_corpus->entries[entry].cost_ns;
+    run_job(search, (struct pending_find){input, i, KRAKEN_NONE, cost_ns});
     if (finds->pending_count)
       run_job(search, finds->pending[--finds->pending_count]);
     struct job between = make_job(search, input, entry, 0);

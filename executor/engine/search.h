@@ -18,6 +18,7 @@ struct search {
   struct tokens *tokens; // one of `token_sets`; a new dictionary is built in the other
   struct tokens token_sets[2], long_tokens;
   struct stage_states stages;
+  struct slow_inputs slow_inputs;
   struct focus focus;
   uint8_t mutant[KRAKEN_MAX_INPUT];
 };

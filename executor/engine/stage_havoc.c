@@ -35,6 +35,8 @@ static void mutate_and_run(const struct job *job, struct sparse_scan *scan, bool
     struct mutation_stack stack;
     mutation_reset(&m, input);
     mutate_stacked(job->weights, &m, bandit_pick(&job->weights->depths, m.rng), &stack);
+    if (!job_allows(job, input, mutation_input(&m)))
+      continue;
     uint32_t reruns = 0;
     if (scan)
       reruns = sparse_scan_run(scan, evaluator, mutation_input(&m), &stack);
@@ -42,6 +44,7 @@ static void mutate_and_run(const struct job *job, struct sparse_scan *scan, bool
       checksums_fix_and_evaluate(job->checksums, evaluator, &m);
     else
       evaluate(evaluator, mutation_input(&m));
+    job_note_cost(job, input, mutation_input(&m));
     credit_stack(job, &stack, start);
     if (evaluator->trim_target.is_met && m.size < evaluator->trim_target.below)
       input = trim_keep(job->trim, &evaluator->trim_target, mutation_input(&m));

@@ -96,8 +96,11 @@ void value_profile_climb(struct value_profile *state, const struct job *job) {
     m->capacity = max_u32(max_u32(m->capacity, base.size), min_u32(room, sizeof best->data));
     mutation_reset(m, base);
     uint8_t step = take_step(job->weights, m, best);
-    if (!evaluate_traced(job->evaluator, mutation_input(m), TRACE_CLOSENESS) ||
-        m->size > sizeof best->data)
+    if (!job_allows(job, base, mutation_input(m)))
+      continue;
+    bool has_run = evaluate_traced(job->evaluator, mutation_input(m), TRACE_CLOSENESS);
+    job_note_cost(job, base, mutation_input(m));
+    if (!has_run || m->size > sizeof best->data)
       continue;
     if (best)
       follow(state, best, cmp_trace, mutation_input(m), step);

@@ -232,7 +232,7 @@ class Session:
                 await self._stop_workers(reason)
             await self.loader.close()
             await self._start_check.close(self._corpus.edge_finds)
-            await self.crash_queue.close()
+            await asyncio.gather(self.crash_queue.close(), self.loader.save_coverage())
         finally:
             self._corpus.close()
             await self._saving

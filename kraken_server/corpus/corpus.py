@@ -19,7 +19,7 @@ from kraken_server.ipc.records import Find
 from kraken_server.ipc.shared_corpus import SharedCorpus
 from kraken_server.store.changes import reached_by
 from kraken_server.store.recorder import Recorder
-from kraken_server.worker.messages import Report
+from kraken_server.worker.messages import Learnt, Report
 
 _ENTRY_OVERHEAD_BYTES = 1000  # This is roughly what an entry takes besides its data and coverage.
 
@@ -55,6 +55,7 @@ class Corpus:
         self._reached = np.zeros(protocol.MAX_REGIONS, np.uint8)  # See ModuleCoverage.regions.
         self._owner_by_feature: dict[int, int] = {}  # The key is an entry's lowest own feature.
         self._new_regions: list[Numbers] = []
+        self.learnt: Learnt | None = None  # New workers start from this.
         self.is_published = False
         self.edges = self.regions = 0
         self.total_bytes = self.replaced_bytes = 0
@@ -116,6 +117,28 @@ class Corpus:
             self._add(kept, hashlib.sha1(find.data).hexdigest(), parent, worker, is_seed)
             self._reach(numbers(find.regions), worker)
         return kept
+
+    def restore(self, modules: ModuleMap, names: list[str], regions: Numbers) -> None:
+        """Takes the entries that were unpacked into `shared`. Their inputs are stored already."""
+        self.add_modules(modules)
+        self.shared.adopt(count := len(names))
+        rows, features = self.shared.entries[:count], self.shared.own_features(0, count)
+        seen = np.asarray(self._seen)
+        coverage_map.mark_seen(seen, features)
+        starts = rows["own_count"].cumsum(dtype=np.intp) - rows["own_count"]
+        lowest = np.minimum.reduceat(features, starts).tolist()
+        self._owner_by_feature = dict(zip(lowest, range(count), strict=True))
+        owned = features.tobytes()
+        for name, start, row in zip(names, starts.tolist(), rows.tolist(), strict=True):
+            _, feature_count, region_count, size, *_, own_count, edges = row
+            own = owned[4 * start : 4 * (start + own_count)]
+            memory = _ENTRY_OVERHEAD_BYTES + size + 4 * (feature_count + region_count)
+            self.entries.append(Entry(name, None, None, size, own, edges, False, memory))
+            self.total_bytes += memory
+        self.edges = int(np.count_nonzero(seen[: coverage_map.map_size(self.modules)[0]]))
+        self.feature_finds, self.edge_finds = count, int(np.count_nonzero(rows["own_edge_count"]))
+        self.shared.mark_reached(regions, None)
+        self._reach(regions, None)
 
     def add_empty_input(self) -> None:
         """Gives an empty corpus something to mutate. The input is not stored."""

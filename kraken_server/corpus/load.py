@@ -8,10 +8,11 @@ from contextlib import suppress
 from itertools import islice
 
 from kraken_server.corpus.corpus import Corpus
+from kraken_server.corpus.coverage_cache import CoverageCache
 from kraken_server.corpus.option_filter import OptionFilter, applies_options
 from kraken_server.corpus.seed_files import DEFAULT_SEEDS, SeedFile, StartingInputs, plain_first
 from kraken_server.errors import KrakenError
-from kraken_server.ipc.coverage_map import ModuleMap
+from kraken_server.ipc.coverage_map import ModuleMap, numbers
 from kraken_server.ipc.executor import Executor, StoppedError
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import BatchResult, ExecMode, Target
@@ -38,6 +39,10 @@ _OPTIONS_LEFT_OUT = "options-left-out"
 _SHOWN_OPTIONS = 8
 
 
+def _name_of(data: bytes) -> str:
+    return hashlib.sha1(data).hexdigest()
+
+
 class SeedRunner:
     """Runs inputs without mutating them, to learn their coverage. Its methods block."""
 
@@ -58,9 +63,16 @@ class SeedRunner:
         if self._executor:
             self._executor.close()
 
-    def measure(self, inputs: Iterable[bytes | None]) -> Iterator[BatchResult]:
-        """Runs the inputs, and yields each batch's result. None stands for an unreadable file."""
+    def measure(
+        self, inputs: Iterable[bytes | None], known: set[str] | None = None
+    ) -> Iterator[BatchResult]:
+        """Runs the inputs, and yields each batch's result. None stands for an unreadable file.
+
+        It leaves out the inputs that `known` names, and adds those that run to their end.
+        """
         readable = (data for data in inputs if data is not None)
+        if known:
+            readable = (data for data in readable if _name_of(data) not in known)
         waiting: list[bytes] = []
         was_lost = False
         while not self._should_stop():
@@ -79,7 +91,9 @@ class SeedRunner:
             outcomes = [Outcome.CRASHED] if is_fatal else result.outcomes
             for data, outcome in zip(waiting, outcomes, strict=False):
                 if outcome >= Outcome.CRASHED:
-                    self.failed.add(hashlib.sha1(data).hexdigest())
+                    self.failed.add(_name_of(data))
+                elif known is not None:
+                    known.add(_name_of(data))
             del waiting[: len(outcomes)]
             result.runs = 0  # Only mutated inputs count as runs.
             yield result
@@ -92,6 +106,11 @@ def _seeds_waiting(error: KrakenError) -> Notice:
         remedy=f"{error.remedy} They are kept, and tried again.",
         stderr=error.stderr,
     )
+
+
+def _coverage_not_saved(error: KrakenError) -> Notice:
+    message = f"The coverage was not stored, so a resume will run the corpus again. {error.cause}"
+    return Notice(code="coverage-not-saved", message=printable(message), remedy=error.remedy)
 
 
 def _options_left_out(names: set[str]) -> Notice:
@@ -129,6 +148,10 @@ class CorpusLoader:
         self._corpus = corpus
         self._recorder = recorder
         self._observer = observer
+        self._cache = CoverageCache(
+            recorder.store.folder, recorder.build.id, target, corpus.modules
+        )
+        self._known: set[str] = set()  # These inputs have run to their end on this build.
         self._before = recorder.last_point
         self._is_new_build = not self._before or self._before.build != recorder.build.id
         if self._is_new_build:  # Otherwise the stored figures are better until all is loaded.
@@ -172,13 +195,33 @@ class CorpusLoader:
             with suppress(StoppedError, KrakenError):
                 await self._task
 
+    async def save_coverage(self) -> None:
+        """Stores the corpus's coverage for the next resume. Call it once the workers have ended."""
+        if not self.is_whole or self._altered:
+            return
+        try:
+            await in_thread(self._cache.write, self._corpus, self._known - self._corpus.names())
+        except KrakenError as error:
+            self._recorder.set_notice(_coverage_not_saved(error), True)
+
+    async def _restore(self, should_stop: Callable[[], bool]) -> list[SeedFile]:
+        """Takes what it can from the cache, and returns the stored inputs that must still run."""
+        files = {os.path.basename(file.path): file for file in self._inputs.stored}
+        if self._is_new_build or not (
+            cached := await in_thread(self._cache.read, self._corpus, set(files), should_stop)
+        ):
+            return self._inputs.stored
+        self._corpus.restore(cached.modules, cached.names, numbers(cached.regions))
+        self._corpus.learnt = cached.learnt
+        self._known = {*cached.names, *cached.idle_names}
+        return [file for name, file in files.items() if name not in self._known]
+
     async def _load_all(self, should_stop: Callable[[], bool]) -> None:
         seed_runner = SeedRunner(self._target, self._corpus.modules, should_stop)
         self._corpus.shared.set_seeding(True)
         try:
-            await self._measure(
-                seed_runner, map(self._read_stored, plain_first(self._inputs.stored))
-            )
+            stored = await self._restore(should_stop)
+            await self._measure(seed_runner, map(self._read_stored, plain_first(stored)))
             if not self._is_new_build:
                 self._corpus.take_new_regions()  # An earlier run has announced these.
             elif not should_stop():
@@ -212,7 +255,8 @@ class CorpusLoader:
                 await asyncio.wait_for(self._closing.wait(), _RETRY_S)
 
     async def _measure(self, seed_runner: SeedRunner, inputs: Iterable[bytes | None]) -> None:
-        results = seed_runner.measure(inputs)
+        seed_runner.modules = self._corpus.modules
+        results = seed_runner.measure(inputs, self._known)
         while result := await in_thread(lambda: next(results, None)):
             self._corpus.add_modules(seed_runner.modules)
             report = Report([], result)
@@ -231,7 +275,7 @@ class CorpusLoader:
             return None
         if (allowed := self._filter.apply(data)) != data:
             self._altered.add(os.path.basename(file.path))
-            self._recorder.derived_inputs.add(hashlib.sha1(allowed).hexdigest())
+            self._recorder.derived_inputs.add(_name_of(allowed))
         return allowed
 
     def _prune(self, failed: set[str]) -> None:

@@ -12,6 +12,7 @@ from kraken_server.errors import KrakenError
 from kraken_server.ipc import parts, protocol
 from kraken_server.store import archives
 from kraken_server.store.campaign_reader import (
+    COVERAGE_CACHE,
     DATABASE,
     MARKDOWN,
     OPTIONS,
@@ -29,7 +30,7 @@ _AFL_FOLDERS = ("queue", "crashes", "hangs")  # On resuming, AFL++ adds a date t
 # Kraken keeps these in a campaign's folder, besides inputs. Everything else there is the user's.
 _CAMPAIGN_FILES = re.compile(
     rf"{re.escape(DATABASE)}[^/]*|\.incoming[^/]*|{re.escape(SARIF)}|untriaged/|"
-    rf"{re.escape(MARKDOWN)}|{SAVED_BUILDS}/|"
+    rf"{re.escape(MARKDOWN)}|{SAVED_BUILDS}/|\.?{re.escape(COVERAGE_CACHE)}[^/]*|"
     rf"{re.escape(OPTIONS)}|bugs/[0-9a-f]{{12}}/|{COPIES}/campaign-format-\d+\.db[^/]*"
 )
 _STORED_NAME = re.compile(r"[0-9a-f]{40}")  # Kraken names an input by its SHA-1.

@@ -98,6 +98,14 @@ class Channel:
         self._dictionary_version += 1
         self.raw.setup.dictionary_version = self._dictionary_version
 
+    def set_learnt(self, learnt: bytes) -> None:
+        """Writes what an earlier engine had learnt, which the first fuzzing batch starts from."""
+        self._write(protocol.Channel.learnt.offset, learnt[: protocol.LEARNT_BYTES])
+
+    def read_learnt(self) -> bytes:
+        """Returns what the engine had learnt by the end of its last fuzzing batch."""
+        return bytes(self.raw.learnt)
+
     def set_sites(self, sites: Sequence[int]) -> None:
         """Writes the comparisons that directed batches work on. The list may only grow."""
         kept = sites[: protocol.MAX_SITES]
@@ -173,7 +181,7 @@ class Channel:
             stats.finds_size <= protocol.FINDS_BYTES and stats.fault_count <= protocol.MAX_FAULTS
         )
         jobs = self._jobs[: self._job_count]
-        outcomes = jobs["outcome"][: np.count_nonzero(jobs["runs"])].tolist()
+        outcomes = jobs["outcome"][: np.count_nonzero(jobs["is_done"])].tolist()
         _require(max(outcomes, default=0) <= max(_FAULTS))
         reported = [
             (_read_fault(fault), fault.is_suspected)

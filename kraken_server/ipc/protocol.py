@@ -35,6 +35,7 @@ ID_BYTES = 32
 PATH_BYTES = 1024
 TEXT_BYTES = 1 << 16
 DICTIONARY_BYTES = 1 << 20
+LEARNT_BYTES = 1 << 19
 INPUTS_BYTES = 1 << 23
 FINDS_BYTES = 1 << 27
 
@@ -108,6 +109,7 @@ class Technique(IntEnum):
     LENGTH_FIELDS = 256
     TEXT = 512
     SPARSE_SCAN = 1024
+    SLOW_INPUTS = 2048
 
 
 class Sanitizer(IntEnum):
@@ -206,7 +208,7 @@ class Batch(Structure):
 class Job(Structure):
     """One input's turn in a batch."""
 
-    _fields_ = _each(c_uint32, "source size budget_ns runs outcome")
+    _fields_ = _each(c_uint32, "source size budget_ns is_done outcome")
 
 
 class StageStats(Structure):
@@ -317,6 +319,7 @@ class Channel(Structure):
 
     _fields_ = (
         ("seen", c_uint8 * MAX_EDGES),
+        ("learnt", c_uint8 * LEARNT_BYTES),
         *_each(c_uint32, "magic version"),
         ("watch", Watch),
         ("batch", Batch),

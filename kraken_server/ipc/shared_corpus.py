@@ -3,9 +3,10 @@
 import ctypes
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kraken_server.errors import KrakenError
 from kraken_server.ipc import protocol
@@ -14,6 +15,7 @@ from kraken_server.ipc.coverage_map import Numbers, joined
 from kraken_server.ipc.records import Find, Target
 
 _BYTES = 32 << 30  # This is only address space until it is used.
+_FIRST_RECORD = ctypes.sizeof(protocol.SharedCorpus)
 
 # A region's owner is 0 if nobody has reached it, and 1 + a worker's slot if that worker alone has.
 _SHARED = 0xFFFF
@@ -21,6 +23,12 @@ _SHARED = 0xFFFF
 # A run is cut short at this multiple of the corpus's mean time, but not before the least limit.
 _SLOW_FACTOR = 10
 _LEAST_LIMIT_MS = 20
+
+
+def _record_sizes(rows: NDArray[np.void]) -> NDArray[np.int64]:
+    """Returns how many bytes each entry's features, regions and input take, with their padding."""
+    words = rows["feature_count"] + rows["region_count"] + (rows["size"] + 3) // 4
+    return 4 * words.astype(np.int64)
 
 
 class SharedCorpusReader:
@@ -107,7 +115,7 @@ class SharedCorpus(SharedCorpusReader):
         super().__init__(writable, mmap.ACCESS_WRITE)
         self.descriptor = os.open(f"/proc/self/fd/{writable}", os.O_RDONLY)
         os.close(writable)
-        self._end = ctypes.sizeof(protocol.SharedCorpus)
+        self._end = _FIRST_RECORD
 
     def close(self) -> None:
         """Closes the workers' descriptor. The memory can still be read here."""
@@ -131,6 +139,31 @@ class SharedCorpus(SharedCorpusReader):
         self.entries[self.length] = (self._end, *counts, find.cost_ns, is_seed, replaces, *own)
         self._end += (len(record) + 3) & ~3
         self._length[0] = self.length + 1
+
+    def pack(self, indexes: NDArray[np.intp]) -> tuple[bytes, Iterator[bytes]]:
+        """Returns the rows and the records of a corpus that has only these entries, as seeds."""
+        rows = self.entries[indexes]
+        sizes = _record_sizes(rows)
+        places = zip(rows["offset"].tolist(), sizes.tolist(), strict=True)
+        rows["offset"] = _FIRST_RECORD + sizes.cumsum() - sizes
+        rows["replaces"], rows["is_seed"] = protocol.NONE, True
+        return rows.tobytes(), (self._memory[at : at + size] for at, size in places)
+
+    def unpack(self, rows: bytes, read_into: Callable[[memoryview], int]) -> bool:
+        """Copies what `pack` gave into an empty corpus, and returns whether it was all there.
+
+        The entries can then be read here, but they count only after `adopt`.
+        """
+        entries = np.frombuffer(rows, self.entries.dtype)
+        self.entries[: len(entries)] = entries
+        size = int(_record_sizes(entries).sum())
+        with memoryview(self._memory)[_FIRST_RECORD:][:size] as records:
+            return read_into(records) == size
+
+    def adopt(self, count: int) -> None:
+        """Shows readers the entries that were unpacked."""
+        self._end = _FIRST_RECORD + int(_record_sizes(self.entries[:count]).sum())
+        self._length[0] = count
 
     def sole_owners(self, first: int, count: int) -> Iterator[tuple[int, int]]:
         """Yields the slot and the index of each of these regions that just one worker reached."""

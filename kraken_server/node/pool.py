@@ -269,7 +269,10 @@ class WorkerPool:
         seed, descriptor = int(self.rng.integers(2**63)), self.corpus.shared.descriptor
         is_leased = self.budget is not None
         update = messages.Update(self.degree, self.corpus.modules)
-        worker.send(messages.Start(self.target, slot.index, seed, descriptor, is_leased, update))
+        learnt = self.corpus.learnt
+        worker.send(
+            messages.Start(self.target, slot.index, seed, descriptor, is_leased, update, learnt)
+        )
         if self.guidance:
             worker.send(self.guidance)
         self._renew_leases()
@@ -285,6 +288,8 @@ class WorkerPool:
         elif isinstance(message, messages.ModulesLoaded):
             self.corpus.add_modules(message.modules)
             self._send_update(self.corpus.modules)
+        elif isinstance(message, messages.Learnt) and slot.index == 0:  # It has run the longest.
+            self.corpus.learnt = message
         elif isinstance(message, messages.Restarted):
             self._on_restart(slot.index, "Its forkserver died or froze.")
 

@@ -39,12 +39,12 @@ class AntColonyScheduler:
     """The paper's scheduler. It prefers inputs that have led to finds that no other worker made."""
 
     def __init__(
-        self, corpus: SharedCorpusReader, slot: int, rng: np.random.Generator, without: int
+        self, corpus: SharedCorpusReader, slot: int, colony: AntColony, without: int
     ) -> None:
         self._corpus = corpus
         self._slot = slot
         self._without = without
-        self._colony = AntColony(rng)
+        self._colony = colony
         self._score = SeedScore()
 
     def add(self, new: NewEntries) -> None:
@@ -100,10 +100,11 @@ class SeedPicker:
         self, corpus: SharedCorpusReader, slot: int, rng: np.random.Generator, without: int
     ) -> None:
         self._corpus = corpus
+        self.colony = AntColony(rng)
         self._scheduler: SeedScheduler = (
             FavouredScheduler(rng)
             if without & Scheduling.COLONY
-            else AntColonyScheduler(corpus, slot, rng, without)
+            else AntColonyScheduler(corpus, slot, self.colony, without)
         )
         self._entry_count = 0  # This many entries have been read.
         self._drawn: Indices = np.empty(0, np.intp)

@@ -13,7 +13,7 @@ from kraken_server.ipc.shared_corpus import SharedCorpusReader
 from kraken_server.strategy.directed import DirectedPicker
 from kraken_server.strategy.seed_scheduler import SeedPicker
 from kraken_server.worker.connection import Connection, ReportBuffer
-from kraken_server.worker.messages import Faults, Guidance, ModulesLoaded, Restarted, Start
+from kraken_server.worker.messages import Faults, Guidance, Learnt, ModulesLoaded, Restarted, Start
 from kraken_server.worker.sanitizers import SanitizerRunner
 
 # Short jobs spread a batch over many inputs; a long batch keeps Python's share of the time small.
@@ -33,6 +33,9 @@ class FuzzLoop:
         self._rng = np.random.default_rng(start.seed)
         self._corpus = SharedCorpusReader(start.shared_corpus)
         self._seed_picker = SeedPicker(self._corpus, start.slot, self._rng, start.target.without)
+        learnt = start.learnt or Learnt(b"", b"")
+        self._learnt_by_engine = learnt.search
+        self._seed_picker.colony.pheromones = np.frombuffer(learnt.pheromones).copy()
         self._directed: DirectedPicker | None = None
         self._is_directed_turn = False
         self._report_buffer = ReportBuffer()
@@ -48,6 +51,9 @@ class FuzzLoop:
         """Fuzzes until the pool says to stop."""
         with closing(self._sanitizers):
             self._keep_fuzzing()
+        self._connection.send(
+            Learnt(self._learnt_by_engine, self._seed_picker.colony.pheromones.tobytes())
+        )
 
     def _keep_fuzzing(self) -> None:
         futile_starts = 0
@@ -62,11 +68,13 @@ class FuzzLoop:
                 futile_starts += 1
                 self._imported = 0
                 self._set_sites(executor)
+                executor.channel.set_learnt(self._learnt_by_engine)
                 self._report_buffer.restart_clock()
                 while executor.alive and self._await_turn():
                     self._run_batch(executor)
                     if executor.alive:
                         futile_starts = 0
+            self._learnt_by_engine = executor.channel.read_learnt()
             self._flush()
             if executor.was_lost and not self._connection.should_stop():
                 self._connection.send(Restarted())

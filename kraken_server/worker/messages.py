@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 import msgspec
+import numpy as np
 
 from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.records import BatchResult, Fault, Target
+from kraken_server.strategy.ant_colony import Indices
 from kraken_server.strategy.directed import Goal
 from kraken_server.util.framing import Message
 
@@ -35,6 +37,18 @@ class Stop(Message):
     """Asks a worker to report its last batch and exit."""
 
 
+class Learnt(Message):
+    """What a worker has learnt about a build. It sends this as it stops, for later workers."""
+
+    search: bytes  # Only the engine looks inside.
+    pheromones: bytes  # There is a float for each of the corpus's first entries.
+
+    def of_entries(self, kept: Indices) -> "Learnt":
+        """Returns the same for a corpus that has only these entries, which are in order."""
+        pheromones = np.frombuffer(self.pheromones)
+        return Learnt(self.search, pheromones[kept[kept < len(pheromones)]].tobytes())
+
+
 class Start(Message):
     """The first message to a worker, which says what to fuzz."""
 
@@ -44,6 +58,7 @@ class Start(Message):
     shared_corpus: int  # This is a descriptor that the worker inherits.
     leased: bool
     update: Update
+    learnt: Learnt | None = None
 
 
 class Report(Message):
@@ -85,7 +100,7 @@ class Failed(Message):
 
 ToWorker = Start | Update | Guidance | Lease | Stop
 Observer = Callable[[Report], None]
-ToPool = Report | Faults | ModulesLoaded | Alive | Restarted | Failed
+ToPool = Report | Faults | ModulesLoaded | Alive | Restarted | Failed | Learnt
 
 decode_for_worker = msgspec.msgpack.Decoder(ToWorker).decode
 decode_for_pool = msgspec.msgpack.Decoder(ToPool).decode
