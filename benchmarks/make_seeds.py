@@ -1,10 +1,13 @@
-"""`python -m benchmarks.make_seeds` rewrites the committed seeds of tiffcp, djpeg and readelf."""
+"""`python -m benchmarks.make_seeds` rewrites the committed binary seeds. It needs ffmpeg."""
 
 import struct
 import subprocess
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from benchmarks.programs import RECIPES
+from benchmarks.seed_fonts import font
 
 _SIDE = 16  # pixels
 _LIBRARY = b"extern int step; int total = 1; int add(int n) { return total += n * step; }"
@@ -73,16 +76,36 @@ def compile_elf(name: str, *flags: str) -> None:
     path.chmod(0o644)
 
 
+def encode(source: str, options: str) -> bytes:
+    """Returns what ffmpeg makes of one of its own generated signals."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "output")
+        command = ["ffmpeg", "-v", "error", "-f", "lavfi", "-i", source, *options.split()]
+        subprocess.run([*command, "-bitexact", output], check=True)
+        return output.read_bytes()
+
+
 def main() -> None:
-    images = {
+    click, tone = "sine=900:r=8000:d=0.004", "sine=900:r=22050:d=0.08"
+    video, av1 = "testsrc2=s=64x48:r=10:d=0.3", "-c:v libaom-av1 -threads 1 -crf 55 -f obu"
+    seeds = {
         "tiffcp/seeds/bilevel.tif": tiff(1, 1, photometric=0, packed=False),
         "tiffcp/seeds/grey.tif": tiff(8, 1, photometric=1, packed=True),
         "tiffcp/seeds/rgb.tif": tiff(8, 3, photometric=2, packed=False),
         "djpeg/seeds/grey.jpg": jpeg([1], progressive=False),
         "djpeg/seeds/colour.jpg": jpeg([2, 1, 1], progressive=False),
         "djpeg/seeds/progressive.jpg": jpeg([1, 1, 1], progressive=True),
+        "libsndfile/seeds/stereo.wav": encode(click, "-ac 2 -metadata title=Seed -f wav"),
+        "libsndfile/seeds/mono.aiff": encode(click, "-c:a pcm_s24be -f aiff"),
+        "libsndfile/seeds/mulaw.au": encode(click, "-c:a pcm_mulaw -f au"),
+        "faad2/seeds/mono.aac": encode(tone, "-c:a aac -b:a 16k -f adts"),
+        "faad2/seeds/stereo.aac": encode(tone, "-ac 2 -c:a aac -b:a 24k -f adts"),
+        "dav1d/seeds/8-bit.obu": encode(video, f"-pix_fmt yuv420p {av1}"),
+        "dav1d/seeds/10-bit.obu": encode(video, f"-pix_fmt yuv444p10le {av1}"),
+        "harfbuzz/seeds/truetype.ttf": font(is_truetype=True),
+        "harfbuzz/seeds/cff.otf": font(is_truetype=False),
     }
-    for name, data in images.items():
+    for name, data in seeds.items():
         (RECIPES / name).write_bytes(data)
     compile_elf("object.elf", "-c", "-g", "-fdebug-compilation-dir=.")
     compile_elf("library.elf", "-shared", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro")
