@@ -13,7 +13,7 @@ TEST_PACKAGES := chromium fonts-dejavu-core afl++ autoconf automake libtool meso
 TEST_PACKAGES += docker-compose curl jq openssl libfaketime shellcheck git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
 TEST_PACKAGES += clang-22 llvm-22 llvm-22-dev libclang-rt-22-dev libomp-dev libc++-dev libc++abi-dev
 LINT_PACKAGES := clang-format clang-tidy shellcheck
-BENCH_PACKAGES := afl++ chromium tcl dpkg-dev bzip2 xz-utils
+BENCH_PACKAGES := clang-22 libclang-rt-22-dev g++ git meson ninja-build chromium tcl dpkg-dev bzip2 xz-utils
 
 NATIVE := $(shell find executor llvm_pass -type f -not -path 'executor/tests/*')
 WEB := $(shell find web -name node_modules -prune -o -type f -not -name openapi.d.ts -print)

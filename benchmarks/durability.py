@@ -17,7 +17,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.builds import WORK
+from benchmarks.work import WORK
 
 _GRACE_S = 1  # a crash that was hit later than this before the event may be lost
 _HIT = struct.Struct("<Qd")

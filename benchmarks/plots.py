@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from benchmarks.report import FUZZERS, Results
+from benchmarks.report import Results
 
 _COLUMNS = 4
 
@@ -16,7 +16,7 @@ def draw(results: Results, path: Path) -> None:
     figure = Figure(figsize=(3 * _COLUMNS, 2.6 * rows), layout="constrained")
     for place, program in enumerate(results.real_programs, 1):
         axes = figure.add_subplot(rows, _COLUMNS, place, title=program, xlabel="seconds")
-        for colour, fuzzer in enumerate(FUZZERS):
+        for colour, fuzzer in enumerate(results.fuzzers):
             if curves := [trial.curve for trial in results.of(program, fuzzer)]:
                 times, counts = np.array(curves).T
                 axes.plot(times[:, 0], np.median(counts, 1), color=f"C{colour}", label=fuzzer)

@@ -2,20 +2,23 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from benchmarks.branches import BranchCounter
-from benchmarks.fuzzers import LIBFUZZER, Fuzzer
+from benchmarks.fuzzers import Fuzzer
 from benchmarks.programs import Program
 
 _CHECKPOINTS_S = (1, 2, 3, 4, 6, 8, 10, 12, 15, 20, 30, 40, 50, 60, 120, 300, 600, 1800)
+_INTERRUPTED = (72, -signal.SIGINT)  # The first is libFuzzer's exit status after Ctrl-C.
 
 
 class Trial(Struct, frozen=True):
@@ -32,16 +35,29 @@ class Trial(Struct, frozen=True):
         return self.curve[-1][1]
 
 
-def run_trial(
-    program: Program, fuzzer: Fuzzer, seconds: int, seed: int, cores: list[int], with_curve: bool
-) -> Trial:
-    times = [*(t for t in _CHECKPOINTS_S if with_curve and t < seconds), seconds]
-    # In memory, so that no fuzzer waits for a disk.
+@contextmanager
+def scratch_folder(program: Program) -> Iterator[Path]:
+    """Yields a folder for one trial. It is in memory, so that no fuzzer waits for a disk."""
     with tempfile.TemporaryDirectory(dir="/dev/shm", prefix="kraken-bench-") as name:
         folder = Path(name)
         for part in ("out", "kept", "replay"):
             (folder / part).mkdir()
         shutil.copytree(program.seeds, folder / "seeds")
+        yield folder
+
+
+def run_trial(
+    program: Program,
+    fuzzer: Fuzzer,
+    seconds: int,
+    seed: int,
+    cores: list[int],
+    with_curve: bool,
+    idle_cores: Sequence[int] = (),
+) -> Trial:
+    """Fuzzes on `cores`. The corpus is then replayed on those and on `idle_cores`."""
+    times = [*(t for t in _CHECKPOINTS_S if with_curve and t < seconds), seconds]
+    with scratch_folder(program) as folder:
         started = time.monotonic()
         with ThreadPoolExecutor(1) as pool:
             fuzzing = pool.submit(fuzz, program, fuzzer, folder, seconds, seed, cores)
@@ -53,9 +69,8 @@ def run_trial(
         speed = runs / (time.monotonic() - started)
         saved.append(_keep_new(folder, fuzzer))
         saved[0] += (folder / "seeds").iterdir()
-        # Trials with curves run one at a time, so the other cores are free by now.
-        processes = len(os.sched_getaffinity(0)) if with_curve else len(cores)
-        counter = BranchCounter(program, folder / "replay", processes)
+        os.sched_setaffinity(0, replay_cores := [*cores, *idle_cores])  # This pins only one thread.
+        counter = BranchCounter(program, folder / "replay", len(replay_cores))
         curve = [(moment, counter.add(new)) for moment, new in zip(times, saved, strict=True)]
         crashes = fuzzer.count_crashes(folder)
     return Trial(program.name, fuzzer.name, seconds, seed, speed, crashes, curve)
@@ -86,9 +101,14 @@ def fuzz(
         except (OSError, LookupError, ValueError):
             output = done.stdout[-2000:] + done.stderr[-2000:]
             raise SystemExit(f"{fuzzer.name} failed on {program.name}:\n{output}") from None
-        if fuzzer is not LIBFUZZER:  # which stops at a crash or a hang, and is started again
+        is_early = not fuzzer.stops_at_a_crash and time.monotonic() < end - 1
+        if is_early or done.returncode in _INTERRUPTED:
+            raise SystemExit(f"{fuzzer.name} ended early on {program.name}:\n{done.stderr[-2000:]}")
+        if not fuzzer.stops_at_a_crash:
             break
         seed += 1000
+    if not runs:
+        raise SystemExit(f"{fuzzer.name} made no run of {program.name}. Give it more seconds.")
     return runs
 
 

@@ -10,8 +10,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.builds import WORK, build
+from benchmarks.builds import build
 from benchmarks.programs import RECIPES, Program
+from benchmarks.work import WORK
 from kraken_server.store.campaign_reader import CampaignReader
 
 GATE = WORK / "gate"

@@ -13,11 +13,12 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from benchmarks.builds import WORK, binary, build
+from benchmarks.builds import binary, build
 from benchmarks.load import policies
 from benchmarks.load.synthetic import WORKERS, SyntheticWorkers
 from benchmarks.programs import PROGRAMS
 from benchmarks.service import Service, cpu_s, serve
+from benchmarks.work import WORK
 from kraken_server.corpus.load import SeedRunner
 from kraken_server.ipc.records import Find, Target
 

@@ -9,11 +9,12 @@ from typing import Annotated
 import msgspec
 import typer
 
-from benchmarks.builds import WORK, build
+from benchmarks.builds import build
 from benchmarks.fuzzers import Kraken
 from benchmarks.options.report import render
 from benchmarks.options.trial import OPTIONS, USUAL, Trial, run_trial
 from benchmarks.programs import TOOLS, Program
+from benchmarks.work import WORK
 
 _AT_ONCE = 2
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.branches import merge_profiles
-from benchmarks.builds import WORK, binary
+from benchmarks.builds import binary
 from benchmarks.programs import Program
+from benchmarks.work import WORK
 from kraken_server.ipc.option_input import OptionInput
 from kraken_server.ipc.protocol import SECOND_SUFFIX
 from kraken_server.ipc.records import Sandbox, Target

@@ -43,8 +43,6 @@ def run_trial(program: Program, fuzzer: Kraken, seconds: int, seed: int, core: i
         started = time.monotonic()
         runs = fuzz(program, fuzzer, folder, seconds, seed, [core])
         fuzzed = time.monotonic()
-        if fuzzed - started < seconds - 1:  # After Ctrl-C, Kraken still reports its runs.
-            raise SystemExit(f"A trial of {program.name} ended early, and is not saved.")
         files = list_seeds([str(folder / "seeds"), str(folder / fuzzer.corpus)])
         inputs = [data for file in files if (data := file.read()) is not None]
         with_options = sum(bool(OptionInput.parse(data).options) for data in inputs)

@@ -9,6 +9,7 @@ from benchmarks.programs import Program
 
 class LibFuzzerJobs(LibFuzzer):
     name = "libFuzzer, two jobs"
+    stops_at_a_crash = False
 
     def command(self, program: Program, seconds: int, seed: int) -> list[str]:
         # Jobs that were given one seed would do the same work; 0 has each pick its own.

@@ -1,23 +1,17 @@
 """Builds a program of one file, for any of the fuzzers."""
 
-import os
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-_COMPILERS = {
-    "kraken": ("kraken-cc", "kraken-c++"),
-    "libfuzzer": ("clang", "clang++"),
-    "afl": ("afl-clang-fast", "afl-clang-fast++"),
-    "afl-cmplog": ("afl-clang-fast", "afl-clang-fast++"),
-}
+from benchmarks.builds import VARIANTS
+from benchmarks.work import run
 
 
 def compile_harness(source: Path, variant: str, output: Path, flags: Sequence[str] = ()) -> str:
-    compiler = _COMPILERS[variant][source.suffix == ".cpp"]
-    environment = os.environ | {"AFL_QUIET": "1"}
-    if variant == "afl-cmplog":
-        environment["AFL_LLVM_CMPLOG"] = "1"
-    command = [compiler, "-O2", "-w", "-fsanitize=fuzzer", *flags, str(source), "-o", str(output)]
-    subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+    chosen = VARIANTS[variant]
+    if chosen.tool:
+        chosen.tool.install()
+    compiler = chosen.cxx if source.suffix == ".cpp" else chosen.cc
+    options = ["-O2", "-w", "-fsanitize=fuzzer", *flags]
+    run([compiler, *options, source, "-o", output], chosen.variables)
     return str(output)

@@ -9,12 +9,13 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.builds import ROOT, WORK, binary, build
+from benchmarks.builds import binary, build
 from benchmarks.planted.compile import compile_harness
 from benchmarks.planted.suite import BUGS
 from benchmarks.planted.suite import PROGRAMS as SOURCES
 from benchmarks.programs import PROGRAMS
 from benchmarks.report import spread, table
+from benchmarks.work import ROOT, WORK
 
 _ASAN = ["-fsanitize=address"]
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from typing import NamedTuple
 
-from benchmarks.builds import WORK
 from benchmarks.fuzzers import AFL, KRAKEN, LIBFUZZER
+from benchmarks.peers.tools import AFL_TOOLS
 from benchmarks.planted.compile import compile_harness
 from benchmarks.planted.suite import BUGS, PROGRAMS, Planted
 from benchmarks.report import table
+from benchmarks.work import WORK
 
 _MEMORY_MB = 512
 
@@ -58,11 +59,12 @@ def _build(number: int, bug: Planted) -> list[Entrant]:
     afl_memory = "none" if bug.sanitizer else str(_MEMORY_MB)
     kraken = f"kraken fuzz --seed=SEED -o out -i seeds -j 1 --memory {_MEMORY_MB}M --"
     libfuzzer = f"-seed=SEED -timeout=1 -rss_limit_mb={_MEMORY_MB} -verbosity=0 out seeds"
+    afl_options = f"-sSEED -i seeds -o out -m {afl_memory}"
     return [
         Entrant([*kraken.split(), ours], ["out/bugs/*/report.txt"]),
         Entrant([theirs, *libfuzzer.split()], ["crash-*", "leak-*", "oom-*", "timeout-*"]),
         Entrant(
-            ["afl-fuzz", "-sSEED", "-i", "seeds", "-o", "out", "-m", afl_memory, "-c", cmplog, afl],
+            [str(AFL_TOOLS.folder / "afl-fuzz"), *afl_options.split(), "-c", cmplog, afl],
             ["out/*/crashes/id*", "out/*/hangs/id*"],
         ),
     ]

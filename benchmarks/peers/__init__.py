@@ -1,0 +1,1 @@
+"""Builds the fuzzers that Kraken is compared with, in the work folder."""
