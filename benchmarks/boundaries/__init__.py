@@ -1,0 +1,1 @@
+"""Plants off-by-one faults in real libraries, as markers, and counts those that fuzzers trigger."""
