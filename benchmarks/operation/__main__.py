@@ -1,4 +1,7 @@
-"""`python -m benchmarks.operation [latency] [confinement] [dashboard] [pushes] [sizes] [soak]`"""
+"""`python -m benchmarks.operation [PART...]`
+
+The parts are start, latency, confinement, dashboard, pushes, sizes and soak.
+"""
 
 import sys
 
@@ -8,9 +11,11 @@ from benchmarks.operation.latency import latency
 from benchmarks.operation.pushes import pushes
 from benchmarks.operation.sizes import sizes
 from benchmarks.operation.soak import soak
+from benchmarks.operation.start import start
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (latency, confinement, dashboard, pushes, sizes, soak)}
+    every = (start, latency, confinement, dashboard, pushes, sizes, soak)
+    parts = {part.__name__: part for part in every}
     if set(sys.argv[1:]) - set(parts):
         raise SystemExit(__doc__)
     for name in sys.argv[1:] or parts:

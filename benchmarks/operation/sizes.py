@@ -39,7 +39,7 @@ def sizes() -> str:
     return table(rows)
 
 
-def _compile(folder: Path, name: str, bodies: dict[str, str]) -> str:
+def compile_functions(folder: Path, name: str, bodies: dict[str, str]) -> str:
     """Its functions are static and register themselves, so it can be linked in many times."""
     functions = (
         f"static void {each}(const unsigned char *d) {{ {bodies[each]} }}" for each in bodies
@@ -83,7 +83,7 @@ def _fuzz(
 
 def _seeds(folder: Path, count: int) -> tuple[float, float]:
     """Each adds coverage, so all are kept."""
-    part = _compile(folder, "part", {f"f{i}": "s++;" for i in range(10_000)})
+    part = compile_functions(folder, "part", {f"f{i}": "s++;" for i in range(10_000)})
     _link(folder, [part] * 10, range(count))
     cost = _fuzz(folder, 1000)
     assert len(os.listdir(folder / "out/corpus")) >= count
@@ -93,7 +93,7 @@ def _seeds(folder: Path, count: int) -> tuple[float, float]:
 def _edges(folder: Path, count: int) -> tuple[float, float]:
     """With 1,000 seeds, and 100,000 runs."""
     body = "".join(f"if (d[3] == {i}) s++;" for i in range(25))
-    part = _compile(folder, "part", {f"f{i}": body for i in range(_EDGES_IN_A_PART // 50)})
+    part = compile_functions(folder, "part", {f"f{i}": body for i in range(_EDGES_IN_A_PART // 50)})
     _link(folder, [part] * (count // _EDGES_IN_A_PART), range(1000))
     cost = _fuzz(folder, 100_000)
     done = subprocess.run(
@@ -107,7 +107,7 @@ def _bugs(folder: Path, count: int) -> tuple[float, float]:
     """Until each has its row."""
     body = "if (d[3] == '!') __builtin_abort();"
     objects = [
-        _compile(folder, f"part{first}", {f"f{first + i}": body for i in range(_BUGS_IN_A_FILE)})
+        compile_functions(folder, f"part{first}", {f"f{first + i}": body for i in range(_BUGS_IN_A_FILE)})
         for first in range(0, count, _BUGS_IN_A_FILE)
     ]
     _link(folder, objects, range(count))
