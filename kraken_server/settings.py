@@ -79,7 +79,9 @@ VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 class Request(BaseModel):
     """The base of the models that users send. They are strict, and refuse unknown fields."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+    model_config = ConfigDict(
+        defer_build=True, frozen=True, extra="forbid", allow_inf_nan=False, strict=True
+    )
 
     @model_validator(mode="before")
     @classmethod

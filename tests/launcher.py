@@ -24,7 +24,7 @@ import typer
 _READ_AT_START = ("PYTHON", "LD_", "LANG", "LC_", "TZ", "KRAKEN_TEST_MARK")
 _MODULES = [
     *("kraken_server.cli.main", "kraken_server.cli.local", "kraken_server.client"),
-    *("kraken_server.triage.repro", "elftools.elf.elffile", "httpcore", "numpy.ma"),
+    *("kraken_server.triage.repro", "httpcore", "numpy.ma"),
     *("kraken_server.coverage.report", "scipy.sparse.csgraph"),
 ]
 _LONGEST_REQUEST = 1 << 16
@@ -139,7 +139,8 @@ def main():
     statuses = []
     atexit.register(_leave, statuses)  # The first to be registered runs last.
     program, local, *_ = map(importlib.import_module, _MODULES)
-    program.app = typer.main.get_command(program.app)  # Each call of the app would build this.
+    app = typer.main.get_command(program.build_app())  # Each command would build this.
+    program.build_app = lambda _: app
     gc.freeze()
     with socket.socket(fileno=int(sys.argv[1])) as connection:
         (command, variables, folder), pipes = _fork_for_each_request(connection)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from kraken_server.cli.main import app
+from kraken_server.cli.main import build_app
 from tests.support import ROOT, TARGETS, bugs_in, run
 
 EXAMPLES = ROOT / "examples"
@@ -151,7 +151,7 @@ def test_the_other_ways_to_start_a_campaign(page, preparation):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_that_a_page_shows_has_those_options(page):
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(build_app()).commands
     text = "".join(blocks(page, "(?:sh|console|yaml)")).replace("\\\n", "")
     spans = re.findall(r"`(kraken [^`]+)`", page.read_text())
     for name, rest in re.findall(

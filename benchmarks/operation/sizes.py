@@ -107,7 +107,9 @@ def _bugs(folder: Path, count: int) -> tuple[float, float]:
     """Until each has its row."""
     body = "if (d[3] == '!') __builtin_abort();"
     objects = [
-        compile_functions(folder, f"part{first}", {f"f{first + i}": body for i in range(_BUGS_IN_A_FILE)})
+        compile_functions(
+            folder, f"part{first}", {f"f{first + i}": body for i in range(_BUGS_IN_A_FILE)}
+        )
         for first in range(0, count, _BUGS_IN_A_FILE)
     ]
     _link(folder, objects, range(count))

@@ -34,7 +34,7 @@ def start() -> str:
         build_targets(folder)
         new = [run_trial(folder, f"new{number}", "./small") for number in range(_TRIES)]
         rows.append(_row("A new campaign", new))
-        run_trial(folder, "out", "-i", "seeds", "./large")
+        run_trial(folder, "out", "-i", "seeds", "--execs", str(2**40), "./large")  # It loads all.
         assert len(os.listdir(folder / "out/corpus")) == _INPUTS
         for label, options in (("Resuming", []), ("With its seeds named again", ["-i", "seeds"])):
             resumed = [run_trial(folder, "out", *options, "./large") for _ in range(_TRIES)]
@@ -70,23 +70,23 @@ def build_targets(folder: Path) -> None:
 
 def run_trial(folder: Path, out: str, *arguments: str) -> Trial:
     """Runs one worker. The harness itself reads the clock, so the clock must not be pinned."""
-    with tempfile.TemporaryDirectory(dir=folder) as notes:
-        note = Path(notes, "first")
-        command = ["kraken", "fuzz", "-o", out, "-j1", "--no-pinning", "--writable", notes]
-        command += ["--env", f"NOTE={note}", *arguments]
-        quiet = subprocess.DEVNULL
-        began = time.monotonic()
-        with subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet) as kraken:
-            try:
-                while not note.exists():
-                    assert kraken.poll() is None, f"{command} ended before it had fuzzed."
-                    time.sleep(0.1)
-                time.sleep(_FUZZING_S)
-                megabytes = _worker_bytes(kraken.pid) / 1e6
-            finally:
-                stopped = time.monotonic()
-                kraken.terminate()
-        return Trial(float(note.read_text()) - began, time.monotonic() - stopped, megabytes)
+    (note := folder / "notes/first").parent.mkdir(exist_ok=True)
+    note.unlink(missing_ok=True)
+    command = ["kraken", "fuzz", "-o", out, "-j1", "--no-pinning", "--writable", str(note.parent)]
+    command += ["--env", f"NOTE={note}", *arguments]
+    quiet = subprocess.DEVNULL
+    began = time.monotonic()
+    with subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet) as kraken:
+        try:
+            while not note.exists():
+                assert kraken.poll() is None, f"{command} ended before it had fuzzed."
+                time.sleep(0.1)
+            time.sleep(_FUZZING_S)
+            megabytes = _worker_bytes(kraken.pid) / 1e6
+        finally:
+            stopped = time.monotonic()
+            kraken.terminate()
+    return Trial(float(note.read_text()) - began, time.monotonic() - stopped, megabytes)
 
 
 def _children(pid: int) -> list[int]:
@@ -100,8 +100,8 @@ def _worker_bytes(kraken: int) -> int:
     It counts the private memory of each process, and its share of the memory that they share with
     one another. Files are left out, and so is the corpus, of which a machine has one copy.
     """
-    commands = {pid: Path(f"/proc/{pid}/cmdline").read_text() for pid in _children(kraken)}
-    processes = [pid for pid, command in commands.items() if "kraken_server.worker" in command]
+    names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in _children(kraken)}
+    processes = [pid for pid, name in names.items() if name == "kraken-worker\n"]
     assert len(processes) == 1
     total_kb = 0
     for pid in processes:

@@ -86,6 +86,7 @@ def fuzz(
     reached, and 2 if a campaign could not run, is damaged, or fuzzed nothing.
     """
     from kraken_server.cli.local import LocalCampaign, LocalScheduler
+    from kraken_server.node.spare_worker import spare_worker
     from kraken_server.target.preflight import make_absolute
 
     if require_changed is not None and "diff" not in given:
@@ -93,6 +94,7 @@ def fuzz(
     is_many = bool(command and os.path.isdir(command[0]))
     skipped = Skipped()
     with ExitStack() as stack:
+        stack.enter_context(spare_worker())
         stores, wanted = [], []
         for place, own in _settings_by_folder(folder, given, command, is_many).items():
             with skipped.on_error(place, is_many):

@@ -28,7 +28,7 @@ from kraken_server.util.threads import NamedLocks, in_thread
 if TYPE_CHECKING:
     from kraken_server.cli.baselines import LoadedBaseline
 
-_CLOSING_S = 0.25  # This is kept back from the duration, for the last commit and Python's exit.
+_CLOSING_S = 0.15  # This is kept back from the duration, for the last commit and Python's exit.
 _START_GRACE_S = 3  # A target may take this much longer to start, so a short duration still works.
 # If turns can last this long, several campaigns are loaded per core, and cores go to the best.
 _SHORTEST_SHARED_TURN_S = 30

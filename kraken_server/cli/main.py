@@ -1,32 +1,51 @@
 """The entry point of `kraken`. Each command loads its heavy libraries only when it runs."""
 
 import atexit
+import gc
 import logging
 import os
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 import kraken_server
-from kraken_server.cli.bugs import bugs
-from kraken_server.cli.cmin import cmin
-from kraken_server.cli.cover import cover
-from kraken_server.cli.doctor import doctor
-from kraken_server.cli.fuzz import fuzz
-from kraken_server.cli.manage import add, change, delete, pause, resume
-from kraken_server.cli.mark import mark
 from kraken_server.cli.output import LogFormatter, complain, show
-from kraken_server.cli.push import push, start
-from kraken_server.cli.remote import list_campaigns, status, stop, trend, watch
-from kraken_server.cli.repro import repro
-from kraken_server.cli.serve import serve
-from kraken_server.cli.transfer import backup, export, import_campaign, restore
 from kraken_server.errors import KrakenError
 from kraken_server.util.text import one_line
 
 COULD_NOT_RUN = 2
+
+# These are the commands, in the order of the help, each with its module and function in `cli`.
+_COMMANDS = {
+    "fuzz": ("fuzz", "fuzz"),
+    "bugs": ("bugs", "bugs"),
+    "mark": ("mark", "mark"),
+    "repro": ("repro", "repro"),
+    "cover": ("cover", "cover"),
+    "cmin": ("cmin", "cmin"),
+    "doctor": ("doctor", "doctor"),
+    "serve": ("serve", "serve"),
+    "start": ("push", "start"),
+    "push": ("push", "push"),
+    "status": ("remote", "status"),
+    "trend": ("remote", "trend"),
+    "watch": ("remote", "watch"),
+    "pause": ("manage", "pause"),
+    "resume": ("manage", "resume"),
+    "stop": ("remote", "stop"),
+    "change": ("manage", "change"),
+    "add": ("manage", "add"),
+    "delete": ("manage", "delete"),
+    "backup": ("transfer", "backup"),
+    "restore": ("transfer", "restore"),
+    "export": ("transfer", "export"),
+    "import": ("transfer", "import_campaign"),
+    "list": ("remote", "list_campaigns"),
+}
 
 
 class _Commands(TyperGroup):
@@ -41,22 +60,21 @@ class _Commands(TyperGroup):
             raise
 
 
-app = typer.Typer(
-    cls=_Commands,
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    *(fuzz, bugs, mark, repro, cover, cmin, doctor),
-    *(serve, start, push, status, trend, watch, pause, resume, stop, change, add, delete),
-    *(backup, restore, export),
-):
-    app.command()(command)
-app.command("import")(import_campaign)
-app.command("list")(list_campaigns)
+def build_app(names: Iterable[str] = _COMMANDS) -> typer.Typer:
+    """Returns the command line with these commands, and imports only their modules."""
+    app = typer.Typer(
+        cls=_Commands,
+        callback=_begin,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in names:
+        module, function = _COMMANDS[name]
+        app.command(name)(getattr(import_module(f"kraken_server.cli.{module}"), function))
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -65,7 +83,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _begin(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
@@ -85,11 +102,21 @@ def _flush_stderr() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
+def _load_command() -> typer.Typer:
+    """Loads only the command that is named, if one is, since the others would slow its start."""
+    gc.disable()  # Imports leave little garbage, and what they make stays for good.
+    try:
+        return build_app([name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main() -> None:
     """Runs the command line, and turns any error into a message and exit status 2."""
     atexit.register(_flush_stderr)
     try:
-        app()
+        _load_command()()
     except KrakenError as error:
         complain(error)
         sys.exit(COULD_NOT_RUN)

@@ -1,14 +1,14 @@
 """Reads the sections of a program or a shared library.
 
-pyelftools parses the headers. The tables of symbols and relocations are read with NumPy, because
-pyelftools takes seconds over those of a large program.
+The tables of symbols and relocations are read with NumPy, because those of a large program have
+millions of rows.
 """
 
 import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from msgspec import DecodeError
@@ -18,6 +18,10 @@ from kraken_server.errors import KrakenError
 from kraken_server.ipc import protocol
 from kraken_server.util.text import printable
 
+_MAGIC = b"\x7fELF\2\1"  # with 64 bits, and little-endian
+_FILE_HEADER = struct.Struct("<6s34xQ12xHH")  # the magic, e_shoff, e_shnum and e_shstrndx
+_SECTION_HEADER = struct.Struct("<I12xQQQI20x")
+_IN_FIRST_SECTION = 0xFFFF
 _NOTE_HEADER_BYTES = 16  # with the name "GNU"
 _RELOCATION = np.dtype([("place", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
 _SYMBOL = np.dtype(
@@ -32,6 +36,16 @@ _SYMBOL = np.dtype(
 )
 ELF64_DYN = struct.Struct("<qQ")  # a row of the dynamic section: a tag and its value
 NEEDED, RPATH, RUNPATH = 1, 15, 29
+
+
+class _SectionHeader(NamedTuple):
+    """The fields of a section's header that Kraken uses."""
+
+    name: int  # an offset in the table of names
+    address: int
+    offset: int
+    size: int
+    link: int
 
 
 class Section(NamedTuple):
@@ -54,22 +68,32 @@ class Elf:
     """An open 64-bit ELF file. A section that it lacks reads as empty."""
 
     def __init__(self, file: BinaryIO) -> None:
-        from elftools.elf.elffile import ELFFile  # Most commands never need this slow import.
+        self._file, self._size = file, file.seek(0, os.SEEK_END)
+        magic, start, count, names_row = _FILE_HEADER.unpack(self._read(0, _FILE_HEADER.size))
+        if magic != _MAGIC or not start:
+            raise ValueError("It is not a 64-bit ELF file with sections.")
+        # A number that does not fit in the file's header is in the first section's.
+        first = _SectionHeader(*_SECTION_HEADER.unpack(self._read(start, _SECTION_HEADER.size)))
+        count = count or first.size
+        table = self._read(start, count * _SECTION_HEADER.size)
+        headers = list(map(_SectionHeader._make, _SECTION_HEADER.iter_unpack(table)))
+        if len(headers) < count:
+            raise ValueError("The table of sections is cut short.")
+        found = headers[first.link if names_row == _IN_FIRST_SECTION else names_row]
+        names = self._read(found.offset, found.size)
+        self._headers = {
+            os.fsdecode(names[each.name : names.index(0, each.name)]): each for each in headers
+        }
 
-        self._file, elf = file, ELFFile(file)
-        self._size = elf.stream_len
-        names: Any = elf.get_section(elf.get_shstrndx(), ["SHT_STRTAB"])
-        # `iter_sections` would also parse the hash tables, which is slow in a large library.
-        file.seek(elf["e_shoff"])
-        headers = [elf.structs.Elf_Shdr.parse_stream(file) for _ in range(elf.num_sections())]
-        self._headers = {names.get_string(header.sh_name): header for header in headers}
+    def _read(self, offset: int, size: int) -> bytes:
+        self._file.seek(min(offset, self._size))
+        return self._file.read(min(size, self._size))
 
     def section(self, name: str) -> Section:
         """Reads the section with this name."""
         if not (header := self._headers.get(name)):
             return Section(0, b"")
-        self._file.seek(header.sh_offset)
-        return Section(header.sh_addr, self._file.read(min(header.sh_size, self._size)))
+        return Section(header.address, self._read(header.offset, header.size))
 
     def has_section(self, name: str) -> bool:
         """Says whether the file has a section with this name."""
@@ -89,7 +113,7 @@ class Elf:
         entries, strings = [], self.section(".dynstr").data
         for row, (tag, at) in enumerate(ELF64_DYN.iter_unpack(self.section(".dynamic").data)):
             if tag in (NEEDED, RPATH, RUNPATH):
-                offset = self._headers[".dynamic"].sh_offset + row * ELF64_DYN.size
+                offset = self._headers[".dynamic"].offset + row * ELF64_DYN.size
                 text = os.fsdecode(strings[at : strings.index(0, at)])
                 entries.append(DynamicEntry(offset, tag, at, text))
         return entries
@@ -113,9 +137,6 @@ def open_module(path: bytes, module_id: bytes | None = None) -> Iterator[Elf]:
 
     Raises KrakenError if the file has changed, or proves unreadable or damaged while it is open.
     """
-    from elftools.common.exceptions import ELFError
-    from elftools.construct import ConstructError
-
     remedy = "Run the campaign again, to measure the build that is there now."
     try:
         with open(path, "rb") as file:
@@ -125,5 +146,5 @@ def open_module(path: bytes, module_id: bytes | None = None) -> Iterator[Elf]:
             yield elf
     except OSError as error:
         raise KrakenError(f"Cannot read {printable(path)}: {error.strerror}.", remedy) from None
-    except (ELFError, ConstructError, struct.error, DecodeError, ValueError, IndexError):
+    except (struct.error, DecodeError, ValueError, IndexError):
         raise KrakenError(f"{printable(path)} is damaged.", "Build it again.") from None

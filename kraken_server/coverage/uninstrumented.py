@@ -127,7 +127,7 @@ def _without_coverage(elf: Elf) -> list[_Symbol]:
     covered_before, rows = np.cumsum(is_covered)[~is_covered], rows[~is_covered]
     files = {
         row: (row, os.path.basename(name_at(int(table["name"][row]))))
-        for row in np.unique(file_rows[rows]).tolist()
+        for row in set(file_rows[rows].tolist())
         if row
     }
     columns = [table[column][rows] for column in ("value", "size", "name", "section")]

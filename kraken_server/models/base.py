@@ -18,7 +18,10 @@ def now() -> datetime:
 class Model(BaseModel):
     """The base of the models that the API returns. They are immutable."""
 
-    model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
+    # A model's validator is built at its first use, since a command uses only a few of them.
+    model_config = ConfigDict(
+        defer_build=True, frozen=True, json_schema_serialization_defaults_required=True
+    )
 
 
 def etag_of(model: Model, fields: Iterable[str]) -> str:

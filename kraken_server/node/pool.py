@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 import time
+from asyncio.subprocess import Process
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -24,6 +25,7 @@ from kraken_server.ipc.records import BatchResult, Target
 from kraken_server.models import Outcomes, Worker, WorkerState
 from kraken_server.node.run_budget import RunBudget
 from kraken_server.node.slot import Slot
+from kraken_server.node.spare_worker import take_spare_worker
 from kraken_server.util.clock import Stopwatch
 from kraken_server.util.framing import frame, read_frame
 from kraken_server.util.text import printable
@@ -74,21 +76,29 @@ class WorkerProcess:
         return message
 
 
+async def _start_python(connection: socket.socket, shared_corpus: int) -> Process:
+    with connection:
+        return await asyncio.create_subprocess_exec(
+            # -P keeps the user's working folder off the module path.
+            *(sys.executable, "-P", "-m", "kraken_server.worker", str(connection.fileno())),
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.DEVNULL,
+            pass_fds=(connection.fileno(), shared_corpus),
+            start_new_session=True,
+        )
+
+
 @asynccontextmanager
 async def start_worker(shared_corpus: int) -> AsyncIterator[WorkerProcess]:
-    """Starts a worker that inherits the shared corpus's descriptor, and ends it afterwards."""
-    ours, theirs = socket.socketpair()
+    """Starts a worker that has the shared corpus's descriptor, and ends it afterwards."""
+    if spare := take_spare_worker():
+        spare.give_corpus(shared_corpus)
+        ours = spare.connection
+    else:
+        ours, theirs = socket.socketpair()
     reader, writer = await asyncio.open_connection(sock=ours, limit=1 << 22)
     try:
-        with theirs:
-            process = await asyncio.create_subprocess_exec(
-                # -P keeps the user's working folder off the module path.
-                *(sys.executable, "-P", "-m", "kraken_server.worker", str(theirs.fileno())),
-                stdin=asyncio.subprocess.DEVNULL,
-                stdout=asyncio.subprocess.DEVNULL,
-                pass_fds=(theirs.fileno(), shared_corpus),
-                start_new_session=True,
-            )
+        process = spare or await _start_python(theirs, shared_corpus)
         worker = WorkerProcess(reader, writer)
         try:
             yield worker

@@ -18,7 +18,7 @@ from kraken_server.cli import main as program
 
 MODULES = [
     *("kraken_server.api.app", "kraken_server.api.server", "kraken_server.cli.uploader"),
-    *("anyio._backends._asyncio", "elftools.elf.elffile", "httpcore", "numpy.ma"),
+    *("anyio._backends._asyncio", "httpcore", "numpy.ma"),
     *("uvicorn.lifespan.on", "uvicorn.protocols.websockets.auto"),
 ]
 
@@ -44,7 +44,8 @@ if __name__ == "__main__":
     del os.environ["LD_PRELOAD"]  # Targets and workers run without the faults.
     for name in MODULES:
         importlib.import_module(name)
-    program.app = typer.main.get_command(program.app)  # Each call of the app would build this.
+    app = typer.main.get_command(program.build_app())  # Each command would build this.
+    program.build_app = lambda _: app
     gc.freeze()
     for line in sys.stdin:
         output, *arguments = json.loads(line)

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 import typer
 
-from kraken_server.cli.main import app
+from kraken_server.cli.main import build_app
 from kraken_server.client import Client
 from tests.daemon import Server
 from tests.promises.imports import importable
@@ -63,7 +63,7 @@ def _routes(openapi):
 
 
 def _commands():
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(build_app()).commands.items():
         place = f"kraken-{name}"
         for each in command.params:
             yield from (f"{place}: {flag}" for flag in (*each.opts, *each.secondary_opts))
