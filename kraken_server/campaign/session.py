@@ -141,6 +141,7 @@ class Session:
         """Raises if triage or the loading of seeds has failed. Call it several times a second."""
         self.crash_queue.check()
         self.loader.check()
+        self.loader.save_coverage_if_due()
         corpus, shared = self._corpus, self._corpus.shared
         if self._start_check.wants_input(corpus.feature_finds, corpus.edge_finds):
             self._start_check.trace(shared.data(shared.length - 1), corpus.edge_finds)

@@ -55,6 +55,8 @@ class Corpus:
         self._reached = np.zeros(protocol.MAX_REGIONS, np.uint8)  # See ModuleCoverage.regions.
         self._owner_by_feature: dict[int, int] = {}  # The key is an entry's lowest own feature.
         self._new_regions: list[Numbers] = []
+        self._checkpointed = 0  # The coverage cache lists entries up to this index.
+        self._overdue_files: set[str] = set()  # It lists these, though they have been replaced.
         self.learnt: Learnt | None = None  # New workers start from this.
         self.is_published = False
         self.edges = self.regions = 0
@@ -140,6 +142,19 @@ class Corpus:
         self.shared.mark_reached(regions, None)
         self._reach(regions, None)
 
+    def checkpoint(self) -> list[int]:
+        """Returns the entries that have not been replaced, for the coverage cache.
+
+        A cache is used only if all of its inputs have files. So the files of these entries stay
+        until the next checkpoint, even if smaller inputs replace them.
+        """
+        kept = [index for index, entry in enumerate(self.entries) if entry.own]
+        if self._recorder and self._overdue_files:
+            for name in self._overdue_files - {self.entries[index].name for index in kept}:
+                self._recorder.remove_input(name)
+        self._checkpointed, self._overdue_files = len(self.entries), set()
+        return kept
+
     def add_empty_input(self) -> None:
         """Gives an empty corpus something to mutate. The input is not stored."""
         self.entries.append(Entry(hashlib.sha1().hexdigest()))
@@ -222,7 +237,8 @@ class Corpus:
         if old is None and find.new_edge_count:
             recorder.note_new_edge()
         if old is not None and self.entries[old].is_disposable:
-            recorder.remove_input(self.entries[old].name)
+            remove = self._overdue_files.add if old < self._checkpointed else recorder.remove_input
+            remove(self.entries[old].name)
         return True
 
     def _reach(self, regions: Numbers, worker: int | None) -> None:

@@ -1,12 +1,14 @@
 """Stores a corpus's coverage, so that a resume on the same build need not run its inputs again.
 
 The file is only a cache. If it is missing, damaged or out of date, the corpus is run instead. It is
-one Zstandard frame, which holds the length of a header, that header, and the entries' records.
+one Zstandard frame, which holds a key for the build and its settings, the length of a header, that
+header, and the entries' records.
 """
 
 import hashlib
-import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterator, Set
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -16,33 +18,40 @@ from msgspec.structs import replace
 
 import kraken_server
 from kraken_server.corpus.corpus import Corpus
-from kraken_server.ipc import coverage_map
+from kraken_server.coverage.elf import open_module
+from kraken_server.errors import DiskFullError, KrakenError
+from kraken_server.ipc import coverage_map, protocol
 from kraken_server.ipc.coverage_map import ModuleMap, edges_of, numbers
 from kraken_server.ipc.executor import Executor
-from kraken_server.ipc.records import ExecMode, Target
+from kraken_server.ipc.records import ExecMode, Module, Target
 from kraken_server.store.campaign_reader import COVERAGE_CACHE
-from kraken_server.store.files import PendingFile, writing_to
+from kraken_server.store.files import PendingFile, has_room, writing_to
 from kraken_server.util.framing import HEADER
+from kraken_server.util.threads import in_thread
 from kraken_server.worker.messages import Learnt
 
 _SAMPLED_ENTRIES = 8
+_RECORDS_AT_ONCE = 32  # An input can take a megabyte, and they are copied to be compressed.
+_UNREADABLE = (OSError, MemoryError, ValueError, msgspec.DecodeError, zstandard.ZstdError)
+
+
+class DamagedCacheError(Exception):
+    """The file is there, but it cannot be read to its end."""
 
 
 class Contents(msgspec.Struct):
     """The header of the file."""
 
-    key: bytes
     modules: ModuleMap
-    plug_ins: list[tuple[int, int]]  # the sizes and times of the modules that runs have loaded
     names: list[str]  # of the entries
-    idle_names: list[str]  # of the inputs that were run, and added nothing
+    idle_names: list[str]  # of the other inputs that were run, and that add nothing to the entries
     rows: bytes  # the entries' rows of the shared corpus
     regions: bytes  # those that have been reached
     learnt: Learnt | None
 
 
 class CoverageCache:
-    """The cache of one campaign, for one build and one way to run it. Its methods block."""
+    """The cache of one campaign, for one build and one way to run it."""
 
     def __init__(self, folder: Path, build: str, target: Target, modules: ModuleMap) -> None:
         self._path = folder / COVERAGE_CACHE
@@ -50,64 +59,76 @@ class CoverageCache:
         self._modules = modules  # These are loaded when the target starts.
         # The machine's free memory lowers the limit, and the rest has no effect on coverage.
         relevant = replace(target, dictionary=[], twins=[], memory_bytes=0)
-        identity = (kraken_server.__version__, build, relevant)
-        self._key = hashlib.sha1(msgspec.msgpack.encode(identity)).digest()
+        identity = (kraken_server.__version__, protocol.VERSION, build, relevant)
+        self._key = hashlib.sha1(msgspec.msgpack.encode(identity, order="sorted")).digest()
 
-    def write(self, corpus: Corpus, idle_names: Collection[str]) -> None:
-        """Stores the entries that have not been replaced. It raises KrakenError if it cannot."""
-        kept = np.flatnonzero([bool(entry.own) for entry in corpus.entries])
+    async def write(self, corpus: Corpus, known: set[str]) -> None:
+        """Stores the entries that have not been replaced. It raises KrakenError if it cannot.
+
+        `known` names the seeds and stored inputs that have been run. The corpus may grow meanwhile.
+        """
+        kept = np.array(corpus.checkpoint(), np.intp)
+        names = [corpus.entries[index].name for index in kept.tolist()]
+        lasting = (entry.name for entry in corpus.entries if not entry.is_disposable)
         rows, records = corpus.shared.pack(kept)
         contents = Contents(
-            key=self._key,
             modules=corpus.modules,
-            plug_ins=self._stamps(corpus.modules),
-            names=[corpus.entries[index].name for index in kept.tolist()],
-            idle_names=sorted(idle_names),
+            names=names,
+            idle_names=sorted(known.union(lasting).difference(names)),
             rows=rows,
             regions=np.flatnonzero(corpus.reached_regions()).astype(np.uint32).tobytes(),
             learnt=corpus.learnt and corpus.learnt.of_entries(kept),
         )
-        header = msgspec.msgpack.encode(contents)
+        await in_thread(self._write, contents, records)
+
+    def _write(self, contents: Contents, records: Iterator[bytes]) -> None:
+        folder, header = self._path.parent, msgspec.msgpack.encode(contents)
         compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
-        with writing_to(self._path.parent), PendingFile(self._path) as pending:
+        with writing_to(folder), PendingFile(self._path) as pending:
             with compressor.stream_writer(pending.file, closefd=False) as stream:
-                stream.write(HEADER.pack(len(header)) + header)
-                for record in records:
-                    stream.write(record)
+                part = self._key + HEADER.pack(len(header)) + header
+                while part:
+                    if not has_room(folder):  # The room that is left is for inputs and bugs.
+                        raise DiskFullError(folder)
+                    stream.write(part)
+                    part = b"".join(islice(records, _RECORDS_AT_ONCE))
             pending.keep(self._path)
 
     def read(
-        self, corpus: Corpus, stored: set[str], should_stop: Callable[[], bool]
+        self, corpus: Corpus, stored: Set[str], should_stop: Callable[[], bool]
     ) -> Contents | None:
         """Copies the entries into an empty corpus's memory, for `Corpus.restore`, if they apply.
 
-        `stored` names the inputs that the campaign has files of.
+        `stored` names the inputs that the campaign has files of. It blocks, and it raises
+        DamagedCacheError if the file is damaged.
         """
         try:
             with zstandard.open(self._path) as stream:
+                if len(key := stream.read(len(self._key))) < len(self._key):
+                    raise DamagedCacheError
+                if key != self._key:
+                    return None
                 size = int.from_bytes(stream.read(HEADER.size), "little")
                 contents = msgspec.msgpack.decode(stream.read(size), type=Contents)
                 if not self._applies(contents, stored):
                     return None
                 is_whole = corpus.shared.unpack(contents.rows, stream.readinto)
                 if not is_whole or stream.read(1):  # Reading to the end tests the checksum.
-                    return None
-        except (OSError, ValueError, zstandard.ZstdError):
+                    raise DamagedCacheError
+        except FileNotFoundError:
             return None
+        except _UNREADABLE:
+            raise DamagedCacheError from None
         return contents if self._agrees_with_target(corpus, contents, should_stop) else None
 
-    def _applies(self, contents: Contents, stored: set[str]) -> bool:
+    def _applies(self, contents: Contents, stored: Set[str]) -> bool:
         return (
-            contents.key == self._key
-            and bool(contents.names)
+            bool(contents.names)
             and coverage_map.starts_with(contents.modules, self._modules)
-            and contents.plug_ins == self._stamps(contents.modules)
-            and stored.issuperset(contents.names)
+            # The build's id does not cover the plug-ins that runs have loaded.
+            and all(map(_is_unchanged, contents.modules[len(self._modules) :]))
+            and all(name in stored for name in contents.names)
         )
-
-    def _stamps(self, modules: ModuleMap) -> list[tuple[int, int]]:
-        found = (os.stat(module.path) for module in modules[len(self._modules) :])
-        return [(status.st_size, status.st_mtime_ns) for status in found]
 
     def _agrees_with_target(
         self, corpus: Corpus, contents: Contents, should_stop: Callable[[], bool]
@@ -125,4 +146,10 @@ class CoverageCache:
             own_edges = edges_of(numbers(stored.features)[: stored.new_count])
             agreeing += set(own_edges.tolist()) <= set(edges_of(numbers(find.features)).tolist())
         # One entry may own an edge that only a process's first run takes.
-        return bool(agreeing) and agreeing >= len(result.outcomes) - 1
+        return not result.faults and agreeing >= max(1, len(result.outcomes) - 1)
+
+
+def _is_unchanged(module: Module) -> bool:
+    with suppress(KrakenError), open_module(module.path) as elf:
+        return elf.build_id() == module.id
+    return False

@@ -2,13 +2,13 @@
 
 import asyncio
 import hashlib
-import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 
 from kraken_server.corpus.corpus import Corpus
-from kraken_server.corpus.coverage_cache import CoverageCache
+from kraken_server.corpus.coverage_cache import CoverageCache, DamagedCacheError
 from kraken_server.corpus.option_filter import OptionFilter, applies_options
 from kraken_server.corpus.seed_files import DEFAULT_SEEDS, SeedFile, StartingInputs, plain_first
 from kraken_server.errors import KrakenError
@@ -17,6 +17,7 @@ from kraken_server.ipc.executor import Executor, StoppedError
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import BatchResult, ExecMode, Target
 from kraken_server.models import Notice
+from kraken_server.store.campaign_reader import COVERAGE_CACHE
 from kraken_server.store.recorder import Recorder
 from kraken_server.util.text import printable
 from kraken_server.util.threads import in_thread
@@ -25,8 +26,13 @@ from kraken_server.worker.messages import Observer, Report
 _INPUTS_PER_BATCH = 256
 
 _HEAD_START_S = 2  # After this long, a new build is fuzzed while the rest is loaded.
+_POLL_S = 0.05
 _LEAST_KEPT_COVERAGE = 0.8  # A build with less than this part of the last one's is not pruned.
 _RETRY_S = 3
+# In case of a kill, the coverage is stored whenever the session's age has doubled, within these
+# limits. A large corpus is stored less often, so that it takes only a small share of the time.
+_SAVING_GAPS_S = (3, 600)
+_SAVING_SHARE = 0.01
 
 _COVERAGE_DROPPED = Notice(
     code="coverage-dropped",
@@ -34,6 +40,12 @@ _COVERAGE_DROPPED = Notice(
     remedy="Check that the harness still reaches the code, and that the format has not changed. "
     "Other compiler flags, such as a sanitizer or -O level, also change the number of edges.",
 )
+_CACHE_DAMAGED = Notice(
+    code="coverage-cache-damaged",
+    message=f"The campaign's {COVERAGE_CACHE} cannot be read, so the corpus is run again.",
+    remedy="Nothing is lost, and the file is written anew. If this recurs, check the disk.",
+)
+_COVERAGE_NOT_SAVED = "coverage-not-saved"
 _SEEDS_WAITING = "seeds-waiting"
 _OPTIONS_LEFT_OUT = "options-left-out"
 _SHOWN_OPTIONS = 8
@@ -70,8 +82,9 @@ class SeedRunner:
 
         It leaves out the inputs that `known` names, and adds those that run to their end.
         """
-        readable = (data for data in inputs if data is not None)
-        if known:
+        readable: Iterator[bytes] = (data for data in inputs if data is not None)
+        if known:  # Even leaving inputs out takes long if there are many, since each is read.
+            readable = takewhile(lambda _: not self._should_stop(), readable)
             readable = (data for data in readable if _name_of(data) not in known)
         waiting: list[bytes] = []
         was_lost = False
@@ -109,8 +122,8 @@ def _seeds_waiting(error: KrakenError) -> Notice:
 
 
 def _coverage_not_saved(error: KrakenError) -> Notice:
-    message = f"The coverage was not stored, so a resume will run the corpus again. {error.cause}"
-    return Notice(code="coverage-not-saved", message=printable(message), remedy=error.remedy)
+    message = f"The coverage was not stored, so a resume may run the corpus again. {error.cause}"
+    return Notice(code=_COVERAGE_NOT_SAVED, message=printable(message), remedy=error.remedy)
 
 
 def _options_left_out(names: set[str]) -> Notice:
@@ -157,6 +170,12 @@ class CorpusLoader:
         if self._is_new_build:  # Otherwise the stored figures are better until all is loaded.
             corpus.publish()
         self.is_whole = False  # This is true once every stored input and seed has been run.
+        self._has_stored_inputs = False  # This is true once they have all been run or restored.
+        self._was_restored = False
+        self._began = time.monotonic()
+        self._saving: asyncio.Task[None] | None = None
+        self._saving_due = self._began + _SAVING_GAPS_S[0]
+        self._saved_entries = 0
         self._closing = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
@@ -174,10 +193,16 @@ class CorpusLoader:
         self._task = asyncio.create_task(
             self._load_all(lambda: self._closing.is_set() or should_stop())
         )
-        while not (await asyncio.wait([self._task], timeout=_HEAD_START_S))[0]:
-            if may_overlap and self._is_new_build and self._corpus.entries:
+        while not (await asyncio.wait([self._task], timeout=_POLL_S))[0]:
+            if may_overlap and self._has_enough():
                 return
         await self._task
+
+    def _has_enough(self) -> bool:
+        if self._was_restored:  # What is left is the seeds, most of which it will have run before.
+            return self._has_stored_inputs
+        has_waited = time.monotonic() - self._began >= _HEAD_START_S
+        return has_waited and self._is_new_build and bool(self._corpus.entries)
 
     def add(self, files: list[SeedFile]) -> None:
         """Loads more seeds in the background, while the fuzzing goes on."""
@@ -195,24 +220,51 @@ class CorpusLoader:
             with suppress(StoppedError, KrakenError):
                 await self._task
 
+    def save_coverage_if_due(self) -> None:
+        """Stores the coverage in the background now and then. Call it several times a second."""
+        if self._saving and self._saving.done():
+            self._saving, saved = None, self._saving
+            saved.result()
+        has_grown = len(self._corpus.entries) > self._saved_entries
+        if has_grown and not self._saving and time.monotonic() >= self._saving_due:
+            self._saving = asyncio.create_task(self._save())
+
     async def save_coverage(self) -> None:
         """Stores the corpus's coverage for the next resume. Call it once the workers have ended."""
-        if not self.is_whole or self._altered:
+        if self._saving:
+            await self._saving
+        await self._save()
+
+    async def _save(self) -> None:
+        # While a batch is running, its inputs are known, but the corpus does not have them yet.
+        if self.is_busy or not self._has_stored_inputs or self._altered:
             return
+        started, notice = time.monotonic(), None
+        self._saved_entries = len(self._corpus.entries)
         try:
-            await in_thread(self._cache.write, self._corpus, self._known - self._corpus.names())
+            await self._cache.write(self._corpus, self._known)
         except KrakenError as error:
-            self._recorder.set_notice(_coverage_not_saved(error), True)
+            notice, self._saved_entries = _coverage_not_saved(error), 0
+        self._recorder.replace_notice(_COVERAGE_NOT_SAVED, notice)
+        now, (least_s, most_s) = time.monotonic(), _SAVING_GAPS_S
+        gap_s = min(max(least_s, now - self._began), most_s)
+        self._saving_due = now + max(gap_s, (now - started) / _SAVING_SHARE)
 
     async def _restore(self, should_stop: Callable[[], bool]) -> list[SeedFile]:
         """Takes what it can from the cache, and returns the stored inputs that must still run."""
-        files = {os.path.basename(file.path): file for file in self._inputs.stored}
-        if self._is_new_build or not (
-            cached := await in_thread(self._cache.read, self._corpus, set(files), should_stop)
-        ):
+        if self._is_new_build:
+            return self._inputs.stored
+        files = {file.name: file for file in self._inputs.stored}
+        cached = None
+        try:
+            cached = await in_thread(self._cache.read, self._corpus, files.keys(), should_stop)
+        except DamagedCacheError:
+            self._recorder.set_notice(_CACHE_DAMAGED, True)
+        if not cached:
             return self._inputs.stored
         self._corpus.restore(cached.modules, cached.names, numbers(cached.regions))
         self._corpus.learnt = cached.learnt
+        self._was_restored, self._saved_entries = True, len(cached.names)
         self._known = {*cached.names, *cached.idle_names}
         return [file for name, file in files.items() if name not in self._known]
 
@@ -226,6 +278,9 @@ class CorpusLoader:
                 self._corpus.take_new_regions()  # An earlier run has announced these.
             elif not should_stop():
                 self._prune(seed_runner.failed)
+            self._has_stored_inputs = not should_stop()
+            if self._was_restored and self._has_stored_inputs:
+                self._corpus.publish()
             await self._measure(seed_runner, map(self._read, plain_first(self._inputs.seeds)))
             if not self._corpus.entries:
                 await self._measure(seed_runner, DEFAULT_SEEDS)
@@ -274,7 +329,7 @@ class CorpusLoader:
         if (data := file.read()) is None:
             return None
         if (allowed := self._filter.apply(data)) != data:
-            self._altered.add(os.path.basename(file.path))
+            self._altered.add(file.name)
             self._recorder.derived_inputs.add(_name_of(allowed))
         return allowed
 
@@ -291,6 +346,6 @@ class CorpusLoader:
             self._recorder.set_notice(_COVERAGE_DROPPED, not self._altered)
             return
         fitting = (file for file in self._inputs.stored if file.size <= self._target.max_len)
-        names = {os.path.basename(file.path) for file in fitting} & self._inputs.finds
+        names = {file.name for file in fitting} & self._inputs.finds
         for name in names - failed - self._altered - self._corpus.names():
             self._recorder.remove_input(name)

@@ -5,6 +5,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -33,7 +34,7 @@ _CAMPAIGN_FILES = re.compile(
     rf"{re.escape(MARKDOWN)}|{SAVED_BUILDS}/|\.?{re.escape(COVERAGE_CACHE)}[^/]*|"
     rf"{re.escape(OPTIONS)}|bugs/[0-9a-f]{{12}}/|{COPIES}/campaign-format-\d+\.db[^/]*"
 )
-_STORED_NAME = re.compile(r"[0-9a-f]{40}")  # Kraken names an input by its SHA-1.
+_STORED_NAME = r"[0-9a-f]{40}"  # Kraken names an input by its SHA-1.
 
 # A campaign starts from these if it has no seeds, or if all of its seeds crash.
 DEFAULT_SEEDS = [b"", b"\n", b"0", b"hello world\n", bytes(64), bytes(range(256)), b"A" * 4096]
@@ -52,6 +53,11 @@ class SeedFile(NamedTuple):
         """Describes an input that Kraken has just written."""
         others = parts_path(path)
         return cls(path.stat().st_size, str(path), None, str(others) if others.exists() else None)
+
+    @property
+    def name(self) -> str:
+        """The last part of its path."""
+        return self.path.rpartition("/")[2]
 
     @property
     def has_parts(self) -> bool:
@@ -105,7 +111,8 @@ def list_seeds(paths: Iterable[str]) -> list[SeedFile]:
                 continue  # It is a broken symbolic link.
             if stat.S_ISREG(status.st_mode) and (others or (name, None) not in files):
                 files[name, None] = SeedFile(status.st_size, name, None, others)
-    return sorted(files.values(), key=lambda file: (file.size, file.path, file.data or b""))
+    # Two sorts by plain keys are quicker than one by a tuple.
+    return sorted(sorted(files.values(), key=attrgetter("path")), key=attrgetter("size"))
 
 
 def plain_first(files: Iterable[SeedFile]) -> list[SeedFile]:
@@ -125,14 +132,12 @@ def list_seeds_and_corpus(
     folders = [str(folder) for folder in (store.corpus, store.added_seeds) if folder.is_dir()]
     # The corpus comes first, so that its files get this path even if other paths lead to them.
     files = list_seeds([*folders, *paths])
-    named_as_stored = {
-        file
-        for file in files
-        if os.path.dirname(file.path) == str(store.corpus)
-        if _STORED_NAME.fullmatch(os.path.basename(file.path))
-    }
-    stored = named_as_stored if named_as_stored and _has_run(store) else set()
-    return [f for f in files if f not in stored], [f for f in files if f in stored]
+    is_stored = re.compile(re.escape(f"{store.corpus}/") + _STORED_NAME).fullmatch
+    seeds: list[SeedFile] = []
+    stored: list[SeedFile] = []
+    for file in files:
+        (stored if is_stored(file.path) else seeds).append(file)
+    return (seeds, stored) if stored and _has_run(store) else (files, [])
 
 
 def _has_run(store: CampaignReader) -> bool:
@@ -201,7 +206,8 @@ def _walk(top: str, visited: set[str]) -> Iterator[tuple[str, str | None]]:
         elif os.path.basename(real).startswith("crashes"):
             names = [name for name in names if name != "README.txt"]
         others = _parts_of(folder, real)
-        yield from ((os.path.join(folder, name), others.get(name)) for name in names)
+        prefix = os.path.join(folder, "")  # Joining each name would be slow in a large corpus.
+        yield from ((prefix + name, others.get(name)) for name in names)
 
 
 def _place_in_campaign(folder: str, is_campaign: bool) -> str | None:
