@@ -27,7 +27,6 @@ from kraken_server.ipc.records import ExecMode, Module, Target
 from kraken_server.store.campaign_reader import COVERAGE_CACHE
 from kraken_server.store.files import PendingFile, has_room, writing_to
 from kraken_server.util.framing import HEADER
-from kraken_server.util.threads import in_thread
 from kraken_server.worker.messages import Learnt
 
 _SAMPLED_ENTRIES = 8
@@ -50,6 +49,9 @@ class Contents(msgspec.Struct):
     learnt: Learnt | None
 
 
+Snapshot = tuple[Contents, Iterator[bytes]]  # with the entries' records
+
+
 class CoverageCache:
     """The cache of one campaign, for one build and one way to run it."""
 
@@ -62,10 +64,10 @@ class CoverageCache:
         identity = (kraken_server.__version__, protocol.VERSION, build, relevant)
         self._key = hashlib.sha1(msgspec.msgpack.encode(identity, order="sorted")).digest()
 
-    async def write(self, corpus: Corpus, known: set[str]) -> None:
-        """Stores the entries that have not been replaced. It raises KrakenError if it cannot.
+    def snapshot(self, corpus: Corpus, known: set[str]) -> Snapshot:
+        """Returns what `write` stores: the entries that have not been replaced by now.
 
-        `known` names the seeds and stored inputs that have been run. The corpus may grow meanwhile.
+        `known` names the seeds and stored inputs that have been run.
         """
         kept = np.array(corpus.checkpoint(), np.intp)
         names = [corpus.entries[index].name for index in kept.tolist()]
@@ -79,9 +81,11 @@ class CoverageCache:
             regions=np.flatnonzero(corpus.reached_regions()).astype(np.uint32).tobytes(),
             learnt=corpus.learnt and corpus.learnt.of_entries(kept),
         )
-        await in_thread(self._write, contents, records)
+        return contents, records
 
-    def _write(self, contents: Contents, records: Iterator[bytes]) -> None:
+    def write(self, snapshot: Snapshot) -> None:
+        """Replaces the file. It blocks, and it raises KrakenError if it cannot."""
+        contents, records = snapshot
         folder, header = self._path.parent, msgspec.msgpack.encode(contents)
         compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         with writing_to(folder), PendingFile(self._path) as pending:

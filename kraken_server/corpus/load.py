@@ -242,7 +242,10 @@ class CorpusLoader:
         started, notice = time.monotonic(), None
         self._saved_entries = len(self._corpus.entries)
         try:
-            await self._cache.write(self._corpus, self._known)
+            snapshot = self._cache.snapshot(self._corpus, self._known)
+            if not self._closing.is_set():  # The cache is of use only once its inputs have files.
+                await self._recorder.commit()
+            await in_thread(self._cache.write, snapshot)
         except KrakenError as error:
             notice, self._saved_entries = _coverage_not_saved(error), 0
         self._recorder.replace_notice(_COVERAGE_NOT_SAVED, notice)

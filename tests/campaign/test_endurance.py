@@ -99,6 +99,23 @@ def test_a_signal_stops_it_cleanly(build, out, number):
     assert marked_processes(out) == {}
 
 
+def test_the_forked_worker_leaves_the_terminal_and_is_replaced_if_it_dies(build, out):
+    def workers():
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        return [pid for pid in children if "kraken-worker" in Path(f"/proc/{pid}/comm").read_text()]
+
+    with running(out, build("dozes.c"), "-j", "1") as process:
+        (first,) = wait_for(workers)
+        assert [os.readlink(f"/proc/{first}/fd/{stream}") for stream in (0, 1)] == [os.devnull] * 2
+        os.kill(int(first), signal.SIGKILL)
+        wait_for(lambda: set(workers()) - {first})
+        await_progress(out)
+        process.terminate()
+        stdout, stderr = process.communicate()
+    assert (json.loads(stdout)["state"], "Traceback" in stderr) == ("stopped", False)
+    assert marked_processes(out) == {}
+
+
 def test_a_kill_loses_nothing_reported_and_leaves_no_process(build, out):
     rng = random.Random(1)
     for _ in range(5):
