@@ -15,8 +15,8 @@
 enum kraken_fallback rewind_prepare(struct server *server) {
   // Only AddressSanitizer says where its shadow is, and a search for leaks starts a process.
   const struct kraken_setup *setup = &server->channel->setup;
-  uintptr_t shadow_offset = sanitizers_shadow_offset();
-  if (setup->sanitizers & ~KRAKEN_SANITIZER_UNDEFINED && (!shadow_offset || setup->leaks))
+  struct asan_layout asan = sanitizers_find_asan();
+  if (setup->sanitizers & ~KRAKEN_SANITIZER_UNDEFINED && (!asan.shadow_offset || setup->leaks))
     return KRAKEN_FALLBACK_SANITIZER;
   struct rewinder *r = mmap(NULL, sizeof *r, PROT_READ | PROT_WRITE,
                             MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -24,7 +24,8 @@ enum kraken_fallback rewind_prepare(struct server *server) {
     return KRAKEN_FALLBACK_UNSUPPORTED;
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); // or one byte would dirty 512 pages
   r->server = server;
-  r->snapshot.shadow_offset = shadow_offset;
+  r->snapshot.shadow_offset = asan.shadow_offset;
+  r->sanitizer_code = (struct range){asan.code_start, asan.code_end};
   server->rewinder = r;
   selfcheck_begin(&r->selfcheck);
   return KRAKEN_FALLBACK_NONE;

@@ -1,6 +1,8 @@
 // This file finds a sanitizer's functions by name, and calls them around the target's code.
 #include "forkserver/sanitizers.h"
 
+#include "forkserver/objects.h"
+
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -67,14 +69,23 @@ void sanitizers_attach(struct kraken_setup *setup) {
   sanitizers_leave_target();
 }
 
-uintptr_t sanitizers_shadow_offset(void) {
+struct asan_layout sanitizers_find_asan(void) {
   void (*get_mapping)(size_t * scale, size_t * offset) =
       dlsym(RTLD_DEFAULT, "__asan_get_shadow_mapping");
   size_t scale = 0, offset = 0;
   if (get_mapping)
     get_mapping(&scale, &offset);
   dlerror();
-  return scale == SHADOW_SCALE ? offset : 0;
+  struct object object;
+  if (scale != SHADOW_SCALE || !object_at((uintptr_t)get_mapping, &object))
+    return (struct asan_layout){0};
+  for (int i = 0; i < object.segment_count; i++) {
+    const ElfW(Phdr) *segment = &object.segments[i];
+    uintptr_t start = object.bias + segment->p_vaddr;
+    if (segment->p_type == PT_LOAD && (uintptr_t)get_mapping - start < segment->p_memsz)
+      return (struct asan_layout){offset, start, start + segment->p_memsz};
+  }
+  return (struct asan_layout){0};
 }
 
 // The allocator has four classes of size for each power of two, and maps memory for each class.

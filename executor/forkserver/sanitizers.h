@@ -13,8 +13,13 @@ void sanitizers_detect(struct kraken_setup *setup);
 // This detects the sanitizers, and prepares them so that the forkserver may call libc.
 void sanitizers_attach(struct kraken_setup *setup);
 
-// This returns the address of AddressSanitizer's shadow, or 0 if there is none.
-uintptr_t sanitizers_shadow_offset(void);
+// This says where AddressSanitizer's shadow is, and the segment that holds its code.
+struct asan_layout {
+  uintptr_t shadow_offset, code_start, code_end;
+};
+
+// This returns AddressSanitizer's layout, or zeros if the program does not have it.
+struct asan_layout sanitizers_find_asan(void);
 
 // This has AddressSanitizer map the memory that nearly every run of a program would ask for.
 void sanitizers_warm_up(void);

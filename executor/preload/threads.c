@@ -12,6 +12,7 @@ struct start {
 };
 
 static pthread_key_t stack_key;
+static bool was_offered_stack; // the program has tried to set a signal stack of its own
 
 static struct start *map_stack(void) {
   long address = KERNEL(mmap, 0, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE,
@@ -74,11 +75,25 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t function, void *argument) {
   return result;
 }
 
+// Before each throw, longjmp() and exit(), AddressSanitizer asks for the signal stack and clears
+// its shadow, which takes three system calls. That is needless unless a handler is running there.
+static bool is_hidden(const stack_t *ours) {
+  return active_server->channel->setup.sanitizers & KRAKEN_SANITIZER_ADDRESS &&
+         !(ours->ss_flags & SS_ONSTACK) && !was_offered_stack;
+}
+
 // This keeps our signal stack, since the one that a program offers is often too small to record a
 // crash on.
 EXPORT int sigaltstack(const stack_t *restrict wanted, stack_t *restrict old) {
   stack_t current = {0};
   bool has_ours = active_server && KERNEL(sigaltstack, 0, &current) == 0 &&
                   current.ss_size == SIGNAL_STACK_BYTES;
-  return libc()->sigaltstack(has_ours ? NULL : wanted, old);
+  bool is_shown = !has_ours || !is_hidden(&current);
+  if (wanted)
+    was_offered_stack = true;
+  if (!has_ours)
+    return libc()->sigaltstack(wanted, old);
+  if (old)
+    *old = is_shown ? current : (stack_t){.ss_flags = SS_DISABLE};
+  return 0;
 }

@@ -27,8 +27,9 @@ static bool perform(struct rewinder *r, struct call *call) {
       ((stack_t *)call->arguments[1])->ss_flags = 0; // only this handler is on that stack
     return true;
   }
-  return shadow_perform(&r->snapshot, call) || mappings_perform(&r->mappings, call) ||
-         descriptors_perform(&r->descriptors, call) || signals_perform(&r->signals, call);
+  return shadow_perform(&r->snapshot, r->sanitizer_code, call) ||
+         mappings_perform(&r->mappings, call) || descriptors_perform(&r->descriptors, call) ||
+         signals_perform(&r->signals, call);
 }
 
 static void end_run(struct server *server) {
@@ -43,6 +44,7 @@ static void on_trap(int number, siginfo_t *info, void *context) {
   struct call call = {
       .number = info->si_code == SENT_BY_SECCOMP ? info->si_syscall : SYS_kill,
       .arguments = {at[REG_RDI], at[REG_RSI], at[REG_RDX], at[REG_R10], at[REG_R8], at[REG_R9]},
+      .instruction = (uintptr_t)at[REG_RIP],
   };
   bool exits = call.number == SYS_exit_group || call.number == SYS_exit;
   if (!exits && perform(r, &call)) {
@@ -72,14 +74,16 @@ static bool set_up(struct rewinder *r) {
   handlers_rewinder = r;
   r->server->survive = end_run;
   stack_t stack = {.ss_sp = r->signal_stack, .ss_size = sizeof r->signal_stack};
+  // The program's own handlers poison their frames on that stack, and may never return.
+  struct range handlers = {(uintptr_t)stack.ss_sp, (uintptr_t)stack.ss_sp + stack.ss_size};
   struct sigaction action = {.sa_sigaction = on_trap,
                              .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
   __asm__("stmxcsr %0; fnstcw %1" : "=m"(r->sse_control), "=m"(r->x87_control));
-  mappings_begin(&r->mappings);
+  mappings_begin(&r->mappings, &r->snapshot);
   signals_begin(&r->signals);
   return leave_rseq() && libc()->sigaltstack(&stack, NULL) == 0 &&
          libc()->sigaction(SIGSYS, &action, NULL) == 0 && descriptors_begin(&r->descriptors) &&
-         snapshot_take(&r->snapshot, FD_PAGEMAP) &&
+         snapshot_take(&r->snapshot, FD_PAGEMAP) && snapshot_add_shadow(&r->snapshot, handlers) &&
          filter_install(r->descriptors.first_own, FD_PAGEMAP);
 }
 
@@ -95,7 +99,7 @@ static bool run_once(struct rewinder *r, struct bytes input) {
 
   signals_undo(&r->signals);
   descriptors_undo(&r->descriptors);
-  mappings_undo(&r->mappings, &r->snapshot);
+  mappings_undo(&r->mappings);
   r->snapshot.faults += r->mappings.own_faults;
   r->mappings.own_faults = 0;
   return snapshot_restore(&r->snapshot);

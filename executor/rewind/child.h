@@ -28,6 +28,7 @@ struct rewinder {
   void *loop, *program;
   uint32_t sse_control;
   uint16_t x87_control;
+  struct range sanitizer_code; // of the object that holds AddressSanitizer, or empty
   struct mappings mappings;
   struct descriptors descriptors;
   struct signals signals;

@@ -14,7 +14,8 @@ enum {
   MOST_KEPT_HEAP = 64 << 20,
 };
 
-void mappings_begin(struct mappings *mappings) {
+void mappings_begin(struct mappings *mappings, const struct snapshot *snapshot) {
+  mappings->snapshot = snapshot;
   mappings->first_break = mappings->current_break = (uintptr_t)KERNEL(brk, 0);
   mappings->mapped_end = page_end(mappings->first_break);
   mappings->count = 0;
@@ -57,8 +58,10 @@ static void add(struct mappings *mappings, long start, long size) {
 
 // A mapping with a hole stays listed whole; only the run's own can come to lie there.
 static void remove_if_whole(struct mappings *mappings, struct range *one, long start, long size) {
-  if (one->start == (uintptr_t)start && one->end == page_end((uintptr_t)(start + size)))
-    *one = mappings->items[--mappings->count];
+  if (one->start != (uintptr_t)start || one->end != page_end((uintptr_t)(start + size)))
+    return;
+  shadow_clear(mappings->snapshot, *one); // the program may have poisoned it
+  *one = mappings->items[--mappings->count];
 }
 
 static bool map(struct mappings *mappings, struct call *call) {
@@ -110,12 +113,14 @@ bool mappings_perform(struct mappings *mappings, struct call *call) {
   }
 }
 
-void mappings_undo(struct mappings *mappings, const struct snapshot *snapshot) {
+void mappings_undo(struct mappings *mappings) {
   while (mappings->count) {
     struct range one = mappings->items[--mappings->count];
     KERNEL(munmap, one.start, one.end - one.start);
-    shadow_clear(snapshot, one);
+    shadow_clear(mappings->snapshot, one);
   }
+  shadow_clear(mappings->snapshot,
+               (struct range){page_end(mappings->first_break), mappings->mapped_end});
   mappings->current_break = mappings->first_break;
   if (mappings->mapped_end - mappings->first_break > MOST_KEPT_HEAP)
     mappings->mapped_end = (uintptr_t)KERNEL(brk, page_end(mappings->first_break));

@@ -1,14 +1,18 @@
 // This file undoes what AddressSanitizer's allocator does to its own memory and to the shadow.
 //
 // The allocator reserves terabytes of address space, and maps pieces of that as it needs them.
-// Those pieces stay mapped from run to run, and join the snapshot as pages of zeros.
+// Those pieces stay mapped from run to run, and join the snapshot as pages of zeros. Their shadow
+// is poisoned, so that a stray access which would have faulted in a fork is still caught.
 #include "rewind/snapshot.h"
 #include "rewind/undo.h"
 #include "runtime/abi.h"
 
 #include <sys/mman.h>
 
-enum { MOST_ZEROED = 1 << 16 }; // beyond this, pages are dropped instead
+enum {
+  MOST_ZEROED = 1 << 16, // beyond this, pages are dropped instead
+  HEAP_REDZONE = 0xfa,   // the shadow of heap memory that is in no block
+};
 
 static void write_zeros(struct range range) {
   size_t size = range.end - range.start;
@@ -34,27 +38,30 @@ void shadow_clear(const struct snapshot *snapshot, struct range memory) {
 
 static bool keep_mapped(struct snapshot *snapshot, struct range range) {
   for (struct range gap = {0}; snapshot_find_gap(snapshot, range, &gap);)
-    if (!snapshot_add_zeros(snapshot, gap) ||
-        KERNEL(mmap, gap.start, gap.end - gap.start, PROT_READ | PROT_WRITE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1) < 0)
+    if (!snapshot_add_zeros(snapshot, gap, HEAP_REDZONE))
       return false;
   return true;
 }
 
-bool shadow_perform(struct snapshot *snapshot, struct call *call) {
+bool shadow_perform(struct snapshot *snapshot, struct range runtime, struct call *call) {
+  // The sanitizer makes its own system calls. The program's go through the C library.
+  if (call->instruction < runtime.start || call->instruction >= runtime.end)
+    return false;
   const long *arguments = call->arguments;
   struct range range = {(uintptr_t)arguments[0],
                         page_end((uintptr_t)(arguments[0] + arguments[1]))};
   bool maps_zeros = call->number == SYS_mmap && arguments[2] == (PROT_READ | PROT_WRITE) &&
                     (arguments[3] & ~MAP_NORESERVE) == (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED);
-  if (!snapshot->shadow_offset || (!maps_zeros && call->number != SYS_madvise))
+  if (!maps_zeros && call->number != SYS_madvise)
     return false;
   call->result = maps_zeros ? arguments[0] : 0;
-  if (maps_zeros && snapshot_is_reserved(snapshot, range))
-    return keep_mapped(snapshot, range);
-  if (!snapshot_is_shadow(snapshot, range.start))
-    return false;
-  if (maps_zeros || arguments[2] == MADV_DONTNEED)
-    clear(snapshot, range);
-  return true;
+  if (snapshot_is_shadow(snapshot, range.start)) {
+    if (maps_zeros || arguments[2] == MADV_DONTNEED)
+      clear(snapshot, range);
+    return true;
+  }
+  if (maps_zeros)
+    return snapshot_is_reserved(snapshot, range) && keep_mapped(snapshot, range);
+  // The allocator offers its free pages to the kernel, and does not mind what they hold afterwards.
+  return snapshot_overlaps(snapshot, range);
 }

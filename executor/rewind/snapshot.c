@@ -102,7 +102,9 @@ bool snapshot_is_reserved(const struct snapshot *snapshot, struct range range) {
 }
 
 // Neighbouring mappings share pages of the shadow, and no page may be held twice.
-static bool add_shadow(struct snapshot *snapshot, struct range memory) {
+bool snapshot_add_shadow(struct snapshot *snapshot, struct range memory) {
+  if (!snapshot->shadow_offset)
+    return true;
   struct range shadow = snapshot_shadow_of(snapshot, memory);
   shadow = (struct range){shadow.start & -PAGE, page_end(shadow.end)};
   for (struct range gap = {0}; snapshot_find_gap(snapshot, shadow, &gap);)
@@ -111,8 +113,28 @@ static bool add_shadow(struct snapshot *snapshot, struct range memory) {
   return true;
 }
 
-bool snapshot_add_zeros(struct snapshot *snapshot, struct range range) {
-  return add_shadow(snapshot, range) && add_area(snapshot, range, false);
+// This sets the saved bytes of a range, which are what the next rewind will put there.
+static void fill_copy(const struct snapshot *snapshot, struct range range, uint8_t byte) {
+  for (uint32_t i = 0; i < snapshot->area_count; i++) {
+    struct range held = range_of(&snapshot->areas[i]);
+    uintptr_t start = held.start > range.start ? held.start : range.start;
+    uintptr_t end = held.end < range.end ? held.end : range.end;
+    if (start < end)
+      bytes_fill(snapshot->copy + snapshot->areas[i].first * PAGE + (start - held.start), byte,
+                 end - start);
+  }
+}
+
+bool snapshot_add_zeros(struct snapshot *snapshot, struct range range, uint8_t shadow) {
+  if (!snapshot_add_shadow(snapshot, range) || !add_area(snapshot, range, false))
+    return false;
+  if (KERNEL(mmap, range.start, range.end - range.start, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1) < 0) {
+    snapshot->pages -= snapshot->areas[--snapshot->area_count].pages;
+    return false;
+  }
+  fill_copy(snapshot, snapshot_shadow_of(snapshot, range), shadow);
+  return true;
 }
 
 // A line is "start-end perms offset device inode path". This returns the next one, or null if the
@@ -130,8 +152,7 @@ static const char *read_area(struct snapshot *snapshot, const char *line) {
     return line + 1;
   if (is_reserve && snapshot->reserve_count < COUNT_OF(snapshot->reserves))
     snapshot->reserves[snapshot->reserve_count++] = range;
-  if (is_wanted && (!add_area(snapshot, range, is_file) ||
-                    (snapshot->shadow_offset && !add_shadow(snapshot, range))))
+  if (is_wanted && (!add_area(snapshot, range, is_file) || !snapshot_add_shadow(snapshot, range)))
     return NULL;
   return line + 1;
 }

@@ -62,8 +62,13 @@ bool snapshot_take(struct snapshot *snapshot, int pagemap);
 // if the pages cannot be listed.
 bool snapshot_restore(struct snapshot *snapshot);
 
-// This adds untouched pages and their shadow to the snapshot. It returns false if that is full.
-bool snapshot_add_zeros(struct snapshot *snapshot, struct range range);
+// This adds the shadow of some memory, if there is a shadow. What is added after the snapshot was
+// taken must still be zeros. It returns false if the snapshot is full.
+bool snapshot_add_shadow(struct snapshot *snapshot, struct range memory);
+
+// This maps new pages and adds them to the snapshot. A rewind fills them with zeros, and their
+// shadow with the byte `shadow`. It returns false if the snapshot is full or the kernel refuses.
+bool snapshot_add_zeros(struct snapshot *snapshot, struct range range, uint8_t shadow);
 
 // This finds the first part of a range that the snapshot does not hold, if there is one.
 bool snapshot_find_gap(const struct snapshot *snapshot, struct range range, struct range *gap);

@@ -14,6 +14,7 @@ enum { FD_PAGEMAP = KRAKEN_FD_CHANNEL, FD_FIRST_SAVED = KRAKEN_FD_INPUT + 1 };
 // This is a system call that the filter has trapped.
 struct call {
   long number, arguments[6];
+  uintptr_t instruction; // that made it
   long result;
 };
 
@@ -27,6 +28,7 @@ static inline long call_execute(struct call *call) {
 
 // This lists the memory that the current run has mapped.
 struct mappings {
+  const struct snapshot *snapshot;
   uintptr_t first_break, current_break;
   uintptr_t mapped_end; // of the heap, which stays mapped from run to run to spare page faults
   long own_faults;      // that were not of the snapshot's pages
@@ -35,19 +37,19 @@ struct mappings {
 };
 
 // This notes where the heap ends.
-void mappings_begin(struct mappings *mappings);
+void mappings_begin(struct mappings *mappings, const struct snapshot *snapshot);
 
 // This makes a call that maps or unmaps memory. It returns false for one that it cannot undo.
 bool mappings_perform(struct mappings *mappings, struct call *call);
 
 // This unmaps what the run has mapped, and clears the shadow of that.
-void mappings_undo(struct mappings *mappings, const struct snapshot *snapshot);
+void mappings_undo(struct mappings *mappings);
 
 // ---- shadow.c ----
 
 // This makes a call by which AddressSanitizer grows its heap or clears its shadow. It returns false
-// for any other.
-bool shadow_perform(struct snapshot *snapshot, struct call *call);
+// for any other. `runtime` holds the sanitizer's code.
+bool shadow_perform(struct snapshot *snapshot, struct range runtime, struct call *call);
 
 // This clears the shadow of some memory, if there is a shadow.
 void shadow_clear(const struct snapshot *snapshot, struct range memory);
