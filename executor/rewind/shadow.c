@@ -14,21 +14,21 @@ enum {
   HEAP_REDZONE = 0xfa,   // the shadow of heap memory that is in no block
 };
 
-static void write_zeros(struct range range) {
+static void fill(struct range range, uint8_t byte) {
   size_t size = range.end - range.start;
-  __asm__ volatile("rep stosb" : "+D"(range.start), "+c"(size) : "a"(0) : "memory");
+  __asm__ volatile("rep stosb" : "+D"(range.start), "+c"(size) : "a"(byte) : "memory");
 }
 
 // The snapshot would not notice that one of its pages has been dropped, so those are written.
 static void clear(const struct snapshot *snapshot, struct range range) {
   struct range pages = {page_end(range.start), range.end & -KRAKEN_PAGE};
   if (range.end - range.start <= MOST_ZEROED || snapshot_overlaps(snapshot, pages)) {
-    write_zeros(range);
+    fill(range, 0);
     return;
   }
-  write_zeros((struct range){range.start, pages.start});
+  fill((struct range){range.start, pages.start}, 0);
   KERNEL(madvise, pages.start, pages.end - pages.start, MADV_DONTNEED);
-  write_zeros((struct range){pages.end, range.end});
+  fill((struct range){pages.end, range.end}, 0);
 }
 
 void shadow_clear(const struct snapshot *snapshot, struct range memory) {
@@ -43,6 +43,15 @@ static bool keep_mapped(struct snapshot *snapshot, struct range range) {
   return true;
 }
 
+// Memory of the snapshot cannot be unmapped, so it is poisoned for the rest of the run instead.
+static bool retire(const struct snapshot *snapshot, struct range range) {
+  struct range gap = {0}, shadow = snapshot_shadow_of(snapshot, range);
+  if (snapshot_find_gap(snapshot, range, &gap) || snapshot_is_shadow(snapshot, range.start))
+    return false;
+  fill(shadow, HEAP_REDZONE);
+  return true;
+}
+
 bool shadow_perform(struct snapshot *snapshot, struct range runtime, struct call *call) {
   // The sanitizer makes its own system calls. The program's go through the C library.
   if (call->instruction < runtime.start || call->instruction >= runtime.end)
@@ -52,9 +61,11 @@ bool shadow_perform(struct snapshot *snapshot, struct range runtime, struct call
                         page_end((uintptr_t)(arguments[0] + arguments[1]))};
   bool maps_zeros = call->number == SYS_mmap && arguments[2] == (PROT_READ | PROT_WRITE) &&
                     (arguments[3] & ~MAP_NORESERVE) == (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED);
+  call->result = maps_zeros ? arguments[0] : 0;
+  if (call->number == SYS_munmap)
+    return retire(snapshot, range);
   if (!maps_zeros && call->number != SYS_madvise)
     return false;
-  call->result = maps_zeros ? arguments[0] : 0;
   if (snapshot_is_shadow(snapshot, range.start)) {
     if (maps_zeros || arguments[2] == MADV_DONTNEED)
       clear(snapshot, range);

@@ -13,7 +13,6 @@ enum {
   DEEPEST_STACK = 64 << 20,
   MOST_PAGES = 1 << 22, // 16 GiB of writable address space
   MOST_ADDED_PAGES = 1 << 17,
-  LEAST_RESERVE = 1 << 30,
   // A page stays on the list for good, since the kernel's mark can be lost. So every so often the
   // needless copies are counted, and the child ends when they have cost more than a new one would.
   RESTORES_PER_COUNT = 32,
@@ -142,7 +141,7 @@ bool snapshot_add_zeros(struct snapshot *snapshot, struct range range, uint8_t s
 static const char *read_area(struct snapshot *snapshot, const char *line) {
   uintptr_t start = read_hex(&line), end = read_hex(&line);
   bool is_wanted = line[1] == 'w' && line[3] == 'p', is_file = false;
-  bool is_reserve = line[0] == '-' && end - start >= LEAST_RESERVE && snapshot->shadow_offset;
+  bool is_reserve = line[0] == '-' && snapshot->shadow_offset;
   for (; *line != '\n'; line++)
     is_file |= *line == '/';
   if (bytes_equal(line - 8, " [stack]", 8))

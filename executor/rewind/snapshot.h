@@ -44,7 +44,7 @@ struct snapshot {
   bool *listed;
   struct dirty_page *dirty;
   struct area areas[4096];
-  struct range reserves[512]; // the large inaccessible mappings, if there is a shadow
+  struct range reserves[512]; // the inaccessible mappings, if there is a shadow
   uint64_t entries[4096];
   char maps[1 << 19];
 };

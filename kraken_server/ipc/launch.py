@@ -20,7 +20,8 @@ _PREFERRED = {
     "TSAN_OPTIONS": f"{_ALLOCATOR}:report_thread_leaks=0",
     "UBSAN_OPTIONS": "silence_unsigned_overflow=1",
 }
-# Frames take turns in ASan's fake stack, so a run soon writes all of it. This is its least size.
+# Frames take turns in ASan's fake stack, so a run soon writes all of it, and each rewind must then
+# restore all of it. This is its least size. docs/fuzzing.md says which bugs that can hide.
 _SMALL_FAKE_STACK = "max_uar_stack_size_log=16"
 
 # The rest come last, so that nothing hides a bug. These go into every variable, since each
@@ -70,8 +71,10 @@ def target_environment(target: Target, mode: ExecMode) -> dict[str, str]:
     environment = {"PATH": _PATH} | environment | target.environment
     if folders := library_folders(target):
         environment["LD_LIBRARY_PATH"] = ":".join(folders)
+    binary = binary_info_of(target.command[0])
+    fuzzes_program = mode is ExecMode.FUZZ and not binary.is_harness
     for name, preferred in _PREFERRED.items():
-        fast = _SMALL_FAKE_STACK if name == "ASAN_OPTIONS" and not mode.is_triage else None
+        fast = _SMALL_FAKE_STACK if name == "ASAN_OPTIONS" and fuzzes_program else None
         parts = (preferred, fast, environment.get(name), *_required_options(name, target, mode))
         environment[name] = ":".join(filter(None, parts))
     environment.setdefault("LD_BIND_NOW", "1")  # Each child would otherwise look up symbols.
