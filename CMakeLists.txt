@@ -38,6 +38,12 @@ add_library(kraken-pin MODULE ${PIN_SOURCES})
 target_compile_options(kraken-pin PRIVATE -fvisibility=hidden)
 target_link_libraries(kraken-pin PRIVATE ${CMAKE_DL_LIBS})
 
+# Each fork of a target copies the mappings of these two libraries, and each exit runs their start
+# files' destructors. Linked in this way, they have half as many mappings, and no such destructors.
+foreach(library kraken-engine kraken-pin)
+  target_link_options(${library} PRIVATE -nostartfiles -Wl,-z,noseparate-code -Wl,-z,norelro)
+endforeach()
+
 # What the compilers link into targets. The first two must stay objects: from an archive, a
 # sanitizer's weak callbacks would win over ours, and coverage would silently disappear.
 foreach(part core shim)

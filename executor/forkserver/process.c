@@ -24,11 +24,11 @@ pid_t server_fork(struct server *server) {
   if (child < 0)
     server_fail("cannot fork the target");
   if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    KERNEL(prctl, PR_SET_PDEATHSIG, SIGKILL);
     for (int descriptor = KRAKEN_FD_CHANNEL; descriptor <= KRAKEN_FD_CONTROL; descriptor++)
       KERNEL(close, descriptor);
     server->is_in_run = true;
-    server->channel->watch.pid = getpid();
+    server->channel->watch.pid = (pid_t)KERNEL(getpid, 0);
     server->channel->watch.setting_up = false;
   }
   return child;

@@ -18,7 +18,8 @@
 enum { DEVICE_BYTES = 1 << 18 };
 
 static struct rng rng;
-static char device_path[PATH_MAX];
+// As zeros outside the library's file, it would be one more mapping for each fork to copy.
+__attribute__((section(".data"))) static char device_path[PATH_MAX];
 
 void *pin_next(const char *name) { return dlsym(RTLD_NEXT, name); }
 

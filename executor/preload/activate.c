@@ -25,9 +25,9 @@ void preload_activate(struct server *server) {
 
 // Only the forkserver has its pipes, so this tells its children from those of a run.
 static void after_fork(void) {
-  if (fcntl(AFL_FD_CONTROL, F_GETFD) < 0)
+  if (KERNEL(fcntl, AFL_FD_CONTROL, F_GETFD) < 0)
     return;
-  server.channel->watch.pid = run_pid = getpid();
+  server.channel->watch.pid = run_pid = (pid_t)KERNEL(getpid, 0);
   server.is_in_run = true;
   if (set_report_descriptor)
     set_report_descriptor((void *)AFL_FD_REPORT);

@@ -5,6 +5,9 @@
 
 struct server *active_server;
 
+// pthread_atfork() needs this. The start files would define it, but the library is linked without.
+__attribute__((weak, used)) void *library_handle __asm__("__dso_handle");
+
 // A sanitizer may call one of our functions before any constructor has run.
 const struct libc *libc(void) {
   static struct libc functions;
