@@ -52,7 +52,10 @@ FALSE_STARTS = Notice(
 
 _HARNESS = "A harness that calls its code directly would be faster."
 _REASONS = {
-    Fallback.SANITIZER: ("it is built with a sanitizer", _HARNESS),
+    Fallback.SANITIZER: (
+        "it is built with a sanitizer other than ASan and UBSan",
+        "Fuzz a plain build or one with ASan, and give this one as --sanitized.",
+    ),
     Fallback.UNSUPPORTED: (
         "this machine or process does not allow it",
         "It needs Linux 5.9, seccomp filters, a readable /proc/self/pagemap, and a target with "

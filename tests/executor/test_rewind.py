@@ -123,9 +123,14 @@ def test_a_campaign_shows_its_fallback(build, out):
     assert "call chdir" in summary["warnings"][-1]["message"]
 
 
+def test_a_program_with_asan_is_rewound(build, out):
+    summary = fuzz(out, build("ladder_main.c", "-fsanitize=address,undefined"), runs=2000)
+    assert (summary["runner"], codes(summary)) == ("rewind", [])
+
+
 @pytest.mark.parametrize(("runner", "warned"), [("auto", False), ("rewind", True)])
-def test_a_sanitized_program_is_forked(build, out, runner, warned):
-    summary = fuzz(out, build("ladder_main.c", "-fsanitize=address"), "--runner", runner, runs=50)
+def test_a_program_with_msan_is_forked(build, out, runner, warned):
+    summary = fuzz(out, build("ladder_main.c", "-fsanitize=memory"), "--runner", runner, runs=50)
     assert summary["runner"] == "fork"
     assert any("sanitizer" in warning["message"] for warning in summary["warnings"]) == warned
 

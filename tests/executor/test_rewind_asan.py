@@ -79,7 +79,9 @@ def test_planted_bugs_are_found_after_many_rewinds(program):
 def test_a_stray_read_is_found_in_memory_that_a_fork_would_not_have_mapped(program):
     with start(program) as executor:
         executor.measure(WARM_UP)
-        assert outcomes(executor, [b"h", b"W", b"q", b"Q"] * 3) == [Outcome.RAN, Outcome.CRASHED] * 6
+        assert (
+            outcomes(executor, [b"h", b"W", b"q", b"Q"] * 3) == [Outcome.RAN, Outcome.CRASHED] * 6
+        )
         assert_still_rewinds(executor)
 
 

@@ -8,32 +8,32 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-#define FAR_AWAY ((char *)0x300000000000)
+#define FAR_AWAY ((uint8_t *)0x300000000000)
 #define EXPECT(condition) ((condition) ? (void)0 : exit(__LINE__))
 
 enum { SMALL = 24, MEDIUM = 40000, LARGE = 1 << 20, ARENA = 1 << 20, STRAY = 1 << 20 };
 
-static char global[100], pool[256];
-static char *early, *early_large; // They are allocated before the snapshot is taken.
-static char *volatile escaped;
+static uint8_t global[100], pool[256];
+static uint8_t *early, *early_large; // They are allocated before the snapshot is taken.
+static uint8_t *volatile escaped;
 static sigjmp_buf landing;
 
 __attribute__((constructor)) static void allocate_early(void) {
   early = malloc(SMALL), early_large = malloc(LARGE);
 }
 
-NOINLINE static char *fill(volatile char *bytes, size_t size) {
-  return escaped = memset((char *)bytes, 'x', size);
+NOINLINE static uint8_t *fill(volatile uint8_t *bytes, size_t size) {
+  return escaped = memset((uint8_t *)bytes, 'x', size);
 }
 
-static char *allocate(size_t size) { return fill(malloc(size), size); }
+static uint8_t *allocate(size_t size) { return fill(malloc(size), size); }
 
-static char *freed(size_t size) {
+static uint8_t *freed(size_t size) {
   free(allocate(size));
   return escaped;
 }
 
-static char *map_arena(void) {
+static uint8_t *map_arena(void) {
   return mmap(FAR_AWAY, ARENA, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
@@ -59,7 +59,7 @@ static void overflow_quarantine(void) {
 
 // A frame that is too large for the fake stack has its redzones on the real one.
 NOINLINE static void leave_frame(void (*leave)(int)) {
-  char frame[70000];
+  uint8_t frame[70000];
   fill(frame, 1);
   leave(0);
 }
@@ -72,7 +72,7 @@ static void jump_from_frame(int unused) { leave_frame(jump); }
 static void exit_in_frame(void) { leave_frame(vanish); }
 
 NOINLINE static void use_stack(int unused) {
-  char frame[100000];
+  uint8_t frame[100000];
   fill(frame, sizeof frame);
 }
 
@@ -108,12 +108,12 @@ static void double_free(void) { free(freed(SMALL)); }
 static void global_overflow(void) { fill(global, 1), sink = escaped[sizeof global]; }
 
 NOINLINE static void stack_overflow(void) {
-  char local[SMALL];
+  uint8_t local[SMALL];
   sink = fill(local, 1)[sizeof local];
 }
 
 NOINLINE static void leak_local(void) {
-  char local[1500];
+  uint8_t local[1500];
   fill(local, 1);
 }
 
@@ -121,7 +121,7 @@ static void use_after_return(void) { leak_local(), sink = *escaped; }
 
 // These frames are of the same size as leak_local()'s, and use up a small fake stack.
 NOINLINE static void descend(int depth) {
-  char local[1500];
+  uint8_t local[1500];
   fill(local, 1);
   depth ? descend(depth - 1) : use_after_return();
   fill(local, 1);
@@ -162,8 +162,8 @@ static bool is_clean(void *start, size_t size) { return !__asan_region_is_poison
 static void inspect(void) {
   EXPECT(is_clean(pool, sizeof pool) && is_clean(early, SMALL) && is_clean(early_large, LARGE));
   EXPECT(is_clean(FAR_AWAY, ARENA) && is_clean(sbrk(0), ARENA));
-  EXPECT(is_clean((char *)__builtin_frame_address(0) - 200000, 190000));
-  char *block = calloc(1, MEDIUM);
+  EXPECT(is_clean((uint8_t *)__builtin_frame_address(0) - 200000, 190000));
+  uint8_t *block = calloc(1, MEDIUM);
   EXPECT(block[0] == 0 && block[MEDIUM - 1] == 0);
 }
 

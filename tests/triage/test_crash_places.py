@@ -41,6 +41,7 @@ def report_of(out, bug):
         ("start", "fork", AS_HARNESS),
         ("constructor", "fork", ASAN),
         ("start", "rewind", []),
+        ("constructor", "rewind", ASAN),
     ],
 )
 def test_the_targets_handler_hides_no_crash_and_invents_none(build, out, when, runner, flags):
