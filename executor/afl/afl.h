@@ -4,10 +4,11 @@
 // forkserver through AFL++'s protocol. The engine's library is preloaded into the program, to
 // record its stack when it dies. It also gives a persistent process a shortcut: in
 // place of stopping, to be woken by its forkserver, that writes AFL_RAN to the forkserver's
-// status pipe, and waits for a byte from us.
+// status pipe, and waits for a byte from us. A program that would be forked for each run is rewound
+// instead where that is possible, as handover.h describes.
 #pragma once
 
-#include "protocol.h"
+#include "forkserver/server.h"
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -19,9 +20,12 @@ enum {
   AFL_FD_CONTROL = 198,
   AFL_FD_STATUS = 199,
   // The preloaded library uses these.
-  AFL_FD_REPORT = KRAKEN_FD_INPUT + 1, // a pipe for sanitizers
+  AFL_FD_REPORT = FD_SANITIZER_REPORT, // a pipe for sanitizers
   AFL_FD_RAN,
   AFL_FD_GO,
+  // These two are open only if the program may take over. See handover.h.
+  AFL_FD_SHARED_CORPUS,
+  AFL_FD_HANDOVER,
 };
 
 enum { AFL_RAN = -1 }; // no pid or status

@@ -1,5 +1,6 @@
 // This file speaks both of AFL++'s forkserver handshakes, and that of the original AFL.
 #include "afl/afl.h"
+#include "afl/handover.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -12,7 +13,6 @@ enum {
   CLASSIC_MAP = 1 << 16,
   FIRST_WORD_MS = 30000,
   PART_MS = 5000,
-  LARGEST_DICTIONARY = 0xffffff
 };
 
 // AFL++ uses these from version 4.20 on.
@@ -71,7 +71,7 @@ static void send_word(const struct afl *afl, uint32_t word) {
 
 static void receive_dictionary(struct afl *afl) {
   uint32_t size = afl->dictionary_size = receive_word(afl);
-  if (size > LARGEST_DICTIONARY || !(afl->dictionary = malloc(size + 1)))
+  if (size > AFL_LARGEST_DICTIONARY || !(afl->dictionary = malloc(size + 1)))
     REFUSE("announced a dictionary of %u bytes", size);
   receive(afl, afl->dictionary, size, PART_MS);
 }

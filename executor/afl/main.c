@@ -1,8 +1,10 @@
 // This is the AFL runner, which kraken-host starts as `kraken-afl TARGET [ARG]...`. See afl.h.
 #include "afl/afl.h"
+#include "afl/handover.h"
 #include "forkserver/kernel.h"
 #include "forkserver/leftovers.h"
 #include "forkserver/outcome.h"
+#include "forkserver/sanitizers.h"
 #include "forkserver/server.h"
 #include "preload/preload.h"
 
@@ -15,7 +17,6 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/shm.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,17 +24,10 @@ enum { PERSISTENT_RUN_NS = 20000, FORKED_RUN_NS = 200000 };
 
 static struct server server;
 static struct afl afl;
+static struct afl_handover *handover; // or null, if the program may not take over
 static bool is_persistent;
 static pid_t waiting; // the process of the last run, if it has stayed for the next
 static bool took_shortcut;
-
-static void *attach_segment(const char *variable, void *place) {
-  const char *id = getenv(variable);
-  void *memory = shmat(id ? (int)strtol(id, NULL, 10) : -1, place, place ? SHM_REMAP : 0);
-  if ((intptr_t)memory == -1)
-    server_fail("cannot attach AFL++'s shared memory");
-  return memory;
-}
 
 static void start_program(char **command) {
   int control[2], status[2], report[2];
@@ -97,9 +91,7 @@ static void make_run(struct bytes input) {
   crash_state_clear(&engine->crash);
   server.channel->watch.long_timeout |= is_persistent && !waiting;
   int status = request_run();
-  // The first byte is only a sign of life, and the scan reads whole lines.
-  engine->coverage.counters[0] = 0;
-  bytes_fill(engine->coverage.counters + afl.map_size, 0, -afl.map_size % SCAN_LINE);
+  outcome_trim_afl_map(&server);
   enum kraken_outcome outcome = !waiting ? outcome_of_process(&server, status)
                                 : outcome_is_crash_elsewhere(&server) ? KRAKEN_CRASHED
                                                                       : KRAKEN_RAN;
@@ -126,15 +118,43 @@ static void run_batch(void) {
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
+// Triage needs a fresh process for each run, and `--runner` can ask for AFL++'s forkserver too.
+static void prepare_handover(int shared_corpus) {
+  const struct kraken_setup *setup = &server.channel->setup;
+  if (!is_persistent && setup->runner == KRAKEN_RUNNER_AUTO && !setup->faults_only) {
+    int file = memfd_create("kraken-handover", MFD_CLOEXEC);
+    if (ftruncate(file, sizeof *handover) < 0 || dup2(file, AFL_FD_HANDOVER) < 0 ||
+        dup2(shared_corpus, AFL_FD_SHARED_CORPUS) < 0)
+      server_fail("cannot set up");
+    handover = server_map(file, PROT_READ | PROT_WRITE);
+    close(file);
+    fcntl(KRAKEN_FD_CONTROL, F_SETFD, 0);
+    fcntl(KRAKEN_FD_INPUT, F_SETFD, 0);
+  }
+  close(shared_corpus);
+}
+
+// This returns only if the program does not take over.
+static void offer_handover(void) {
+  if (!handover || !handover->is_before_main || afl.shares_input ||
+      !sanitizers_allow_rewinding(&server.channel->setup))
+    return;
+  handover->map_size = afl.map_size;
+  handover->dictionary_size = afl.dictionary_size;
+  bytes_move(handover->dictionary, afl.dictionary, afl.dictionary_size);
+  handover->is_offered = true;
+  int32_t word = 0;
+  if (write(afl.control, &word, sizeof word) != sizeof word)
+    exit(EXIT_FAILURE);
+  receive_word(); // the process id
+  receive_word(); // its status, once it has ended
+  if (handover->is_taken)
+    exit(EXIT_FAILURE);
+  handover->is_offered = false;
+}
+
 static void register_program(const char *program) {
-  struct search *search = &server.engine->search;
-  struct kraken_module module = {.edge_count = afl.map_size};
-  snprintf(module.path, sizeof module.path, "%s", program);
-  server.channel->modules[0] = module;
-  server.channel->module_count = 1;
-  coverage_add_module(&server.engine->coverage, &module);
-  search_add_target_tokens(search, afl.dictionary, afl.dictionary_size);
-  search_disable(search, KRAKEN_COMPARISONS | KRAKEN_VALUE_PROFILE);
+  afl_register(&server, program, afl.map_size, (struct bytes){afl.dictionary, afl.dictionary_size});
   server.delivery.kind = afl.shares_input ? DELIVER_SHARED_MEMORY : DELIVER_FILE;
   server.engine->dispatcher.base_ns = is_persistent ? PERSISTENT_RUN_NS : FORKED_RUN_NS;
   server.channel->setup.runner = KRAKEN_RUNNER_AFL;
@@ -144,13 +164,15 @@ static void register_program(const char *program) {
 int main(int argc, char **argv) {
   if (argc < 2)
     server_fail("cannot set up");
+  int shared_corpus = dup(KRAKEN_FD_SHARED_CORPUS); // server_attach() reuses that descriptor
   server_attach(&server);
   children_announce_forkserver();
-  attach_segment("__AFL_SHM_ID", server.engine->coverage.counters);
-  server.delivery.test_case = attach_segment("__AFL_SHM_FUZZ_ID", NULL);
+  server.delivery.test_case = afl_attach_segment("__AFL_SHM_FUZZ_ID", NULL);
   is_persistent = getenv("__AFL_PERSISTENT");
+  prepare_handover(shared_corpus);
   start_program(argv + 1);
   afl_handshake(&afl);
+  offer_handover();
   register_program(argv[1]);
   leftovers_begin(server.channel->setup.input_path);
   for (;;) {

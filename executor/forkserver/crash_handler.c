@@ -7,6 +7,7 @@
 #include "forkserver/crash_handler.h"
 
 #include "forkserver/kernel.h"
+#include "forkserver/sanitizers.h"
 #include "forkserver/stack.h"
 #include "preload/preload.h"
 
@@ -95,6 +96,7 @@ static void record_crash(struct server *server, const struct crash_signal *crash
   struct engine *engine = server->engine;
   server->channel->watch.long_timeout = true;
   lock(engine);
+  sanitizers_read_report_file(&engine->crash.info);
   if (!engine->crash.info.signal && follows_handled_signal(engine, crash)) {
     engine->crash.info.signal = engine->crash.handled.signal;
   } else if (!engine->crash.info.signal) {
@@ -154,6 +156,7 @@ static bool can_survive(struct server *server) {
 
 bool crash_handler_is_known_abort(struct server *server, const greg_t *registers) {
   server->engine->crash.info.signal = SIGABRT;
+  sanitizers_read_report_file(&server->engine->crash.info);
   record_stack(server, SIGABRT, registers);
   if (can_survive(server))
     return images_flush(&server->images), true;

@@ -4,7 +4,18 @@
 #include "forkserver/crash_handler.h"
 #include "preload/preload.h"
 
+// The first byte is only a sign of life. Plug-ins that are loaded late write beyond the map's end,
+// and the scan reads whole lines.
+void outcome_trim_afl_map(struct server *server) {
+  if (!server->afl_map_size)
+    return;
+  uint8_t *counters = server->engine->coverage.counters;
+  counters[0] = 0;
+  bytes_fill(counters + server->afl_map_size, 0, -server->afl_map_size % SCAN_LINE);
+}
+
 enum kraken_outcome outcome_of_exit(struct server *server, int status) {
+  outcome_trim_afl_map(server);
   struct engine *engine = server->engine;
   const struct handled_signal *handled = &engine->crash.handled;
   server->channel->stats.status = status;
@@ -25,6 +36,7 @@ enum kraken_outcome outcome_of_process(struct server *server, int status) {
   struct kraken_crash_info *info = &engine->crash.info;
   int fatal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   watch->setting_up = false;
+  outcome_trim_afl_map(server);
   if (!info->signal && is_crash_signal(fatal))
     info->signal = fatal; // our handler was bypassed, or could not run
   if (info->signal && engine->crash.children.count)

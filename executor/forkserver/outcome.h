@@ -21,3 +21,6 @@ static inline bool outcome_is_crash_elsewhere(struct server *server) {
           engine->crash.info.signal) &&
          outcome_await_children(server);
 }
+
+// This clears the bytes of AFL++'s map that are not coverage, if the program has such a map.
+void outcome_trim_afl_map(struct server *server);

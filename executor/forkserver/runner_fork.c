@@ -12,6 +12,7 @@ void run_in_this_process(struct server *server) {
   images_set_tracing(&server->images, run->traced);
   crash_state_clear(&server->engine->crash);
   if (!server->harness) {
+    sanitizers_clear_report_file();
     sanitizers_enter_target();
     return;
   }

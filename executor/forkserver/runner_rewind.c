@@ -13,10 +13,10 @@
 #include <sys/wait.h>
 
 enum kraken_fallback rewind_prepare(struct server *server) {
-  // Only AddressSanitizer says where its shadow is, and a search for leaks starts a process.
   const struct kraken_setup *setup = &server->channel->setup;
   struct asan_layout asan = sanitizers_find_asan();
-  if (setup->sanitizers & ~KRAKEN_SANITIZER_UNDEFINED && (!asan.shadow_offset || setup->leaks))
+  if (!sanitizers_allow_rewinding(setup) ||
+      (setup->sanitizers & KRAKEN_SANITIZER_ADDRESS && !asan.shadow_offset))
     return KRAKEN_FALLBACK_SANITIZER;
   struct rewinder *r = mmap(NULL, sizeof *r, PROT_READ | PROT_WRITE,
                             MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -97,7 +97,8 @@ static bool fall_back(struct server *server) {
     server->child = 0;
   }
   server->channel->setup.fallback = server->rewinder->selfcheck.fallback;
-  server->channel->setup.runner = KRAKEN_RUNNER_FORK;
+  if (!server->afl_map_size)
+    server->channel->setup.runner = KRAKEN_RUNNER_FORK;
   return run_batch_by_forking(server);
 }
 

@@ -1,10 +1,15 @@
 // This file finds a sanitizer's functions by name, and calls them around the target's code.
 #include "forkserver/sanitizers.h"
 
+#include "forkserver/kernel.h"
 #include "forkserver/objects.h"
+#include "forkserver/server.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -69,6 +74,13 @@ void sanitizers_attach(struct kraken_setup *setup) {
   sanitizers_leave_target();
 }
 
+// Only AddressSanitizer says where its shadow is, and a search for leaks starts a process.
+bool sanitizers_allow_rewinding(const struct kraken_setup *setup) {
+  return setup->sanitizers & KRAKEN_SANITIZER_ADDRESS
+             ? !setup->leaks
+             : !(setup->sanitizers & ~KRAKEN_SANITIZER_UNDEFINED);
+}
+
 struct asan_layout sanitizers_find_asan(void) {
   void (*get_mapping)(size_t * scale, size_t * offset) =
       dlsym(RTLD_DEFAULT, "__asan_get_shadow_mapping");
@@ -99,6 +111,35 @@ void sanitizers_warm_up(void) {
     void *volatile block = malloc(size);
     free(block);
   }
+}
+
+static void (*set_report_descriptor)(void *descriptor); // or null, if there is no report file
+
+// A sanitizer forgets its descriptor when it finds itself in a new process.
+static void point_at_report_file(void) { set_report_descriptor((void *)FD_SANITIZER_REPORT); }
+
+bool sanitizers_open_report_file(void) {
+  set_report_descriptor = dlsym(RTLD_DEFAULT, "__sanitizer_set_report_fd");
+  dlerror();
+  if (!set_report_descriptor)
+    return true;
+  int file = memfd_create("kraken-report", 0);
+  if (fcntl(file, F_SETFL, O_APPEND) < 0 || dup3(file, FD_SANITIZER_REPORT, O_CLOEXEC) < 0)
+    return false;
+  close(file);
+  return pthread_atfork(NULL, NULL, point_at_report_file) == 0;
+}
+
+void sanitizers_clear_report_file(void) {
+  if (set_report_descriptor)
+    KERNEL(ftruncate, FD_SANITIZER_REPORT, 0);
+}
+
+void sanitizers_read_report_file(struct kraken_crash_info *info) {
+  if (!set_report_descriptor || info->report_size)
+    return;
+  long size = KERNEL(pread64, FD_SANITIZER_REPORT, info->report, sizeof info->report, 0);
+  info->report_size = size > 0 ? (uint32_t)size : 0;
 }
 
 // MSan's fork() takes two million locks, which only other threads could be holding.

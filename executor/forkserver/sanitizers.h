@@ -36,3 +36,17 @@ void sanitizers_leave_target(void);
 // This calls the harness, and aborts with a report if it leaked and leaks are wanted.
 int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes input,
                            struct kraken_watch *watch);
+
+// A program without Kraken's runtime does not pass on what its sanitizers print. This makes them
+// print to a file in memory, in each process that is forked from now on. It returns whether that
+// worked.
+bool sanitizers_open_report_file(void);
+
+// This empties the report file, if there is one.
+void sanitizers_clear_report_file(void);
+
+// This copies the report file, if there is one, into crash info that has no report yet.
+void sanitizers_read_report_file(struct kraken_crash_info *info);
+
+// This returns whether a program with the sanitizers that were detected can be rewound.
+bool sanitizers_allow_rewinding(const struct kraken_setup *setup);

@@ -70,13 +70,14 @@ void server_serve(struct server *server) {
   enum kraken_runner chosen = choose_runner(server);
   if (chosen != KRAKEN_RUNNER_HARNESS && !setup->replay)
     sanitizers_warm_up();
-  setup->runner = chosen;
+  setup->runner = server->afl_map_size ? KRAKEN_RUNNER_AFL : chosen;
   server->engine->dispatcher.base_ns = runners[chosen].base_ns;
   if ((setup->replay && chosen == KRAKEN_RUNNER_REWIND) || (setup->faults_only && server->loops))
     chosen = KRAKEN_RUNNER_FORK;
   if (!(server->reset_pins = dlsym(RTLD_DEFAULT, PIN_RESET_NAME)))
     server->reset_pins = leave_unpinned;
-  server->reset_pins();
+  if (!server->afl_map_size) // AFL++'s forkserver makes the replays, and it does not reset them.
+    server->reset_pins();
   signal(SIGCHLD, SIG_DFL); // if it were ignored, there would be no status to wait for
   children_announce_forkserver();
   preload_activate(server);

@@ -12,6 +12,9 @@
 // The engine's memory takes over this descriptor, once the shared corpus is mapped.
 enum { FD_ENGINE = KRAKEN_FD_SHARED_CORPUS };
 
+// In a program that AFL++ built, sanitizers write their reports to this descriptor.
+enum { FD_SANITIZER_REPORT = KRAKEN_FD_INPUT + 1 };
+
 // Each process has its own copy of the server, but shares the engine and the channel.
 struct server {
   struct engine *engine;
@@ -22,6 +25,7 @@ struct server {
   bool loops;             // the program takes its inputs in an __AFL_LOOP
   bool is_foreign_binary; // the program has not told the engine which functions are instrumented
   bool is_in_run;         // this process runs inputs, or one that does has started it
+  uint32_t afl_map_size;  // or 0, if AFL++ did not build the program
   struct rewinder *rewinder;
   void (*reset_pins)(void);
   // If this is set, it takes a run that has hit a known crash back to the runner, to spare a fork.

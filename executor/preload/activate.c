@@ -16,6 +16,8 @@ static pid_t run_pid; // its own pid, in a child of AFL++'s forkserver
 static void (*set_report_descriptor)(void *descriptor);
 
 void preload_activate(struct server *server) {
+  if (active_server == server) // a program of AFL++'s is taking over
+    return;
   active_server = server;
   threads_install();
   crash_handler_install();
@@ -73,17 +75,27 @@ static void *map_forkservers(const char *pid, int descriptor, size_t size) {
 
 static void add_report(const char *text) { crash_handler_add_text(&server, text); }
 
-static void watch_started_program(const char *forkserver) {
-  server.channel = map_forkservers(forkserver, KRAKEN_FD_CHANNEL, sizeof *server.channel);
-  server.engine = map_forkservers(forkserver, FD_ENGINE, sizeof *server.engine);
-  if (!server.channel || !server.engine)
-    return;
-  // The parent may have sent the program's stderr elsewhere.
+static void collect_asan_reports(void) {
   void (*set_callback)(void (*)(const char *)) =
       dlsym(RTLD_DEFAULT, "__asan_set_error_report_callback");
   if (set_callback)
     set_callback(add_report);
   dlerror();
+}
+
+void preload_leave_afl_forkserver(void) {
+  run_pid = 0;
+  if (!sanitizers_open_report_file())
+    server_fail("cannot create a file for sanitizers' reports");
+  collect_asan_reports();
+}
+
+static void watch_started_program(const char *forkserver) {
+  server.channel = map_forkservers(forkserver, KRAKEN_FD_CHANNEL, sizeof *server.channel);
+  server.engine = map_forkservers(forkserver, FD_ENGINE, sizeof *server.engine);
+  if (!server.channel || !server.engine)
+    return;
+  collect_asan_reports(); // The parent may have sent the program's stderr elsewhere.
   server.is_in_run = true;
   preload_activate(&server);
 }

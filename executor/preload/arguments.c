@@ -1,5 +1,6 @@
 // This file adds an input's options to the arguments of main(). The C library calls main() after
 // the forkserver has started, so this happens in each run, and a target needs no rebuild for it.
+#include "afl/handover.h"
 #include "engine/option_input.h"
 #include "forkserver/kernel.h"
 #include "preload/preload.h"
@@ -63,6 +64,7 @@ static void write_second_file(struct bytes content, const char *input_path) {
 }
 
 static int start_main(int count, char **words, char **environment) {
+  afl_handover_before_main(words[0]);
   const struct server *server = active_server;
   if (!server || server->delivery.parts.count <= PART_FIRST_OPTION || count > KRAKEN_MAX_ARGUMENTS)
     return targets_main(count, words, environment);

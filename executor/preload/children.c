@@ -74,15 +74,20 @@ static char *find_variable(char *const *environment, const char *name) {
   return NULL;
 }
 
+static void note_passed_variables(void) {
+  for (uint32_t i = 0; i < COUNT_OF(passed); i++)
+    passed[i] = find_variable(environ, passed_names[i]);
+}
+
 void children_announce_forkserver(void) {
   char text[16]; // its length is fixed, so that the heap is laid out alike in every campaign
   snprintf(text, sizeof text, "%010d", getpid());
   setenv(FORKSERVER_VARIABLE, text, 1);
+  note_passed_variables();
 }
 
 void children_install(void) {
-  for (uint32_t i = 0; i < COUNT_OF(passed); i++)
-    passed[i] = find_variable(environ, passed_names[i]);
+  note_passed_variables();
   pthread_atfork(before_fork, NULL, in_forked_child);
 }
 

@@ -54,6 +54,9 @@ extern struct server *active_server;
 // This installs the signal handlers. Forked children inherit them.
 void preload_activate(struct server *server);
 
+// A child of AFL++'s forkserver calls this when it no longer reports to kraken-afl.
+void preload_leave_afl_forkserver(void);
+
 // ---- threads.c ----
 
 enum { SIGNAL_STACK_BYTES = 1 << 20 }; // the target's own handlers run on it too

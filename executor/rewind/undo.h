@@ -2,6 +2,7 @@
 #pragma once
 
 #include "forkserver/kernel.h"
+#include "forkserver/server.h"
 #include "protocol.h"
 #include "rewind/snapshot.h"
 
@@ -9,7 +10,7 @@
 #include <stddef.h>
 
 // The rewind child's own descriptors lie from here on, up to those that it has saved.
-enum { FD_PAGEMAP = KRAKEN_FD_CHANNEL, FD_FIRST_SAVED = KRAKEN_FD_INPUT + 1 };
+enum { FD_PAGEMAP = KRAKEN_FD_CHANNEL, FD_FIRST_SAVED = FD_SANITIZER_REPORT + 1 };
 
 // This is a system call that the filter has trapped.
 struct call {

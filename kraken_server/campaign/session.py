@@ -266,8 +266,9 @@ class Session:
                 self._recorder.add_stage_yield(name, runs, finds, cpu_ns)
         if result.fallback and not self._has_fallen_back:
             self._has_fallen_back = True
-            self._recorder.update(runner=Runner.FORK.value)
-            # Nobody expects a sanitized build to be rewound, unless they asked for it.
+            if self._checked.runner is not RunnerKind.AFL:  # That name also says who built it.
+                self._recorder.update(runner=Runner.FORK.value)
+            # A build with MSan or TSan is always forked, so only --runner rewind gets a warning.
             expected = result.fallback.reason is Fallback.SANITIZER
             if not expected or self._checked.settings.runner is Runner.REWIND:
                 self._recorder.set_notice(run_warnings.explain_fallback(result.fallback), True)

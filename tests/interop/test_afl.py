@@ -1,4 +1,3 @@
-import functools
 import os
 import subprocess
 from pathlib import Path
@@ -7,7 +6,6 @@ import pytest
 
 from kraken_server.corpus.seed_files import list_seeds
 from tests.support import (
-    TARGETS,
     bugs_in,
     codes,
     corpus_of,
@@ -20,17 +18,6 @@ from tests.support import (
 
 NEW = ["0x41464c01", "?0xbeb9b3fe"]
 DICTIONARY = ["0x6", "\x05token"]
-
-
-@pytest.fixture(scope="module")
-def build_with(tmp_path_factory):
-    @functools.cache
-    def compile_target(compiler, name, *flags):
-        output = tmp_path_factory.mktemp("afl") / Path(name).stem
-        run(compiler, "-O1", "-w", TARGETS / name, *flags, "-o", output)
-        return output
-
-    return compile_target
 
 
 @pytest.mark.parametrize(
