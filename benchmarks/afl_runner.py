@@ -9,7 +9,7 @@ from benchmarks.jobs import Cores, Fresh
 from benchmarks.programs import PROGRAMS
 from benchmarks.speeds import Pair, compare
 
-_MODES = {"libxml2": "persistent", "xmllint": "a fork for each run"}
+_MODES = {"libxml2": "persistent", "xmllint": "not persistent"}
 
 
 def main(
