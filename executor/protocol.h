@@ -137,6 +137,8 @@ enum kraken_technique {
   KRAKEN_TEXT = 512,
   KRAKEN_SPARSE_SCAN = 1024,
   KRAKEN_SLOW_INPUTS = 2048,
+  KRAKEN_BOUNDARIES = 4096,
+  KRAKEN_COMPRESSED = 8192,
 };
 
 enum kraken_sanitizer {

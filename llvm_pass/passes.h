@@ -61,6 +61,9 @@ void saturateCounters(llvm::Module &module);
 // This reports the operands of memcmp(), strcmp() and the like.
 void traceLibraryComparisons(llvm::Module &module);
 
+// This reports each `<`, `<=`, `>` and `>=` with the side on which its boundary lies.
+void traceRangeChecks(llvm::Module &module);
+
 // This makes each comparison callback run only in a traced run.
 void checkTraceFlag(llvm::Module &module);
 
@@ -69,6 +72,12 @@ void checkTraceFlag(llvm::Module &module);
 // This returns whether the text starts with the prefix.
 inline bool hasPrefix(llvm::StringRef text, llvm::StringRef prefix) {
   return text.take_front(prefix.size()) == prefix;
+}
+
+// This returns whether clang calls a function of this name for a comparison of two integers.
+inline bool isComparisonCallback(llvm::StringRef name) {
+  return hasPrefix(name, "__sanitizer_cov_trace_cmp") ||
+         hasPrefix(name, "__sanitizer_cov_trace_const_cmp");
 }
 
 // This returns whether a function is the user's own code, and is to get coverage.

@@ -40,6 +40,7 @@ void registerSteps(PassBuilder &builder) {
       late.addPass(KrakenStep(kraken::allowCoverageRaces));
       late.addPass(KrakenStep(kraken::saturateCounters));
       late.addPass(KrakenStep(kraken::traceLibraryComparisons));
+      late.addPass(KrakenStep(kraken::traceRangeChecks));
       late.addPass(KrakenStep(kraken::checkTraceFlag));
     });
   });

@@ -15,9 +15,8 @@ bool isCallback(const Instruction &instruction) {
   if (!call || !call->getCalledFunction())
     return false;
   const StringRef name = call->getCalledFunction()->getName();
-  return kraken::hasPrefix(name, "__sanitizer_cov_trace_cmp") ||
-         kraken::hasPrefix(name, "__sanitizer_cov_trace_const_cmp") ||
-         name == "__sanitizer_cov_trace_switch" || name == "__kraken_trace_bytes";
+  return kraken::isComparisonCallback(name) || name == "__sanitizer_cov_trace_switch" ||
+         kraken::hasPrefix(name, "__kraken_trace_");
 }
 
 void runOnlyIfTracing(Instruction *callback) {

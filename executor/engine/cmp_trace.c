@@ -18,6 +18,7 @@ void cmp_trace_begin(struct cmp_trace *cmp_trace, enum trace_mode mode) {
   cmp_trace->difference = UINT64_MAX;
   cmp_trace->closer_count = cmp_trace->passes = 0;
   cmp_trace->failures.count = cmp_trace->failures.pool_size = 0;
+  range_checks_begin(&cmp_trace->range_checks);
   if (mode == TRACE_ALL)
     cmp_trace->log.count = cmp_trace->log.pool_size = 0;
 }
@@ -109,7 +110,10 @@ void cmp_trace_integers(void *context, uint32_t site, uint64_t a, uint64_t b, ui
   struct cmp_trace *cmp_trace = context;
   bool constant = shape & KRAKEN_COMPARE_CONSTANT;
   struct cmp_log *log = NULL;
-  if (is_ignored(cmp_trace, site))
+  if (cmp_trace->mode == TRACE_RANGES)
+    range_checks_note(&cmp_trace->range_checks, site, a, b, shape);
+  if (cmp_trace->mode == TRACE_RANGES || shape & KRAKEN_COMPARE_POINTERS ||
+      is_ignored(cmp_trace, site))
     return;
   if (cmp_trace->mode == TRACE_ALL) {
     if (constant && a == b)
@@ -180,7 +184,7 @@ static uint32_t closeness_of(struct bytes a, struct bytes b) {
 void cmp_trace_buffers(void *context, uint32_t site, const uint8_t *a, size_t a_limit,
                        const uint8_t *b, size_t b_limit, uint32_t kind) {
   struct cmp_trace *cmp_trace = context;
-  if (!a || !b || is_ignored(cmp_trace, site) ||
+  if (!a || !b || cmp_trace->mode == TRACE_RANGES || is_ignored(cmp_trace, site) ||
       (cmp_trace->mode == TRACE_CHECKSUMS && !cmp_trace->checksum_score[site_index(site)]))
     return;
   bool is_string = kind == KRAKEN_BYTES_STRING || kind == KRAKEN_BYTES_STRING_SEARCH;

@@ -6,6 +6,7 @@
 
 #include "engine/cmp_log.h"
 #include "engine/random.h"
+#include "engine/range_checks.h"
 
 enum { CMP_SITE_BITS = 16, CMP_TARGET_BITS = 18 };
 
@@ -14,6 +15,7 @@ enum trace_mode {
   TRACE_ALL,       // it fills `log`, for CmpLog
   TRACE_CHECKSUMS, // it fills `failures` with unequal comparisons at sites with a checksum score
   TRACE_CLOSENESS, // it raises `closest`, for the value profile
+  TRACE_RANGES,    // it updates `range_checks`, for the boundaries stage
 };
 
 // This is what one site has seen in the run that has this stamp.
@@ -41,6 +43,7 @@ struct cmp_trace {
   uint64_t difference;   // the least that the run had at that target, if it measures differences
   uint32_t closer_count; // how often the run came closer to some target
   uint32_t closer[8];    // a ring of the latest such targets
+  struct range_checks range_checks;
 };
 
 // This returns a site's place in the tables of sites.

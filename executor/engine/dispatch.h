@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/bytes.h"
+#include "engine/compressed.h"
 #include "engine/coroutine.h"
 #include "engine/parts.h"
 #include "protocol.h"
@@ -32,6 +33,7 @@ struct dispatcher {
   void *inside, *outside;           // where the coroutine and its caller left off
   enum engine_phase phase, next_phase;
   struct focus *focus; // if this is set, the stages' inputs are only a piece of each run's
+  struct compressed_part *compressed; // if this is set, they are the content of this part
   struct run run;
   enum kraken_outcome outcome;
   bool long_timeout; // every run of this batch gets the time limit for hangs
@@ -79,6 +81,8 @@ static inline void dispatch_count_runs(struct dispatcher *dispatcher, int change
 // This has the runner make one run. The caller then collects the counters and charges the time.
 static inline enum kraken_outcome dispatch_run(struct dispatcher *dispatcher, struct run run) {
   struct kraken_channel *channel = dispatcher->channel;
+  if (dispatcher->compressed)
+    run.input = compressed_pack(dispatcher->compressed, run.input);
   if (dispatcher->focus)
     run.input = focus_join(dispatcher->focus, run.input);
   dispatcher->run = run;

@@ -6,7 +6,7 @@
 // A new hit count for a known edge is seldom a step forward.
 enum { REWARD_EDGE = BANDIT_FIND, REWARD_BUCKET = BANDIT_FIND / 8 };
 
-enum { REPLAYS_OF_A_HANG = 3 }; // by triage, on the same cores
+enum { REPLAYS_OF_A_HANG = 2 }; // by triage, on the same cores: most need one, and some three
 
 // This says which features of a run are wanted, and where to list them.
 struct collection {

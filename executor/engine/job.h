@@ -11,7 +11,7 @@ struct progress {
 };
 
 // These are the stages that get time in proportion to their yield.
-enum { ARM_HAVOC, ARM_CHECKSUMS, ARM_CMPLOG, ARM_COUNT };
+enum { ARM_HAVOC, ARM_CHECKSUMS, ARM_CMPLOG, ARM_COMPRESSED, ARM_COUNT };
 
 // The time share holds those stages' yields, and the time that CmpLog has earned.
 struct time_share {
@@ -40,9 +40,17 @@ struct job {
   struct slow_inputs *slow_inputs;
 };
 
+// This decides whether a stage takes the job from havoc. With equal yields, it takes one in five.
+static inline bool job_falls_to(const struct job *job, uint32_t arm) {
+  uint32_t havoc = bandit_relative_yield(&job->time_share->yields, ARM_HAVOC);
+  uint32_t own = bandit_relative_yield(&job->time_share->yields, arm);
+  return rng_below(job->mutation.rng, 4 * havoc * havoc + own * own) < own * own;
+}
+
 // This returns whether a mutant of `parent` is to be run. One that is likely to be slow seldom is.
 static inline bool job_allows(const struct job *job, struct bytes parent, struct bytes mutant) {
-  return slow_inputs_allow(job->slow_inputs, job->dispatcher, parent, mutant);
+  return job->without & KRAKEN_SLOW_INPUTS ||
+         slow_inputs_allow(job->slow_inputs, job->dispatcher, parent, mutant);
 }
 
 // This must follow the run of a mutant that job_allows has let through.

@@ -160,6 +160,7 @@ void search_init(struct search *search, struct evaluator *evaluator,
   mutator_weights_init(&search->weights);
   search_disable(search, channel->setup.without);
   options_init(&search->stages.options, search->without);
+  piece_search_init(&search->stages.compressed.search, search->without);
   load_dictionary(search, channel);
 }
 

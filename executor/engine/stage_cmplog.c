@@ -41,12 +41,13 @@ static bool has_byte(const struct pass *pass, uint8_t byte) {
 }
 
 static void try_candidate(struct pass *pass) {
-  if (is_over(pass))
+  if (is_over(pass) || !job_allows(pass->job, pass->input, mutation_input(pass->m)))
     return;
   if (pass->has_checksum)
     checksums_fix_and_evaluate(pass->job->checksums, pass->job->evaluator, pass->m);
   else
     evaluate(pass->job->evaluator, mutation_input(pass->m));
+  job_note_cost(pass->job, pass->input, mutation_input(pass->m));
 }
 
 // This fills `places` from a random start, and returns their number.

@@ -1,11 +1,14 @@
 // This file asks the harness for chains of mutants, and evaluates each.
 #include "engine/stage_custom_mutator.h"
 
+#include "engine/mutate.h"
+
 enum {
   LONGEST_CHAIN = 4,
   CROSS_OVER_STEP_ODDS = 4, // for a harness that has both functions
   CROSS_OVER_JOB_ODDS = 8,  // for a harness that has only the cross-over
   LEAST_CAPACITY = 4096,    // as libFuzzer gives a harness's mutator
+  OPERAND_ODDS = 4,         // for a step to put one operand of a comparison in place of the other
 };
 
 // Only a mutation that fails counts as a run, so that a budget of runs still ends.
@@ -38,10 +41,14 @@ bool stage_custom_mutator(struct custom_mutator *state, const struct job *job) {
   m.capacity = min_u32(dispatcher->channel->setup.max_size, max_u32(m.capacity, LEAST_CAPACITY));
   state->weights = job->weights;
   uint64_t end_ns = dispatcher->now_ns + job->budget_ns;
-  if (!must_stop(dispatcher) && !(job->without & KRAKEN_COMPARISONS))
-    evaluate_traced(job->evaluator, job->input, TRACE_ALL); // LLVMFuzzerMutate uses the operands
+  bool has_operands = !(job->without & KRAKEN_COMPARISONS);
+  if (has_operands && !must_stop(dispatcher))
+    evaluate_traced(job->evaluator, job->input, TRACE_ALL);
   do {
     mutation_reset(&m, job->input);
+    // The harness's mutator comes next, so the harness still gets only what that makes.
+    if (has_operands && rng_one_in(m.rng, OPERAND_ODDS))
+      mutate_replace_operand(&m);
     for (uint32_t step = 0; step < LONGEST_CHAIN && !must_stop(dispatcher); step++)
       if (!request_mutant(state, job->evaluator, &m) ||
           !evaluate(job->evaluator, mutation_input(&m)))
@@ -58,6 +65,9 @@ uint32_t custom_mutator_call_builtin(struct custom_mutator *state, uint8_t *data
   m.size = size;
   m.capacity = capacity;
   m.rng = &state->rng;
-  mutate_stacked(state->weights, &m, rng_below(m.rng, 2), &stack);
+  bool wants_operand =
+      !(state->weights->without & KRAKEN_COMPARISONS) && rng_one_in(m.rng, OPERAND_ODDS);
+  if (!wants_operand || !mutate_replace_operand(&m))
+    mutate_stacked(state->weights, &m, rng_below(m.rng, 2), &stack);
   return m.size;
 }

@@ -78,11 +78,7 @@ bool stage_havoc(struct havoc *state, const struct job *job) {
 }
 
 bool stage_checksums(struct checksums *state, const struct job *job) {
-  if (!state->any_proven)
-    return false;
-  uint32_t plain = bandit_relative_yield(&job->time_share->yields, ARM_HAVOC);
-  uint32_t fixed = bandit_relative_yield(&job->time_share->yields, ARM_CHECKSUMS);
-  if (rng_below(job->mutation.rng, 2 * plain + fixed) >= fixed)
+  if (!state->any_proven || !job_falls_to(job, ARM_CHECKSUMS))
     return false;
   spend_budget(job, NULL, ARM_CHECKSUMS);
   return true;

@@ -8,12 +8,8 @@ enum { LEAST_FILE_YIELD = BANDIT_FIND, MOST_OPTION_YIELD = 2 * BANDIT_FIND };
 
 void options_init(struct options *state, uint32_t without) {
   state->yields.count = OPTION_ARMS;
-  struct piece_search *searches[] = {&state->values, &state->second_files};
-  for (uint32_t i = 0; i < COUNT_OF(searches); i++) {
-    mutator_weights_init(&searches[i]->weights);
-    searches[i]->weights.without = without;
-    searches[i]->time_share.yields.count = ARM_COUNT;
-  }
+  piece_search_init(&state->values, without);
+  piece_search_init(&state->second_files, without);
 }
 
 void options_learn(struct options *state, struct arm result) {
@@ -137,19 +133,6 @@ static struct bytes splice_for_second_file(const struct parts *other, struct rng
   return other->items[has_one ? PART_SECOND_FILE : PART_FILE];
 }
 
-// The usual stages do the work, on a job whose input is only the piece that is in focus.
-static void fuzz_piece(struct piece_search *search, struct job job) {
-  job.entry = KRAKEN_NONE;
-  job.without |= KRAKEN_CHECKSUMS;
-  job.weights = &search->weights;
-  job.time_share = &search->time_share;
-  if (!(job.without & KRAKEN_COMPARISONS))
-    stage_cmplog(&search->cmplog, &job);
-  stage_havoc(&search->havoc, &job);
-  mutator_weights_refresh(&search->weights);
-  bandit_refresh(&search->time_share.yields);
-}
-
 static void fuzz_value(struct options *state, struct job job, uint32_t part) {
   struct focus *focus = job.dispatcher->focus;
   struct bytes name = option_name(focus->parts.items[part]);
@@ -163,14 +146,14 @@ static void fuzz_value(struct options *state, struct job job, uint32_t part) {
   focus->repair = repair_value;
   job.mutation.capacity = max_u32(job.input.size, LONGEST_OPTION_VALUE);
   job.mutation.splice_part = splice_for_value;
-  fuzz_piece(&state->values, job);
+  piece_search_run(&state->values, job);
 }
 
 static void fuzz_second_file(struct options *state, struct job job) {
   job.input = focus_move(job.dispatcher->focus, PART_SECOND_FILE, 0);
   job.mutation.capacity = max_u32(job.mutation.capacity, job.input.size);
   job.mutation.splice_part = splice_for_second_file;
-  fuzz_piece(&state->second_files, job);
+  piece_search_run(&state->second_files, job);
 }
 
 bool stage_options(struct options *state, const struct job *job) {

@@ -3,19 +3,10 @@
 #pragma once
 
 #include "engine/mutate_options.h"
-#include "engine/stage_cmplog.h"
-#include "engine/stage_havoc.h"
+#include "engine/piece_search.h"
 
 // These are the things that a job can be spent on. Each gets time by what it has yielded.
 enum option_arm { ARM_INPUT_FILE, ARM_OPTION_LIST, ARM_OPTION_VALUE, ARM_SECOND_FILE, OPTION_ARMS };
-
-// Values and second files are unlike input files, so the search learns about each separately.
-struct piece_search {
-  struct mutator_weights weights;
-  struct time_share time_share;
-  struct cmplog cmplog;
-  struct havoc havoc;
-};
 
 // This is what the stage remembers from job to job.
 struct options {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "engine/checksums.h"
+#include "engine/stage_boundaries.h"
 #include "engine/stage_cmplog.h"
+#include "engine/stage_compressed.h"
 #include "engine/stage_custom_mutator.h"
 #include "engine/stage_directed.h"
 #include "engine/stage_havoc.h"
@@ -27,7 +29,9 @@ enum stage_kind {
   X(custom_mutator, STAGE_MAIN, 0)                                                                 \
   X(directed, STAGE_MAIN, KRAKEN_COMPARISONS)                                                      \
   X(cmplog, STAGE_EXTRA, KRAKEN_COMPARISONS)                                                       \
+  X(boundaries, STAGE_EXTRA, KRAKEN_BOUNDARIES | KRAKEN_COMPARISONS)                               \
   X(value_profile, STAGE_MAIN, KRAKEN_VALUE_PROFILE)                                               \
+  X(compressed, STAGE_MAIN, KRAKEN_COMPRESSED)                                                     \
   X(checksums, STAGE_MAIN, KRAKEN_CHECKSUMS)                                                       \
   X(havoc, STAGE_MAIN, 0)                                                                          \
   X(trim, STAGE_FINAL, KRAKEN_TRIMMING)                                                            \

@@ -35,8 +35,14 @@ struct kraken_image {
   const uint8_t *tokens, *tokens_end;           // records of a length byte and a token
 };
 
-// This is added to the width in bytes when the first operand is a constant.
-enum { KRAKEN_COMPARE_CONSTANT = 16 };
+// The shape of a comparison of `a` and `b` is their width in bytes, with any of these added.
+enum kraken_compare_flag {
+  KRAKEN_COMPARE_CONSTANT = 16,  // `a` is a constant
+  KRAKEN_COMPARE_BELOW = 32,     // it is `<` or `>=`, so its outcome changes between b - 1 and b
+  KRAKEN_COMPARE_ABOVE = 64,     // it is `<=` or `>`, so its outcome changes between b and b + 1
+  KRAKEN_COMPARE_POINTERS = 128, // the operands are addresses
+  KRAKEN_COMPARE_SHIFTED = 256,  // `b` counts from the start of a range, so 0 is a boundary too
+};
 
 // This says how a library call compares its two buffers.
 enum kraken_bytes_kind {

@@ -162,6 +162,12 @@ COMPARE(const_cmp2, uint16_t, KRAKEN_COMPARE_CONSTANT)
 COMPARE(const_cmp4, uint32_t, KRAKEN_COMPARE_CONSTANT)
 COMPARE(const_cmp8, uint64_t, KRAKEN_COMPARE_CONSTANT)
 
+// The pass calls this for a `<`, `<=`, `>` or `>=`, in place of those.
+void __kraken_trace_order(uint64_t a, uint64_t b, uint32_t shape) {
+  if (__kraken_gate)
+    image.hooks->compare(image.hooks->context, SITE(), a, b, shape);
+}
+
 // Clang calls this for each `switch`, and it reports the cases during a traced run.
 void __sanitizer_cov_trace_switch(uint64_t value, const uint64_t *cases) {
   if (__kraken_gate)

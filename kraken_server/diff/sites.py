@@ -20,7 +20,7 @@ from kraken_server.diff.change_map import ChangeMap, SourcePlace
 from kraken_server.errors import KrakenError
 from kraken_server.ipc.protocol import MAX_SITES
 
-_HOOK = re.compile(rb"(?:__sanitizer_cov_trace_(?:(?:const_)?cmp\d|switch)|__kraken_trace_bytes)\0")
+_HOOK = re.compile(rb"(?:__sanitizer_cov_trace_(?:(?:const_)?cmp\d|switch)|__kraken_trace_\w+)\0")
 _IMAGE = re.compile(rb"image\0")
 _CALL, _CALL_BYTES = 0xE8, 5  # This is the opcode of a direct call, which a 32-bit offset follows.
 _MOST_LOOKUPS = 20_000

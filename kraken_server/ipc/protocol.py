@@ -45,7 +45,9 @@ STAGE_NAMES = (
     "custom_mutator",
     "directed",
     "cmplog",
+    "boundaries",
     "value_profile",
+    "compressed",
     "checksums",
     "havoc",
     "trim",
@@ -110,6 +112,8 @@ class Technique(IntEnum):
     TEXT = 512
     SPARSE_SCAN = 1024
     SLOW_INPUTS = 2048
+    BOUNDARIES = 4096
+    COMPRESSED = 8192
 
 
 class Sanitizer(IntEnum):

@@ -23,6 +23,10 @@ _SHARED = 0xFFFF
 # A run is cut short at this multiple of the corpus's mean time, but not before the least limit.
 _SLOW_FACTOR = 10
 _LEAST_LIMIT_MS = 20
+# The slowest twentieth of the entries count as only as slow as the next. Otherwise each slow find
+# would raise the limit, and so let in slower ones.
+_OUTLIER_PART = 20
+_GROWTH_TO_AVERAGE_AGAIN = 1.05
 
 
 def _record_sizes(rows: NDArray[np.void]) -> NDArray[np.int64]:
@@ -46,7 +50,10 @@ class SharedCorpusReader:
         self._is_seeding = np.frombuffer(
             self._memory, np.uint64, 1, protocol.SharedCorpus.is_seeding.offset
         )
-        self._total_ns = self._totalled = 0  # This is the cost of the first `_totalled` entries.
+        self._averaged, self._mean_ns = (
+            0,
+            0.0,
+        )  # This is the mean cost of the first so many entries.
         self.entries = np.frombuffer(
             self._memory,
             np.dtype(protocol.Entry),
@@ -66,9 +73,11 @@ class SharedCorpusReader:
         """
         if not target.calibrates or self._is_seeding.item() or not (length := self.length):
             return target.run_limit_ms
-        self._total_ns += int(self.entries["cost_ns"][self._totalled : length].sum())
-        self._totalled = length
-        limit_ms = max(_LEAST_LIMIT_MS, round(_SLOW_FACTOR * self._total_ns / length / 1e6))
+        if length > self._averaged * _GROWTH_TO_AVERAGE_AGAIN:
+            costs = np.sort(self.entries["cost_ns"][:length])
+            self._mean_ns = float(costs.clip(max=costs[-1 - length // _OUTLIER_PART]).mean())
+            self._averaged = length
+        limit_ms = max(_LEAST_LIMIT_MS, round(_SLOW_FACTOR * self._mean_ns / 1e6))
         return min(limit_ms, target.hang_limit_ms)
 
     def features(self, start: int, stop: int) -> Numbers:

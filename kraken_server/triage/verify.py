@@ -182,6 +182,9 @@ class CrashVerifier:
             attempts += seen is not None
             same = [each for each in seen or [] if signature_of(each, self.rules) == signature]
             recurred += (same or [each for each in seen or [] if each.kind != kinds.LEAK])[:1]
+            # Each replay of a hang takes the whole time limit, and one is enough to confirm a loop.
+            if same and same[0].kind == kinds.TIMEOUT and same[0].fault.loop:
+                break
         return attempts, recurred
 
     def _describe(self, crash: Crash, reproduction: Reproduction) -> Evidence:

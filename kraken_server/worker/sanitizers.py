@@ -21,6 +21,8 @@ _MOST_CREDIT_NS = 100_000_000
 _JOB_NS = 1_000_000
 _DIRECTED_JOB_NS = 2_000_000  # They share this between them.
 _LEAST_JOBS = 10
+# The rest of the queue is kept for inputs that lie on the boundary of a range check.
+_MOST_PATHS = protocol.MAX_JOBS * 3 // 4
 _COUNTED_SLOWDOWN = 4  # Repeatable runs count edge hits, which leave out a sanitizer's work.
 
 
@@ -49,7 +51,7 @@ class SanitizerRunner:
     def quota(self) -> int:
         """The number of inputs that there is time to replay."""
         affordable = int(max(0, self._credit_ns) / self._replay_ns)
-        return min(protocol.MAX_JOBS, affordable) if self._targets else 0
+        return min(_MOST_PATHS, affordable) if self._targets else 0
 
     def set_run_limit(self, fast_limit_ms: int) -> None:
         """Sets the time limit of a run, in proportion to the fast build's."""

@@ -4,14 +4,19 @@ import os
 import random
 import struct
 import subprocess
+import zlib
 from contextlib import closing
+from itertools import product
 
 import pytest
 
 from kraken_server.ipc.executor import Executor
-from kraken_server.ipc.records import ExecMode, Target
+from kraken_server.ipc.protocol import Technique
+from kraken_server.ipc.records import BatchResult, ExecMode, Target
 from kraken_server.ipc.shared_corpus import SharedCorpus
 from tests.support import CLANGS, TARGETS, fuzz, write_seeds
+
+STREAM = zlib.compress(b"Forty bytes or more, and more, and more, and more.")
 
 # The technique, the budget in runs, and the seeds.
 PUZZLES = {
@@ -27,7 +32,11 @@ PUZZLES = {
     "vocabulary": ("token_weights", 150_000, []),
     "long_input": ("length_growth", 200_000, [b"short"]),
     "corridor": ("bandits", 800_000, [bytes(8)]),
+    "boundary": ("boundaries", 15_000, [b"some seed"]),
+    "compressed": ("compressed", 30_000, [struct.pack(">I", len(STREAM)) + STREAM]),
+    "own_mutator": ("comparisons", 30_000, []),
 }
+LIBRARIES = {"compressed": ["-lz"]}
 
 
 def search(folder, target, runs, seeds=(), without="", until_bug=True, options=()):
@@ -36,12 +45,16 @@ def search(folder, target, runs, seeds=(), without="", until_bug=True, options=(
     return fuzz(folder, target, *["--until-bug"] * until_bug, *options, runs=runs, env=environment)
 
 
-@pytest.mark.parametrize("name", PUZZLES)
-def test_puzzle(build, tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [*product(PUZZLES, [1]), *product(["boundary", "compressed", "own_mutator"], [2, 3])],
+)
+def test_puzzle(build, tmp_path, name, seed):
     technique, runs, seeds = PUZZLES[name]
-    target = build(f"puzzles/{name}.c")
-    assert search(tmp_path / "with", target, runs, seeds)["bugs"] == 1
-    assert search(tmp_path / "without", target, runs, seeds, technique)["bugs"] == 0
+    target = build(f"puzzles/{name}.c", *LIBRARIES.get(name, ()))
+    for without, bugs in (("", 1), (technique, 0)):
+        folder = tmp_path / f"out{bugs}"
+        assert search(folder, target, runs, seeds, without, True, ["--seed", seed])["bugs"] == bugs
 
 
 def runs_to_solve(program, budget, seeds, random_seed):
@@ -71,7 +84,7 @@ def runs_to_solve(program, budget, seeds, random_seed):
 @pytest.mark.parametrize("name", PUZZLES)
 def test_most_random_seeds_solve_the_puzzle(build, name):
     _, budget, seeds = PUZZLES[name]
-    program = build(f"puzzles/{name}.c")
+    program = build(f"puzzles/{name}.c", *LIBRARIES.get(name, ()))
     # With twice the budget, a change that only reshuffles the random numbers will seldom fail.
     runs = [runs_to_solve(program, 2 * budget, seeds, seed) for seed in range(8)]
     assert runs.count(None) <= 2, runs
@@ -82,6 +95,41 @@ def test_most_random_seeds_solve_the_puzzle(build, name):
 def test_comparisons_are_seen_under_asan(build, out, name, clang):
     target = build(f"puzzles/{name}.c", "-O2", "-fsanitize=address", clang=clang)
     assert search(out, target, *PUZZLES[name][1:])["bugs"] == 1
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_an_input_on_a_boundary_reaches_the_sanitized_twin(build, tmp_path, seed):
+    twin = build("off_by_one.c", "-fsanitize=address")
+    for without, bugs in (("", 1), ("boundaries", 0)):
+        options = ["--sanitized", twin, "--seed", seed]
+        found = search(
+            tmp_path / f"out{bugs}",
+            build("off_by_one.c"),
+            15_000,
+            [b"seed"],
+            without,
+            True,
+            options,
+        )
+        assert found["bugs"] == bugs
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_byte_that_makes_runs_hang_is_avoided_and_still_reported(build, seed):
+    def timeouts(without):
+        command = [str(build("hangs_on_a_byte.c", "-DHANGS=1"))]
+        limits = {"run_limit_ms": 5, "hang_limit_ms": 50}
+        target = Target(command=command, repeatable=True, without=without, **limits)
+        corpus, total = SharedCorpus(), BatchResult()
+        executor = Executor(target, ExecMode.FUZZ, shared_corpus=corpus.descriptor, seed=seed)
+        with closing(corpus), executor:
+            corpus.append(executor.measure([b"ab"]).finds[0])
+            while total.runs < 100_000:
+                total.add(executor.fuzz([0] * 40, 1, 2_000_000, 100_000))
+        assert {fault.data[0] for fault in total.faults + total.suspected_hangs} == {0xA7}
+        return total.timeouts
+
+    assert 3 * timeouts(0) < timeouts(Technique.SLOW_INPUTS)
 
 
 def test_smaller_inputs_replace_larger_ones(build, tmp_path):

@@ -44,3 +44,10 @@ def test_the_limit_for_a_run_follows_the_corpus():
         shared_corpus.append(Find(b"large", b"", b"", cost_ns=60_000_000))
         assert shared_corpus.run_limit_ms(target) == 300
         assert shared_corpus.run_limit_ms(Target(command=["-"], run_limit_ms=7)) == 7
+
+
+def test_a_few_slow_finds_do_not_raise_the_limit_for_a_run():
+    with closing(SharedCorpus()) as shared_corpus:
+        for cost_ns in [3_000_000] * 97 + [900_000_000] * 3:
+            shared_corpus.append(Find(b"x", b"", b"", cost_ns))
+        assert shared_corpus.run_limit_ms(Target(command=["-"], calibrates=True)) == 30
