@@ -19,6 +19,7 @@ class Scheduling(IntEnum):
     COLONY = 1 << 24  # Without it, seeds are chosen from a favoured set.
     REGIONS = 1 << 25  # Without it, only finds earn pheromone.
     SEED_SCORE = 1 << 26  # Without it, the heuristic term is the paper's.
+    SHARES = 1 << 27  # Without it, no worker prefers a share of the corpus.
 
 
 _TECHNIQUES = {member.name.lower(): member.value for member in (*Technique, *Scheduling)}

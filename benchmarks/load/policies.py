@@ -40,11 +40,12 @@ def scheduler_cost(recorded: list[Find], entries: int) -> float:
     for number in range(entries + 4 * _ROUNDS):
         shared_corpus.append(recorded[number % len(recorded)])
     seed_picker = SeedPicker(shared_corpus, 0, np.random.default_rng(1), without=0)
-    seed_picker.pick(entries, JOBS_PER_BATCH)
+    seed_picker.pick(entries, JOBS_PER_BATCH, WORKERS)
     result = BatchResult(finds=recorded[:1], outcomes=[Outcome.RAN] * JOBS_PER_BATCH)
     start = time.thread_time()
     for batch in range(_ROUNDS):
-        seed_picker.learn(seed_picker.pick(entries + 4 * batch, JOBS_PER_BATCH), result, WORKERS)
+        picked = seed_picker.pick(entries + 4 * batch, JOBS_PER_BATCH, WORKERS)
+        seed_picker.learn(picked, result, WORKERS)
     spent = time.thread_time() - start
     shared_corpus.close()
     return spent / (_ROUNDS * BATCH_S)

@@ -1,10 +1,9 @@
 """The paper's ant colony, which picks the inputs that a worker fuzzes next.
 
-An input's weight is its pheromone, which follows what fuzzing it has yielded, times its heuristic
-value, which says how promising it looks.
+An input's weight is a power of its pheromone, which evaporates as it is fuzzed in vain, times its
+heuristic value, which says how promising it looks.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,9 +13,8 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 GREEDY_SHARE = 0.5
-EVAPORATION = 0.1
-FIRST_PHEROMONE = 1.0  # This is above any reward, so untried inputs come first.
-LEAST_PHEROMONE = 0.01
+FIRST_PHEROMONE = 1.0  # It only falls from here, so untried inputs come first.
+PHEROMONE_POWER = 1.3
 LEAST_HEURISTIC = 0.05  # By the paper's formula alone, the costliest input is never picked.
 
 
@@ -34,7 +32,6 @@ class AntColony:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._turns: Counter[int] = Counter()
         self._current: int | None = None
         self.pheromones: Floats = np.empty(0)
         self._heuristics: Floats = np.empty(0)
@@ -55,7 +52,7 @@ class AntColony:
         Pheromones do not change during a batch, so its greedy picks go down the ranking instead of
         repeating the top input.
         """
-        weights = self.pheromones * self._heuristics
+        weights = self.pheromones**PHEROMONE_POWER * self._heuristics
         if self._current is not None and np.count_nonzero(weights) > 1:
             weights[self._current] = 0
         totals = weights.cumsum()
@@ -67,31 +64,22 @@ class AntColony:
         self._current = int(picks[-1])
         return picks
 
-    def reward(self, inputs: Indices, yields: Sequence[int], regions: Sequence[int]) -> None:
-        """Updates the pheromones of the inputs that were fuzzed.
+    def reward(self, inputs: Indices, yields: Sequence[int]) -> None:
+        """Evaporates the pheromones of the inputs that were fuzzed, less so for a higher yield.
 
-        An input's yield counts its children, and their regions that no other worker has reached.
-        `regions` counts such regions of the input itself. Their reward fades with each turn, or a
-        few inputs at dead ends would stay on top for good.
+        After n jobs that found nothing, 1/(n + 1) is left, since that is about how the chance of a
+        find falls. An input's yield counts its children that have a new edge, and their regions
+        that no other worker has reached.
         """
-        for index, found, own in zip(inputs.tolist(), yields, regions, strict=True):
-            amount = float(found)
-            if own:
-                amount += own * (1 - EVAPORATION) ** self._turns[index]
-                self._turns[index] += 1
-            level = (1 - EVAPORATION) * self.pheromones.item(index)
-            level += EVAPORATION * amount / (amount + 1)
-            self.pheromones[index] = max(LEAST_PHEROMONE, level)
+        for index, found in zip(inputs.tolist(), yields, strict=True):
+            level = self.pheromones.item(index)
+            self.pheromones[index] = level / (1 + level / (1 + found))
 
     def _best(self, weights: Floats, count: int) -> Indices:
-        """Returns the heaviest inputs, newest first among equals.
-
-        Those whose pheromone has run out are left to chance. Otherwise a few inputs that find
-        nothing would take half of all picks.
-        """
+        """Returns the heaviest inputs, newest first among equals."""
         count = min(count, len(weights))
         if not count:
             return np.empty(0, np.intp)
         heavy = np.flatnonzero(weights >= np.partition(weights, -count)[-count])
         best = heavy[weights[heavy].argsort(kind="stable")[::-1][:count]]
-        return best[(self.pheromones[best] > LEAST_PHEROMONE) & (weights[best] > 0)]
+        return best[weights[best] > 0]

@@ -25,8 +25,8 @@ class SeedScheduler(Protocol):
     def add(self, new: NewEntries) -> None:
         """Learns of the next entries of the corpus."""
 
-    def update(self, entry_count: int) -> None:
-        """Gets ready to draw, after entries were added."""
+    def update(self, entry_count: int, degree: int) -> None:
+        """Gets ready to draw, after the number of entries or of workers has changed."""
 
     def draw(self, count: int) -> Indices:
         """Returns the next inputs to fuzz."""
@@ -51,13 +51,17 @@ class AntColonyScheduler:
         """Scores the next entries of the corpus."""
         self._score.add(new)
 
-    def update(self, entry_count: int) -> None:
-        """Sets each input's heuristic value to its score."""
+    def update(self, entry_count: int, degree: int) -> None:
+        """Sets each input's heuristic value to its score, and raises it for this worker's share."""
         first, entries = len(self._colony.pheromones), self._corpus.entries[:entry_count]
         if self._without & Scheduling.SEED_SCORE:
             values = cheapness(entries["cost_ns"] * (entries["size"] + 0.0))
         else:
             values = self._score.values()
+        # Every worker has the same scores, and so all would otherwise fuzz the same few inputs. The
+        # square leaves a worker about one pick in `degree` for inputs outside its share.
+        if degree > 1 and not self._without & Scheduling.SHARES:
+            values[self._slot :: degree] *= degree**2
         self._colony.set_heuristics(values)
         smaller = first + np.flatnonzero(entries["replaces"][first:] != protocol.NONE)
         self._colony.inherit(smaller, entries["replaces"][smaller])
@@ -67,25 +71,22 @@ class AntColonyScheduler:
         return self._colony.draw(count)
 
     def learn(self, fuzzed: Indices, result: BatchResult, degree: int) -> None:
-        """Rewards the inputs for their finds, and for regions that no other worker has reached."""
+        """Rewards the inputs for new edges, and for regions that no other worker has reached."""
         finds = [find for find in result.finds if find.replaces is None]
-        yields, regions = [0] * protocol.MAX_JOBS, [0] * len(fuzzed)
+        yields = [0] * protocol.MAX_JOBS
         for find in finds:
-            yields[find.job] += 1
-        # A lone worker has nobody to keep away from: every region would count, for every input.
-        if degree > 1 and not self._without & Scheduling.REGIONS:
-            count_unshared = self._corpus.count_unshared
-            for job, entry in enumerate(fuzzed.tolist()):
-                regions[job] = count_unshared(self._corpus.regions(entry), self._slot)
-            for find in finds:
-                yields[find.job] += count_unshared(numbers(find.regions), self._slot)
-        self._colony.reward(fuzzed, yields[: len(fuzzed)], regions)
+            own_edges = edges_of(numbers(find.features)[: find.new_count])
+            yields[find.job] += self._score.has_new_edge(own_edges)
+            # A lone worker has nobody to keep away from: every region would count.
+            if degree > 1 and not self._without & Scheduling.REGIONS:
+                yields[find.job] += self._corpus.count_unshared(numbers(find.regions), self._slot)
+        self._colony.reward(fuzzed, yields[: len(fuzzed)])
 
 
 class FavouredScheduler(FavouredSet):
     """AFL's scheduler, which benchmarks compare ours with."""
 
-    def update(self, entry_count: int) -> None:
+    def update(self, entry_count: int, degree: int) -> None:
         """Does nothing, since `add` keeps the favoured set up to date."""
 
     def learn(self, fuzzed: Indices, result: BatchResult, degree: int) -> None:
@@ -107,16 +108,17 @@ class SeedPicker:
             else AntColonyScheduler(corpus, slot, self.colony, without)
         )
         self._entry_count = 0  # This many entries have been read.
+        self._degree = 0
         self._drawn: Indices = np.empty(0, np.intp)
 
-    def pick(self, entry_count: int, jobs: int) -> Indices:
+    def pick(self, entry_count: int, jobs: int, degree: int) -> Indices:
         """Returns the inputs for the next batch, from the first `entry_count` entries."""
         if not len(self._drawn):
-            if entry_count > self._entry_count:
+            if entry_count > self._entry_count or degree != self._degree:
                 for new in self._read(self._entry_count, entry_count):
                     self._scheduler.add(new)
-                self._entry_count = entry_count
-                self._scheduler.update(entry_count)
+                self._entry_count, self._degree = entry_count, degree
+                self._scheduler.update(entry_count, degree)
             self._drawn = self._scheduler.draw(jobs * (1 + entry_count // _ENTRIES_PER_BATCH))
         batch, self._drawn = self._drawn[:jobs], self._drawn[jobs:]
         return batch

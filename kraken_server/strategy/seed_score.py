@@ -1,7 +1,7 @@
 """Scores how promising each input is to fuzz. This is the ant colony's heuristic term.
 
-An input's own features are those that no earlier input had. It is promising if they lie on edges
-that few other inputs take, and if it is short and quick.
+An input is promising if its path has edges that few other inputs take, if those lie next to code
+that no input has reached, and if it is short and quick.
 """
 
 from dataclasses import dataclass
@@ -11,12 +11,18 @@ from numpy.typing import NDArray
 
 from kraken_server.strategy.ant_colony import Floats, Indices
 
-# Rarity and the discount are each worth about 5% of the edges of a short campaign. Their exact
-# values do not matter, within a factor of two.
-_COUNTS_ONLY = 0.08  # This discounts an input that adds only new hit counts, and no new edge.
-_RARITY_POWER = 0.7
-_COST_POWER = 0.25  # This is mild, because a job is timed, so a slow input gets fewer runs anyway.
+# The form of the score comes from a regression of each job's new edges on facts about its input.
+# The exact values do not matter, within a factor of two.
+_COUNTS_ONLY = 0.2  # This discounts an input that adds only new hit counts, and no new edge.
+_WORTH_POWER = 0.85
+_LEAST_WORTH = 0.05  # An input with no rare edge still has this much.
+_EDGE_WORTH = 0.5  # This is the worth of a rare edge itself. Each unreached neighbour adds 1.
+_COST_POWER = 0.35  # This is mild, because a job is timed, so a slow input gets fewer runs anyway.
 _SHORTEST = 16  # These bytes are added to each size, so that tiny inputs cost about the same.
+_RARE = 16  # An edge counts for only the first so many inputs that take it.
+# Clang numbers a function's edges in the order of its blocks, so the code next to an edge is mostly
+# within these steps of it. Unlike the control-flow graph, this is known at once for every target.
+_NEIGHBOURS = (-2, -1, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -35,23 +41,29 @@ class NewEntries:
 
 
 class SeedScore:
-    """Scores every input of the corpus by the rarity of its own edges and by its cost."""
+    """Scores every input of the corpus by its rare edges, the code next to them, and its cost."""
 
     def __init__(self) -> None:
-        self._takers = np.zeros(0, np.int64)  # This counts the inputs that take each edge.
-        self._own_edges: Indices = np.empty(0, np.intp)
-        self._owners: Indices = np.empty(0, np.intp)
+        # For each edge, these count the inputs that take it, and its neighbours that are reached.
+        self._takers = np.zeros(0, np.int32)
+        self._reached_neighbours = np.zeros(max(_NEIGHBOURS), np.int8)
+        # These list the rare edges of all inputs, and the input that each is listed for.
+        self._rare_edges: Indices = np.empty(0, np.intp)
+        self._inputs: Indices = np.empty(0, np.intp)
         self._factors: Floats = np.empty(0)
 
     def add(self, new: NewEntries) -> None:
         """Learns of the next entries of the corpus."""
-        takers = np.bincount(new.edges, minlength=len(self._takers))
-        takers[: len(self._takers)] += self._takers
-        self._takers = takers
+        self._count_takers(new.edges)
+        indexes = np.arange(len(new.sizes)) + len(self._factors)
+        is_rare = self._takers[new.edges] <= _RARE
+        is_common = self._takers[new.own_edges] > _RARE  # Its own edges count even so.
+        self._rare_edges = np.concatenate(
+            (self._rare_edges, new.edges[is_rare], new.own_edges[is_common])
+        )
+        takers, owners = indexes.repeat(new.edge_counts), indexes.repeat(new.own_counts)
+        self._inputs = np.concatenate((self._inputs, takers[is_rare], owners[is_common]))
 
-        owners = np.arange(len(new.sizes)).repeat(new.own_counts) + len(self._factors)
-        self._owners = np.concatenate((self._owners, owners))
-        self._own_edges = np.concatenate((self._own_edges, new.own_edges))
         costs = (new.costs_ns + 1.0) * (new.sizes + float(_SHORTEST))
         factors = np.where(new.has_own_edge, 1.0, _COUNTS_ONLY) / costs**_COST_POWER
         self._factors = np.concatenate((self._factors, factors))
@@ -60,7 +72,23 @@ class SeedScore:
 
     def values(self) -> Floats:
         """Returns the score of each input."""
-        count = len(self._factors)
-        rarity = np.bincount(self._owners, 1 / self._takers[self._own_edges], count) + 1 / count
-        values: Floats = self._factors * rarity**_RARITY_POWER
+        count, edges = len(self._factors), self._rare_edges
+        unreached = len(_NEIGHBOURS) - self._reached_neighbours[edges]
+        worth = np.bincount(self._inputs, (_EDGE_WORTH + unreached) / self._takers[edges], count)
+        values: Floats = self._factors * (worth + _LEAST_WORTH) ** _WORTH_POWER
         return values
+
+    def has_new_edge(self, edges: Indices) -> bool:
+        """Returns whether no entry so far takes one of these edges."""
+        return bool(edges.max(initial=0) >= len(self._takers) or not self._takers[edges].all())
+
+    def _count_takers(self, edges: Indices) -> None:
+        added = np.bincount(edges, minlength=len(self._takers))
+        if more := len(added) - len(self._takers):
+            self._takers = np.pad(self._takers, (0, more))
+            self._reached_neighbours = np.pad(self._reached_neighbours, (0, more))
+        first_reached = np.flatnonzero((added > 0) & (self._takers == 0))
+        for step in _NEIGHBOURS:
+            neighbours = first_reached + step
+            self._reached_neighbours[neighbours[neighbours >= 0]] += 1
+        self._takers += added

@@ -137,14 +137,15 @@ class FuzzLoop:
     def _fuzz(self, executor: Executor, entry_count: int) -> None:
         connection = self._connection
         aimed = self._pick_directed(entry_count)
-        picked = None if aimed else self._seed_picker.pick(entry_count, JOBS_PER_BATCH)
+        degree = connection.degree
+        picked = None if aimed else self._seed_picker.pick(entry_count, JOBS_PER_BATCH, degree)
         entries = aimed if picked is None else picked.tolist()
         max_runs = connection.lease if self._start.leased else _UNLIMITED
         executor.run_limit_ms = self._corpus.run_limit_ms(self._target)
         quota = self._sanitizers.quota
         result = executor.fuzz(entries, entry_count, JOB_NS, max_runs, quota, bool(aimed))
         if picked is not None:
-            self._seed_picker.learn(picked, result, connection.degree)
+            self._seed_picker.learn(picked, result, degree)
         if self._target.twins:
             self._sanitizers.set_run_limit(executor.run_limit_ms)
             paths = executor.channel.read_paths()

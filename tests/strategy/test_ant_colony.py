@@ -21,22 +21,12 @@ def test_cheapness():
     assert cheapness(np.array([7.0, 7])).tolist() == [1, 1]
 
 
-def test_rewards():
+def test_pheromone_evaporates_more_slowly_from_an_input_that_yields():
     colony = colony_of([1, 1, 1])
-    colony.reward(np.array([0, 1]), [3, 0], regions=[1, 0])
-    assert colony.pheromones == pytest.approx([0.98, 0.9, 1])
-    colony.reward(np.zeros(100, int), [0] * 100, regions=[0] * 100)
-    assert colony.pheromones[0] == 0.01
-
-
-def test_unshared_regions_keep_an_input_ahead_for_a_while():
-    colony = colony_of([1, 1])
-    turns = np.tile([0, 1], 30), [0] * 60, [20, 0] * 30
-    colony.reward(*turns)
-    assert colony.pheromones[0] > 10 * colony.pheromones[1]
-    for _ in range(5):
-        colony.reward(*turns)
-    assert colony.pheromones.tolist() == [0.01, 0.01]
+    colony.reward(np.array([0, 1]), [3, 0])
+    assert colony.pheromones == pytest.approx([0.8, 0.5, 1])
+    colony.reward(np.full(99, 2), [0] * 99)
+    assert colony.pheromones[2] == pytest.approx(0.01)
 
 
 def test_the_current_input_is_skipped_unless_alone():
@@ -49,8 +39,10 @@ def test_the_current_input_is_skipped_unless_alone():
 
 def test_barren_inputs_share_the_picks_evenly():
     colony = colony_of(np.linspace(0.9, 1, 200))
-    colony.pheromones[:] = 0.01
-    counts = np.bincount([colony.draw(1)[0] for _ in range(5000)])
+    counts = np.zeros(200)
+    for _ in range(5000):
+        colony.reward(pick := colony.draw(1), [0])
+        counts[pick] += 1
     assert np.sort(counts)[-2:].sum() < 0.03 * 5000
 
 
