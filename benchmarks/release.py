@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 
 import typer
@@ -38,6 +39,9 @@ class Release(Kraken):
         run(["git", "-C", ROOT, "archive", "--output", archive, self._commit])
         run(["tar", "-C", self._folder, "-xf", archive])
         archive.unlink()
+        # From 0.14 on, uv refuses the name of the entry point that release 1.0 gives kraken-c++.
+        run([sys.executable, "-m", "venv", self._folder / ".venv"])
+        run([self._folder / ".venv/bin/pip", "install", "uv<0.14"])
         run(["make", "-C", self._folder, "install"], {"MAKEFLAGS": ""})
 
     def _can_run_todays_targets(self) -> bool:

@@ -1,12 +1,13 @@
 """`python -m benchmarks.operation [PART...]`
 
-The parts are start, latency, confinement, dashboard, pushes, sizes and soak.
+The parts are start, hangs, latency, confinement, dashboard, pushes, sizes and soak.
 """
 
 import sys
 
 from benchmarks.operation.confinement import confinement
 from benchmarks.operation.dashboard import dashboard
+from benchmarks.operation.hangs import hangs
 from benchmarks.operation.latency import latency
 from benchmarks.operation.pushes import pushes
 from benchmarks.operation.sizes import sizes
@@ -14,7 +15,7 @@ from benchmarks.operation.soak import soak
 from benchmarks.operation.start import start
 
 if __name__ == "__main__":
-    every = (start, latency, confinement, dashboard, pushes, sizes, soak)
+    every = (start, hangs, latency, confinement, dashboard, pushes, sizes, soak)
     parts = {part.__name__: part for part in every}
     if set(sys.argv[1:]) - set(parts):
         raise SystemExit(__doc__)

@@ -12,12 +12,15 @@ import typer
 from benchmarks.builds import build
 from benchmarks.fuzzers import Fuzzer
 from benchmarks.parallel.behaviour import CHECKS
+from benchmarks.parallel.colony import compare_schedulers
 from benchmarks.parallel.contenders import GROUPS
 from benchmarks.programs import PROGRAMS
 from benchmarks.report import spread, table
 from benchmarks.trials import run_trial
 
 _PROGRAMS = [PROGRAMS[name] for name in ("libpng", "libxml2", "sqlite")]
+_PARTS = [*GROUPS, *CHECKS, "colony"]
+_COLONY_SECONDS = 30  # Sixteen workers take several seconds to start on two cores.
 
 
 def _compare(fuzzers: list[Fuzzer], seconds: int, trials: int, cores: list[int]) -> str:
@@ -39,13 +42,13 @@ def _compare(fuzzers: list[Fuzzer], seconds: int, trials: int, cores: list[int])
 
 
 def main(
-    parts: Annotated[list[str] | None, typer.Argument(help=", ".join([*GROUPS, *CHECKS]))] = None,
+    parts: Annotated[list[str] | None, typer.Argument(help=", ".join(_PARTS))] = None,
     seconds: Annotated[int, typer.Option(min=2)] = 8,
     trials: Annotated[int, typer.Option(min=1)] = 3,
 ) -> None:
     """Runs every part unless some are named, on two cores."""
-    parts = parts or [*GROUPS, *CHECKS]
-    if unknown := set(parts) - {*GROUPS, *CHECKS}:
+    parts = parts or _PARTS
+    if unknown := set(parts) - set(_PARTS):
         raise typer.BadParameter(f"there is no part called {', '.join(sorted(unknown))}")
     cores = sorted(os.sched_getaffinity(0))[-2:]
     os.sched_setaffinity(0, cores)
@@ -56,6 +59,8 @@ def main(
             print(check(Path(scratch)), flush=True)
     if fuzzers := [fuzzer for name in parts for fuzzer in GROUPS.get(name, [])]:
         print(_compare(fuzzers, seconds, trials, cores))
+    for workers in (16, 2) if "colony" in parts else ():
+        print(compare_schedulers(_PROGRAMS, workers, max(seconds, _COLONY_SECONDS), trials, cores))
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ GROUPS: dict[str, list[Fuzzer]] = {
     "schedulers": [
         Kraken("colony without regions", _TWO, without="regions"),
         Kraken("colony with the paper's heuristic", _TWO, without="seed_score"),
-        Kraken("favoured set", _TWO, without="colony"),
+        Kraken("colony without shares", _TWO, without="shares"),
     ],
     "controllers": [
         Kraken(f"{name}, 8 allowed", [*_EIGHT, name]) for name in ("adaptive", "annealing", "fixed")
