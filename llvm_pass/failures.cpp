@@ -5,12 +5,22 @@
 
 using namespace llvm;
 
+namespace {
+
+bool reportsFailure(const CallBase &call) {
+  const Function *callee = call.getCalledFunction();
+  return call.doesNotReturn() ||
+         (callee && kraken::hasPrefix(callee->getName(), "__ubsan_handle_"));
+}
+
+} // namespace
+
 // Otherwise all of a function's calls to abort() are folded into one, inlined ones included.
 void kraken::keepFailuresApart(Module &module) {
   for (Function &function : module)
     for (Instruction &instruction : instructions(function))
       if (auto *call = dyn_cast<CallBase>(&instruction))
-        if (call->doesNotReturn())
+        if (reportsFailure(*call))
           call->addFnAttr(Attribute::NoMerge);
 }
 

@@ -19,7 +19,7 @@ void selectFunctions(llvm::Module &module);
 // This stores the module's strings as tokens.
 void collectTokens(llvm::Module &module);
 
-// This keeps calls that do not return from being merged.
+// This keeps calls that do not return, and UBSan's reports, from being merged.
 void keepFailuresApart(llvm::Module &module);
 
 // This keeps branches from becoming arithmetic, and switches from becoming tables.
