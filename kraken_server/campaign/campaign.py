@@ -45,6 +45,11 @@ _ONLY_SEEDS_RAN = Notice(
     message="Nothing was fuzzed: the campaign ended before its corpus and seeds had all been run.",
     remedy="Allow it more time, or make the corpus smaller with `kraken cmin`.",
 )
+_SEEDS_NOT_RUN = Notice(
+    code="seeds-not-run",
+    message="The time was up before all of the corpus and seeds had been run.",
+    remedy=_ONLY_SEEDS_RAN.remedy,
+)
 _NO_WORKER_RAN = Notice(
     code=NOTHING_FUZZED,
     message="Nothing was fuzzed: the campaign ended before a worker had run a mutated input.",
@@ -202,6 +207,8 @@ class Campaign:
         self._tracker.compare_with_baseline()
         if state in (State.FINISHED, State.STOPPED):
             self._warn_if_nothing_ran()
+        is_cut_short = self._time_left() <= self._reserve_s and not self.has_measured_seeds
+        self._recorder.set_notice(_SEEDS_NOT_RUN, is_cut_short and self._has_fuzzed())
         await self._opened.set_state(state, cause)
         return self._recorder.draft
 

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from kraken_server.store.campaign_reader import CampaignReader
 from tests.support import codes, fuzz, kraken, titles, write_seeds
 
 
@@ -61,8 +62,15 @@ def test_a_command_that_only_ran_its_corpus(build, out):
     fuzz(out, target, runs=1)
     write_seeds(out / "corpus", *(b"%200d" % number for number in range(500)))
     assert "its corpus and seeds had all been run" in fail_to_fuzz(out, "--duration", "3s")
+    with CampaignReader(out) as reader:
+        assert (reader.summary().state, reader.summary().health) == ("finished", "unhealthy")
+
+    # A resume fuzzes what is known while it runs the seeds, and says that it did not finish them.
     summary = json.loads(kraken("fuzz", "-o", out, "--duration", "3s", "--json").stdout)
-    assert (summary["state"], summary["health"]) == ("finished", "unhealthy")
+    assert codes(summary) == ["seeds-not-run"]
+    for seed in (out / "corpus").glob("seed*"):
+        seed.unlink()
+    assert codes(fuzz(out, target, runs=10)) == []
 
 
 def test_one_such_target_in_a_folder_of_them(build, out, tmp_path):
