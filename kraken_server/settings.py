@@ -325,7 +325,7 @@ _RULES = {
     "string_pattern_mismatch": "has characters that are not allowed, or too many or too few",
     "too_short": "must not be empty",
     "too_long": "must have at most {max_length:,} items",
-    "greater_than": "must be more than {gt:,}",
+    "greater_than": "must be more than {gt:,g}",
     "greater_than_equal": "must be at least {ge:,}",
     "less_than": "must be less than {lt:,}",
     "less_than_equal": "must be at most {le:,}",

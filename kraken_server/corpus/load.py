@@ -223,7 +223,7 @@ class CorpusLoader:
     def save_coverage_if_due(self) -> None:
         """Stores the coverage in the background now and then. Call it several times a second."""
         if self._saving and self._saving.done():
-            self._saving, saved = None, self._saving
+            saved, self._saving = self._saving, None
             saved.result()
         has_grown = len(self._corpus.entries) > self._saved_entries
         if has_grown and not self._saving and time.monotonic() >= self._saving_due:

@@ -32,7 +32,7 @@ _GROWTH_TO_AVERAGE_AGAIN = 1.05
 def _record_sizes(rows: NDArray[np.void]) -> NDArray[np.int64]:
     """Returns how many bytes each entry's features, regions and input take, with their padding."""
     words = rows["feature_count"] + rows["region_count"] + (rows["size"] + 3) // 4
-    return 4 * words.astype(np.int64)
+    return 4 * np.asarray(words, np.int64)
 
 
 class SharedCorpusReader:
@@ -163,7 +163,7 @@ class SharedCorpus(SharedCorpusReader):
 
         The entries can then be read here, but they count only after `adopt`.
         """
-        entries = np.frombuffer(rows, self.entries.dtype)
+        entries = np.frombuffer(rows, np.uint8).view(self.entries.dtype)
         self.entries[: len(entries)] = entries
         size = int(_record_sizes(entries).sum())
         with memoryview(self._memory)[_FIRST_RECORD:][:size] as records:

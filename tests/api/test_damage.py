@@ -123,14 +123,16 @@ def test_on_a_full_disk_health_fails_and_a_campaign_can_be_deleted(serve, build,
     server = serve(under=ON_SMALL_DISK)
     _, doomed = start_two(server, build, tmp_path)
     inside = Path(f"/proc/{server.process.pid}/root{server.folder}")
+    # It is in a folder, since a sandbox holds on to the files that lie beside the databases.
+    (filler := inside / "other/filler").parent.mkdir()
     with pytest.raises(OSError, match="No space"):
-        (inside / "filler").write_bytes(bytes(20 << 20))
+        filler.write_bytes(bytes(20 << 20))
     wait_for(lambda: not httpx.get(f"{server.url}/healthz").is_success)
     assert "disk is full" in problem(httpx.get(f"{server.url}/healthz"), 503)["detail"]
 
     assert server.api.delete(doomed).status_code == 204
     assert (server.api.get(doomed).status_code, server.all("/bugs")) == (404, [])
-    (inside / "filler").unlink()
+    filler.unlink()
     wait_for(lambda: httpx.get(f"{server.url}/healthz").is_success)
     wait_for(lambda: len(list((inside / "campaigns").iterdir())) == 1)
     wait_for(lambda: server.all("/audit")[-1]["action"] == "delete_campaign")

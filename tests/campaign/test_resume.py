@@ -239,12 +239,15 @@ def test_a_cache_that_does_not_fit_on_the_disk_is_reported(build, tmp_path):
     assert "coverage-not-saved" in codes(summary)
 
 
-def test_a_daemon_resumes_from_the_cache(logged, server):
+def test_a_daemon_resumes_from_the_cache(logged, server, tmp_path):
+    idle = [seed + b" that adds nothing" for seed in SEEDS]  # Only loading runs these.
+    seeds = [str(logged.seeds), str(write_seeds(tmp_path / "idle", *idle))]
     fields = {"environment": logged.variables, "writable": [str(logged.log.parent)]}
-    path = server.create(logged.target, seeds=[str(logged.seeds)], execs=1, **fields)
-    first = server.wait_for_state(path, "finished")
+    path = server.create(logged.target, seeds=seeds, max_cores=1, **fields)
+    server.wait_until(path, lambda each: each["execs"])
+    first = server.api.post(f"{path}/pause").raise_for_status().json()
+    assert logged.ran(idle) == len(idle)
     logged.log.write_text("")
-    server.api.patch(path, json={"execs": 2}).raise_for_status()
     server.api.post(f"{path}/resume").raise_for_status()
     again = server.wait_until(path, lambda each: each["execs"] > first["execs"])
-    assert (logged.ran() <= SAMPLED, again["edges"] >= first["edges"]) == (True, True)
+    assert (logged.ran(idle) <= 1, again["edges"] >= first["edges"]) == (True, True)

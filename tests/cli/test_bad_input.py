@@ -57,7 +57,7 @@ def test_target_that_always_crashes(build):
     [
         (["--duraton", "5"], "--duration"),
         (["--duration", "soon"], "write it like"),
-        (["--duration", "0"], "--duration: Input should be greater than 0"),
+        (["--duration", "0"], "--duration: It must be more than 0. "),
         (["--memory", "2X"], "write it like 512M"),
         (["-j", "0"], "--max-cores"),
         (["--runner", "turbo"], "'fork'"),

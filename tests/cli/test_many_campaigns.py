@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import kraken, write_seeds
+from tests.support import kraken, wait_for, write_seeds
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +92,7 @@ def test_status_names_a_damaged_campaign(made, serve, tmp_path):
         if name == "bad":
             DAMAGE["header"](place / "campaign.db")
     server = serve()
+    wait_for(lambda: len(server.all("/campaigns")) == 2)  # It lists them as it finds them.
     environment = os.environ | {"KRAKEN_URL": server.url, "KRAKEN_TOKEN": server.token}
     assert "mine/good" in naming_damage("status", env=environment).stdout
 

@@ -12,7 +12,8 @@ def test_plain_lines_when_not_a_terminal(build, out, tmp_path):
     done = kraken("fuzz", "-o", out, "-i", seeds, "--execs", 1000, "--", build("ladder.c"))
     assert "\x1b" not in done.stderr
     assert re.search(r"^\[0:00:\d\d\] finished: runs 1,000 ", done.stderr, re.MULTILINE)
-    assert re.search(r"abort in climb  \[open\]\n  severity .*\n  at +\S*ladder.h:\d+", done.stdout)
+    row = r"abort in climb  \[open\]\n  severity .*\n  weakness .*\n  at +\S*ladder.h:\d+"
+    assert re.search(row, done.stdout)
     assert kraken("bugs", out).stdout == done.stdout
 
 

@@ -72,7 +72,7 @@ def test_commands_on_a_folder(target):
 
 def test_errors():
     assert f"{SHOWN} holds no campaign" in output_of("bugs", ODD, status=2)
-    assert "FORGED" in output_of("bugs", ".", ODD, status=2)
+    assert "FORGED" in output_of("bugs", ".", "a", ODD, status=2)
     assert "valid UTF-8" in output_of("status", "--project", NOT_UTF8, status=2)
     Path("script").write_text("#!/bin/sh\nprintf 'one\\nFORGED\\033[2J' >&2\n")
     os.chmod("script", 0o755)

@@ -25,7 +25,8 @@ def test_the_mutators_and_the_comparison_trace(build, out):
     sources.remove(OPTION_MUTATORS)
     # The shared corpus's inputs lie after it, but these are blocks of their own.
     flags = [*FLAGS, "-fno-sanitize=pointer-overflow"]
-    target = build("own_mutators.c", *flags, *COMMON, *sources, EXECUTOR / "engine/cmp_trace.c")
+    tracing = [EXECUTOR / "engine/cmp_trace.c", EXECUTOR / "engine/range_checks.c"]
+    target = build("own_mutators.c", *flags, *COMMON, *sources, *tracing)
     fuzz(out, target, runs=400_000)
     assert titles(out) == []
     covered = coverage_by_file(out)

@@ -20,7 +20,10 @@ DECOYS = "\n".join(
 
 
 @pytest.mark.parametrize("has_twin", [False, True], ids=["sanitized", "twin"])
-def test_a_fault_in_the_diff_is_found_in_runs_that_are_too_few_without_it(project, has_twin):
+def test_a_fault_in_the_diff_is_found_in_runs_that_are_too_few_without_it(
+    project, has_twin, monkeypatch
+):
+    monkeypatch.setenv("KRAKEN_WITHOUT", "boundaries")  # That stage finds this fault by itself.
     project.add(DECOYS, before="sink = 0;")
     project.commit()
     project.add(FAULT)
@@ -29,8 +32,8 @@ def test_a_fault_in_the_diff_is_found_in_runs_that_are_too_few_without_it(projec
     if has_twin:
         project.build()
         options += ["--sanitized", "out/twin"]
-    assert project.fuzz("plain", *options, runs=150_000).returncode == 0
-    assert project.fuzz("aimed", *options, "--diff", "HEAD", runs=150_000).returncode == 1
+    assert project.fuzz("plain", *options, runs=30_000).returncode == 0
+    assert project.fuzz("aimed", *options, "--diff", "HEAD", runs=30_000).returncode == 1
     assert bugs_in("aimed")[0]["location"]["line"] == project.line_of("seen[length")
 
 

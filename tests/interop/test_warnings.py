@@ -2,14 +2,13 @@ import os
 
 import pytest
 
-from tests.support import TARGETS, codes, fuzz, kraken, run
+from tests.support import TARGETS, codes, fuzz, kraken, run, write_seeds
 
 
 @pytest.mark.parametrize(
     ("source", "options", "arguments", "runs", "expected"),
     [
         ("custom_mutator.c", ["--max-len=3"], [], 3000, ["uninstrumented-code", "inputs-rejected"]),
-        ("awkward.c", ["--timeout=50ms"], ["hang", "@@"], 40, ["timeouts"]),
         ("awkward.c", [], ["slow", "@@"], 100, ["slow-target"]),
         ("flickers.c", [], [], 50_000, ["unstable-coverage"]),
         ("starts.c", ["--env=START=thread"], [], 3000, ["threads-before-fork"]),
@@ -20,6 +19,12 @@ def test_each_symptom_is_named(build, out, source, options, arguments, runs, exp
     summary = fuzz(out, build(source), *options, arguments=arguments, runs=runs)
     assert [code for code in codes(summary) if code != "no-rewind"] == expected
     assert all(warning["remedy"] for warning in summary["warnings"])
+
+
+def test_timeouts_that_no_byte_can_be_blamed_for_are_named(build, out, tmp_path):
+    options = ["--timeout=50ms", "-i", write_seeds(tmp_path / "seeds", bytes(range(256)) * 16)]
+    summary = fuzz(out, build("awkward.c"), *options, arguments=["parity", "@@"], runs=80)
+    assert [code for code in codes(summary) if code != "no-rewind"] == ["timeouts"]
 
 
 def test_a_program_that_lacks_its_input_file_is_told_so(build, out):

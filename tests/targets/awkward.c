@@ -26,6 +26,14 @@ static bool is_png(const char *path) {
          S_ISREG(status.st_mode) && status.st_nlink == 1;
 }
 
+// Any change to any byte may change the answer.
+static bool has_odd_sum(int file) {
+  uint8_t byte, sum = 0;
+  for (off_t at = 0; pread(file, &byte, 1, at) == 1; at++)
+    sum += byte;
+  return sum % 2;
+}
+
 #define IS(name) (strcmp(words[1], name) == 0)
 
 int main(int count, char **words) {
@@ -47,7 +55,7 @@ int main(int count, char **words) {
   wait(NULL);
   if (IS("linger") && data[0] == 'F')
     signal(SIGSEGV, linger), write_null();
-  if (IS("slow") || (IS("hang") && size))
+  if (IS("slow") || (IS("parity") && has_odd_sum(file)))
     usleep(IS("slow") ? 40000 : 5000000);
   pthread_t thread;
   if (IS("thread") && pthread_create(&thread, NULL, parse, NULL) == 0)

@@ -1,6 +1,7 @@
 /* Load a font from memory, shape text in several scripts with it, and draw some of its glyphs. */
 #include <hb-ot.h>
 #include <hb.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum { MOST_AXES = 4, MOST_GLYPHS = 8 };
