@@ -117,7 +117,7 @@ def test_an_input_on_a_boundary_reaches_the_sanitized_twin(build, tmp_path, seed
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_byte_that_makes_runs_hang_is_avoided_and_still_reported(build, seed):
     def timeouts(without):
-        command = [str(build("hangs_on_a_byte.c", "-DHANGS=1"))]
+        command = [str(build("hangs_on_a_byte.c"))]
         limits = {"run_limit_ms": 5, "hang_limit_ms": 50}
         target = Target(command=command, repeatable=True, without=without, **limits)
         corpus, total = SharedCorpus(), BatchResult()

@@ -1,8 +1,8 @@
-// It loops for ever on one first byte in 256, if HANGS is 1. Otherwise it does little.
+// It loops for ever on one first byte in 256. Otherwise it does little.
 #include "harness.h"
 
 HARNESS {
-  while (HANGS && size && data[0] == 0xA7)
+  while (size && data[0] == 0xA7)
     sink = 1;
   for (size_t i = 0; i < size && i < 16; i++)
     sink = data[i] % 3 ? 1 : data[i];
