@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from benchmarks import plots, report
-from benchmarks.fuzzers import KRAKEN, available_peers
+from benchmarks.fuzzers import KRAKEN, PEERS, Fuzzer, available_peers
 from benchmarks.jobs import Cores, Experiment, Fresh, Job, build_all, last_cores
 from benchmarks.programs import EMPTY, PROGRAMS, Program, ProgramSet
 from benchmarks.release import Release
@@ -15,6 +15,7 @@ from benchmarks.trials import Trial, run_trial
 from benchmarks.work import WORK
 
 _EMPTY_SECONDS = 20  # it has no coverage to wait for
+_PEERS = {peer.name: peer for peer in PEERS}
 
 
 def _choose_programs(names: list[str], only: ProgramSet | None) -> list[Program]:
@@ -24,6 +25,16 @@ def _choose_programs(names: list[str], only: ProgramSet | None) -> list[Program]
     if chosen := [program for program in named if only in (None, program.program_set)]:
         return chosen
     raise typer.BadParameter(f"none of these programs is in the {only} set")
+
+
+def _choose_peers(name: str | None, programs: list[Program]) -> list[Fuzzer]:
+    if name is None:
+        return available_peers()
+    if name not in _PEERS:
+        raise typer.BadParameter(f"there is no peer called {name}")
+    if not all(map(_PEERS[name].supports, programs)):
+        raise typer.BadParameter(f"{name} runs only harnesses, and no whole program")
+    return [_PEERS[name]]
 
 
 def _experiment(cores: int, with_curve: bool) -> Experiment[Trial]:
@@ -63,6 +74,9 @@ def main(
     release: Annotated[
         str | None, typer.Option(metavar="COMMIT", help="Also run this commit of Kraken.")
     ] = None,
+    peer: Annotated[
+        str | None, typer.Option(help=f"Run no other peer: {', '.join(_PEERS)}.")
+    ] = None,
     cores: Cores = None,
     fresh: Fresh = False,
 ) -> None:
@@ -77,7 +91,7 @@ def main(
     cores = cores or (len(os.sched_getaffinity(0)) if quick else 1)
     experiment = _experiment(cores, with_curve=not quick)
     earlier = [Release(release)] if release else []
-    fuzzers = [*available_peers(), *earlier, KRAKEN]
+    fuzzers = [*_choose_peers(peer, programs), *earlier, KRAKEN]
     jobs = [
         Job(program, fuzzer, min(seconds, _EMPTY_SECONDS) if program is EMPTY else seconds, seed)
         for seed in range(1, 1 + (trials or (1 if quick else 3)))

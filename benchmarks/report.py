@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from statistics import geometric_mean, median
 
-from benchmarks.fuzzers import AFL, KRAKEN, PEERS
+from benchmarks.fuzzers import KRAKEN, PEERS
 from benchmarks.programs import EMPTY, PROGRAMS
 from benchmarks.trials import Trial
 
@@ -66,11 +66,11 @@ def render(results: Results, with_curves: bool) -> str:
 
 def _branch_table(results: Results, with_curves: bool) -> str:
     fuzzers, releases = results.fuzzers, results.releases
-    ratios = (f"To {name}" for name in (AFL.name, "the best peer", *releases))
+    ratios = (f"To {name}" for name in ("the best peer", *releases))
     rows = [["Branches", *fuzzers, *ratios, *["Sooner"] * with_curves]]
     for program in results.real_programs:
         counts = (spread([t.branches for t in results.of(program, name)]) for name in fuzzers)
-        others = (AFL.name, results.best_peer(program), *releases)
+        others = (results.best_peer(program), *releases)
         leads = (results.lead(program, other) for other in others)
         rows.append([program, *counts, *(f"{lead:.2f}x" for lead in leads)])
         rows[-1] += [f"{results.sooner(program):.1f}x"] * with_curves

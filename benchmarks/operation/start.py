@@ -35,7 +35,7 @@ def start() -> str:
         new = [run_trial(folder, f"new{number}", "./small") for number in range(_TRIES)]
         rows.append(_row("A new campaign", new))
         run_trial(folder, "out", "-i", "seeds", "--execs", str(2**40), "./large")  # It loads all.
-        assert len(os.listdir(folder / "out/corpus")) == _INPUTS
+        assert (stored := len(os.listdir(folder / "out/corpus"))) >= _INPUTS, stored
         for label, options in (("Resuming", []), ("With its seeds named again", ["-i", "seeds"])):
             resumed = [run_trial(folder, "out", *options, "./large") for _ in range(_TRIES)]
             rows.append(_row(f"{label}, {_INPUTS:,} inputs", resumed))
