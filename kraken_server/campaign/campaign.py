@@ -207,7 +207,7 @@ class Campaign:
         self._tracker.compare_with_baseline()
         if state in (State.FINISHED, State.STOPPED):
             self._warn_if_nothing_ran()
-        is_cut_short = self._time_left() <= self._reserve_s and not self.has_measured_seeds
+        is_cut_short = self._is_time_up() and not self.has_measured_seeds
         self._recorder.set_notice(_SEEDS_NOT_RUN, is_cut_short and self._has_fuzzed())
         await self._opened.set_state(state, cause)
         return self._recorder.draft
@@ -226,6 +226,9 @@ class Campaign:
         duration_s = self._opened.settings.duration_s or math.inf
         return self._from_s + duration_s - self._recorder.elapsed_s()
 
+    def _is_time_up(self) -> bool:
+        return self._time_left() <= self._reserve_s
+
     def _may_steer(self) -> bool:
         return self._recorder.elapsed_s() - self._from_s < self._steering_s
 
@@ -233,7 +236,7 @@ class Campaign:
         settings = self._opened.settings
         if self._requested:
             return f"the campaign was {self._requested}"
-        if self._time_left() <= self._reserve_s:
+        if self._is_time_up():
             return "the time is up"
         if self._budget and self._budget.left <= 0:
             return "the runs are used up"
