@@ -75,7 +75,7 @@ def main(
         str | None, typer.Option(metavar="COMMIT", help="Also run this commit of Kraken.")
     ] = None,
     peer: Annotated[
-        str | None, typer.Option(help=f"Run no other peer: {', '.join(_PEERS)}.")
+        str | None, typer.Option(help=f"Run only this peer: {', '.join(_PEERS)}.")
     ] = None,
     cores: Cores = None,
     fresh: Fresh = False,

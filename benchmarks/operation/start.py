@@ -1,6 +1,5 @@
 """Times a new and a resumed campaign up to their first mutated run, and weighs their workers."""
 
-import os
 import statistics
 import subprocess
 import tempfile
@@ -35,7 +34,8 @@ def start() -> str:
         new = [run_trial(folder, f"new{number}", "./small") for number in range(_TRIES)]
         rows.append(_row("A new campaign", new))
         run_trial(folder, "out", "-i", "seeds", "--execs", str(2**40), "./large")  # It loads all.
-        assert (stored := len(os.listdir(folder / "out/corpus"))) >= _INPUTS, stored
+        stored = {path.read_bytes() for path in (folder / "out/corpus").iterdir()}
+        assert sum(path.read_bytes() in stored for path in (folder / "seeds").iterdir()) == _INPUTS
         for label, options in (("Resuming", []), ("With its seeds named again", ["-i", "seeds"])):
             resumed = [run_trial(folder, "out", *options, "./large") for _ in range(_TRIES)]
             rows.append(_row(f"{label}, {_INPUTS:,} inputs", resumed))
