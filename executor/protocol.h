@@ -344,6 +344,9 @@ enum kraken_string_kind {
   KRAKEN_STRING_COMPARED,     // the target compared the two
   KRAKEN_STRING_SHORT_OPTION, // an option's name, and then bytes for its arity and its letter
   KRAKEN_STRING_LONG_OPTION,
+  // A probe reports these if `sites` has any. The first string starts with the site's 4 bytes.
+  KRAKEN_STRING_INTEGERS_AT_SITE, // a switch has no second operand
+  KRAKEN_STRING_BUFFERS_AT_SITE,
 };
 
 // The channel is the memory that a worker shares with one running target.
@@ -366,7 +369,7 @@ struct kraken_channel {
   struct kraken_output output;
   struct kraken_syscall_trace syscall_trace;
   struct kraken_option options[KRAKEN_MAX_OPTIONS];
-  uint32_t sites[KRAKEN_MAX_SITES]; // for engine/stage_directed.h
+  uint32_t sites[KRAKEN_MAX_SITES]; // for engine/stage_directed.h, and for probes
   uint8_t strings[KRAKEN_STRINGS_BYTES];
   uint8_t dictionary[KRAKEN_DICTIONARY_BYTES];
   uint8_t inputs[KRAKEN_INPUTS_BYTES];

@@ -22,7 +22,13 @@ class Scheduling(IntEnum):
     SHARES = 1 << 27  # Without it, no worker prefers a share of the corpus.
 
 
-_TECHNIQUES = {member.name.lower(): member.value for member in (*Technique, *Scheduling)}
+class Guiding(IntEnum):
+    """What a session tells its workers, that can be turned off."""
+
+    TABLE_NAMES = 1 << 28  # Without it, uncalled functions' names are not added to the dictionary.
+
+
+_TECHNIQUES = {each.name.lower(): each.value for each in (*Technique, *Scheduling, *Guiding)}
 
 
 def techniques_off() -> int:

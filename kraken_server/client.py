@@ -26,6 +26,7 @@ from pydantic import BaseModel
 
 from kraken_server.errors import DiskFullError, KrakenError
 from kraken_server.models import (
+    AnnotatedSource,
     Bug,
     BugChange,
     BugEdit,
@@ -33,20 +34,26 @@ from kraken_server.models import (
     BugOrder,
     BugStatus,
     ChangeCoverage,
+    CorpusInput,
+    CoverageComparison,
     CoverageCurve,
     DegreeHistory,
     EditedBugs,
     Event,
     EventPage,
     FoundOption,
+    OptionAdvice,
+    SourceCoverage,
     Stacks,
     State,
+    Suggestions,
     Summary,
     Trend,
     TrendStep,
+    Trials,
 )
 from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Upload
-from kraken_server.settings import Controls, MoreSeeds, MoreTokens, Request, Settings
+from kraken_server.settings import Controls, MoreSeeds, MoreTokens, NewTrials, Request, Settings
 from kraken_server.store.files import is_full
 from kraken_server.store.input_files import tree_with_parts
 from kraken_server.store.packing import pack
@@ -218,6 +225,22 @@ class Client:
         """Returns a campaign's coverage over time."""
         return self._ask(CoverageCurve, "GET", _path(campaign, "coverage"))
 
+    def source_coverage(self, campaign: str) -> "RemoteCoverage":
+        """Returns the means to ask about a campaign's lines, blockers and entry points."""
+        return RemoteCoverage(self._request, _path(campaign), "/lines")
+
+    def project_coverage(self, project: str) -> "RemoteCoverage":
+        """Works as `source_coverage` does, with all of a project's campaigns merged."""
+        return RemoteCoverage(self._request, f"/projects/{quote(project, safe='')}/coverage", "")
+
+    def try_inputs(self, campaign: str, new: NewTrials) -> Trials:
+        """Runs inputs on a campaign's build, and returns what each of them newly reaches."""
+        return self._ask(Trials, "POST", _path(campaign, "trials"), new)
+
+    def corpus_input(self, found: CorpusInput) -> bytes:
+        """Returns one input of a corpus, such as a blocker's smallest."""
+        return self._request("GET", _path(found.campaign, "corpus", found.name)).content
+
     def trend(self, campaign: str, by: TrendStep = TrendStep.BUILD) -> Trend:
         """Returns a campaign's coverage and open bugs, by build or by week."""
         return self._ask(Trend, "GET", _path(campaign, "trend"), params={"by": str(by)})
@@ -234,6 +257,11 @@ class Client:
     def options(self, campaign: str) -> list[FoundOption]:
         """Returns the options found in a campaign's target, those that opened most edges first."""
         return list(self._list(FoundOption, _path(campaign, "options")))
+
+    def option_advice(self, campaign: str) -> OptionAdvice | None:
+        """Returns an estimate of the code behind options that a campaign does not fuzz, if any."""
+        answer = self._request("GET", _path(campaign, "options", "advice")).json()
+        return answer and OptionAdvice.model_validate(answer)
 
     def changes(self, campaign: str) -> ChangeCoverage | None:
         """Returns which lines of a campaign's diff were reached, or None if that is not known."""
@@ -393,6 +421,49 @@ class Client:
         if not response.is_success or "html" in kind:
             raise ApiError(status, f"{self.url} answered {status}.", "Is that Kraken's daemon?")
         return response
+
+
+class RemoteCoverage:
+    """The source coverage of a campaign or a project on a daemon."""
+
+    def __init__(self, request: Callable[..., httpx.Response], path: str, summary: str) -> None:
+        self._request, self._path, self._summary = request, path, summary
+
+    def summary(self) -> SourceCoverage:
+        """Returns the totals, and the coverage of each file and function."""
+        return self._get(SourceCoverage, self._summary)
+
+    def source(self, file: str) -> AnnotatedSource:
+        """Returns the file whose path is or ends in `file`, with the coverage of each line."""
+        return self._get(AnnotatedSource, "/source", file=file)
+
+    def lcov(self) -> str:
+        """Returns an lcov tracefile."""
+        return self._request("GET", f"{self._path}/lcov").text
+
+    def comparison(self, against: str = "previous") -> CoverageComparison:
+        """Returns the lines that were gained and lost since a revision, or a build's id."""
+        return self._get(CoverageComparison, "/comparison", against=against)
+
+    def suggestions(
+        self, blockers: int = 10, entry_points: int = 10, dismissed: bool = False
+    ) -> Suggestions:
+        """Returns up to so many of each kind. Dismissed ones are left out, unless asked for."""
+        counts = {"blockers": blockers, "entry_points": entry_points}
+        return self._get(Suggestions, "/suggestions", **counts, dismissed=dismissed)
+
+    def dismiss(self, suggestion: str) -> None:
+        """Hides the blocker or the entry point that has this id, in later builds too."""
+        self._request("PUT", f"{self._path}/dismissed/{quote(suggestion, safe='')}")
+
+    def restore(self, suggestion: str) -> None:
+        """Shows a dismissed suggestion again."""
+        self._request("DELETE", f"{self._path}/dismissed/{quote(suggestion, safe='')}")
+
+    def _get(self, model: type[M], path: str, **query: object) -> M:
+        return model.model_validate_json(
+            self._request("GET", self._path + path, params=query).content
+        )
 
 
 def _path(*parts: str) -> str:

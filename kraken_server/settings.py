@@ -308,6 +308,16 @@ class MoreSeeds(Request):
     seeds: Items[PathName] = Field(min_length=1, max_length=MOST_ITEMS)
 
 
+class NewTrials(Request):
+    """A request to run some inputs on a campaign's build."""
+
+    model_config = example(inputs=["/work/new-seed"], line="parser.c:120")
+
+    inputs: Items[PathName] = Field(min_length=1, max_length=MOST_ITEMS)
+    line: PathName | None = Field(None, description="The line that they should reach, as FILE:N.")
+    add: bool = Field(False, description="Whether to keep the useful ones as seeds.")
+
+
 class MoreTokens(Request):
     """A request to add dictionary tokens to a campaign."""
 

@@ -3,7 +3,7 @@
 // format.
 //
 // Blocks are noted before the sanitizers cut them up, and tied to their counters afterwards.
-#include "passes.h"
+#include "source_graph.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -13,7 +13,6 @@
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MD5.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
@@ -23,10 +22,8 @@ using namespace llvm;
 
 namespace {
 
-constexpr int64_t cfgFormat = 1;
+constexpr int64_t cfgFormat = 2;
 constexpr unsigned deepestTable = 4; // of constants that lead to a function
-
-std::string textOf(StringRef text) { return json::isUTF8(text) ? text.str() : json::fixUTF8(text); }
 
 std::string keyOf(const Function &function) {
   const std::string unit =
@@ -60,6 +57,7 @@ public:
       const BasicBlock *parent = node && node->getIDom() ? node->getIDom()->getBlock() : nullptr;
       blocks.push_back(describe(block, parent ? numbers[parent] : -1));
     }
+    sourceFields = kraken::traceToSource(function, numbers);
   }
 
   // The rows of a table start with the function itself, and go on with the addresses of blocks.
@@ -69,7 +67,8 @@ public:
     raw_string_ostream(text) << json::Value(json::Array{cfgFormat, keyOf(function),
                                                         std::move(scopes), std::move(blocks),
                                                         blocksIn(edges, 2), blocksIn(regions, 1)});
-    return text;
+    text.back() = ',';
+    return text + sourceFields + ']';
   }
 
 private:
@@ -86,16 +85,10 @@ private:
   int64_t scopeOf(StringRef name, const DISubprogram *source) {
     const auto entry = scopeNumbers.insert({source, scopeNumbers.size()});
     if (entry.second)
-      scopes.push_back(json::Array{textOf(demangle(name.str())), source ? pathOf(source) : "",
+      scopes.push_back(json::Array{kraken::textOf(demangle(name.str())),
+                                   source ? kraken::pathOf(source) : "",
                                    source ? source->getLine() : 0});
     return entry.first->second;
-  }
-
-  static std::string pathOf(const DIScope *scope) {
-    SmallString<256> path(sys::path::is_absolute(scope->getFilename()) ? ""
-                                                                       : scope->getDirectory());
-    sys::path::append(path, scope->getFilename());
-    return textOf(path);
   }
 
   // This lists where the code is, and then where each function around it was inlined.
@@ -152,6 +145,7 @@ private:
   DenseMap<const BasicBlock *, int64_t> numbers;
   DenseMap<const DISubprogram *, int64_t> scopeNumbers;
   json::Array scopes, blocks;
+  std::string sourceFields;
 };
 
 thread_local std::map<const Function *, FunctionCfg> cfgs; // between the two steps

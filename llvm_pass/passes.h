@@ -6,8 +6,11 @@
 
 #include "versions.h"
 
+#include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/Path.h"
 
 namespace kraken {
 
@@ -15,6 +18,9 @@ namespace kraken {
 
 // This leaves functions uninstrumented, by the user's allow and deny lists.
 void selectFunctions(llvm::Module &module);
+
+// This notes the module's functions, lines and tests as they were written.
+void recordSourceGraph(llvm::Module &module);
 
 // This stores the module's strings as tokens.
 void collectTokens(llvm::Module &module);
@@ -46,6 +52,9 @@ void recordCfgs(llvm::Module &module);
 // This stores those graphs in the binary.
 void storeCfgs(llvm::Module &module);
 
+// This stores what recordSourceGraph noted.
+void storeSourceGraph(llvm::Module &module);
+
 // This keeps tail calls of other files' functions from hiding their callers.
 void keepCallers(llvm::Module &module);
 
@@ -72,6 +81,28 @@ void checkTraceFlag(llvm::Module &module);
 // This returns whether the text starts with the prefix.
 inline bool hasPrefix(llvm::StringRef text, llvm::StringRef prefix) {
   return text.take_front(prefix.size()) == prefix;
+}
+
+// This returns the text as valid UTF-8, which JSON needs.
+inline std::string textOf(llvm::StringRef text) {
+  return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
+}
+
+// This returns the whole path of the file that a function is in.
+inline std::string pathOf(const llvm::DIScope *scope) {
+  const bool isWhole = llvm::sys::path::is_absolute(scope->getFilename());
+  llvm::SmallString<256> path(isWhole ? "" : scope->getDirectory());
+  llvm::sys::path::append(path, scope->getFilename());
+  return textOf(path);
+}
+
+// This returns whether a block runs only when one of UBSan's checks has failed.
+inline bool isSanitizerReport(const llvm::BasicBlock &block) {
+  return llvm::any_of(block, [](const llvm::Instruction &instruction) {
+    const auto *call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+    const llvm::StringRef name = call ? call->getCalledOperand()->getName() : "";
+    return hasPrefix(name, "__ubsan_handle_") || name == "llvm.ubsantrap";
+  });
 }
 
 // This returns whether clang calls a function of this name for a comparison of two integers.

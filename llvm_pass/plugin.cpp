@@ -28,6 +28,7 @@ void registerSteps(PassBuilder &builder) {
   });
   builder.registerPipelineStartEPCallback([&builder](ModulePassManager &passes, auto...) {
     passes.addPass(KrakenStep(kraken::selectFunctions));
+    passes.addPass(KrakenStep(kraken::recordSourceGraph));
     passes.addPass(KrakenStep(kraken::collectTokens));
     passes.addPass(KrakenStep(kraken::keepFailuresApart));
     passes.addPass(KrakenStep(kraken::keepBranches));
@@ -35,6 +36,7 @@ void registerSteps(PassBuilder &builder) {
     // late as this runs after them.
     builder.registerOptimizerLastEPCallback([](ModulePassManager &late, auto...) {
       late.addPass(KrakenStep(kraken::storeCfgs));
+      late.addPass(KrakenStep(kraken::storeSourceGraph));
       late.addPass(KrakenStep(kraken::keepCallers));
       late.addPass(KrakenStep(kraken::allowJumpTables));
       late.addPass(KrakenStep(kraken::allowCoverageRaces));

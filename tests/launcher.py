@@ -25,7 +25,7 @@ _READ_AT_START = ("PYTHON", "LD_", "LANG", "LC_", "TZ", "KRAKEN_TEST_MARK")
 _MODULES = [
     *("kraken_server.cli.main", "kraken_server.cli.local", "kraken_server.client"),
     *("kraken_server.triage.repro", "httpcore", "numpy.ma"),
-    *("kraken_server.coverage.report", "scipy.sparse.csgraph"),
+    *("kraken_server.cli.coverage_places", "scipy.sparse.csgraph"),
 ]
 _LONGEST_REQUEST = 1 << 16
 

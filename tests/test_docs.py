@@ -131,6 +131,7 @@ def test_the_readme_and_the_pages_that_go_on_from_it(server, build):
     follow("".join(blocks(ROOT / "docs/coverage.md", "sh")))
     assert Path("html/index.html").exists()
     assert os.listdir("small")
+    assert "parser.c:95" in follow(block("plateaus.md", "sh"))[3]
 
 
 @pytest.mark.usefixtures("project")

@@ -16,6 +16,7 @@ import tree_sitter_c
 from tree_sitter import Language, Node, Parser
 
 from benchmarks.gate.checkout import Checkout
+from kraken_server.analysis.builds import load_fuzzed
 from kraken_server.coverage.report import CoverageReport
 from kraken_server.store.campaign_reader import CampaignReader
 
@@ -70,10 +71,10 @@ def choose_faults(checkout: Checkout, count: int, seed: int) -> list[Fault]:
     """Returns faults in different places, of the two kinds in turn."""
     rng = random.Random(f"{checkout.library.name} {seed}")
     with CampaignReader(checkout.main) as reader:
-        report = CoverageReport(reader)
+        report = CoverageReport([load_fuzzed(reader).measured])
     own = [file for file in checkout.files if file.startswith(checkout.library.folders[0])]
     places = []
-    for file in (each for each in own if each in report.file_scopes):
+    for file in (each for each in own if report.source_of(each)):
         inputs, source = report.file_lines(file), (checkout.source / file).read_bytes()
         for line, names in _statements(source):
             places += [Place(file, line, rng.choice(names))] if inputs.get(line) else []

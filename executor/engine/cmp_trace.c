@@ -116,7 +116,7 @@ void cmp_trace_integers(void *context, uint32_t site, uint64_t a, uint64_t b, ui
       is_ignored(cmp_trace, site))
     return;
   if (cmp_trace->mode == TRACE_ALL) {
-    if (constant && a == b)
+    if (constant && a == b && !cmp_trace->logs_solved)
       note_solved(cmp_trace, site, a);
     else if (sample_site(cmp_trace, site, a * 0x9e3779b97f4a7c15U + b, a == b, INTEGERS_PER_SITE))
       log = &cmp_trace->log;

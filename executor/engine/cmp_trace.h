@@ -35,6 +35,7 @@ struct cmp_trace {
   uint32_t repeats[1 << 14];
   uint8_t checksum_score[1 << CMP_SITE_BITS];
   bool is_changed[1 << CMP_SITE_BITS];   // the site is in a diff's changed lines
+  bool logs_solved;                      // a comparison that equals its constant is logged too
   bool only_changed;                     // the other sites are ignored
   uint8_t tries[1 << CMP_TARGET_BITS];   // how often each target has been tried
   uint8_t closest[1 << CMP_TARGET_BITS]; // how close any run has come to each target

@@ -143,7 +143,7 @@ void __sanitizer_cov_8bit_counters_init(const void *start, const void *end) {}
 void __sanitizer_cov_pcs_init(const void *start, const void *end) {}
 
 // The callbacks test __kraken_gate again, for code that was built without the pass.
-// kraken_server/diff/sites.py works out the same numbers, and finds `image` by its name.
+// kraken_server/coverage/sites.py works out the same numbers, and finds `image` by its name.
 #define SITE() ((uint32_t)((uintptr_t)__builtin_return_address(0) - (uintptr_t)(&image)))
 
 // These report a comparison of two integers during a traced run.

@@ -29,7 +29,7 @@ from kraken_server.daemon.daemon import Daemon
 _ROUTERS = [
     *(campaigns.router, progress.router, coverage.router, bugs.sarif_router, bugs.of_all),
     *(bugs.router, uploads.router, events.router, webhooks.router, access_tokens.router),
-    *(progress.of_all, continuous.router),
+    *(progress.of_all, continuous.router, coverage.of_project),
 ]
 
 

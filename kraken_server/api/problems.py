@@ -1,6 +1,5 @@
 """Turns every error into an RFC 9457 problem document."""
 
-import re
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -15,7 +14,6 @@ from kraken_server import errors
 from kraken_server.ipc.executor import StoppedError
 from kraken_server.settings import explain
 from kraken_server.store.files import CorruptDatabaseError
-from kraken_server.store.uploads import ID
 from kraken_server.util.text import printable
 
 MEDIA_TYPE = "application/problem+json"
@@ -76,10 +74,7 @@ def install(app: FastAPI) -> None:
     async def unusable(request: Request, error: errors.KrakenError) -> Response:
         if isinstance(error, errors.DamagedError):
             await request.app.state.daemon.scheduler.note_damage(error)
-        # A user knows an uploaded file by its name, and not by where the daemon keeps it.
-        uploads = re.escape(str(request.app.state.daemon.uploads.folder))
-        text = f"{error.cause} {error.remedy}".rstrip()
-        detail = re.sub(f"{uploads}/{ID.pattern}/content/", "", text)
+        detail = request.app.state.daemon.uploads.shorten(f"{error.cause} {error.remedy}".rstrip())
         return respond(
             _STATUSES.get(type(error), 422),
             detail,

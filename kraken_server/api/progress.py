@@ -1,12 +1,14 @@
 """Routes for campaigns' progress: builds, coverage over time, workers, cores and the corpus."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon
-from kraken_server.api.bodies import Tarball
+from kraken_server.api.bodies import Bytes, Tarball
 from kraken_server.daemon.trends import trend_of
 from kraken_server.errors import NotFoundError
 from kraken_server.models import (
@@ -50,13 +52,11 @@ async def list_nodes(daemon: TheDaemon) -> NodeList:
 @of_all.get("/projects/{name:path}/trend")
 def get_project_trend(daemon: TheDaemon, name: str, by: TrendStep = TrendStep.BUILD) -> Trend:
     """Returns the sums of a project's coverage and open bugs, by revision or by week."""
-    listings = daemon.campaign_index.listings()
-    if not (members := [each.summary.id for each in listings if each.summary.project == name]):
-        raise NotFoundError(f"project {name}")
+    members = daemon.campaign_index.in_project(name)
 
     def readers() -> Iterator[CampaignReader]:
         for campaign in members:
-            with daemon.campaign_folders.read(campaign) as reader:
+            with daemon.campaign_folders.read(campaign.id) as reader:
                 yield reader
 
     return trend_of(readers(), by)
@@ -125,6 +125,16 @@ def get_corpus(daemon: TheDaemon, campaign: TheCampaign) -> Response:
     """Downloads a campaign's corpus as a .tar.gz, which can be uploaded as seeds."""
     corpus = daemon.campaign_folders.folder_of(campaign.id) / "corpus"
     return Tarball.of(f"corpus-{campaign.id}", lambda archive: add_corpus(archive, corpus))
+
+
+@router.get("/corpus/{name}", response_class=Bytes)
+def get_corpus_input(daemon: TheDaemon, campaign: TheCampaign, name: str) -> Response:
+    """Downloads one input of the corpus, such as a blocker's smallest."""
+    path = daemon.campaign_folders.folder_of(campaign.id) / "corpus" / name
+    with suppress(OSError):
+        if re.fullmatch("[0-9a-f]{40}", name):
+            return Bytes(path.read_bytes())
+    raise NotFoundError(f"input {name} in campaign {campaign.id}")
 
 
 @router.get("/untriaged", response_class=Tarball)

@@ -166,8 +166,17 @@ class OpenCampaign:
 
     async def add_seeds(self, paths: list[str]) -> None:
         """Copies seeds into the campaign's folder, and keeps them for `take_new_seeds`."""
-        copies = await in_thread(self._copy_seeds, paths)
+        await self.add_seed_files(await in_thread(list_seeds, paths))
+
+    async def add_seed_files(self, files: list[SeedFile]) -> None:
+        """Works as `add_seeds` does, for inputs that have been listed."""
+        copies = await in_thread(self._copy_seeds, files)
         self._new_seeds += copies
+
+    async def set_dismissed(self, suggestion: str, is_dismissed: bool) -> None:
+        """Hides a blocker or an entry point from coverage reports, or shows it again."""
+        self.recorder.changes.dismissals[suggestion] = is_dismissed
+        await self.recorder.commit()
 
     async def add_tokens(self, more: MoreTokens) -> None:
         """Adds tokens and dictionaries to the settings, and loads them for `take_new_tokens`."""
@@ -190,8 +199,7 @@ class OpenCampaign:
         self.tracker.set_project(settings.project)
         self.tracker.set_rules(Rules(settings.ignore_frames, settings.split_functions))
 
-    def _copy_seeds(self, paths: list[str]) -> list[SeedFile]:
-        files = list_seeds(paths)
+    def _copy_seeds(self, files: list[SeedFile]) -> list[SeedFile]:
         if not has_room(self.store.folder, sum(file.size for file in files)):
             raise DiskFullError(self.store.folder)
         inputs = (data for file in files if (data := file.read()) is not None)

@@ -6,8 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kraken_server.ablation import Guiding
 from kraken_server.campaign.core_pool import Cores, RemoteWorkers
 from kraken_server.campaign.steering import DiffTracker
+from kraken_server.campaign.table_tokens import TableTokens
 from kraken_server.corpus.corpus import Corpus
 from kraken_server.corpus.edge_counts import EdgeCounts
 from kraken_server.corpus.load import CorpusLoader
@@ -115,6 +117,10 @@ class Session:
         self._has_workers = self._has_fallen_back = False
         self._diff = DiffTracker(checked, corpus, recorder, tracker)
         self._tokens = target.dictionary
+        self._tables, self._table_tokens = TableTokens(), list[bytes]()
+        self._reads_tables = checked.runner is not RunnerKind.AFL and not (
+            target.without & Guiding.TABLE_NAMES
+        )
         self._aim: Guidance | None = None  # This is set while the diff steers the workers.
         self._saving = asyncio.create_task(self._save_build(kept_builds, has_changed))
 
@@ -128,6 +134,11 @@ class Session:
         """Runs the stored inputs and the seeds, and returns when there are enough to fuzz."""
         await self.loader.begin(should_stop, may_overlap=not self._checked.settings.execs)
         await self._diff.map_lines()
+        if self._reads_tables and self._checked.target.repeatable:  # It must not go by the clock.
+            corpus = self._corpus
+            state = (corpus.modules, corpus.shared.length, corpus.reached_regions())
+            await self._tables.look(await in_thread(EdgeCounts(corpus.shared).take, *state))
+            self._use_table_tokens()
         self.crash_queue.allow_background_work()
 
     def start_workers(self) -> None:
@@ -142,6 +153,9 @@ class Session:
         self.crash_queue.check()
         self.loader.check()
         self.loader.save_coverage_if_due()
+        if self._reads_tables and not self._checked.target.repeatable:
+            self._tables.look_if_due(self._diff.coverage)
+            self._use_table_tokens()
         corpus, shared = self._corpus, self._corpus.shared
         if self._start_check.wants_input(corpus.feature_finds, corpus.edge_finds):
             self._start_check.trace(shared.data(shared.length - 1), corpus.edge_finds)
@@ -193,9 +207,15 @@ class Session:
             self._aim = aim
             self._guide()
 
+    def _use_table_tokens(self) -> None:
+        if self._tables.tokens != self._table_tokens:
+            self._table_tokens = self._tables.tokens
+            self._guide()
+
     def _guide(self) -> None:
         aim = self._aim or Guidance([])
-        self._pool.guide(Guidance(aim.tokens + self._tokens, aim.goals, aim.sites))
+        tokens = aim.tokens + self._tokens + self._table_tokens
+        self._pool.guide(Guidance(tokens, aim.goals, aim.sites))
 
     def workers(self) -> list[Worker]:
         """Describes the workers of every machine."""
@@ -217,7 +237,7 @@ class Session:
         if self._checked.runner is not RunnerKind.AFL and self._edge_counts.is_due(is_last):
             state = (corpus.modules, corpus.shared.length, corpus.reached_regions())
             self._diff.coverage = await in_thread(self._edge_counts.take, *state)
-            recorder.changes.coverage = self._diff.coverage
+            recorder.changes.coverage[self._checked.build.id] = self._diff.coverage
             sizes = (map_size(corpus.modules)[0], corpus.shared.length)
             options = (
                 await in_thread(self._option_edges.take, *sizes) if self._checked.options else []
@@ -233,7 +253,9 @@ class Session:
                 await self._stop_workers(reason)
             await self.loader.close()
             await self._start_check.close(self._corpus.edge_finds)
-            await asyncio.gather(self.crash_queue.close(), self.loader.save_coverage())
+            await asyncio.gather(
+                self.crash_queue.close(), self.loader.save_coverage(), self._tables.close()
+            )
         finally:
             self._corpus.close()
             await self._saving

@@ -11,15 +11,14 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from kraken_server.analysis.builds import load_fuzzed
 from kraken_server.cli.campaign_folders import Skipped, campaigns_in, is_campaign, read_campaign
 from kraken_server.cli.output import warn
 from kraken_server.cli.urls import parse_link
 from kraken_server.client import Client
-from kraken_server.coverage.models import AnnotatedSource, FileCoverage
-from kraken_server.coverage.report import BuildCopy, CoverageReport
-from kraken_server.coverage.sources import SourceTree
+from kraken_server.coverage.report import CoverageReport
 from kraken_server.errors import KrakenError
-from kraken_server.models import Build, Page, Summary
+from kraken_server.models import AnnotatedSource, Build, FileCoverage, Page, Summary
 from kraken_server.settings import Settings, absolute
 from kraken_server.store import archives
 from kraken_server.store.input_files import PARTS, with_parts, write_input
@@ -131,16 +130,13 @@ def _read_lines(folder: Path) -> list[AnnotatedSource]:
     """Returns the coverage of each source file, from the copy of the build that a folder keeps."""
     with read_campaign(folder, leave_no_trace=True) as reader:
         files = files_of(folder, build) if (build := reader.build()) else {}
-        sources = {
-            name.partition("/")[2]: p for name, p in files.items() if name.startswith(SOURCE)
-        }
-        if not sources:
-            return []
-        name, path = next(iter(sources.items()))
-        tree = SourceTree(str(path.parents[name.count("/")]), is_copy=True)
-        fast = (bytes(path) for name, path in files.items() if name.startswith("0/"))
-        report = CoverageReport(reader, BuildCopy({os.path.basename(p): p for p in fast}, tree))
-    return [report.annotate(file) for file in report.file_scopes if file in sources]
+        measured = load_fuzzed(reader).measured
+    # Any other file would be read as it is now, and not as the baseline's build had it.
+    saved = {name.partition("/")[2] for name in files if name.startswith(SOURCE)}
+    if not saved:
+        return []
+    report = CoverageReport([measured])
+    return [report.annotate(source.name) for source in report.sources if source.name in saved]
 
 
 def _fetch_lines(daemon: str, path: str) -> list[AnnotatedSource]:

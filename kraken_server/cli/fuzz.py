@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -159,10 +158,13 @@ def _collapse_of(local: "LocalCampaign") -> Notice | None:
     now, loaded = local.summary, local.baseline
     if not (loaded and loaded.summary) or now.state is State.FAILED:
         return None
+    from kraken_server.analysis.builds import load_fuzzed
     from kraken_server.coverage.report import CoverageReport
     from kraken_server.diff.collapse import find_collapse
 
-    read_report = partial(CoverageReport, local.opened.store)
+    def read_report() -> CoverageReport:
+        return CoverageReport([load_fuzzed(local.opened.store).measured])
+
     notice = find_collapse(
         now, loaded.summary, local.opened.settings.diff, read_report, loaded.read_lines, warn
     )

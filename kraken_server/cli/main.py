@@ -26,6 +26,7 @@ _COMMANDS = {
     "mark": ("mark", "mark"),
     "repro": ("repro", "repro"),
     "cover": ("cover", "cover"),
+    "try": ("trials", "try_command"),
     "cmin": ("cmin", "cmin"),
     "doctor": ("doctor", "doctor"),
     "serve": ("serve", "serve"),

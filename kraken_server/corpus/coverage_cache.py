@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -112,8 +113,7 @@ class CoverageCache:
                     raise DamagedCacheError
                 if key != self._key:
                     return None
-                size = int.from_bytes(stream.read(HEADER.size), "little")
-                contents = msgspec.msgpack.decode(stream.read(size), type=Contents)
+                contents = _read_contents(stream)
                 if not self._applies(contents, stored):
                     return None
                 is_whole = corpus.shared.unpack(contents.rows, stream.readinto)
@@ -151,6 +151,33 @@ class CoverageCache:
             agreeing += set(own_edges.tolist()) <= set(edges_of(numbers(find.features)).tolist())
         # One entry may own an edge that only a process's first run takes.
         return not result.faults and agreeing >= max(1, len(result.outcomes) - 1)
+
+
+def cached_entries(folder: Path, modules: ModuleMap) -> Iterator[tuple[str, bytes, bytes]]:
+    """Yields the name, the features and the data of each cached input, if it is of these modules.
+
+    It blocks, and it raises DamagedCacheError if the file is damaged.
+    """
+    try:
+        with zstandard.open(folder / COVERAGE_CACHE) as stream:
+            stream.read(hashlib.sha1().digest_size)
+            contents = _read_contents(stream)
+            if not coverage_map.starts_with(contents.modules, modules):
+                return
+            rows = np.frombuffer(contents.rows, np.dtype(protocol.Entry))
+            counts = rows[["feature_count", "region_count", "size"]].tolist()
+            for name, (features, regions, size) in zip(contents.names, counts, strict=True):
+                record = stream.read(4 * (features + regions + (size + 3) // 4))
+                yield name, record[: 4 * features], record[4 * (features + regions) :][:size]
+    except FileNotFoundError:
+        return
+    except _UNREADABLE:
+        raise DamagedCacheError from None
+
+
+def _read_contents(stream: BinaryIO) -> Contents:
+    size = int.from_bytes(stream.read(HEADER.size), "little")
+    return msgspec.msgpack.decode(stream.read(size), type=Contents)
 
 
 def _is_unchanged(module: Module) -> bool:

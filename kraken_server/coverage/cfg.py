@@ -3,7 +3,7 @@
 A record of the section `__kraken_outline` is three 64-bit numbers and then a `ControlFlowGraph` in
 JSON, padded to 8 bytes. The numbers are the length of the JSON, and the distances from the record
 to the function's rows in the tables of edges and of regions. Targets built by older releases must
-stay readable, so a format is never changed: a new one is added beside it.
+stay readable, so a format may only gain fields at its end. Format 2 added those of `Trace`.
 """
 
 import hashlib
@@ -11,6 +11,7 @@ import os
 import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ import msgspec
 
 from kraken_server.coverage.elf import Elf
 from kraken_server.coverage.symbolizer import Symbolizer
+from kraken_server.coverage.units import UnitFiles
+from kraken_server.toolchain.archives import SECTION, find_records
 from kraken_server.util.text import printable
 
 _HEADER = struct.Struct("<Qqq")
@@ -79,6 +82,39 @@ class _Regions(_Heading, array_like=True, gc=False):
     region_blocks: list[int]
 
 
+class EdgeKind(IntEnum):
+    """Whose code an edge is in."""
+
+    OWN = 0
+    SANITIZER = 1  # It is an outcome of a check that a sanitizer has added.
+    SYSTEM = 2  # It is an outcome of a test in a system header, which may have been inlined.
+
+
+class Trace(msgspec.Struct, array_like=True, gc=False):
+    """A view of a record that ties a function's blocks to those of its unit's source graph."""
+
+    format: int
+    key: msgspec.Raw = msgspec.Raw()
+    scopes: msgspec.Raw = msgspec.Raw()
+    blocks: msgspec.Raw = msgspec.Raw()
+    edge_blocks: list[int] = []
+    region_blocks: list[int] = []
+    unit: int = 0  # the id of the unit
+    # For each block: its dominator, its only successor, and the `EdgeKind` of the way into it.
+    links: list[int] = []
+    proofs: list[int] = []  # pairs of a block, and a source block that has run if it has
+    # For each test: its source block, and the blocks of its outcomes if it has two, or else -1.
+    branches: list[int] = []
+
+
+class TracedFunction(NamedTuple):
+    """A function's trace, with the numbers of its first edge and region within its module."""
+
+    trace: Trace
+    first_edge: int
+    first_region: int
+
+
 class Function(NamedTuple):
     """A function's graph, with the numbers of its first edge and region within its module."""
 
@@ -88,10 +124,13 @@ class Function(NamedTuple):
 
 
 def source_files(elf: Elf) -> tuple[list[str], set[str]]:
-    """Returns the file of each function, and the set of all files, including inlined ones."""
+    """Returns the file of each function, and the set of all files, even of dropped code."""
     decode = msgspec.json.Decoder(_Files).decode
     found = [decode(text).scopes for text, _, _ in _records(elf)]
-    return [scopes[0][1] for scopes in found], {file for scopes in found for _, file, _ in scopes}
+    every = {file for scopes in found for _, file, _ in scopes}
+    for _, text in find_records(elf.section(SECTION).data):
+        every.update(f.partition("\0")[0] for f in msgspec.json.decode(text, type=UnitFiles).files)
+    return [scopes[0][1] for scopes in found], every
 
 
 def functions_with_lines(
@@ -163,6 +202,27 @@ def read_functions(
     ]
     with_cfg = {function.first_edge for function in functions if function.cfg.edge_blocks}
     return functions + _functions_without_cfg(elf, path, with_cfg, has_regions, symbolizer)
+
+
+def read_traced_functions(elf: Elf) -> list[TracedFunction]:
+    """Returns each function that the pass has recorded. One of format 1 has no ties to a unit."""
+    decode = msgspec.json.Decoder(Trace).decode
+    edges, regions = elf.section(_EDGES).address, elf.section(_REGIONS).address
+    found = []
+    for text, edge, region in _records(elf):
+        trace = decode(text)
+        trace.key = trace.scopes = trace.blocks = (
+            msgspec.Raw()
+        )  # They would keep the whole section.
+        firsts = (edge - edges) // _EDGE_BYTES, (region - regions) // _REGION_BYTES
+        found.append(TracedFunction(trace, *firsts))
+    return found
+
+
+def function_addresses(elf: Elf, first_regions: list[int]) -> list[int]:
+    """Returns the addresses of the functions that start with these regions."""
+    addresses = elf.words(_REGIONS)
+    return [int(addresses[region]) for region in first_regions if region < len(addresses)]
 
 
 def _records(elf: Elf) -> Iterator[tuple[memoryview, int, int]]:

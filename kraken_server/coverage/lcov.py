@@ -12,60 +12,71 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from kraken_server.coverage.report import NO_FILE, CoverageReport
-from kraken_server.coverage.sources import is_system_file
+import numpy as np
+
+from kraken_server.coverage.arrays import largest_by
+from kraken_server.coverage.report import CoverageReport, Source
+from kraken_server.coverage.sources import NO_FILE
 from kraken_server.util.text import one_line
 
 _ESCAPE = re.compile(r"\\(n|x[0-9a-f]{2}|u[0-9a-f]{4})")
 
 
+_Function = tuple[str, int, int]  # its name, its first line, and the inputs that reach it
+
+
 def write_lcov(coverage: CoverageReport) -> str:
-    """Returns the text of a tracefile that covers all source files except the system's."""
+    """Returns the text of a tracefile that covers all of the project's source files."""
+    graph, rows = coverage.graph, coverage.rows
+    functions: dict[int, list[_Function]] = defaultdict(list)
+    reached = largest_by(len(graph.functions), rows["function"], coverage.reach[rows["block"]])
+    files = coverage.function_files.tolist()
+    for function, file, inputs in zip(graph.functions, files, reached.tolist(), strict=True):
+        functions[file].append((function.name, function.line, inputs))
+    # If the optimiser has removed the branch of a test that runs, its outcomes are not known.
+    is_known = np.any([coverage.reach == 0, *(code.has_branch for code in coverage.code)], axis=0)
     branches = defaultdict(list)
-    for block, choice in enumerate(coverage.graph.choices):
-        if choice:
-            branches[coverage.scope_files[choice[0]]].append((choice[1], block))
-    rows = (row for file in _own_files(coverage) for row in _record(coverage, file, branches[file]))
-    return "".join(f"{one_line(row)}\n" for row in rows)
+    for block, line in graph.tests[is_known[graph.tests["block"]]][["block", "line"]].tolist():
+        branches[files[graph.blocks["function"].item(block)]].append((line, block))
+    records = (
+        _record(coverage, source, functions[number], branches[number])
+        for source, number in sorted((each, n) for n, each in enumerate(coverage.sources))
+    )
+    return "".join(f"{one_line(row)}\n" for record in records for row in record)
 
 
-def renamed_files(coverage: CoverageReport) -> list[str]:
-    """Lists the files whose paths a tracefile can hold only with escapes."""
-    paths = (one_line(_path_of(coverage, file)) for file in _own_files(coverage))
+def renamed_files(tracefile: str) -> list[str]:
+    """Lists the files whose paths a tracefile could hold only with escapes."""
+    paths = (row[3:] for row in tracefile.split("\n") if row.startswith("SF:"))
     return [path for path in paths if _ESCAPE.search(path) and not os.path.exists(path)]
 
 
-def _own_files(coverage: CoverageReport) -> Iterator[str]:
-    return (file for file in coverage.file_scopes if file != NO_FILE and not is_system_file(file))
-
-
-def _path_of(coverage: CoverageReport, file: str) -> str:
-    return os.path.join(coverage.sources.root or "", file)
-
-
-def _record(coverage: CoverageReport, file: str, branches: list[tuple[int, int]]) -> Iterator[str]:
-    if not (lines := coverage.file_lines(file)):
+def _record(
+    coverage: CoverageReport,
+    source: Source,
+    functions: list[_Function],
+    branches: list[tuple[int, int]],
+) -> Iterator[str]:
+    if source.name == NO_FILE or not (lines := coverage.file_lines(source.name)):
         return
     yield "TN:"
-    yield f"SF:{_path_of(coverage, file)}"
-    yield from _function_rows(coverage, file, lines)
+    yield f"SF:{os.path.join(source.tree.root or '', source.name)}"
+    yield from _function_rows(functions, lines)
     yield from _branch_rows(coverage, branches, lines)
     yield from (f"DA:{line},{inputs}" for line, inputs in lines.items())
     yield from _totals("L", list(lines.values()))
     yield "end_of_record"
 
 
-def _function_rows(coverage: CoverageReport, file: str, lines: dict[int, int]) -> Iterator[str]:
+def _function_rows(defined: list[_Function], lines: dict[int, int]) -> Iterator[str]:
     """Yields the FN rows of a file, without the functions that lcov would refuse.
 
     lcov takes a function to end where the next one starts, and demands that it is hit exactly if
     one of those lines is. A lambda that is never called, in a function that is, breaks that rule.
     """
     starting_at: dict[int, dict[str, int]] = defaultdict(dict)
-    for scope in coverage.file_scopes[file]:
-        name, _, start = coverage.graph.scopes[scope]
-        name = name.replace(",", ";")  # A comma would end the field.
-        inputs = max(coverage.scope_lines[scope].values(), default=0)
+    for whole_name, start, inputs in defined:
+        name = whole_name.replace(",", ";")  # A comma would end the field.
         starting_at[start][name] = max(inputs, starting_at[start].get(name, 0))
     starting_at.pop(0, None)  # These functions have no line in the source.
 
@@ -101,7 +112,7 @@ def _branch_rows(
         arms = [
             (test, number, int(coverage.reach[arm]) if coverage.reach[block] else None)
             for test, (_, block) in enumerate(tests)
-            for number, arm in enumerate(coverage.graph.successors[block])
+            for number, arm in enumerate(coverage.graph.successors_of[block])
         ]
         if line in lines and bool(lines[line]) == any(taken for _, _, taken in arms):
             for test, number, taken in arms:

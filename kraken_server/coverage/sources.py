@@ -9,6 +9,8 @@ from pathlib import Path
 
 from kraken_server.util.text import printable
 
+NO_FILE = "(no debug information)"
+
 _LARGEST_FILE = 32 << 20
 _SHALLOWEST_ROOT = 3  # in parts of a path, so that /home/me may be guessed but /home may not
 _SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/")
@@ -45,8 +47,12 @@ def guess_root(files: Iterable[str], program: str) -> str | None:
 class SourceTree:
     """The files under a source root, looked up by their paths in the debug information."""
 
-    def __init__(self, root: str | None, is_copy: bool = False) -> None:
-        """The files of a copy, such as an upload, are used even if the originals have changed."""
+    def __init__(self, root: str | None, is_copy: bool = False, saved: Path | None = None) -> None:
+        """The files of a copy, such as an upload, are used even if the originals have changed.
+
+        `saved` is a folder that has the root's files as they were built. They are read from there.
+        """
+        self._saved = Path(os.path.realpath(saved)) if saved else None
         self._is_copy = is_copy or "/uploads/sha256-" in (root or "")
         self.root = Path(os.path.realpath(root)) if root else None
         self.relative = cache(self._relative)
@@ -57,20 +63,21 @@ class SourceTree:
 
     def has(self, file: str) -> bool:
         """Says whether a file exists under the root."""
-        relative = self.relative(file)
-        return bool(self.root and relative and os.path.isfile(self.root / relative))
+        return bool(self._locate(self.relative(file)))
 
     def read(self, file: str) -> list[str] | None:
         """Returns a file's lines as a compiler counts them, or None if it cannot be read."""
-        if not self.root or not (relative := self._relative(file)):
-            return None
-        path = self.root / relative
         try:
-            if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
+            path = self._locate(self._relative(file))
+            if not path or path.stat().st_size > _LARGEST_FILE:
                 return None
             return [printable(line) for line in path.read_bytes().splitlines()]
         except OSError:
             return None
+
+    def _locate(self, relative: str | None) -> Path | None:
+        paths = (folder / relative for folder in (self._saved, self.root) if folder and relative)
+        return next((p for p in paths if os.path.isfile(p) and os.path.realpath(p) == str(p)), None)
 
     def _relative(self, file: str) -> str | None:
         if not self.root or not file or "\0" in file:

@@ -150,6 +150,12 @@ class CampaignIndex:
         """Returns every campaign's listing, oldest first."""
         return sorted(self._listings.values(), key=lambda listing: listing.number)
 
+    def in_project(self, project: str) -> list[Summary]:
+        """Returns a project's campaigns, oldest first, or raises NotFoundError if it has none."""
+        if found := [each.summary for each in self.listings() if each.summary.project == project]:
+            return found
+        raise NotFoundError(f"project {project}")
+
     def named(self, project: str, name: str) -> Summary | None:
         """Returns the project's campaign of that name, if there is one."""
         summaries = (listing.summary for listing in list(self._listings.values()))

@@ -88,12 +88,12 @@ class Daemon:
         self.cluster = cluster = options.cluster
         self.pool = ClusterPool(options.cores, cluster) if cluster else CorePool(options.cores)
         own = [self.uploads.folder, folders.folder, *(folder / name for name in (*FILES, COPIES))]
-        self._paths = PathPolicy(self.uploads, options.roots, [*own, *options.secrets])
+        self.paths = PathPolicy(self.uploads, options.roots, [*own, *options.secrets])
         self.scheduler = DaemonScheduler(
-            folders, index, self.pool, self._paths, options.history_bytes
+            folders, index, self.pool, self.paths, options.history_bytes
         )
         self.workers = options.workers or self.scheduler.workers
-        self.campaigns = CampaignService(folders, index, self.scheduler, self._paths, self.uploads)
+        self.campaigns = CampaignService(folders, index, self.scheduler, self.paths, self.uploads)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -147,7 +147,7 @@ class Daemon:
         try:
             export = await in_thread(unpack_export, archive, staging / "content", self.uploads)
             summary = export.summary
-            await in_thread(self._paths.check_stored, export.settings, export.builds)
+            await in_thread(self.paths.check_stored, export.settings, export.builds)
             await self._finish_deleting(summary.id)
             async with self.campaigns.reserve_name(summary.project, summary.name, summary.id):
                 folder, table = self.campaign_folders.folder, self.campaign_index.table
@@ -186,14 +186,14 @@ class Daemon:
     async def add_seeds(self, campaign_id: str, more: MoreSeeds) -> None:
         """Checks the paths of new seeds, and copies the seeds into the campaign."""
         with concerning("seeds"):
-            paths = await in_thread(self._paths.seeds, more.seeds)
+            paths = await in_thread(self.paths.seeds, more.seeds)
         async with self.campaign_folders.opened(campaign_id) as opened:
             await opened.add_seeds(paths)
 
     async def add_tokens(self, campaign_id: str, more: MoreTokens) -> None:
         """Checks the paths of new dictionaries, and adds them and the tokens to the campaign."""
         with concerning("dictionaries"):
-            paths = await in_thread(self._paths.files, more.dictionaries)
+            paths = await in_thread(self.paths.files, more.dictionaries)
         async with self.campaign_folders.opened(campaign_id) as opened:
             uploads = self.uploads.named_in(paths)
             await in_thread(self.campaign_index.table.use_uploads, campaign_id, uploads)

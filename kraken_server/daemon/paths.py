@@ -105,6 +105,11 @@ class PathPolicy:
             readable=[str(self._uploads.content(upload)) for upload in own],
         )
 
+    def sandbox_to_run(self, settings: Settings) -> Sandbox:
+        """Returns the sandbox for a stored campaign's target, or raises if that must not run."""
+        self.check_program(settings)
+        return self.sandbox_for(settings)
+
     def _resolve(self, name: str, kind: PathKind) -> str:
         match kind:
             case PathKind.TARGET | PathKind.TWIN:

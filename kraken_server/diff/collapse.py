@@ -6,16 +6,16 @@ can be had. All of this blocks.
 """
 
 from collections.abc import Callable, Iterator
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from kraken_server.coverage.models import AnnotatedSource
+from kraken_server.coverage.comparison import follow_lines
 from kraken_server.coverage.report import CoverageReport
-from kraken_server.coverage.sources import squeezed, without_comments
+from kraken_server.coverage.sources import squeezed
 from kraken_server.diff.patch import parse_patch
 from kraken_server.diff.syntax import Syntax
 from kraken_server.errors import KrakenError
-from kraken_server.models import Notice, Summary
+from kraken_server.models import AnnotatedSource, Notice, Summary
+from kraken_server.suggestions.advisor import Advisor
 
 COLLAPSED = "coverage-collapsed"
 _LEAST_SHARE = 0.5
@@ -57,7 +57,7 @@ def find_collapse(
             f"compared, which may miss a collapse. {error.cause} {error.remedy}"
         )
     if report and expected:
-        files = (file for file in report.file_scopes if report.sources.relative(file))
+        files = (name for name, path, _, tree in report.sources if tree.relative(path))
         reached = sum(bool(inputs) for file in files for inputs in report.file_lines(file).values())
         unit, where = "lines", max(lost).where if lost else ""
     else:
@@ -77,14 +77,13 @@ def find_collapse(
 
 def _follow(old: AnnotatedSource, report: CoverageReport) -> Iterator[_LostLine | None]:
     """Yields an item for each reached line that is still there. It is None if that still runs."""
-    if (text := report.sources.read(old.file)) is None:
+    if (text := report.builds[0].sources.read(old.file)) is None:
         return
     syntax = Syntax(old.file, text)
-    inputs = report.file_lines(old.file) if old.file in report.file_scopes else {}
+    inputs = report.file_lines(old.file)
     new_code = list(map(squeezed, syntax.code))
-    old_code = list(map(squeezed, without_comments([line.text for line in old.lines])))
-    matches = SequenceMatcher(None, old_code, new_code).get_matching_blocks()
-    earlier = {new + i + 1: old.lines[start + i] for start, new, n in matches for i in range(n)}
+    numbers = follow_lines([line.text for line in old.lines], text)
+    earlier = {new: old.lines[number - 1] for new, number in numbers.items()}
     frontier = None  # the last line that runs or is new, if no lost line has followed it
     for number, code in enumerate(new_code, 1):
         was_reached = number in earlier and earlier[number].inputs
@@ -112,7 +111,7 @@ def _is_compiled_out(syntax: Syntax, number: int, inputs: dict[int, int]) -> boo
 
 
 def _describe_blocker(report: CoverageReport) -> str:
-    for blocker in report.blockers(1):
+    for blocker, *_ in Advisor(report).blockers():
         place = f"{blocker.file}:{blocker.line} in {blocker.function}"
         return f"The branch that hides the most code is at {place}: {blocker.text or ''}"
     return "No branch turns inputs away, so look for a new `return` or a call that was removed."

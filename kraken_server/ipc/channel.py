@@ -107,7 +107,10 @@ class Channel:
         return bytes(self.raw.learnt)
 
     def set_sites(self, sites: Sequence[int]) -> None:
-        """Writes the comparisons that directed batches work on. The list may only grow."""
+        """Writes the comparisons that probes report, or that directed batches work on.
+
+        For those, the list may only grow.
+        """
         kept = sites[: protocol.MAX_SITES]
         self.raw.sites[: len(kept)] = kept
         self.raw.setup.site_count = len(kept)

@@ -140,6 +140,8 @@ class StringKind(IntEnum):
     COMPARED = 0
     SHORT_OPTION = 1
     LONG_OPTION = 2
+    INTEGERS_AT_SITE = 3
+    BUFFERS_AT_SITE = 4
 
 
 class Outcome(IntEnum):

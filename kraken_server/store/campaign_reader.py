@@ -62,7 +62,7 @@ MIGRATIONS = [
     )
     """,
     "CREATE TABLE scaling (only INTEGER PRIMARY KEY, body TEXT NOT NULL)",
-    # This is the coverage of the latest build. The last two columns are compressed with zlib.
+    # The edges and the regions are compressed with zlib.
     """
     CREATE TABLE coverage (
         path BLOB NOT NULL, id BLOB NOT NULL, has_regions INTEGER NOT NULL,
@@ -99,6 +99,12 @@ MIGRATIONS = [
         day || 'T00:00:00+00:00', body
     FROM days WHERE true ORDER BY day
     ON CONFLICT (build, revision) DO UPDATE SET body = excluded.body
+    """,
+    # Each build that is kept has its coverage. `dismissed` holds the ids of hidden suggestions.
+    """
+    ALTER TABLE coverage ADD COLUMN build TEXT;
+    UPDATE coverage SET build = (SELECT json_extract(summary, '$.build') FROM campaign);
+    CREATE TABLE dismissed (id TEXT PRIMARY KEY)
     """,
 ]
 
@@ -272,12 +278,26 @@ class CampaignReader:
         query = "body FROM points ORDER BY rowid DESC LIMIT 1"
         return next(iter(self._select(CoveragePoint, query)), None)
 
-    def coverage(self) -> list[ModuleCoverage]:
-        """Returns the latest build's coverage by module. It refuses a target built for AFL++."""
+    def measured_builds(self) -> list[str]:
+        """Returns the ids of the builds whose coverage is stored, ending with the latest."""
+        return [
+            each for (each,) in self._rows("build FROM coverage GROUP BY 1 ORDER BY max(rowid)")
+        ]
+
+    def dismissed(self) -> set[str]:
+        """Returns the ids of the suggestions that have been dismissed."""
+        return {each for (each,) in self._rows("id FROM dismissed")}
+
+    def coverage(self, build: str | None = None) -> list[ModuleCoverage]:
+        """Returns the coverage of a build, or of the latest. It refuses one built for AFL++."""
         if (summary := self.summary()) and summary.runner == Runner.AFL:
             cause = "A target that was built for AFL++ does not say where its edges are."
             raise KrakenError(cause, "Rebuild it with kraken-cc.")
-        rows = self._rows("* FROM coverage ORDER BY rowid")
+        rows = self._rows(
+            "path, id, has_regions, edges, regions FROM coverage WHERE build IS "
+            "coalesce(?, (SELECT build FROM coverage ORDER BY rowid DESC LIMIT 1)) ORDER BY rowid",
+            build,
+        )
         with reading(self.folder):
             return [
                 ModuleCoverage(path, module, bool(has_regions), *map(zlib.decompress, counts))

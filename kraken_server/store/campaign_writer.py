@@ -196,6 +196,21 @@ class CampaignWriter(CampaignReader):
                 (day.bugs, *build),
             )
 
+    def _write_coverage(self, changes: Changes) -> None:
+        for build in (*changes.pruned_builds, *changes.coverage):
+            self._db.execute("DELETE FROM coverage WHERE build = ?", (build,))
+        for build, modules in changes.coverage.items():
+            self._db.executemany(
+                "INSERT INTO coverage VALUES (?, ?, ?, ?, ?, ?)",
+                [(*m[:3], compress(m.edges, 1), compress(m.regions, 1), build) for m in modules],
+            )
+        for suggestion, is_dismissed in changes.dismissals.items():
+            adding, removing = (
+                "REPLACE INTO dismissed VALUES (?)",
+                "DELETE FROM dismissed WHERE id = ?",
+            )
+            self._db.execute(adding if is_dismissed else removing, (suggestion,))
+
     def _write_rows(self, settings: Settings, summary: Summary, changes: Changes) -> None:
         insert = self._db.executemany
         if settings is not self._stored_settings:
@@ -224,12 +239,7 @@ class CampaignWriter(CampaignReader):
             insert("REPLACE INTO scaling VALUES (1, ?)", [(changes.scaling.model_dump_json(),)])
         if changes.reviewed_rules is not None:
             insert("REPLACE INTO rules VALUES (1, ?)", [(json.dumps(changes.reviewed_rules),)])
-        if changes.coverage is not None:
-            self._db.execute("DELETE FROM coverage")
-            insert(
-                "INSERT INTO coverage VALUES (?, ?, ?, ?, ?)",
-                [(*m[:3], compress(m.edges, 1), compress(m.regions, 1)) for m in changes.coverage],
-            )
+        self._write_coverage(changes)
         insert("INSERT INTO points VALUES (?)", [(p.model_dump_json(),) for p in changes.points])
         insert("INSERT INTO degrees VALUES (?)", [(d.model_dump_json(),) for d in changes.degrees])
         insert(

@@ -78,7 +78,8 @@ class Changes:
     originals: dict[str, bytes] = field(default_factory=dict)  # stored only if the bug has none
     samples: dict[tuple[str, str], bytes] = field(default_factory=dict)  # by bug and name
     triaged: set[str] = field(default_factory=set)  # names of files to remove from `untriaged`
-    coverage: list[ModuleCoverage] | None = None
+    coverage: dict[str, list[ModuleCoverage]] = field(default_factory=dict)  # by build
+    dismissals: dict[str, bool] = field(default_factory=dict)  # False restores a suggestion.
     changed_lines: ChangeCoverage | None = None
     signatures: dict[str, str] = field(default_factory=dict)  # the bug id for each signature
     reviewed_rules: Sequence[Sequence[str]] | None = None

@@ -146,6 +146,10 @@ class Uploads:
                 found.append(self._read(path.name))
         return sorted(found, key=lambda upload: upload.created_at)
 
+    def shorten(self, text: str) -> str:
+        """Leaves only the names of uploaded files in a text, since users know them by those."""
+        return re.sub(f"{re.escape(str(self.folder))}/{ID.pattern}/content/", "", text)
+
     def named_in(self, texts: Iterable[str | None]) -> set[str]:
         """Returns the ids of the uploads whose paths occur in these texts."""
         path = re.compile(f"{re.escape(str(self.folder))}/({ID.pattern})")

@@ -54,6 +54,11 @@ class Invocation:
             self.arguments = self._with_dynamic_libc()
 
     @property
+    def words(self) -> list[str]:
+        """The arguments, with response files expanded."""
+        return [word for argument in self.arguments for word in _expand(argument)]
+
+    @property
     def compiles(self) -> bool:
         """Whether the command generates code from a source file."""
         return bool(self.sources) and not self._flags & _MAKES_NO_CODE
@@ -103,7 +108,7 @@ class Invocation:
         words = ["-static-libgcc", "-static-libstdc++", "-Qunused-arguments"]
         if not self.has_flag("-static-pie", "-shared"):
             words.append("-no-pie")
-        for word in (word for argument in self.arguments for word in _expand(argument)):
+        for word in self.words:
             if word.startswith("-l") and word not in (*_PARTS_OF_LIBC, "-l"):
                 words += ["-Wl,--push-state,-Bstatic", word, "-Wl,--pop-state"]
             elif word not in _STATIC:

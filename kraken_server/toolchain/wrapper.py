@@ -4,6 +4,7 @@ import os
 import sys
 
 from kraken_server.errors import KrakenError
+from kraken_server.toolchain.archives import object_with_records
 from kraken_server.toolchain.arguments import Invocation
 from kraken_server.toolchain.clang import find_clang, tool_beside
 from kraken_server.toolchain.plugin import find_plugin
@@ -70,6 +71,8 @@ def _run(name: str, mode: str) -> None:
         before = _compile_flags(name, clang, invocation) if is_instrumented else []
         before += AFL_MACROS if invocation.sources else []
         after = _link_flags(invocation, mode) if invocation.links else []
+        if after and (path := object_with_records(clang, invocation.words)):
+            after += ["-Xlinker", path]
     except KrakenError as error:
         sys.exit(f"{name}: error: {error}")
     command = [clang, f"--driver-mode={mode}", *_quiet(before), *invocation.arguments]
@@ -118,6 +121,7 @@ def _compile_flags(name: str, clang: str, invocation: Invocation) -> list[str]:
     _export_lists(invocation)
     flags = ["-fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp", "-gline-tables-only"]
     flags.append("-fdebug-info-for-profiling")  # Inlined functions keep their full names.
+    flags.append("-fno-discard-value-names")  # Blockers are explained by the names of parameters.
     if invocation.is_sanitized:
         flags.append("-fno-omit-frame-pointer")  # Sanitizers need it for allocation stacks.
     try:

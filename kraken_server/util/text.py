@@ -52,6 +52,12 @@ def one_line(text: str) -> str:
     return _LINE_CONTROL.sub(lambda m: m[0].encode("unicode_escape").decode(), printable(text))
 
 
+def as_c_string(raw: bytes) -> str:
+    """Writes bytes in double quotes, with the escapes that a dictionary file has."""
+    escaped = re.sub(rb'["\\]', rb"\\\g<0>", raw)
+    return '"{}"'.format(re.sub(rb"[^ -~]", lambda m: b"\\x%02x" % m[0][0], escaped).decode())
+
+
 def hide_values(text: str, variables: Mapping[str, str]) -> str:
     """Puts each variable's name in place of its value, which may be a secret.
 

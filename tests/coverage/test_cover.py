@@ -1,4 +1,3 @@
-import json
 import math
 import re
 import shutil
@@ -7,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from tests.coverage.conftest import cover
 from tests.support import CLANGS, TARGETS, fuzz, kraken, run
 
 GATE = (TARGETS / "gate.c").read_text().splitlines()
@@ -14,12 +14,6 @@ GATE = (TARGETS / "gate.c").read_text().splitlines()
 
 def line_of(text):
     return next(number for number, line in enumerate(GATE, 1) if text in line)
-
-
-def cover(out, *options):
-    done = kraken("cover", out, *options)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout) if "--json" in options else done.stdout
 
 
 @pytest.mark.parametrize("clang", CLANGS)
@@ -42,7 +36,7 @@ def test_the_top_blocker_is_the_planted_gate(build, out, clang, flags):
 
 def test_text_and_lcov(build, out):
     fuzz(out, build("gate.c"))
-    assert re.search(r"gate.c:\d+ in LLVMFuzzerTestOneInput\n +if \(hash.* the gate", cover(out))
+    assert re.search(r"gate.c:\d+ in LLVMFuzzerTestOneInput\n +hash\(", cover(out))
     assert re.search(r" 0/\d+ +0% +inner\n", cover(out, "--functions"))
     assert re.search(r"#####.* never reached", cover(out, "tests/targets/gate.c"))
     (out / "info").write_text(cover(out, "--lcov"))
@@ -97,9 +91,9 @@ def test_lcov_files_do_not_contradict_themselves(build, out, level):
 )
 def test_cxx_and_other_ways_to_link(build, out, flags):
     summary = fuzz(out, build("throws.cpp", *flags))
-    files = cover(out, "--json")["files"]
-    assert sum(file["edges"] for file in files) == summary["edges"]
-    assert "tests/targets/throws.cpp" in [file["file"] for file in files]
+    view = cover(out, "--json")
+    assert view["total"]["edges_total"] + view["left_out"]["system_edges"] == summary["edges_total"]
+    assert [file["file"] for file in view["files"]] == ["tests/targets/throws.cpp"]
 
 
 def test_code_that_was_built_without_the_pass_has_its_edges(out):
@@ -124,7 +118,7 @@ def test_only_named_files_under_the_source_root_are_shown(build, out, tmp_path):
     assert cover(out, "--json")["blockers"][0]["text"] is None
 
 
-def test_sources_are_found_after_a_build_elsewhere_but_not_for_a_changed_target(build, out):
+def test_sources_are_found_after_a_build_elsewhere_but_not_for_a_lost_target(build, out):
     shutil.copytree(TARGETS, "container/src")
     subprocess.run(
         ["kraken-cc", "-fsanitize=fuzzer", "container/src/gate.c", "-o", "t"], check=True
@@ -133,4 +127,5 @@ def test_sources_are_found_after_a_build_elsewhere_but_not_for_a_changed_target(
     fuzz(out, "./t", "--source-root", "checkout")
     assert cover(out, "gate.c", "--json")["file"] == "src/gate.c"
     shutil.copy(build("maze.c"), "t")
+    shutil.rmtree(out / "saved-builds")
     assert "has changed since it was fuzzed" in kraken("cover", out).stderr

@@ -115,7 +115,7 @@ def test_settings_that_cannot_work_are_refused(daemon, target, out):
 def test_cover_suggests_the_flag_to_a_program_that_calls_getopt(build, out):
     fuzz(out, build("options/keyword.c"), arguments=["@@"], runs=1)
     shown = kraken("cover", out).stdout
-    assert re.search(r"keyword.c. By estimate, they hide \d+ unreached edges", shown)
+    assert re.search(r"1. Blocker \(option\), with \d+ unreached lines", shown)
     assert "--fuzz-options" in shown
 
 

@@ -14,6 +14,8 @@ type Cell = HierarchyRectangularNode<Item>;
 
 interface Props {
   files: MappedFile[];
+  /** What the two figures of each function count. */
+  unit: "region" | "line";
   byWorker: boolean;
   onOpen: (file: string, line: number) => void;
 }
@@ -27,8 +29,8 @@ const KEY_STEPS: Record<string, number> = {
   ArrowUp: -1,
 };
 
-/** A map of files and their functions, each sized by its number of regions. */
-export function Treemap({ files, byWorker, onOpen }: Props) {
+/** A map of files and their functions, each sized by its number of regions or lines. */
+export function Treemap({ files, unit, byWorker, onOpen }: Props) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const reached = useRef(new Map<string, number>());
   const [width, setWidth] = useState(0);
@@ -81,7 +83,7 @@ export function Treemap({ files, byWorker, onOpen }: Props) {
         style={{ height: `${height}px` }}
         tabIndex={0}
         role="img"
-        aria-label="Map of the regions. The arrow keys choose a function, and Enter opens it."
+        aria-label={`Map of the ${unit}s. The arrow keys choose a function, and Enter opens it.`}
         onKeyDown={onKeyDown}
         onMouseMove={(event) => setHovered(cellAt(event))}
         onMouseLeave={() => setHovered(undefined)}
@@ -98,13 +100,13 @@ export function Treemap({ files, byWorker, onOpen }: Props) {
         />
       )}
       <p class="caption" aria-live="polite">
-        {describe(hovered?.data)}
+        {describe(unit, hovered?.data)}
       </p>
     </div>
   );
 }
 
-function describe(item?: Item): string {
+function describe(unit: string, item?: Item): string {
   if (!item?.fn)
     return (
       item?.file ??
@@ -113,7 +115,7 @@ function describe(item?: Item): string {
   const [name, line, regions, total, worker] = item.fn;
   const finder = worker === null ? "" : `, most of them found by worker ${worker}`;
   const lack = item.hasSource ? "" : ". Its file is not under the source root";
-  return `${shortName(name)} (${baseName(item.file ?? "")}:${line}): ${whole(regions)} of ${plural(total, "region")}${finder}${lack}`;
+  return `${shortName(name)} (${baseName(item.file ?? "")}:${line}): ${whole(regions)} of ${plural(total, unit)}${finder}${lack}`;
 }
 
 function keyOf({ data }: Cell): string {

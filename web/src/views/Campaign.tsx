@@ -15,11 +15,12 @@ import { BugDetail } from "./bugs/BugDetail";
 import { BugList } from "./bugs/BugList";
 import { Changes } from "./Changes";
 import { Controls } from "./Controls";
+import { RegionMap } from "./coverage/RegionMap";
+import { SourceView } from "./coverage/Source";
+import { ofCampaign } from "./coverage/subject";
 import { Events } from "./Events";
 import { Progress } from "./Progress";
-import { RegionMap } from "./RegionMap";
 import { Settings } from "./Settings";
-import { SourceView } from "./Source";
 import { Trends } from "./Trends";
 import { Workers } from "./Workers";
 
@@ -107,7 +108,7 @@ function Tab({ campaign, tab, item }: { campaign: Campaign; tab: string; item?: 
     case "map":
       return <RegionMap campaign={campaign} />;
     case "source":
-      return <SourceView campaign={campaign} />;
+      return <SourceView subject={ofCampaign(campaign)} />;
     case "workers":
       return <Workers campaign={campaign} />;
     case "events":

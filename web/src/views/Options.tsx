@@ -56,17 +56,3 @@ export function Options({ campaign, version }: Props) {
     </Card>
   );
 }
-
-/** The suggestion to fuzz a program's options, if they are not fuzzed and hide some code. */
-export function OptionAdvice({ campaign, version }: Props) {
-  const advice = useResource<Schemas["OptionAdvice"] | null>(
-    `/campaigns/${campaign.id}/options/advice`,
-    { version, minIntervalMs: 10_000 },
-  ).data;
-  if (!advice) return null;
-  return (
-    <p class="notice">
-      <strong>{advice.message}</strong> {advice.remedy}
-    </p>
-  );
-}

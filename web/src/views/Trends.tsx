@@ -10,6 +10,9 @@ import { live } from "../live";
 import { linkTo, option } from "../route";
 import type { Campaign, Schemas } from "../types";
 import { projects } from "./bugs/BugList";
+import { ProjectCoverage } from "./coverage/Lines";
+import { SourceView } from "./coverage/Source";
+import { ofProject } from "./coverage/subject";
 
 type Point = Schemas["TrendPoint"];
 
@@ -17,7 +20,7 @@ const EDGES: Line[] = [{ label: "Edges", colour: "series-0", shape: "dots", fill
 const BUGS: Line[] = [{ label: "Open bugs", colour: "bad", shape: "dots" }];
 const SINCE: Column<Point> = { title: "Since", cell: (point) => dateAndTime(point.since) };
 
-/** The page of a project's trend. */
+/** The page of a project: its trend, or its coverage. */
 export function ProjectTrends() {
   const [first = "", ...others] = projects();
   const project = option("project") || first;
@@ -26,6 +29,8 @@ export function ProjectTrends() {
     [option("project") === first ? first : "", first],
     ...others.map((name) => [name]),
   ];
+  const isCoverage = option("view") === "coverage";
+  const subject = ofProject(project, members);
   return (
     <>
       <div class="heading">
@@ -33,15 +38,33 @@ export function ProjectTrends() {
           <h1>{project ? `Project ${project}` : "Projects"}</h1>
           {project && (
             <p class="muted">
-              It has {plural(members.length, "campaign")}. Their figures are added up, so an edge or
-              a bug that two of them reach is counted twice.{" "}
+              It has {plural(members.length, "campaign")}.{" "}
+              {isCoverage
+                ? "Their coverage is merged by source line."
+                : "Their figures are added up, so an edge or a bug that two of them reach is counted twice."}{" "}
               <a href={linkTo(["bugs"], { project, status: "open" })}>See the open bugs</a>.
             </p>
           )}
         </div>
         {project && <Filter name="project" label="Project" of={choices} />}
       </div>
-      {project ? (
+      {project && (
+        <nav class="tabs" aria-label="Views of the project">
+          <a href={linkTo(["trends"], { project })} aria-current={isCoverage ? undefined : "page"}>
+            Trends
+          </a>
+          <a href={subject.linkTo("", null)} aria-current={isCoverage ? "page" : undefined}>
+            Coverage
+          </a>
+        </nav>
+      )}
+      {project && isCoverage ? (
+        option("file") ? (
+          <SourceView subject={subject} />
+        ) : (
+          <ProjectCoverage subject={subject} />
+        )
+      ) : project ? (
         <Trends path={`/projects/${encodeURIComponent(project)}`} campaigns={members} />
       ) : (
         <Empty>

@@ -1,12 +1,12 @@
 import { useEffect, useMemo, useRef } from "preact/hooks";
-import { withQuery } from "../api";
-import { Card, Loaded, Swatch } from "../components/basics";
-import { Listing } from "../components/Listing";
-import { useResource } from "../data";
-import { whole } from "../format";
-import { option, withOptions } from "../route";
-import type { Campaign, Schemas } from "../types";
-import { coverageVersion } from "./RegionMap";
+import { withQuery } from "../../api";
+import { Card, Loaded, Swatch } from "../../components/basics";
+import { Listing } from "../../components/Listing";
+import { useResource } from "../../data";
+import { whole } from "../../format";
+import { option, withOptions } from "../../route";
+import type { Schemas } from "../../types";
+import type { Subject } from "./subject";
 
 type Source = Schemas["AnnotatedSource"];
 
@@ -14,10 +14,10 @@ type Source = Schemas["AnnotatedSource"];
 const CONTEXT_LINES = 1000;
 
 /** The view of one source file, coloured by coverage. */
-export function SourceView({ campaign }: { campaign: Campaign }) {
-  const path = withQuery(`/campaigns/${campaign.id}/source`, { file: option("file") || "?" });
+export function SourceView({ subject }: { subject: Subject }) {
+  const path = withQuery(`${subject.path}/source`, { file: option("file") || "?" });
   const source = useResource<Source>(path, {
-    version: coverageVersion(campaign),
+    version: subject.version,
     minIntervalMs: 10_000,
   });
   const tools = (

@@ -1,0 +1,1 @@
+"""Checks coverage reports against llvm-cov, and times them."""

@@ -1,0 +1,1 @@
+"""Reports on stored campaigns, for both the commands and the API. It may run their targets."""
