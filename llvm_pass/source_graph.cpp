@@ -25,6 +25,7 @@ constexpr uint64_t unitMagic = 0x1a0a4352534b4b89; // kraken_server/toolchain/ar
 // These are the values of the enumerations of the same names in kraken_server/coverage/units.py.
 enum BlockFlag : uint8_t { Crashes = 1, IsEmpty = 2, AlwaysGoesOn = 4 };
 enum TestFlag : uint8_t { HasConstant = 1, OfPointers = 2 };
+enum Linkage : uint8_t { Private, Hidden, Exported };
 enum Relation : uint8_t { Equal, Unequal, Less, AtMost, Greater, AtLeast, Switch, Other };
 
 // This is what must be remembered from before the optimiser until after it.
@@ -127,11 +128,12 @@ private:
     std::string file = source ? kraken::pathOf(source) : "";
     if (source && source->getFile() && source->getFile()->getChecksum())
       file += '\0' + source->getFile()->getChecksum()->Value.str();
-    const bool isExported = function.hasExternalLinkage() && function.hasDefaultVisibility();
+    const Linkage outer = function.hasHiddenVisibility() ? Hidden : Exported;
+    const int linkage = function.hasExternalLinkage() ? outer : Private;
     unit.functions.push_back(json::Array{
         unit.symbolOf(function), kraken::textOf(demangle(function.getName().str())),
         unit.files.numberOf(file), source ? source->getLine() : 0, first,
-        static_cast<int64_t>(remembered.blocks.size()) - first, isExported, std::move(parameters)});
+        static_cast<int64_t>(remembered.blocks.size()) - first, linkage, std::move(parameters)});
     remembered.entries[function.getName()] = first;
     if (source && source->getLine() && !source->isArtificial())
       unit.lines.add({first, index, source->getLine()});

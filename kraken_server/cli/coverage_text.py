@@ -67,7 +67,11 @@ def format_suggestions(found: Suggestions, locate: Callable[[CorpusInput], str])
     groups = []
     for number, (title, *details) in enumerate(map(texts.__getitem__, found.order), 1):
         groups.append([f"{number}. {title}", *(_INDENT + line for line in details)])
-    heading = "Suggestions, the most promising first:" if groups else "There are no suggestions."
+    heading = (
+        "Suggestions, by their lines and by how easy they are:"
+        if groups
+        else "There are no suggestions."
+    )
     return paragraphs([[heading], *groups, *([found.notes] if found.notes else [])])
 
 
@@ -94,7 +98,7 @@ def _format_blocker(blocker: Blocker, locate: Callable[[CorpusInput], str]) -> l
         f"{blocker.cause} {blocker.remedy}",
         *format_branch(blocker),
     ]
-    reach = f"Inputs that get this far: {blocker.inputs:,}."
+    reach = f"Inputs that get this far: at least {blocker.inputs:,}."
     if smallest := blocker.smallest_input:
         size = format_count(smallest.size, "byte")
         lines += [f"{reach} The smallest has {size}: {smallest.start}", _INDENT + locate(smallest)]
@@ -128,7 +132,8 @@ def format_branch(branch: Branch) -> list[str]:
     return lines
 
 
-def _listed(words: Sequence[str], most: int = _MOST_VALUES) -> str:
+def _listed(words: Sequence[str]) -> str:
+    most = _MOST_VALUES
     more = f", and {len(words) - most:,} more" if words[most:] else ""
     return ", ".join(words[:most]) + more
 
@@ -140,7 +145,9 @@ def _ranges(lines: list[int]) -> Iterator[str]:
 
 
 def _format_lines(file: str, lines: list[int]) -> str:
-    return f"{_INDENT}{file}: {_listed(list(_ranges(lines)), _MOST_RANGES)}"
+    ranges, count = list(_ranges(lines)), format_count(len(lines), "line")
+    more = " and more" if ranges[_MOST_RANGES:] else ""
+    return f"{_INDENT}{file}, {count}: {', '.join(ranges[:_MOST_RANGES])}{more}"
 
 
 def format_comparison(comparison: CoverageComparison) -> list[str]:

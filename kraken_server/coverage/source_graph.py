@@ -9,7 +9,7 @@ import numpy as np
 
 from kraken_server.coverage.arrays import Arcs, Flags, Index, Numbers, Table, first_by, join
 from kraken_server.coverage.cfg import Scope, clean_scope
-from kraken_server.coverage.units import TABLES, BlockFlag, Unit
+from kraken_server.coverage.units import TABLES, BlockFlag, Linkage, Unit
 
 _COLUMNS = {name: [each.partition(":")[::2] for each in TABLES[name].split()] for name in TABLES}
 _TYPES = {name: np.dtype([(each, np.int64) for each, _ in _COLUMNS[name]]) for name in TABLES}
@@ -24,7 +24,7 @@ class SourceFunction(NamedTuple):
     version: str  # the checksum of the file, or nothing
     symbol: int
     entry: int  # its first block, or -1 if only inlined copies of it are known
-    is_exported: bool
+    linkage: Linkage
     parameters: list[str]
 
 
@@ -163,7 +163,7 @@ class SourceGraph:
                 scope = clean_scope(Scope(record.name, path, record.line))
                 place = (symbols[record.symbol], self.size if record.block_count else -1)
                 self.functions.append(
-                    SourceFunction(*scope, version, *place, record.is_exported, record.parameters)
+                    SourceFunction(*scope, version, *place, record.linkage, record.parameters)
                 )
                 self.size += record.block_count
             functions.append(self._known[identity])

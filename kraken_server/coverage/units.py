@@ -25,6 +25,14 @@ class TestFlag(IntFlag):
     OF_POINTERS = 2
 
 
+class Linkage(IntEnum):
+    """Who can call a function."""
+
+    PRIVATE = 0  # It is static or inline.
+    HIDDEN = 1  # Other units can, but a shared library would not export it.
+    EXPORTED = 2
+
+
 class Relation(IntEnum):
     """How a test compares its subject with its constant, or with its other operand."""
 
@@ -91,7 +99,7 @@ class FunctionRecord(msgspec.Struct, array_like=True, gc=False):
     line: int
     first_block: int
     block_count: int
-    is_exported: bool
+    linkage: Linkage
     parameters: list[str]
 
 

@@ -17,7 +17,7 @@ from kraken_server.coverage.cfg import (
     key_of,
 )
 from kraken_server.coverage.sources import is_system_file
-from kraken_server.coverage.units import FunctionRecord, Relation, Unit
+from kraken_server.coverage.units import FunctionRecord, Linkage, Relation, Unit
 
 
 def as_unit(functions: Sequence[Function], unit_id: int) -> tuple[Unit, list[TracedFunction]]:
@@ -30,10 +30,8 @@ def as_unit(functions: Sequence[Function], unit_id: int) -> tuple[Unit, list[Tra
     def add_function(scope: Scope, key: str, block_count: int) -> int:
         symbol = symbols.setdefault(key or f":{len(symbols)}", len(symbols))
         place = (files.setdefault(scope.file, len(files)), scope.line, len(unit.blocks) // 4)
-        is_exported = key == key_of(scope.name)
-        unit.functions.append(
-            FunctionRecord(symbol, scope.name, *place, block_count, is_exported, [])
-        )
+        linkage = Linkage.EXPORTED if key == key_of(scope.name) else Linkage.PRIVATE
+        unit.functions.append(FunctionRecord(symbol, scope.name, *place, block_count, linkage, []))
         return len(unit.functions) - 1
 
     traced = []

@@ -8,6 +8,8 @@ import numpy as np
 
 from kraken_server.coverage.arrays import Weights, flags_at
 from kraken_server.coverage.report import CoverageReport
+from kraken_server.coverage.source_graph import SourceFunction
+from kraken_server.coverage.units import Linkage
 from kraken_server.models import Blocker, EntryPoint, OptionAdvice
 from kraken_server.models import BlockerKind as Kind
 from kraken_server.suggestions.blockers import FUZZ_OPTIONS, Describer, FoundBlocker, make_id
@@ -35,13 +37,7 @@ class Advisor:
         self._report, graph = report, report.graph
         values = Values(graph, report.reach)
         self._unreached = unreached = Unreached(graph, report.reach, values)
-        harness_files = {each.file for each in graph.functions if each.name in (HARNESS, "main")}
-        self._public = [
-            function
-            for function, file in zip(graph.functions, report.function_files, strict=True)
-            if function.is_exported and file >= 0 and not report.reach[function.entry]
-            if function.file not in harness_files and not _PRIVATE_NAME.search(function.name)
-        ]
+        self._public = _uncalled_public_functions(report)
         entries = [function.entry for function in self._public]
         self._groups, arcs = find_groups(report, values, unreached, entries, crash_blocks)
         candidates = [group.parts for group in self._groups]
@@ -132,22 +128,36 @@ class Advisor:
         return list(islice(alike, _MOST_ALTERNATIVES))
 
 
+def _uncalled_public_functions(report: CoverageReport) -> list[SourceFunction]:
+    functions = report.graph.functions
+    harness_files = {each.file for each in functions if each.name in (HARNESS, "main")}
+    pairs = zip(functions, report.function_files.tolist(), strict=True)
+    own = [each for each, file in pairs if file >= 0 and each.file not in harness_files]
+    # A static build with -fvisibility=hidden may mark nothing as exported.
+    widest = max([Linkage.HIDDEN, *(each.linkage for each in own)])
+    return [
+        each
+        for each in own
+        if each.linkage == widest and not report.reach[each.entry]
+        if not _PRIVATE_NAME.search(each.name)
+    ]
+
+
 def in_order(entry_points: Sequence[EntryPoint], blockers: Sequence[Blocker]) -> list[str]:
     """Merges two rankings by their lines, and returns the ids.
 
-    A blocker needs no new harness, so it often costs less than its lines suggest. Hence neither
-    list has more than two turns in a row. Error paths still go last.
+    A blocker with a known remedy often costs less than its lines suggest. So it waits for at most
+    two entry points, and they wait for at most two blockers. Error paths still go last.
     """
-    useful = [each for each in blockers if each.kind not in _LAST_KINDS]
-    waiting = (
-        [(float(each.lines_behind), each.id) for each in entry_points],
-        [(each.lines_behind * _FACTORS.get(each.kind, 1), each.id) for each in useful],
-    )
-    order: list[str] = []
-    turns: list[int] = []
-    while all(waiting):
-        turn = int(waiting[1][0][0] >= waiting[0][0][0])
-        turns.append(1 - turn if turns[-_MOST_IN_A_ROW:] == [turn] * _MOST_IN_A_ROW else turn)
-        order.append(waiting[turns[-1]].pop(0)[1])
-    order += (each for _, each in waiting[0] + waiting[1])
-    return order + [each.id for each in blockers if each.kind in _LAST_KINDS]
+    points, useful = list(entry_points), [each for each in blockers if each.kind not in _LAST_KINDS]
+    order: list[EntryPoint | Blocker] = []
+    while points and useful:
+        blocker, latest = useful[0], [isinstance(each, Blocker) for each in order[-_MOST_IN_A_ROW:]]
+        is_next = blocker.lines_behind * _FACTORS.get(blocker.kind, 1) >= points[0].lines_behind
+        if latest == [True] * _MOST_IN_A_ROW:
+            is_next = False
+        elif latest == [False] * _MOST_IN_A_ROW:
+            is_next |= blocker.kind is not Kind.CONDITION
+        order.append(useful.pop(0) if is_next else points.pop(0))
+    order += [*points, *useful, *(each for each in blockers if each.kind in _LAST_KINDS)]
+    return [each.id for each in order]

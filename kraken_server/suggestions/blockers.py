@@ -129,6 +129,7 @@ class Describer:
         graph, (block, holder) = self._graph, passed.crossing
         symbol, position = self._values.symbols.item(holder), self._values.positions.item(holder)
         value = "the same value" if passed.value is None else str(passed.value)
+        values = [each for each in values if each != value]  # Another clause may ask for it.
         remedy = "Take it from a few bytes of the input, or give one of the values."
         if (number := graph.symbol_functions.item(symbol)) >= 0 and position < FIRST_VARIABLE:
             callee = graph.functions[number]

@@ -135,7 +135,8 @@ def _test_fields(leaf: Node, outcome: Outcome, mask: int) -> dict[str, object]:
         return fields | {"clause": None if _is_logic(clause) else _text(clause), "values": []}
     fields |= {"clause": _text(clause), "untaken": outcome.side}
     names, values = _CONSTANT_NAME.findall(_text(clause)), outcome.values(mask)
-    if len(names) == 1 and values and (outcome.test.constant or mask != -1):
+    is_computed = re.search(r"[+/*]|-(?!>)|<<|>>", _text(clause).lstrip("*("))
+    if len(names) == 1 and not is_computed and values and (outcome.test.constant or mask != -1):
         fields["values"] = [f"{values[0].partition(' (')[0]} ({names[0]})"]
     return fields
 

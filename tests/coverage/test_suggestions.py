@@ -69,7 +69,10 @@ def test_each_kind_of_blocker_is_told_apart(out, clang, flags):
     assert not [b for b in view["blockers"] if "assert" in b["text"] or "0xee" in b["text"]]
 
 
-def test_entry_points_are_ranked_by_the_code_behind_them(notes):
+@pytest.mark.parametrize("flags", [[], ["-fvisibility=hidden"]])
+def test_entry_points_are_ranked_by_the_code_behind_them(tmp_path, flags):
+    make_notes(*flags)
+    run_seeds(notes := tmp_path / "out")
     first, second = cover(notes, "--entry-points", "--json")["entry_points"]
     assert (first["function"], first["declaration"]) == (
         "notes_format_twice",
