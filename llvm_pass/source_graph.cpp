@@ -2,12 +2,14 @@
 // stores the record in the object file.
 #include "source_graph.h"
 
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Analysis/PostDominators.h"
 #include "llvm/Demangle/Demangle.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MD5.h"
 #include "llvm/Transforms/Utils/AddDiscriminators.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
@@ -39,10 +41,23 @@ struct Remembered {
 
 thread_local Remembered remembered;
 
-// Discriminators tell apart the blocks that share a line, even within a macro.
+// Discriminators tell apart the blocks that share a line of a file, even within a macro.
 std::pair<const DISubprogram *, uint64_t> placeKey(const DILocation &location) {
-  return {location.getScope()->getSubprogram(),
-          uint64_t{location.getLine()} << 32 | location.getBaseDiscriminator()};
+  const uint64_t inFile = uint64_t{location.getLine()} << 32 | location.getBaseDiscriminator();
+  return {location.getScope()->getSubprogram(), inFile ^ hash_value(location.getFilename())};
+}
+
+// A file is named by its path and, after a null, by its checksum if the compiler gave one.
+std::string fileNameOf(const DIScope &scope, const DISubprogram &source) {
+  std::string path = kraken::pathOf(&scope);
+  if (scope.getFile() && scope.getFile()->getChecksum())
+    return path + '\0' + scope.getFile()->getChecksum()->Value.str();
+  if (!source.getUnit() || sys::fs::exists(path))
+    return path;
+  // Bison and flex write `#line` with a path that starts from the file that they generate.
+  SmallString<256> beside(sys::path::parent_path(kraken::pathOf(source.getUnit())));
+  sys::path::append(beside, sys::path::filename(path));
+  return sys::fs::exists(beside) ? kraken::textOf(beside) : path;
 }
 
 // A function without debug information, where others have it, is one that the compiler has made.
@@ -124,19 +139,24 @@ private:
     json::Array parameters;
     for (const Argument &parameter : function.args())
       parameters.push_back(kraken::textOf(parameter.getName()));
-    // A file is named by its path and, after a null, by its checksum if the compiler gave one.
-    std::string file = source ? kraken::pathOf(source) : "";
-    if (source && source->getFile() && source->getFile()->getChecksum())
-      file += '\0' + source->getFile()->getChecksum()->Value.str();
+    const std::string file = source ? fileNameOf(*source, *source) : "";
+    const std::string name = kraken::textOf(demangle(function.getName().str()));
     const Linkage outer = function.hasHiddenVisibility() ? Hidden : Exported;
     const int linkage = function.hasExternalLinkage() ? outer : Private;
-    unit.functions.push_back(json::Array{
-        unit.symbolOf(function), kraken::textOf(demangle(function.getName().str())),
-        unit.files.numberOf(file), source ? source->getLine() : 0, first,
-        static_cast<int64_t>(remembered.blocks.size()) - first, linkage, std::move(parameters)});
+    unit.functions.push_back(json::Array{unit.symbolOf(function), name, unit.files.numberOf(file),
+                                         source ? source->getLine() : 0, first,
+                                         static_cast<int64_t>(remembered.blocks.size()) - first,
+                                         linkage, std::move(parameters)});
     remembered.entries[function.getName()] = first;
     if (source && source->getLine() && !source->isArtificial())
       unit.lines.add({first, index, source->getLine()});
+    for (const auto &part : parts) {
+      const DILocation &start = *part.second.start;
+      const std::string other = fileNameOf(*start.getScope(), *source);
+      unit.functions.push_back(json::Array{unit.symbols.numberOf(":" + name + " in " + other), name,
+                                           unit.files.numberOf(other), start.getLine(), first, 0,
+                                           static_cast<int>(Private), json::Array()});
+    }
   }
 
   // The other blocks only clean up as an exception passes, or report a sanitizer's finding.
@@ -163,12 +183,15 @@ private:
     const int64_t number = numbers[&block];
     const bool isWritten = written.count(&block);
     bool calls = false, doesCrash = false, stores = false;
-    SmallSetVector<unsigned, 8> lines;
+    SmallSetVector<std::pair<int64_t, unsigned>, 8> lines; // each with its entry in `functions`
+    int64_t home = index;
     for (const Instruction &instruction : block) {
       if (instruction.isDebugOrPseudoInst() || instruction.isLifetimeStartOrEnd())
         continue;
-      if (const unsigned line = notePlace(instruction, number))
-        lines.insert(line);
+      if (const DILocation *location = notePlace(instruction, number)) {
+        home = partWith(*location);
+        lines.insert({home, location->getLine()});
+      }
       if (!isWritten || instruction.getMetadata("nosanitize"))
         continue;
       calls |= isa<CallBase>(instruction) && !isa<IntrinsicInst>(instruction);
@@ -177,9 +200,11 @@ private:
       addUses(instruction, number);
       flows.add(instruction, number);
     }
-    for (const unsigned line : lines)
+    for (const auto &line : lines)
       if (isWritten)
-        unit.lines.add({number, index, line});
+        unit.lines.add({number, line.first, line.second});
+    if (home != index && number != first)
+      unit.movedBlocks.add({number, home});
 
     SmallSetVector<const BasicBlock *, 4> next;
     for (const BasicBlock *successor : successors(&block))
@@ -196,17 +221,25 @@ private:
                      (doesCrash ? Crashes : 0) | (next.size() == 1 && !calls ? AlwaysGoesOn : 0)});
   }
 
-  // This returns the instruction's line, or 0 if it has none that a reader would see as its own.
-  unsigned notePlace(const Instruction &instruction, int64_t number) {
+  // This returns the instruction's place, or null if a reader would see none.
+  const DILocation *notePlace(const Instruction &instruction, int64_t number) {
     const DILocation *location = instruction.getDebugLoc().get();
     const DISubprogram *source = function.getSubprogram();
     if (!location || !location->getLine() || !source)
-      return 0;
-    const bool isOwn = location->getFilename() == source->getFilename();
-    // Most intrinsics get no discriminator, and a file that is included here has its own.
-    if (isOwn && (!isa<IntrinsicInst>(instruction) || isa<MemIntrinsic>(instruction)))
+      return nullptr;
+    // Most intrinsics get no discriminator.
+    if (!isa<IntrinsicInst>(instruction) || isa<MemIntrinsic>(instruction))
       remembered.places.insert({placeKey(*location), number});
-    return isOwn && !source->isArtificial() ? location->getLine() : 0;
+    return source->isArtificial() ? nullptr : location;
+  }
+
+  // `#line` or `#include` can put part of a function in another file. Each such part gets an entry
+  // of its own in `functions`, with no blocks. This returns the entry for a place.
+  int64_t partWith(const DILocation &location) {
+    if (location.getFilename() == function.getSubprogram()->getFilename())
+      return index;
+    const Part added{index + 1 + static_cast<int64_t>(parts.size()), &location};
+    return parts.insert({location.getFilename(), added}).first->second.index;
   }
 
   // A function that is passed on together with a string, as in define("name", f), gets that name.
@@ -301,8 +334,14 @@ private:
                     block.constant, subject, callee, text, ifTrue, ifFalse});
   }
 
+  struct Part {
+    int64_t index;
+    const DILocation *start;
+  };
+
   kraken::Unit &unit;
   Function &function;
+  MapVector<StringRef, Part> parts; // by file
   kraken::FlowRecorder flows;
   DominatorTree dominators;
   PostDominatorTree postDominators;
@@ -355,11 +394,17 @@ std::string toJson(kraken::Unit &unit, int64_t excluded) {
       << ",\"texts\":" << json::Value(unit.texts.take())
       << ",\"functions\":" << json::Value(std::move(unit.functions));
   const std::pair<const char *, const kraken::Rows *> tables[] = {
-      {"aliases", &unit.aliases}, {"blocks", &unit.blocks},
-      {"lines", &unit.lines},     {"successors", &unit.successors},
-      {"uses", &unit.uses},       {"members", &unit.members},
-      {"tests", &unit.tests},     {"cases", &unit.cases},
-      {"flows", &unit.flows},     {"indirect_calls", &unit.indirectCalls}};
+      {"aliases", &unit.aliases},
+      {"blocks", &unit.blocks},
+      {"lines", &unit.lines},
+      {"successors", &unit.successors},
+      {"uses", &unit.uses},
+      {"members", &unit.members},
+      {"tests", &unit.tests},
+      {"cases", &unit.cases},
+      {"flows", &unit.flows},
+      {"indirect_calls", &unit.indirectCalls},
+      {"moved_blocks", &unit.movedBlocks}};
   for (const auto &table : tables)
     table.second->write(out << ",\"" << table.first << "\":");
   out << '}';
@@ -415,10 +460,8 @@ void kraken::storeSourceGraph(Module &module) {
 }
 
 int64_t kraken::sourceBlockAt(const DILocation &location) {
-  const auto key = placeKey(location);
-  const auto found = remembered.places.find(key);
-  const bool isKnown = found != remembered.places.end();
-  return isKnown && location.getFilename() == key.first->getFilename() ? found->second : none;
+  const auto found = remembered.places.find(placeKey(location));
+  return found == remembered.places.end() ? none : found->second;
 }
 
 const kraken::SourceBlock &kraken::sourceBlock(int64_t number) { return remembered.blocks[number]; }

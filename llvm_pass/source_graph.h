@@ -52,7 +52,8 @@ private:
 struct Unit {
   Names files, symbols, texts;
   llvm::json::Array functions;
-  Rows aliases, blocks, successors, lines, uses, members, tests, cases, flows, indirectCalls;
+  Rows aliases, blocks, successors, lines, uses, members, tests, cases, flows, indirectCalls,
+      movedBlocks;
 
   // The name of a symbol that other units cannot see starts with a colon.
   int64_t symbolOf(const llvm::GlobalValue &value) {

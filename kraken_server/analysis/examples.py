@@ -111,7 +111,7 @@ def _sites_of(
     report: CoverageReport, code: CompiledCode, test: Test, symbolizer: Symbolizer
 ) -> set[int]:
     """Returns the sites of a test's comparison, or else of the call whose result it tests."""
-    function = report.graph.function_of(test.block)
+    function = report.graph.home_of(test.block)
     on_line: dict[int, int | None] = {}
     for module, region in code.functions_with(test.block):
         with open_module(module.path, module.id) as elf:

@@ -37,7 +37,7 @@ def write_lcov(coverage: CoverageReport) -> str:
     is_known = np.any([coverage.reach == 0, *(code.has_branch for code in coverage.code)], axis=0)
     branches = defaultdict(list)
     for block, line in graph.tests[is_known[graph.tests["block"]]][["block", "line"]].tolist():
-        branches[files[graph.blocks["function"].item(block)]].append((line, block))
+        branches[files[graph.homes.item(block)]].append((line, block))
     records = (
         _record(coverage, source, functions[number], branches[number])
         for source, number in sorted((each, n) for n, each in enumerate(coverage.sources))

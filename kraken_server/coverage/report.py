@@ -102,7 +102,7 @@ class CoverageReport:
 
     def file_of(self, block: int) -> str:
         """Returns the file that a block is in, or nothing if the report does not count it."""
-        number = self.function_files[self.graph.blocks["function"].item(block)]
+        number = self.function_files[self.graph.homes.item(block)]
         return self.sources[number].name if number >= 0 else ""
 
     def source_of(self, file: str) -> Source | None:
@@ -135,7 +135,7 @@ class CoverageReport:
                 "Run the campaign with another source root.",
             )
         inputs, graph = self.file_lines(file), self.graph
-        is_here = self.function_files[graph.blocks["function"]] == self._numbers[file]
+        is_here = self.function_files[graph.homes] == self._numbers[file]
         lines = np.minimum(graph.first_lines[is_here], len(texts) + 1)
         covered, total = (
             np.bincount(lines, self.tallies[name][is_here], len(texts) + 2).astype(int).tolist()
@@ -250,7 +250,7 @@ class CoverageReport:
 
     def _tally(self, groups: Numbers, count: int) -> list[dict[str, int]]:
         """Returns the fields of `Tallies` for each group, given the group of each function."""
-        owners = groups[self.graph.blocks["function"]]
+        owners = groups[self.graph.homes]
         columns = {
             name: np.bincount(owners[owners >= 0], self.tallies[name][owners >= 0], count)
             for name in ("edges", "edges_total", "regions", "regions_total")
@@ -273,7 +273,7 @@ class CoverageReport:
         # A function belongs to the first build that has its code. The rest come after those.
         builds = np.full(len(graph.functions), len(self.code))
         for number, code in reversed(list(enumerate(self.code))):
-            builds[graph.blocks["function"][code.has_code]] = number
+            builds[graph.homes[code.has_code]] = number
         numbers: dict[tuple[str, str], int] = {}
         known: dict[str, int] = {}
         for index in np.argsort(builds, kind="stable").tolist():

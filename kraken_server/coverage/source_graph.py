@@ -77,6 +77,9 @@ class SourceGraph:
         self.members, self.tests = self._table("members"), self._table("tests")
         self.cases, self.flows = self._table("cases"), self._table("flows")
         self.indirect_calls = self._table("indirect_calls")
+        # This gives the function, or the part of one, in whose file each block is shown.
+        self.homes, moved = self.blocks["function"].copy(), self._table("moved_blocks")
+        self.homes[moved["block"]] = moved["function"]
         # These are the calls that could have been inlined: each block, and the callee's function.
         self.near_calls = tuple(join(each[side] for each in self._near_calls) for side in (0, 1))
         self.function_entries = np.array([each.entry for each in self.functions], np.int64)
@@ -101,7 +104,8 @@ class SourceGraph:
     @cached_property
     def first_lines(self) -> Numbers:
         """The first line of each block, or 0."""
-        return first_by(self.size, self.lines["block"], self.lines["line"], 0)
+        own = self.lines[self.lines["function"] == self.homes[self.lines["block"]]]
+        return first_by(self.size, own["block"], own["line"], 0)
 
     @cached_property
     def last_lines(self) -> Numbers:
@@ -118,6 +122,10 @@ class SourceGraph:
     def function_of(self, block: int) -> SourceFunction:
         """Returns the function that a block is in."""
         return self.functions[int(self.blocks["function"][block])]
+
+    def home_of(self, block: int) -> SourceFunction:
+        """Returns the function, or the part of one in another file, that a block ends in."""
+        return self.functions[self.homes.item(block)]
 
     def past_empty(self, block: int) -> int:
         """Returns a block, or the one that it leads to if it only stands for a test's outcome."""

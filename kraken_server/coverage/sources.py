@@ -71,7 +71,7 @@ class SourceTree:
             path = self._locate(self._relative(file))
             if not path or path.stat().st_size > _LARGEST_FILE:
                 return None
-            return [printable(line) for line in path.read_bytes().splitlines()]
+            return printable(b"\n".join(path.read_bytes().splitlines())).split("\n")
         except OSError:
             return None
 

@@ -87,6 +87,9 @@ TABLES = {
     # variable's first value, `block` is -1. For an entry of a table, it is -2 - the table's symbol.
     "flows": "block:block symbol:symbol position from_symbol:symbol from_position passage mask",
     "indirect_calls": "block:block symbol:symbol position",
+    # `#line` or `#include` can put part of a function in another file. Such a part is listed as a
+    # function with no blocks. These blocks end in one.
+    "moved_blocks": "block:block function:function",
 }
 
 
@@ -123,6 +126,7 @@ class Unit(msgspec.Struct, gc=False):
     cases: list[int] = []
     flows: list[int] = []
     indirect_calls: list[int] = []
+    moved_blocks: list[int] = []
 
 
 class UnitFiles(msgspec.Struct, gc=False):

@@ -33,7 +33,7 @@ class Quoter:
 
     def landmark(self, block: int, number: int) -> str:
         """Returns text that names a line within its function, even after edits elsewhere."""
-        first = self._graph.function_of(block).line
+        first = self._graph.home_of(block).line
         lines = (self._report.read(self._report.file_of(block)) or [])[max(0, first - 1) : number]
         codes = list(map(squeezed, without_comments(lines)))
         return f"{codes[-1]} {codes.count(codes[-1])}" if codes else str(number - first)
@@ -64,7 +64,7 @@ class Quoter:
         """Describes an untaken outcome. Only the mask's bits of its subject are tested."""
         graph, test = self._graph, outcome.test
         target = graph.past_empty(outcome.arm)
-        is_same_file = graph.function_of(target).file == graph.function_of(test.block).file
+        is_same_file = graph.home_of(target).file == graph.home_of(test.block).file
         leads_to = graph.first_lines.item(target) if is_same_file else 0
         fields: dict[str, object] = {"leads_to": leads_to or None, "values": outcome.values(mask)}
         if leaf := self._node_at(test.block, test.line, test.column):
@@ -92,7 +92,7 @@ class Quoter:
         return {"condition": condition} | ({"values": labels} if is_whole else {})
 
     def _node_at(self, block: int, line: int, column: int) -> Node | None:
-        function = self._graph.blocks["function"].item(block)
+        function = self._graph.homes.item(block)
         row = line - self._graph.functions[function].line
         if not column or row < 0 or not (root := self._parse(function)):
             return None
@@ -100,6 +100,8 @@ class Quoter:
 
     def _parse_function(self, number: int) -> Node | None:
         function = self._graph.functions[number]
+        if function.entry < 0:  # Part of a function cannot be parsed alone.
+            return None
         if not (lines := self._report.read(self._report.file_of(function.entry))):
             return None
         own = without_comments(

@@ -122,3 +122,23 @@ def test_a_target_from_the_compilers_of_release_1_0_still_has_a_report(build, ou
     assert "the gate" in view["blockers"][0]["text"]
     assert "Build it again" in view["notes"][-1]
     assert 0 < view["total"]["lines"] < view["total"]["lines_total"]
+
+
+def test_the_actions_of_a_generated_parser_are_counted_in_its_grammar(out):
+    Path("notes").mkdir()
+    Path("notes/grammar.y").write_text(
+        "%%\nif (size > 1)\n  seen = 1;\nif (size == 77)\n  seen = 2;\n"
+    )
+    Path("notes/grammar.c").write_text(
+        "#include <stddef.h>\nvolatile int seen;\n"
+        "int LLVMFuzzerTestOneInput(const char *data, size_t size) {\n  if (size) {\n"
+        '#line 2 "grammar.y"\nif (size > 1)\n  seen = 1;\nif (size == 77)\n  seen = 2;\n'
+        '#line 11 "grammar.c"\n  }\n  return 0;\n}\n'
+    )
+    run("kraken-cc", "-O2", "-fsanitize=fuzzer", "notes/grammar.c", "-o", "parser")
+    run_seeds(out, b"ab", target="./parser")
+    reached = {number: bool(n) for number, n in lines_of("grammar.y", out).items() if n is not None}
+    assert reached == {2: True, 3: True, 4: True, 5: False}
+    assert lines_of("grammar.c", out)[12]
+    blocker = cover(out, "--json")["blockers"][0]
+    assert (blocker["file"], blocker["line"], blocker["leads_to"]) == ("grammar.y", 4, 5)
