@@ -34,9 +34,8 @@ class TableTokens:
     async def look(self, coverage: Sequence[ModuleCoverage]) -> None:
         """Works out the tokens for this coverage."""
         started, self._seen = time.monotonic(), coverage
-        with suppress(
-            KrakenError
-        ):  # The target is being rebuilt, and this session is about to end.
+        # An error means that the target is being rebuilt, so this session is about to end.
+        with suppress(KrakenError):
             self.tokens = await in_thread(_names_in, list(coverage))
         now = time.monotonic()
         self._due = now + max(_LEAST_REST_S, _REST_FACTOR * (now - started))

@@ -162,7 +162,10 @@ class CompiledCode:
         shifts = offsets[self._modules] + firsts - (sizes.cumsum() - sizes)
         blocks, bases = self._rows(table, 1)
         placed = np.full(offsets[-1], -1)
-        placed[np.arange(len(blocks)) + np.repeat(shifts, sizes)] = blocks[:, 0] + bases
+        places = np.arange(len(blocks)) + np.repeat(shifts, sizes)
+        # An object from another compiler may list edges for which the module has no counters.
+        is_counted = places < np.repeat(offsets[self._modules + 1], sizes)
+        placed[places[is_counted]] = (blocks[:, 0] + bases)[is_counted]
         return placed
 
     def _find_owners(self) -> Numbers:

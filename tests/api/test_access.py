@@ -13,7 +13,9 @@ from websockets.sync.client import connect
 from tests.daemon import problem
 from tests.support import wait_for
 
-TRIAGER_MAY = {"change_bug", "change_any_bug", "change_bugs"}
+TRIAGER_MAY = {"change_bug", "change_any_bug", "change_bugs"} | {
+    f"{action}_{scope}suggestion" for action in ("dismiss", "restore") for scope in ("", "project_")
+}
 OPERATORS_ONLY = r"/api/v1/(tokens|webhooks|audit|backup|.*/export$)"
 
 
