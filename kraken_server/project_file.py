@@ -1,15 +1,19 @@
-"""Reads kraken.toml, which lists a project's campaigns with the fields of `POST /campaigns`."""
+"""Reads kraken.toml, which lists a project's campaigns and may say how to build their targets.
+
+A campaign has the fields of `POST /campaigns`.
+"""
 
 import os
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from pydantic import ValidationError
 
 from kraken_server.errors import KrakenError
-from kraken_server.settings import Settings, explain, map_paths
+from kraken_server.settings import PathName, Request, Settings, explain, map_paths
 from kraken_server.util.text import decode_text, parse_duration, parse_size
 
 FILE = "kraken.toml"
@@ -21,36 +25,82 @@ _FIELDS_WITH_UNITS: dict[str, tuple[str, Callable[[str], float]]] = {
     "timeout": ("timeout_s", parse_duration),
     "memory": ("memory_bytes", parse_size),
 }
-_SHAPE_REMEDY = "Write a table [campaigns.NAME] for each campaign. [defaults] is optional."
+_SHAPE_REMEDY = (
+    "Write a table [campaigns.NAME] for each campaign. [defaults] and [build] are optional."
+)
+
+
+class BuildRecipe(Request):
+    """The table [build], which says how `kraken build` builds the project."""
+
+    system: Literal["cmake", "meson", "autotools", "make"] | None = None
+    command: PathName | None = None  # A shell runs this, in place of a build system's commands.
+
+
+class TargetRecipe(Request):
+    """The fields of a campaign that say how `kraken build` makes its target."""
+
+    harness: PathName | None = None  # a source file
+    program: PathName | None = None  # a file that the project's build makes
+
+
+class Project(NamedTuple):
+    """All that kraken.toml says."""
+
+    campaigns: dict[str, Settings]
+    build: BuildRecipe | None
+    recipes: dict[str, TargetRecipe]  # These are for the campaigns that have one.
 
 
 def load_project(path: Path) -> dict[str, Settings]:
     """Returns each campaign's settings by its name. Relative paths start at the file's folder."""
+    if not (campaigns := read_project(path).campaigns):
+        raise KrakenError(f"{path} does not list campaigns.", _SHAPE_REMEDY)
+    return campaigns
+
+
+def read_project(path: Path) -> Project:
+    """Reads the whole file, which need not list any campaign."""
     document = _read(path)
     defaults, campaigns = document.pop("defaults", {}), document.pop("campaigns", {})
+    build = document.pop("build", None)
     if document:
         raise KrakenError(f"{path} has {', '.join(document)} at its top.", _SHAPE_REMEDY)
-    tables = [defaults, *campaigns.values()] if campaigns and isinstance(campaigns, dict) else [0]
+    tables = [defaults, build or {}, *campaigns.values()] if isinstance(campaigns, dict) else [0]
     if not all(isinstance(table, dict) for table in tables):
         raise KrakenError(f"{path} does not list campaigns.", _SHAPE_REMEDY)
-    found = {}
+    with _blaming(f"{path}, [build]:", BuildRecipe):
+        project = Project({}, None if build is None else BuildRecipe.model_validate(build), {})
+        if project.build and project.build.system and project.build.command:
+            raise ValueError("Give `system` or `command`, and not both")
     for name, table in campaigns.items():
-        try:
+        with _blaming(f"{path}, campaign {name}:", Settings):
+            if recipe := {key: table.pop(key) for key in TargetRecipe.model_fields if key in table}:
+                project.recipes[name] = TargetRecipe.model_validate(recipe)
+            if len(recipe) > 1:
+                raise ValueError("Give `harness` or `program`, and not both")
             fields = {"name": name} | _parse_units(defaults) | _parse_units(table)
-            found[name] = _make_absolute(Settings.model_validate(fields), path.absolute().parent)
-        except ValidationError as error:
-            reasons = " ".join(explain(each["loc"], each) for each in error.errors())
-            raise KrakenError(f"{path}, campaign {name}:", reasons) from None
-        except ValueError as error:
-            raise KrakenError(f"{path}, campaign {name}:", f"{error}.") from None
-    return found
+            settings = Settings.model_validate(fields)
+            project.campaigns[name] = _make_absolute(settings, path.absolute().parent)
+    return project
+
+
+@contextmanager
+def _blaming(place: str, model: type[Request]) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        reasons = " ".join(explain(each["loc"], each, model) for each in error.errors())
+        raise KrakenError(place, reasons) from None
+    except ValueError as error:
+        raise KrakenError(place, f"{error}.") from None
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(decode_text(path.read_bytes()))
     except OSError as error:
-        remedy = "Write one, or put a target's command after `--`."
+        remedy = "Run `kraken init` to write one, or put a target's command after `--`."
         raise KrakenError(f"Cannot read {path}: {error.strerror}.", remedy) from None
     except UnicodeDecodeError:
         raise KrakenError(f"{path} is not UTF-8.", "Save it as UTF-8.") from None

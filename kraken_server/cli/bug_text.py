@@ -6,6 +6,7 @@ from pathlib import Path
 from kraken_server.cli.output import paragraphs
 from kraken_server.models import Bug, BugAction, BugChange, BugStatus, ChangeCounts, Stacks
 from kraken_server.store.campaign_reader import BugFiles
+from kraken_server.triage.drafts import DRAFT_NOTE
 from kraken_server.util.text import format_count
 
 _ACTIONS = {
@@ -42,6 +43,9 @@ def format_bug(folder: Path | str, bug: Bug) -> list[str]:
     lines += [f"  baseline  {bug.baseline_reason}"] if bug.baseline_reason else []
     lines += [f"  since     {bug.introduced_in}"] if bug.introduced_in else []
     lines += [f"  options   {needs}"] if (needs := bug.needs_text()) else []
+    if bug.draft_calls is not None:
+        lines.append(f"  draft     {DRAFT_NOTE}")
+        lines += [f"            {call}" for call in bug.main_draft_calls()]
     lines += [f"  ticket    {bug.external_ref}"] if bug.external_ref else []
     lines += [f"  note      {line}" for line in bug.note.splitlines()]
     lines += [f"  hits      {bug.count:,}; {replays}{' (flaky)' if bug.flaky else ''}{build}"]

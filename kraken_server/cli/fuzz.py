@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
 
 import typer
 
 from kraken_server.cli import options
-from kraken_server.cli.campaign_folders import Skipped
+from kraken_server.cli.campaign_folders import Skipped, is_campaign
 from kraken_server.cli.options import AsJson, Command, Given, option, validate, with_settings
 from kraken_server.cli.output import complain, paragraphs, show, show_json, tell, warn
 from kraken_server.cli.progress import View, open_view, tabulate_campaigns
@@ -20,6 +21,7 @@ from kraken_server.cli.verdict import Verdict
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
 from kraken_server.models import ChangeCoverage, Notice, Standing, State, Summary
+from kraken_server.project_file import FILE, load_project, read_project
 from kraken_server.settings import Settings, check_skip_options
 from kraken_server.store.campaign_reader import DATABASE, MARKDOWN, SARIF
 from kraken_server.store.campaign_writer import CampaignWriter
@@ -78,8 +80,8 @@ def fuzz(
 ) -> None:
     """Fuzz a target, or resume a campaign.
 
-    If DIR holds a campaign, it is resumed, and the target may be left out. TARGET may be a folder
-    of targets. A TIME is written like 30s or 1h30m, and a SIZE like 512M.
+    With no target, this resumes the campaign in DIR, or else fuzzes all the targets in kraken.toml.
+    TARGET may be a folder of targets. A TIME is written like 30s or 1h30m, and a SIZE like 512M.
 
     Exits 0 if no bug is open, 1 if one is (with a baseline, a new one) or if too little was
     reached, and 2 if a campaign could not run, is damaged, or fuzzed nothing.
@@ -90,12 +92,14 @@ def fuzz(
 
     if require_changed is not None and "diff" not in given:
         raise KrakenError("--require-changed needs a diff.", "Give --diff as well.")
-    is_many = bool(command and os.path.isdir(command[0]))
+    is_project = not command and os.path.exists(FILE) and not is_campaign(folder)
+    is_many = is_project or bool(command and os.path.isdir(command[0]))
     skipped = Skipped()
     with ExitStack() as stack:
         stack.enter_context(spare_worker())
         stores, wanted = [], []
-        for place, own in _settings_by_folder(folder, given, command, is_many).items():
+        places = _from_project(folder, given) if is_project else None
+        for place, own in (places or _settings_by_folder(folder, given, command, is_many)).items():
             with skipped.on_error(place, is_many):
                 store = stack.enter_context(CampaignWriter(place))
                 wanted.append(make_absolute(_with_defaults(own, store.settings())))
@@ -255,13 +259,32 @@ def _settings_by_folder(
     return {folder / name: settings.given() for name, settings in by_name.items()}
 
 
+def _from_project(folder: Path, given: Given) -> dict[Path, Given]:
+    """Returns the folder and the settings of each campaign in kraken.toml."""
+    project, found = read_project(Path(FILE)), {}
+    for name, settings in load_project(Path(FILE)).items():
+        if name in project.recipes and not os.path.exists(settings.command[0]):
+            raise KrakenError(f"{settings.command[0]} has not been built.", "Run `kraken build`.")
+        own = settings.given() | given | {"name": settings.name}
+        place = folder / quote(name, safe=" +,=@").replace(".", "%2E", name.startswith("."))
+        found |= _settings_by_folder(place, own, None, os.path.isdir(settings.command[0]))
+    # The campaigns of one command share its time and its cores.
+    for field, flag in (("duration_s", "--duration"), ("max_cores", "--max-cores")):
+        if len({each.get(field) for each in found.values()}) > 1:
+            cause = f"The campaigns in {FILE} differ in {field}, which they must share here."
+            raise KrakenError(cause, f"Give {flag}, or set it only under [defaults].")
+    return found
+
+
 def _with_defaults(given: Given, stored: Settings | None) -> Settings:
     defaults: dict[str, Any] = {"max_cores": available_cores()}
     if stored:
         defaults |= stored.model_dump(include=_KEPT)
     if "command" not in given:
         if not stored:
-            raise KrakenError("No target was given.", "Put its command after `--`.")
+            raise KrakenError(
+                "No target was given.", "Put its command after `--`, or run `kraken init`."
+            )
         defaults |= stored.model_dump(include=_CARRIED_OVER)
         defaults["dictionaries"] = list(filter(os.path.exists, stored.dictionaries))
     settings = validate(defaults | given)

@@ -21,6 +21,8 @@ COULD_NOT_RUN = 2
 
 # These are the commands, in the order of the help, each with its module and function in `cli`.
 _COMMANDS = {
+    "init": ("init", "init"),
+    "build": ("init", "build"),
     "fuzz": ("fuzz", "fuzz"),
     "bugs": ("bugs", "bugs"),
     "mark": ("mark", "mark"),

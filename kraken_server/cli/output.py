@@ -6,11 +6,12 @@ Each argument is one line. A line break or a control character within it is esca
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterable
 
 from kraken_server.errors import KrakenError
-from kraken_server.util.text import one_line
+from kraken_server.util.text import OUTPUT_HEADING, one_line
 
 _STDERR_HEADING = "The target's stderr:"  # KrakenError writes this heading.
 
@@ -42,10 +43,9 @@ def complain(message: object) -> None:
 
 
 def message_lines(message: str) -> list[str]:
-    """Splits an error or a warning into its own line and any stderr that it quotes, indented."""
-    own, heading, stderr = message.partition(f"\n{_STDERR_HEADING}\n")
-    quoted = [_STDERR_HEADING, *stderr.split("\n")] if heading else []
-    return [own, *(f"  {line}".rstrip() for line in quoted)]
+    """Splits an error or a warning into its own line and any output that it quotes, indented."""
+    own, *rest = re.split(f"\n({_STDERR_HEADING}|{OUTPUT_HEADING})\n", message, maxsplit=1)
+    return [own, *(f"  {line}".rstrip() for part in rest for line in part.split("\n"))]
 
 
 def paragraphs(groups: Iterable[list[str]]) -> list[str]:

@@ -114,6 +114,11 @@ class SourceGraph:
         np.maximum.at(last, self.lines["function"], self.lines["line"])
         return last
 
+    def defined_symbols(self) -> set[str]:
+        """Returns the symbols of the functions that other units can call."""
+        public = (each for each in self.functions if each.linkage is not Linkage.PRIVATE)
+        return {self.symbols[each.symbol] for each in public} | self._aliases.keys()
+
     def has_flag(self, flag: BlockFlag) -> Flags:
         """Says of each block whether it has this flag."""
         found: Flags = self.blocks["flags"] & int(flag) > 0

@@ -96,8 +96,9 @@ def _required_options(variable: str, target: Target, mode: ExecMode) -> list[str
         *(f"handle_{name}={standalone}" for name in _SIGNALS),
         f"use_sigaltstack={standalone}:symbolize={standalone}:print_stacktrace={standalone}",
         f"detect_leaks={int(target.leaks)}",
-        # Recording each allocation's stack is worth its time only for a report.
-        f"malloc_context_size={30 if mode.is_triage else 0}",
+        # Recording each allocation's stack is worth its time only for a report. But LeakSanitizer
+        # ignores an allocation that has none.
+        f"malloc_context_size={30 if mode.is_triage or target.leaks else 0}",
         _OWN[variable],
     ]
     # Suppressions name functions, so the sanitizer needs the names. Its report keeps the addresses.

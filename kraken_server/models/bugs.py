@@ -112,12 +112,22 @@ class Evidence(Model):
         description="If options are fuzzed, the arguments that it needs besides the campaign's. "
         "An empty list means that it happens with any options.",
     )
+    draft_calls: list[str] | None = Field(
+        None,
+        description="If a harness that Kraken drafted has hit it, the calls there that led to it. "
+        "Check that they use the library properly.",
+    )
 
     def needs_text(self) -> str:
         """Says which options the bug needs. The text is empty if options are not fuzzed."""
         if self.options is None:
             return ""
         return f"needs `{shlex.join(self.options)}`" if self.options else "with any options"
+
+    def main_draft_calls(self) -> list[str]:
+        """Returns the first and the last two of a draft's calls, which fit in a list of bugs."""
+        calls = self.draft_calls or []
+        return [*calls[:2], "...", *calls[-2:]] if len(calls) > 5 else calls
 
     def source_line(self) -> str | None:
         """Returns the text of the line that is blamed, if the source is known."""

@@ -47,7 +47,7 @@ def object_with_records(clang: str, words: list[str]) -> str | None:
     records: dict[int, bytes] = {}
     for path in dict.fromkeys(_archives_in(words)):
         with suppress(OSError, ValueError):  # The linker says what is wrong with it.
-            records.update(_records_of(path))
+            records.update(records_of(path))
     if not records:
         return None
     import subprocess  # Most commands only compile, and start sooner without it.
@@ -89,11 +89,12 @@ def _archives_in(arguments: list[str]) -> Iterator[str]:
             yield word
 
 
-def _records_of(path: str) -> Iterator[tuple[int, bytes]]:
+def records_of(path: str) -> Iterator[tuple[int, bytes]]:
+    """Yields the id and the JSON of each record in an archive, an object or a program."""
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
         if data[: len(_THIN)] == _THIN:
             for member in _thin_members(data):
-                yield from _records_of(os.path.join(os.path.dirname(path), member))
+                yield from records_of(os.path.join(os.path.dirname(path), member))
         elif data[:4] == _BITCODE[2:] or data.find(_BITCODE) >= 0:
             # Bitcode hides its records, so this one tells the report that its total is short.
             yield 0, b'{"format":1,"has_bitcode":true}'

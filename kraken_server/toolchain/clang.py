@@ -30,6 +30,13 @@ def tool_beside(clang: str, name: str) -> str | None:
     return path if os.access(path, os.X_OK) else None
 
 
+def resource_folder() -> str:
+    """Returns the folder of clang's own headers and runtimes."""
+    import subprocess  # kraken-cc imports this module, and starts sooner without it.
+
+    return subprocess.check_output([find_clang(), "-print-resource-dir"], text=True).strip()
+
+
 def find_symbolizer() -> str | None:
     """Returns the path of llvm-symbolizer, preferring the one that belongs to clang."""
     try:

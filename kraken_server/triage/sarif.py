@@ -19,6 +19,7 @@ from kraken_server.models import (
 )
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.triage.dedup import fingerprint_of, report_key
+from kraken_server.triage.drafts import DRAFT_NOTE
 
 MEDIA_TYPE = "application/sarif+json"
 
@@ -114,6 +115,8 @@ def _result(bug: Bug, name: str, sources: SourceTree) -> Json:
         how += f" Command: `{shlex.join(bug.command)}`" if bug.command else ""
     how += f" It was introduced in {bug.introduced_in}." if bug.introduced_in else ""
     how += f" {bug.baseline_reason}" if bug.baseline_reason else ""
+    if bug.draft_calls is not None:
+        how += " ".join([f" {DRAFT_NOTE}", *(f"`{each}`" for each in bug.main_draft_calls())])
     fingerprint = bug.fingerprint or bug.id
     result: Json = {
         "ruleId": _rule_id(bug),

@@ -12,6 +12,7 @@ from kraken_server.store.campaign_reader import SAVED_BUILDS
 from kraken_server.target.saved_builds import SOURCE
 from kraken_server.triage import kinds
 from kraken_server.triage.crash import Crash, symbolise_stack
+from kraken_server.triage.drafts import calls_in_draft
 from kraken_server.util.text import hide_values, one_line
 
 SHOWN_FRAMES = 64
@@ -53,6 +54,11 @@ class BuildSources:
         first = max(1, line - _SNIPPET_MARGIN)
         shown = [text[:_LONGEST_LINE] for text in lines[first - 1 : line + _SNIPPET_MARGIN]]
         return Snippet(first_line=first, lines=shown) if 0 < line <= len(lines) else None
+
+    def draft_calls(self, stack: Sequence[Frame]) -> list[str] | None:
+        """Returns the calls that led to a crash, if its stack starts in a drafted harness."""
+        calls = calls_in_draft(stack, self._lines)
+        return calls and [each[:_LONGEST_LINE] for each in calls]
 
     def _read(self, file: str) -> list[str]:
         name = self.tree.relative(file)

@@ -20,6 +20,7 @@ from kraken_server.triage import dedup, kinds
 from kraken_server.triage.commands import BugCommands
 from kraken_server.triage.crash import Crash, symbolise_fault, symbolise_stack
 from kraken_server.triage.dedup import Rules, Signature, blamed_frames, signature_of
+from kraken_server.triage.drafts import DRAFT_NOTE
 from kraken_server.triage.kinds import RAW_FRAME, leak_check_failed
 from kraken_server.triage.stacks import SHOWN_FRAMES, BuildSources, gather_stacks
 from kraken_server.util.text import hide_values, one_line, printable
@@ -170,6 +171,8 @@ class CrashVerifier:
         report = write_report(evidence.title, best, self._replayer.symbolizer, self._variables)
         if evidence.options is not None:
             report = f"{self._commands.line_to_paste(best.fault)}\n\n{report}"
+        if calls := evidence.draft_calls:
+            report += "".join([f"\n{DRAFT_NOTE}\n", *(f"    {each}\n" for each in calls)])
         stacks = gather_stacks(best, self._replayer.symbolizer, self._sources, self._variables)
         return VerifiedCrash(best, signature, aliases, evidence, report, stacks)
 
@@ -210,6 +213,7 @@ class CrashVerifier:
             input_size=len(plain(crash.fault.data)),
             command=self._commands.command(crash.fault),
             options=self._commands.options(crash.fault),
+            draft_calls=self._sources.draft_calls(crash.stacks[0]),
         )
 
     def _locate(self, frame: Frame) -> Location:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 
 import webencodings
 
+OUTPUT_HEADING = "Its output:"  # In an error, the lines after this are quoted from a build.
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # These end a line, or change the direction in which the rest of it is drawn.
 _LINE_CONTROL = re.compile(r"[\n\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")

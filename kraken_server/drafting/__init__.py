@@ -1,0 +1,1 @@
+"""Drafts harnesses for a library: reads its headers, tries calls, and keeps the useful ones."""

@@ -1,0 +1,417 @@
+"""Searches for the drafts that add the most coverage.
+
+It first learns how to make each type of object. It then tries each function that could take the
+input, and starts a draft from the best. A short spell of fuzzing gives that call inputs which it
+accepts. On those, it tries each function that could use the objects, and so on for the objects
+which those return. The calls that work and add lines are kept.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from kraken_server.analysis.sampling import Line, Sample, choose_seeds, varies
+from kraken_server.drafting import vocabulary as words
+from kraken_server.drafting.api import Function, Kind, Style
+from kraken_server.drafting.calls import REPEAT, Calls, Variants
+from kraken_server.drafting.probe import Probe, Trial
+from kraken_server.drafting.reach import Reach
+from kraken_server.drafting.steps import Chain, Draft, Origin, Step
+from kraken_server.drafting.verdicts import (
+    MARKER,
+    Group,
+    Input,
+    Verdict,
+    add_arguments,
+    as_inputs,
+    judge,
+)
+
+_MOST_TRIED = 250  # the most calls that one probe holds
+_MOST_MAKERS = 4  # the most functions that are tried for making one type
+_MOST_ENTRIES = 8  # the most calls that get a draft of their own
+_MOST_CHAINS = 30  # the most calls in one draft, to keep it short
+_MOST_PARTS = 3  # the most drafts that start with one call
+_MOST_LOOPS = 2
+_DEPTH = 3
+_FIRST_SAMPLES = 48
+_SEEDS, _FUZZED = 10, 24
+_LARGEST_INPUT = 32 << 10
+_LEAST_GAIN = 1.5  # lines
+_LEAST_OWN_GAIN = 30  # A call that adds less shares a draft with others.
+_JUNK = [b"\xff\xfe\x01 }{ junk <<", b"\x89\x02\x7f]]>\"'"]
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    """A chain that works, with the lines that it reached."""
+
+    chain: Chain
+    lines: set[Line]
+    successes: int
+    is_early: bool = False  # It goes before the call that takes the input.
+
+    @property
+    def function(self) -> Function:
+        """The function of its last call."""
+        return self.chain[-1].function
+
+
+class Rejection(NamedTuple):
+    """A call that has failed its trial."""
+
+    problem: str
+    draft: Draft
+    data: bytes | None  # This input shows the problem.
+
+
+@dataclass
+class Tools:
+    """What a search needs from the project."""
+
+    probe: Callable[[Iterable[Trial]], Probe]
+    fuzz: Callable[[Draft, list[bytes]], list[bytes]]  # This returns a corpus, given seeds.
+    say: Callable[[str], None]
+    deadline: float
+
+
+@dataclass
+class Search:
+    """One search of one API."""
+
+    calls: Calls
+    reach: Reach
+    samples: Sequence[Sample]
+    known: Container[str]  # An earlier search has considered the functions with these names.
+    tools: Tools
+    rejections: dict[Function, Rejection] = field(default_factory=dict)
+    working: set[Function] = field(default_factory=set)  # A call to each of these has worked.
+    left_over: set[Function] = field(default_factory=set)  # These add too little for a draft.
+    is_cut_short: bool = False
+
+    def drafts(self) -> Iterator[Draft]:
+        """Yields the drafts, the best first."""
+        if all(function.name in self.known for function in self.calls.functions):
+            return
+        self._learn_makers()
+        small = [each for each in self.samples if len(each.data) <= _LARGEST_INPUT]
+        files = [each for each in small if each.is_file][:_FIRST_SAMPLES]
+        texts = [each for each in small if not each.is_file][: _FIRST_SAMPLES // 3]
+        entries = self._try_entries([*files, *texts])
+        for _ in range(_MOST_ENTRIES):
+            useful = [e for e in entries if e.chain[-1].takes_input]
+            best = max(useful, key=self._promise, default=None)
+            if not best or self._promise(best) < _LEAST_OWN_GAIN or self._is_late():
+                break
+            variants = entries.pop(best)
+            entries = {k: v for k, v in entries.items() if k.function is not best.function}
+            yield from self._grow(best, variants, small)
+        others = [each.chain for each in self._choose(list(entries))]
+        for start in range(0, min(len(others), _MOST_CHAINS * _MOST_PARTS), _MOST_CHAINS):
+            chains = tuple(others[start : start + _MOST_CHAINS])
+            yield from self._combine((), chains, add_arguments(as_inputs([*files, *texts])))
+
+    def _is_late(self) -> bool:
+        self.is_cut_short |= time.monotonic() > self.tools.deadline
+        return self.is_cut_short
+
+    def _learn_makers(self) -> None:
+        """Finds a way to make each type. The second round has those that need another object."""
+        inputs = add_arguments([Input("an empty input", b"", Group.SEED)])
+        for _ in range(2):
+            counts: Counter[str] = Counter()
+            listed = []
+            for key, variants in self.calls.making():
+                types = {key, *self.calls.api.record(key).bases}
+                if key not in self.calls.makers and types & self.calls.wanted_types:
+                    counts[key] += 1
+                    listed += [(key, variants)] if counts[key] <= _MOST_MAKERS else []
+            if not listed:
+                return
+            with self.tools.probe(Trial((c,), c) for _, each in listed for c in each) as probe:
+                for key, variants in listed:
+                    for chain in variants if key not in self.calls.makers else []:
+                        verdict = judge(probe, Trial((chain,), chain), inputs)
+                        if not verdict.problem and all(verdict.successes):
+                            self.calls.makers[key] = chain
+                            break
+
+    def _try_entries(self, samples: list[Sample]) -> dict[Option, Variants]:
+        listed = [each for f in self.calls.functions for each in self.calls.entries(f)]
+        listed.sort(key=lambda each: -self.reach.unseen_behind(each[0][-1].function.symbol))
+        listed = listed[:_MOST_TRIED]
+        self.tools.say(f"  Trying {len(listed):,} calls that could take the input.")
+        junk = [Input("junk", data, Group.OTHER) for data in _JUNK]
+        found = {}
+        with self.tools.probe(Trial((c,), c) for each in listed for c in each) as probe:
+            for variants in listed:
+                chosen = as_inputs(samples if variants[0][-1].takes_input else samples[:4])
+                inputs = add_arguments([*chosen, *junk])
+                if not self._is_late() and (option := self._try(probe, (), variants, inputs)):
+                    found[option] = variants
+        return found
+
+    def _promise(self, entry: Option) -> float:
+        """Returns what a call would add, with the functions that could use its objects."""
+        chain = entry.chain
+        products = [step.product.type for step in chain if step.product]
+        users = [f for each in products if each.is_object for f in self.calls.taking(each)]
+        is_new = entry.function.name not in self.known
+        own = self.reach.gain([entry.function.symbol], entry.lines) if is_new else 0
+        later = self.reach.gain([f.symbol for f in users if f.name not in self.known], set())
+        # Of the calls that make one type, the one that does most with the input is the parser.
+        share = len(entry.lines) / (len(entry.lines) + 100)
+        return own + later * share
+
+    def _grow(self, entry: Option, variants: Variants, samples: list[Sample]) -> Iterator[Draft]:
+        """Yields the drafts that start from one call."""
+        self.tools.say(f"  Drafting from {entry.function.name}().")
+        base, inputs = self._settle_entry(entry.chain, variants, samples)
+        if not base:
+            return
+        options = self._uses(base.chain, inputs)
+        if second := self._second_stage(base, options):
+            tested = self.calls.with_tests(second.chain)
+            longer, more = self._settle_entry(second.chain, tested, samples)
+            if longer:
+                base, inputs = longer, more
+                options = self._uses(base.chain, inputs)
+        symbols = [step.function.symbol for step in base.chain]
+        is_useful = entry.function.name not in self.known
+        is_useful &= self.reach.gain(symbols, base.lines) >= _LEAST_GAIN
+        self.reach.add(symbols, base.lines)
+        seen, chosen = set(self.reach.seen), self._choose(options)
+        if not chosen:
+            if is_useful:
+                yield (base.chain,)
+            return
+        early = [each.chain for each in chosen if each.is_early][: _MOST_CHAINS // 2]
+        late = [each for each in chosen if not each.is_early]
+        room = _MOST_CHAINS - len(early)
+        for start in range(0, max(1, min(len(late), room * _MOST_PARTS)), room):
+            part = late[start : start + room]
+            if start and len(set().union(*(each.lines for each in part)) - seen) < _LEAST_OWN_GAIN:
+                self.left_over |= {each.function for each in late[start:]}
+                break
+            seen.update(*(each.lines for each in part))
+            uses = sorted(_with_few_loops([each.chain for each in part]), key=_changes_object)
+            yield from self._combine(base.chain, (*early, base.chain, *uses), inputs)
+
+    def _settle_entry(
+        self, first: Chain, variants: Variants, samples: list[Sample]
+    ) -> tuple[Option | None, list[Input]]:
+        """Finds inputs for a call, and with those, the variant that tests and frees properly."""
+        with self.tools.probe(Trial((c,), c) for c in [first, *variants]) as probe:
+            runs = [probe.run(Trial((first,), first), each.data) for each in samples]
+            seeds = choose_seeds(samples, runs, 3 * _SEEDS)
+            corpus = self.tools.fuzz((first,), [each.data for each in seeds])
+            fuzzed = [Sample("a fuzzed input", data) for data in corpus if MARKER not in data]
+            spread = fuzzed[:: len(fuzzed) // (8 * _FUZZED) + 1]
+            inputs = as_inputs([*seeds, *spread]) + [Input("junk", j, Group.OTHER) for j in _JUNK]
+            scored: dict[str, tuple[float, Chain, Verdict]] = {}
+            for chain in variants:
+                if chain[-1].success not in scored:
+                    verdict = judge(probe, trial := Trial((chain,), chain), add_arguments(inputs))
+                    if verdict.problem:
+                        self._reject(trial, verdict)
+                    else:
+                        scored[chain[-1].success] = (_sense(verdict, len(inputs)), chain, verdict)
+            if not scored:
+                return None, []
+            _, chain, verdict = max(scored.values(), key=lambda each: each[0])
+            self._accept(chain[-1].function)
+            option = Option(chain, probe.lines(verdict.runs), sum(verdict.successes))
+        passed = [each for each, ok in zip(inputs, verdict.successes, strict=False) if ok]
+        names = {each.name for each in seeds if each.is_file}
+        own = [each._replace(group=Group.SEED) for each in passed if each.name in names][:_SEEDS]
+        rest = [each for each in passed if each.name not in names]
+        return option, add_arguments([*own, *rest[:: len(rest) // _FUZZED + 1]])
+
+    def _second_stage(self, base: Option, options: list[Option]) -> Option | None:
+        """Returns a call that does the real reading, if the first has only opened the input."""
+        readers = [
+            each
+            for each in options
+            if not each.is_early and _changes_object(each.chain) and not each.chain[-1].loop
+            if not each.function.words & (words.WRITERS | words.ADDERS | words.SETTERS)
+            if not each.chain[-1].takes_arguments and len(each.chain) <= len(base.chain) + 2
+        ]
+        best = max(readers, key=lambda each: len(each.lines), default=None)
+        return best if best and len(best.lines) > 2 * len(base.lines) else None
+
+    def _uses(self, base: Chain, inputs: list[Input]) -> list[Option]:
+        """Tries calls on the objects of a chain, and then on those that the calls return."""
+        subjects = [(base, n) for n, step in enumerate(base) if _object_key(step) and inputs]
+        types = {_object_key(base[number]) for _, number in subjects}
+        found: list[Option] = []
+        for _ in range(_DEPTH):
+            listed = list(self._calls_on(base, subjects, types))
+            listed.sort(key=lambda each: -self.reach.unseen_behind(each[0][-1].function.symbol))
+            if not (listed := listed[:_MOST_TRIED]) or self._is_late():
+                break
+            trials = (_trial(base, chain) for each in listed for chain in each)
+            with self.tools.probe(trials) as probe:
+                tried = (self._try(probe, base, v, inputs) for v in listed if not self._is_late())
+                level = list(filter(None, tried))
+            found += level
+            subjects = []
+            for option in sorted(level, key=lambda e: (-e.successes, len(e.chain), -len(e.lines))):
+                key, step = _object_key(option.chain[-1]), option.chain[-1]
+                is_copy = step.release and key == _object_key(base[-1])
+                if (
+                    key
+                    and option.successes
+                    and not option.is_early
+                    and (key not in types or is_copy)
+                ):
+                    types.add(key)
+                    subjects.append((option.chain, len(option.chain) - 1))
+        return found
+
+    def _calls_on(
+        self, base: Chain, subjects: list[tuple[Chain, int]], types: set[str | None]
+    ) -> Iterator[Variants]:
+        entry = next(number for number, step in enumerate(base) if step.takes_input)
+        for chain, number in subjects:
+            product = chain[number].product
+            assert product
+            # For a second object of a type, only the functions that take two are new.
+            is_second = any(_object_key(step) == product.type.key for step in chain[:number])
+            for function in self.calls.taking(product.type):
+                fitting = sum(
+                    self.calls.api.fits(product.type, p.type) for p in function.parameters
+                )
+                if any(function is step.function for step in chain) or (is_second and fitting < 2):
+                    continue
+                if function.words & words.CREATORS and function.result.kind is not Kind.OBJECT:
+                    continue  # It would set up an object that is in use.
+                is_early = number < entry and function.words & words.SETTERS
+                result = function.result
+                is_getter = result.is_object and result.key not in types
+                has_callback = any(each.type.signature for each in function.parameters)
+                adds = function.is_inline or self.reach.unseen_behind(function.symbol)
+                if is_getter or has_callback or (adds and function.name not in self.known):
+                    start = chain[: number + 1] if is_early else chain
+                    yield from self.calls.uses(function, start, number)
+
+    def _try(
+        self, probe: Probe, base: Chain, variants: Variants, inputs: list[Input]
+    ) -> Option | None:
+        """Returns the first variant of a call that works."""
+        unproven = None
+        for chain in variants:
+            verdict = judge(probe, trial := _trial(base, chain), inputs)
+            if verdict.problem:
+                self._reject(trial, verdict)
+                continue
+            step = chain[-1]
+            if (
+                step.takes_input
+                and not varies(verdict.runs)
+                and len(chain) == 1
+                and not step.product
+            ):
+                self._reject(trial, verdict._replace(problem="Its input makes no difference."))
+                return None
+            is_early = bool(base) and chain[: len(base)] != base
+            option = Option(chain, probe.lines(verdict.runs), sum(verdict.successes), is_early)
+            if option.successes:
+                self._accept(step.function)
+                return option
+            unproven = unproven or option
+        # If a call has never returned anything, nothing shows who must free what it returns.
+        if unproven and (unproven.chain[-1].takes_input or _is_borrowed(unproven.chain[-1])):
+            self._accept(unproven.function)
+            return unproven
+        return None
+
+    def _accept(self, function: Function) -> None:
+        self.working.add(function)
+        self.rejections.pop(function, None)
+
+    def _reject(self, trial: Trial, verdict: Verdict) -> None:
+        if (function := trial.chain[-1].function) not in self.working:
+            data = verdict.example.data if verdict.example else None
+            self.rejections.setdefault(function, Rejection(verdict.problem, trial.draft, data))
+
+    def _choose(self, entries: list[Option]) -> list[Option]:
+        """Picks calls one by one, each time the one that adds the most."""
+        chosen = []
+        left = [each for each in entries if each.function.name not in self.known]
+        left = [each for each in left if each.function.style is not Style.FIELD]
+        while left:
+            gains = [self.reach.gain([each.function.symbol], each.lines) for each in left]
+            best = left[gains.index(max(gains))]
+            if max(gains) < _LEAST_GAIN:
+                break
+            chosen.append(best)
+            self.reach.add([best.function.symbol], best.lines)
+            pairs = zip(left, gains, strict=True)
+            left = [each for each, gain in pairs if gain >= _LEAST_GAIN and each is not best]
+        return chosen
+
+    def _combine(self, base: Chain, chains: Draft, inputs: list[Input]) -> Iterator[Draft]:
+        """Yields a draft with these chains, except for any that spoils those before it."""
+        kept = list(chains)
+        while kept and not self._is_late():
+            required = [base] if base else []
+            trials = [
+                Trial(tuple(dict.fromkeys([*kept[:count], *required])), base or kept[0])
+                for count in range(1, len(kept) + 1)
+            ]
+            with self.tools.probe(trials) as probe:
+                if not judge(probe, trials[-1], inputs).problem:
+                    break
+                verdicts = (judge(probe, trial, inputs) for trial in trials)
+                failing = ((n, each) for n, each in enumerate(verdicts) if each.problem)
+                number, verdict = next(failing, (-1, None))
+            if not verdict or kept[number] == base:
+                break
+            self.working.discard(kept[number][-1].function)
+            problem = f"Beside a draft's other calls, i{verdict.problem[1:]}"
+            failed = Trial(trials[number].draft, kept.pop(number))
+            self._reject(failed, verdict._replace(problem=problem))
+        if kept:
+            yield tuple(kept)
+
+
+def _trial(base: Chain, chain: Chain) -> Trial:
+    """Returns the trial of a chain that follows `base`, or that branches off before its end."""
+    return Trial((chain,) if chain[: len(base)] == base else (chain, base), chain)
+
+
+def _with_few_loops(chains: list[Chain]) -> list[Chain]:
+    """Lets only the first few calls that add an item be repeated. That makes the object grow."""
+    repeated = [each for each in chains if each[-1].loop == REPEAT][_MOST_LOOPS:]
+    return [(*c[:-1], replace(c[-1], loop="")) if c in repeated else c for c in chains]
+
+
+def _object_key(step: Step) -> str | None:
+    return step.product.type.key if step.product and step.product.type.is_object else None
+
+
+def _changes_object(chain: Chain) -> bool:
+    function = chain[-1].function
+    objects = [each.type for each in function.parameters if each.type.is_object]
+    return any(not each.is_const for each in objects) and "get" not in function.words
+
+
+def _is_borrowed(step: Step) -> bool:
+    product = step.product
+    if not product or product.origin is Origin.CALLBACK or product.type.is_const:
+        return True
+    return bool(step.function.words & words.GETTERS) and not step.function.words & words.CREATORS
+
+
+def _sense(verdict: Verdict, count: int) -> float:
+    """Scores a test of success. It should pass the inputs that get furthest, and not junk.
+
+    The first `count` runs have no arguments, and the last of those are on junk.
+    """
+    runs, passed = verdict.runs[:count], verdict.successes[:count]
+    best = sorted(range(len(runs)), key=lambda n: -len(runs[n].edges))[:5]
+    on_junk = sum(passed[-len(_JUNK) :]) / len(_JUNK)
+    on_best = sum(passed[n] for n in best) / len(best)
+    return on_best - 0.9 * on_junk if any(passed) else -2

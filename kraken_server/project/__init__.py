@@ -1,0 +1,1 @@
+"""Builds a checkout, and finds its targets and seeds, for `kraken init` and `kraken build`."""

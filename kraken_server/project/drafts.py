@@ -1,0 +1,254 @@
+"""Drafts harnesses for a project's libraries, checks each one, and adds those that pass."""
+
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Container, Iterable, Sequence
+from contextlib import closing
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+
+from kraken_server.analysis.sampling import Sample, Sampler
+from kraken_server.drafting.api import Api, Function, Style
+from kraken_server.drafting.calls import Calls
+from kraken_server.drafting.headers import HeaderReader
+from kraken_server.drafting.misuse import blamed_chain, explain_misuse
+from kraken_server.drafting.probe import CompileError, Probe, Trial
+from kraken_server.drafting.reach import Reach
+from kraken_server.drafting.render import HELPERS, Renderer
+from kraken_server.drafting.search import Rejection, Search, Tools
+from kraken_server.drafting.steps import Chain, Draft
+from kraken_server.drafting.verdicts import with_arguments
+from kraken_server.errors import KrakenError
+from kraken_server.project.binaries import Binaries, compile_harness
+from kraken_server.project.build import Say
+from kraken_server.project.checkout import BINARIES, FUZZ
+from kraken_server.project.own_targets import add_dictionaries, remove_programs
+from kraken_server.project.targets import Findings, Fuzzed, Fuzzer, NewTarget, Skip, TargetKind
+from kraken_server.settings import Settings
+from kraken_server.triage.harness_check import KEEPS_STATE, check_harness, describe_failure
+from kraken_server.triage.verify import Replayer
+
+REJECTED = BINARIES / "rejected"
+
+_SEARCH_S = 180
+_MOST_DRAFTS = 10
+_ROUNDS = 4  # the most times that a draft is fuzzed, and has its faulty calls taken out
+_WARMING_RUNS, _CHECKING_RUNS = 150_000, 40_000
+_SEEDS_WITH_ARGUMENTS = 3
+
+
+class Drafter:
+    """Drafts the harnesses of one project. All of it blocks."""
+
+    def __init__(
+        self, findings: Findings, binaries: Binaries, samples: list[Sample], fuzz: Fuzzer, say: Say
+    ) -> None:
+        self._findings, self._binaries, self._samples = findings, binaries, samples
+        self._checkout, self._fuzzer, self._say = findings.checkout, fuzz, say
+        self._scratch = self._checkout.workspace / "drafts"
+        self._api = Api(is_cxx=False)
+        self._rejections: dict[Function, Rejection] = {}
+
+    def draft(self, reach: Reach, known: Container[str]) -> None:
+        """Adds drafts for what `reach` lacks, apart from the functions that are `known`."""
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._scratch.mkdir()
+        (self._scratch / HELPERS).write_bytes(
+            files("kraken_server.drafting").joinpath(HELPERS).read_bytes()
+        )
+        deadline = time.monotonic() + _SEARCH_S
+        for api in self._read_headers(known):
+            self._api, self._rejections, calls = api, {}, Calls(api, reach)
+            tools = Tools(self._probe, self._warm_up, self._say, deadline)
+            search = Search(calls, reach, self._samples, known, tools, self._rejections)
+            is_whole = True
+            for draft in search.drafts():
+                drafts = [t for t in self._findings.targets if t.kind is TargetKind.DRAFT]
+                if not (is_whole := len(drafts) < _MOST_DRAFTS):
+                    break
+                self._check_and_add(draft)
+            self._account_for(search, known, is_whole and not search.is_cut_short)
+
+    def _read_headers(self, known: Container[str]) -> list[Api]:
+        """Reads each public header as C, or else as C++."""
+        products = self._binaries.fast
+        names = {path.resolve(): products.include_name(path) for path in products.headers}
+        defined = products.graph.defined_symbols()
+        readers = [
+            HeaderReader(names, products.compile_flags(is_cxx), is_cxx, defined)
+            for is_cxx in (False, True)
+        ]
+        errors = {}
+        # A header that includes many others is likely to be the one that users include.
+        for path in sorted(names, key=lambda each: -each.read_bytes().count(b"include")):
+            for reader in readers if path.suffix == ".h" else readers[1:]:
+                if not any(path in each.included for each in readers):
+                    errors[path] = reader.read(path)
+        for path, error in errors.items():
+            if not any(path in each.included for each in readers):
+                reason = f"It does not compile by itself: {error}."
+                self._findings.skipped.append(
+                    Skip(str(products.relative(path)), reason, True, False)
+                )
+        in_c = {each.name for each in readers[0].api.functions}
+        readers[1].api.functions = [f for f in readers[1].api.functions if f.name not in in_c]
+        for reader in readers:
+            skipped = (Skip(name, why, False) for name, why in reader.skipped.items())
+            self._findings.skipped += [each for each in skipped if each.subject not in known]
+        if not (apis := [each.api for each in readers if each.api.functions]):
+            reason = "No public header declares a function that the libraries define."
+            self._findings.skipped.append(Skip("drafts", reason, is_final=False))
+        return apis
+
+    @property
+    def _suffix(self) -> str:
+        return ".cc" if self._api.is_cxx else ".c"
+
+    def _renderer(self) -> Renderer:
+        names = {each.name.partition("::")[0] for each in self._api.functions}
+        types = {key.rpartition(" ")[2] for key in self._api.records}
+        spelt = {
+            w for f in self._api.functions for p in f.parameters for w in p.type.spelling.split()
+        }
+        return Renderer(self._api.is_cxx, names | types | spelt)
+
+    def _probe(self, trials: Iterable[Trial]) -> Probe:
+        source = self._scratch / f"probe{self._suffix}"
+        compiler = partial(compile_harness, self._binaries.twin)
+        return Probe(trials, source, self._renderer, compiler, str(self._checkout.root))
+
+    def _warm_up(self, draft: Draft, seeds: list[bytes]) -> list[bytes]:
+        source = self._scratch / f"first{self._suffix}"
+        source.write_text(self._renderer().harness(draft))
+        compile_harness(self._binaries.fast, source, source.with_suffix(""))
+        return self._fuzz(source.with_suffix(""), seeds, _WARMING_RUNS).corpus
+
+    def _fuzz(self, program: Path, seeds: Sequence[bytes], runs: int) -> Fuzzed:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            for number, data in enumerate(seeds):
+                Path(folder, str(number)).write_bytes(data)
+            root = str(self._checkout.root)
+            return self._fuzzer(
+                Settings(command=[str(program)], seeds=[folder], execs=runs, source_root=root)
+            )
+
+    def _check_and_add(self, draft: Draft) -> None:
+        """Builds and fuzzes a draft, until it has no call that looks like a misuse."""
+        source = self._findings.new_source(_name_of(draft), self._suffix)
+        target, root = NewTarget(source.stem, TargetKind.DRAFT, source), self._checkout.root
+        self._say(f"  Checking {source}.")
+        (root / FUZZ).mkdir(exist_ok=True)
+        if not (root / FUZZ / HELPERS).exists():
+            shutil.copy(self._scratch / HELPERS, root / FUZZ / HELPERS)
+        try:
+            for _ in range(_ROUNDS):
+                (root / source).write_text(self._renderer().harness(draft))
+                self._binaries.compile(root / source, *target.programs(self._checkout))
+                if not (faulty := self._find_faults(target, draft)):
+                    add_dictionaries(target, self._checkout)
+                    self._findings.targets.append(target)
+                    steps = (step for chain in draft for step in chain)
+                    self._findings.used |= {step.function.name: target.name for step in steps}
+                    return
+                self._rejections |= {c[-1].function: each for c, each in faulty.items()}
+                kept = (c for c in draft if not any(c[: len(bad)] == bad for bad in faulty))
+                if not (draft := tuple(kept)):
+                    break
+            raise KrakenError("Too many of its calls have failed.", "")
+        except KrakenError as error:
+            reason = error.reason if isinstance(error, CompileError) else error.cause
+            (root / REJECTED).mkdir(parents=True, exist_ok=True)
+            shutil.move(root / source, root / REJECTED / source.name)
+            remove_programs(target, self._checkout)
+            where = f"It is in {REJECTED}."
+            self._findings.skipped.append(Skip(source.name, f"{reason} {where}", is_final=False))
+
+    def _find_faults(self, target: NewTarget, draft: Draft) -> dict[Chain, Rejection]:
+        """Returns the calls to take out. It raises KrakenError if the whole draft is faulty."""
+        findings, path = self._findings, self._checkout.root / target.source
+        findings.find_seeds(target, self._samples)
+        runnable, faulty = target.runnable(self._checkout), {}
+        with Sampler(runnable.variants()[1]) as sampler, closing(Replayer(runnable)) as replayer:
+            for seed in list(target.seeds):
+                if (run := sampler.run(seed.data)).has_failed:
+                    stacks = [each.stacks[0] for each in replayer.replay(1, seed.data) or []]
+                    chain = blamed_chain(draft, path, stacks[0] if stacks else [])
+                    if chain and seed.is_file and not chain[-1].takes_input:
+                        problem = f"It {describe_failure(run)} on {seed.name}."
+                        faulty[chain] = Rejection(problem, draft, seed.data)
+                    else:
+                        target.seeds.remove(seed)
+                        findings.skip_seed(target, seed, describe_failure(run))
+        if faulty:
+            return faulty
+        plain = list(target.seeds)
+        if any(step.takes_arguments for chain in draft for step in chain):
+            starts = plain[-_SEEDS_WITH_ARGUMENTS:] or [Sample("empty", b"")]
+            target.seeds += [Sample(f"args-{s.name}", with_arguments(s.data, 1)) for s in starts]
+        twin = target.programs(self._checkout)[1]
+        corpus, bugs = self._fuzz(twin, [each.data for each in target.seeds], _CHECKING_RUNS)
+        for bug in bugs:
+            chain = blamed_chain(draft, path, bug.frames)
+            if chain and (problem := explain_misuse(bug, chain, path)):
+                faulty[chain] = Rejection(problem, draft, None)
+        for misuse in [] if faulty else check_harness(runnable, plain, corpus, bugs):
+            if misuse.code != KEEPS_STATE:
+                raise KrakenError(misuse.message, "")
+            target.more["runner"] = "rewind"
+            findings.warnings.append(
+                f"{target.name}: The library keeps state between runs, so this target is rewound "
+                "after each. That is slower."
+            )
+        return faulty
+
+    def _account_for(self, search: Search, known: Container[str], is_whole: bool) -> None:
+        """Says why no draft calls each of the other functions."""
+        calls, skipped = search.calls, {}
+        if not is_whole:
+            reason = "The search has stopped at its limit. Run `kraken init` again for more."
+            self._findings.skipped.append(Skip("further drafts", reason, is_final=False))
+        for function in calls.api.functions:
+            name = function.name
+            if function.style is Style.FIELD or name in known or name in self._findings.used:
+                continue
+            if rejection := self._rejections.get(function):
+                skipped[name] = self._list_rejection(function, rejection)
+            elif function in search.left_over:
+                skipped.setdefault(name, Skip(name, "It adds too little for another draft.", False))
+            elif function in search.working or not search.reach.unseen_behind(function.symbol):
+                skipped.setdefault(name, Skip(name, "It adds no coverage.", False, is_whole))
+            elif function in calls.unsupported:
+                skipped.setdefault(name, Skip(name, calls.unsupported[function], False))
+            else:
+                reason = "It only frees, takes no input, or needs what no draft has made."
+                skipped.setdefault(name, Skip(name, reason, False, is_whole))
+        self._findings.skipped += skipped.values()
+
+    def _list_rejection(self, function: Function, rejection: Rejection) -> Skip:
+        """Saves a draft that has failed, with its input, since it may have found a real bug."""
+        if not re.search(r"crashes|leaks|hangs|memory|fuzzed", rejection.problem):
+            return Skip(function.name, rejection.problem, is_notable=False)
+        path = REJECTED / (re.sub(r"\W+", "_", function.name)[:100] + self._suffix)
+        whole = self._checkout.root / path
+        whole.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(self._scratch / HELPERS, whole.with_name(HELPERS))
+        whole.write_text(self._renderer().harness(rejection.draft))
+        if rejection.data is not None:
+            whole.with_suffix(".input").write_bytes(rejection.data)
+        return Skip(function.name, f"{rejection.problem} See {path}.")
+
+
+def _name_of(draft: Draft) -> str:
+    """Names a draft after the function that takes its input."""
+    entries = {step.function for chain in draft for step in chain if step.takes_input}
+    if len({chain[0] for chain in draft}) > 1 or not entries:
+        return "fuzz_other_functions" if len(draft) > 1 else _name_after(draft[0][-1].function)
+    return _name_after(min(entries, key=lambda each: each.name))
+
+
+def _name_after(function: Function) -> str:
+    own = function.name.split("::")[-2:]
+    return "_".join(["fuzz", *dict.fromkeys(part.lower() for part in own)])

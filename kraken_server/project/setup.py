@@ -1,0 +1,198 @@
+"""The work of `kraken init` and `kraken build`, from the build to the files that they write."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from kraken_server.analysis.sampling import Line, Sampler
+from kraken_server.corpus.seed_files import list_seeds
+from kraken_server.coverage.sources import SourceTree
+from kraken_server.drafting.probe import CompileError
+from kraken_server.drafting.reach import Reach
+from kraken_server.errors import KrakenError
+from kraken_server.project.binaries import Binaries
+from kraken_server.project.build import LoggedError, ProjectBuild, Say
+from kraken_server.project.checkout import BINARIES, FUZZ, SEEDS, Checkout
+from kraken_server.project.drafts import Drafter
+from kraken_server.project.own_targets import find_harnesses, find_programs
+from kraken_server.project.products import has_code
+from kraken_server.project.samples import gather_samples
+from kraken_server.project.targets import Findings, Fuzzer, NewTarget, Skip
+from kraken_server.project_file import FILE, BuildRecipe, Project, read_project
+from kraken_server.store.files import writing_to
+from kraken_server.target.preflight import target_of
+from kraken_server.util.text import decode_text, format_count, one_line
+
+CONSIDERED = FUZZ / "considered.txt"
+
+_CONSIDERED_HEADING = """\
+# This lists what `kraken init` has considered, and what came of each. It does not propose any of
+# these again. To have it try one again, delete its line.
+"""
+_FILE_HEADING = """\
+# `kraken init` wrote this file, and only ever adds to it. `kraken build` builds its targets, and
+# `kraken fuzz -o out` fuzzes them.
+"""
+_MOST_INPUTS = 2000  # the most inputs that are run to learn what an existing target reaches
+_COMPILER_LINES = 30
+
+
+class Setup(NamedTuple):
+    """The result of `kraken init`."""
+
+    findings: Findings
+    existing: int  # the number of campaigns that kraken.toml already had
+    library_lines: int
+    reached_lines: int  # those of the libraries' lines that all the targets' seeds reach
+
+
+def set_up(root: Path, command: str | None, fuzz: Fuzzer, say: Say) -> Setup:
+    """Builds a checkout, finds its new targets and seeds, and adds them to its files."""
+    checkout = Checkout(root)
+    project = read_project(root / FILE) if (root / FILE).exists() else Project({}, None, {})
+    if command and project.build and project.build.command != command:
+        cause = f"{FILE} already says how to build the project."
+        raise KrakenError(cause, "Change `command` under [build] there, and leave out --build.")
+    recipe = BuildRecipe(command=command) if command else project.build
+    with _built(checkout, recipe, say) as build, writing_to(checkout.root):
+        binaries, findings = Binaries(build), Findings(checkout, set(project.campaigns))
+        _make_targets(checkout, project, binaries)
+        known, samples = _known_subjects(checkout, project), gather_samples(checkout)
+        say(f"Looking for harnesses, with {format_count(len(samples), 'sample')} as seeds.")
+        find_harnesses(findings, binaries, samples, known)
+        reach = Reach(binaries.fast.graph, SourceTree(str(checkout.root)).relative)
+        reached = _reached_before(checkout, project, findings)
+        reach.add([], reached.union(*(each.lines for each in findings.targets)))
+        if binaries.fast.libraries:
+            say("Drafting harnesses for the public functions.")
+            try:
+                Drafter(findings, binaries, samples, fuzz, say).draft(reach, known)
+            except KrakenError as error:
+                findings.skipped.append(Skip("further drafts", str(error), is_final=False))
+        say("Looking for programs that read a file or stdin.")
+        find_programs(findings, binaries, samples, known)
+        _write(findings, project, build.recipe)
+    reached = reached.union(*(each.lines for each in findings.targets))
+    return Setup(findings, len(project.campaigns), reach.total, reach.count(reached))
+
+
+def build_project(path: Path, say: Say) -> list[str]:
+    """Builds the targets of a kraken.toml, and returns their names."""
+    project, checkout = read_project(path), Checkout(path.absolute().parent)
+    if not project.recipes:
+        cause = f"No campaign in {path} has a `harness` or a `program` to build."
+        raise KrakenError(cause, "Run `kraken init`, or add one of those to a campaign.")
+    with _built(checkout, project.build, say) as build:
+        _make_targets(checkout, project, Binaries(build))
+    return list(project.recipes)
+
+
+@contextmanager
+def _built(checkout: Checkout, recipe: BuildRecipe | None, say: Say) -> Iterator[ProjectBuild]:
+    """Builds the project, and keeps other commands from doing so until the block ends."""
+    build = ProjectBuild(checkout, say)
+    with build.locked():
+        build.update(recipe, has_code)
+        if build.failure:
+            say(f"warning: Only a part of the project is built. {build.failure}")
+        yield build
+
+
+def _make_targets(checkout: Checkout, project: Project, binaries: Binaries) -> None:
+    for name, recipe in project.recipes.items():
+        settings = project.campaigns[name]
+        spare = checkout.workspace / "unused-twin"
+        places = Path(settings.command[0]), Path(next(iter(settings.sanitized), spare))
+        if not all(p == spare or p.resolve().is_relative_to(checkout.root / FUZZ) for p in places):
+            cause = (
+                f"The campaign {name} has a program outside {FUZZ}/, which would be overwritten."
+            )
+            raise KrakenError(cause, f"Give its `command` and `sanitized` paths in {BINARIES}/.")
+        if recipe.program:
+            binaries.copy(Path(recipe.program), *places)
+        elif not (source := checkout.root / (recipe.harness or "").replace("\\", "/")).is_file():
+            cause = f"The harness {recipe.harness} does not exist."
+            raise KrakenError(cause, f"Restore it, or delete [campaigns.{name}] from {FILE}.")
+        else:
+            try:
+                binaries.compile(source, *places)
+            except CompileError as error:
+                shown = "\n".join(error.output.splitlines()[:_COMPILER_LINES])
+                remedy = f"Fix it, or delete [campaigns.{name}] from {FILE}."
+                raise LoggedError(f"{recipe.harness} does not compile.", remedy, shown) from None
+
+
+def _known_subjects(checkout: Checkout, project: Project) -> set[str]:
+    """Returns the functions, harnesses and programs that are not to be proposed."""
+    known = {each.harness or each.program or "" for each in project.recipes.values()}
+    with suppress(FileNotFoundError):
+        lines = decode_text((checkout.root / CONSIDERED).read_bytes(), "replace").splitlines()
+        # Without any campaign, the user wants to start again.
+        known |= {line.partition(": ")[0].strip() for line in lines if project.campaigns}
+    return known
+
+
+def _reached_before(checkout: Checkout, project: Project, findings: Findings) -> set[Line]:
+    """Returns the lines that the existing targets reach, with their seeds and their corpora."""
+    lines: set[Line] = set()
+    for name, settings in project.campaigns.items():
+        corpora = [str(each / "corpus") for each in checkout.campaigns if each.name == name]
+        try:
+            inputs = list_seeds([*settings.seeds, *corpora])
+            spread = inputs[:: len(inputs) // _MOST_INPUTS + 1]
+            with Sampler(replace(target_of(settings, []), twins=[]), str(checkout.root)) as sampler:
+                lines |= sampler.lines(sampler.run_all(each.read() or b"" for each in spread))
+        except KrakenError as error:
+            findings.warnings.append(f"What {name} reaches is not counted. {error.cause}")
+    return lines
+
+
+def _write(findings: Findings, project: Project, recipe: BuildRecipe) -> None:
+    """Adds to kraken.toml and to fuzz/. Nothing that is there is changed."""
+    root, text = findings.checkout.root, ""
+    is_new = not (root / FILE).exists()
+    if not project.build:
+        text += _table("build", recipe.model_dump(exclude_none=True))
+    if is_new:
+        text += _table("defaults", {"project": findings.checkout.name[:100], "source_root": "."})
+    for target in findings.targets:
+        text += _table(f"campaigns.{target.name}", target.table())
+        _write_seeds(root, target)
+    if text:
+        old = _FILE_HEADING if is_new else decode_text((root / FILE).read_bytes())
+        whole = old + "\n" * (not old.endswith("\n")) + text
+        try:
+            tomllib.loads(whole)
+        except tomllib.TOMLDecodeError as error:
+            cause = f"Campaigns cannot be added to the end of {FILE}: {error}."
+            raise KrakenError(cause, "Give each campaign there a table [campaigns.NAME].") from None
+        (root / FILE).write_text(whole, encoding="utf-8")
+    (root / BINARIES).mkdir(parents=True, exist_ok=True)
+    (root / BINARIES / ".gitignore").write_text("*\n")
+    rows = [f"{t.source}: It is the target {t.name}." for t in findings.targets]
+    rows += [f"{name}: {target} calls it." for name, target in findings.used.items()]
+    rows += [f"{each.subject}: {each.reason}" for each in findings.skipped if each.is_final]
+    if rows:
+        path, added = root / CONSIDERED, "".join(f"{one_line(row)}\n" for row in rows)
+        is_kept = path.exists() and project.campaigns
+        old = decode_text(path.read_bytes(), "replace") if is_kept else _CONSIDERED_HEADING
+        path.write_text(old + "\n" * (not old.endswith("\n")) + added, encoding="utf-8")
+
+
+def _write_seeds(root: Path, target: NewTarget) -> None:
+    for number, seed in enumerate(target.seeds, 1):
+        name = re.sub(r"[^A-Za-z0-9_.+-]", "_", Path(seed.name).name)[-80:]
+        (root / SEEDS / target.name).mkdir(parents=True, exist_ok=True)
+        (root / SEEDS / target.name / f"{number:02}-{name}").write_bytes(seed.data)
+
+
+def _table(name: str, fields: dict[str, Any]) -> str:
+    # JSON's strings, lists and booleans are also TOML's.
+    rows = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items())
+    return f"\n[{name}]\n{''.join(rows)}"
