@@ -113,8 +113,8 @@ class Sampler:
 
 
 def varies(runs: Sequence[Run]) -> bool:
-    """Says whether the inputs have made any difference to the edges that were reached."""
-    return len({np.sort(run.edges).tobytes() for run in runs if not run.has_failed}) > 1
+    """Says whether the inputs have made any difference to the coverage."""
+    return len({np.sort(run.features).tobytes() for run in runs}) > 1
 
 
 def choose_seeds(samples: Sequence[Sample], runs: Sequence[Run], most: int) -> list[Sample]:

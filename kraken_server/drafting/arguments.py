@@ -54,10 +54,14 @@ def ways_to_take_input(function: Function) -> Iterator[Choices]:
     is_writer = bool(function.words & words.WRITERS and not function.words & words.READERS)
     for index, parameter in enumerate(function.parameters):
         kind, choices = parameter.type.kind, Choices(input_at=index)
-        is_text = _is_text(parameter.type) or _is_cxx_text(parameter.type)
+        is_text = _is_text(parameter) or _is_cxx_text(parameter.type)
+        is_read = parameter.type.is_const or function.words & words.READERS
+        is_read = is_read or parameter.words & words.INPUTS
         if parameter.words & words.OUTPUTS:
             continue
         if parameter.type.is_buffer and _size_after(function, index):
+            if not is_read:
+                continue
             yield choices
         elif is_text and _names_file(function, parameter):
             yield from [] if is_writer else [replace(choices, as_path=True)]
@@ -118,7 +122,7 @@ class CallBuilder:
     def _argument(self, index: int, parameter: Parameter) -> tuple[Argument, int]:
         """Returns the argument for a parameter, and how many parameters that covers."""
         given, size = parameter.type, _size_after(self._function, index)
-        if index == self._choices.input_at:
+        if index == self._choices.input_at and (size or not self._may_be_array(index)):
             return self._input(parameter, size), 1 + bool(size and given.is_buffer)
         if given.is_buffer and size and not (given.kind is Kind.VOID and "user" in parameter.name):
             return self._buffer(parameter, size), 2
@@ -128,6 +132,8 @@ class CallBuilder:
         )
         if given.pointers and is_counted and not is_single:
             raise UnsupportedError(parameter)  # It is an array.
+        if self._may_be_array(index):
+            raise UnsupportedError(parameter)
         if given.is_object:
             return self._object(parameter), 1
         if given.kind is Kind.FUNCTION:
@@ -135,6 +141,16 @@ class CallBuilder:
         if given.pointers or (given.is_reference and not given.is_const):
             return self._pointer(parameter), 1
         return self._value(parameter), 1
+
+    def _may_be_array(self, index: int) -> bool:
+        """Says whether a parameter points to plain data, whose size one before it may give."""
+        given, earlier = self._function.parameters[index].type, self._function.parameters[:index]
+        record = self._api.record(given.key)
+        is_plain = record.is_complete and not record.has_pointers and given.is_const
+        is_data = is_plain or given.kind in (Kind.BYTE, Kind.VOID)
+        has_size = bool(earlier) and earlier[-1].type.is_number and _is_named_size(earlier[-1])
+        is_paired = index > 1 and earlier[-2].type.is_buffer
+        return given.pointers == 1 and is_data and has_size and not is_paired
 
     def _input(self, parameter: Parameter, size: Parameter | None) -> Argument:
         given = parameter.type
@@ -198,7 +214,8 @@ class CallBuilder:
             raise MissingObjectError(wanted)
         names = {*parameter.words, *words_of(wanted.key)}
         is_safe = not record.has_pointers or names & (words.OUTPUTS | words.OPTIONS)
-        is_filled = is_output and (self._used or self._choices.input_at is not None or is_creator)
+        is_reader = self._choices.input_at is not None and not self._function.words & words.WRITERS
+        is_filled = is_output and (self._used or is_reader or is_creator)
         if is_struct and (is_safe or is_filled):
             spelling, zero = wanted.target or wanted.spelling, "{}" if self._api.is_cxx else "{0}"
             variable = "$v"
@@ -249,7 +266,7 @@ class CallBuilder:
     def _pointer(self, parameter: Parameter) -> Argument:
         given, function = parameter.type, self._function
         variable = "&$v" if not given.is_reference else "$v"
-        if _is_text(given):
+        if _is_text(parameter):
             return self._text(parameter)
         if given.kind is Kind.VOID and given.pointers == 1:
             has_callback = any(each.type.kind is Kind.FUNCTION for each in function.parameters)
@@ -341,7 +358,7 @@ class CallBuilder:
         subject = self._used[0]
         count = f"{counter.name}($p{subject})"
         if counter.style is Style.METHOD:
-            count = f"$m{subject}{counter.short_name}()"
+            count = f"${{m{subject}}}{counter.short_name}()"
         spelling = given.spelling.removeprefix("const ")
         loop = f"for ({spelling} $v = 0; $v < ({spelling}){count} && $v < 8; $v++) {{"
         return Argument("$v", (loop,), ("}",), "i")
@@ -391,6 +408,10 @@ def _with_size(buffer: Argument, size: Parameter, length: str) -> Argument:
     return replace(buffer, code=code, before=(*buffer.before, variable))
 
 
+def _is_named_size(parameter: Parameter) -> bool:
+    return bool(parameter.words & words.SIZES) or parameter.name.lower().endswith(("len", "size"))
+
+
 def _size_after(function: Function, index: int) -> Parameter | None:
     """Returns the next parameter, if it may give the length or the end of this one."""
     own, following = function.parameters[index].type, function.parameters[index + 1 : index + 2]
@@ -401,7 +422,7 @@ def _size_after(function: Function, index: int) -> Parameter | None:
         return size if size.words & words.ENDS and size.type.key == own.key else None
     if size.type.kind is not Kind.INTEGER:
         return None
-    is_named = bool(size.words & words.SIZES) or size.name.lower().endswith(("len", "size"))
+    is_named = _is_named_size(size)
     if size.type.is_number:
         is_likely = "size_t" in size.type.spelling and not size.words & (
             words.FLAGS | words.INDEXES
@@ -410,8 +431,12 @@ def _size_after(function: Function, index: int) -> Parameter | None:
     return size if is_named and not own.is_const and size.type.pointers <= 1 else None
 
 
-def _is_text(given: Type) -> bool:
-    return given.is_buffer and given.kind is Kind.BYTE and given.is_const
+def _is_text(parameter: Parameter) -> bool:
+    """Says whether a parameter is a string. Unsigned bytes are one only if a name says so."""
+    given = parameter.type
+    own_words = {*parameter.words, *words_of(given.spelling.replace("unsigned char", ""))}
+    is_string = given.key == "char" or bool(own_words & words.TEXTS)
+    return given.is_buffer and given.kind is Kind.BYTE and given.is_const and is_string
 
 
 def _is_cxx_text(given: Type) -> bool:

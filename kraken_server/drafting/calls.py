@@ -32,7 +32,7 @@ class Calls:
     """The calls that drafts could make to one API."""
 
     def __init__(self, api: Api, reach: Reach) -> None:
-        self.api, self._reach = api, reach
+        self.api, self.reach = api, reach
         self.makers: dict[str, Chain] = {}  # These chains are known to make an object of a type.
         self.unsupported: dict[Function, str] = {}
         self.functions = []
@@ -82,6 +82,8 @@ class Calls:
         """Yields the calls that pass the object of one of a chain's steps to a function."""
         product = chain[subject].product
         assert product
+        if function.words & {"load", "parse", "open"} and _takes_whole_input(function):
+            return  # It would read a second input into an object that has one.
         for choices in self._alternatives(function, Choices(subject=subject)):
             careful = replace(choices, caution=Caution.CAREFUL)
             listed = [choices, replace(choices, fills_struct=True)]
@@ -129,7 +131,7 @@ class Calls:
             except UnsupportedError as error:
                 self.unsupported.setdefault(function, str(error))
                 continue
-            step = replace(step, catches=bool(chain) and self._reach.may_throw(function.symbol))
+            step = replace(step, catches=bool(chain) and self.reach.may_throw(function.symbol))
             if chain and step.takes_arguments and function.words & words.ADDERS:
                 step = replace(step, loop=REPEAT)
             elif chain and function.words & words.ITERATORS and _advances(step):
@@ -157,7 +159,7 @@ class Calls:
 
     def _weight_of_class(self, key: str) -> int:
         own = (each for each in self.functions if each.name.startswith(f"{key}::"))
-        return self._reach.size_behind([each.symbol for each in own])
+        return self.reach.size_behind([each.symbol for each in own])
 
     def _tests_of_success(self, step: Step) -> list[str]:
         result = step.function.result
@@ -236,6 +238,12 @@ def _order_of_release(release: Function, maker: Function) -> tuple[int, int, int
     return len(release.words - maker.words), rank, len(release.name)
 
 
+def _takes_whole_input(function: Function) -> bool:
+    ways = list(ways_to_take_input(function))
+    names = {word for way in ways for word in function.parameters[way.input_at or 0].words}
+    return bool(ways) and not names & {"name", "key", "path", "query", "expr"}
+
+
 def _fills_struct(step: Step) -> bool:
     product = step.product
     return bool(product and product.origin is Origin.ARGUMENT and not product.is_pointer)
@@ -246,7 +254,8 @@ def _advances(step: Step) -> bool:
     first = step.function.parameters[0].type
     is_link = step.product and step.product.type.key == first.key
     has_result = step.function.result.kind is not Kind.VOID
-    return not first.is_const and not is_link and has_result and bool(step.product)
+    makes_object = bool(step.product and step.product.type.is_object)
+    return not first.is_const and not is_link and has_result and makes_object
 
 
 def _moved(chain: Chain, offset: int) -> Chain:

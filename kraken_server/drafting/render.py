@@ -7,6 +7,7 @@ from string import Template
 from kraken_server.drafting.api import Kind, Style, Type, words_of
 from kraken_server.drafting.arguments import declare
 from kraken_server.drafting.steps import Argument, Chain, Draft, Origin, Step
+from kraken_server.drafting.vocabulary import ITERATORS
 from kraken_server.triage.drafts import DRAFT_MARK
 
 HELPERS = "draft.h"
@@ -16,8 +17,8 @@ _SIGNATURE = "(const uint8_t *data, size_t size) {"
 _CATCH = "catch (...) {"
 # A variable cannot have the name of a keyword, or of something that drafts use.
 _RESERVED = (
-    "data size text path input file open close free read write index time error stdin stdout "
-    "new delete class this default template namespace operator private public string value int "
+    "data size text path input open close free stdin stdout errno "
+    "new delete class this default template namespace operator private public int "
     "char double float long short bool signed unsigned auto register const enum struct union"
 )
 _FILLERS = {"struct", "const", "t", "s", "ptr", "p", "type"}
@@ -31,7 +32,7 @@ class Renderer:
     def __init__(self, is_cxx: bool, taken: Iterable[str] = ()) -> None:
         """No variable gets one of the `taken` names, which are the library's."""
         self._is_cxx = is_cxx
-        self._taken = {*_RESERVED.split(), *taken} - {"file", "value", "string"}
+        self._taken = {*_RESERVED.split(), *taken}
         self._names: set[str] = set()
         self._callbacks: list[str] = []
         self._callback_count = 0
@@ -88,7 +89,7 @@ class Renderer:
     def _step(self, chain: Chain, children: Tree, objects: dict[str, str]) -> list[str]:
         step, product = chain[-1], chain[-1].product
         is_marked = chain == self._marked
-        is_used = bool(children or step.release or is_marked)
+        is_used = bool(children or step.release or is_marked or _is_iterator(step))
         is_named = product and (is_used or product.origin is not Origin.RESULT)
         out = ""
         if product and (is_named or step.function.style is Style.CONSTRUCTOR):
@@ -137,7 +138,7 @@ class Renderer:
             if self._is_cxx and product.type.kind is Kind.OBJECT and len(spelling) > 30:
                 spelling = "auto *" if product.is_pointer else "auto &&"
             lines.append(f"{declare(spelling, out)} = {call};")
-        elif step.success and (inner or release):
+        elif step.success and (inner or release or _is_iterator(step)):
             tests.append(Template(step.success).substitute(call=call))
         else:
             lines.append(f"{call};")
@@ -146,11 +147,10 @@ class Renderer:
         if step.always_releases and tests and not self._is_cxx:
             release, last = [], [f"if ({out}) {{", *release, "}"] if is_nullable else release
         body = [*release, *inner] if self._is_cxx else [*inner, *release]
-        tests += [out] if is_nullable and body else []
+        tests += [out] if is_nullable and (body or _is_iterator(step)) else []
         if not tests:
             return [*lines, *body]
-        is_iterator = step.loop and step.function.words & {"next", "step"}
-        closing = ["} else {", "break;", "}"] if is_iterator else ["}"]
+        closing = ["} else {", "break;", "}"] if _is_iterator(step) else ["}"]
         return [*lines, f"if ({' && '.join(tests)}) {{", *body, *closing, *last]
 
     def _variable(self, argument: Argument, step: Step, out: str, inner: list[str]) -> str:
@@ -197,6 +197,10 @@ def includes(drafts: Sequence[Draft]) -> list[str]:
     return [f'#include "{HELPERS}"', "", *(f'#include "{each}"' for each in sorted(headers))]
 
 
+def _is_iterator(step: Step) -> bool:
+    return bool(step.loop and step.function.words & ITERATORS)
+
+
 def _takes_arguments(draft: Draft) -> bool:
     return any(step.takes_arguments or "take_" in step.loop for chain in draft for step in chain)
 
@@ -238,7 +242,8 @@ def _noun(suggested: str, given: Type) -> str:
     if given.kind is not Kind.OBJECT:
         return suggested or ("string" if given.kind is Kind.BYTE else "buffer")
     own = given.key.partition("<")[0].rpartition("::")[2]
-    return next((word for word in reversed(words_of(own)) if word not in _FILLERS), "object")
+    named = [word for word in words_of(own) if word not in _FILLERS] or ["object"]
+    return "_".join(named[-2:]) if named[-1] in _RESERVED.split() else named[-1]
 
 
 def _indent(lines: list[str]) -> list[str]:

@@ -31,7 +31,7 @@ from kraken_server.drafting.verdicts import (
 
 _MOST_TRIED = 250  # the most calls that one probe holds
 _MOST_MAKERS = 4  # the most functions that are tried for making one type
-_MOST_ENTRIES = 8  # the most calls that get a draft of their own
+_MOST_ENTRIES = 12  # the most calls whose objects are followed up
 _MOST_CHAINS = 30  # the most calls in one draft, to keep it short
 _MOST_PARTS = 3  # the most drafts that start with one call
 _MOST_LOOPS = 2
@@ -41,6 +41,9 @@ _SEEDS, _FUZZED = 10, 24
 _LARGEST_INPUT = 32 << 10
 _LEAST_GAIN = 1.5  # lines
 _LEAST_OWN_GAIN = 30  # A call that adds less shares a draft with others.
+_NO_DIFFERENCE = "The file that it is given makes no difference to it."
+_FILE_FACTOR = 0.85  # A call that reads a file is slower than one that takes a buffer.
+_EMPTY = [Sample("an empty input", b"")]
 _JUNK = [b"\xff\xfe\x01 }{ junk <<", b"\x89\x02\x7f]]>\"'"]
 
 
@@ -51,6 +54,7 @@ class Option:
     chain: Chain
     lines: set[Line]
     successes: int
+    varies: bool  # The input makes a difference to it.
     is_early: bool = False  # It goes before the call that takes the input.
 
     @property
@@ -82,7 +86,6 @@ class Search:
     """One search of one API."""
 
     calls: Calls
-    reach: Reach
     samples: Sequence[Sample]
     known: Container[str]  # An earlier search has considered the functions with these names.
     tools: Tools
@@ -90,6 +93,7 @@ class Search:
     working: set[Function] = field(default_factory=set)  # A call to each of these has worked.
     left_over: set[Function] = field(default_factory=set)  # These add too little for a draft.
     is_cut_short: bool = False
+    _offered: set[Function] = field(default_factory=set)  # An object has been at hand for these.
 
     def drafts(self) -> Iterator[Draft]:
         """Yields the drafts, the best first."""
@@ -99,19 +103,30 @@ class Search:
         small = [each for each in self.samples if len(each.data) <= _LARGEST_INPUT]
         files = [each for each in small if each.is_file][:_FIRST_SAMPLES]
         texts = [each for each in small if not each.is_file][: _FIRST_SAMPLES // 3]
-        entries = self._try_entries([*files, *texts])
-        for _ in range(_MOST_ENTRIES):
-            useful = [e for e in entries if e.chain[-1].takes_input]
-            best = max(useful, key=self._promise, default=None)
-            if not best or self._promise(best) < _LEAST_OWN_GAIN or self._is_late():
+        entries, others = self._try_entries([*files, *texts]), list[Chain]()
+        for count in range(_MOST_ENTRIES):
+            best = max(filter(self._is_worth_growing, entries), key=self._promise, default=None)
+            if not best or self._is_late():
                 break
             variants = entries.pop(best)
             entries = {k: v for k, v in entries.items() if k.function is not best.function}
-            yield from self._grow(best, variants, small)
-        others = [each.chain for each in self._choose(list(entries))]
-        for start in range(0, min(len(others), _MOST_CHAINS * _MOST_PARTS), _MOST_CHAINS):
+            before = len(self.reach.seen)
+            drafts = list(self._grow(best, variants, small))
+            is_large = len(self.reach.seen) - before >= _LEAST_OWN_GAIN or not count
+            if is_large and best.chain[-1].takes_input:
+                yield from drafts
+            else:
+                others += [chain for draft in drafts for chain in draft]
+        others += [each.chain for each in self._choose(list(entries))]
+        shortest = sorted([*files, *texts], key=lambda each: len(each.data))
+        for start in range(0, len(others), _MOST_CHAINS):
             chains = tuple(others[start : start + _MOST_CHAINS])
-            yield from self._combine((), chains, add_arguments(as_inputs([*files, *texts])))
+            yield from self._combine((), chains, add_arguments(as_inputs(shortest or _EMPTY)))
+
+    @property
+    def reach(self) -> Reach:
+        """What the targets so far reach."""
+        return self.calls.reach
 
     def _is_late(self) -> bool:
         self.is_cut_short |= time.monotonic() > self.tools.deadline
@@ -153,17 +168,28 @@ class Search:
                     found[option] = variants
         return found
 
+    def _is_worth_growing(self, entry: Option) -> bool:
+        """Says whether a call is large enough to start a draft, or has objects to go on with."""
+        is_large = entry.chain[-1].takes_input and self._own_gain(entry) >= _LEAST_OWN_GAIN
+        return is_large or self._later_gain(entry) >= _LEAST_GAIN
+
     def _promise(self, entry: Option) -> float:
         """Returns what a call would add, with the functions that could use its objects."""
-        chain = entry.chain
-        products = [step.product.type for step in chain if step.product]
-        users = [f for each in products if each.is_object for f in self.calls.taking(each)]
-        is_new = entry.function.name not in self.known
-        own = self.reach.gain([entry.function.symbol], entry.lines) if is_new else 0
-        later = self.reach.gain([f.symbol for f in users if f.name not in self.known], set())
         # Of the calls that make one type, the one that does most with the input is the parser.
         share = len(entry.lines) / (len(entry.lines) + 100)
-        return own + later * share
+        gain = self._own_gain(entry) + share * self._later_gain(entry)
+        step = entry.chain[-1]
+        return gain * (_FILE_FACTOR if step.reads_file else 1 if step.takes_input else 0.1)
+
+    def _own_gain(self, entry: Option) -> float:
+        is_new = entry.function.name not in self.known
+        return self.reach.gain([entry.function.symbol], entry.lines) if is_new else 0
+
+    def _later_gain(self, entry: Option) -> float:
+        products = [step.product.type for step in entry.chain if step.product]
+        users = {f for each in products if each.is_object for f in self.calls.taking(each)}
+        new = (f for f in users - self._offered - {entry.function} if f.name not in self.known)
+        return self.reach.gain([each.symbol for each in new], set())
 
     def _grow(self, entry: Option, variants: Variants, samples: list[Sample]) -> Iterator[Draft]:
         """Yields the drafts that start from one call."""
@@ -178,9 +204,13 @@ class Search:
             if longer:
                 base, inputs = longer, more
                 options = self._uses(base.chain, inputs)
+        if entry.chain[-1].reads_file and not base.varies:
+            self.working.discard(entry.function)
+            self.rejections[entry.function] = Rejection(_NO_DIFFERENCE, (base.chain,), None)
+            return
         symbols = [step.function.symbol for step in base.chain]
         is_useful = entry.function.name not in self.known
-        is_useful &= self.reach.gain(symbols, base.lines) >= _LEAST_GAIN
+        is_useful &= self.reach.gain(symbols, base.lines) >= _least_gain(base)
         self.reach.add(symbols, base.lines)
         seen, chosen = set(self.reach.seen), self._choose(options)
         if not chosen:
@@ -222,7 +252,12 @@ class Search:
                 return None, []
             _, chain, verdict = max(scored.values(), key=lambda each: each[0])
             self._accept(chain[-1].function)
-            option = Option(chain, probe.lines(verdict.runs), sum(verdict.successes))
+            option = Option(
+                chain,
+                probe.lines(verdict.runs),
+                sum(verdict.successes),
+                _varies(verdict, len(inputs)),
+            )
         passed = [each for each, ok in zip(inputs, verdict.successes, strict=False) if ok]
         names = {each.name for each in seeds if each.is_file}
         own = [each._replace(group=Group.SEED) for each in passed if each.name in names][:_SEEDS]
@@ -235,11 +270,12 @@ class Search:
             each
             for each in options
             if not each.is_early and _changes_object(each.chain) and not each.chain[-1].loop
+            if each.function.words & words.READERS or (each.varies and not base.varies)
             if not each.function.words & (words.WRITERS | words.ADDERS | words.SETTERS)
             if not each.chain[-1].takes_arguments and len(each.chain) <= len(base.chain) + 2
         ]
         best = max(readers, key=lambda each: len(each.lines), default=None)
-        return best if best and len(best.lines) > 2 * len(base.lines) else None
+        return best if best and len(best.lines) > 1.5 * len(base.lines) else None
 
     def _uses(self, base: Chain, inputs: list[Input]) -> list[Option]:
         """Tries calls on the objects of a chain, and then on those that the calls return."""
@@ -273,12 +309,13 @@ class Search:
     def _calls_on(
         self, base: Chain, subjects: list[tuple[Chain, int]], types: set[str | None]
     ) -> Iterator[Variants]:
-        entry = next(number for number, step in enumerate(base) if step.takes_input)
+        entry = next((number for number, step in enumerate(base) if step.takes_input), 0)
         for chain, number in subjects:
             product = chain[number].product
             assert product
             # For a second object of a type, only the functions that take two are new.
             is_second = any(_object_key(step) == product.type.key for step in chain[:number])
+            self._offered.update(self.calls.taking(product.type))
             for function in self.calls.taking(product.type):
                 fitting = sum(
                     self.calls.api.fits(product.type, p.type) for p in function.parameters
@@ -292,7 +329,8 @@ class Search:
                 is_getter = result.is_object and result.key not in types
                 has_callback = any(each.type.signature for each in function.parameters)
                 adds = function.is_inline or self.reach.unseen_behind(function.symbol)
-                if is_getter or has_callback or (adds and function.name not in self.known):
+                is_way_in = is_getter or has_callback or function.words & words.READERS
+                if is_way_in or (adds and function.name not in self.known):
                     start = chain[: number + 1] if is_early else chain
                     yield from self.calls.uses(function, start, number)
 
@@ -306,17 +344,13 @@ class Search:
             if verdict.problem:
                 self._reject(trial, verdict)
                 continue
-            step = chain[-1]
-            if (
-                step.takes_input
-                and not varies(verdict.runs)
-                and len(chain) == 1
-                and not step.product
-            ):
-                self._reject(trial, verdict._replace(problem="Its input makes no difference."))
+            step, is_early = chain[-1], bool(base) and chain[: len(base)] != base
+            differs = _varies(verdict, sum(isinstance(each.group, Group) for each in inputs))
+            if step.reads_file and not differs and len(chain) == 1 and not step.product:
+                self._reject(trial, verdict._replace(problem=_NO_DIFFERENCE))
                 return None
-            is_early = bool(base) and chain[: len(base)] != base
-            option = Option(chain, probe.lines(verdict.runs), sum(verdict.successes), is_early)
+            lines = probe.lines(verdict.runs)
+            option = Option(chain, lines, sum(verdict.successes), differs, is_early)
             if option.successes:
                 self._accept(step.function)
                 return option
@@ -338,19 +372,15 @@ class Search:
 
     def _choose(self, entries: list[Option]) -> list[Option]:
         """Picks calls one by one, each time the one that adds the most."""
-        chosen = []
+        chosen: list[Option] = []
         left = [each for each in entries if each.function.name not in self.known]
         left = [each for each in left if each.function.style is not Style.FIELD]
-        while left:
-            gains = [self.reach.gain([each.function.symbol], each.lines) for each in left]
-            best = left[gains.index(max(gains))]
-            if max(gains) < _LEAST_GAIN:
-                break
-            chosen.append(best)
+        while True:
+            gains = {each: self.reach.gain([each.function.symbol], each.lines) for each in left}
+            if not (left := [each for each in left if gains[each] >= _least_gain(each)]):
+                return chosen
+            chosen.append(best := max(left, key=gains.__getitem__))
             self.reach.add([best.function.symbol], best.lines)
-            pairs = zip(left, gains, strict=True)
-            left = [each for each, gain in pairs if gain >= _LEAST_GAIN and each is not best]
-        return chosen
 
     def _combine(self, base: Chain, chains: Draft, inputs: list[Input]) -> Iterator[Draft]:
         """Yields a draft with these chains, except for any that spoils those before it."""
@@ -380,6 +410,16 @@ class Search:
 def _trial(base: Chain, chain: Chain) -> Trial:
     """Returns the trial of a chain that follows `base`, or that branches off before its end."""
     return Trial((chain,) if chain[: len(base)] == base else (chain, base), chain)
+
+
+def _least_gain(option: Option) -> float:
+    """A call that reads the input again must add more, since it costs as much as it runs."""
+    return max(_LEAST_GAIN, 0.02 * len(option.lines) * option.chain[-1].takes_input)
+
+
+def _varies(verdict: Verdict, count: int) -> bool:
+    """Says whether the first runs differ. The later ones have other arguments."""
+    return varies(verdict.runs[:count])
 
 
 def _with_few_loops(chains: list[Chain]) -> list[Chain]:

@@ -8,6 +8,7 @@ that the step makes. For the object of a chain's step N, `$pN` points to it, `$r
 itself, and `$mN` is what comes before the name of one of its members.
 """
 
+import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -57,6 +58,12 @@ class Step:
     loop: str = ""  # This heads a loop that repeats the call. It may use `$v`.
     catches: bool = False
     takes_input: bool = False
+
+    @property
+    def reads_file(self) -> bool:
+        """Whether it takes the input as a file."""
+        texts = (text for each in self.arguments for text in (each.code, *each.before))
+        return self.takes_input and any(re.search(r"\bpath\b", text) for text in texts)
 
     @property
     def passes_null(self) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from kraken_server.analysis.sampling import Run, Sample
 from kraken_server.drafting.probe import Probe, Trial
+from kraken_server.ipc.protocol import Outcome
 from kraken_server.triage.harness_check import describe_failure, suggests_precondition
 
 MARKER = b"\nARGS:"  # draft.h takes the arguments from after this.
@@ -19,7 +20,8 @@ MARKER = b"\nARGS:"  # draft.h takes the arguments from after this.
 # These are the numbers that calls are tried with: small ones, mixed bits, and the largest.
 _ARGUMENT_BYTES = (1, 2, 0xAA, 0xFF)
 _SEEDS_WITH_ARGUMENTS = 4
-_MOST_FAILING = 0.3  # of fuzzed inputs, or of those with one kind of arguments
+_MOST_FAILING = 0.7  # of the inputs that are not seeds
+_MOST_FAILING_ARGUMENTS = 0.5  # of those with one kind of arguments
 _MOST_LIKE_MISUSE = 0.05  # of all inputs, for a leak, an assertion or a null pointer
 
 
@@ -79,23 +81,30 @@ def judge(probe: Probe, trial: Trial, inputs: Sequence[Input]) -> Verdict:
         inputs = [each for each in inputs if isinstance(each.group, Group)]
     sizes = Counter(each.group for each in inputs)
     failures: Counter[Group | int] = Counter()
-    runs, like_misuse = [], 0
+    runs, failed, like_misuse = list[Run](), list[tuple[Input, Run]](), 0
     for each in inputs:
+        # If an input fails by itself, its arguments are not to blame.
+        if any(each.data.startswith(other.data + MARKER) for other, _ in failed):
+            continue
         runs.append(run := probe.run(trial, each.data))
         if not run.has_failed:
             continue
+        failed.append((each, run))
         failures[each.group] += 1
         like_misuse += suggests_precondition(run)
+        most = _MOST_FAILING if each.group is Group.OTHER else _MOST_FAILING_ARGUMENTS
         if (
             each.group is Group.SEED
-            or failures[each.group] > max(1, _MOST_FAILING * sizes[each.group])
+            or failures[each.group] > max(1, most * sizes[each.group])
             or like_misuse > max(1, _MOST_LIKE_MISUSE * len(inputs))
-            or run.outcome.name in ("TIMED_OUT", "OUT_OF_MEMORY")
+            or run.outcome in (Outcome.TIMED_OUT, Outcome.OUT_OF_MEMORY)
         ):
-            return Verdict(f"It {describe_failure(run)} on {each.name}.", [], [], each)
+            return _failure(each, run)
     successes = list(map(probe.has_succeeded, runs))
-    failed = [(each, run) for each, run in zip(inputs, runs, strict=True) if run.has_failed]
-    if len(failed) > sum(successes):
-        each, run = failed[0]
-        return Verdict(f"It {describe_failure(run)} on {each.name}.", [], [], each)
+    if failed and like_misuse >= sum(successes):
+        return _failure(*failed[0])
     return Verdict("", runs, successes)
+
+
+def _failure(example: Input, run: Run) -> Verdict:
+    return Verdict(f"It {describe_failure(run)} on {example.name}.", [], [], example)

@@ -24,16 +24,16 @@ _VERSION_CONTROL = {".git", ".hg", ".svn"}
 _NOT_SOURCE_MARKS = (DATABASE, "CMakeCache.txt", "meson-private", "pyvenv.cfg")
 # An earlier build in the checkout leaves these, and they would stand in for Kraken's own.
 _BUILD_OUTPUT = re.compile(r".*\.(o|lo|la)|config\.(status|cache|log)|CMakeCache\.txt")
-_TEST_WORDS = re.compile(
-    r"(^|[/_.-])((unit|g|tiny|x?)tests?|testing|testsuite|unity|examples?|samples?|demos?|"
-    r"bench(marks?)?|docs?|fuzz(ing|ers?)?)([/_.-]|\d|$)|test\.\w+$",
-    re.IGNORECASE,
+_TEST_WORDS = (
+    r"(unit|g|tiny)?tests?|testing|testsuite|examples?|demos?|bench(marks?)?|fuzz(ing|ers?)?"
 )
+_TEST_FOLDER = re.compile(rf"(^|[/_.-])({_TEST_WORDS}|samples?|docs?)([/_.-]|\d|$)", re.IGNORECASE)
+_TEST_FILE = re.compile(rf"(^|[_.-])({_TEST_WORDS})([_.-]|\d|$)|test(\.\w+)?$", re.IGNORECASE)
 
 
-def is_for_testing(path: Path | str) -> bool:
+def is_for_testing(path: Path) -> bool:
     """Says whether a relative path is named like a test, an example or a benchmark."""
-    return bool(_TEST_WORDS.search(str(path)))
+    return bool(_TEST_FOLDER.search(str(path.parent)) or _TEST_FILE.search(path.name))
 
 
 class Checkout:

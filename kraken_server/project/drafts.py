@@ -4,8 +4,8 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Container, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -28,7 +28,12 @@ from kraken_server.project.checkout import BINARIES, FUZZ
 from kraken_server.project.own_targets import add_dictionaries, remove_programs
 from kraken_server.project.targets import Findings, Fuzzed, Fuzzer, NewTarget, Skip, TargetKind
 from kraken_server.settings import Settings
-from kraken_server.triage.harness_check import KEEPS_STATE, check_harness, describe_failure
+from kraken_server.triage.harness_check import (
+    IGNORES_INPUT,
+    KEEPS_STATE,
+    check_harness,
+    describe_failure,
+)
 from kraken_server.triage.verify import Replayer
 
 REJECTED = BINARIES / "rejected"
@@ -60,17 +65,30 @@ class Drafter:
             files("kraken_server.drafting").joinpath(HELPERS).read_bytes()
         )
         deadline = time.monotonic() + _SEARCH_S
-        for api in self._read_headers(known):
-            self._api, self._rejections, calls = api, {}, Calls(api, reach)
-            tools = Tools(self._probe, self._warm_up, self._say, deadline)
-            search = Search(calls, reach, self._samples, known, tools, self._rejections)
-            is_whole = True
-            for draft in search.drafts():
-                drafts = [t for t in self._findings.targets if t.kind is TargetKind.DRAFT]
-                if not (is_whole := len(drafts) < _MOST_DRAFTS):
-                    break
-                self._check_and_add(draft)
-            self._account_for(search, known, is_whole and not search.is_cut_short)
+        with self._going_on():
+            for api in self._read_headers(known):
+                self._api, self._rejections = api, {}
+                tools = Tools(self._probe, self._warm_up, self._say, deadline)
+                search = Search(Calls(api, reach), self._samples, known, tools, self._rejections)
+                with self._going_on():
+                    self._add_drafts(search, known)
+
+    @contextmanager
+    def _going_on(self) -> Iterator[None]:
+        """Lists an error in the block, so that the targets that were found are not lost."""
+        try:
+            yield
+        except KrakenError as error:
+            self._findings.skipped.append(Skip("further drafts", str(error), is_final=False))
+
+    def _add_drafts(self, search: Search, known: Container[str]) -> None:
+        is_whole = True
+        for draft in search.drafts():
+            count = sum(each.kind is TargetKind.DRAFT for each in self._findings.targets)
+            if not (is_whole := count < _MOST_DRAFTS):
+                break
+            self._check_and_add(draft)
+        self._account_for(search, known, is_whole and not search.is_cut_short)
 
     def _read_headers(self, known: Container[str]) -> list[Api]:
         """Reads each public header as C, or else as C++."""
@@ -195,6 +213,8 @@ class Drafter:
             if chain and (problem := explain_misuse(bug, chain, path)):
                 faulty[chain] = Rejection(problem, draft, None)
         for misuse in [] if faulty else check_harness(runnable, plain, corpus, bugs):
+            if misuse.code == IGNORES_INPUT and bugs:
+                continue
             if misuse.code != KEEPS_STATE:
                 raise KrakenError(misuse.message, "")
             target.more["runner"] = "rewind"
@@ -220,10 +240,12 @@ class Drafter:
                 skipped.setdefault(name, Skip(name, "It adds too little for another draft.", False))
             elif function in search.working or not search.reach.unseen_behind(function.symbol):
                 skipped.setdefault(name, Skip(name, "It adds no coverage.", False, is_whole))
+            elif function not in calls.functions and function not in calls.unsupported:
+                skipped.setdefault(name, Skip(name, "It only frees an object.", False))
             elif function in calls.unsupported:
                 skipped.setdefault(name, Skip(name, calls.unsupported[function], False))
             else:
-                reason = "It only frees, takes no input, or needs what no draft has made."
+                reason = "It takes no input, or needs an object that no draft has."
                 skipped.setdefault(name, Skip(name, reason, False, is_whole))
         self._findings.skipped += skipped.values()
 
@@ -245,7 +267,7 @@ def _name_of(draft: Draft) -> str:
     """Names a draft after the function that takes its input."""
     entries = {step.function for chain in draft for step in chain if step.takes_input}
     if len({chain[0] for chain in draft}) > 1 or not entries:
-        return "fuzz_other_functions" if len(draft) > 1 else _name_after(draft[0][-1].function)
+        return "fuzz_other_functions"
     return _name_after(min(entries, key=lambda each: each.name))
 
 

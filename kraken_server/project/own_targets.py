@@ -67,7 +67,7 @@ def find_programs(
         path = program.relative_to(products.tree.root)
         if str(path) in known or binary_info_of(str(program)).is_harness:
             continue
-        names = (products.relative(program), products.main_source(program) or "")
+        names = (products.relative(program), products.main_source(program) or Path())
         reason = ""
         if any(map(is_for_testing, names)) and not products.is_installed(program):
             reason = "It is a test or an example."

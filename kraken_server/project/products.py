@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator
-from fnmatch import fnmatch
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -27,7 +26,7 @@ HARNESS_FUNCTION = "LLVMFuzzerTestOneInput"
 # Build systems compile these to learn about the machine.
 _TRIAL = re.compile(r"conftest|/CMake(Tmp|Scratch)|/CompilerIdC|/meson-private|CMakeC\w+ABI")
 _SHARED = re.compile(r"(.+)\.so(\.[\d.]+)?")
-_PRIVATE_HEADER = re.compile(r"priv|internal|impl|detail|[_-]int\.|config\.h$|compat|port")
+_PRIVATE_HEADER = re.compile(r"priv|internal|impl|detail|[_-]int\.|config\.h$|compat")
 _SYSTEM_LIBRARY = re.compile(r"(?<![\w/.-])-l([\w+.-]+)|/lib([\w+.-]+)\.so\b")
 _IMPLICIT_LIBRARIES = re.compile(r"c|gcc\w*|stdc\+\+|c\+\+\w*|clang_rt.*|asan|kraken.*")
 _LAYOUT_FOLDERS = ("include", "inc", "src", "source", "lib", BUILD_FOLDER)
@@ -57,13 +56,15 @@ class Products:
     def __init__(self, tree: Tree, installs: str = "") -> None:
         """`installs` is a text that names the files which the project would install."""
         self.tree = tree
-        self._installed = {word for word in re.findall(r"[\w./*+@~-]+", installs) if word != "*"}
+        self._installed = set(re.findall(r"[\w./*+@~-]+", installs))
+        self._installed_names = set(map(os.path.basename, self._installed))
         self.compile_flags = cache(self._compile_flags)
         self._all_calls = sorted(map(_read_call, tree.calls.iterdir()))
         self._calls = [
             call
             for call in self._all_calls
             if not _TRIAL.search(f"{call.output} {call.sources}") and call.output.is_file()
+            if call.output.stat().st_size
         ]
 
     def relative(self, path: Path | str) -> Path:
@@ -74,11 +75,12 @@ class Products:
 
     def is_installed(self, path: Path) -> bool:
         """Says whether the project would install a file."""
-        patterns = (os.path.basename(word) for word in self._installed)
-        if any(fnmatch(path.name, each) for each in patterns if each.strip("*.")):
-            return True
-        is_header = path.suffix in HEADERS
-        return is_header and any({f"{p}", f"{p}/"} & self._installed for p in path.parents)
+        if path.suffix not in HEADERS:
+            return path.name in self._installed_names
+        folders = (f"{each}{end}" for each in path.parents[:-1] for end in ("", "/"))
+        own = self.relative(path).parent
+        patterns = {f"{own}/*{path.suffix}".removeprefix("./"), *folders}
+        return path.name in self._installed_names or not patterns.isdisjoint(self._installed)
 
     @cached_property
     def programs(self) -> list[Path]:
@@ -102,15 +104,22 @@ class Products:
     @cached_property
     def graph(self) -> SourceGraph:
         """The functions of the libraries."""
-        return SourceGraph({k: v for path in self.libraries for k, v in _units_in(path).items()})
+        return SourceGraph(self._units)
+
+    @cached_property
+    def _units(self) -> dict[int, Unit]:
+        return {key: unit for path in self.libraries for key, unit in _units_in(path).items()}
 
     @cached_property
     def headers(self) -> list[Path]:
         """The headers that the project installs, or else those that look public."""
         paths = sorted(path for path in self.tree.root.rglob("*") if path.suffix in HEADERS)
-        own = [p for p in paths if p.is_file() and not is_for_testing(self.relative(p))]
+        own = [
+            p for p in paths if p.is_file() and not is_for_testing(self.relative(p).parent / "-")
+        ]
         if installed := list(filter(self.is_installed, own)):
             return installed
+        own = [path for path in own if not is_for_testing(self.relative(path))]
         public = [p for p in own if not _PRIVATE_HEADER.search(str(self.relative(p)).lower())]
         return [path for path in public if "include" in self.relative(path).parts] or public
 
@@ -121,8 +130,9 @@ class Products:
 
     def _compile_flags(self, is_cxx: bool) -> list[str]:
         """Returns the folders of headers, the macros and the standard that the libraries have."""
-        files = {self.relative(each.file) for each in self.graph.functions}
-        own = [c for c in self._calls if files.intersection(map(self.relative, c.sources))]
+        # A test may compile the same sources with other macros, so this goes by what was made.
+        made = ((c, dict(records_of(str(c.output)))) for c in self._calls if c.sources)
+        own = [call for call, units in made if units and units.keys() <= self._units.keys()]
         flags = [flag for call in own or self._calls for flag in _preprocessor_flags(call)]
         folders = [self.tree.root, *(path.parent for path in self.headers)]
         folders += [p for h in self.headers for p in h.parents if p.name == "include"]

@@ -23,7 +23,7 @@ from kraken_server.project.drafts import Drafter
 from kraken_server.project.own_targets import find_harnesses, find_programs
 from kraken_server.project.products import has_code
 from kraken_server.project.samples import gather_samples
-from kraken_server.project.targets import Findings, Fuzzer, NewTarget, Skip
+from kraken_server.project.targets import Findings, Fuzzer, NewTarget
 from kraken_server.project_file import FILE, BuildRecipe, Project, read_project
 from kraken_server.store.files import writing_to
 from kraken_server.target.preflight import target_of
@@ -71,10 +71,7 @@ def set_up(root: Path, command: str | None, fuzz: Fuzzer, say: Say) -> Setup:
         reach.add([], reached.union(*(each.lines for each in findings.targets)))
         if binaries.fast.libraries:
             say("Drafting harnesses for the public functions.")
-            try:
-                Drafter(findings, binaries, samples, fuzz, say).draft(reach, known)
-            except KrakenError as error:
-                findings.skipped.append(Skip("further drafts", str(error), is_final=False))
+            Drafter(findings, binaries, samples, fuzz, say).draft(reach, known)
         say("Looking for programs that read a file or stdin.")
         find_programs(findings, binaries, samples, known)
         _write(findings, project, build.recipe)
@@ -99,8 +96,12 @@ def _built(checkout: Checkout, recipe: BuildRecipe | None, say: Say) -> Iterator
     build = ProjectBuild(checkout, say)
     with build.locked():
         build.update(recipe, has_code)
-        if build.failure:
-            say(f"warning: Only a part of the project is built. {build.failure}")
+        if failure := build.failure:
+            # If no compiler has failed, the rest is likely to be only a manual.
+            details = (
+                failure if "error: " in failure.output else f"{failure.cause} {failure.remedy}"
+            )
+            say(f"warning: Only a part of the project is built. {details}")
         yield build
 
 

@@ -42,12 +42,12 @@ def describe_failure(run: Run) -> str:
 def suggests_precondition(run: Run) -> bool:
     """Says whether a run has failed in a way that a wrong call often does.
 
-    Those ways are a leak, a double free, a failed assertion, an exit and a null pointer.
+    Those ways are a leak, a wrong free, a failed assertion, an exit and a null pointer.
     """
     if not (fault := run.fault) or fault.outcome is Outcome.RAN:
         return True
     if findings := kinds.parse_sanitizer_report(fault.report):
-        return findings[0].kind in (kinds.LEAK, "double-free", "bad-free")
+        return findings[0].kind in (kinds.LEAK, "double-free", "bad-free", "heap-use-after-free")
     is_null = fault.signal == signal.SIGSEGV and fault.address < _NEAR_NULL
     return is_null or fault.signal == signal.SIGABRT
 
