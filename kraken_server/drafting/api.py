@@ -90,6 +90,7 @@ class Function:
     header: str  # as `#include` names it
     comment: str = ""
     is_inline: bool = False
+    uses_files: bool = False  # It could lead to a call that opens, creates or deletes a file.
 
     @property
     def short_name(self) -> str:

@@ -64,7 +64,9 @@ def ways_to_take_input(function: Function) -> Iterator[Choices]:
                 continue
             yield choices
         elif is_text and _names_file(function, parameter):
-            yield from [] if is_writer else [replace(choices, as_path=True)]
+            if function.uses_files and not is_writer and not parameter.words & words.FOLDERS:
+                yield replace(choices, as_path=True)
+            continue  # It may only name a text that a later parameter has.
         elif is_text or kind is Kind.ISTREAM or (kind is Kind.BYTES and parameter.type.is_const):
             yield choices
         elif parameter.type.is_buffer and kind is Kind.BYTE and len(function.parameters) == 1:
@@ -237,7 +239,8 @@ class CallBuilder:
         """Returns a null pointer, if the function's comment or its purpose makes that likely."""
         comment = self._function.comment.lower()
         is_allowed = self._is_constant or "null" in comment or "optional" in comment
-        if parameter.has_default or not (is_allowed and parameter.type.pointers):
+        is_allowed &= bool(parameter.type.pointers) and parameter.name != "this"
+        if parameter.has_default or not is_allowed:
             raise UnsupportedError(parameter)
         return _NULL
 
@@ -307,14 +310,14 @@ class CallBuilder:
             raise UnsupportedError(parameter)
         if _names_file(function, parameter) and self._choices.input_at is None:
             # A path never comes from the input, so a draft cannot harm a real file.
-            if not function.words & words.WRITERS or parameter.words & {"dir", "directory"}:
+            if not function.words & words.WRITERS or parameter.words & words.FOLDERS:
                 raise UnsupportedError(parameter)
             text = "output_path()"
         elif parameter.words & {"mode"}:
             text = '"w"' if function.words & words.WRITERS else '"r"'
-        elif self._choices.caution is Caution.CONSTANT and given.pointers:
+        elif self._choices.caution is Caution.CONSTANT and given.kind is Kind.BYTE:
             return _NULL
-        elif self._is_constant or parameter.words & (words.PATHS | {"url", "uri"}):
+        elif self._is_constant or _names_file(function, parameter):
             text = '"input"'
         elif parameter.words & {"format", "fmt"}:
             raise UnsupportedError(parameter)
@@ -449,9 +452,8 @@ def _is_descriptor(parameter: Parameter) -> bool:
 
 
 def _names_file(function: Function, parameter: Parameter) -> bool:
-    """Says whether a string is a file's path. A plain `path` may be one within a document."""
-    is_about_files = bool(function.words & (words.PATHS | words.READERS | words.WRITERS))
+    """Says whether a string is a file's path. A `path` may also be one within a document."""
     if parameter.words & words.PATHS:
-        return is_about_files or parameter.words != {"path"}
-    is_vague = not parameter.name or parameter.words <= {"name"}
-    return is_vague and bool(function.words & {"file", "open", "path"})
+        return function.uses_files or parameter.words != {"path"}
+    is_vague = not parameter.words or parameter.words <= {"name", "f", "fn"}
+    return is_vague and function.uses_files and bool(function.words & words.FILE_CALLS)

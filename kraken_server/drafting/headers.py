@@ -50,6 +50,8 @@ _GENERIC_POINTER = re.compile(r"void|ptr|pointer|buf|data", re.IGNORECASE)
 _RECORDS = (CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL)
 _SCOPES = (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC, CursorKind.UNEXPOSED_DECL)
 _PRIVATE_NAMESPACE = re.compile(r"details?|internal|impl|priv(ate)?|_.*|", re.IGNORECASE)
+# With more headers than this, which are slow to read, drafts include those that include the rest.
+_MOST_CXX_HEADERS = 20
 _OPERATORS = ("operator<<", "operator>>", "operator==", "operator<", "operator[]")
 
 
@@ -88,29 +90,36 @@ class HeaderReader:
         self._headers, self._defined = headers, defined
         self._flags = [*flags, "-fparse-all-comments", f"-resource-dir={resource_folder()}"]
         self._seen: set[str] = set()
+        is_quick = not is_cxx or len(headers) <= _MOST_CXX_HEADERS
+        self._stands_alone = cache(lambda path: is_quick and not self._parse(path)[1])
         self._resolve = cache(lambda name: Path(name).resolve())
 
     def read(self, header: Path) -> str | None:
         """Adds the functions of a header. Returns clang's first error, if it has one."""
-        include = self._headers[header]
-        # The file is only in memory. Its folder is searched first, so that must not exist.
-        name = f"/nonexistent/draft.{'cc' if self.api.is_cxx else 'c'}"
-        source = f'{_PRELUDE}#include "{include}"\n'
-        unit: TranslationUnit = _index().parse(name, self._flags, [(name, source)])
-        if errors := [each for each in unit.diagnostics if each.severity >= Diagnostic.Error]:
-            return str(errors[0].spelling)
+        unit, error = self._parse(header)
+        if error:
+            return error
         self.included |= {self._resolve(each.include.name) for each in unit.get_includes()}
-        for function in self._functions_in(unit.cursor, include):
+        for function in self._functions_in(unit.cursor, self._headers[header]):
             if function.symbol not in self._seen:
                 self._seen.add(function.symbol)
                 self.api.functions.append(function)
         return None
 
-    def _functions_in(self, scope: Cursor, header: str) -> Iterator[Function]:
+    def _parse(self, header: Path) -> tuple[TranslationUnit, str | None]:
+        # The file is only in memory. Its folder is searched first, so that must not exist.
+        name = f"/nonexistent/draft.{'cc' if self.api.is_cxx else 'c'}"
+        source = f'{_PRELUDE}#include "{self._headers[header]}"\n'
+        unit = _index().parse(name, self._flags, [(name, source)])
+        errors = (each.spelling for each in unit.diagnostics if each.severity >= Diagnostic.Error)
+        return unit, next(errors, None)
+
+    def _functions_in(self, scope: Cursor, includer: str) -> Iterator[Function]:
         for cursor in scope.get_children():
             file = cursor.location.file
-            if not file or self._resolve(file.name) not in self._headers:
+            if not file or (path := self._resolve(file.name)) not in self._headers:
                 continue
+            header = self._headers[path] if self._stands_alone(path) else includer
             if cursor.access_specifier in (AccessSpecifier.PRIVATE, AccessSpecifier.PROTECTED):
                 continue
             if cursor.kind in _SCOPES:
@@ -139,7 +148,8 @@ class HeaderReader:
                 record.has_pointers |= "*" in member.type.get_canonical().spelling
                 record.has_pointers |= self.api.record(held.key).has_pointers
                 record.is_plain &= held.kind is not Kind.STRING and "std::" not in held.key
-        if own.kind is Kind.OBJECT:
+        is_exception = any("exception" in each.lower() for each in (own.key, *record.bases))
+        if own.kind is Kind.OBJECT and not is_exception:
             yield from self._functions_in(cursor, header)
             is_implicit = self.api.is_cxx and CursorKind.CONSTRUCTOR not in kinds
             if is_implicit and not record.is_plain and not cursor.is_abstract_record():

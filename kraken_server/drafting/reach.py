@@ -1,5 +1,6 @@
 """Keeps track of the library's lines that targets reach, and of those behind each function."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
 from functools import cache
@@ -12,6 +13,10 @@ from kraken_server.coverage.source_graph import SourceGraph
 
 # A line that a call could lead to counts for this much, beside one that it was seen to reach.
 _POSSIBLE = 0.3
+_TAKES_PATH = re.compile(
+    r"(f|fre|gz|dl)?open(at|dir)?(64)?|creat|l?stat(64)?|unlink|remove|rename|mkdir|"
+    r"_Z.*(basic_[io]?fstream|basic_filebuf|filesystem).*"
+)
 
 
 class Reach:
@@ -38,6 +43,9 @@ class Reach:
         self._sizes = np.bincount(symbols, minlength=len(graph.symbols))
         self._unseen = self._sizes.copy()
         self._is_claimed = np.zeros(len(graph.symbols), np.bool_)  # A target could get there.
+        self._takes_path = np.array(
+            [bool(_TAKES_PATH.fullmatch(s)) for s in graph.symbols], np.bool_
+        )
         self._behind = cache(self._search)
 
     @property
@@ -60,6 +68,10 @@ class Reach:
     def may_throw(self, symbol: str) -> bool:
         """Says whether a function could lead to a `throw`."""
         return self._numbers.get("__cxa_throw", -1) in self._behind(symbol)
+
+    def may_use_files(self, symbol: str) -> bool:
+        """Says whether a function could lead to one that takes a file's path."""
+        return bool(self._takes_path[self._behind(symbol)].any())
 
     def gain(self, symbols: Iterable[str], lines: Set[Line]) -> float:
         """Returns what calls to these functions would add, given the lines that they reached."""

@@ -275,12 +275,12 @@ class Search:
             if not each.chain[-1].takes_arguments and len(each.chain) <= len(base.chain) + 2
         ]
         best = max(readers, key=lambda each: len(each.lines), default=None)
-        return best if best and len(best.lines) > 1.5 * len(base.lines) else None
+        return best if best and len(best.lines - base.lines) > len(base.lines) / 2 else None
 
     def _uses(self, base: Chain, inputs: list[Input]) -> list[Option]:
         """Tries calls on the objects of a chain, and then on those that the calls return."""
         subjects = [(base, n) for n, step in enumerate(base) if _object_key(step) and inputs]
-        types = {_object_key(base[number]) for _, number in subjects}
+        types = Counter(_object_key(base[number]) for _, number in subjects)
         found: list[Option] = []
         for _ in range(_DEPTH):
             listed = list(self._calls_on(base, subjects, types))
@@ -293,40 +293,39 @@ class Search:
                 level = list(filter(None, tried))
             found += level
             subjects = []
-            for option in sorted(level, key=lambda e: (-e.successes, len(e.chain), -len(e.lines))):
-                key, step = _object_key(option.chain[-1]), option.chain[-1]
-                is_copy = step.release and key == _object_key(base[-1])
-                if (
-                    key
-                    and option.successes
-                    and not option.is_early
-                    and (key not in types or is_copy)
-                ):
-                    types.add(key)
-                    subjects.append((option.chain, len(option.chain) - 1))
+            # Each type is followed up twice, since a tree's root is unlike its other nodes.
+            for option in sorted(level, key=_order_of_subjects):
+                step = option.chain[-1]
+                key = _object_key(step)
+                if key and option.successes and not option.is_early:
+                    role = f"a copy of {key}" if _is_copy(option.chain) else key
+                    is_taken = any(_object_key(c[n]) == key == role for c, n in subjects)
+                    if types[role] < (2 if role == key else 1) and not is_taken:
+                        types[role] += 1
+                        subjects.append((option.chain, len(option.chain) - 1))
         return found
 
     def _calls_on(
-        self, base: Chain, subjects: list[tuple[Chain, int]], types: set[str | None]
+        self, base: Chain, subjects: list[tuple[Chain, int]], types: Counter[str | None]
     ) -> Iterator[Variants]:
         entry = next((number for number, step in enumerate(base) if step.takes_input), 0)
         for chain, number in subjects:
             product = chain[number].product
             assert product
-            # For a second object of a type, only the functions that take two are new.
-            is_second = any(_object_key(step) == product.type.key for step in chain[:number])
+            # For a copy, only the functions that take two objects are new.
+            is_second = _is_copy(chain[: number + 1])
             self._offered.update(self.calls.taking(product.type))
             for function in self.calls.taking(product.type):
                 fitting = sum(
                     self.calls.api.fits(product.type, p.type) for p in function.parameters
                 )
-                if any(function is step.function for step in chain) or (is_second and fitting < 2):
+                if any(function is step.function for step in base) or (is_second and fitting < 2):
                     continue
                 if function.words & words.CREATORS and function.result.kind is not Kind.OBJECT:
                     continue  # It would set up an object that is in use.
                 is_early = number < entry and function.words & words.SETTERS
                 result = function.result
-                is_getter = result.is_object and result.key not in types
+                is_getter = result.is_object and types[result.key] < 2
                 has_callback = any(each.type.signature for each in function.parameters)
                 adds = function.is_inline or self.reach.unseen_behind(function.symbol)
                 is_way_in = is_getter or has_callback or function.words & words.READERS
@@ -418,8 +417,8 @@ def _least_gain(option: Option) -> float:
 
 
 def _varies(verdict: Verdict, count: int) -> bool:
-    """Says whether the first runs differ. The later ones have other arguments."""
-    return varies(verdict.runs[:count])
+    """Says whether the first runs differ. The very first may set things up, so it is left out."""
+    return varies(verdict.runs[1:count])
 
 
 def _with_few_loops(chains: list[Chain]) -> list[Chain]:
@@ -430,6 +429,21 @@ def _with_few_loops(chains: list[Chain]) -> list[Chain]:
 
 def _object_key(step: Step) -> str | None:
     return step.product.type.key if step.product and step.product.type.is_object else None
+
+
+def _is_copy(chain: Chain) -> bool:
+    """Says whether a chain ends in a new object, of a type that it already has."""
+    *earlier, step = chain
+    is_new = step.release or step.function.style is Style.CONSTRUCTOR
+    return bool(is_new) and _object_key(step) in map(_object_key, earlier)
+
+
+def _order_of_subjects(option: Option) -> tuple[bool, bool, int, int, int]:
+    """Prefers an object that comes from the input, that can be changed, and that is often there."""
+    product = option.chain[-1].product
+    is_new = bool(option.function.words & (words.CREATORS | words.ADDERS))
+    is_const = bool(product and product.type.is_const)
+    return is_new, is_const, -option.successes, len(option.chain), -len(option.lines)
 
 
 def _changes_object(chain: Chain) -> bool:

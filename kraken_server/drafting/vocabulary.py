@@ -10,7 +10,8 @@ def _words(text: str) -> frozenset[str]:
 
 # Of parameters
 SIZES = _words("len length size sz n nbytes bytes count cb buflen bufsize datalen num cap capacity")
-PATHS = _words("path file filename fname filepath pathname dir directory folder dirname")
+FOLDERS = _words("dir directory folder dirname")
+PATHS = FOLDERS | _words("path file filename fname filepath pathname")
 DESCRIPTORS = _words("fd fildes handle")
 FLAGS = _words("flags flag options opts option mask features mode")
 INDEXES = _words("i j idx index pos position offset row col column which nth x y id")
@@ -30,6 +31,7 @@ CREATORS = _words("new create init initialize initialise alloc make default defa
 GETTERS = _words("get find lookup peek first last next at child root parent name value data")
 READERS = _words("read load parse open decode scan from import slurp feed")
 WRITERS = _words("write save dump export print store emit encode")
+FILE_CALLS = _words("file open path load save")
 COUNTERS = _words("count size length len num")
 SETTERS = _words("set enable disable use allow register")
 ADDERS = _words("add push put insert append")

@@ -99,7 +99,9 @@ def _make_installs(tree: Path) -> str:
     tools = ("ACLOCAL", "AUTOCONF", "AUTOMAKE", "AUTOHEADER")
     words = [f"DESTDIR={tree / BUILD_FOLDER}", *(f"{tool}=true" for tool in tools)]
     printed = _output(tree, "make", "-n", "-k", "install", *words).replace("\\\n", " ")
-    return "\n".join(re.findall(r"^.*\b(?:install|cp)\b.*$", printed, re.MULTILINE))
+    copying = re.findall(r"^.*\b(?:install|cp)\b.*$", printed, re.MULTILINE)
+    # An absolute path here is only a folder that make goes into.
+    return "\n".join(copying).replace(f"{tree}/", "").replace(str(tree), "")
 
 
 def _output(tree: Path, *command: str) -> str:

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -67,6 +68,10 @@ class Drafter:
         deadline = time.monotonic() + _SEARCH_S
         with self._going_on():
             for api in self._read_headers(known):
+                api.functions = [
+                    replace(each, uses_files=each.is_inline or reach.may_use_files(each.symbol))
+                    for each in api.functions
+                ]
                 self._api, self._rejections = api, {}
                 tools = Tools(self._probe, self._warm_up, self._say, deadline)
                 search = Search(Calls(api, reach), self._samples, known, tools, self._rejections)

@@ -133,6 +133,7 @@ class Products:
         # A test may compile the same sources with other macros, so this goes by what was made.
         made = ((c, dict(records_of(str(c.output)))) for c in self._calls if c.sources)
         own = [call for call, units in made if units and units.keys() <= self._units.keys()]
+        own = [call for call in own if not is_for_testing(self.relative(call.output))]
         flags = [flag for call in own or self._calls for flag in _preprocessor_flags(call)]
         folders = [self.tree.root, *(path.parent for path in self.headers)]
         folders += [p for h in self.headers for p in h.parents if p.name == "include"]
