@@ -13,11 +13,11 @@ TEST_PACKAGES := chromium fonts-dejavu-core afl++ autoconf automake libtool meso
 TEST_PACKAGES += docker-compose curl jq openssl libfaketime shellcheck git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
 TEST_PACKAGES += clang-22 llvm-22 llvm-22-dev libclang-rt-22-dev libomp-dev libc++-dev libc++abi-dev zlib1g-dev
 LINT_PACKAGES := clang-format clang-tidy shellcheck
-BENCH_PACKAGES := clang-22 libclang-rt-22-dev g++ git meson ninja-build chromium tcl dpkg-dev bzip2 xz-utils
+BENCH_PACKAGES := autoconf automake autopoint libtool pkg-config clang-22 libclang-rt-22-dev g++ git meson ninja-build chromium tcl dpkg-dev bzip2 xz-utils
 
 NATIVE := $(shell find executor llvm_pass -type f -not -path 'executor/tests/*')
 WEB := $(shell find web -name node_modules -prune -o -type f -not -name openapi.d.ts -print)
-C_FILES := $(shell find executor llvm_pass examples tests benchmarks -name '*.[ch]' -o -name '*.cpp')
+C_FILES := $(shell find executor llvm_pass kraken_server examples tests benchmarks -name '*.[ch]' -o -name '*.cpp' -o -name '*.cc')
 
 # These tests touch every layer, and take under two minutes on two cores.
 QUICK_TESTS := tests/strategy tests/store tests/promises tests/test_units.py tests/test_health.py

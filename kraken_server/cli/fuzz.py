@@ -261,7 +261,7 @@ def _settings_by_folder(
 
 def _from_project(folder: Path, given: Given) -> dict[Path, Given]:
     """Returns the folder and the settings of each campaign in kraken.toml."""
-    project, found = read_project(Path(FILE)), {}
+    project, found = read_project(Path(FILE)), dict[Path, Given]()
     for name, settings in load_project(Path(FILE)).items():
         if name in project.recipes and not os.path.exists(settings.command[0]):
             raise KrakenError(f"{settings.command[0]} has not been built.", "Run `kraken build`.")

@@ -130,7 +130,7 @@ class SourceGraph:
 
     def home_of(self, block: int) -> SourceFunction:
         """Returns the function, or the part of one in another file, that a block ends in."""
-        return self.functions[self.homes.item(block)]
+        return self.functions[int(self.homes[block])]
 
     def past_empty(self, block: int) -> int:
         """Returns a block, or the one that it leads to if it only stands for a test's outcome."""

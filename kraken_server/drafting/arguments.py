@@ -343,7 +343,8 @@ class CallBuilder:
         is_flags = parameter.words & words.FLAGS or "flag" in given.spelling.lower()
         if caution is Caution.FREE:
             is_wide = is_flags or given.kind is Kind.REAL or parameter.words & words.VALUES
-            code = "take_number()" if is_wide else "take_byte()"
+            code = "take_index()" if parameter.words & words.INDEXES else "take_byte()"
+            code = "take_number()" if is_wide else code
             code = "take_number() / 16.0" if given.kind is Kind.REAL else code
         elif is_flags:
             code = "0"

@@ -75,7 +75,14 @@ class Calls:
                 last = variants[0][-1] if variants else None
                 # A function with no object and no result could only change global state.
                 is_setter = len(variants[0]) == 1 and function.words & words.SETTERS if last else 0
-                if last and (last.takes_input or last.takes_arguments) and not is_setter:
+                # To look something up in an empty object shows little.
+                is_query = last and variants[0][1:] and function.words & words.QUERIES
+                if (
+                    last
+                    and not is_query
+                    and (last.takes_input or last.takes_arguments)
+                    and not is_setter
+                ):
                     yield variants
 
     def uses(self, function: Function, chain: Chain, subject: int) -> Iterator[Variants]:

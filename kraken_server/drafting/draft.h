@@ -41,6 +41,12 @@ static inline int take_byte(void) {
   return draft_arguments.end ? (uint8_t)draft_arguments.bytes[--draft_arguments.end] : 0;
 }
 
+// Returns a small number, or now and then one that is far out of range.
+static inline int take_index(void) {
+  int index = take_byte();
+  return index < 255 ? index : 1000000;
+}
+
 // Returns any 32-bit number.
 static inline int32_t take_number(void) {
   uint32_t number = 0;

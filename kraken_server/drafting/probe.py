@@ -14,7 +14,6 @@ from kraken_server.drafting.steps import Chain, Draft
 from kraken_server.errors import KrakenError
 from kraken_server.ipc.records import Target
 
-_LIMIT_MS = 1000
 _MEMORY_BYTES = 1 << 30
 _ATTEMPTS = 4
 # An input starts with the number of its trial. Trial 0 shows which edge stands for the mark.
@@ -83,8 +82,7 @@ class Probe:
                 self.errors |= failed
                 kept = [each for each in kept if each not in failed]
         self._numbers = {trial: number for number, trial in enumerate(kept, 1)}
-        limits = {"run_limit_ms": _LIMIT_MS, "hang_limit_ms": _LIMIT_MS}
-        target = Target(command=[str(program)], leaks=True, memory_bytes=_MEMORY_BYTES, **limits)
+        target = Target(command=[str(program)], leaks=True, memory_bytes=_MEMORY_BYTES)
         self._sampler = Sampler(target, source_root)
         _, without, marked = (self._sampler.run(data).edges for data in (b"", b"\0\0", b"\0\0!"))
         self._mark = np.setdiff1d(marked, without)

@@ -13,6 +13,7 @@ from kraken_server.coverage.source_graph import SourceGraph
 
 # A line that a call could lead to counts for this much, beside one that it was seen to reach.
 _POSSIBLE = 0.3
+_THROWS = re.compile(r"__cxa_throw|_ZSt\d+__throw_(out_of_range|invalid_argument)")
 _TAKES_PATH = re.compile(
     r"(f|fre|gz|dl)?open(at|dir)?(64)?|creat|l?stat(64)?|unlink|remove|rename|mkdir|"
     r"_Z.*(basic_[io]?fstream|basic_filebuf|filesystem).*"
@@ -46,6 +47,7 @@ class Reach:
         self._takes_path = np.array(
             [bool(_TAKES_PATH.fullmatch(s)) for s in graph.symbols], np.bool_
         )
+        self._throws = np.array([bool(_THROWS.match(s)) for s in graph.symbols], np.bool_)
         self._behind = cache(self._search)
 
     @property
@@ -67,7 +69,7 @@ class Reach:
 
     def may_throw(self, symbol: str) -> bool:
         """Says whether a function could lead to a `throw`."""
-        return self._numbers.get("__cxa_throw", -1) in self._behind(symbol)
+        return bool(self._throws[self._behind(symbol)].any())
 
     def may_use_files(self, symbol: str) -> bool:
         """Says whether a function could lead to one that takes a file's path."""

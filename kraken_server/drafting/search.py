@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import NamedTuple
 
 from kraken_server.analysis.sampling import Line, Sample, choose_seeds, varies
@@ -36,6 +37,8 @@ _MOST_CHAINS = 30  # the most calls in one draft, to keep it short
 _MOST_PARTS = 3  # the most drafts that start with one call
 _MOST_LOOPS = 2
 _DEPTH = 3
+_BEST_SAMPLES = 5
+_FURTHER_THAN_JUNK = 1.2  # A sample that reaches this many times the edges may be valid.
 _FIRST_SAMPLES = 48
 _SEEDS, _FUZZED = 10, 24
 _LARGEST_INPUT = 32 << 10
@@ -90,6 +93,8 @@ class Search:
     known: Container[str]  # An earlier search has considered the functions with these names.
     tools: Tools
     rejections: dict[Function, Rejection] = field(default_factory=dict)
+    # These functions have failed with arbitrary arguments, and get only cautious ones.
+    limits: dict[Function, Rejection] = field(default_factory=dict)
     working: set[Function] = field(default_factory=set)  # A call to each of these has worked.
     left_over: set[Function] = field(default_factory=set)  # These add too little for a draft.
     is_cut_short: bool = False
@@ -235,7 +240,9 @@ class Search:
         """Finds inputs for a call, and with those, the variant that tests and frees properly."""
         with self.tools.probe(Trial((c,), c) for c in [first, *variants]) as probe:
             runs = [probe.run(Trial((first,), first), each.data) for each in samples]
-            seeds = choose_seeds(samples, runs, 3 * _SEEDS)
+            ranked = sorted(zip(samples, runs, strict=True), key=lambda pair: -len(pair[1].edges))
+            best = [sample for sample, _ in ranked[:_BEST_SAMPLES]]
+            seeds = list(dict.fromkeys([*best, *choose_seeds(samples, runs, 3 * _SEEDS)]))
             corpus = self.tools.fuzz((first,), [each.data for each in seeds])
             fuzzed = [Sample("a fuzzed input", data) for data in corpus if MARKER not in data]
             spread = fuzzed[:: len(fuzzed) // (8 * _FUZZED) + 1]
@@ -247,7 +254,8 @@ class Search:
                     if verdict.problem:
                         self._reject(trial, verdict)
                     else:
-                        scored[chain[-1].success] = (_sense(verdict, len(inputs)), chain, verdict)
+                        score = _sense(verdict, len(best), len(inputs))
+                        scored[chain[-1].success] = (score, chain, verdict)
             if not scored:
                 return None, []
             _, chain, verdict = max(scored.values(), key=lambda each: each[0])
@@ -337,11 +345,13 @@ class Search:
         self, probe: Probe, base: Chain, variants: Variants, inputs: list[Input]
     ) -> Option | None:
         """Returns the first variant of a call that works."""
-        unproven = None
+        unproven, limit = None, None
         for chain in variants:
             verdict = judge(probe, trial := _trial(base, chain), inputs)
             if verdict.problem:
                 self._reject(trial, verdict)
+                if (example := verdict.example) and not isinstance(example.group, Group):
+                    limit = limit or Rejection(verdict.problem, trial.draft, example.data)
                 continue
             step, is_early = chain[-1], bool(base) and chain[: len(base)] != base
             differs = _varies(verdict, sum(isinstance(each.group, Group) for each in inputs))
@@ -351,6 +361,12 @@ class Search:
             lines = probe.lines(verdict.runs)
             option = Option(chain, lines, sum(verdict.successes), differs, is_early)
             if option.successes:
+                if (
+                    limit
+                    and "crashes" in limit.problem
+                    and step.arguments != variants[0][-1].arguments
+                ):
+                    self.limits[step.function] = limit
                 self._accept(step.function)
                 return option
             unproven = unproven or option
@@ -459,13 +475,18 @@ def _is_borrowed(step: Step) -> bool:
     return bool(step.function.words & words.GETTERS) and not step.function.words & words.CREATORS
 
 
-def _sense(verdict: Verdict, count: int) -> float:
-    """Scores a test of success. It should pass the inputs that get furthest, and not junk.
+def _sense(verdict: Verdict, best: int, count: int) -> float:
+    """Scores a test of success. It should pass good samples, and not junk or most fuzzed inputs.
 
-    The first `count` runs have no arguments, and the last of those are on junk.
+    The first `count` runs have no arguments. They start with the `best` samples, and end in junk.
     """
     runs, passed = verdict.runs[:count], verdict.successes[:count]
-    best = sorted(range(len(runs)), key=lambda n: -len(runs[n].edges))[:5]
-    on_junk = sum(passed[-len(_JUNK) :]) / len(_JUNK)
-    on_best = sum(passed[n] for n in best) / len(best)
-    return on_best - 0.9 * on_junk if any(passed) else -2
+    junk_edges = max(len(run.edges) for run in runs[-len(_JUNK) :])
+    good = [n for n in range(best) if len(runs[n].edges) > _FURTHER_THAN_JUNK * junk_edges]
+    score = -fmean(passed[-len(_JUNK) :]) - fmean(passed) / 2
+    if good:
+        score += 2 * fmean(passed[n] for n in good)
+    else:
+        furthest = sorted(range(count), key=lambda n: -len(runs[n].edges))[:_BEST_SAMPLES]
+        score += 1.5 * fmean(passed[n] for n in furthest)
+    return score if any(passed) else -2

@@ -51,7 +51,7 @@ class Verdict(NamedTuple):
 
 def with_arguments(data: bytes, byte: int) -> bytes:
     """Adds arguments to an input: one of its own words for each string, and this for each byte."""
-    found = re.findall(rb"[A-Za-z_]\w*", data[:1000]) or [b"a"]
+    found: list[bytes] = re.findall(rb"[A-Za-z_]\w*", data[:1000]) or [b"a"]
     word = found[byte % min(len(found), 3)][:20]
     return data + MARKER + (word + b"\0") * 12 + bytes([byte]) * 96
 

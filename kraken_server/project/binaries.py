@@ -48,6 +48,8 @@ def compile_harness(products: Products, source: Path, output: Path, *flags: str)
     # The harness's own folder in the tree has any headers that the build has generated there.
     command += [f"-idirafter{tree.root / products.relative(source.parent)}"]
     command += [str(source), "-o", str(_beside(output)), *products.link_flags]
+    if any(path.suffix != ".a" for path in products.libraries):
+        command.append(f"-Wl,-rpath,$ORIGIN/{output.name}{LIBRARIES}")
     if products.has_cxx and not is_cxx and tree.is_twin:
         command.append("-fsanitize-link-c++-runtime")
     with writing_to(output.parent):

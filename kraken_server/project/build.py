@@ -193,13 +193,23 @@ class ProjectBuild:
             except BlockingIOError:
                 cause = f"Another command is building {self.checkout.root}."
                 raise KrakenError(cause, "Wait for it to end.") from None
+            self._delete_orphans()
             yield
+
+    def _delete_orphans(self) -> None:
+        """Deletes the builds of checkouts that no longer exist."""
+        own = self.checkout.workspace / "checkout"
+        if not own.is_symlink():
+            own.symlink_to(self.checkout.root)
+        for folder in self.checkout.workspace.parent.glob("*/"):
+            if (folder / own.name).is_symlink() and not (folder / own.name).exists():
+                shutil.rmtree(folder, ignore_errors=True)
 
     def update(self, recipe: BuildRecipe | None, has_code: Callable[[Tree], bool]) -> None:
         """Builds as the recipe says, or else with each build system until one works."""
         systems = self._systems(recipe)
         for system, following in zip(systems, [*systems[1:], None], strict=True):
-            self.recipe = recipe or BuildRecipe(system=system.name)
+            self.recipe = recipe or BuildRecipe.model_validate({"system": system.name})
             try:
                 if not self._is_current():
                     self._build(system, has_code)
@@ -250,9 +260,10 @@ class ProjectBuild:
                     calls = sum(len(list(tree.calls.glob("*"))) for tree in self.trees)
                     elapsed = time.monotonic() - started
                     self._say(f"  {elapsed:.0f} s, {format_count(calls, 'compiler run')}")
-            finally:
+            except KeyboardInterrupt:
                 for tree in self.trees:
                     tree.cancel()
+                raise
         failures = [each.result() for each in builds]
         self.failure = next(filter(None, failures), None)
         if not all(map(has_code, self.trees)):

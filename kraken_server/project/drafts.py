@@ -215,8 +215,8 @@ class Drafter:
         corpus, bugs = self._fuzz(twin, [each.data for each in target.seeds], _CHECKING_RUNS)
         for bug in bugs:
             chain = blamed_chain(draft, path, bug.frames)
-            if chain and (problem := explain_misuse(bug, chain, path)):
-                faulty[chain] = Rejection(problem, draft, None)
+            if chain and (explanation := explain_misuse(bug, chain, path)):
+                faulty[chain] = Rejection(explanation, draft, None)
         for misuse in [] if faulty else check_harness(runnable, plain, corpus, bugs):
             if misuse.code == IGNORES_INPUT and bugs:
                 continue
@@ -235,6 +235,11 @@ class Drafter:
         if not is_whole:
             reason = "The search has stopped at its limit. Run `kraken init` again for more."
             self._findings.skipped.append(Skip("further drafts", reason, is_final=False))
+        for function, limit in search.limits.items():
+            if function.name in self._findings.used and function.name not in known:
+                reason = self._list_rejection(function, limit).reason
+                subject = f"arbitrary arguments for {function.name}"
+                self._findings.skipped.append(Skip(subject, reason))
         for function in calls.api.functions:
             name = function.name
             if function.style is Style.FIELD or name in known or name in self._findings.used:

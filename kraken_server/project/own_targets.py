@@ -47,8 +47,9 @@ def find_harnesses(
             findings.find_seeds(target, samples)
             problems = list(check_harness(target.runnable(checkout), target.seeds, [], []))
         except KrakenError as error:
-            is_compiling = isinstance(error, CompileError)
-            reason = f"It does not compile: {error.reason}" if is_compiling else error.cause
+            reason = error.cause
+            if isinstance(error, CompileError):
+                reason = f"It does not compile: {error.reason}"
             findings.skipped.append(Skip(str(source), reason, is_final=False))
             remove_programs(target, checkout)
             continue
@@ -79,7 +80,9 @@ def find_programs(
             findings.skipped.append(Skip(str(path), reason, is_notable=False))
             continue
         name = findings.new_name(program.name)
-        target = NewTarget(name, TargetKind.PROGRAM, path, more={"fuzz_options": True})
+        # Many programs leave their memory for their exit to free, which is no bug.
+        more = {"fuzz_options": True, "leaks": False}
+        target = NewTarget(name, TargetKind.PROGRAM, path, more=more)
         try:
             binaries.copy(path, *target.programs(checkout))
             target.arguments = _find_arguments(target, checkout, samples)

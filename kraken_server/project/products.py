@@ -155,8 +155,11 @@ class Products:
         built = {path.name.partition(".")[0] for path in self.tree.root.rglob("lib*.*")}
         names = [n for n in sorted(named) if f"lib{n}" not in built]
         system = [f"-l{n}" for n in names if not _IMPLICIT_LIBRARIES.fullmatch(n) and _exists(n)]
-        own = ["-Wl,--start-group", *map(str, self.libraries), "-Wl,--end-group"]
-        return ["-Wl,--as-needed", *own, *system]
+        own = [str(path) for path in self.libraries if path.suffix == ".a"]
+        # If a shared library were named by its path, the program would look for it only there.
+        shared = (path for path in self.libraries if path.suffix != ".a")
+        own += [flag for path in shared for flag in (f"-L{path.parent}", f"-l:{path.name}")]
+        return ["-Wl,--as-needed", "-Wl,--start-group", *own, "-Wl,--end-group", *system]
 
     @cached_property
     def library_folders(self) -> list[str]:

@@ -257,7 +257,9 @@ def same_bug(one: Crash, other: Crash) -> bool:
         return share_a_function(cause, effect)
     if not cause.by_sanitizer or both & {kinds.LEAK, kinds.TIMEOUT, kinds.OUT_OF_MEMORY}:
         return False
-    if effect.suggests_corruption and cause.kind in kinds.MEMORY_ERRORS:
+    if effect.suggests_corruption and cause.kind in (*kinds.MEMORY_ERRORS, kinds.BAD_INDEX):
+        return True
+    if _may_have_smashed_stack(cause, effect):
         return True
     is_same_place = share_a_function(cause, effect) or _may_have_inlined(effect, cause)
     return is_same_place and (effect.kind != kinds.ABORT or effect.suggests_corruption)
@@ -275,6 +277,15 @@ def share_a_function(one: Crash, other: Crash) -> bool:
     """Says whether the signatures of two crashes name a common function."""
     ours, theirs = (set(signature_of(each, NO_RULES).functions) for each in (one, other))
     return bool(ours & theirs)
+
+
+def _may_have_smashed_stack(cause: Crash, effect: Crash) -> bool:
+    """Says whether a write past an array may have made one of its function's callers crash."""
+    is_write = cause.kind == kinds.BAD_INDEX or (cause.writes and "stack-buffer" in cause.kind)
+    callers = {_bare_name(frame.function) for frame in cause.stacks[0]}
+    innermost = blamed_frames(effect, NO_RULES)[:1]
+    is_in_caller = any(_bare_name(frame.function) in callers for frame in innermost)
+    return is_write and is_in_caller and not effect.by_sanitizer and not effect.detail
 
 
 def _may_have_inlined(effect: Crash, cause: Crash) -> bool:

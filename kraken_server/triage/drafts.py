@@ -35,7 +35,7 @@ def _calls_up_to(lines: list[str]) -> list[str]:
     """Walks back from the last line to the start of its function."""
     variables = {name for line in lines for name in _DECLARED.findall(line)} - _INPUTS
     wanted = variables.intersection(re.findall(r"\w+", lines[-1]))
-    found, depth = [lines[-1]], _depth(lines[-1])
+    found, depth = lines[-1:] if _CALL.search(lines[-1]) else [], _depth(lines[-1])
     for line in reversed(lines[:-1]):
         if line.strip() and not _depth(line):
             break

@@ -77,8 +77,10 @@ _STRAY_ACCESS = {
 }
 MEMORY_ERRORS = _STALE_MEMORY | _STRAY_ACCESS  # The names are ASan's.
 
+BAD_INDEX = "out-of-bounds-index"  # UBSan does not say whether the access was a write.
+
 _HIGH = _STALE_MEMORY | {"dynamic-type-mismatch"}
-_MEDIUM = _STRAY_ACCESS | {"use-of-uninitialized-value", "out-of-bounds-index"}
+_MEDIUM = _STRAY_ACCESS | {"use-of-uninitialized-value", BAD_INDEX}
 
 # This matches a frame as sanitizers print it when they do not symbolise.
 RAW_FRAME = re.compile(

@@ -1,5 +1,6 @@
 """Working on bugs in the dashboard."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -7,8 +8,9 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from kraken_server.triage.drafts import DRAFT_MARK
 from tests.orders import SANITIZERS, link_of, push
-from tests.support import TARGETS
+from tests.support import TARGETS, kraken, wait_for
 from tests.web.support import (
     accessibility_violations,
     button,
@@ -195,3 +197,29 @@ def test_two_people_edit_one_bug_over_a_bad_connection(page, new_page, server, b
     expect(ann.get_by_role("heading", name="Where it crashed")).to_be_visible()
     ignore_errors(ann, "net::ERR_|status of 412")  # She may save before she hears of Bob's edit.
     ignore_errors(bob, "status of 412")
+
+
+def test_a_bug_from_a_draft_shows_the_calls_that_led_to_it(page, server):
+    Path("draft.c").write_text(
+        f"// {DRAFT_MARK}.\n"
+        "static int *open_box(void) { return 0; }\n"
+        "static void fill(volatile int *box, const char *label) { *box = 1; }\n"
+        "int LLVMFuzzerTestOneInput(const char *data, unsigned long size) {\n"
+        "  if (size == 1) {\n"
+        "    int *box = open_box();\n"
+        '    fill(box, "<b>");\n'
+        "  }\n"
+        "  return 0;\n"
+        "}\n"
+    )
+    subprocess.run(["kraken-cc", "-fsanitize=fuzzer", "draft.c", "-o", "draft"], check=True)
+    environment = os.environ | {"KRAKEN_URL": server.url, "KRAKEN_TOKEN": server.token}
+    assert kraken("start", "--execs", 100, "--", "./draft", env=environment).returncode == 0
+    wait_for(lambda: server.all("/bugs"))
+    sign_in(page, server)
+    page.goto(f"{server.url}/#/bugs")
+    expect(page.get_by_text("from a draft")).to_be_visible()
+    titles(page).click()
+    calls = page.get_by_label("The calls that led to it")
+    expect(calls).to_have_text('int *box = open_box();\nfill(box, "<b>");')
+    assert accessibility_violations(page) == []

@@ -5,6 +5,8 @@
 #include "libexif/exif-data.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-ExifData *exif = exif_data_new_from_data(data, size); if (exif) exif_data_unref(exif);
-return 0;
+  ExifData *exif = exif_data_new_from_data(data, size);
+  if (exif)
+    exif_data_unref(exif);
+  return 0;
 }

@@ -7,6 +7,11 @@
 #include "json/json.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-std::unique_ptr<Json::CharReader> reader(Json::CharReaderBuilder().newCharReader()); Json::Value value; try { reader->parse((const char *)data, (const char *)data + size, &value, nullptr); } catch (const Json::Exception &) {}
-return 0;
+  std::unique_ptr<Json::CharReader> reader(Json::CharReaderBuilder().newCharReader());
+  Json::Value value;
+  try {
+    reader->parse((const char *)data, (const char *)data + size, &value, nullptr);
+  } catch (const Json::Exception &) {
+  }
+  return 0;
 }

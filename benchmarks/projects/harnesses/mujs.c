@@ -5,6 +5,10 @@
 #include "mujs.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-char *text = strndup((const char *)data, size); js_State *state = js_newstate(NULL, NULL, 0); js_ploadstring(state, "input", text); js_freestate(state); free(text);
-return 0;
+  char *text = strndup((const char *)data, size);
+  js_State *state = js_newstate(NULL, NULL, 0);
+  js_ploadstring(state, "input", text);
+  js_freestate(state);
+  free(text);
+  return 0;
 }

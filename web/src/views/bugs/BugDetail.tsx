@@ -80,6 +80,12 @@ function Facts({ bug }: { bug: Bug }) {
     "Found in": bug.found_in_revision,
     "Fixed in": bug.fix_verified && closedAt,
     Options: bug.options && <NeededOptions options={bug.options} />,
+    "From a draft": bug.draft_calls && (
+      <>
+        A drafted harness has hit this. Check that its calls use the library properly.
+        <Text label="The calls that led to it">{bug.draft_calls.join("\n")}</Text>
+      </>
+    ),
     Hits: whole(bug.count),
     Reproduced: attempts ? `in ${crashes} of ${plural(attempts, "replay")}` : "not replayed",
     "First seen": <Ago time={bug.first_seen_at} />,

@@ -78,6 +78,7 @@ function Summary({ bug, namesCampaign }: { bug: Bug; namesCampaign?: boolean }) 
   return (
     <>
       <a href={bugLink(bug)}>{shortName(bug.title)}</a> {bug.flaky && <Badge word="flaky" />}{" "}
+      {bug.draft_calls && <Badge word="from a draft" />}{" "}
       {bug.linked_to && <Badge word="also in another campaign" />}
       <small>{[namesCampaign && campaignOf(bug), place, bug.id].filter(Boolean).join(" · ")}</small>
       {introduced_in && <small>Introduced in {describeIntroduction(introduced_in)}</small>}

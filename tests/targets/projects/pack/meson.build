@@ -1,0 +1,3 @@
+project('pack', 'c')
+library('pack', 'src/pack.c', install: true)
+install_headers('src/pack.h')
