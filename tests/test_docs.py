@@ -111,9 +111,17 @@ def follow(script, **variables):
     return shown
 
 
+def test_the_readme_starts_from_a_checkout():
+    shutil.copytree(TARGETS / "projects" / "pack", ".", dirs_exist_ok=True)
+    table, _, bugs, coverage = follow(blocks(ROOT / "README.md", "sh")[0])
+    assert "fuzz_pack_load_file" in table
+    assert "in pack_is_signed" in bugs
+    assert "src/pack.c" in coverage
+
+
 @pytest.mark.usefixtures("project")
 def test_the_readme_and_the_pages_that_go_on_from_it(server, build):
-    _, _, fuzzing, serving = blocks(ROOT / "README.md", "sh")
+    _, _, _, fuzzing, serving = blocks(ROOT / "README.md", "sh")
     *_, table, report, coverage = follow(fuzzing)
     assert bugs_in("out")[0]["title"] in table
     assert "parser.c" in report

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _TRIAL_S = 3
 _MOST_LISTED = 12
+_FAILS = "It fails on an object with unknown rules. Its draft is in fuzz/bin/rejected."
 _BUILD_HELP = "Build with this shell command. It must compile with $CC and $CXX."
 
 
@@ -73,7 +74,7 @@ def _fuzz(settings: Settings) -> "Fuzzed":
     from kraken_server.project.targets import Fuzzed
 
     done = fuzz_briefly(settings.model_copy(update={"seed": 1, "max_cores": 1}), _TRIAL_S)
-    return Fuzzed(done.corpus, done.bugs)
+    return Fuzzed(done.corpus, done.bugs, done.summary.error)
 
 
 def _describe(setup: "Setup") -> list[list[str]]:
@@ -116,6 +117,7 @@ def _without_details(reason: str) -> str:
         "A call to it does not compile": "A call to it does not compile.",
         "Drafts avoid": "Its name suggests that it exits, blocks, or takes over an object.",
     }
+    general |= dict.fromkeys(("It crashes", "It leaks", "It hangs", "When it", "Beside"), _FAILS)
     return next((text for start, text in general.items() if reason.startswith(start)), reason)
 
 

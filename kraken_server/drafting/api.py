@@ -124,7 +124,7 @@ class Api:
     @cached_property
     def allocated_types(self) -> set[str]:
         """The types that the library returns pointers to, and so does not expect on the stack."""
-        called = (each for each in self.functions if each.style is not Style.FIELD)
+        called = (f for f in self.functions if f.style is not Style.FIELD and "get" not in f.words)
         return {f.result.key for f in called if f.result.pointers and not f.result.is_const}
 
     def record(self, key: str) -> Record:

@@ -66,6 +66,8 @@ def ways_to_take_input(function: Function) -> Iterator[Choices]:
         elif is_text and _names_file(function, parameter):
             if function.uses_files and not is_writer and not parameter.words & words.FOLDERS:
                 yield replace(choices, as_path=True)
+            if is_writer:
+                return
             continue  # It may only name a text that a later parameter has.
         elif is_text or kind is Kind.ISTREAM or (kind is Kind.BYTES and parameter.type.is_const):
             yield choices
@@ -207,8 +209,9 @@ class CallBuilder:
             form = "m" if is_this else "p" if wanted.pointers else "r"
             return Argument(f"${form}{live[0]}")
         is_struct = record.is_complete and record.is_plain and not is_this
-        is_struct &= not (record.has_pointers and wanted.key in self._api.allocated_types)
-        is_creator = bool(self._function.words & words.CREATORS) and not self._used
+        is_creator = bool(self._function.words & words.INITIALISERS)
+        is_creator &= not self._used and not self._product
+        is_struct &= is_creator or wanted.key not in self._api.allocated_types
         is_output = is_struct and not wanted.is_const and (wanted.pointers or wanted.is_reference)
         if self._may_make(wanted) and not (is_output and self._choices.fills_struct):
             if parameter.has_default and self._is_constant:
@@ -225,6 +228,8 @@ class CallBuilder:
                 self._product, variable = Product(wanted, Origin.ARGUMENT, False), "$out"
             code = f"&{variable}" if wanted.pointers else variable
             return Argument(code, (f"{spelling} {variable} = {zero};",))
+        if parameter is self._function.parameters[0] and not self._function.words & words.CREATORS:
+            raise UnsupportedError(parameter)
         return self._null(parameter)
 
     def _may_make(self, wanted: Type) -> bool:

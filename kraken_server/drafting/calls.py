@@ -61,7 +61,10 @@ class Calls:
             choices = [Choices(caution=each, fills_struct=True) for each in cautions]
             variants = self._variants(function, (), choices, is_owner=True)
             product = variants[0][-1].product if variants else None
-            if product and product.type.is_object and not product.type.is_const:
+            is_made = product and (
+                product.origin is Origin.RESULT or function.words & words.INITIALISERS
+            )
+            if product and is_made and product.type.is_object and not product.type.is_const:
                 yield product.type.key, variants
 
     def entries(self, function: Function) -> Iterator[Variants]:
@@ -236,6 +239,7 @@ class Calls:
         is_named = not function.words.isdisjoint(words.RELEASES) or any(
             word.endswith(("free", "destroy")) or word.startswith("free") for word in function.words
         )
+        is_freed &= not function.result.pointers
         return is_freed and are_outputs and is_named and not function.words & {"get", "is", "at"}
 
 

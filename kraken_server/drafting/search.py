@@ -36,6 +36,8 @@ _MOST_ENTRIES = 12  # the most calls whose objects are followed up
 _MOST_CHAINS = 30  # the most calls in one draft, to keep it short
 _MOST_PARTS = 3  # the most drafts that start with one call
 _MOST_LOOPS = 2
+_FRAGILE_SHARE, _LEAST_FRAGILE = 0.2, 6  # of the calls on one type
+_WHOLE_OBJECT_CALLS = words.READERS - {"from", "open"} | words.WRITERS
 _DEPTH = 3
 _BEST_SAMPLES = 5
 _FURTHER_THAN_JUNK = 1.2  # A sample that reaches this many times the edges may be valid.
@@ -95,6 +97,7 @@ class Search:
     rejections: dict[Function, Rejection] = field(default_factory=dict)
     # These functions have failed with arbitrary arguments, and get only cautious ones.
     limits: dict[Function, Rejection] = field(default_factory=dict)
+    fragile: set[str] = field(default_factory=set)  # Many calls on these types have crashed.
     working: set[Function] = field(default_factory=set)  # A call to each of these has worked.
     left_over: set[Function] = field(default_factory=set)  # These add too little for a draft.
     is_cut_short: bool = False
@@ -114,9 +117,10 @@ class Search:
             if not best or self._is_late():
                 break
             variants = entries.pop(best)
-            entries = {k: v for k, v in entries.items() if k.function is not best.function}
             before = len(self.reach.seen)
             drafts = list(self._grow(best, variants, small))
+            others_left = (each for each in entries if each.function is not best.function)
+            entries = {each: entries[each] for each in others_left if self._is_safe(each)}
             is_large = len(self.reach.seen) - before >= _LEAST_OWN_GAIN or not count
             if is_large and best.chain[-1].takes_input:
                 yield from drafts
@@ -248,9 +252,10 @@ class Search:
             spread = fuzzed[:: len(fuzzed) // (8 * _FUZZED) + 1]
             inputs = as_inputs([*seeds, *spread]) + [Input("junk", j, Group.OTHER) for j in _JUNK]
             scored: dict[str, tuple[float, Chain, Verdict]] = {}
-            for chain in variants:
+            for chain, may_leak in _in_order(variants, is_entry=True):
                 if chain[-1].success not in scored:
-                    verdict = judge(probe, trial := Trial((chain,), chain), add_arguments(inputs))
+                    trial = Trial((chain,), chain)
+                    verdict = judge(probe, trial, add_arguments(inputs), may_leak)
                     if verdict.problem:
                         self._reject(trial, verdict)
                     else:
@@ -299,6 +304,8 @@ class Search:
             with self.tools.probe(trials) as probe:
                 tried = (self._try(probe, base, v, inputs) for v in listed if not self._is_late())
                 level = list(filter(None, tried))
+            self._note_fragile([each[0][-1].function for each in listed])
+            level = [each for each in level if self._is_safe(each)]
             found += level
             subjects = []
             # Each type is followed up twice, since a tree's root is unlike its other nodes.
@@ -312,6 +319,23 @@ class Search:
                         types[role] += 1
                         subjects.append((option.chain, len(option.chain) - 1))
         return found
+
+    def _note_fragile(self, tried: list[Function]) -> None:
+        """Finds the types on which many of these calls have failed."""
+        counts, failures = Counter[str](), Counter[str]()
+        for function in set(tried):
+            key = next(each.type.key for each in function.parameters if each.type.is_object)
+            rejection = self.rejections.get(function) or self.limits.get(function)
+            counts[key] += 1
+            failures[key] += bool(rejection and "crashes" in rejection.problem)
+        limit = {key: max(_LEAST_FRAGILE, _FRAGILE_SHARE * count) for key, count in counts.items()}
+        self.fragile |= {key for key in counts if failures[key] >= limit[key]}
+
+    def _is_safe(self, option: Option) -> bool:
+        """Says whether a call leaves objects of fragile types alone, or only loads or saves."""
+        function = option.function
+        changed = {each.type.key for each in function.parameters if not each.type.is_const}
+        return not changed & self.fragile or bool(function.words & _WHOLE_OBJECT_CALLS)
 
     def _calls_on(
         self, base: Chain, subjects: list[tuple[Chain, int]], types: Counter[str | None]
@@ -346,8 +370,8 @@ class Search:
     ) -> Option | None:
         """Returns the first variant of a call that works."""
         unproven, limit = None, None
-        for chain in variants:
-            verdict = judge(probe, trial := _trial(base, chain), inputs)
+        for chain, may_leak in _in_order(variants, is_entry=not base):
+            verdict = judge(probe, trial := _trial(base, chain), inputs, may_leak)
             if verdict.problem:
                 self._reject(trial, verdict)
                 if (example := verdict.example) and not isinstance(example.group, Group):
@@ -425,6 +449,13 @@ class Search:
 def _trial(base: Chain, chain: Chain) -> Trial:
     """Returns the trial of a chain that follows `base`, or that branches off before its end."""
     return Trial((chain,) if chain[: len(base)] == base else (chain, base), chain)
+
+
+def _in_order(variants: Variants, is_entry: bool) -> list[tuple[Chain, bool]]:
+    """Pairs each variant with whether it may leak. A parser may, if none of them is without."""
+    is_parser = is_entry and variants[0][-1].takes_input
+    freeing = [each for each in variants if is_parser and each[-1].release]
+    return [*((each, False) for each in variants), *((each, True) for each in freeing)]
 
 
 def _least_gain(option: Option) -> float:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from kraken_server.analysis.sampling import Run, Sample
 from kraken_server.drafting.probe import Probe, Trial
 from kraken_server.ipc.protocol import Outcome
-from kraken_server.triage.harness_check import describe_failure, suggests_precondition
+from kraken_server.triage.harness_check import describe_failure, is_leak, suggests_precondition
 
 MARKER = b"\nARGS:"  # draft.h takes the arguments from after this.
 
@@ -73,8 +73,11 @@ def as_inputs(samples: Sequence[Sample], group: Group = Group.OTHER) -> list[Inp
     return [Input(each.name, each.data, group if each.is_file else Group.OTHER) for each in samples]
 
 
-def judge(probe: Probe, trial: Trial, inputs: Sequence[Input]) -> Verdict:
-    """Runs a trial on each input, or until it has shown a problem."""
+def judge(probe: Probe, trial: Trial, inputs: Sequence[Input], may_leak: bool = False) -> Verdict:
+    """Runs a trial on each input, or until it has shown a problem.
+
+    With `may_leak`, it may leak on some inputs. Many parsers do when they find an error.
+    """
     if trial in probe.errors:
         return Verdict(f"A call to it does not compile: {probe.errors[trial]}.", [], [])
     if not any(step.takes_arguments or step.loop for chain in trial.draft for step in chain):
@@ -91,7 +94,7 @@ def judge(probe: Probe, trial: Trial, inputs: Sequence[Input]) -> Verdict:
             continue
         failed.append((each, run))
         failures[each.group] += 1
-        like_misuse += suggests_precondition(run)
+        like_misuse += suggests_precondition(run) and not (may_leak and is_leak(run))
         most = _MOST_FAILING if each.group is Group.OTHER else _MOST_FAILING_ARGUMENTS
         if (
             each.group is Group.SEED

@@ -27,7 +27,8 @@ RELEASES = (
     *("unref", "decref", "release", "destroy", "free", "delete", "dispose", "close", "cleanup"),
     *("deinit", "uninit", "fini", "done", "end", "finish", "put", "clear", "del"),
 )
-CREATORS = _words("new create init initialize initialise alloc make default defaults newstate open")
+INITIALISERS = _words("new create init initialize initialise default defaults open")
+CREATORS = INITIALISERS | _words("alloc make newstate")
 GETTERS = _words("get find lookup peek first last next at child root parent name value data")
 READERS = _words("read load parse open decode scan from import slurp feed")
 WRITERS = _words("write save dump export print store emit encode")

@@ -46,7 +46,7 @@ def compile_harness(products: Products, source: Path, output: Path, *flags: str)
     is_cxx, tree = source.suffix in CXX_SOURCES, products.tree
     command = [tree.compiler(is_cxx), "-fsanitize=fuzzer", *products.compile_flags(is_cxx), *flags]
     # The harness's own folder in the tree has any headers that the build has generated there.
-    command += [f"-idirafter{tree.root / products.relative(source.parent)}"]
+    command += [f"-iquote{tree.root / products.relative(source.parent)}"]
     command += [str(source), "-o", str(_beside(output)), *products.link_flags]
     if any(path.suffix != ".a" for path in products.libraries):
         command.append(f"-Wl,-rpath,$ORIGIN/{output.name}{LIBRARIES}")

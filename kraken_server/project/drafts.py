@@ -39,7 +39,7 @@ from kraken_server.triage.verify import Replayer
 
 REJECTED = BINARIES / "rejected"
 
-_SEARCH_S = 180
+_SEARCH_S = 150
 _MOST_DRAFTS = 10
 _ROUNDS = 4  # the most times that a draft is fuzzed, and has its faulty calls taken out
 _WARMING_RUNS, _CHECKING_RUNS = 150_000, 40_000
@@ -111,7 +111,7 @@ class Drafter:
                 if not any(path in each.included for each in readers):
                     errors[path] = reader.read(path)
         for path, error in errors.items():
-            if not any(path in each.included for each in readers):
+            if error and not any(path in each.included for each in readers):
                 reason = f"It does not compile by itself: {error}."
                 self._findings.skipped.append(
                     Skip(str(products.relative(path)), reason, True, False)
@@ -193,6 +193,8 @@ class Drafter:
         """Returns the calls to take out. It raises KrakenError if the whole draft is faulty."""
         findings, path = self._findings, self._checkout.root / target.source
         findings.find_seeds(target, self._samples)
+        if self._samples and not target.seeds:
+            raise KrakenError("It fails on every sample.", "")
         runnable, faulty = target.runnable(self._checkout), {}
         with Sampler(runnable.variants()[1]) as sampler, closing(Replayer(runnable)) as replayer:
             for seed in list(target.seeds):
@@ -212,7 +214,11 @@ class Drafter:
             starts = plain[-_SEEDS_WITH_ARGUMENTS:] or [Sample("empty", b"")]
             target.seeds += [Sample(f"args-{s.name}", with_arguments(s.data, 1)) for s in starts]
         twin = target.programs(self._checkout)[1]
-        corpus, bugs = self._fuzz(twin, [each.data for each in target.seeds], _CHECKING_RUNS)
+        corpus, bugs, failure = self._fuzz(
+            twin, [each.data for each in target.seeds], _CHECKING_RUNS
+        )
+        if failure:
+            raise KrakenError(failure, "")
         for bug in bugs:
             chain = blamed_chain(draft, path, bug.frames)
             if chain and (explanation := explain_misuse(bug, chain, path)):
@@ -235,6 +241,9 @@ class Drafter:
         if not is_whole:
             reason = "The search has stopped at its limit. Run `kraken init` again for more."
             self._findings.skipped.append(Skip("further drafts", reason, is_final=False))
+        for key in sorted(key for key in search.fragile if key not in known):
+            reason = "Many calls on it crash, so it must have rules. Drafts do not change it."
+            self._findings.skipped.append(Skip(key, reason))
         for function, limit in search.limits.items():
             if function.name in self._findings.used and function.name not in known:
                 reason = self._list_rejection(function, limit).reason
@@ -244,8 +253,12 @@ class Drafter:
             name = function.name
             if function.style is Style.FIELD or name in known or name in self._findings.used:
                 continue
+            is_fragile = any(each.type.key in search.fragile for each in function.parameters)
             if rejection := self._rejections.get(function):
-                skipped[name] = self._list_rejection(function, rejection)
+                listed = self._list_rejection(function, rejection)
+                skipped[name] = listed._replace(is_notable=listed.is_notable and not is_fragile)
+            elif is_fragile:
+                skipped.setdefault(name, Skip(name, "Its object has unknown rules.", False))
             elif function in search.left_over:
                 skipped.setdefault(name, Skip(name, "It adds too little for another draft.", False))
             elif function in search.working or not search.reach.unseen_behind(function.symbol):

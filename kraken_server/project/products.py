@@ -29,6 +29,10 @@ _SHARED = re.compile(r"(.+)\.so(\.[\d.]+)?")
 _PRIVATE_HEADER = re.compile(r"priv|internal|impl|detail|[_-]int\.|config\.h$|compat")
 _SYSTEM_LIBRARY = re.compile(r"(?<![\w/.-])-l([\w+.-]+)|/lib([\w+.-]+)\.so\b")
 _IMPLICIT_LIBRARIES = re.compile(r"c|gcc\w*|stdc\+\+|c\+\+\w*|clang_rt.*|asan|kraken.*")
+_SYSTEM_HEADERS = (
+    "assert.h ctype.h endian.h errno.h features.h float.h inttypes.h limits.h locale.h math.h "
+    "memory.h signal.h stddef.h stdint.h stdio.h stdlib.h string.h strings.h time.h unistd.h"
+)
 _LAYOUT_FOLDERS = ("include", "inc", "src", "source", "lib", BUILD_FOLDER)
 _FOLDER_FLAGS = ("-I", "-isystem", "-iquote")
 
@@ -137,8 +141,8 @@ class Products:
         flags = [flag for call in own or self._calls for flag in _preprocessor_flags(call)]
         folders = [self.tree.root, *(path.parent for path in self.headers)]
         folders += [p for h in self.headers for p in h.parents if p.name == "include"]
-        # These come after the system's, as a project may well have a string.h of its own.
-        flags += [f"-idirafter{folder}" for folder in folders]
+        # With -I, a project's own string.h would hide the system's from every header.
+        flags += [f"{'-iquote' if _hides_system(folder) else '-I'}{folder}" for folder in folders]
         by_name = {flag.partition("=")[0]: flag for flag in flags if not flag.startswith("-std")}
         cxx_calls = [c for c in own if any(s.suffix in CXX_SOURCES for s in c.sources)]
         standards = [w for c in cxx_calls for w in c.words if re.fullmatch(r"-std=.*\+\+[12]\w", w)]
@@ -227,6 +231,10 @@ def _preprocessor_flags(call: Call) -> Iterator[str]:
             yield flag + os.path.normpath(call.folder / (word.removeprefix(flag) or following))
         elif word.startswith("-D"):
             yield f"-D{word[2:] or following}"
+
+
+def _hides_system(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _SYSTEM_HEADERS.split())
 
 
 def _exists(library: str) -> bool:

@@ -26,6 +26,7 @@ class Fuzzed(NamedTuple):
 
     corpus: list[bytes]
     bugs: list[Bug]
+    failure: str | None  # This says why the target could not be fuzzed, if it could not.
 
 
 # This fuzzes a target, as its settings say, for at most a few seconds.

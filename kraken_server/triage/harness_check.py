@@ -39,6 +39,12 @@ def describe_failure(run: Run) -> str:
     return others.get(run.outcome, "calls exit()")
 
 
+def is_leak(run: Run) -> bool:
+    """Says whether a run has failed by leaking memory."""
+    findings = kinds.parse_sanitizer_report(run.fault.report) if run.fault else []
+    return any(each.kind == kinds.LEAK for each in findings)
+
+
 def suggests_precondition(run: Run) -> bool:
     """Says whether a run has failed in a way that a wrong call often does.
 
