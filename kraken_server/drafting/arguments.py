@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from itertools import pairwise
 
 from kraken_server.drafting import vocabulary as words
 from kraken_server.drafting.api import Api, Function, Kind, Parameter, Style, Type, words_of
@@ -100,6 +101,8 @@ class CallBuilder:
         result, arguments, index = function.result, list[Argument](), 0
         if result.is_object or result.is_buffer:
             self._product = Product(result, Origin.RESULT, is_pointer=bool(result.pointers))
+        if size := _stray_size(function):
+            raise UnsupportedError(size)
         while index < len(function.parameters):
             parameter = function.parameters[index]
             try:
@@ -419,6 +422,19 @@ def _with_size(buffer: Argument, size: Parameter, length: str) -> Argument:
 
 def _is_named_size(parameter: Parameter) -> bool:
     return bool(parameter.words & words.SIZES) or parameter.name.lower().endswith(("len", "size"))
+
+
+def _stray_size(function: Function) -> Parameter | None:
+    """Returns a size that may belong to a buffer other than the one just before it."""
+    buffers = [each for each in function.parameters if each.type.is_buffer]
+    for before, size in pairwise([None, *function.parameters]):
+        if size and size.type.is_number and _is_named_size(size) and buffers:
+            if not before or not before.type.is_buffer:
+                return None if size.has_default else size
+            own = size.words - before.words - words.SIZES
+            if any(own & each.words for each in buffers if each is not before):
+                return size
+    return None
 
 
 def _size_after(function: Function, index: int) -> Parameter | None:

@@ -1,9 +1,11 @@
 """Compiles harnesses against a project's libraries, and puts each target in fuzz/bin."""
 
 import os
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from kraken_server.drafting.probe import CompileError
@@ -24,8 +26,21 @@ class Binaries:
 
     def compile(self, source: Path, fast: Path, twin: Path) -> None:
         """Compiles a harness against both builds."""
+
+        def compile_one(products: Products, output: Path) -> None:
+            try:
+                compile_harness(products, source, output)
+            except CompileError as error:
+                # Harnesses often share helpers that lie beside them.
+                helpers = [p for p in source.parent.glob(f"*{source.suffix}") if _is_helper(p)]
+                if "undefined reference" not in error.output or not helpers:
+                    raise
+                with suppress(CompileError):
+                    return compile_harness(products, source, output, *map(str, sorted(helpers)))
+                raise
+
         with ThreadPoolExecutor() as pool:
-            list(pool.map(compile_harness, (self.fast, self.twin), [source] * 2, (fast, twin)))
+            list(pool.map(compile_one, (self.fast, self.twin), (fast, twin)))
 
     def copy(self, program: Path, fast: Path, twin: Path) -> None:
         """Copies a program that both builds have made. Its path is from the top of their trees."""
@@ -58,6 +73,10 @@ def compile_harness(products: Products, source: Path, output: Path, *flags: str)
         if done.returncode:
             raise CompileError(source, done.stderr)
         _publish(products, output)
+
+
+def _is_helper(source: Path) -> bool:
+    return not re.search(rb"\b(main|LLVMFuzzerTestOneInput)\s*\(", source.read_bytes())
 
 
 def _beside(program: Path) -> Path:

@@ -4,6 +4,7 @@ import re
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -44,6 +45,7 @@ _MOST_DRAFTS = 10
 _ROUNDS = 4  # the most times that a draft is fuzzed, and has its faulty calls taken out
 _WARMING_RUNS, _CHECKING_RUNS = 150_000, 40_000
 _SEEDS_WITH_ARGUMENTS = 3
+_MANY_SEEDS = 4
 
 
 class Drafter:
@@ -195,20 +197,9 @@ class Drafter:
         findings.find_seeds(target, self._samples)
         if self._samples and not target.seeds:
             raise KrakenError("It fails on every sample.", "")
-        runnable, faulty = target.runnable(self._checkout), {}
-        with Sampler(runnable.variants()[1]) as sampler, closing(Replayer(runnable)) as replayer:
-            for seed in list(target.seeds):
-                if (run := sampler.run(seed.data)).has_failed:
-                    stacks = [each.stacks[0] for each in replayer.replay(1, seed.data) or []]
-                    chain = blamed_chain(draft, path, stacks[0] if stacks else [])
-                    if chain and seed.is_file and not chain[-1].takes_input:
-                        problem = f"It {describe_failure(run)} on {seed.name}."
-                        faulty[chain] = Rejection(problem, draft, seed.data)
-                    else:
-                        target.seeds.remove(seed)
-                        findings.skip_seed(target, seed, describe_failure(run))
-        if faulty:
+        if faulty := self._check_seeds(target, draft):
             return faulty
+        runnable = target.runnable(self._checkout)
         plain = list(target.seeds)
         if any(step.takes_arguments for chain in draft for step in chain):
             starts = plain[-_SEEDS_WITH_ARGUMENTS:] or [Sample("empty", b"")]
@@ -233,6 +224,27 @@ class Drafter:
                 f"{target.name}: The library keeps state between runs, so this target is rewound "
                 "after each. That is slower."
             )
+        return faulty
+
+    def _check_seeds(self, target: NewTarget, draft: Draft) -> dict[Chain, Rejection]:
+        """Runs a draft's seeds on its twin. Returns the calls to take out, and drops other seeds."""
+        runnable, path = target.runnable(self._checkout), self._checkout.root / target.source
+        failures: dict[Chain | None, list[tuple[Sample, str]]] = defaultdict(list)
+        with Sampler(runnable.variants()[1]) as sampler, closing(Replayer(runnable)) as replayer:
+            for seed in target.seeds:
+                if (run := sampler.run(seed.data)).has_failed:
+                    stacks = [each.stacks[0] for each in replayer.replay(1, seed.data) or []]
+                    chain = blamed_chain(draft, path, stacks[0] if stacks else [])
+                    failures[chain].append((seed, describe_failure(run)))
+        faulty, many = {}, max(_MANY_SEEDS, len(target.seeds) / 3)
+        for chain, failed in failures.items():
+            seed, failure = max(failed, key=lambda each: each[0].is_file)
+            # If the call that takes the input fails, the library has not accepted that input.
+            if chain and (len(failed) >= many or (seed.is_file and not chain[-1].takes_input)):
+                faulty[chain] = Rejection(f"It {failure} on {seed.name}.", draft, seed.data)
+            else:
+                target.seeds = [each for each in target.seeds if each not in dict(failed)]
+                self._findings.skip_seed(target, seed, failure)
         return faulty
 
     def _account_for(self, search: Search, known: Container[str], is_whole: bool) -> None:

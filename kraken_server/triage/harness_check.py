@@ -24,7 +24,7 @@ _NEAR_NULL = 4096
 _MOST_SEEDS = 200
 _REPEATED_INPUTS = 4
 _REPEATS = 12
-_LEAST_CHANGE = 0.02  # the share of an input's edges that must differ between its runs
+_LEAST_CHANGE = 0.05  # the share of an input's coverage that must differ between its runs
 
 
 def describe_failure(run: Run) -> str:
