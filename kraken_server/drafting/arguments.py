@@ -478,4 +478,5 @@ def _names_file(function: Function, parameter: Parameter) -> bool:
     if parameter.words & words.PATHS:
         return function.uses_files or parameter.words != {"path"}
     is_vague = not parameter.words or parameter.words <= {"name", "f", "fn"}
-    return is_vague and function.uses_files and bool(function.words & words.FILE_CALLS)
+    is_about_files = any(word in function.short_name.lower() for word in words.FILE_CALLS)
+    return is_vague and function.uses_files and is_about_files

@@ -227,7 +227,11 @@ class Calls:
                 yield f"{function.name}({', '.join([subject, *outputs])});"
         if step.product.is_pointer:
             is_class = self.api.is_cxx and made.kind is Kind.OBJECT
-            yield "delete $out;" if is_class else "free($out);"
+            record = self.api.record(made.key)
+            is_flat = made.kind is not Kind.OBJECT or (
+                record.is_complete and not record.has_pointers
+            )
+            yield from ["delete $out;"] if is_class else ["free($out);"] if is_flat else []
 
     def _only_releases(self, function: Function) -> bool:
         """Says whether a function is named like one that frees its only real argument."""
@@ -237,7 +241,8 @@ class Calls:
         are_outputs = all(t.pointers == 1 and t.kind in (Kind.INTEGER, Kind.ENUM) for t in others)
         is_freed = first.kind is Kind.OBJECT or (first.is_buffer and not first.is_const)
         is_named = not function.words.isdisjoint(words.RELEASES) or any(
-            word.endswith(("free", "destroy")) or word.startswith("free") for word in function.words
+            word.endswith(("free", "destroy", "close")) or word.startswith("free")
+            for word in function.words
         )
         is_freed &= not function.result.pointers
         return is_freed and are_outputs and is_named and not function.words & {"get", "is", "at"}

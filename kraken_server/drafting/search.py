@@ -39,6 +39,7 @@ _MOST_LOOPS = 2
 _FRAGILE_SHARE, _LEAST_FRAGILE = 0.2, 6  # of the calls on one type
 _WHOLE_OBJECT_CALLS = words.READERS - {"from", "open"} | words.WRITERS
 _DEPTH = 3
+_LEAST_DEPTH = 0.9
 _BEST_SAMPLES = 5
 _FURTHER_THAN_JUNK = 1.2  # A sample that reaches this many times the edges may be valid.
 _FIRST_SAMPLES = 48
@@ -60,6 +61,7 @@ class Option:
     lines: set[Line]
     successes: int
     varies: bool  # The input makes a difference to it.
+    depth: float = 0  # how many edges an input with no arguments reaches, on average
     is_early: bool = False  # It goes before the call that takes the input.
 
     @property
@@ -212,7 +214,7 @@ class Search:
             longer, more = self._settle_entry(second.chain, tested, samples)
             if longer:
                 base, inputs = longer, more
-                options = self._uses(base.chain, inputs)
+                options = [o for o in self._uses(base.chain, inputs) if not _reads_on(o, base)]
         if entry.chain[-1].reads_file and not base.varies:
             self.working.discard(entry.function)
             self.rejections[entry.function] = Rejection(_NO_DIFFERENCE, (base.chain,), None)
@@ -305,7 +307,9 @@ class Search:
                 tried = (self._try(probe, base, v, inputs) for v in listed if not self._is_late())
                 level = list(filter(None, tried))
             self._note_fragile([each[0][-1].function for each in listed])
-            level = [each for each in level if self._is_safe(each)]
+            # A setting, such as an empty encoding, may make the parser refuse every input.
+            least = _LEAST_DEPTH * min((o.depth for o in level if not o.is_early), default=0)
+            level = [each for each in level if self._is_safe(each) and each.depth >= least]
             found += level
             subjects = []
             # Each type is followed up twice, since a tree's root is unlike its other nodes.
@@ -378,12 +382,14 @@ class Search:
                     limit = limit or Rejection(verdict.problem, trial.draft, example.data)
                 continue
             step, is_early = chain[-1], bool(base) and chain[: len(base)] != base
-            differs = _varies(verdict, sum(isinstance(each.group, Group) for each in inputs))
+            plain = sum(isinstance(each.group, Group) for each in inputs)
+            differs = _varies(verdict, plain)
             if step.reads_file and not differs and len(chain) == 1 and not step.product:
                 self._reject(trial, verdict._replace(problem=_NO_DIFFERENCE))
                 return None
             lines = probe.lines(verdict.runs)
-            option = Option(chain, lines, sum(verdict.successes), differs, is_early)
+            depth = fmean(len(run.edges) for run in verdict.runs[:plain])
+            option = Option(chain, lines, sum(verdict.successes), differs, depth, is_early)
             if option.successes:
                 if (
                     limit
@@ -456,6 +462,12 @@ def _in_order(variants: Variants, is_entry: bool) -> list[tuple[Chain, bool]]:
     is_parser = is_entry and variants[0][-1].takes_input
     freeing = [each for each in variants if is_parser and each[-1].release]
     return [*((each, False) for each in variants), *((each, True) for each in freeing)]
+
+
+def _reads_on(option: Option, base: Option) -> bool:
+    """Says whether a call would read an input that has been read. Few libraries allow that."""
+    steps = option.chain[len(base.chain) :]
+    return any(step.function.words & words.READERS - {"from", "open"} for step in steps)
 
 
 def _least_gain(option: Option) -> float:

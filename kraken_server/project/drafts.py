@@ -227,7 +227,7 @@ class Drafter:
         return faulty
 
     def _check_seeds(self, target: NewTarget, draft: Draft) -> dict[Chain, Rejection]:
-        """Runs a draft's seeds on its twin. Returns the calls to take out, and drops other seeds."""
+        """Runs a draft's seeds on its twin. Returns calls to take out, or drops the seeds."""
         runnable, path = target.runnable(self._checkout), self._checkout.root / target.source
         failures: dict[Chain | None, list[tuple[Sample, str]]] = defaultdict(list)
         with Sampler(runnable.variants()[1]) as sampler, closing(Replayer(runnable)) as replayer:
