@@ -25,16 +25,18 @@ def main(
         raise typer.BadParameter(f"There is no {', '.join(sorted(unknown))}.")
     run(["bash", RECIPES / "fetch.sh", HERE / "SHA256SUMS", "trixie"])
 
-    def result_of(name: str) -> Result:
+    def result_of(name: str) -> Result | None:
         saved = FOLDER / f"{name}-{seconds}.json"
         if again or not saved.exists():
             result = try_project(name, seconds)
             saved.write_text(json.dumps(result))
             print(name, result, flush=True)
-        return Result(*json.loads(saved.read_text()))
+        fields = json.loads(saved.read_text())
+        return Result(*fields) if fields else None
 
     with ThreadPoolExecutor(cores) as pool:
-        results = dict(zip(chosen, pool.map(result_of, chosen), strict=True))
+        tried = dict(zip(chosen, pool.map(result_of, chosen), strict=True))
+    results = {name: each for name, each in tried.items() if each}
     headings = "Project, Build, Build (s), The rest (s), Targets, One harness, Kraken, Ratio"
     rows = [[*headings.split(", "), "In the library alone", "Reports"]]
     for name, each in results.items():
@@ -42,6 +44,8 @@ def main(
         ratios = (f"{lines / each.baseline:.2f}x" for lines in (each.lines, each.library_lines))
         rows.append([name, each.system, *(f"{n:,}" for n in counts), *ratios, str(each.bugs)])
     print(table(rows))
+    for name in sorted(tried.keys() - results.keys()):
+        print(f"{name} could not be set up. See {FOLDER / name / 'init.log'}.")
     for label, field in (("all lines", "lines"), ("the libraries alone", "library_lines")):
         mean = geometric_mean(getattr(each, field) / each.baseline for each in results.values())
         print(f"The geometric mean for {label} is {mean:.2f}x.")

@@ -45,13 +45,15 @@ class Result(NamedTuple):
     bugs: int
 
 
-def try_project(name: str, seconds: int) -> Result:
-    """Gives both sides one core, the same builds and the same seeds."""
+def try_project(name: str, seconds: int) -> Result | None:
+    """Gives both sides one core, the same builds and the same seeds. None means no targets."""
     root = _unpack(name)
     started = time.monotonic()
-    done = _kraken(root, "init", "--json")
+    done = _kraken(root, "init", "--json", most=2)
     elapsed_s = round(time.monotonic() - started)
     (root.parent / "init.log").write_text(done.stderr + done.stdout)
+    if done.returncode == 2:
+        return None
     build_s = int(re.findall(r"Built in (\d+) s", done.stderr)[-1])
     project = tomllib.loads((root / "kraken.toml").read_text())
     harnesses = {each.get("harness") for each in project["campaigns"].values()}
