@@ -16,7 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import IO, Any, Self, TypeVar
 from urllib.parse import quote
@@ -52,7 +52,23 @@ from kraken_server.models import (
     TrendStep,
     Trials,
 )
-from kraken_server.resources import Bundling, NewBundle, NewImport, Push, Upload
+from kraken_server.resources import (
+    AccessToken,
+    AuditEntry,
+    Bundling,
+    IssuedToken,
+    IssuedWebhook,
+    NewBundle,
+    NewImport,
+    NewToken,
+    NewWebhook,
+    Project,
+    ProjectLimits,
+    ProjectReport,
+    Push,
+    Upload,
+    Webhook,
+)
 from kraken_server.settings import Controls, MoreSeeds, MoreTokens, NewTrials, Request, Settings
 from kraken_server.store.files import is_full
 from kraken_server.store.input_files import tree_with_parts
@@ -347,6 +363,78 @@ class Client:
     def report(self, bug: Bug) -> str:
         """Returns a bug's stack, and what the target and its sanitizer printed."""
         return self._request("GET", _path(bug.campaign, "bugs", bug.id, "report")).text
+
+    def create_token(self, new: NewToken) -> IssuedToken:
+        """Creates an access token. Its secret is returned only this once."""
+        return self._ask(IssuedToken, "POST", "/tokens", new)
+
+    def tokens(self) -> list[AccessToken]:
+        """Returns the access tokens, without their secrets."""
+        return list(self._list(AccessToken, "/tokens"))
+
+    def revoke_token(self, name: str) -> None:
+        """Revokes an access token."""
+        self._request("DELETE", f"/tokens/{quote(name, safe='')}")
+
+    def create_webhook(self, new: NewWebhook) -> IssuedWebhook:
+        """Creates a webhook. Its secret is returned only this once."""
+        return self._ask(IssuedWebhook, "POST", "/webhooks", new)
+
+    def webhooks(self) -> list[Webhook]:
+        """Returns the webhooks, without their secrets."""
+        return list(self._list(Webhook, "/webhooks"))
+
+    def delete_webhook(self, webhook: str) -> None:
+        """Deletes a webhook."""
+        self._request("DELETE", f"/webhooks/{quote(webhook, safe='')}")
+
+    def audit(self) -> Iterator[AuditEntry]:
+        """Lists the requests that have changed something, oldest first."""
+        return self._list(AuditEntry, "/audit")
+
+    def projects(self) -> list[Project]:
+        """Returns the projects, with their limits and what they use."""
+        return list(self._list(Project, "/projects"))
+
+    def change_limits(self, project: str, limits: ProjectLimits) -> Project:
+        """Changes the limits of a project that are given in `limits`."""
+        return self._ask(Project, "PATCH", f"/projects/{quote(project, safe='')}/limits", limits)
+
+    def project_report(
+        self,
+        project: str,
+        since: date | None = None,
+        until: date | None = None,
+        deadlines: tuple[int, int, int] | None = None,
+    ) -> ProjectReport:
+        """Reports on some days. `deadlines` are the days to fix a high, medium and low bug."""
+        return ProjectReport.model_validate_json(
+            self._report(project, since, until, deadlines, "json")
+        )
+
+    def project_report_csv(
+        self,
+        project: str,
+        since: date | None = None,
+        until: date | None = None,
+        deadlines: tuple[int, int, int] | None = None,
+    ) -> str:
+        """Returns the same report as CSV, which starts with a byte-order mark."""
+        return self._report(project, since, until, deadlines, "csv").decode()
+
+    def _report(
+        self,
+        project: str,
+        since: date | None,
+        until: date | None,
+        deadlines: Sequence[int] | None,
+        form: str,
+    ) -> bytes:
+        query: dict[str, object] = {"since": since, "until": until, "format": form}
+        query |= zip(("high_days", "medium_days", "low_days"), deadlines or (), strict=False)
+        given = {name: str(value) for name, value in query.items() if value is not None}
+        path = f"/projects/{quote(project, safe='')}/report"
+        return self._request("GET", path, params=given).content
 
     def cursor(self) -> str:
         """Returns the cursor of the latest event, to pass to `events` as `after`."""

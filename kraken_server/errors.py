@@ -73,3 +73,15 @@ class ForbiddenError(KrakenError):
 
 class TooLargeError(KrakenError):
     """A request, a file or an archive is over its size limit."""
+
+
+class QuotaError(KrakenError):
+    """A project has used up its disk quota."""
+
+
+class UnauthorizedError(KrakenError):
+    """The caller's token is missing, wrong or out of date."""
+
+
+class UnavailableError(KrakenError):
+    """Something that the daemon depends on does not answer, so the request may work later."""

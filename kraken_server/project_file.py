@@ -4,7 +4,6 @@ A campaign has the fields of `POST /campaigns`.
 """
 
 import os
-import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +13,8 @@ from pydantic import ValidationError
 
 from kraken_server.errors import KrakenError
 from kraken_server.settings import PathName, Request, Settings, explain, map_paths
-from kraken_server.util.text import decode_text, parse_duration, parse_size
+from kraken_server.util.text import parse_duration, parse_size
+from kraken_server.util.toml import read_toml
 
 FILE = "kraken.toml"
 
@@ -61,7 +61,7 @@ def load_project(path: Path) -> dict[str, Settings]:
 
 def read_project(path: Path) -> Project:
     """Reads the whole file, which need not list any campaign."""
-    document = _read(path)
+    document = read_toml(path, "Run `kraken init`, or put a target's command after `--`.")
     defaults, campaigns = document.pop("defaults", {}), document.pop("campaigns", {})
     build = document.pop("build", None)
     if document:
@@ -94,18 +94,6 @@ def _blaming(place: str, model: type[Request]) -> Iterator[None]:
         raise KrakenError(place, reasons) from None
     except ValueError as error:
         raise KrakenError(place, f"{error}.") from None
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(decode_text(path.read_bytes()))
-    except OSError as error:
-        remedy = "Run `kraken init` to write one, or put a target's command after `--`."
-        raise KrakenError(f"Cannot read {path}: {error.strerror}.", remedy) from None
-    except UnicodeDecodeError:
-        raise KrakenError(f"{path} is not UTF-8.", "Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise KrakenError(f"{path} is not valid TOML:", f"{error}.") from None
 
 
 def _parse_units(table: dict[str, Any]) -> dict[str, Any]:

@@ -1,15 +1,23 @@
-"""The API's models for everything but campaigns and bugs: tokens, nodes, uploads and webhooks."""
+"""The API's models for all but campaigns and bugs, such as tokens, uploads and projects."""
 
 import hashlib
 import json
-from datetime import datetime
+from datetime import UTC, date, datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import FailFast, Field
+from pydantic import AfterValidator, FailFast, Field
 
-from kraken_server.models import Model, Page, Summary
-from kraken_server.settings import IS_WORD, Items, PathName, Request, example
+from kraken_server.models import Model, Page, Severity, Summary, TrendPoint, now
+from kraken_server.settings import (
+    DEFAULT_PROJECT,
+    IS_WORD,
+    Items,
+    Label,
+    PathName,
+    Request,
+    example,
+)
 
 
 class Role(StrEnum):
@@ -24,6 +32,10 @@ class Role(StrEnum):
         return list(Role).index(self) >= list(Role).index(other)
 
 
+def _with_zone(time: datetime) -> datetime:
+    return time.replace(tzinfo=time.tzinfo or UTC)
+
+
 class NewToken(Request):
     """A request for an access token."""
 
@@ -31,14 +43,38 @@ class NewToken(Request):
 
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$")
     role: Role = Field(strict=False)
+    projects: Annotated[list[Label] | None, FailFast()] = Field(
+        None, min_length=1, max_length=1000, description="It sees only these. By default, all."
+    )
+    expires_at: Annotated[datetime, AfterValidator(_with_zone)] | None = Field(
+        None, strict=False, description="When it stops working. Without a zone, that is by UTC."
+    )
 
 
 class AccessToken(Model):
-    """A token that opens the API, without its secret."""
+    """A token that opens the API, without its secret, or a person who has signed in."""
 
     name: str
     role: Role
     created_at: datetime
+    projects: list[str] | None = Field(None, description="Where it has its role. Null is anywhere.")
+    project_roles: dict[str, Role] = Field(
+        {}, description="The roles that single sign-on has given it in some projects."
+    )
+    expires_at: datetime | None = None
+    issuer: str | None = Field(None, description="The provider that has vouched for it.")
+
+    @property
+    def has_expired(self) -> bool:
+        """Whether its time is over."""
+        return self.expires_at is not None and self.expires_at <= now()
+
+    def may(self, role: Role, project: str | None) -> bool:
+        """Says whether it has at least this role in a project."""
+        name = project or DEFAULT_PROJECT
+        if (self.projects is None or name in self.projects) and self.role.covers(role):
+            return True
+        return name in self.project_roles and self.project_roles[name].covers(role)
 
 
 class IssuedToken(AccessToken):
@@ -51,7 +87,9 @@ class AuditEntry(Model):
     """A record of one request that changed something."""
 
     time: datetime
-    token: str = Field(description="The name of the token that was used.")
+    token: str = Field(description="The name of the token that was used, or of the person.")
+    issuer: str | None = Field(None, description="With single sign-on, the provider.")
+    project: str | None = None
     action: str = Field(description="The route's operation id.")
     resource: str
     changes: dict[str, Any] = Field(description="The request's body, without its secrets.")
@@ -194,6 +232,7 @@ class NewWebhook(Request):
         min_length=1,
         max_length=50,
     )
+    project: Label | None = Field(None, description="It gets only this project's events.")
 
 
 class Webhook(Model):
@@ -202,6 +241,7 @@ class Webhook(Model):
     id: str
     url: str
     types: list[str]
+    project: str | None = None
     enabled: bool = Field(description="False once its receiver has answered 410.")
     created_at: datetime
 
@@ -221,3 +261,76 @@ class Delivery(Model):
     attempts: int
     next_attempt_at: datetime | None
     outcome: str | None = Field(description="How the last attempt ended.")
+
+
+class ProjectLimits(Request):
+    """What a project may use."""
+
+    model_config = example(weight=2, max_cores=8)
+
+    weight: float = Field(
+        1, ge=0.001, le=1000, description="Its share of the cores, beside others'."
+    )
+    max_cores: int | None = Field(None, ge=1, le=4096, description="The most cores to use at once.")
+    disk_bytes: int | None = Field(
+        None, ge=1, lt=2**63, description="The most room for its campaigns and uploads."
+    )
+
+
+class Project(Model):
+    """A project, with its limits and what it uses."""
+
+    name: str
+    weight: float
+    max_cores: int | None
+    disk_bytes: int | None
+    used_bytes: int | None = Field(description="It is measured only if there is a quota.")
+    campaigns: int
+    degree: int = Field(description="How many workers are fuzzing.")
+    bugs: int = Field(description="How many bugs are open.")
+
+
+class SeverityTotals(Model):
+    """What became of the bugs of one severity in a period."""
+
+    severity: Severity
+    opened: int
+    fixed: int
+    open: int = Field(description="How many were open at the period's end.")
+    overdue: int = Field(description="How many of those were older than the deadline.")
+    deadline_days: int
+    median_days_to_fix: float | None = Field(description="Of those that were fixed in the period.")
+
+
+class OverdueBug(Model):
+    """A bug that was open for longer than its deadline, at the end of a period."""
+
+    id: str
+    title: str
+    severity: Severity
+    campaign: str
+    campaign_name: str
+    days_open: int
+    external_ref: str | None
+
+
+class UnhealthyTarget(Model):
+    """A campaign that needs attention."""
+
+    campaign: str
+    name: str
+    reasons: list[str]
+
+
+class ProjectReport(Model):
+    """A project's bugs, coverage and core time over some whole days, by UTC."""
+
+    project: str
+    since: date
+    until: date
+    bugs: list[SeverityTotals]
+    overdue: list[OverdueBug]
+    builds: list[TrendPoint] = Field(description="The coverage of each build that was current.")
+    unhealthy: list[UnhealthyTarget] = Field(description="These are as of now.")
+    core_hours: float
+    notes: list[str] = Field(description="What the report has had to leave out.")

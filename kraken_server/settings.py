@@ -221,6 +221,11 @@ class Settings(Controls):
     )
     network: bool = Field(False, description="Let the target open sockets.")
     confinement: bool = Field(True, description="Sandbox the target, or it has all of your rights.")
+    isolated: bool = Field(
+        False,
+        description="Let the target read only its uploads and the system's files. It is always "
+        "set for an operator of only some projects.",
+    )
     fuzz_options: bool = Field(
         False, description="Find the target's command-line options, and fuzz them with its input."
     )

@@ -97,3 +97,12 @@ def receiver():
     with Receiver() as receiver:
         yield receiver
         receiver.shutdown()
+
+
+@pytest.fixture
+def provider():
+    """A provider of single sign-on, which the test starts."""
+    from tests.teams.support import Provider
+
+    yield (provider := Provider())
+    provider.stop()

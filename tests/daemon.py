@@ -75,6 +75,10 @@ class Server:
         assert response.status_code == 201, response.text
         return response.headers["Location"].partition("/api/v1")[2]
 
+    def issue(self, name, role, projects=None, **fields):
+        body = {"name": name, "role": role, "projects": projects, **fields}
+        return self.api.post("/tokens", json=body).raise_for_status().json()["token"]
+
     def upload(self, content, **query):
         response = self.api.post("/uploads", content=content, params=query)
         assert response.status_code == 201, response.text

@@ -1,6 +1,6 @@
 """`python -m benchmarks.operation [PART...]`
 
-The parts are start, hangs, latency, confinement, dashboard, pushes, sizes and soak.
+The parts are start, hangs, latency, confinement, dashboard, pushes, sizes, teams and soak.
 """
 
 import sys
@@ -13,9 +13,10 @@ from benchmarks.operation.pushes import pushes
 from benchmarks.operation.sizes import sizes
 from benchmarks.operation.soak import soak
 from benchmarks.operation.start import start
+from benchmarks.operation.teams import teams
 
 if __name__ == "__main__":
-    every = (start, hangs, latency, confinement, dashboard, pushes, sizes, soak)
+    every = (start, hangs, latency, confinement, dashboard, pushes, sizes, teams, soak)
     parts = {part.__name__: part for part in every}
     if set(sys.argv[1:]) - set(parts):
         raise SystemExit(__doc__)

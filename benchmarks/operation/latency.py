@@ -6,6 +6,7 @@ import secrets
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle
 from pathlib import Path
@@ -34,7 +35,7 @@ def latency() -> str:
     cores = len(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory(dir=WORK) as name:
         data = Path(name, "data")
-        stored = _store_campaigns(Path(name), data / "campaigns")
+        stored = store_campaigns(Path(name), data / "campaigns")
         body = {"command": [str(binary(_PROGRAM, "kraken"))], "seeds": [str(_PROGRAM.seeds)]}
         with serve(data, cores) as service, httpx.Client(headers=service.headers) as api:
             for campaign in stored:
@@ -60,8 +61,10 @@ def latency() -> str:
     )
 
 
-def _store_campaigns(scratch: Path, folder: Path) -> list[str]:
-    """Copies of the rows of one real campaign, which has a bug."""
+def store_campaigns(
+    scratch: Path, folder: Path, projects: Sequence[str | None] = (None,)
+) -> list[str]:
+    """Copies of the rows of one real campaign, which has a bug. The projects take turns."""
     target = compile_harness(ROOT / "tests/targets/ladder.c", "kraken", scratch / "ladder")
     command = ["kraken", "fuzz", "-o", str(scratch / "out"), "--until-bug", target]
     subprocess.run(command, capture_output=True)
@@ -70,11 +73,12 @@ def _store_campaigns(scratch: Path, folder: Path) -> list[str]:
         settings, summary, (bug,) = model.settings(), model.summary(), model.bugs()
         assert settings
         assert summary
-        for name in names:
+        for name, project in zip(names, cycle(projects)):
             bugs = {name: bug.model_copy(update={"id": name, "campaign": name})}
             with CampaignWriter(folder / name) as copy:
                 changes = Changes(points=model.points(), bugs=bugs)
-                copy.commit(settings, summary.model_copy(update={"id": name}), changes)
+                own = summary.model_copy(update={"id": name, "project": project})
+                copy.commit(settings.model_copy(update={"project": project}), own, changes)
     return names
 
 

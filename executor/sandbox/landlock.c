@@ -14,6 +14,7 @@
 enum {
   WRITE_FILE = 1 << 1,
   READ_FILE = 1 << 2,
+  READ_FOLDER = 1 << 3,
   REMOVE_AND_MAKE = 0x1ff << 4,
   MAKE_DEVICE = 1 << 6 | 1 << 11,
   REFER = 1 << 13,
@@ -70,7 +71,7 @@ static void allow_reading_around(struct ruleset ruleset, const char *path,
     leads_to_one |= strncmp(hidden->items[i], path, length) == 0 && hidden->items[i][length] == '/';
   }
   if (!leads_to_one) {
-    allow(ruleset, path, READ_FILE, O_NOFOLLOW);
+    allow(ruleset, path, READ_FILE | READ_FOLDER, O_NOFOLLOW);
     return;
   }
   DIR *folder = opendir(length ? path : "/");
@@ -84,12 +85,21 @@ static void allow_reading_around(struct ruleset ruleset, const char *path,
     closedir(folder);
 }
 
+// A target from which everything is hidden may not even list a folder that it is not given.
+static bool is_isolated(const struct sandbox *sandbox) {
+  for (size_t i = 0; i < sandbox->hidden.count; i++)
+    if (strcmp(sandbox->hidden.items[i], "/") == 0)
+      return true;
+  return false;
+}
+
 bool landlock_restrict(const struct sandbox *sandbox, const char *scratch) {
   int version = landlock_version();
   if (!version)
     return true;
   struct ruleset_attributes attributes = {
       .files = WRITE_FILE | REMOVE_AND_MAKE | (sandbox->hidden.count ? READ_FILE : 0) |
+               (is_isolated(sandbox) ? READ_FOLDER : 0) |
                (version >= LANDLOCK_WITH_REFER ? REFER : 0) |
                (version >= LANDLOCK_WITH_TRUNCATE ? TRUNCATE : 0),
       .scopes = version >= LANDLOCK_WITH_SCOPES ? SCOPE_SIGNALS : 0,
@@ -106,9 +116,10 @@ bool landlock_restrict(const struct sandbox *sandbox, const char *scratch) {
   for (size_t i = 0; i < sandbox->writable.count; i++)
     allow(ruleset, sandbox->writable.items[i], ~(uint64_t)MAKE_DEVICE, 0);
   if (sandbox->hidden.count) {
-    allow_reading_around(ruleset, "", &sandbox->hidden);
+    if (!is_isolated(sandbox))
+      allow_reading_around(ruleset, "", &sandbox->hidden);
     for (size_t i = 0; i < sandbox->readable.count; i++)
-      allow(ruleset, sandbox->readable.items[i], READ_FILE, 0);
+      allow_reading_around(ruleset, sandbox->readable.items[i], &sandbox->hidden);
   }
   return syscall(SYS_landlock_restrict_self, ruleset.descriptor, 0) == 0 &&
          close(ruleset.descriptor) == 0;

@@ -1,8 +1,19 @@
 """Routes for access tokens and the audit trail."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated
 
-from kraken_server.api.access import GuardedRoute, TheDaemon, TheToken, needs, set_location
+from fastapi import APIRouter, Query, Request, Response
+
+from kraken_server.api.access import (
+    GuardedRoute,
+    TheDaemon,
+    TheScope,
+    TheToken,
+    bearer_of,
+    by_project,
+    needs,
+    set_location,
+)
 from kraken_server.api.paging import Paging
 from kraken_server.errors import NotFoundError
 from kraken_server.models import Page
@@ -13,9 +24,19 @@ router = APIRouter(tags=["access"], route_class=GuardedRoute)
 
 
 @router.get("/whoami")
+@by_project
 async def get_own_token(token: TheToken) -> AccessToken:
     """Describes the token that this request was sent with."""
     return token
+
+
+@router.delete("/session", status_code=204)
+@needs(Role.READER)
+@by_project
+async def sign_out(daemon: TheDaemon, request: Request) -> None:
+    """Ends the session of single sign-on that this request was sent with. Other tokens stay."""
+    daemon.tokens.close_session(bearer_of(request))
+    daemon.feed.notify()
 
 
 @router.post("/tokens", status_code=201)
@@ -24,7 +45,8 @@ async def create_token(
 ) -> IssuedToken:
     """Creates a token. Its secret is shown only in this response.
 
-    A reader may read, a triager may also edit bugs, and an operator may do anything.
+    A reader may read, a triager may also edit bugs, and an operator may do anything. With
+    `projects`, it sees nothing of the others, and cannot manage the daemon itself.
     """
     async with daemon.tokens.changing:
         issued = await in_thread(daemon.tokens.issue, new)
@@ -58,6 +80,13 @@ async def revoke_token(daemon: TheDaemon, name: str) -> None:
 
 @router.get("/audit")
 @needs(Role.OPERATOR)
-def list_changes(daemon: TheDaemon, paging: Paging) -> Page[AuditEntry]:
+@by_project
+def list_changes(
+    daemon: TheDaemon,
+    scope: TheScope,
+    paging: Paging,
+    latest: Annotated[bool, Query(description="Skip all but the last `limit` entries.")] = False,
+) -> Page[AuditEntry]:
     """Lists the last 100,000 requests that changed something, oldest first."""
-    return paging.page(daemon.audit.table.select(paging.after, paging.limit + 1).items())
+    count = paging.limit if latest else paging.limit + 1
+    return paging.page(daemon.audit.table.select(paging.after, count, scope, latest).items())

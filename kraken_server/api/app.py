@@ -19,6 +19,8 @@ from kraken_server.api import (
     metrics,
     problems,
     progress,
+    projects,
+    sign_on,
     uploads,
     webhooks,
 )
@@ -29,7 +31,7 @@ from kraken_server.daemon.daemon import Daemon
 _ROUTERS = [
     *(campaigns.router, progress.router, coverage.router, bugs.sarif_router, bugs.of_all),
     *(bugs.router, uploads.router, events.router, webhooks.router, access_tokens.router),
-    *(progress.of_all, continuous.router, coverage.of_project),
+    *(progress.of_all, continuous.router, coverage.of_project, projects.router),
 ]
 
 
@@ -53,6 +55,7 @@ def create_app(daemon: Daemon, hosts: Collection[str], prefix: str) -> ASGIApp:
     app.state.daemon, app.state.metrics = daemon, metrics.Metrics(daemon)
     problems.install(app)
     dashboard.install(app)
+    app.include_router(sign_on.router)
     auth = [Depends(_TokenScheme(scheme_name="token"))]
     for router, place in [*((router, PREFIX) for router in _ROUTERS), (metrics.router, "")]:
         app.include_router(router, prefix=place, dependencies=auth, responses=problems.RESPONSES)

@@ -10,7 +10,15 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import JSONResponse
 from pydantic import BeforeValidator
 
-from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheToken, needs
+from kraken_server.api.access import (
+    GuardedRoute,
+    TheCampaign,
+    TheDaemon,
+    TheScope,
+    TheToken,
+    by_project,
+    needs,
+)
 from kraken_server.api.bodies import Bytes, Tarball, Text
 from kraken_server.api.conditions import ExpectedTags, with_etag
 from kraken_server.api.paging import Paging
@@ -52,6 +60,7 @@ _LINKED = "Whether a bug must be linked to another. `false` gives one bug for ea
 
 
 async def _bug_filter(
+    scope: TheScope,
     status: Annotated[list[BugStatus] | None, Query(description=_ANY)] = None,
     severity: Annotated[list[Severity] | None, Query(description=_ANY)] = None,
     kind: Annotated[list[str] | None, Query(description=_ANY)] = None,
@@ -68,6 +77,7 @@ async def _bug_filter(
     found_before: _Time | None = None,
 ) -> BugFilter:
     return BugFilter(
+        scope=scope,
         statuses=status or [],
         severities=severity or [],
         kinds=kind or [],
@@ -87,6 +97,7 @@ Wanted = Annotated[BugFilter, Depends(_bug_filter)]
 
 
 @of_all.get("")
+@by_project
 def list_all_bugs(
     daemon: TheDaemon,
     paging: Paging,
@@ -98,6 +109,7 @@ def list_all_bugs(
 
 
 @of_all.get("/counts")
+@by_project
 def count_bugs(daemon: TheDaemon, wanted: Wanted) -> BugCounts:
     """Counts the bugs that `/bugs` would list with the same filters."""
     return daemon.bugs.count(wanted)
@@ -105,9 +117,12 @@ def count_bugs(daemon: TheDaemon, wanted: Wanted) -> BugCounts:
 
 @of_all.patch("")
 @needs(Role.TRIAGER)
-async def change_bugs(daemon: TheDaemon, token: TheToken, edits: BugEdits) -> EditedBugs:
+@by_project
+async def change_bugs(
+    daemon: TheDaemon, token: TheToken, scope: TheScope, edits: BugEdits
+) -> EditedBugs:
     """Makes the same change to many bugs, and says which of them were refused, and why."""
-    return await daemon.edit_bugs(edits, token.name)
+    return await daemon.edit_bugs(edits, token.name, scope)
 
 
 @of_all.get("/{bug_id}")
@@ -219,10 +234,12 @@ async def get_original(daemon: TheDaemon, bug: TheBug) -> Response:
 
 
 @router.get("/{bug_id}/report", response_class=Text)
-async def get_report(daemon: TheDaemon, token: TheToken, bug: TheBug) -> Response:
+async def get_report(
+    daemon: TheDaemon, token: TheToken, campaign: TheCampaign, bug: TheBug
+) -> Response:
     """Returns the bug's symbolised stack, and what the target and its sanitizer printed."""
     report = await _file_response(Text, _files_of(daemon, bug).report)
-    if token.role.covers(Role.OPERATOR):
+    if token.may(Role.OPERATOR, campaign.project):
         return report
     # A sanitizer's own report, or one from an earlier release, may hold a variable's value.
     variables = await in_thread(_variables_of, daemon, bug.campaign)
@@ -233,6 +250,7 @@ async def get_report(daemon: TheDaemon, token: TheToken, bug: TheBug) -> Respons
 def get_bundle(
     daemon: TheDaemon,
     token: TheToken,
+    campaign: TheCampaign,
     bug: TheBug,
     build: Annotated[bool, Query(description="Whether to include the target.")] = True,
 ) -> Response:
@@ -242,7 +260,7 @@ def get_bundle(
     Kraken.
     """
     with daemon.campaign_folders.read(bug.campaign) as reader:
-        bundle = BugBundle(reader, bug, daemon.uploads, token.role.covers(Role.OPERATOR))
+        bundle = BugBundle(reader, bug, daemon.uploads, token.may(Role.OPERATOR, campaign.project))
     return Tarball.of(f"bug-{bug.id}", lambda archive: bundle.fill(archive, build))
 
 

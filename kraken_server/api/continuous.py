@@ -4,8 +4,17 @@ import tarfile
 
 from fastapi import APIRouter, Request, Response
 
-from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, needs, set_location
+from kraken_server.api.access import (
+    GuardedRoute,
+    TheCampaign,
+    TheDaemon,
+    TheUploads,
+    by_project,
+    needs,
+    set_location,
+)
 from kraken_server.api.bodies import Tarball
+from kraken_server.api.campaigns import admit_settings
 from kraken_server.daemon.backup import add_backup, add_export
 from kraken_server.errors import ConflictError, KrakenError, NotFoundError
 from kraken_server.models import ChangeCoverage, Summary
@@ -16,32 +25,40 @@ from kraken_server.store.packing import add_bytes
 from kraken_server.target.files import read_portably
 from kraken_server.target.saved_builds import files_of
 from kraken_server.triage.baseline import Baseline
+from kraken_server.util.threads import in_thread
 
 router = APIRouter(tags=["continuous"], route_class=GuardedRoute)
 
 
 @router.post("/bundles")
-def create_bundle(daemon: TheDaemon, new: NewBundle) -> Bundling:
+@by_project
+def create_bundle(uploads: TheUploads, new: NewBundle) -> Bundling:
     """Makes a folder out of files that were uploaded one by one, or lists those still missing."""
-    return daemon.uploads.bundle(new)
+    return uploads.bundle(new)
 
 
 @router.post("/builds")
-async def push_build(daemon: TheDaemon, settings: Settings) -> Push:
+@by_project
+async def push_build(
+    daemon: TheDaemon, uploads: TheUploads, settings: Settings, request: Request
+) -> Push:
     """Gives a new build and settings to the campaign with that project and name.
 
     If there is no such campaign, it is created. A build that cannot be fuzzed gives a 422, and the
     previous build keeps running.
     """
-    return await daemon.campaigns.push(settings)
+    done = await daemon.campaigns.push(await admit_settings(request, uploads, settings))
+    request.state.project = done.campaign.project
+    return done
 
 
 @router.post("/campaigns/{campaign_id}/builds")
 async def push_build_to_campaign(
-    daemon: TheDaemon, campaign: TheCampaign, settings: Settings
+    daemon: TheDaemon, campaign: TheCampaign, uploads: TheUploads, settings: Settings
 ) -> Push:
     """Gives a new build and settings to this campaign, which keeps its name and its project."""
-    return await daemon.campaigns.push_to(campaign, settings)
+    daemon.projects.check_room(campaign.project)
+    return await daemon.campaigns.push_to(campaign, await in_thread(uploads.confine, settings))
 
 
 @router.get("/campaigns/{campaign_id}/baseline")

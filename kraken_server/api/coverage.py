@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
 from kraken_server.analysis.builds import PREVIOUS, FuzzedBuild, load_fuzzed
 from kraken_server.analysis.trials import list_inputs, try_inputs
 from kraken_server.analysis.view import CoverageView, ranked_options
-from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, needs
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheUploads, needs
 from kraken_server.api.bodies import Text
 from kraken_server.api.paging import Limit
 from kraken_server.coverage.compiled import check_modules
@@ -190,7 +190,7 @@ def list_blockers(load: TheLoader, limit: Limit = 20) -> Page[Blocker]:
 
 @router.post("/trials")
 async def run_trials(
-    daemon: TheDaemon, campaign: TheCampaign, load: TheLoader, new: NewTrials
+    daemon: TheDaemon, campaign: TheCampaign, load: TheLoader, uploads: TheUploads, new: NewTrials
 ) -> Trials:
     """Runs inputs now, and says what each reaches that the corpus does not.
 
@@ -198,7 +198,8 @@ async def run_trials(
     seeds of the campaign.
     """
     with concerning("inputs"):
-        files = await in_thread(list_inputs, await in_thread(daemon.paths.seeds, new.inputs))
+        paths = await in_thread(lambda: daemon.paths.seeds(uploads.references(new.inputs)))
+        files = await in_thread(list_inputs, paths)
     trials = await in_thread(try_inputs, await in_thread(load, None), files, new.line)
     if new.add:
         async with daemon.campaign_folders.opened(campaign.id) as opened:

@@ -8,9 +8,10 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from kraken_server.api.access import GuardedRoute
+from kraken_server.api.access import GuardedRoute, TheDaemon, TheScope, by_project
 from kraken_server.api.bodies import Text
 from kraken_server.daemon.daemon import Daemon
+from kraken_server.daemon.scope import WHOLE, Scope
 from kraken_server.models import State
 
 router = APIRouter(tags=["service"], route_class=GuardedRoute)
@@ -26,21 +27,29 @@ _CAMPAIGN_METRICS = {
 }
 
 
-class Metrics(Collector):
+class Metrics:
     """Collects the metrics of the daemon's campaigns, process and HTTP requests."""
 
     def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
         self.registry = CollectorRegistry()
-        self.registry.register(self)
+        self.registry.register(_CampaignMetrics(daemon, WHOLE))
         ProcessCollector(registry=self.registry)
         self.requests = Histogram(
             "kraken_http_request_seconds", "Time to answer.", ["status"], registry=self.registry
         )
 
+
+class _CampaignMetrics(Collector):
+    """Collects the metrics of the campaigns in a scope."""
+
+    def __init__(self, daemon: Daemon, scope: Scope) -> None:
+        self._daemon, self._scope = daemon, scope
+
     def collect(self) -> Iterator[Metric]:
         """Yields the daemon's totals, and the metrics of each campaign that has not ended."""
-        summaries = [listing.summary for listing in self._daemon.campaign_index.listings()]
+        summaries = [
+            listing.summary for listing in self._daemon.campaign_index.listings(self._scope)
+        ]
         counts = Counter(summary.state for summary in summaries)
         states = GaugeMetricFamily("kraken_campaigns", "Campaigns, by state.", labels=["state"])
         for state in State:
@@ -58,6 +67,8 @@ class Metrics(Collector):
 
 
 @router.get("/metrics", response_class=Text)
-def get_metrics(request: Request) -> Response:
-    """Returns the daemon's metrics in Prometheus's text format."""
-    return Text(generate_latest(request.app.state.metrics.registry))
+@by_project
+def get_metrics(request: Request, daemon: TheDaemon, scope: TheScope) -> Response:
+    """Returns metrics in Prometheus's text format. A token with projects gets only theirs."""
+    whole = request.app.state.metrics.registry
+    return Text(generate_latest(whole if scope.is_whole else _CampaignMetrics(daemon, scope)))

@@ -19,6 +19,7 @@ from kraken_server.util.text import printable
 MEDIA_TYPE = "application/problem+json"
 
 _STATUSES = {
+    errors.UnauthorizedError: 401,
     errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
@@ -26,7 +27,9 @@ _STATUSES = {
     errors.ChangedMeanwhileError: 412,
     errors.TooLargeError: 413,
     CorruptDatabaseError: 503,
+    errors.UnavailableError: 503,
     errors.DiskFullError: 507,
+    errors.QuotaError: 507,
 }
 _LONGEST_TEXT = 20_000
 _MOST_FIELDS = 20
@@ -78,6 +81,7 @@ def install(app: FastAPI) -> None:
         return respond(
             _STATUSES.get(type(error), 422),
             detail,
+            {"WWW-Authenticate": "Bearer"} if isinstance(error, errors.UnauthorizedError) else None,
             remedy=_plain(error.remedy) or None,
             stderr=_plain(error.stderr) or None,
             fields={error.field: _plain(detail)} if error.field else None,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon
+from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheScope, by_project
 from kraken_server.api.bodies import Bytes, Tarball
 from kraken_server.daemon.trends import trend_of
 from kraken_server.errors import NotFoundError
@@ -31,14 +31,15 @@ of_all = APIRouter(tags=["progress"], route_class=GuardedRoute)
 
 
 @of_all.get("/cores")
-def get_cores(daemon: TheDaemon) -> CoreUse:
+@by_project
+def get_cores(daemon: TheDaemon, scope: TheScope) -> CoreUse:
     """Returns the number of cores, and how they have been shared between campaigns.
 
     It lists the last 2,000 changes in any campaign's number of workers, oldest first.
     """
     changes = [
         CoreChange(time=time, campaign=campaign, degree=degree)
-        for time, campaign, degree in daemon.feed.table.degree_changes(2000)
+        for time, campaign, degree in daemon.feed.table.degree_changes(2000, scope)
     ]
     return CoreUse(cores=daemon.pool.total(), changes=changes)
 

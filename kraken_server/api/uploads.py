@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from kraken_server.api.access import GuardedRoute, TheDaemon, set_location
+from kraken_server.api.access import GuardedRoute, TheDaemon, TheUploads, by_project, set_location
 from kraken_server.api.bodies import stream_body
 from kraken_server.api.paging import Paging
 from kraken_server.daemon.bug_index import stamp_of
@@ -25,8 +25,10 @@ _LONGEST_NAME = 255
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": {"content": _BINARY}})
+@by_project
 async def create_upload(
     daemon: TheDaemon,
+    own: TheUploads,
     request: Request,
     response: Response,
     name: Annotated[str, Query(description="The file name that a target is run as.")] = "file",
@@ -45,43 +47,58 @@ async def create_upload(
     # A body over the limit is refused as too large below, whether or not there is room for it.
     if declared <= LARGEST_UPLOAD and not await in_thread(has_room, daemon.folder, declared):
         raise DiskFullError(uploads.folder)
+    projects = own.scope.projects or frozenset()
+    for project in projects:
+        daemon.projects.check_room(project, declared)
     staging = await in_thread(uploads.stage)
     try:
         with writing_to(uploads.folder), await in_thread(open, staging / "body", "wb") as file:
             async for chunk in stream_body(request, LARGEST_UPLOAD):
                 if not await in_thread(has_room, uploads.folder, len(chunk)):
                     raise DiskFullError(uploads.folder)
+                for project in projects:
+                    daemon.projects.check_room(project, file.tell() + len(chunk))
                 digest.update(chunk)
                 await in_thread(file.write, chunk)
             await in_thread(file.flush)
         name = printable(name).encode()[:_LONGEST_NAME].decode(errors="ignore")
-        upload = await in_thread(uploads.admit, staging, digest.hexdigest(), name, unpack)
+        upload = await in_thread(own.admit, staging, digest.hexdigest(), name, unpack)
     finally:
         await in_thread(shutil.rmtree, staging, ignore_errors=True)
+    for project in projects:
+        daemon.projects.charge(project, upload.size)
     set_location(request, response, f"/uploads/{upload.id}")
     return upload
 
 
 @router.get("")
-def list_uploads(daemon: TheDaemon, paging: Paging) -> Page[Upload]:
+@by_project
+def list_uploads(uploads: TheUploads, paging: Paging) -> Page[Upload]:
     """Lists uploads, oldest first. An upload that no campaign uses is removed after a week."""
-    return paging.page((stamp_of(upload.created_at), upload) for upload in daemon.uploads.all())
+    return paging.page((stamp_of(upload.created_at), upload) for upload in uploads.all())
 
 
 @router.get("/{upload_id}")
-def get_upload(daemon: TheDaemon, upload_id: str) -> Upload:
+@by_project
+def get_upload(uploads: TheUploads, upload_id: str) -> Upload:
     """Describes an upload.
 
     An id is `sha256-` followed by the file's digest, so a client can check whether it needs to send
     a file.
     """
-    return daemon.uploads.get(upload_id)
+    return uploads.get(upload_id)
 
 
 @router.delete("/{upload_id}", status_code=204)
-def delete_upload(daemon: TheDaemon, upload_id: str) -> None:
+@by_project
+async def delete_upload(daemon: TheDaemon, uploads: TheUploads, upload_id: str) -> None:
     """Deletes an upload. An upload that a campaign uses gives a 409."""
-    upload = daemon.uploads.get(upload_id)
-    if campaign := daemon.campaign_index.table.used_uploads().get(upload.id):
-        raise ConflictError(f"Campaign {campaign} uses this upload.", "Delete the campaign first.")
-    daemon.uploads.remove(upload.id)
+    stored = uploads.stored_id((await in_thread(uploads.get, upload_id)).id)
+    index = daemon.campaign_index
+    if campaign := (await in_thread(index.table.used_uploads)).get(stored):
+        is_visible = campaign in index and index[campaign].project in uploads.scope
+        user = f"Campaign {campaign}" if is_visible else "A campaign"
+        raise ConflictError(f"{user} uses this upload.", "Delete the campaign first.")
+    await in_thread(daemon.uploads.remove, stored)
+    for project in uploads.scope.projects or ():
+        await daemon.projects.enforce(project)

@@ -2,7 +2,15 @@
 
 from fastapi import APIRouter, Request, Response
 
-from kraken_server.api.access import GuardedRoute, TheDaemon, needs, set_location
+from kraken_server.api.access import (
+    GuardedRoute,
+    TheDaemon,
+    TheScope,
+    by_project,
+    choose_project,
+    needs,
+    set_location,
+)
 from kraken_server.api.paging import Paging
 from kraken_server.models import Page
 from kraken_server.resources import Delivery, IssuedWebhook, NewWebhook, Role, Webhook
@@ -11,6 +19,7 @@ router = APIRouter(prefix="/webhooks", tags=["webhooks"], route_class=GuardedRou
 
 
 @router.post("", status_code=201)
+@by_project
 async def create_webhook(
     daemon: TheDaemon, new: NewWebhook, request: Request, response: Response
 ) -> IssuedWebhook:
@@ -18,16 +27,20 @@ async def create_webhook(
 
     The daemon must have been started with the URL's host as a `--webhook-host`.
     """
-    hook = await daemon.webhooks.add(new)
+    project = choose_project(request, new.project)
+    hook = await daemon.webhooks.add(new.model_copy(update={"project": project}))
     set_location(request, response, f"/webhooks/{hook.id}")
     return hook
 
 
 @router.get("")
 @needs(Role.OPERATOR)
-async def list_webhooks(daemon: TheDaemon) -> Page[Webhook]:
+@by_project
+async def list_webhooks(daemon: TheDaemon, scope: TheScope) -> Page[Webhook]:
     """Lists all webhooks, without their secrets."""
-    return Page(items=[Webhook(**dict(hook)) for hook in daemon.webhooks.all()])
+    hooks = daemon.webhooks.all()
+    visible = (each for each in hooks if scope.is_whole or (each.project and each.project in scope))
+    return Page(items=[Webhook(**dict(hook)) for hook in visible])
 
 
 @router.get("/{webhook_id}")

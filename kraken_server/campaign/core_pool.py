@@ -87,7 +87,7 @@ class CorePool:
         self._is_fixed = cores is not None
         self._counted = time.monotonic()
         self._own = available_cores() if cores is None else cores
-        self._budget = CoreBudget(self._own)
+        self.budget = CoreBudget(self._own)
 
     def count(self) -> int:
         """Returns the number of cores on this machine."""
@@ -101,12 +101,12 @@ class CorePool:
 
     def request(self, campaign: str, request: CoreRequest) -> Grant:
         """Returns the cores that a campaign may use now, on all machines together."""
-        self._budget.cores = max(1, self.total())
-        return self._budget.request(campaign, request, time.monotonic())
+        self.budget.cores = max(1, self.total())
+        return self.budget.request(campaign, request, time.monotonic())
 
     def release(self, campaign: str) -> None:
         """Frees a campaign's cores for the others."""
-        self._budget.release(campaign)
+        self.budget.release(campaign)
 
     def share(self, campaign: str) -> Cores:
         """Returns a campaign's handle on the pool."""

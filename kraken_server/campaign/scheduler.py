@@ -7,6 +7,7 @@ How the loaded campaigns share the cores is decided in `strategy/core_sharing.py
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from kraken_server.campaign.campaign import Campaign
@@ -51,7 +52,7 @@ class CampaignScheduler(ABC):
                     async with lock:
                         await self._free_slot(campaign_id)
             self._end_turns()
-            for campaign_id in list(self._queue):
+            for campaign_id in self._queued_in_order():
                 if self._has_room() and not (lock := self._lock(campaign_id)).locked():
                     async with lock:
                         if campaign_id in self._queue:
@@ -92,6 +93,10 @@ class CampaignScheduler(ABC):
     @abstractmethod
     async def _after_turn(self, campaign_id: str, slot: CampaignSlot) -> bool:
         """Tidies up after a campaign has left its slot. It returns whether to queue it again."""
+
+    def _queued_in_order(self) -> Iterator[str]:
+        """Yields the waiting campaigns, in the order in which they are to get slots."""
+        yield from list(self._queue)
 
     def _has_room(self) -> bool:
         return len(self._slots) < self._capacity() and not self.is_closing

@@ -27,6 +27,11 @@ def show_json(value: object) -> None:
     _write(f"{text}\n")
 
 
+def write_text(text: str) -> None:
+    """Prints a file's text on stdout. Only on a terminal are its control characters escaped."""
+    _write(_join(text.splitlines()) if sys.stdout and sys.stdout.isatty() else text)
+
+
 def tell(*lines: str) -> None:
     """Prints progress or a remark, on stderr."""
     print(_join(lines), end="", file=sys.stderr, flush=True)  # noqa: T201

@@ -51,6 +51,10 @@ def serve(
     webhook_host: Annotated[
         list[str] | None, option("HOST[:PORT]", "A host that webhooks may be sent to.")
     ] = None,
+    sign_on: Annotated[
+        Path | None,
+        option("FILE", "The OpenID Connect providers to trust, and who gets which role."),
+    ] = None,
     root_path: Annotated[str, option("PREFIX", "The daemon's URL path behind a proxy.")] = "",
     ssl_certfile: Annotated[
         Path | None, option("FILE", "The TLS certificate.", exists=True)
@@ -88,6 +92,13 @@ def serve(
     cluster = Cluster(ray) if ray else None
     secrets = [key] if (key := ssl_keyfile or ssl_certfile) else []
     secrets += map(Path, ray_secrets()) if ray else []
+    providers = None
+    if sign_on:
+        from kraken_server.daemon.sign_on import SignOn
+        from kraken_server.daemon.sign_on_file import read_providers
+
+        providers = SignOn(read_providers(sign_on))
+        secrets.append(sign_on)
     os.environ.pop("KRAKEN_SSL_KEYFILE_PASSWORD", None)  # No child process may inherit it.
     with listen(host, port) as listener, closing(DaemonDatabase(data.resolve())) as database:
         address, port = listener.getsockname()[:2]
@@ -100,6 +111,7 @@ def serve(
             webhook_hosts=webhook_host or [],
             secrets=secrets,
             cluster=cluster,
+            sign_on=providers,
         )
         daemon = Daemon(database, options)
         names = allow_host or []

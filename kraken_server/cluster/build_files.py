@@ -21,7 +21,7 @@ from kraken_server.cluster.messages import BuildManifest, FileChunk
 from kraken_server.errors import KrakenError
 from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.coverage_map import ModuleMap
-from kraken_server.ipc.launch import library_folders
+from kraken_server.ipc.launch import SYSTEM_PATHS, library_folders
 from kraken_server.ipc.records import Fault, RawFrame, Target
 from kraken_server.store.database import lock_folder
 from kraken_server.store.files import explain_os_errors, writing_to
@@ -56,6 +56,10 @@ def gather_build_files(target: Target, modules: ModuleMap, warnings: list[str]) 
     with explain_os_errors("Check that the file exists and can be read."):
         for path in _files(named, [*target.sandbox.readable, *filter(None, [target.cwd])], target):
             places.setdefault(str(path), path)
+        if target.sandbox.is_isolated:  # On a node, it can read whatever is sent there.
+            allowed = (*target.sandbox.readable, *SYSTEM_PATHS)
+            tops = tuple(f"{os.path.realpath(path)}/" for path in allowed)
+            places = {name: p for name, p in places.items() if f"{p.resolve()}/".startswith(tops)}
         files = {name: hashlib.sha256(read_portably(p)).hexdigest() for name, p in places.items()}
     origins = {name: str(path) for name, path in places.items() if name != str(path)}
     sources = {digest: places[name] for name, digest in files.items()}

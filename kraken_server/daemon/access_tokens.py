@@ -2,14 +2,16 @@
 
 import asyncio
 import hashlib
+import json
 import secrets
 
 from kraken_server.daemon.database import DaemonDatabase
-from kraken_server.errors import ConflictError, NotFoundError
+from kraken_server.errors import ConflictError, KrakenError, NotFoundError, concerning
 from kraken_server.models import now
 from kraken_server.resources import AccessToken, IssuedToken, NewToken, Role
 
 VARIABLE = "KRAKEN_TOKEN"  # The token that this variable gives has the same name.
+_MOST_SESSIONS = 20  # for one person
 
 
 class AccessTokens:
@@ -21,25 +23,48 @@ class AccessTokens:
     def __init__(self, database: DaemonDatabase, given: str | None) -> None:
         self.changing = asyncio.Lock()  # Callers hold this while a token is issued or revoked.
         self._database = database
-        query = "SELECT digest, name, role, created_at FROM tokens ORDER BY rowid"
+        fields = ("name", "role", "created_at", "expires_at")
+        query = f"SELECT digest, projects, {', '.join(fields)} FROM tokens ORDER BY rowid"
         self._known = {
-            digest: AccessToken(name=name, role=role, created_at=created_at)
-            for digest, name, role, created_at in database.query(query)
+            digest: AccessToken(
+                projects=json.loads(projects or "null"), **dict(zip(fields, row, strict=True))
+            )
+            for digest, projects, *row in database.query(query)
         }
+        self._sessions: dict[str, AccessToken] = {}  # These end with the daemon.
         if given:
             token = AccessToken(name=VARIABLE, role=Role.OPERATOR, created_at=now())
             self._known[_digest(given)] = token
 
     def ensure_operator(self) -> IssuedToken | None:
         """Issues an operator's token if there is none, so that a restart ends any lockout."""
-        if any(token.role is Role.OPERATOR for token in self.all()):
+        usable = (each for each in self.all() if each.projects is None and not each.has_expired)
+        if any(token.role is Role.OPERATOR for token in usable):
             return None
         name = "first" if not self._known else f"operator-{secrets.token_hex(3)}"
         return self.issue(NewToken(name=name, role=Role.OPERATOR))
 
     def identify(self, token: str) -> AccessToken | None:
-        """Returns the token that has this secret, if there is one."""
-        return self._known.get(_digest(token))  # Its timing can leak only the digest.
+        """Returns the token or the session that has this secret, even if that has expired."""
+        digest = _digest(token)  # The timing of a lookup can leak only this.
+        return self._known.get(digest) or self._sessions.get(digest)
+
+    def open_session(self, person: AccessToken) -> str:
+        """Returns a new secret that stands for someone who has signed in."""
+        own = [key for key, each in self._sessions.items() if each.name == person.name]
+        dropped = set(own[: 1 - _MOST_SESSIONS])
+        self._sessions = {
+            key: each
+            for key, each in self._sessions.items()
+            if not each.has_expired and key not in dropped
+        }
+        secret = f"kraken_{secrets.token_hex(24)}"
+        self._sessions[_digest(secret)] = person
+        return secret
+
+    def close_session(self, secret: str) -> None:
+        """Ends the session that has this secret, if there is one."""
+        self._sessions.pop(_digest(secret), None)
 
     def all(self) -> list[AccessToken]:
         """Returns every token, without its secret."""
@@ -50,9 +75,14 @@ class AccessTokens:
         if new.name in (VARIABLE, *(token.name for token in self.all())):
             raise ConflictError(f"The name {new.name} is taken.", "Choose another.")
         secret = f"kraken_{secrets.token_hex(24)}"
-        token = AccessToken(name=new.name, role=new.role, created_at=now())
+        token = AccessToken(**dict(new), created_at=now())
+        if token.has_expired:
+            with concerning("expires_at"):
+                raise KrakenError("The token would have expired already.", "Give a later time.")
         row = (_digest(secret), token.name, token.created_at.isoformat(), token.role)
-        self._database.query("INSERT INTO tokens VALUES (?, ?, ?, ?)", *row)
+        projects = token.projects and json.dumps(token.projects)
+        expiry = token.expires_at and token.expires_at.isoformat()
+        self._database.query("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?)", *row, projects, expiry)
         self._known[_digest(secret)] = token
         return IssuedToken(**dict(token), token=secret)
 

@@ -5,6 +5,7 @@ import sqlite3
 from collections import deque
 
 from kraken_server.daemon.database import DaemonDatabase
+from kraken_server.daemon.scope import Scope
 from kraken_server.errors import DiskFullError, KrakenError
 from kraken_server.resources import AuditEntry
 from kraken_server.util.threads import in_thread
@@ -51,10 +52,14 @@ class AuditTable:
                 db.execute("DELETE FROM audit WHERE number = ?", (number,))
                 _append(db, body)
 
-    def select(self, after: int, limit: int) -> dict[int, AuditEntry]:
-        """Returns at most `limit` entries that are numbered above `after`, keyed by number."""
-        query = "SELECT * FROM audit WHERE number > ? ORDER BY number LIMIT ?"
-        rows = self._database.query(query, after, limit)
+    def select(self, after: int, limit: int, scope: Scope, latest: bool) -> dict[int, AuditEntry]:
+        """Returns the first or the `latest` entries that are numbered above `after`, by number."""
+        in_scope = "json_extract(body, '$.project') IN (SELECT value FROM json_each(?2))"
+        query = (
+            f"SELECT * FROM audit WHERE number > ?1 AND (?2 IS NULL OR {in_scope}) "
+            f"ORDER BY number {'DESC' if latest else 'ASC'} LIMIT ?3"
+        )
+        rows = sorted(self._database.query(query, after, scope.key, limit))
         return {number: AuditEntry.model_validate_json(body) for number, body in rows}
 
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
 from kraken_server.daemon.database import DaemonDatabase
+from kraken_server.daemon.scope import WHOLE, Scope
 from kraken_server.models import Bug, BugCounts, BugOrder, Page
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -90,6 +91,7 @@ class BugFilter:
     statuses: Sequence[str] = ()
     severities: Sequence[str] = ()
     kinds: Sequence[str] = ()
+    scope: Scope = WHOLE
     campaign: str | None = None
     project: str | None = None
     linked: bool | None = None
@@ -107,6 +109,7 @@ class BugFilter:
             **{f"{name} IN {_LIST}": json.dumps(some) for name, some in lists.items() if some},
             "campaign = ?": self.campaign or None,
             f"campaign IN {_IN_PROJECT}": self.project or None,
+            f"campaign IN (SELECT id FROM campaigns WHERE project IN {_LIST})": self.scope.key,
             f"{_IS_LINKED} = ?": self.linked,
             "linked_to = ?": self.linked_to or None,
             "duplicate_of = ?": self.duplicate_of or None,
@@ -128,9 +131,9 @@ class BugTable:
         self._database = database
         self._deleted = deleted
 
-    def find(self, bug_id: str) -> Bug | None:
-        """Returns the bug with that id, if there is one."""
-        return next(iter(self._where("bugs.id = ?", bug_id)), None)
+    def find(self, bug_id: str, scope: Scope = WHOLE) -> Bug | None:
+        """Returns the bug with that id, if the scope has one."""
+        return next((b for b in self._where("bugs.id = ?", bug_id) if b.project in scope), None)
 
     def campaigns_of(self, bug_ids: Sequence[str]) -> dict[str, str]:
         """Returns the campaign of each of those bugs that exists."""

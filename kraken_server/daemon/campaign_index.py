@@ -16,8 +16,10 @@ from typing import NamedTuple
 from kraken_server.daemon.bug_index import index_bugs
 from kraken_server.daemon.database import DaemonDatabase
 from kraken_server.daemon.events import append_events
+from kraken_server.daemon.scope import WHOLE, Scope
 from kraken_server.errors import KrakenError, NotFoundError
 from kraken_server.models import Bug, State, Summary, now
+from kraken_server.settings import DEFAULT_PROJECT
 from kraken_server.store.campaign_reader import DATABASE, CampaignReader
 from kraken_server.store.changes import Changes, NewEvent
 from kraken_server.store.recorder import Listener
@@ -63,12 +65,13 @@ class CampaignTable:
         It also adds a `stats` event, which replaces the campaign's last one.
         """
         stats = NewEvent(now(), "stats", summary.model_dump(mode="json"))
+        project = summary.project or DEFAULT_PROJECT
         with self._database.transaction() as db:
             db.execute(
-                "INSERT INTO campaigns (id, summary, copied) VALUES (?, ?, ?) ON CONFLICT (id) DO "
-                "UPDATE SET summary = excluded.summary, copied = max(copied, excluded.copied), "
-                "mark = NULL",
-                (summary.id, summary.model_dump_json(), max(outbox, default=0)),
+                "INSERT INTO campaigns (id, summary, copied, project) VALUES (?, ?, ?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET summary = excluded.summary, mark = NULL, "
+                "copied = max(copied, excluded.copied), project = excluded.project",
+                (summary.id, summary.model_dump_json(), max(outbox, default=0), project),
             )
             ((number, copied),) = db.execute(
                 "SELECT number, copied FROM campaigns WHERE id = ?", (summary.id,)
@@ -86,8 +89,9 @@ class CampaignTable:
         with self._database.transaction() as db:
             for table in ("bugs", "requests", "upload_uses"):
                 db.execute(f"DELETE FROM {table} WHERE campaign = ?", (campaign,))
-            if db.execute("DELETE FROM campaigns WHERE id = ?", (campaign,)).rowcount:
+            if db.execute("SELECT 1 FROM campaigns WHERE id = ?", (campaign,)).fetchone():
                 append_events(db, campaign, [NewEvent(now(), "campaign.deleted", {})])
+                db.execute("DELETE FROM campaigns WHERE id = ?", (campaign,))
 
     def request(self, key: str) -> tuple[str, str] | None:
         """Returns the digest and the campaign of the request that had this idempotency key."""
@@ -146,9 +150,10 @@ class CampaignIndex:
             return listing.summary
         raise NotFoundError(f"campaign {campaign}")
 
-    def listings(self) -> list[Listing]:
-        """Returns every campaign's listing, oldest first."""
-        return sorted(self._listings.values(), key=lambda listing: listing.number)
+    def listings(self, scope: Scope = WHOLE) -> list[Listing]:
+        """Returns the listings of the campaigns in a scope, oldest first."""
+        found = [each for each in list(self._listings.values()) if each.summary.project in scope]
+        return sorted(found, key=lambda listing: listing.number)
 
     def in_project(self, project: str) -> list[Summary]:
         """Returns a project's campaigns, oldest first, or raises NotFoundError if it has none."""

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pythonjsonlogger.json import JsonFormatter
 
@@ -27,7 +28,9 @@ from kraken_server.daemon.campaign_service import CampaignService
 from kraken_server.daemon.database import FILES, DaemonDatabase
 from kraken_server.daemon.events import EventFeed, EventTable
 from kraken_server.daemon.paths import PathPolicy
+from kraken_server.daemon.projects import Projects
 from kraken_server.daemon.scheduler import DaemonScheduler
+from kraken_server.daemon.scope import Scope
 from kraken_server.daemon.supervisor import Supervisor
 from kraken_server.daemon.webhooks import Webhooks, WebhookTable
 from kraken_server.errors import DiskFullError, KrakenError, NotFoundError, concerning
@@ -40,6 +43,9 @@ from kraken_server.store.database import COPIES
 from kraken_server.store.files import has_room
 from kraken_server.store.uploads import Uploads
 from kraken_server.util.threads import in_thread
+
+if TYPE_CHECKING:
+    from kraken_server.daemon.sign_on import SignOn
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +66,7 @@ class Options:
     roots: Sequence[Path] | None = None  # Requests may name paths under these. None allows any.
     webhook_hosts: Sequence[str] = ()
     secrets: Sequence[Path] = ()  # Targets may not read these, nor the daemon's own files.
+    sign_on: "SignOn | None" = None
     # Under `kraken fuzz`, the daemon runs no campaign itself, and this describes their workers.
     workers: Callable[[str], list[Worker]] | None = None
 
@@ -74,6 +81,7 @@ class Daemon:
         self._disk_problem: str | None = None
         self._disk_checked = time.monotonic()
         self.tokens = AccessTokens(database, options.token)
+        self.sign_on = options.sign_on
         self.audit = AuditTrail(AuditTable(database))
         self.feed = EventFeed(EventTable(database))
         self.webhooks = Webhooks(
@@ -94,6 +102,8 @@ class Daemon:
         )
         self.workers = options.workers or self.scheduler.workers
         self.campaigns = CampaignService(folders, index, self.scheduler, self.paths, self.uploads)
+        self.projects = Projects(database, index, folders, self.uploads, self.scheduler)
+        self.pool.budget.group_of = self.projects.group_of
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -109,6 +119,7 @@ class Daemon:
         start("pruning", self._prune)
         start("unfinished work", self._retry_unfinished)
         start("disk check", self._watch_disk)
+        start("quotas", self.projects.watch_quotas)
         if self.cluster:
             start("cluster", self.cluster.run)
         recovering = start("recovery", lambda: self._recover(leftovers, to_recover))
@@ -160,16 +171,19 @@ class Daemon:
 
     async def delete_campaign(self, campaign_id: str) -> None:
         """Deletes a campaign, and relinks other campaigns' bugs that were linked to its bugs."""
+        project = self.campaign_index[campaign_id].project
         await self.scheduler.delete(campaign_id)
         await self._repair_links()
+        await self.projects.enforce(project)
 
-    async def edit_bugs(self, edits: BugEdits, author: str) -> EditedBugs:
+    async def edit_bugs(self, edits: BugEdits, author: str, scope: Scope) -> EditedBugs:
         """Applies one edit to many bugs, with one commit for each of their campaigns."""
         campaigns = await in_thread(self.bugs.campaigns_of, edits.ids)
+        visible = {listing.summary.id for listing in self.campaign_index.listings(scope)}
         refused: dict[str, str] = {}
         groups = defaultdict(list)
         for bug_id in dict.fromkeys(edits.ids):
-            if bug_id in campaigns:
+            if campaigns.get(bug_id) in visible:
                 groups[campaigns[bug_id]].append(bug_id)
             else:
                 refused[bug_id] = str(NotFoundError(f"bug {bug_id}"))

@@ -85,6 +85,19 @@ MIGRATIONS = [
         DELETE FROM bug_facts WHERE stamp = old.stamp;
     END
     """,
+    """
+    ALTER TABLE tokens ADD projects TEXT;  -- a JSON list, or null for all
+    ALTER TABLE tokens ADD expires_at TEXT;
+    ALTER TABLE webhooks ADD project TEXT;
+    CREATE TABLE projects (name TEXT PRIMARY KEY, limits TEXT NOT NULL);
+    -- An event keeps its project after its campaign is deleted.
+    ALTER TABLE campaigns ADD project TEXT;
+    UPDATE campaigns SET project = coalesce(json_extract(summary, '$.project'), 'default');
+    CREATE INDEX campaigns_by_project ON campaigns (project, id);
+    ALTER TABLE events ADD project TEXT;
+    UPDATE events SET project = (SELECT project FROM campaigns WHERE id = campaign);
+    CREATE INDEX events_by_project ON events (project, number)
+    """,
 ]
 
 

@@ -13,6 +13,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from kraken_server.daemon.database import DaemonDatabase
+from kraken_server.daemon.scope import WHOLE, Scope
 from kraken_server.daemon.webhooks import queue_deliveries
 from kraken_server.store.changes import NewEvent
 from kraken_server.util.threads import in_thread
@@ -21,6 +22,7 @@ KEPT_EVENTS = 1_000_000
 KEPT_PASSING_EVENTS = 50_000
 # Passing events are frequent and soon out of date. This must match the index `passing_events`.
 _PASSING = "type IN ('parallelism.changed', 'worker.restarted')"
+_IN_SCOPE = "project IN (SELECT value FROM json_each(?))"
 _PRUNED_AT_ONCE = 2000
 _EVENTS_SINCE_A_BACKUP = 10**12  # This is an upper bound, in case the clock is wrong.
 _RECENT = 1000  # At least this many of the latest events are kept in memory.
@@ -35,6 +37,25 @@ class StoredEvent(NamedTuple):
     campaign: str
     type: str
     json: str  # the whole event, as it is sent to clients
+    project: str | None  # A campaign that was deleted before projects were stored has none.
+
+
+class EventFilter(NamedTuple):
+    """The events that a client gets: those in a scope, of one campaign or of all."""
+
+    scope: Scope = WHOLE
+    campaign: str | None = None
+
+    def passes(self, event: StoredEvent) -> bool:
+        """Says whether the client gets an event."""
+        is_visible = self.scope.is_whole or bool(event.project and event.project in self.scope)
+        return is_visible and self.campaign in (None, event.campaign)
+
+    def conditions(self) -> tuple[str, list[str]]:
+        """Returns the same test in SQL, with the values for its placeholders."""
+        tests = {"campaign = ?": self.campaign, _IN_SCOPE: self.scope.key}
+        given = {test: value for test, value in tests.items() if value}
+        return "".join(f" AND {test}" for test in given), list(given.values())
 
 
 def append_events(db: sqlite3.Connection, campaign: str, events: Iterable[NewEvent]) -> None:
@@ -43,11 +64,13 @@ def append_events(db: sqlite3.Connection, campaign: str, events: Iterable[NewEve
         "DELETE FROM events INDEXED BY stats_events WHERE campaign = ? AND type = 'stats'",
         (campaign,),
     )
+    found = db.execute("SELECT project FROM campaigns WHERE id = ?", (campaign,)).fetchone()
+    project = found[0] if found else None
     for event in events:
-        row = (event.time.isoformat(), campaign, event.type, json.dumps(event.data))
-        cursor = db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", row)
+        row = (event.time.isoformat(), campaign, event.type, json.dumps(event.data), project)
+        cursor = db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", row)
         if event.type != "stats":
-            queue_deliveries(db, cursor.lastrowid or 0, campaign, event)
+            queue_deliveries(db, cursor.lastrowid or 0, campaign, project, event)
 
 
 class EventTable:
@@ -66,18 +89,18 @@ class EventTable:
         rows = self._database.query("SELECT value FROM counters WHERE name = 'horizon'")
         return int(rows[0][0]) if rows else 0
 
-    def select(self, after: int, campaign: str | None, limit: int) -> list[StoredEvent]:
-        """Returns the first `limit` events after that number, of one campaign or of all."""
-        return self._select((after, NO_END), campaign, limit, "ASC")
+    def select(self, after: int, wanted: EventFilter, limit: int) -> list[StoredEvent]:
+        """Returns the first `limit` events after that number."""
+        return self._select((after, NO_END), wanted, limit, "ASC")
 
-    def latest(self, span: tuple[int, int], campaign: str | None, count: int) -> list[StoredEvent]:
+    def latest(self, span: tuple[int, int], wanted: EventFilter, count: int) -> list[StoredEvent]:
         """Returns the last `count` events between two numbers, oldest first."""
-        return self._select(span, campaign, count, "DESC")[::-1]
+        return self._select(span, wanted, count, "DESC")[::-1]
 
     def _select(
-        self, span: tuple[int, int], campaign: str | None, most: int, order: str
+        self, span: tuple[int, int], wanted: EventFilter, most: int, order: str
     ) -> list[StoredEvent]:
-        condition, values = ("AND campaign = ?", [campaign]) if campaign else ("", [])
+        condition, values = wanted.conditions()
         query = (
             f"SELECT * FROM events WHERE number > ? AND number < ? {condition} "
             f"ORDER BY number {order} LIMIT ?"
@@ -96,13 +119,21 @@ class EventTable:
                 event = NewEvent(datetime.fromisoformat(last_seen), "parallelism.changed", data)
                 append_events(db, campaign, [event])
 
-    def degree_changes(self, count: int) -> list[tuple[str, str, int]]:
+    def last_in(self, scope: Scope) -> int:
+        """Returns the cursor that stands for now, to a caller who has only some projects."""
+        query = (
+            "SELECT max((SELECT max(number) FROM events WHERE project = value)) FROM json_each(?)"
+        )
+        return max(self._database.query(query, scope.key)[0][0] or 0, self.horizon())
+
+    def degree_changes(self, count: int, scope: Scope) -> list[tuple[str, str, int]]:
         """Returns the latest changes in worker counts as (time, campaign, count), oldest first."""
+        condition, values = EventFilter(scope).conditions()
         query = (
             f"SELECT time, campaign, json_extract(data, '$.degree') AS degree FROM events "
-            f"WHERE {_PASSING} AND degree IS NOT NULL ORDER BY number DESC LIMIT ?"
+            f"WHERE {_PASSING} AND degree IS NOT NULL {condition} ORDER BY number DESC LIMIT ?"
         )
-        return self._database.query(query, count)[::-1]
+        return self._database.query(query, *values, count)[::-1]
 
     def renumber(self) -> None:
         """Moves all events above any cursor ever given, so that a restore invalidates those."""
@@ -131,10 +162,12 @@ class EventTable:
                         db.execute("REPLACE INTO counters VALUES ('horizon', ?)", max(dropped))
 
 
-def _render(number: int, time: str, campaign: str, kind: str, data: str) -> StoredEvent:
+def _render(
+    number: int, time: str, campaign: str, kind: str, data: str, project: str | None
+) -> StoredEvent:
     time = time.replace("+00:00", "Z")
     head = json.dumps({"cursor": str(number), "time": time, "campaign": campaign, "type": kind})
-    return StoredEvent(number, campaign, kind, f'{head[:-1]}, "data": {data}}}')
+    return StoredEvent(number, campaign, kind, f'{head[:-1]}, "data": {data}}}', project)
 
 
 class EventFeed:
@@ -156,7 +189,7 @@ class EventFeed:
         self._is_stale.set()  # The task may have been restarted, and have missed a `notify`.
         while await self._is_stale.wait():
             self._is_stale.clear()
-            events = await in_thread(self.table.select, self.last, None, PAGE)
+            events = await in_thread(self.table.select, self.last, EventFilter(), PAGE)
             if len(events) == PAGE:
                 self._is_stale.set()
             # As in the table, any event of a campaign replaces its last `stats` event.
@@ -179,11 +212,11 @@ class EventFeed:
         return last
 
     async def latest(
-        self, after: int, campaign: str | None, count: int, before: int = NO_END
+        self, after: int, wanted: EventFilter, count: int, before: int = NO_END
     ) -> tuple[list[StoredEvent], int]:
         """Works like `read`, but skips all but the last `count` events below `before`."""
         last = min(self.last, before - 1)
-        events = await in_thread(self.table.latest, (after, before), campaign, count)
+        events = await in_thread(self.table.latest, (after, before), wanted, count)
         return events, max(last, events[-1].number if events else after)
 
     async def wait(self, after: int) -> None:
@@ -192,14 +225,14 @@ class EventFeed:
             await self._updated.wait()
 
     async def read(
-        self, after: int, campaign: str | None, limit: int = PAGE
+        self, after: int, wanted: EventFilter, limit: int = PAGE
     ) -> tuple[list[StoredEvent], int]:
         """Returns at most `limit` events after that number, and the number to continue from."""
         last = self.last
         if after < self._floor:
-            events = await in_thread(self.table.select, after, campaign, limit)
+            events = await in_thread(self.table.select, after, wanted, limit)
         else:
             later = self._recent[bisect_right(self._recent, after, key=lambda e: e.number) :]
-            events = [event for event in later if campaign in (None, event.campaign)][:limit]
+            events = [event for event in later if wanted.passes(event)][:limit]
         reached = events[-1].number if events else after
         return events, reached if len(events) == limit else max(reached, last)

@@ -11,10 +11,9 @@ from kraken_server.ipc.launch import own_libraries
 from kraken_server.ipc.records import Sandbox
 from kraken_server.models import Build
 from kraken_server.settings import PathKind, Settings, map_paths, paths_in
-from kraken_server.store.uploads import ID, Uploads
+from kraken_server.store.uploads import ID, REFERENCE, Uploads
 from kraken_server.target.preflight import make_absolute
 
-_REFERENCE = re.compile(rf"({ID.pattern})(?:/(.*))?", re.DOTALL)
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")
 _PROGRAMS = (PathKind.TARGET, PathKind.TWIN)
 _SOURCE_SUFFIXES = {".c", ".cc", ".cpp", ".cxx"}
@@ -43,7 +42,7 @@ class PathPolicy:
             environment.setdefault("LD_LIBRARY_PATH", ":".join(libraries))
         update = {
             "command": [program, *map(self._word, settings.command[1:])],
-            "source_root": settings.source_root or self._source_root(program),
+            "source_root": settings.source_root or self._source_root(program, settings.isolated),
             "environment": environment,
         }
         settings = make_absolute(settings.model_copy(update=update))
@@ -58,6 +57,8 @@ class PathPolicy:
         for program in paths_in(settings, *_PROGRAMS):
             if not self._upload_of(program):
                 self._check(program)
+                if settings.isolated:
+                    raise KrakenError("An isolated target must be an upload.", "Upload it.")
         if not settings.confinement and self._roots is not None:
             cause = "This daemon limits the paths that may be used, so it confines every target."
             raise ForbiddenError(cause, "Use `writable`, `network` and `environment`.")
@@ -124,14 +125,14 @@ class PathPolicy:
                 return self._writable(name)
 
     def _path(self, name: str) -> str:
-        if match := _REFERENCE.fullmatch(name):
+        if match := REFERENCE.fullmatch(name):
             return str(self._uploads.locate(match[1], match[2] or ""))
         self._check(name)
         return name
 
     def _program(self, name: str) -> str:
         path = self._path(name)
-        if (match := _REFERENCE.fullmatch(name)) and os.path.isdir(path):
+        if (match := REFERENCE.fullmatch(name)) and os.path.isdir(path):
             upload = self._uploads.get(match[1])
             if upload.file_count == 1:
                 return str(self._uploads.locate(upload.id, upload.files[0]))
@@ -142,7 +143,7 @@ class PathPolicy:
     def _word(self, word: str) -> str:
         """Resolves an argument or a variable that names an upload, alone or as --option=ID."""
         option, sign, value = word.partition("=") if word.startswith("-") else ("", "", word)
-        return option + sign + self._path(value) if _REFERENCE.fullmatch(value) else word
+        return option + sign + self._path(value) if REFERENCE.fullmatch(value) else word
 
     def _writable(self, name: str) -> str:
         if not os.path.isabs(name):
@@ -179,14 +180,14 @@ class PathPolicy:
         found = [folder for folder, _, names in walk if any(map(_LIBRARY.fullmatch, names))]
         return sorted(found, key=lambda folder: (folder != os.path.dirname(program), folder))
 
-    def _source_root(self, program: str) -> str | None:
+    def _source_root(self, program: str, is_isolated: bool) -> str | None:
         """Guesses the source root of a program.
 
         None leaves it to the target's debug information, which is safe only if any path is allowed.
         """
         if top := self._upload_of(program):
             has_source = any(path.suffix in _SOURCE_SUFFIXES for path in top.rglob("*"))
-            return str(top) if has_source or self._roots is not None else None
+            return str(top) if has_source or is_isolated or self._roots is not None else None
         if not (root := self._root_of(program)):
             return None
         parents = Path(os.path.realpath(program)).parents

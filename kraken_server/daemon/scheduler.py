@@ -6,6 +6,8 @@ The slots, the queue and the taking of turns are in the base class, in `campaign
 import asyncio
 import logging
 import os
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
 
 from kraken_server.campaign.campaign import Campaign
 from kraken_server.campaign.core_pool import CorePool
@@ -18,6 +20,7 @@ from kraken_server.errors import ConflictError, DamagedError, DiskFullError, Kra
 from kraken_server.ipc.executor import StoppedError
 from kraken_server.models import DISK_FULL, State
 from kraken_server.settings import Settings
+from kraken_server.strategy.core_sharing import Group
 from kraken_server.target.preflight import CheckedTarget, prepare
 from kraken_server.util.text import printable
 from kraken_server.util.threads import in_thread
@@ -142,6 +145,18 @@ class DaemonScheduler(CampaignScheduler):
         """Returns four slots per local core plus one per cluster core, but at least eight."""
         own = self._pool.count()
         return max(_FEWEST_SLOTS, SLOTS_PER_CORE * own + self._pool.total() - own)
+
+    def _queued_in_order(self) -> Iterator[str]:
+        """Gives each slot to the project that has fewest for its weight, and has had least time."""
+        budget, waiting = self._pool.budget, defaultdict[Group, deque[str]](deque)
+        for campaign_id in self._queue if self._has_room() else ():
+            waiting[budget.group_of(campaign_id)].append(campaign_id)
+        while waiting and self._has_room():
+            loaded = Counter(map(budget.group_of, self._slots))
+            group = min(waiting, key=lambda g: (loaded[g] / g.weight, budget.time_used(g)))
+            yield waiting[group].popleft()
+            if not waiting[group]:
+                del waiting[group]
 
     def _expects_more(self) -> bool:
         return True

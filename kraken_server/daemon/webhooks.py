@@ -58,10 +58,15 @@ def _delivery_id(webhook: str, event: int) -> str:
     return f"msg_{webhook}_{event}"
 
 
-def queue_deliveries(db: sqlite3.Connection, number: int, campaign: str, event: NewEvent) -> None:
+def queue_deliveries(
+    db: sqlite3.Connection, number: int, campaign: str, project: str | None, event: NewEvent
+) -> None:
     """Queues an event for each webhook that wants it, in the transaction that adds the event."""
-    query = "SELECT webhooks.id FROM webhooks, json_each(types) WHERE enabled AND value = ?"
-    if webhooks := set(db.execute(query, (event.type,))):
+    query = (
+        "SELECT webhooks.id FROM webhooks, json_each(types) "
+        "WHERE enabled AND value = ? AND (project IS NULL OR project = ?)"
+    )
+    if webhooks := set(db.execute(query, (event.type, project))):
         head = {"type": event.type, "timestamp": event.time.isoformat()}
         body = json.dumps(head | {"campaign": campaign, "cursor": str(number), "data": event.data})
         db.executemany(
@@ -78,17 +83,19 @@ class WebhookTable:
 
     def load(self) -> list[IssuedWebhook]:
         """Returns every webhook, with its secret."""
+        fields = ("id", "url", "secret", "enabled", "created_at", "project")
+        rows = self._database.query(f"SELECT types, {', '.join(fields)} FROM webhooks")
         return [
-            IssuedWebhook(
-                id=name, url=url, types=json.loads(types), secret=secret, enabled=on, created_at=at
-            )
-            for name, url, types, secret, on, at in self._database.query("SELECT * FROM webhooks")
+            IssuedWebhook(types=json.loads(types), **dict(zip(fields, row, strict=True)))
+            for types, *row in rows
         ]
 
     def add(self, hook: IssuedWebhook) -> None:
         """Stores a new webhook."""
         row = (hook.id, hook.url, json.dumps(hook.types), hook.secret, hook.created_at.isoformat())
-        self._database.query("INSERT INTO webhooks VALUES (?, ?, ?, ?, true, ?)", *row)
+        self._database.query(
+            "INSERT INTO webhooks VALUES (?, ?, ?, ?, true, ?, ?)", *row, hook.project
+        )
 
     def remove(self, webhook: str) -> None:
         """Deletes a webhook and its deliveries."""
@@ -183,8 +190,9 @@ class Webhooks:
     async def add(self, new: NewWebhook) -> IssuedWebhook:
         """Creates a webhook with a new secret, and starts sending to it."""
         self._check(new.url)
-        if len(self._hooks) >= _MOST_WEBHOOKS:
-            raise ConflictError(f"A daemon can have {_MOST_WEBHOOKS} webhooks.", "Delete one.")
+        if sum(each.project == new.project for each in self.all()) >= _MOST_WEBHOOKS:
+            owner = "project" if new.project else "daemon"
+            raise ConflictError(f"A {owner} can have {_MOST_WEBHOOKS} webhooks.", "Delete one.")
         secret = _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
         hook = IssuedWebhook(
             **dict(new), id=secrets.token_hex(6), secret=secret, enabled=True, created_at=now()

@@ -41,6 +41,12 @@ _OWN = {
     "UBSAN_OPTIONS": "",
 }
 LIBRARIES = ".libs"
+# An isolated target may read these, which any program may need.
+SYSTEM_PATHS = (
+    *("/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/lib"),
+    *("/usr/share/locale", "/usr/share/zoneinfo", "/etc/ld.so.cache", "/etc/localtime"),
+    *("/dev/random", "/dev/urandom", "/proc", "/sys/devices/system/cpu", "/sys/kernel/mm"),
+)
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 _SIGNALS = ("segv", "sigbus", "sigfpe", "sigill", "abort", "sigtrap")
 
@@ -162,6 +168,12 @@ def start_host(
 def _options(target: Target) -> list[str]:
     sandbox = target.sandbox
     paths = {"-w": sandbox.writable, "-h": sandbox.hidden, "-r": sandbox.readable}
+    if sandbox.is_isolated:
+        own = [
+            os.path.dirname(native_path("libkraken-engine.so")),
+            *filter(None, [target.symbolizer]),
+        ]
+        paths |= {"-h": [*sandbox.hidden, "/"], "-r": [*sandbox.readable, *own, *SYSTEM_PATHS]}
     options = [f"{flag}{os.path.realpath(path)}" for flag in paths for path in paths[flag]]
     named = {"-d": target.cwd, "-e": target.extension}
     options += [f"{flag}{value}" for flag, value in named.items() if value]

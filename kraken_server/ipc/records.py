@@ -38,6 +38,7 @@ class Sandbox(Struct, frozen=True, kw_only=True):
 
     is_on: bool = True
     network: bool = False
+    is_isolated: bool = False  # It may read only what is `readable`, and the system's files.
     writable: list[str] = []
     hidden: list[str] = []
     readable: list[str] = []  # These may be read although they are in a hidden folder.

@@ -21,6 +21,7 @@ from kraken_server.store.files import writing_to
 from kraken_server.util.text import printable
 
 ID = re.compile(r"sha256-[0-9a-f]{64}(?:-packed)?")
+REFERENCE = re.compile(rf"({ID.pattern})(?:/(.*))?", re.DOTALL)  # an id, and a path within it
 DESCRIPTION = "upload.json"
 _MEMBERS = "members"  # In a bundle, this file lists the digests of its files.
 LARGEST_UPLOAD = 2 << 30
@@ -63,13 +64,13 @@ class Uploads:
                 body.rename(staging / "content" / name).chmod(0o755)
             return self._finish(staging, upload_id, name, size, files, is_archive and unpack)
 
-    def bundle(self, new: NewBundle) -> Bundling:
+    def bundle(self, new: NewBundle, upload_id: str) -> Bundling:
         """Makes one upload from several uploaded files, or says which of them are missing.
 
         A bundle's files are hard links to uploads, so bundles share what they have in common.
         """
         with suppress(NotFoundError):
-            return Bundling(upload=self.get(new.upload_id), missing=[])
+            return Bundling(upload=self.get(upload_id), missing=[])
         places = {digest: self._file_of(digest) for digest in set(new.files.values())}
         files = {name: place for name, digest in new.files.items() if (place := places[digest])}
         if missing := sorted(digest for digest, place in places.items() if not place):
@@ -83,7 +84,7 @@ class Uploads:
                     path.hardlink_to(place)
                 (staging / _MEMBERS).write_text(" ".join(places))
                 size = sum(place.stat().st_size for place in files.values())
-                upload = self._finish(staging, new.upload_id, "bundle", size, list(files), True)
+                upload = self._finish(staging, upload_id, "bundle", size, list(files), True)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         return Bundling(upload=upload, missing=[])

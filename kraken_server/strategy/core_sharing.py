@@ -1,9 +1,10 @@
-"""Divides cores between campaigns, by the new coverage that each can expect from them."""
+"""Divides cores between projects by weight, and between campaigns by the coverage they expect."""
 
 import heapq
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 _RESOLUTION = 1.02  # Coverage is remembered each time that the effort has grown by this factor.
@@ -79,7 +80,7 @@ class CoreRequest:
         return math.log1p(HORIZON_S * self.speedup(cores) / max(self.effort, 1))
 
 
-def divide(cores: int, requests: Sequence[CoreRequest]) -> list[float]:
+def divide(cores: float, requests: Sequence[CoreRequest]) -> list[float]:
     """Returns each request's share, which may be part of a core. Unwanted cores stay idle."""
     if sum(request.want for request in requests) <= cores:
         return [request.want for request in requests]
@@ -103,6 +104,25 @@ def divide(cores: int, requests: Sequence[CoreRequest]) -> list[float]:
         shares[index] = share
         if share < requests[index].want:
             heapq.heappush(bids, bid(index))
+    return shares
+
+
+@dataclass(frozen=True)
+class Group:
+    """A project, whose campaigns divide one share of the cores."""
+
+    name: str = ""
+    weight: float = 1
+    max_cores: int | None = None
+
+
+def divide_by_weight(cores: float, wants: Mapping[Group, int]) -> dict[Group, float]:
+    """Returns each group's share. What one does not want, or may not have, goes to the others."""
+    limits = {group: min(want, group.max_cores or want) for group, want in wants.items()}
+    shares, weights = {}, sum(group.weight for group in limits)
+    for group in sorted(limits, key=lambda each: limits[each] / each.weight):
+        shares[group] = min(limits[group], cores * group.weight / max(weights, group.weight))
+        cores, weights = cores - shares[group], weights - group.weight
     return shares
 
 
@@ -133,6 +153,9 @@ class CoreBudget:
 
     def __init__(self, cores: int) -> None:
         self.cores = cores  # A change to this counts from the next review.
+        self.group_of: Callable[[str], Group] = lambda campaign: Group()
+        self._used: dict[str, float] = {}  # each group's core-seconds, over its weight
+        self._least_used = 0.0
         self._accounts: dict[str, _Account] = {}
         self._reviewed = 0.0
         self._is_stale = True
@@ -150,18 +173,36 @@ class CoreBudget:
         """Frees a campaign's cores for the others."""
         self._is_stale |= self._accounts.pop(campaign, None) is not None
 
+    def time_used(self, group: Group) -> float:
+        """Returns the core time that a group has had, for its weight. Being idle saves up none."""
+        return max(self._used.get(group.name, 0), self._least_used - HORIZON_S)
+
     def _review(self, now: float) -> None:
-        accounts = list(self._accounts.values())
-        for account in accounts:
-            account.owed += (account.grant.share - account.grant.cores) * (now - self._reviewed)
+        accounts, groups = list(self._accounts.values()), list(map(self.group_of, self._accounts))
+        members, passed = defaultdict(list), now - self._reviewed
+        for index, (account, group) in enumerate(zip(accounts, groups, strict=True)):
+            account.owed += (account.grant.share - account.grant.cores) * passed
+            used = account.grant.cores * passed / group.weight
+            self._used[group.name] = self.time_used(group) + used
+            members[group].append(index)
+        self._least_used = min(map(self.time_used, members), default=self._least_used)
         self._reviewed, self._is_stale = now, False
 
-        shares = divide(self.cores, [account.request for account in accounts])
+        wants = {g: sum(accounts[i].request.want for i in own) for g, own in members.items()}
+        shares = [0.0] * len(accounts)
+        for group, whole_share in divide_by_weight(self.cores, wants).items():
+            parts = divide(whole_share, [accounts[i].request for i in members[group]])
+            for index, part in zip(members[group], parts, strict=True):
+                shares[index] = part
         cores = [math.floor(share + 1e-6) for share in shares]
+        held = Counter({group: sum(cores[i] for i in own) for group, own in members.items()})
         waiting = [i for i, share in enumerate(shares) if share > cores[i] + 1e-6]
-        waiting.sort(key=lambda i: -accounts[i].priority(cores[i]))
-        for index in waiting[: round(sum(shares)) - sum(cores)]:
-            cores[index] += 1
+        left = round(sum(shares)) - sum(cores)
+        for index in sorted(waiting, key=lambda i: -accounts[i].priority(cores[i])):
+            if left > 0 and held[groups[index]] < (groups[index].max_cores or self.cores):
+                cores[index] += 1
+                held[groups[index]] += 1
+                left -= 1
         for account, share, whole in zip(accounts, shares, cores, strict=True):
             account.grant = Grant(whole, share, _marginal_rate(account.request, share))
 

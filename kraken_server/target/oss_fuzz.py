@@ -78,6 +78,8 @@ def with_oss_fuzz_files(settings: Settings) -> tuple[Settings, list[Notice]]:
     sections = _read_options(f"{program}.options", remarks)
     _check_twins(settings, sections, remarks)
     engine = sections.get("libfuzzer", {})
+    if settings.isolated:
+        _drop_server_paths(sections, remarks)
     dictionary = _dictionary(program, engine.pop("dict", None), remarks)
     sanitizers = {name: _sanitizer_options(name, sections, remarks) for name in _SANITIZERS}
     leaks = _wants_leaks(settings, [engine, sanitizers["asan"], sanitizers["lsan"]], remarks)
@@ -206,6 +208,16 @@ def _check_twins(settings: Settings, sections: dict[str, Options], remarks: _Rem
 
 
 # The section [libfuzzer]
+
+
+def _drop_server_paths(sections: dict[str, Options], remarks: _Remarks) -> None:
+    """Leaves out the options by which an isolated target could have Kraken read other files."""
+    for options in sections.values():
+        for name, text in list(options.items()):
+            leaves_folder = name == "dict" and (os.path.isabs(text) or ".." in text.split("/"))
+            if leaves_folder or name == "LD_LIBRARY_PATH" or "/uploads/sha256-" in text:
+                del options[name]
+                remarks.add(name, "an isolated target cannot name the server's paths", "Remove it.")
 
 
 def _dictionary(program: str, named: str | None, remarks: _Remarks) -> str:

@@ -30,7 +30,7 @@ from kraken_server.target import command
 from kraken_server.target.build_warnings import build_warnings
 from kraken_server.target.command import extension_of_seeds, option_index, split_extension
 from kraken_server.target.oss_fuzz import with_oss_fuzz_files
-from kraken_server.target.sandbox import describe_confinement, sandbox_of
+from kraken_server.target.sandbox import describe_confinement, has_landlock, sandbox_of
 from kraken_server.target.variants import TargetInfo, describe_build, inspect_twin, suppressions_in
 from kraken_server.toolchain.clang import find_symbolizer
 from kraken_server.util.system import available_memory
@@ -133,6 +133,9 @@ async def prepare(
     if settings.fuzz_options and not settings.confinement:
         with concerning("fuzz_options"):
             raise KrakenError(_NEEDS_SANDBOX, "Leave the confinement on, or use --no-fuzz-options.")
+    if settings.isolated and not has_landlock():
+        cause = "This machine cannot isolate a project's target, because it lacks Landlock."
+        raise KrakenError(cause, "Use Linux 5.13 or later with Landlock on.")
     await in_thread(command.check_program, settings.command[0])
     settings, unused = await in_thread(with_oss_fuzz_files, settings)
     command.check_size(settings.command, settings.environment)

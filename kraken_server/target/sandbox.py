@@ -1,5 +1,6 @@
 """Builds a target's sandbox policy, and reports which protections this machine provides."""
 
+import ctypes
 import os
 
 from msgspec.structs import replace
@@ -9,6 +10,8 @@ from kraken_server.ipc.protocol import Protection
 from kraken_server.ipc.records import Sandbox
 from kraken_server.models import Notice
 from kraken_server.settings import Settings
+
+_CREATE_RULESET, _ASK_VERSION = 444, 1  # a system call, and its flag
 
 _NO_LANDLOCK = Notice(
     code="no-landlock",
@@ -22,12 +25,23 @@ _NO_SECCOMP = Notice(
 )
 
 
+def has_landlock() -> bool:
+    """Asks the kernel for its version of Landlock, which must be known before a target starts."""
+    return int(ctypes.CDLL(None).syscall(_CREATE_RULESET, None, 0, _ASK_VERSION)) > 0
+
+
 def sandbox_of(settings: Settings, sandbox: Sandbox) -> Sandbox:
     """Returns the daemon's sandbox policy with a campaign's own settings applied."""
     if missing := [path for path in settings.writable if not os.path.exists(path)]:
         raise KrakenError(f"The writable path {missing[0]} does not exist.", "Create it.")
+    if settings.isolated and not settings.confinement:
+        raise KrakenError("A target cannot be isolated without its sandbox.", "Leave that on.")
     return replace(
-        sandbox, is_on=settings.confinement, network=settings.network, writable=settings.writable
+        sandbox,
+        is_isolated=settings.isolated,
+        is_on=settings.confinement,
+        network=settings.network,
+        writable=settings.writable,
     )
 
 

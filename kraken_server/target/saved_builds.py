@@ -54,7 +54,11 @@ def files_of(folder: Path, build: Build) -> FileSet:
     if _BUILD_ID.fullmatch(build.id) and (place := folder / SAVED_BUILDS / build.id).is_dir():
         return {str(path.relative_to(place)): path for path in place.rglob("*") if path.is_file()}
     if _is_uploaded(build) and all(os.path.isfile(each.command[0]) for each in build.variants):
-        return _gather(build, lambda path: bool(_IN_UPLOAD.match(os.path.realpath(path))))
+        # A program may name any library, so only those in the build's own uploads are taken.
+        paths = [p for each in build.variants for p in (each.command[0], *each.library_path)]
+        matches = map(_IN_UPLOAD.match, [*paths, build.source_root or ""])
+        own = tuple(f"{os.path.realpath(match[0])}/" for match in matches if match)
+        return _gather(build, lambda path: os.path.realpath(path).startswith(own))
     raise KrakenError(
         f"No copy of build {build.revision or build.id} is kept.",
         "Run its campaign once with this version of Kraken, on a program and not a script.",

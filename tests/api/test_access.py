@@ -30,6 +30,7 @@ def test_each_route_needs_its_role(server, role):
         for method, operation in methods.items():
             may = method == "get" and not re.match(OPERATORS_ONLY, path)
             may |= role == "triager" and operation["operationId"] in TRIAGER_MAY
+            may |= operation["operationId"] == "sign_out"
             status = httpx.request(method, server.url + path, headers=headers).status_code
             assert (status != 403) == may, (method, path)
 

@@ -3,7 +3,13 @@ from itertools import pairwise
 
 import pytest
 
-from kraken_server.strategy.core_sharing import CoreBudget, CoreRequest, CoverageForecast, divide
+from kraken_server.strategy.core_sharing import (
+    CoreBudget,
+    CoreRequest,
+    CoverageForecast,
+    Group,
+    divide,
+)
 
 
 def claim(edges_per_log_effort, effort=600, want=8, **fields):
@@ -66,3 +72,25 @@ def test_the_harvest_is_what_the_last_doubling_of_effort_brought():
     assert forecast.edges_per_log_effort == pytest.approx(200, rel=0.05)
     forecast.record(20_000, round(200 * math.log(5000)))
     assert forecast.edges_per_log_effort < 10
+
+
+@pytest.mark.parametrize(
+    ("cores", "big", "expected"),
+    [
+        (2, Group("big"), 1),
+        (1, Group("big"), 0.5),
+        (8, Group("big", weight=3), 6),
+        (8, Group("big", max_cores=1), 1),
+        (64, Group("big"), 56),
+    ],
+)
+def test_projects_share_by_weight_however_many_campaigns_they_have(cores, big, expected):
+    budget = CoreBudget(cores)
+    budget.group_of = lambda campaign: big if campaign.startswith("big") else Group("small")
+    names = [*(f"big{number}" for number in range(20)), "small0", "small1"]
+    held = []
+    for second in range(2000):
+        grants = {name: budget.request(name, CoreRequest(want=4), second).cores for name in names}
+        held.append(sum(count for name, count in grants.items() if name.startswith("big")))
+    assert sum(held) / len(held) == pytest.approx(expected, rel=0.03)
+    assert max(held[1:]) <= (big.max_cores or cores)

@@ -26,6 +26,8 @@ class LiveData {
   heardAt = Date.now();
   /** Whether the token in the link that opened the page was refused. */
   hasBadLink = false;
+  /** What the daemon has said, if it has refused the stored token. */
+  refusal = "";
   /** The campaign that the user has asked to delete. */
   deleting = "";
   /** Redraws the page. */
@@ -42,9 +44,23 @@ class LiveData {
     return this.connection === "lost";
   }
 
-  /** Tells whether the token has this role or a higher one. */
-  hasRole(role: Role): boolean {
-    return ROLES.indexOf(this.token?.role ?? "reader") >= ROLES.indexOf(role);
+  /** The highest role that the token has in any project. */
+  get highestRole(): Role {
+    const own = [this.token?.role, ...Object.values(this.token?.project_roles ?? {})];
+    return ROLES.filter((role) => own.includes(role)).pop() ?? "reader";
+  }
+
+  /** Tells whether the token has this role or a higher one: in a project, or else in any. */
+  hasRole(role: Role, project?: string | null): boolean {
+    const own = this.token?.project_roles?.[project ?? "default"];
+    const held = project === undefined ? [this.highestRole] : [this.token?.role, own];
+    return held.some((each) => ROLES.indexOf(each ?? "reader") >= ROLES.indexOf(role));
+  }
+
+  /** Tells whether the token has this role or a higher one on the whole daemon. */
+  hasRoleEverywhere(role: Role): boolean {
+    const { token } = this;
+    return !!token && !token.projects && ROLES.indexOf(token.role) >= ROLES.indexOf(role);
   }
 
   /** Returns how many events on a topic have arrived, for one campaign or for all. */
@@ -79,6 +95,7 @@ class LiveData {
       const campaigns = await everyPage<Campaign>("/campaigns", CONNECTING);
       this.campaigns = new Map(campaigns.map((campaign) => [campaign.id, campaign]));
     } catch (error) {
+      this.refusal = asProblem(error).message;
       return asProblem(error).status === 401 ? this.setConnection("refused") : this.retry();
     }
     // The token travels as a subprotocol, which allows fewer characters than a token may have.

@@ -4,6 +4,7 @@ import "./style/theme.css";
 import "./style/layout.css";
 import "./style/components.css";
 import "./style/code.css";
+import "./style/print.css";
 import { render } from "preact";
 import { asProblem, storedToken, storeToken, TOKEN_KEY } from "./api";
 import { keepFocusWithin } from "./focus";

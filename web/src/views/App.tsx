@@ -1,26 +1,29 @@
-import { asProblem, fieldError, storeToken } from "../api";
+import { request, storeToken } from "../api";
 import { Empty } from "../components/basics";
-import { Field, Form, textOf } from "../components/Field";
-import { useAction } from "../data";
 import { dateAndTime } from "../format";
 import { nameOf } from "../health";
 import { live } from "../live";
 import { linkTo, type Route } from "../route";
 import { otherTheme, switchTheme } from "../theme";
+import { Admin } from "./admin/Admin";
 import { BugList } from "./bugs/BugList";
 import { CampaignView } from "./Campaign";
 import { NewCampaign } from "./NewCampaign";
 import { Overview } from "./Overview";
+import { SignIn } from "./SignIn";
 import { ProjectTrends } from "./Trends";
 
-const REFUSED = "The daemon does not accept that token.";
 const SECTIONS = [
   { name: "", text: "Campaigns", href: "#/" },
   { name: "bugs", text: "All bugs", href: linkTo(["bugs"], { status: "open" }) },
   { name: "trends", text: "Projects", href: linkTo(["trends"]) },
+  { name: "admin", text: "Admin", href: linkTo(["admin"]) },
 ];
 
-function signOut(): void {
+async function signOut(): Promise<void> {
+  // If the daemon does not answer, the session still ends when it expires.
+  if (live.token?.issuer)
+    await request("/session", { method: "DELETE", timeoutMs: 3000 }).catch(() => {});
   storeToken("");
   sessionStorage.clear(); // It holds the user's drafts.
   location.reload();
@@ -44,16 +47,18 @@ export function App({ route }: { route: Route }) {
         </a>
         {!isSignedOut && (
           <nav aria-label="Sections">
-            {SECTIONS.map(({ name, text, href }) => (
-              <a href={href} aria-current={name === (route.parts[0] ?? "") ? "page" : undefined}>
-                {text}
-              </a>
-            ))}
+            {SECTIONS.filter(({ name }) => name !== "admin" || live.hasRole("operator")).map(
+              ({ name, text, href }) => (
+                <a href={href} aria-current={name === (route.parts[0] ?? "") ? "page" : undefined}>
+                  {text}
+                </a>
+              ),
+            )}
           </nav>
         )}
         {!isSignedOut && live.token && (
           <span class="who">
-            {live.token.name} · {live.token.role}
+            {live.token.name} · {live.highestRole}
           </span>
         )}
         <button
@@ -108,6 +113,7 @@ function Page({ route }: { route: Route }) {
   if (!section) return <Overview />;
   if (section === "new") return <NewCampaign key={route.query.get("push")} />;
   if (section === "trends") return <ProjectTrends />;
+  if (section === "admin") return <Admin tab={id} />;
   if (section === "bugs")
     return (
       <>
@@ -130,40 +136,5 @@ function Page({ route }: { route: Route }) {
         <a href="#/">See all campaigns</a>.
       </Empty>
     </>
-  );
-}
-
-function SignIn() {
-  const action = useAction();
-  const signIn = async (token: string) => {
-    if (!/^[ -~]+$/.test(token))
-      throw fieldError("token", "Enter a token. It has only ASCII characters.");
-    await live.signIn(token).catch((error) => {
-      throw asProblem(error).status === 401 ? fieldError("token", REFUSED) : error;
-    });
-    location.reload();
-  };
-  return (
-    <Form
-      class="card narrow"
-      action={action}
-      fields={["token"]}
-      button="Sign in"
-      busy="Signing in…"
-      onSubmit={(form) => action.run(() => signIn(textOf(form, "token")))}
-    >
-      <h1>Sign in</h1>
-      {live.connection === "refused" && !action.problem && (
-        <p class="notice warn" role="alert">
-          {REFUSED} It may have been revoked.
-        </p>
-      )}
-      <Field
-        name="token"
-        label="Token"
-        hint="Use the daemon's KRAKEN_TOKEN, the token that it printed on its first start, or a token from an operator."
-        input={{ type: "password" }}
-      />
-    </Form>
   );
 }

@@ -15,7 +15,7 @@ export async function control(campaign: Campaign, verb: string): Promise<void> {
 /** An operator's buttons. Each keeps its place, so that a second click cannot hit another. */
 export function Controls({ campaign }: { campaign: Campaign }) {
   const { isBusy, problem, run } = useAction();
-  if (!live.hasRole("operator")) return null;
+  if (!live.hasRole("operator", campaign.project ?? null)) return null;
   const button = (
     verb: string,
     applies: boolean,

@@ -112,7 +112,7 @@ export function NewCampaign() {
           <Fields names={MORE} />
         </details>
       </Form>
-      {!pushed && <Import />}
+      {!pushed && live.hasRoleEverywhere("operator") && <Import />}
     </div>
   );
 }

@@ -152,7 +152,7 @@ export function Overview() {
         )}
       </Card>
       {all.length > 0 && <Cores />}
-      <Nodes />
+      {live.hasRoleEverywhere("reader") && <Nodes />}
     </>
   );
 }

@@ -25,7 +25,7 @@ const TIMEOUT_MS = 15_000;
 /** The Settings tab: all that can be done to a campaign, apart from starting and stopping it. */
 export function Settings({ campaign }: { campaign: Campaign }) {
   const props = { campaign, path: `/campaigns/${campaign.id}` };
-  if (!live.hasRole("operator"))
+  if (!live.hasRole("operator", campaign.project ?? null))
     return (
       <>
         <Downloads {...props} />

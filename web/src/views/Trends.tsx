@@ -13,6 +13,7 @@ import { projects } from "./bugs/BugList";
 import { ProjectCoverage } from "./coverage/Lines";
 import { SourceView } from "./coverage/Source";
 import { ofProject } from "./coverage/subject";
+import { Report } from "./Report";
 
 type Point = Schemas["TrendPoint"];
 
@@ -30,13 +31,14 @@ export function ProjectTrends() {
     ...others.map((name) => [name]),
   ];
   const isCoverage = option("view") === "coverage";
+  const isReport = option("view") === "report";
   const subject = ofProject(project, members);
   return (
     <>
       <div class="heading">
         <div>
           <h1>{project ? `Project ${project}` : "Projects"}</h1>
-          {project && (
+          {project && !isReport && (
             <p class="muted">
               It has {plural(members.length, "campaign")}.{" "}
               {isCoverage
@@ -50,11 +52,20 @@ export function ProjectTrends() {
       </div>
       {project && (
         <nav class="tabs" aria-label="Views of the project">
-          <a href={linkTo(["trends"], { project })} aria-current={isCoverage ? undefined : "page"}>
+          <a
+            href={linkTo(["trends"], { project })}
+            aria-current={isCoverage || isReport ? undefined : "page"}
+          >
             Trends
           </a>
           <a href={subject.linkTo("", null)} aria-current={isCoverage ? "page" : undefined}>
             Coverage
+          </a>
+          <a
+            href={linkTo(["trends"], { project, view: "report" })}
+            aria-current={isReport ? "page" : undefined}
+          >
+            Report
           </a>
         </nav>
       )}
@@ -64,6 +75,8 @@ export function ProjectTrends() {
         ) : (
           <ProjectCoverage subject={subject} />
         )
+      ) : project && isReport ? (
+        <Report project={project} />
       ) : project ? (
         <Trends path={`/projects/${encodeURIComponent(project)}`} campaigns={members} />
       ) : (

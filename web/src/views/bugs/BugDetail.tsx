@@ -44,7 +44,9 @@ export function BugDetail({ campaign, id }: { campaign: Campaign; id: string }) 
               </Card>
             </div>
             <div>
-              {live.hasRole("triager") && <Triage bug={bug} path={path} onNewer={found.reload} />}
+              {live.hasRole("triager", bug.project ?? null) && (
+                <Triage bug={bug} path={path} onNewer={found.reload} />
+              )}
               <Reproducer bug={bug} path={path} crashedIn={stacks.data?.build} />
               <RelatedBugs bug={bug} />
               <History bug={bug} path={path} />
@@ -99,7 +101,7 @@ function Facts({ bug }: { bug: Bug }) {
         <p class="notice warn">
           Someone has marked this bug as fixed, but no build has shown that yet.{" "}
           {bug.status_reason ?? "Kraken will replay its input on the next build."}{" "}
-          {live.hasRole("operator") && (
+          {live.hasRole("operator", bug.project ?? null) && (
             <a href={linkTo(["new"], { push: bug.campaign })}>Push a build</a>
           )}
         </p>

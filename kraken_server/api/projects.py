@@ -1,0 +1,71 @@
+"""Routes for projects: their limits, and their reports."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Path, Query, Response
+
+from kraken_server.api.access import GuardedRoute, TheDaemon, TheScope, by_project, for_machine
+from kraken_server.daemon.reports import as_csv, report_on
+from kraken_server.errors import KrakenError, concerning
+from kraken_server.models import Page, Severity, now
+from kraken_server.resources import Project, ProjectLimits, ProjectReport
+
+router = APIRouter(prefix="/projects", tags=["projects"], route_class=GuardedRoute)
+
+_USUAL_DAYS = 30
+_Deadline = Annotated[
+    int, Query(ge=0, le=10_000, description="The days after which such a bug is overdue.")
+]
+
+
+@router.get("")
+@by_project
+async def list_projects(daemon: TheDaemon, scope: TheScope) -> Page[Project]:
+    """Lists the projects, with their limits and what they use."""
+    return Page(items=daemon.projects.describe(scope))
+
+
+@router.patch("/{name:path}/limits")
+@for_machine
+async def change_limits(
+    daemon: TheDaemon,
+    name: Annotated[str, Path(min_length=1, max_length=100)],
+    limits: ProjectLimits,
+) -> Project:
+    """Changes the given limits of a project, which need have no campaign yet. Null removes one."""
+    return await daemon.projects.change(name, limits)
+
+
+@router.get(
+    "/{name:path}/report",
+    response_model=ProjectReport,
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+)
+def get_project_report(
+    daemon: TheDaemon,
+    name: str,
+    since: Annotated[
+        date | None, Query(description="The first day. By default, 30 are counted.")
+    ] = None,
+    until: Annotated[
+        date | None, Query(description="The last day, by UTC. By default, today.")
+    ] = None,
+    high_days: _Deadline = 30,
+    medium_days: _Deadline = 60,
+    low_days: _Deadline = 90,
+    form: Annotated[Literal["json", "csv"], Query(alias="format")] = "json",
+) -> ProjectReport | Response:
+    """Reports on a project's bugs, coverage, health and core time over some days."""
+    last = min(until or date.max, now().date())
+    first = since or date.fromordinal(max(1, last.toordinal() - _USUAL_DAYS + 1))
+    if first > last:
+        with concerning("since"):
+            raise KrakenError(
+                f"The period starts on {first}, after its end.", f"It ends on {last}."
+            )
+    deadlines = {Severity.HIGH: high_days, Severity.MEDIUM: medium_days, Severity.LOW: low_days}
+    campaigns = daemon.campaign_index.in_project(name)
+    report = report_on(name, campaigns, daemon.campaign_folders.read, (first, last), deadlines)
+    # Without the byte-order mark, Excel would not read it as UTF-8.
+    return Response(f"\ufeff{as_csv(report)}", media_type="text/csv") if form == "csv" else report
