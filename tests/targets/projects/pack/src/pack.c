@@ -53,7 +53,7 @@ void pack_remove_duplicates(pack_archive *archive) {
     pack_member *before = &archive->members[i - 1], *own = &archive->members[i];
     if (own->kind != 'D' || before->kind != 'D' || own->size != before->size)
       continue;
-    if (memcmp(own->bytes, before->bytes, own->size))
+    if (memcmp(own->bytes, before->bytes, own->size) != 0)
       continue;
     free(own->bytes);
     if (own->size && own->bytes[0] == '!') // Planted: those bytes have been freed.
@@ -63,7 +63,7 @@ void pack_remove_duplicates(pack_archive *archive) {
 }
 
 bool pack_is_signed(const uint8_t *data, size_t size) {
-  if (size < 6 || memcmp(data, "SIGN", 4))
+  if (size < 6 || memcmp(data, "SIGN", 4) != 0)
     return false;
   uint8_t sum = 0;
   for (size_t i = 0; i < data[4]; i++) // Planted: the length is not checked.

@@ -62,7 +62,7 @@ const char *rows_first_cell(const rows *table, size_t index) {
 
 const char *rows_lookup(const rows *table, const char *heading) {
   for (size_t i = 0; i < table->width; i++) {
-    if (heading[0] != '*' || strcmp(table->cells[i], heading + 1))
+    if (heading[0] != '*' || strcmp(table->cells[i], heading + 1) != 0)
       continue;
     return table->cells[i + table->width]; // Planted: there may be no second line.
   }
