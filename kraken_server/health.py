@@ -18,7 +18,8 @@ UNTRIAGED_CRASHES = "untriaged-crashes"
 DIFF_UNUSABLE = "diff-unusable"
 _UNHEALTHY_WARNINGS = {
     *("input-ignored", "inputs-rejected", "timeouts", "slow-target", "unstable-coverage"),
-    *("coverage-dropped", "disk-full", "target-missing", NOTHING_FUZZED, TRIAGE_FAILING),
+    *("coverage-dropped", "disk-full", "over-quota", "target-missing"),
+    *(NOTHING_FUZZED, TRIAGE_FAILING),
 }
 
 

@@ -1,5 +1,6 @@
 """Builds the ASGI application from the routes, the dashboard and the middleware."""
 
+import warnings
 from collections.abc import Collection
 
 from fastapi import Depends, HTTPException
@@ -41,6 +42,9 @@ def create_app(daemon: Daemon, hosts: Collection[str], prefix: str) -> ASGIApp:
     `hosts` are the host names that it answers to. `prefix` is the path that a proxy serves it
     under.
     """
+    # FastAPI causes this warning, and hides it only for models that are built at once. Ours are
+    # built on first use, so that commands start sooner.
+    warnings.filterwarnings("ignore", "The 'alias' attribute with value")
     app = FastAPIOffline(
         title="Kraken",
         summary="A parallel greybox fuzzer. Each operation's `x-role` is the role that it needs.",

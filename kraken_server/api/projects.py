@@ -7,7 +7,8 @@ from fastapi import APIRouter, Path, Query, Response
 
 from kraken_server.api.access import GuardedRoute, TheDaemon, TheScope, by_project, for_machine
 from kraken_server.daemon.reports import as_csv, report_on
-from kraken_server.errors import KrakenError, concerning
+from kraken_server.daemon.scope import Scope
+from kraken_server.errors import KrakenError, NotFoundError, concerning
 from kraken_server.models import Page, Severity, now
 from kraken_server.resources import Project, ProjectLimits, ProjectReport
 
@@ -65,7 +66,9 @@ def get_project_report(
                 f"The period starts on {first}, after its end.", f"It ends on {last}."
             )
     deadlines = {Severity.HIGH: high_days, Severity.MEDIUM: medium_days, Severity.LOW: low_days}
-    campaigns = daemon.campaign_index.in_project(name)
+    campaigns = [each.summary for each in daemon.campaign_index.listings(Scope(frozenset([name])))]
+    if not campaigns:
+        raise NotFoundError(f"project {name} that has a campaign")
     report = report_on(name, campaigns, daemon.campaign_folders.read, (first, last), deadlines)
     # Without the byte-order mark, Excel would not read it as UTF-8.
     return Response(f"\ufeff{as_csv(report)}", media_type="text/csv") if form == "csv" else report

@@ -14,6 +14,7 @@ from kraken_server.cli.bug_text import format_bug, format_bugs, format_change, f
 from kraken_server.cli.campaign_folders import Skipped, campaigns_in, is_campaign, read_campaign
 from kraken_server.cli.options import TIME, AsJson, option
 from kraken_server.cli.output import message_lines, paragraphs, show, show_json
+from kraken_server.cli.remote import warn_of_empty_project
 from kraken_server.cli.urls import is_link, parse_link
 from kraken_server.errors import KrakenError
 from kraken_server.health import doubt_about
@@ -104,6 +105,7 @@ def bugs(
         if bug:
             one = find_remote_bug(client, address.campaign, bug)
             return _show(client.url, one, client.stacks(one), client.history(one), as_json)
+        warn_of_empty_project(client, project)
         campaigns = (
             [client.campaign(address.campaign)]
             if address.campaign

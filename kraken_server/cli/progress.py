@@ -104,6 +104,9 @@ def tabulate_campaigns(campaigns: list[Summary]) -> list[str]:
     for each in campaigns:
         figures = (f"{number:,}" for number in (each.execs, each.edges, each.degree, each.bugs))
         rows.append([each.id, each.name, each.state, format_duration(each.elapsed_s), *figures])
+    if len({each.project for each in campaigns}) > 1:
+        projects = ["PROJECT", *(each.project or "-" for each in campaigns)]
+        rows = [[*row, project] for row, project in zip(rows, projects, strict=True)]
     return tabulate(rows)
 
 

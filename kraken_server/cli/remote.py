@@ -33,15 +33,23 @@ def connect(url: str | None) -> "Client":
     return Client(url)
 
 
+def warn_of_empty_project(client: "Client", project: str | None) -> None:
+    """Keeps a mistyped project from looking like one that has nothing wrong."""
+    if project and not next(client.campaigns(project=project), None):
+        warn(f"the project {project} has no campaigns. Check its name with `kraken project`.")
+
+
 def list_campaigns(
     state: Annotated[list[State] | None, typer.Option(help="List only this state.")] = None,
     label: Annotated[list[str] | None, typer.Option(help="List only this label.", **TEXT)] = None,
+    project: Annotated[str | None, typer.Option(help="List only this project.", **TEXT)] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """List a daemon's campaigns."""
     with connect(url) as client:
-        found = list(client.campaigns(state or [], label or []))
+        found = list(client.campaigns(state or [], label or [], project))
+        warn_of_empty_project(client, project)
     if as_json:
         show_json(Page(items=found))
     else:
@@ -60,6 +68,7 @@ def status(
     """
     with connect(url) as client:
         found = list(client.campaigns(project=project))
+        warn_of_empty_project(client, project)
     found.sort(key=lambda campaign: list(Health).index(campaign.health))
     if as_json:
         show_json(Page(items=found))
@@ -150,9 +159,13 @@ def show_campaign(summary: Summary, as_json: bool) -> None:
 
 
 def find_campaign(client: "Client", which: str) -> Summary:
-    """Returns the one campaign with that name or id prefix. Of namesakes, an active one wins."""
+    """Returns the one campaign with that name, PROJECT/NAME or id prefix.
+
+    Of several that have the name, an active one wins.
+    """
     campaigns = list(client.campaigns())
     found = [each for each in campaigns if each.name == which]
+    found = found or [each for each in campaigns if f"{each.project}/{each.name}" == which]
     found = [each for each in found if each.wants_to_run] or found
     found = found or [each for each in campaigns if which and each.id.startswith(which)]
     if len(found) != 1:

@@ -11,10 +11,17 @@ from pydantic import ValidationError
 from kraken_server.cli.options import TEXT, AsJson, option
 from kraken_server.cli.output import paragraphs, show, show_json, tell, warn, write_text
 from kraken_server.cli.progress import tabulate
-from kraken_server.cli.remote import Url, connect
+from kraken_server.cli.remote import Url, connect, warn_of_empty_project
 from kraken_server.errors import KrakenError
 from kraken_server.models import Page, now
-from kraken_server.resources import NewToken, Project, ProjectLimits, ProjectReport, Role
+from kraken_server.resources import (
+    AccessToken,
+    NewToken,
+    Project,
+    ProjectLimits,
+    ProjectReport,
+    Role,
+)
 from kraken_server.settings import explain
 from kraken_server.util.text import parse_duration, parse_size
 
@@ -56,22 +63,23 @@ def token(
             tell(f"The token {name} is revoked.")
         elif action is TokenAction.CREATE:
             fields = {"name": name, "role": role, "projects": project or None}
-            issued = client.create_token(
-                _valid(NewToken, fields | {"expires_at": _expiry(expires)})
-            )
+            new = _valid(NewToken, fields | {"expires_at": _expiry(expires)})
+            for named in set(project or ()) - {each.name for each in client.projects()}:
+                if "," in named:
+                    raise KrakenError(f"There is no project {named}.", "Give --project for each.")
+                warn_of_empty_project(client, named)
+            issued = client.create_token(new)
             if as_json:
                 return show_json(issued)
             show(issued.token)
             tell(f"That is the secret of {issued.name}. It is shown only this once.")
+            _, _, projects, end = _token_row(issued)
+            tell(f"Its role: {role}. Its projects: {projects}. It expires: {end}.")
         elif as_json:
             show_json(Page(items=client.tokens()))
         else:
-            rows = [["NAME", "ROLE", "PROJECTS", "EXPIRES"]]
-            for each in client.tokens():
-                end = f"{each.expires_at:%Y-%m-%d %H:%M} UTC" if each.expires_at else "never"
-                end += " (expired)" if each.has_expired else ""
-                rows.append([each.name, each.role, ", ".join(each.projects or ["(all)"]), end])
-            show(*tabulate(rows))
+            heading = ["NAME", "ROLE", "PROJECTS", "EXPIRES"]
+            show(*tabulate([heading, *map(_token_row, client.tokens())]))
     return None
 
 
@@ -85,27 +93,25 @@ def project(
 ) -> None:
     """List a daemon's projects, or set one's share of the cores and its disk quota."""
     fields: dict[str, object] = {} if weight is None else {"weight": weight}
-    try:
-        for field, text, parse in (
-            ("max_cores", max_cores, int),
-            ("disk_bytes", quota, parse_size),
-        ):
+    for field, text, parse, wanted in (
+        ("max_cores", max_cores, int, "a number of cores, such as 4"),
+        ("disk_bytes", quota, parse_size, "a size, such as 20G"),
+    ):
+        try:
             if text is not None:
                 fields[field] = None if text.strip().lower() == _NONE else parse(text)
-    except ValueError:
-        raise KrakenError(
-            f"{text} is not a number or a size.", "Write it like 4, 20G or none."
-        ) from None
+        except ValueError:
+            raise KrakenError(f"{text} is not {wanted}.", "Give that, or none.") from None
     if fields and not name:
         raise KrakenError("No project was named.", "Give its name before the options.")
     with connect(url) as client:
         if name and fields:
             found = [client.change_limits(name, _valid(ProjectLimits, fields))]
-        elif (
-            not (found := [each for each in client.projects() if name in (None, each.name)])
-            and name
-        ):
-            raise KrakenError(f"There is no project {name}.", "`kraken project` lists them.")
+            warn_of_empty_project(client, name)
+        else:
+            found = [each for each in client.projects() if name in (None, each.name)]
+    if name and not found:
+        raise KrakenError(f"There is no project {name}.", "`kraken project` lists them.")
     if as_json:
         show_json(found[0] if name else Page(items=found))
     else:
@@ -125,12 +131,9 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Report on a project's bugs, coverage, health and core-hours over some days."""
-    try:
-        first, last = (
-            date.fromisoformat(text.strip()) if text else None for text in (since, until)
-        )
-    except ValueError:
-        raise KrakenError("That is not a date.", "Write it like 2030-01-31.") from None
+    if as_csv and as_json:
+        raise KrakenError("Both --csv and --json were given.", "Give one or the other.")
+    first, last = _day("--since", since), _day("--until", until)
     try:
         high, medium, low = map(int, deadlines.split(","))
     except ValueError:
@@ -165,10 +168,23 @@ def _expiry(text: str | None) -> datetime | None:
         raise KrakenError(f"{text} is not a time or a date.", "Write 90d or 2030-01-31.") from None
 
 
+def _token_row(each: AccessToken) -> list[str]:
+    end = f"{each.expires_at:%Y-%m-%d %H:%M} UTC" if each.expires_at else "never"
+    end += " (expired)" if each.has_expired else ""
+    return [each.name, each.role, ", ".join(each.projects or ["(all)"]), end]
+
+
+def _day(flag: str, text: str | None) -> date | None:
+    try:
+        return date.fromisoformat(text.strip()) if text else None
+    except ValueError:
+        raise KrakenError(f"{flag} {text} is not a date.", "Write it like 2030-01-31.") from None
+
+
 def _project_row(each: Project) -> list[str]:
     disk = "no quota"
     if each.disk_bytes is not None:
-        disk = f"{(each.used_bytes or 0) / 2**20:,.0f} of {each.disk_bytes / 2**20:,.0f}"
+        disk = f"{(each.used_bytes or 0) / 2**20:,.2f} of {each.disk_bytes / 2**20:,.2f}"
     counts = (f"{count:,}" for count in (each.campaigns, each.degree, each.bugs))
     return [each.name, *counts, f"{each.weight:g}", str(each.max_cores or _NONE), disk]
 
@@ -186,7 +202,7 @@ def _format_report(found: ProjectReport) -> list[list[str]]:
         [f"{found.project}, {found.since} to {found.until}: {found.core_hours:,.1f} core-hours"],
         tabulate(bugs),
         overdue and tabulate([["OVERDUE", "SEVERITY", "DAYS OPEN", "TITLE"], *overdue]),
-        builds and tabulate([["BUILD", "EDGES", "OF", "OPEN BUGS"], *builds]),
+        builds and tabulate([["BUILD", "EDGES", "OF", "OPEN BUGS, WITH DUPLICATES"], *builds]),
         ["Unhealthy now:", *unhealthy] if unhealthy else ["No target is unhealthy now."],
     ]
     return [list(map(str, part)) for part in parts if part]

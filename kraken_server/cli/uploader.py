@@ -22,6 +22,10 @@ from kraken_server.util.text import is_utf8
 _MOST_DATA_FILES = 2000
 _MOST_DATA_BYTES = 256 << 20
 _BUILD_PRODUCTS = (".o", ".a", ".d", ".lo", ".la", ".log")
+_NOT_SENT = (
+    "{} is not sent, so the target may not find it on the daemon, or may not be allowed to read "
+    "it. To send it, give its folder as --cwd, and name it from there."
+)
 
 
 class Uploader:
@@ -47,6 +51,10 @@ class Uploader:
 
     def upload(self, settings: Settings, is_one_of_many: bool) -> Settings:
         """Uploads a campaign's files, and returns its settings with upload ids for paths."""
+        for word in settings.command[1:]:
+            path = word.partition("=")[2] if word.startswith("-") else word
+            if os.path.isfile(path) and (os.path.isabs(path) or not settings.cwd):
+                self._warn_once(_NOT_SENT.format(path))
         with explain_os_errors("Check the path."):
             programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
             hashing = [self._pool.submit(self._digest, Path(program)) for program in programs]

@@ -41,7 +41,7 @@ class Team:
         return f"/campaigns/{self.campaign['id']}"
 
 
-def make_team(server, name, target, **fields):
+def make_team(server, name, target, /, **fields):
     """Pushes a campaign with one bug. All its names and contents have the team's name in them."""
     tokens = {role: server.issue(f"{name}-{role}", role, [name]) for role in ROLES}
     api = server.client(tokens["operator"])

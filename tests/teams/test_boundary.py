@@ -14,7 +14,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from tests.daemon import problem
-from tests.support import wait_for
+from tests.support import marked_processes, wait_for
 from tests.teams.support import ROLES, make_team, upload
 
 OWN_SUBJECTS = ("campaign_id", "bug_id", "webhook_id", "upload_id", "name")
@@ -195,12 +195,14 @@ def test_a_projects_target_reads_only_its_own_build_and_the_system(server, build
     folder = server.folder / "campaigns" / bank.campaign["id"]
     closed = [next((folder / "corpus").iterdir()), folder / "campaign.db", folder / "corpus"]
     closed += [bank.campaign["command"][0], server.folder / "uploads", build("ladder.c")]
-    closed += [
-        f"/proc/{server.process.pid}/environ",
-        "/etc/passwd",
-        "/dev/shm",
-        tmp_path / "reader.c",
-    ]
+    closed += ["/etc/passwd", "/dev/shm", tmp_path / "reader.c"]
+    body = {"command": [upload(bank.api, build("dozes.c").read_bytes())]}
+    body |= {"environment": {"KRAKEN_TEST_MARK": str(tmp_path)}}
+    running = f"/campaigns/{bank.api.post('/campaigns', json=body).json()['id']}"
+    server.wait_until(running, lambda campaign: campaign["execs"])
+    forkserver = min(marked_processes(tmp_path))
+    closed += [f"/proc/{pid}/environ" for pid in (server.process.pid, forkserver)]
+    closed += [f"/proc/{forkserver}/{name}" for name in ("exe", "cwd", "mem")]
     asked = ", ".join(f'"{each}"' for each in ["/proc/self/exe", "/dev/urandom", *closed])
     Path("reader.c").write_text(READER.replace("PATHS", asked))
     subprocess.run(
@@ -217,6 +219,7 @@ def test_a_projects_target_reads_only_its_own_build_and_the_system(server, build
 
     shop = server.client(server.issue("shop", "operator", ["shop"]))
     assert findings(shop) == "YY" + "n" * len(closed)
+    assert forkserver in marked_processes(tmp_path)
     assert findings(server.api).count("Y") > 5  # Without isolation, most of them can be opened.
 
 

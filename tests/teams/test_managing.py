@@ -11,6 +11,7 @@ from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import httpx
 
@@ -35,6 +36,25 @@ def test_tokens_are_created_listed_and_revoked(server):
     assert "NAME: It has characters" in token("create", "a b").stderr
     assert token("revoke", "ci").returncode == 0
     problem(server.client(secret.strip()).get("/whoami"), 401)
+    assert "pydantic" not in server.log.read_text()
+
+
+def test_commands_tell_projects_apart_and_point_out_slips(server, build):
+    def run(*words):
+        return kraken(*words, env=server.environment)
+
+    shop, bank = (make_team(server, name, build("ladder.c"), name="a") for name in ("shop", "bank"))
+    assert [line.split()[-1] for line in run("list").stdout.splitlines()[1:]] == ["shop", "bank"]
+    assert bank.campaign["id"] not in run("list", "--project", "shop").stdout
+    assert json.loads(run("watch", "shop/a", "--json").stdout)["id"] == shop.campaign["id"]
+    for words in (["list"], ["status"], ["bugs", server.url], ["token", "create", "t"]):
+        assert "the project shpp has no campaigns" in run(*words, "--project", "shpp").stderr
+    assert "shpp has no campaigns" in run("project", "shpp", "--weight", 2).stderr
+    assert "--project for each" in run("token", "create", "u", "--project", "shop,bank").stderr
+    Path("rules.cfg").touch()
+    pushed = run("push", "--execs", 1, "--", build("dozes.c"), "--rules=rules.cfg")
+    assert "rules.cfg is not sent" in pushed.stderr
+    assert json.loads(run("report", "default", "--json").stdout)["project"] == "default"
 
 
 def test_a_project_with_few_campaigns_gets_its_slots_and_keeps_to_its_ceiling(server, build):
@@ -71,6 +91,7 @@ def test_a_quota_refuses_uploads_and_pauses_campaigns_until_there_is_room(server
     set_quota(1000)
     paused = server.wait_for_state(path, "paused")
     assert "over-quota" in [each["code"] for each in paused["warnings"]]
+    assert "over its disk quota" in kraken("status", env=server.environment).stdout
     problem(shop.api.post(f"{path}/resume"), 507)
     problem(shop.api.post("/builds", json=body), 507)
     server.restart()

@@ -42,7 +42,7 @@ const BUILDS: Column<Schemas["TrendPoint"]>[] = [
     kind: "number",
     cell: (each) => `${whole(each.edges)} (${percent(each.edges, each.edges_total)})`,
   },
-  { title: "Open bugs", kind: "number", cell: (each) => whole(each.bugs) },
+  { title: "Open bugs, with duplicates", kind: "number", cell: (each) => whole(each.bugs) },
 ];
 const UNHEALTHY: Column<Schemas["UnhealthyTarget"]>[] = [
   { title: "Target", cell: (each) => <a href={campaignLink(each.campaign)}>{each.name}</a> },
