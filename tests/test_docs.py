@@ -164,7 +164,7 @@ def test_every_command_that_a_page_shows_has_those_options(page):
     text = "".join(blocks(page, "(?:sh|console|yaml)")).replace("\\\n", "")
     spans = re.findall(r"`(kraken [^`]+)`", page.read_text())
     for name, rest in re.findall(
-        r"(?<![\w/-])kraken ([a-z]+)([^\n#|&]*)", "\n".join([text, *spans])
+        r"(?<![\w/-])kraken ([a-z]+)([^\n#|&']*)", "\n".join([text, *spans])
     ):
         known = {flag for each in commands[name].params for flag in each.opts + each.secondary_opts}
         assert set(re.findall(r" (-[\w-]+)", f"{rest} ".partition(" -- ")[0])) <= known | {"--help"}

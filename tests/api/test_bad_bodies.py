@@ -47,7 +47,8 @@ def test_bad_bodies_take_little_memory_and_get_short_answers(server, build, tmp_
                 continue
             routes += 1
             model = content["application/json"]["schema"]["$ref"].rpartition("/")[2]
-            url = server.url + template.format(campaign_id=bug["campaign"], bug_id=bug["id"])
+            subjects = {"campaign_id": bug["campaign"], "bug_id": bug["id"], "name": "shop"}
+            url = server.url + template.format(**subjects)
             for body in bad_bodies(document["components"]["schemas"][model]):
                 text = json.dumps(body, separators=(",", ":"))
                 answer = server.api.request(method, url, content=text, headers=HEADERS)

@@ -10,6 +10,12 @@ wait_s = 0
 campaign_id = "{campaign}"
 bug_id = "{id}"
 """
+# A tiny quota on a project that is in use would make the daemon refuse other requests with a 507.
+SPARE_PROJECT = """
+[[operations]]
+include-path = "/api/v1/projects/{name}/limits"
+parameters = { name = "spare" }
+"""
 
 
 def test_schemathesis_finds_nothing(serve, build, receiver, tmp_path):
@@ -32,6 +38,6 @@ def test_schemathesis_finds_nothing(serve, build, receiver, tmp_path):
         (CONFIGURATION.format(**bug), ["--exclude-method=DELETE", "--phases=coverage,fuzzing"]),
         ("[parameters]\nwait_s = 0", ["--phases=examples,fuzzing,stateful"]),
     ]:
-        Path("schemathesis.toml").write_text(configuration)
+        Path("schemathesis.toml").write_text(configuration + SPARE_PROJECT)
         done = subprocess.run([*command, *options], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-6000:] + done.stderr

@@ -200,10 +200,13 @@ def test_two_people_edit_one_bug_over_a_bad_connection(page, new_page, server, b
 
 
 def test_a_bug_from_a_draft_shows_the_calls_that_led_to_it(page, server):
-    Path("draft.c").write_text(
-        f"// {DRAFT_MARK}.\n"
+    Path("box.h").write_text(
         "static int *open_box(void) { return 0; }\n"
         "static void fill(volatile int *box, const char *label) { *box = 1; }\n"
+    )
+    Path("draft.c").write_text(
+        f"// {DRAFT_MARK}.\n"
+        '#include "box.h"\n'
         "int LLVMFuzzerTestOneInput(const char *data, unsigned long size) {\n"
         "  if (size == 1) {\n"
         "    int *box = open_box();\n"

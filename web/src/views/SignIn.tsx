@@ -6,6 +6,7 @@ import { live } from "../live";
 
 const REFUSED = "The daemon does not accept that token.";
 const PROBLEM_COOKIE = "kraken-sign-on-problem";
+const RETRY_MS = 2000;
 
 /** Returns why single sign-on has just failed, if it has. The daemon leaves that in a cookie. */
 function takeProblem(): string {
@@ -21,9 +22,16 @@ export function SignIn() {
   const [problem] = useState(takeProblem);
   const [issuer, setIssuer] = useState<string | null>(null);
   useEffect(() => {
-    fetch("sign-on")
-      .then(async (response) => setIssuer((await response.json()).issuer))
-      .catch(() => {}); // The form for a token says so if the daemon does not answer.
+    // The daemon may be restarting, so it is asked until it answers.
+    const ask = async () => {
+      const response = await fetch("sign-on").catch(() => null);
+      if (!response?.ok) return;
+      clearInterval(timer);
+      setIssuer((await response.json()).issuer);
+    };
+    const timer = setInterval(ask, RETRY_MS);
+    void ask();
+    return () => clearInterval(timer);
   }, []);
   const signIn = async (token: string) => {
     if (!/^[ -~]+$/.test(token))
