@@ -1,9 +1,11 @@
 """Routes for projects: their limits, and their reports."""
 
+import re
 from datetime import date
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Response
+from pydantic import BeforeValidator
 
 from kraken_server.api.access import GuardedRoute, TheDaemon, TheScope, by_project, for_machine
 from kraken_server.daemon.reports import as_csv, report_on
@@ -18,6 +20,16 @@ _USUAL_DAYS = 30
 _Deadline = Annotated[
     int, Query(ge=0, le=10_000, description="The days after which such a bug is overdue.")
 ]
+
+
+def _check_day(text: str) -> str:
+    """Refuses a number, which pydantic would take for the seconds since 1970."""
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+        raise ValueError("It must be a date, such as 2030-01-31.")
+    return text
+
+
+_Day = Annotated[date, BeforeValidator(_check_day)]
 
 
 @router.get("")
@@ -47,10 +59,10 @@ def get_project_report(
     daemon: TheDaemon,
     name: str,
     since: Annotated[
-        date | None, Query(description="The first day. By default, 30 are counted.")
+        _Day | None, Query(description="The first day. By default, 30 are counted.")
     ] = None,
     until: Annotated[
-        date | None, Query(description="The last day, by UTC. By default, today.")
+        _Day | None, Query(description="The last day, by UTC. By default, today.")
     ] = None,
     high_days: _Deadline = 30,
     medium_days: _Deadline = 60,

@@ -40,4 +40,4 @@ def test_schemathesis_finds_nothing(serve, build, receiver, tmp_path):
     ]:
         Path("schemathesis.toml").write_text(configuration + SPARE_PROJECT)
         done = subprocess.run([*command, *options], capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout[-6000:] + done.stderr
+        assert done.returncode == 0, done.stdout.partition("= WARNINGS =")[0][-6000:] + done.stderr

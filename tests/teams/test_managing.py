@@ -139,6 +139,7 @@ def test_a_report_counts_by_period_and_its_cells_stay_text(server, build):
     assert ["bugs", "high", "overdue", "1"] in rows
     assert {'\'=HYPERLINK("x")', "'12e45"} <= {cell for row in rows for cell in row}
     assert high["title"] in report().stdout
+    problem(server.api.get("/projects/shop/report?until=0"), 422)
     assert "after its end" in report("--since", "2999-01-01").stderr
 
 
