@@ -22,16 +22,24 @@ add_executable(kraken-host ${HOST_SOURCES})
 file(GLOB ENGINE_SOURCES CONFIGURE_DEPENDS executor/engine/*.[cS] executor/forkserver/*.[cS]
      executor/preload/*.c executor/rewind/*.c)
 add_library(engine OBJECT ${ENGINE_SOURCES})
-target_compile_options(engine PRIVATE -fvisibility=hidden -fno-builtin -fno-stack-protector)
+set(ENGINE_OPTIONS -fvisibility=hidden -fno-builtin -fno-stack-protector)
+target_compile_options(engine PRIVATE ${ENGINE_OPTIONS})
 add_library(kraken-engine MODULE)
+# The engine for servers also replaces the C library's functions for sockets.
+file(GLOB SOCKET_SOURCES CONFIGURE_DEPENDS executor/sockets/*.c)
+add_library(kraken-socket-engine MODULE ${SOCKET_SOURCES})
+target_compile_options(kraken-socket-engine PRIVATE ${ENGINE_OPTIONS})
 file(GLOB AFL_SOURCES CONFIGURE_DEPENDS executor/afl/*.c)
 add_executable(kraken-afl ${AFL_SOURCES})
-set_property(TARGET engine kraken-engine kraken-afl PROPERTY INTERPROCEDURAL_OPTIMIZATION ${HAS_LTO})
-foreach(user kraken-engine kraken-afl)
+set(ENGINES kraken-engine kraken-socket-engine)
+set_property(TARGET engine ${ENGINES} kraken-afl PROPERTY INTERPROCEDURAL_OPTIMIZATION ${HAS_LTO})
+foreach(user ${ENGINES} kraken-afl)
   target_link_libraries(${user} PRIVATE engine pthread ${CMAKE_DL_LIBS})
 endforeach()
-target_link_options(kraken-engine PRIVATE -static-libgcc -Wl,--exclude-libs,ALL -Wl,-z,now
-                    -Wl,--no-undefined)
+foreach(library ${ENGINES})
+  target_link_options(${library} PRIVATE -static-libgcc -Wl,--exclude-libs,ALL -Wl,-z,now
+                      -Wl,--no-undefined)
+endforeach()
 
 file(GLOB PIN_SOURCES CONFIGURE_DEPENDS executor/pin/*.c)
 add_library(kraken-pin MODULE ${PIN_SOURCES})
@@ -40,7 +48,7 @@ target_link_libraries(kraken-pin PRIVATE ${CMAKE_DL_LIBS})
 
 # Each fork of a target copies the mappings of these two libraries, and each exit runs their start
 # files' destructors. Linked in this way, they have half as many mappings, and no such destructors.
-foreach(library kraken-engine kraken-pin)
+foreach(library ${ENGINES} kraken-pin)
   target_link_options(${library} PRIVATE -nostartfiles -Wl,-z,noseparate-code -Wl,-z,norelro)
 endforeach()
 
@@ -53,7 +61,7 @@ endforeach()
 file(GLOB OPTIONAL_SOURCES CONFIGURE_DEPENDS executor/runtime/optional/*.c)
 add_library(kraken-driver STATIC ${OPTIONAL_SOURCES})
 
-install(TARGETS kraken-host kraken-afl kraken-engine kraken-pin kraken-driver DESTINATION ${NATIVE})
+install(TARGETS kraken-host kraken-afl ${ENGINES} kraken-pin kraken-driver DESTINATION ${NATIVE})
 install(DIRECTORY llvm_pass DESTINATION ${NATIVE})
 # The installer replaces the first line of this script with the path of its Python.
 install(PROGRAMS scripts/kraken-c++ DESTINATION ${SKBUILD_SCRIPTS_DIR})

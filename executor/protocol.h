@@ -44,6 +44,9 @@ enum {
   KRAKEN_MAX_OBJECTS = 16,
   KRAKEN_MAX_LOOP = 64,
   KRAKEN_MAX_REFUSALS = 8,
+  KRAKEN_MAX_LISTENERS = 16,
+  KRAKEN_SOCKET_BYTES = 128, // of a socket's name, such as "tcp:8080"
+  KRAKEN_REPLY_BYTES = 1 << 20,
   KRAKEN_FAULT_KEYS = 1 << 15,
   KRAKEN_ID_BYTES = 32,
   KRAKEN_PATH_BYTES = 1024,
@@ -139,6 +142,7 @@ enum kraken_technique {
   KRAKEN_SLOW_INPUTS = 2048,
   KRAKEN_BOUNDARIES = 4096,
   KRAKEN_COMPRESSED = 8192,
+  KRAKEN_STATES = 16384,
 };
 
 enum kraken_sanitizer {
@@ -171,10 +175,12 @@ struct kraken_setup {
   uint32_t sanitizers;  // from the forkserver
   uint32_t fallback, fallback_call;   // from the forkserver, which may change `runner` at any time
   char input_path[KRAKEN_PATH_BYTES]; // from the host: the file behind `@@` or stdin
+  char socket[KRAKEN_SOCKET_BYTES];   // the one to emulate, or "auto"; empty if it is no server
 };
 
 // A module is an executable or library. Edge (module, index) has the number `first_edge + index` in
-// every process of a campaign, whatever order the modules are loaded in; regions likewise.
+// every process of a campaign, whatever order the modules are loaded in; regions likewise. A module
+// with no path holds extra counters, which guide the search but stand for no code.
 struct kraken_module {
   uint8_t id[KRAKEN_ID_BYTES]; // the build id, padded with zeros
   uint32_t first_edge, edge_count;
@@ -314,6 +320,7 @@ enum kraken_refusal_kind {
   KRAKEN_REFUSED_NETWORK_SOCKET,
   KRAKEN_REFUSED_LOCAL_SOCKET,
   KRAKEN_REFUSED_SHARED_MEMORY, // or a semaphore or message queue
+  KRAKEN_REFUSED_IO_URING,
 };
 
 // A refusal is a system call that the sandbox denied.
@@ -328,6 +335,34 @@ struct kraken_syscall_trace {
   uint32_t read_input;
   uint32_t refusal_count;
   struct kraken_refusal refusals[KRAKEN_MAX_REFUSALS];
+};
+
+// These bits say where the emulation of a server's sockets has differed from a real system.
+enum kraken_server_note {
+  KRAKEN_NOTE_OUTGOING = 1,   // it connected or sent to another server
+  KRAKEN_NOTE_OTHER_KIND = 2, // it opened a raw, packet or SCTP socket, or the like
+  KRAKEN_NOTE_CHROOT = 4,
+  KRAKEN_NOTE_HELPERS = 8,       // it had started other processes before the snapshot
+  KRAKEN_NOTE_EARLY_THREAD = 16, // so the snapshot came before the end of its start-up
+  KRAKEN_NOTE_TLS = 32,
+};
+
+// This is what the emulation has learnt about a server, and the replies in its last run.
+struct kraken_server_report {
+  uint32_t has_forkserver;
+  int32_t forkserver;    // a server that daemonises goes on in another process
+  uint32_t has_given_up; // it began to wait for other sockets, without the chosen one
+  uint32_t type;         // of the chosen socket, such as SOCK_STREAM, or 0 until it exists
+  uint32_t notes;
+  uint32_t listener_count, redirected_count;
+  uint32_t sent_count; // the server may close its connection before the last message
+  // Item i is the size of all that the server sent before it got more than i messages.
+  uint32_t reply_ends[KRAKEN_MAX_PARTS + 1];
+  // These are places in the stream of all messages, at which a read has filled the server's buffer.
+  uint32_t full_read_count, full_reads[KRAKEN_MAX_PARTS];
+  char listeners[KRAKEN_MAX_LISTENERS][KRAKEN_SOCKET_BYTES];
+  char redirected[KRAKEN_MAX_REFUSALS][KRAKEN_PATH_BYTES]; // files that it writes elsewhere
+  uint8_t replies[KRAKEN_REPLY_BYTES];                     // only a replay keeps them
 };
 
 // A row of the table of options holds one way to give an option, as a part of an input. The rows
@@ -368,6 +403,7 @@ struct kraken_channel {
   struct kraken_fault faults[KRAKEN_MAX_FAULTS];
   struct kraken_output output;
   struct kraken_syscall_trace syscall_trace;
+  struct kraken_server_report server;
   struct kraken_option options[KRAKEN_MAX_OPTIONS];
   uint32_t sites[KRAKEN_MAX_SITES]; // for engine/stage_directed.h, and for probes
   uint8_t strings[KRAKEN_STRINGS_BYTES];

@@ -1,6 +1,7 @@
 """The settings that a user can give a campaign. `POST /campaigns` takes exactly these."""
 
 import os
+import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from difflib import get_close_matches
 from enum import Enum, StrEnum, auto
@@ -57,12 +58,28 @@ def _check_token(token: str) -> str:
     return token
 
 
+def _check_socket(text: str) -> str:
+    kind, _, place = (part.strip() for part in text.partition(":"))
+    kind = kind.lower()
+    if kind in ("tcp", "udp") and re.fullmatch(r"[0-9]{1,5}", place) and 0 < int(place) < 1 << 16:
+        return f"{kind}:{int(place)}"
+    if kind == "unix" and 0 < len(place.encode()) <= _LONGEST_SOCKET_PATH:
+        return f"unix:{place}"
+    if kind == "auto" and not place:
+        return kind
+    raise ValueError(
+        "must be tcp:PORT, udp:PORT, unix:PATH or auto, with no host. A port is from 1 to 65535, "
+        f"and a path has at most {_LONGEST_SOCKET_PATH} bytes"
+    )
+
+
 DEFAULT_PROJECT = "default"  # the project of a pushed build that names none
 LONGEST_TOKEN = 255
 LONGEST_DIFF = 16 << 20  # characters
 MOST_ITEMS = 10_000  # the longest list of paths or tokens
 _MOST_UNKNOWN_FIELDS = 20  # the most that one error message names
 _LONGEST_SHOWN_NAME = 100
+_LONGEST_SOCKET_PATH = 108
 
 T = TypeVar("T")
 # Checking stops at the first bad item, since each error takes a thousand times the item's size.
@@ -231,6 +248,12 @@ class Settings(Controls):
     )
     skip_options: Items[Label] = Field(
         [], max_length=1000, description="Options or subcommands that must never be added."
+    )
+    socket: Annotated[Word, AfterValidator(_check_socket)] | None = Field(
+        None,
+        description="Fuzz a server through this socket: tcp:PORT, udp:PORT, unix:PATH, or auto if "
+        "it has only one. The socket is emulated, and no port is opened.",
+        examples=["tcp:8080"],
     )
 
     def is_like(self, other: "Settings") -> bool:

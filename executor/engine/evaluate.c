@@ -144,6 +144,19 @@ static __attribute__((noinline)) void calibrate(struct evaluator *evaluator, str
         (struct pending_find){copy, finds->job, finds->count - 1, header.cost_ns};
 }
 
+static uint32_t count_new_edges(const struct evaluator *evaluator, const struct features *features) {
+  uint32_t count = 0;
+  for (uint32_t i = 0; i < features->count; i++)
+    count += !evaluator->dispatcher->channel->seen[feature_edge(features->items[i])];
+  return count;
+}
+
+static __attribute__((noinline)) bool is_screened(struct evaluator *evaluator,
+                                                  const struct features *new_features) {
+  return evaluator->screen && evaluator->screen(evaluator, evaluator->screen_context,
+                                                count_new_edges(evaluator, new_features));
+}
+
 static inline bool evaluate_run(struct evaluator *evaluator, struct run run) {
   struct dispatcher *dispatcher = evaluator->dispatcher;
   struct features *new_features = &evaluator->scratch[0];
@@ -154,7 +167,7 @@ static inline bool evaluate_run(struct evaluator *evaluator, struct run run) {
     new_features->count = 0;
     ran = must_stop(dispatcher) || run_and_collect(evaluator, run, wanted);
   }
-  if (ran && new_features->count)
+  if (ran && new_features->count && !is_screened(evaluator, new_features))
     calibrate(evaluator, run.input, new_features, &evaluator->scratch[1]);
   dispatcher->retrying = false;
   return ran || dispatcher->outcome == KRAKEN_REJECTED;
@@ -162,6 +175,7 @@ static inline bool evaluate_run(struct evaluator *evaluator, struct run run) {
 
 void evaluate_begin_batch(struct evaluator *evaluator) {
   evaluator->finds.count = evaluator->finds.pending_count = evaluator->trim_target.below = 0;
+  evaluator->screen = NULL;
   coverage_discard(evaluator->coverage);
 }
 
@@ -205,13 +219,10 @@ void evaluate_and_save(struct evaluator *evaluator, struct bytes input, bool is_
 uint32_t evaluate_new_edges(struct evaluator *evaluator, struct bytes input) {
   const uint8_t *seen = evaluator->dispatcher->channel->seen;
   struct features *new_features = &evaluator->scratch[0];
-  uint32_t count = 0;
-  if (run_and_collect(evaluator, (struct run){.input = input},
-                      (struct collection){seen, new_features, false}))
-    for (uint32_t i = 0; i < new_features->count; i++)
-      count += !seen[feature_edge(new_features->items[i])];
+  bool ran = run_and_collect(evaluator, (struct run){.input = input},
+                             (struct collection){seen, new_features, false});
   evaluator->dispatcher->retrying = false;
-  return count;
+  return ran ? count_new_edges(evaluator, new_features) : 0;
 }
 
 bool evaluate_sparse(struct evaluator *evaluator, struct bytes input) {

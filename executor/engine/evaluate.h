@@ -37,6 +37,10 @@ struct evaluator {
   struct cmp_trace *cmp_trace;
   struct trim_target trim_target;
   struct finds finds;
+  // If this is set, it is shown each run with new features first, of which `edges` are new edges.
+  // It returns true if it has dealt with the run, which is then not saved as it is.
+  bool (*screen)(struct evaluator *evaluator, void *context, uint32_t edges);
+  void *screen_context;
   struct sanitizer_queue sanitizer_queue;
   struct features scratch[2]; // for evaluate.c alone; they hold nothing between its calls
 };

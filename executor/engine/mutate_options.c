@@ -153,7 +153,7 @@ static bool swap(struct option_mutation *list) {
 static bool splice_options(struct option_mutation *list) {
   struct rng *rng = list->m->rng;
   struct parts other;
-  parts_split(&other, pick_corpus_input(list->m));
+  parts_split(&other, pick_corpus_input(list->m), PARTS_OPTIONS);
   uint32_t only = rng_one_in(rng, 2) ? pick_option(rng, &other) : 0;
   for (uint32_t i = PART_FIRST_OPTION; i < other.count; i++) {
     if (only && i != only && !option_is_subcommand(other.items[i]))
@@ -169,7 +169,7 @@ static bool splice_options(struct option_mutation *list) {
 static bool splice_file(struct option_mutation *list) {
   bool is_second = options_use_second_file(&list->parts) && rng_one_in(list->m->rng, 2);
   struct parts other;
-  parts_split(&other, pick_corpus_input(list->m));
+  parts_split(&other, pick_corpus_input(list->m), PARTS_OPTIONS);
   if (option_count(&list->parts))
     list->parts.items[is_second ? PART_SECOND_FILE : PART_FILE] = other.items[PART_FILE];
   return option_count(&list->parts);

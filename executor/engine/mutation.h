@@ -20,6 +20,7 @@ struct mutation {
   uint32_t entry_count;
   // If inputs have several parts, this picks the piece of another input to splice from.
   struct bytes (*splice_part)(const struct parts *other, struct rng *rng);
+  enum parts_format parts_format;
 };
 
 // A mutator returns false, and leaves the input alone, where it does not apply.
@@ -67,7 +68,7 @@ static inline struct bytes pick_splice_source(struct mutation *m) {
   if (!m->splice_part)
     return pick_corpus_input(m);
   struct parts other;
-  parts_split(&other, pick_corpus_input(m));
+  parts_split(&other, pick_corpus_input(m), m->parts_format);
   return m->splice_part(&other, m->rng);
 }
 

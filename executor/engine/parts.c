@@ -1,12 +1,13 @@
 // This file splits and joins inputs with several parts.
 #include "engine/parts.h"
 
-static const uint8_t mark[] = {0xf7, 0, 'p', 'a', 'r', 't', 's', 1};
-enum { WORD = sizeof(uint32_t), END_BYTES = WORD + sizeof mark };
+static const uint8_t mark[] = {0xf7, 0, 'p', 'a', 'r', 't', 's'}; // the format follows
+enum { WORD = sizeof(uint32_t), END_BYTES = WORD + sizeof mark + 1 };
 
 static bool split_packed(struct parts *parts, struct bytes input) {
   const uint8_t *end = input.data + input.size;
-  if (input.size < END_BYTES || !bytes_equal(end - sizeof mark, mark, sizeof mark))
+  if (input.size < END_BYTES || end[-1] != parts->format ||
+      !bytes_equal(end - END_BYTES + WORD, mark, sizeof mark))
     return false;
   uint64_t count = load_integer(end - END_BYTES, WORD, false), offset = 0;
   if (count < 2 || count > KRAKEN_MAX_PARTS || count * WORD > input.size - END_BYTES)
@@ -20,7 +21,8 @@ static bool split_packed(struct parts *parts, struct bytes input) {
   return offset == sizes_at;
 }
 
-void parts_split(struct parts *parts, struct bytes input) {
+void parts_split(struct parts *parts, struct bytes input, enum parts_format format) {
+  parts->format = format;
   if (split_packed(parts, input))
     return;
   parts->count = 1;
@@ -44,7 +46,9 @@ static uint8_t *append_end(uint8_t *out, const struct parts *parts) {
     return out;
   for (uint32_t i = 0; i <= parts->count; i++, out += WORD)
     store_integer(out, i < parts->count ? parts->items[i].size : parts->count, WORD, false);
-  return append(out, (struct bytes){mark, sizeof mark});
+  out = append(out, (struct bytes){mark, sizeof mark});
+  *out = (uint8_t)parts->format;
+  return out + 1;
 }
 
 struct bytes parts_join(const struct parts *parts, uint8_t *out) {

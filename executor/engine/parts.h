@@ -5,8 +5,12 @@
 #include "engine/bytes.h"
 #include "protocol.h"
 
-// These are an input's parts. The first is the plain file.
+// The format says what an input's parts are. It is the last byte of a packed input.
+enum parts_format { PARTS_OPTIONS = 1, PARTS_MESSAGES };
+
+// These are an input's parts.
 struct parts {
+  enum parts_format format;
   uint32_t count;
   struct bytes items[KRAKEN_MAX_PARTS];
 };
@@ -23,8 +27,8 @@ struct focus {
   uint8_t joined[KRAKEN_MAX_INPUT];
 };
 
-// This finds the parts of any input. A plain file has one.
-void parts_split(struct parts *parts, struct bytes input);
+// This finds the parts of any input. A plain file, or one in another format, has one.
+void parts_split(struct parts *parts, struct bytes input, enum parts_format format);
 
 // This returns the length of the packed input, which may be more than an input can have.
 uint32_t parts_size(const struct parts *parts);

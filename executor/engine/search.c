@@ -43,11 +43,15 @@ static void run_stages(struct stage_states *states, const struct job *job, uint3
   }
 }
 
+static uint32_t capacity_for(const struct search *search, struct bytes input) {
+  return min_u32(search->evaluator->dispatcher->channel->setup.max_size,
+                 max_u32(search->length_limit, input.size + LEAST_ROOM));
+}
+
 static struct job make_job(struct search *search, struct bytes input, uint32_t entry,
                            uint32_t budget_ns) {
   struct evaluator *evaluator = search->evaluator;
   const struct kraken_channel *channel = evaluator->dispatcher->channel;
-  uint32_t length_limit = max_u32(search->length_limit, input.size + LEAST_ROOM);
   return (struct job){
       .input = input,
       .entry = entry,
@@ -55,7 +59,7 @@ static struct job make_job(struct search *search, struct bytes input, uint32_t e
       .without = search->without,
       .progress = search->progress,
       .mutation = {.data = search->mutant,
-                   .capacity = min_u32(channel->setup.max_size, length_limit),
+                   .capacity = capacity_for(search, input),
                    .rng = &search->rng,
                    .tokens = search->tokens,
                    .long_tokens = &search->long_tokens,
@@ -86,10 +90,6 @@ static void learn_from_job(struct search *search, uint64_t runs, bool found) {
   bandit_refresh(&search->time_share.yields);
 }
 
-static struct bytes first_part(const struct parts *other, struct rng *rng) {
-  return other->items[0];
-}
-
 // `from.find` is KRAKEN_NONE for the entry that the worker scheduled.
 static void run_job(struct search *search, struct pending_find from) {
   struct kraken_channel *channel = search->evaluator->dispatcher->channel;
@@ -99,22 +99,23 @@ static void run_job(struct search *search, struct pending_find from) {
   scheduled->is_done = true;
   if (!slow_inputs_begin_job(&search->slow_inputs, entry, from.cost_ns))
     return;
-  bool has_parts = channel->setup.option_count;
-  if (has_parts) {
-    parts_split(&search->focus.parts, from.input);
-    from.input = focus_move(&search->focus, 0, 0);
-  }
   struct job job = make_job(search, from.input, entry, scheduled->budget_ns);
+  bool has_options = channel->setup.option_count, has_messages = channel->setup.socket[0];
+  if (has_options)
+    options_begin_job(&job, &search->focus);
+  if (has_messages)
+    messages_begin_job(&search->stages.messages, &job, &search->focus);
+  job.mutation.capacity = capacity_for(search, job.input);
   struct arm start = job_totals(&job);
   uint64_t runs = channel->stats.runs;
   finds->job = from.job;
   finds->parent = from.find;
-  job.mutation.splice_part = has_parts ? first_part : NULL;
-  job.dispatcher->focus = has_parts ? &search->focus : NULL;
   run_stages(&search->stages, &job, ~(1U << STAGE_PERIODIC));
   job.dispatcher->focus = NULL;
-  if (has_parts)
+  if (has_options)
     options_learn(&search->stages.options, job_result_since(&job, start));
+  if (has_messages)
+    messages_end_job(&search->stages.messages, &job, job_result_since(&job, start));
   runs = channel->stats.runs - runs;
   learn_from_job(search, runs, finds->reward != start.reward);
 }

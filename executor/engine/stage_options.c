@@ -156,8 +156,20 @@ static void fuzz_second_file(struct options *state, struct job job) {
   piece_search_run(&state->second_files, job);
 }
 
+static struct bytes splice_for_file(const struct parts *other, struct rng *rng) {
+  return other->items[PART_FILE];
+}
+
+void options_begin_job(struct job *job, struct focus *focus) {
+  parts_split(&focus->parts, job->input, PARTS_OPTIONS);
+  job->input = focus_move(focus, PART_FILE, 0);
+  job->mutation.splice_part = splice_for_file;
+  job->mutation.parts_format = PARTS_OPTIONS;
+  job->dispatcher->focus = focus;
+}
+
 bool stage_options(struct options *state, const struct job *job) {
-  if (!job->dispatcher->focus)
+  if (!job->dispatcher->channel->setup.option_count)
     return false;
   uint32_t value = pick_value(&job->dispatcher->focus->parts, job->mutation.rng);
   state->arm = pick_arm(state, job, value);

@@ -21,6 +21,9 @@ struct options {
 // This sets up a zeroed state.
 void options_init(struct options *state, uint32_t without);
 
+// This makes the input file the job's input, until the stage chooses another part.
+void options_begin_job(struct job *job, struct focus *focus);
+
 // This stage applies if the campaign fuzzes options, and it is not the input file's turn.
 bool stage_options(struct options *state, const struct job *job);
 

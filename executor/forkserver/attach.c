@@ -13,7 +13,11 @@ static void add_image(void *context, struct kraken_image *image) {
   images_add(&server.images, server.engine, image);
 }
 
+__attribute__((weak)) const struct socket_hooks *socket_hooks(void) { return NULL; }
+
 static void serve(void *context, const struct kraken_harness *harness) {
+  if (socket_hooks()) // a server becomes the forkserver when it first waits for its client
+    return;
   server.loops = harness && !harness->run;
   server.harness = server.loops ? NULL : harness;
   server.channel->syscall_trace.read_input |= server.harness != NULL;
@@ -50,6 +54,8 @@ __attribute__((visibility("default"))) const struct kraken_hooks *kraken_attach(
   if (abi > KRAKEN_ABI)
     server_fail("the target was built by a newer Kraken; upgrade this one");
   server_attach(&server);
+  if (socket_hooks())
+    socket_hooks()->begin(&server);
   hooks = (struct kraken_hooks){
       .context = &server.engine->cmp_trace,
       .add_image = add_image,

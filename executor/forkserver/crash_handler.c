@@ -337,6 +337,8 @@ static void on_kill_signal(int number, siginfo_t *info, void *untyped) {
   static uint32_t interrupted_call;
   struct server *server = active_server;
   const greg_t *registers = ((const ucontext_t *)untyped)->uc_mcontext.gregs;
+  if (socket_hooks())
+    socket_hooks()->on_kill_signal(server);
   if (!kill_signal_applies(server))
     return;
   const struct crash_signal *crash = crash_being_handled((uintptr_t)registers[REG_RSP]);

@@ -37,7 +37,11 @@ static void write_file(struct bytes input) {
   KERNEL(lseek, STDIN_FILENO, 0, SEEK_SET);
 }
 
-void deliver_copy(const struct delivery *delivery, struct bytes input, bool file_is_intact) {
+void deliver_copy(struct delivery *delivery, struct bytes input, bool file_is_intact) {
+  if (delivery->kind == DELIVER_MESSAGES) {
+    socket_hooks()->deliver(delivery, input);
+    return;
+  }
   if (delivery->kind == DELIVER_SHARED_MEMORY) {
     bytes_move(delivery->test_case->data, input.data, delivery->test_case->size = input.size);
     return;

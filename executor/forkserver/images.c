@@ -96,6 +96,15 @@ void images_add(struct images *images, struct engine *engine, struct kraken_imag
   *image->gate = images->is_tracing;
 }
 
+uint8_t *images_add_extras(struct engine *engine, uint32_t count) {
+  struct kraken_channel *channel = engine->dispatcher.channel;
+  uint32_t row = place(channel, (struct kraken_module){.edge_count = count});
+  if (!engine->knows_module[row])
+    coverage_add_module(&engine->coverage, &channel->modules[row]);
+  engine->knows_module[row] = true;
+  return engine->coverage.counters + channel->modules[row].first_edge;
+}
+
 static struct function function_at(const struct kraken_image *image, const struct kraken_pc *pcs) {
   struct kraken_section section = image->counters;
   uint32_t count = 1;

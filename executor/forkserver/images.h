@@ -21,6 +21,9 @@ struct images {
 // This gives an image its place in the shared coverage maps, and gives the engine its tokens.
 void images_add(struct images *images, struct engine *engine, struct kraken_image *image);
 
+// This adds a module of extra counters, which stand for no code, and returns them.
+uint8_t *images_add_extras(struct engine *engine, uint32_t count);
+
 // This returns whether a function that starts at this address was instrumented.
 bool images_have_function(const struct images *images, uintptr_t start);
 

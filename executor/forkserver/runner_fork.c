@@ -32,7 +32,7 @@ bool run_in_fork(struct server *server, int *status) {
     run_in_this_process(server);
     return true;
   }
-  *status = server_wait(child, 0);
+  *status = socket_hooks() ? socket_hooks()->wait(server, child) : server_wait(child, 0);
   return false;
 }
 

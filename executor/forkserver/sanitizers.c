@@ -157,6 +157,15 @@ void sanitizers_leave_target(void) {
     stop_checking();
 }
 
+void sanitizers_check_leaks(struct kraken_watch *watch) {
+  if (!find_leaks)
+    return;
+  watch->setting_up = true;
+  if (find_leaks())
+    abort();
+  watch->setting_up = false;
+}
+
 int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes input,
                            struct kraken_watch *watch) {
   long before = blocks;
@@ -164,11 +173,7 @@ int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes in
   int result = harness->run(input.data, input.size);
   sanitizers_leave_target();
   // The search takes milliseconds, so it is made only if the run kept something.
-  if (find_leaks && blocks > before) {
-    watch->setting_up = true;
-    if (find_leaks())
-      abort();
-    watch->setting_up = false;
-  }
+  if (blocks > before)
+    sanitizers_check_leaks(watch);
   return result;
 }

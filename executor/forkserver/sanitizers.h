@@ -33,6 +33,9 @@ void sanitizers_enter_target(void);
 // This must come after each call of the target's own code.
 void sanitizers_leave_target(void);
 
+// This aborts with a report if there is a leak and leaks are wanted.
+void sanitizers_check_leaks(struct kraken_watch *watch);
+
 // This calls the harness, and aborts with a report if it leaked and leaks are wanted.
 int sanitizers_run_harness(const struct kraken_harness *harness, struct bytes input,
                            struct kraken_watch *watch);

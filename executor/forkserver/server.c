@@ -76,7 +76,8 @@ void server_serve(struct server *server) {
     chosen = KRAKEN_RUNNER_FORK;
   if (!(server->reset_pins = dlsym(RTLD_DEFAULT, PIN_RESET_NAME)))
     server->reset_pins = leave_unpinned;
-  if (!server->afl_map_size) // AFL++'s forkserver makes the replays, and it does not reset them.
+  // AFL++'s forkserver makes the replays, and it does not reset them. A server has timers running.
+  if (!server->afl_map_size && !socket_hooks())
     server->reset_pins();
   signal(SIGCHLD, SIG_DFL); // if it were ignored, there would be no status to wait for
   children_announce_forkserver();

@@ -33,6 +33,18 @@ struct server {
   pid_t child; // one that is stopped between batches, or 0
 };
 
+// The emulation of a server's sockets takes part through these. sockets/sockets.h describes it.
+struct socket_hooks {
+  void (*begin)(struct server *server);
+  void (*deliver)(struct delivery *delivery, struct bytes input);
+  void (*before_thread)(void);
+  int (*wait)(struct server *server, pid_t child); // for a forked run, in place of server_wait
+  void (*on_kill_signal)(struct server *server);
+};
+
+// This returns null, except in the engine for servers. Other targets are spared its functions.
+const struct socket_hooks *socket_hooks(void);
+
 // ---- server.c ----
 
 // This answers the host's requests. It returns only in a process that must run main().

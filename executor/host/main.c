@@ -42,6 +42,7 @@ struct host {
   int signals;
   int status;       // the forkserver's, once it has ended
   uint64_t written; // to the output ring
+  bool may_daemonise; // the target is a server that is still starting up
 };
 
 enum event { NOTHING, ANSWER, REQUEST, TARGET_ENDED, TIMED_OUT, OUT_OF_MEMORY, QUIT };
@@ -68,16 +69,19 @@ static enum event take_signal(struct host *host) {
     return QUIT;
   enum event event = NOTHING;
   int status = 0;
-  for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+  pid_t pid = 0;
+  while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
     if (WIFSTOPPED(status)) {
       syscall_trace_step(&host->channel->syscall_trace, &host->scratch, pid, status);
       raise(SIGCHLD); // others may be waiting, but the limits come first
       break;
+    } else if (host->may_daemonise) {
+      host->status = host->status ? host->status : status;
     } else if (pid == host->target.forkserver) {
       host->status = status;
       event = TARGET_ENDED;
     }
-  return event;
+  return host->may_daemonise && pid < 0 ? TARGET_ENDED : event;
 }
 
 static enum event wait_for_event(struct host *host, int timeout_ms) {
@@ -109,6 +113,8 @@ static enum event await_ready(struct host *host, uint64_t limit_ms) {
   while (event == NOTHING) {
     if (process_own_bytes(host->target.forkserver) > host->watchdog.memory_limit)
       return OUT_OF_MEMORY;
+    if (host->channel->server.has_given_up)
+      return TARGET_ENDED;
     event = clock_ns(CLOCK_MONOTONIC) < deadline ? wait_for_event(host, 20) : TIMED_OUT;
   }
   return event;
@@ -151,6 +157,9 @@ static bool reply(struct host *host, enum event event, enum kraken_reply_kind su
 static void serve(struct host *host, uint64_t startup_ms) {
   if (!reply(host, await_ready(host, startup_ms), KRAKEN_REPLY_READY))
     return;
+  if (host->may_daemonise)
+    host->target.forkserver = host->channel->server.forkserver;
+  host->may_daemonise = false;
   host->scratch.ready_ns = clock_ns(CLOCK_REALTIME);
   while (reply(host, run_batch(host), KRAKEN_REPLY_DONE))
     continue;
@@ -236,6 +245,7 @@ int main(int argc, char **argv) {
   options.pin = argv[ARG_PIN];
   options.channel = channel;
   options.shared_corpus = shared_corpus;
+  host.may_daemonise = host.channel->setup.socket[0];
   options.input = host.channel->inputs;
   options.input_size = host.channel->setup.first_size;
   if (launch(&host.target, &host.scratch, options))

@@ -99,6 +99,9 @@ static bool describe_refusal(const struct call *call, struct kraken_refusal *ref
     refusal->kind =
         call->arguments[0] == AF_UNIX ? KRAKEN_REFUSED_LOCAL_SOCKET : KRAKEN_REFUSED_NETWORK_SOCKET;
     return true;
+  case SYS_io_uring_setup:
+    refusal->kind = KRAKEN_REFUSED_IO_URING;
+    return true;
   case SYS_shmget:
   case SYS_semget:
   case SYS_msgget:

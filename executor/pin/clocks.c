@@ -52,6 +52,16 @@ static int64_t pinned_ns(clockid_t id) {
          __atomic_add_fetch(&clock->reads, 1, __ATOMIC_RELAXED) * NS_PER_READ;
 }
 
+void kraken_pin_skip(int64_t ns) {
+  int64_t now = real_ns(CLOCK_MONOTONIC);
+  struct clock *const clocks[] = {&calendar, &steady};
+  for (int i = 0; i < 2; i++) {
+    int64_t steps = clocks[i]->first_real_ns ? (now - clocks[i]->first_real_ns) / REAL_STEP_NS : 0;
+    clocks[i]->reads += (steps * REAL_STEP_NS + ns) / NS_PER_READ;
+    clocks[i]->first_real_ns = 0;
+  }
+}
+
 // This reads a pinned clock. The clocks of other processes and of devices stay real.
 EXPORT int clock_gettime(clockid_t id, struct timespec *now) {
   if (id < 0 || id > CLOCK_TAI)

@@ -45,6 +45,8 @@ static void *begin_thread(void *memory) {
 }
 
 static struct start *prepare(void *function, void *argument) {
+  if (socket_hooks())
+    socket_hooks()->before_thread();
   struct start *start = active_server ? map_stack() : NULL;
   if (start)
     *start = (struct start){function, argument};

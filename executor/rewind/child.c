@@ -37,6 +37,13 @@ static void end_run(struct server *server) {
   coroutine_switch(&unused, server->rewinder->loop);
 }
 
+void rewinder_end_run(struct server *server, long refused) {
+  images_flush(&server->images);
+  server->rewinder->refused = refused;
+  server->rewinder->status = 0;
+  end_run(server);
+}
+
 // A refused call was not executed, so the run can be rewound like one that has ended.
 static void on_trap(int number, siginfo_t *info, void *context) {
   struct rewinder *r = handlers_rewinder;
@@ -84,7 +91,7 @@ static bool set_up(struct rewinder *r) {
   return leave_rseq() && libc()->sigaltstack(&stack, NULL) == 0 &&
          libc()->sigaction(SIGSYS, &action, NULL) == 0 && descriptors_begin(&r->descriptors) &&
          snapshot_take(&r->snapshot, FD_PAGEMAP) && snapshot_add_shadow(&r->snapshot, handlers) &&
-         filter_install(r->descriptors.first_own, FD_PAGEMAP);
+         filter_install(r->descriptors.first_own, FD_PAGEMAP, socket_hooks());
 }
 
 // This returns false if the process cannot go on to another.

@@ -38,3 +38,7 @@ struct rewinder {
 
 // A new child calls this, and it returns at the start of each run.
 void rewinder_serve(struct rewinder *rewinder);
+
+// This ends the current run. With the number of a system call, and not -1, it is made again in a
+// fork.
+void rewinder_end_run(struct server *server, long refused);

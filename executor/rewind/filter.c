@@ -27,6 +27,13 @@ static const uint16_t harmless[] = {
     SYS_getegid, SYS_getgroups, SYS_uname, SYS_sysinfo, SYS_getrlimit, SYS_sched_getaffinity,
     SYS_getcpu, SYS_getrandom, SYS_msync, SYS_rt_sigprocmask, SYS_rt_sigreturn,
 };
+// A server may make these too. Its sockets and epoll instances are made anew for each run.
+static const uint16_t harmless_in_server[] = {
+    SYS_socket, SYS_socketpair, SYS_sendto, SYS_recvfrom, SYS_sendmsg, SYS_recvmsg, SYS_shutdown,
+    SYS_getsockopt, SYS_setsockopt, SYS_getsockname, SYS_getpeername, SYS_splice, SYS_eventfd2,
+    SYS_epoll_create, SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_timerfd_create,
+    SYS_timerfd_settime,
+};
 // clang-format on
 
 #define LOAD(offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset)
@@ -34,7 +41,7 @@ static const uint16_t harmless[] = {
 #define JUMP(test, value, if_so, if_not) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, if_so, if_not)
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 
-bool filter_install(int first_own, int own_end) {
+bool filter_install(int first_own, int own_end, bool is_server) {
   const uintptr_t ours = (uintptr_t)kernel_call_return;
   const struct sock_filter head[] = {
       LOAD(FIELD(arch)),
@@ -56,13 +63,16 @@ bool filter_install(int first_own, int own_end) {
       RETURN(SECCOMP_RET_ALLOW),
   };
   // The list comes first: the kernel skips the filter for a call that it allows by number alone.
-  struct sock_filter code[COUNT_OF(head) + COUNT_OF(harmless) + COUNT_OF(tail)];
+  struct sock_filter code[COUNT_OF(head) + COUNT_OF(harmless) + COUNT_OF(harmless_in_server) + COUNT_OF(tail)];
+  uint32_t count = COUNT_OF(harmless) + (is_server ? COUNT_OF(harmless_in_server) : 0);
   bytes_move(code, head, sizeof head);
-  for (uint32_t i = 0; i < COUNT_OF(harmless); i++)
-    code[COUNT_OF(head) + i] = (struct sock_filter)JUMP(
-        BPF_JEQ, harmless[i], (uint8_t)(COUNT_OF(harmless) - i + COUNT_OF(tail) - 2), 0);
-  bytes_move(code + COUNT_OF(head) + COUNT_OF(harmless), tail, sizeof tail);
-  struct sock_fprog program = {COUNT_OF(code), code};
+  for (uint32_t i = 0; i < count; i++) {
+    uint16_t number = i < COUNT_OF(harmless) ? harmless[i] : harmless_in_server[i - COUNT_OF(harmless)];
+    code[COUNT_OF(head) + i] =
+        (struct sock_filter)JUMP(BPF_JEQ, number, (uint8_t)(count - i + COUNT_OF(tail) - 2), 0);
+  }
+  bytes_move(code + COUNT_OF(head) + count, tail, sizeof tail);
+  struct sock_fprog program = {(uint16_t)(COUNT_OF(head) + count + COUNT_OF(tail)), code};
   // Without the flag, older kernels also turn on a costly mitigation for speculative stores.
   return KERNEL(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 &&
          KERNEL(seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) == 0;

@@ -5,4 +5,4 @@
 #include <stdbool.h>
 
 // This installs the filter. Descriptors from `first_own` to just before `own_end` are a run's own.
-bool filter_install(int first_own, int own_end);
+bool filter_install(int first_own, int own_end, bool is_server);

@@ -86,7 +86,7 @@ def load_fuzzed(reader: CampaignReader, which: str | None = None) -> FuzzedBuild
 
     modules = reader.coverage(build.id if which else None)
     copies = {}
-    if is_rebuilt := any(_id_of(module.path) not in (module.id, None) for module in modules):
+    if is_rebuilt := any(m.path and _id_of(m.path) not in (m.id, None) for m in modules):
         with suppress(KrakenError):  # Reading the changed module then gives the error.
             files = files_of(reader.folder, build)
             copies = {_id_of(bytes(p)): bytes(p) for name, p in files.items() if name[:2] == "0/"}

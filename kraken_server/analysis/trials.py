@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from kraken_server.analysis.examples import map_edges, trace_operands
 from kraken_server.analysis.view import CoverageView
+from kraken_server.corpus.conversations import as_conversations
 from kraken_server.corpus.seed_files import SeedFile, list_seeds
 from kraken_server.coverage.arrays import Flags, Numbers, join
 from kraken_server.errors import KrakenError, concerning
@@ -26,9 +27,14 @@ MOST_INPUTS = 1000
 _NEAREST_LINES = 20
 
 
-def list_inputs(paths: Sequence[str]) -> list[SeedFile]:
+def list_inputs(paths: Sequence[str], socket: str | None) -> list[SeedFile]:
     """Lists the inputs in some files, folders and archives, in the order of the paths."""
-    files = [file for path in paths for file in list_seeds([path])]
+    files = []
+    for path in paths:
+        found, notices = as_conversations(list_seeds([path]), socket, [path])
+        if notices and not found:
+            raise KrakenError(notices[0].message, notices[0].remedy)
+        files += found
     if not files:
         raise KrakenError("There are no inputs to try.", "Name files, or folders that hold some.")
     if len(files) > MOST_INPUTS:

@@ -197,10 +197,11 @@ async def run_trials(
     With a `line`, it says where each turned away from that. With `add`, the useful inputs become
     seeds of the campaign.
     """
+    view = await in_thread(load, None)
     with concerning("inputs"):
         paths = await in_thread(lambda: daemon.paths.seeds(uploads.references(new.inputs)))
-        files = await in_thread(list_inputs, paths)
-    trials = await in_thread(try_inputs, await in_thread(load, None), files, new.line)
+        files = await in_thread(list_inputs, paths, view.builds[0].settings.socket)
+    trials = await in_thread(try_inputs, view, files, new.line)
     if new.add:
         async with daemon.campaign_folders.opened(campaign.id) as opened:
             useful = [

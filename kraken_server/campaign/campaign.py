@@ -254,7 +254,7 @@ class Campaign:
     async def _fuzz_build(self, checked: CheckedTarget) -> bool:
         """Runs one session. It returns true if another is needed, for a new build or for memory."""
         programs = (variant.command[0] for variant in checked.build.variants)
-        modules = (module.path for module in checked.modules)
+        modules = (module.path for module in checked.modules if module.is_code)
         watch = await in_thread(FileWatch, [*programs, *modules])
         opened = self._opened
         earlier = await opened.earlier_builds(checked.build, self._history_bytes)

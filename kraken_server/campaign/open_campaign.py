@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection
 
+from kraken_server.corpus.conversations import as_conversations
 from kraken_server.corpus.dictionary import load_tokens
 from kraken_server.corpus.seed_files import SeedFile, list_seeds
 from kraken_server.errors import ChangedMeanwhileError, DiskFullError, KrakenError, concerning
@@ -166,7 +167,11 @@ class OpenCampaign:
 
     async def add_seeds(self, paths: list[str]) -> None:
         """Copies seeds into the campaign's folder, and keeps them for `take_new_seeds`."""
-        await self.add_seed_files(await in_thread(list_seeds, paths))
+        files = await in_thread(list_seeds, paths)
+        files, notices = await in_thread(as_conversations, files, self.settings.socket, paths)
+        for notice in notices:
+            self.recorder.set_notice(notice, True)
+        await self.add_seed_files(files)
 
     async def add_seed_files(self, files: list[SeedFile]) -> None:
         """Works as `add_seeds` does, for inputs that have been listed."""

@@ -30,6 +30,7 @@ from kraken_server.strategy.core_sharing import CoreRequest, CoverageForecast, G
 from kraken_server.target import run_warnings
 from kraken_server.target.preflight import CheckedTarget
 from kraken_server.target.saved_builds import remove_other_builds, save_build
+from kraken_server.target.servers import explain_notes
 from kraken_server.target.start_check import SANDBOX_REFUSED, StartCheck
 from kraken_server.triage.bugs import BugTracker
 from kraken_server.triage.origins import KeptBuilds
@@ -117,6 +118,7 @@ class Session:
         self._has_workers = self._has_fallen_back = False
         self._diff = DiffTracker(checked, corpus, recorder, tracker)
         self._tokens = target.dictionary
+        self._server_notes = 0  # those that have been explained
         self._tables, self._table_tokens = TableTokens(), list[bytes]()
         self._reads_tables = checked.runner is not RunnerKind.AFL and not (
             target.without & Guiding.TABLE_NAMES
@@ -295,6 +297,9 @@ class Session:
             expected = result.fallback.reason is Fallback.SANITIZER
             if not expected or self._checked.settings.runner is Runner.REWIND:
                 self._recorder.set_notice(run_warnings.explain_fallback(result.fallback), True)
+        for notice in explain_notes(result.server_notes & ~self._server_notes):
+            self._recorder.set_notice(notice, True)
+        self._server_notes |= result.server_notes
 
     def _remote_degree(self) -> int:
         return self._remote.degree if self._remote else 0

@@ -117,7 +117,7 @@ def _map_and_aim(
         return change_map, None
     variants = (modules, *checked.twin_modules)
     places = wanted_places(change_map, _reach(change_map.graph, coverage))
-    paths = ([module.path for module in each] for each in variants)
+    paths = ([module.path for module in each if module.is_code] for each in variants)
     sites = tuple(find_sites(places, change_map.sources, each) for each in paths)
     goals = tuple(make_goals(change_map, modules))
     return change_map, Guidance(literals_in(change_map.lines), goals, sites)

@@ -18,10 +18,11 @@ from kraken_server.cli.urls import parse_link
 from kraken_server.client import Client
 from kraken_server.coverage.report import CoverageReport
 from kraken_server.errors import KrakenError
+from kraken_server.ipc.parts import attach
 from kraken_server.models import AnnotatedSource, Build, FileCoverage, Page, Summary
 from kraken_server.settings import Settings, absolute
 from kraken_server.store import archives
-from kraken_server.store.input_files import PARTS, with_parts, write_input
+from kraken_server.store.input_files import PARTS, write_input
 from kraken_server.target.saved_builds import SOURCE, files_of
 from kraken_server.triage.baseline import Baseline
 from kraken_server.triage.other_build import KeptBuild
@@ -176,7 +177,7 @@ def _fetch_corpus(client: Client, campaign: str, folder: Path, deadline: float) 
                 if member.name.startswith(f"{PARTS}/"):
                     parts[member.name] = source.read()
                 else:
-                    data = with_parts(source.read(), parts.pop(f"{PARTS}/{member.name}", b""))
+                    data = attach(source.read(), parts.pop(f"{PARTS}/{member.name}", b""))
                     write_input(folder / str(number), data, Path.write_bytes)
             is_whole = True
     os.unlink(packed)

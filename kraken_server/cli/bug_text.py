@@ -9,6 +9,7 @@ from kraken_server.store.campaign_reader import BugFiles
 from kraken_server.triage.drafts import DRAFT_NOTE
 from kraken_server.util.text import format_count
 
+_MOST_TURNS = 10
 _ACTIONS = {
     BugAction.FOUND: "It was found in {build}.",
     BugAction.FIX_VERIFIED: "Its fix was verified in {build}.",
@@ -43,6 +44,13 @@ def format_bug(folder: Path | str, bug: Bug) -> list[str]:
     lines += [f"  baseline  {bug.baseline_reason}"] if bug.baseline_reason else []
     lines += [f"  since     {bug.introduced_in}"] if bug.introduced_in else []
     lines += [f"  options   {needs}"] if (needs := bug.needs_text()) else []
+    if talk := bug.conversation:
+        lines.append(
+            f"  socket    {talk.socket}, with {format_count(talk.message_count, 'message')}"
+        )
+        turns = [f"            {turn}" for turn in talk.turns]
+        gap = ["            ... (the report has all of them)"]
+        lines += turns if len(turns) <= _MOST_TURNS else [*turns[:4], *gap, *turns[-4:]]
     if bug.draft_calls is not None:
         lines.append(f"  draft     {DRAFT_NOTE}")
         lines += [f"            {call}" for call in bug.main_draft_calls()]

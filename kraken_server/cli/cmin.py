@@ -36,24 +36,25 @@ def cmin(
     have options are run with them, and their options are copied to DIR.parts.
     """
     from kraken_server.corpus.cmin import minimise_corpus
+    from kraken_server.corpus.conversations import as_conversations
     from kraken_server.corpus.option_filter import NEEDS_FOR_OPTIONS
     from kraken_server.corpus.seed_files import list_seeds
     from kraken_server.ipc import protocol
     from kraken_server.store.input_files import parts_folder, write_input
     from kraken_server.target.command import check_program, library_path
     from kraken_server.target.oss_fuzz import with_oss_fuzz_files
-    from kraken_server.target.preflight import make_absolute, target_of
+    from kraken_server.target.preflight import make_local, target_of
 
     # In a shared process, what an input covers could depend on those before it.
     fields = {"runner": "fork"} | given | {"command": command, "seeds": seeds}
-    settings = make_absolute(validate(fields))
+    settings = make_local(validate(fields))
     check_program(settings.command[0])
     for each in (folder, parts_folder(folder)):
         if os.path.lexists(each) and not (each.is_dir() and not any(each.iterdir())):
             raise KrakenError(f"{each} is not an empty folder.", "Name a new one.")
-    files = list_seeds(settings.seeds)
+    files, left_out = as_conversations(list_seeds(settings.seeds), settings.socket, settings.seeds)
     settings, notices = with_oss_fuzz_files(settings)
-    for notice in notices:
+    for notice in left_out + notices:
         warn(notice)
     target = target_of(settings, library_path())
     result = minimise_corpus(target, files, not edges_only)

@@ -93,10 +93,10 @@ def _check_for_misuse(
     from kraken_server.ipc.binary_info import binary_info_of
     from kraken_server.target.command import library_path
     from kraken_server.target.oss_fuzz import with_oss_fuzz_files
-    from kraken_server.target.preflight import make_absolute, target_of
+    from kraken_server.target.preflight import make_local, target_of
     from kraken_server.triage.harness_check import check_harness
 
-    settings = with_oss_fuzz_files(make_absolute(settings))[0]
+    settings = with_oss_fuzz_files(make_local(settings))[0]
     if (binary := binary_info_of(settings.command[0])).is_harness and binary.is_ours:
         target = replace(target_of(settings, library_path()), leaks=settings.leaks)
         seeds = [Sample(each.path, each.read() or b"") for each in list_seeds(settings.seeds)]

@@ -88,7 +88,7 @@ def fuzz(
     """
     from kraken_server.cli.local import LocalCampaign, LocalScheduler
     from kraken_server.node.spare_worker import spare_worker
-    from kraken_server.target.preflight import make_absolute
+    from kraken_server.target.preflight import make_local
 
     if require_changed is not None and "diff" not in given:
         raise KrakenError("--require-changed needs a diff.", "Give --diff as well.")
@@ -102,7 +102,7 @@ def fuzz(
         for place, own in (places or _settings_by_folder(folder, given, command, is_many)).items():
             with skipped.on_error(place, is_many):
                 store = stack.enter_context(CampaignWriter(place))
-                wanted.append(make_absolute(_with_defaults(own, store.settings())))
+                wanted.append(make_local(_with_defaults(own, store.settings())))
                 stores.append(store)
         pairs: Sequence[tuple[Settings, LoadedBaseline | None]] = [(each, None) for each in wanted]
         if baseline and wanted:

@@ -102,6 +102,7 @@ _OPTIONS = {
     "confinement": _setting(bool, "--confinement/--no-confinement"),
     "fuzz_options": _setting(bool, "--fuzz-options/--no-fuzz-options"),
     "skip_options": _setting(list[str], "--skip-option", metavar="NAME"),
+    "socket": _setting(str, "--socket", metavar="KIND:PLACE"),
     "name": _setting(str, "--name", metavar="TEXT"),
     "project": _setting(str, "--project", metavar="TEXT"),
     "revision": _setting(str, "--revision", metavar="TEXT"),
@@ -112,7 +113,7 @@ _OPTIONS = {
 # These settings say how the target is run.
 RUNNING = (
     *("timeout_s", "memory_bytes", "max_len", "cwd", "extension", "runner", "pinning"),
-    *("environment", "writable", "network", "confinement"),
+    *("environment", "writable", "network", "confinement", "socket"),
 )
 LOCAL = tuple(field for field in _OPTIONS if field not in ("labels", "weight"))
 ALL = tuple(_OPTIONS)

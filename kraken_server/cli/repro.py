@@ -66,8 +66,11 @@ def repro(
         if gdb and has_options:
             cause = "gdb has no sandbox, and fuzzed options could write or delete files."
             warn(f"{cause} Read the command above, and type `run` to start it.")
+        if gdb and bug.conversation:
+            cause = "gdb has no sandbox, so the server writes its real files."
+            warn(f"{cause} Type `run` to start it. The messages are sent once it listens.")
         if gdb:
-            raise typer.Exit(debug(target, data))
+            raise typer.Exit(debug(target, data, bug))
         result = reproduce(target, data, bug, was_fuzzed=not command)
     if result.report:
         tell(*result.report.rstrip().split("\n"), "")

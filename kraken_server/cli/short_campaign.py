@@ -10,7 +10,7 @@ from kraken_server.corpus.seed_files import list_seeds
 from kraken_server.models import Bug, FoundOption, State, Summary
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_writer import CampaignWriter
-from kraken_server.target.preflight import make_absolute
+from kraken_server.target.preflight import make_local
 
 
 class ShortCampaign(NamedTuple):
@@ -35,7 +35,7 @@ def fuzz_briefly(settings: Settings, core_seconds: float) -> ShortCampaign:
         tempfile.TemporaryDirectory(prefix="kraken-trial-") as folder,
         CampaignWriter(Path(folder, "out")) as store,
     ):
-        campaign = LocalCampaign(store, make_absolute(settings), _SilentView(), loaded=None)
+        campaign = LocalCampaign(store, make_local(settings), _SilentView(), loaded=None)
         scheduler, is_done = LocalScheduler([campaign]), False
 
         def stop_when_done(summary: Summary, _: object) -> None:

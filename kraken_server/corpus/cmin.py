@@ -66,7 +66,7 @@ def minimise_corpus(target: Target, files: Sequence[SeedFile], with_counts: bool
     sets = [numbers(find.features) >> np.uint32(0 if with_counts else 3) for find in finds]
     chosen = [finds[index] for index in choose_cover(sets)]
     edges = len(np.unique(joined(find.features for find in chosen) >> 3))
-    if seed_runner.applies_options:
+    if seed_runner.applies_options or target.socket:
         return CminResult([find.data for find in chosen], edges, outcomes, 0)
     stripped = sum(file.has_parts for file in files)
     return CminResult([plain(find.data) for find in chosen], edges, outcomes, stripped)

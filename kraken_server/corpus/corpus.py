@@ -70,7 +70,7 @@ class Corpus:
     @property
     def edges_total(self) -> int:
         """The number of edges in the build, reached or not."""
-        return sum(module.edge_count for module in self.modules)
+        return sum(module.edge_count for module in self.modules if module.is_code)
 
     @property
     def regions_total(self) -> int:
@@ -138,6 +138,7 @@ class Corpus:
             self.entries.append(Entry(name, None, None, size, own, edges, False, memory))
             self.total_bytes += memory
         self.edges = int(np.count_nonzero(seen[: coverage_map.map_size(self.modules)[0]]))
+        self.edges -= self._extras_seen()
         self.feature_finds, self.edge_finds = count, int(np.count_nonzero(rows["own_edge_count"]))
         self.shared.mark_reached(regions, None)
         self._reach(regions, None)
@@ -181,10 +182,15 @@ class Corpus:
                 groups.append((module.path, own))
         return groups
 
+    def _extras_seen(self) -> int:
+        """Counts the extra counters that have been hit. They are searched for as edges are."""
+        extras = (self._seen[m.first_edge :][: m.edge_count] for m in self.modules if not m.is_code)
+        return sum(int(np.count_nonzero(each)) for each in extras)
+
     def _mark_new(self, find: Find) -> Find | None:
         """Marks the find's new features as seen. If it has any, returns it with those first."""
         end = 4 * find.new_count
-        own, known, edges = array("I"), array("I"), 0
+        own, known, edges, extras = array("I"), array("I"), 0, self._extras_seen()
         for feature in array("I", find.features[:end]):
             buckets, bit = self._seen[feature >> 3], 1 << (feature & 7)
             (known if buckets & bit else own).append(feature)
@@ -192,7 +198,7 @@ class Corpus:
             edges += not buckets
         if not own:
             return None
-        self.edges += edges
+        self.edges += edges - (self._extras_seen() - extras)
         self.feature_finds += 1
         self.edge_finds += edges > 0
         ordered = (own + known).tobytes() + find.features[end:] if known else find.features

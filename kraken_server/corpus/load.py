@@ -10,7 +10,13 @@ from itertools import islice, takewhile
 from kraken_server.corpus.corpus import Corpus
 from kraken_server.corpus.coverage_cache import CoverageCache, DamagedCacheError
 from kraken_server.corpus.option_filter import OptionFilter, applies_options
-from kraken_server.corpus.seed_files import DEFAULT_SEEDS, SeedFile, StartingInputs, plain_first
+from kraken_server.corpus.seed_files import (
+    DEFAULT_SEEDS,
+    SERVER_SEEDS,
+    SeedFile,
+    StartingInputs,
+    plain_first,
+)
 from kraken_server.errors import KrakenError
 from kraken_server.ipc.coverage_map import ModuleMap, numbers
 from kraken_server.ipc.executor import Executor, StoppedError
@@ -287,6 +293,8 @@ class CorpusLoader:
             await self._measure(seed_runner, map(self._read, plain_first(self._inputs.seeds)))
             if not self._corpus.entries:
                 await self._measure(seed_runner, DEFAULT_SEEDS)
+            if self._target.socket:
+                await self._measure(seed_runner, SERVER_SEEDS)
         finally:
             await in_thread(seed_runner.close)
         self._corpus.shared.set_seeding(False)

@@ -22,7 +22,7 @@ from kraken_server.store.campaign_reader import (
     CampaignReader,
 )
 from kraken_server.store.database import COPIES
-from kraken_server.store.input_files import PARTS, parts_folder, parts_path, with_parts
+from kraken_server.store.input_files import PARTS, parts_folder, parts_path
 
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", "__MACOSX", ".state"}  # AFL++ makes .state.
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
@@ -38,6 +38,8 @@ _STORED_NAME = r"[0-9a-f]{40}"  # Kraken names an input by its SHA-1.
 
 # A campaign starts from these if it has no seeds, or if all of its seeds crash.
 DEFAULT_SEEDS = [b"", b"\n", b"0", b"hello world\n", bytes(64), bytes(range(256)), b"A" * 4096]
+# A server always gets these. The empty conversation is given the coverage of its start-up.
+SERVER_SEEDS = [b"", b"hello world\r\n"]
 
 
 class SeedFile(NamedTuple):
@@ -70,7 +72,7 @@ class SeedFile(NamedTuple):
             return self.data
         try:
             others = _read_start(self.parts_path) if self.parts_path else b""
-            return with_parts(_read_start(self.path), others)
+            return parts.attach(_read_start(self.path), others)
         except OSError:
             return None
 
@@ -164,7 +166,7 @@ def _members(archive: str) -> Iterator[SeedFile]:
         else:
             inputs.append(((folder, base), member))
     for place, (name, size, data) in inputs:
-        yield SeedFile(size, f"{archive}/{name}", with_parts(data, others.get(place, b"")))
+        yield SeedFile(size, f"{archive}/{name}", parts.attach(data, others.get(place, b"")))
 
 
 def _holds_parts(folder: str) -> bool:

@@ -1,5 +1,6 @@
 """Reads a build's optimised code, and works out which blocks of the source its counters prove."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -186,7 +187,7 @@ class Code(NamedTuple):
 
 def check_modules(modules: Sequence[ModuleCoverage]) -> None:
     """Raises KrakenError if the file of a module is gone, or has changed since it was fuzzed."""
-    for module in modules:
+    for module in (each for each in modules if each.path):
         with open_module(module.path, module.id):
             pass
 
@@ -195,8 +196,8 @@ def check_modules(modules: Sequence[ModuleCoverage]) -> None:
 def load_code(builds: tuple[tuple[ModuleKey, ...], ...]) -> Code:
     """Reads the modules of some builds. It raises KrakenError if one has changed or is damaged."""
     units: dict[int, Unit] = {}
-    functions: dict[ModuleKey, list[TracedFunction]] = {}
-    for module in dict.fromkeys(module for build in builds for module in build):
+    functions: dict[ModuleKey, list[TracedFunction]] = defaultdict(list)
+    for module in dict.fromkeys(module for build in builds for module in build if module.path):
         with open_module(module.path, module.id) as elf:
             for unit, text in find_records(elf.section(SECTION).data):
                 if unit not in units:

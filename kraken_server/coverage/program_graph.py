@@ -33,6 +33,14 @@ def module_keys(modules: Sequence[ModuleCoverage]) -> tuple[ModuleKey, ...]:
     )
 
 
+def functions_of(module: ModuleKey, symbolizer: Symbolizer) -> list[Function]:
+    """Returns a module's instrumented functions. A module of extra counters has none."""
+    if not module.path:
+        return []
+    with open_module(module.path, module.id) as elf:
+        return read_functions(elf, module.path, module.has_regions, symbolizer)
+
+
 class ProgramGraph:
     """The basic blocks of a whole build, with their places in the source.
 
@@ -57,9 +65,8 @@ class ProgramGraph:
         symbolizer = Symbolizer()
         first_edge = first_region = 0
         for module in modules:
-            with open_module(module.path, module.id) as elf:
-                for function in read_functions(elf, module.path, module.has_regions, symbolizer):
-                    self._add(function, first_edge, first_region)
+            for function in functions_of(module, symbolizer):
+                self._add(function, first_edge, first_region)
             first_edge += module.edge_count
             first_region += module.region_count
         # Each row holds a block, and the scope and number of a line that it has code from.

@@ -48,7 +48,7 @@ def _owners(modules: tuple[ModuleKey, ...]) -> tuple[list[Scope], NDArray[np.int
     numbers: dict[Scope, int] = {}
     owners = np.full(sum(module.region_count for module in modules), -1)
     base = 0
-    for module in modules:
+    for module in (each for each in modules if each.region_count):
         with open_module(module.path, module.id) as elf:
             for scope, first, count in read_region_owners(elf, module.path, module.has_regions):
                 number = numbers.setdefault(clean_scope(scope), len(numbers))

@@ -24,10 +24,17 @@ from kraken_server.target.command import (
 from kraken_server.target.files import FileSet, program_file_set, read_portably
 from kraken_server.target.oss_fuzz import with_oss_fuzz_files
 from kraken_server.triage import kinds
-from kraken_server.triage.repro import HERE, BundleManifest, choose_build
+from kraken_server.triage.repro import (
+    HERE,
+    MESSAGES,
+    TALK,
+    BundleManifest,
+    choose_build,
+    message_files,
+)
 from kraken_server.util.text import hide_values
 
-_REPLAY_SETTINGS = {"timeout_s", "memory_bytes", "pinning", "extension", "cwd"}
+_REPLAY_SETTINGS = {"timeout_s", "memory_bytes", "pinning", "extension", "cwd", "socket"}
 _SANITIZER_OPTIONS = "abort_on_error=1:halt_on_error=1:print_stacktrace=1:handle_abort=1"
 
 
@@ -88,6 +95,10 @@ class BugBundle:
         for stem, data in self._inputs.items():
             for name, content in bug_input_files(stem, data).items():
                 add_bytes(archive, f"{top}/{name}", content)
+        if self._bug.conversation:
+            for name, message in message_files(self._inputs.get("input", b"")).items():
+                add_bytes(archive, f"{top}/{MESSAGES}/{name}", message)
+            add_bytes(archive, f"{top}/{TALK.name}", TALK.read_bytes())
         if (report := self._files.report).exists():
             text = hide_values(report.read_bytes().decode(errors="replace"), self._secrets)
             add_bytes(archive, f"{top}/{report.name}", text.encode())
@@ -124,6 +135,9 @@ def _write_script(manifest: BundleManifest, variant: Variant, reproducer: Option
     copies = ['cp "${1:-$here/input}" "$input" || exit']
     if reproducer.uses_second_file:
         copies.append(f'cp "${{2:-$here/input{SECOND_SUFFIX}}}" "$input{SECOND_SUFFIX}" || exit')
+    if talk := manifest.bug.conversation:
+        line = f'python3 "$here/{TALK.name}" {quote(talk.socket)} "${{1:-$here/{MESSAGES}}}" {line}'
+        copies = [': > "$input"']
     if reproducer.options:
         lines.append("# Fuzzing chose some of the arguments below. Read them before you run this.")
     return "\n".join(

@@ -15,6 +15,7 @@ from kraken_server.ipc import coverage_map, parts, protocol
 from kraken_server.ipc.coverage_map import FeatureMap, ModuleMap, joined
 from kraken_server.ipc.records import (
     BatchResult,
+    Exchange,
     ExecMode,
     Fault,
     Find,
@@ -24,6 +25,7 @@ from kraken_server.ipc.records import (
     RunnerFallback,
     Target,
 )
+from kraken_server.ipc.server_report import read_exchange
 
 _FIND = struct.Struct("8I")
 _FAULTS = (protocol.Outcome.CRASHED, protocol.Outcome.TIMED_OUT, protocol.Outcome.OUT_OF_MEMORY)
@@ -78,7 +80,9 @@ class Channel:
             max_size=target.max_len,
             option_index=target.option_index,
             keeps_stdout=mode is ExecMode.HELP,
+            socket=target.socket.encode(),
         )
+        self._socket, self._is_replay = target.socket, mode.is_replay
         self.takes_options = bool(target.option_index)
         self._write_options(target.options)
         self._dictionary_version = 0
@@ -128,7 +132,9 @@ class Channel:
     ) -> None:
         """Writes a batch that runs inputs as they are. It takes as many of them as fit."""
         inputs = [parts.shorten(data, self._longest) for data in inputs[: protocol.MAX_JOBS]]
-        if not self.takes_options:
+        if self._socket:
+            inputs = [parts.split(data)[0] for data in inputs]
+        elif not self.takes_options:
             inputs = list(map(parts.plain, inputs))
         sizes = np.array([len(data) for data in inputs])
         ends = sizes.cumsum()
@@ -186,8 +192,11 @@ class Channel:
         jobs = self._jobs[: self._job_count]
         outcomes = jobs["outcome"][: np.count_nonzero(jobs["is_done"])].tolist()
         _require(max(outcomes, default=0) <= max(_FAULTS))
+        exchange = None
+        if self._socket and stats.fault_count:
+            exchange = read_exchange(self.raw.server, self._socket, self._is_replay)
         reported = [
-            (_read_fault(fault), fault.is_suspected)
+            (_read_fault(fault, exchange), fault.is_suspected)
             for fault in self.raw.faults[: stats.fault_count]
         ]
         certain = [fault for fault, is_suspected in reported if not is_suspected]
@@ -208,6 +217,7 @@ class Channel:
             fault_hits=self._take_fault_hits(),
             outcomes=list(map(protocol.Outcome, outcomes)),
             fallback=self.read_fallback(),
+            server_notes=self.raw.server.notes,
             stage_runs=tuple(min(stage.runs, stats.runs) for stage in stages),
             stage_finds=tuple(min(stage.finds, len(finds)) for stage in stages),
             stage_ns=tuple(min(stage.ns, 2**48) for stage in stages),
@@ -297,7 +307,7 @@ def _read_module(row: protocol.Module) -> Module:
     return Module(bytes(row.id), *places, bool(row.has_regions), row.path)
 
 
-def _read_fault(fault: protocol.Fault) -> Fault:
+def _read_fault(fault: protocol.Fault, exchange: Exchange | None) -> Fault:
     outcome, size = fault.outcome, fault.size
     info = protocol.CrashInfo.from_buffer_copy(fault.info)
     _require(outcome in (protocol.Outcome.RAN, *_FAULTS) and size <= protocol.MAX_INPUT)
@@ -321,4 +331,5 @@ def _read_fault(fault: protocol.Fault) -> Fault:
         in_child=bool(info.in_child),
         was_killed=bool(info.was_killed),
         report=bytes(info.report)[: info.report_size],
+        exchange=exchange,
     )

@@ -16,6 +16,7 @@ from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.launch import start_host
 from kraken_server.ipc.records import BatchResult, ExecMode, Target
 from kraken_server.ipc.refusals import read_refusals
+from kraken_server.ipc.server_report import read_server_report
 from kraken_server.ipc.startup import STARTUP_LIMIT_S, StartupError, startup_error
 
 _POLL_S = 0.1
@@ -153,8 +154,10 @@ class Executor:
             raise KrakenError(cause, "Build it with -fsanitize=address to see where.") from None
 
     def _explain_failed_start(self, reply: protocol.Reply | None) -> StartupError:
-        error = startup_error(self._target.command[0], reply, self.channel.take_output())
-        return StartupError(error, reply, read_refusals(self.channel.raw.syscall_trace))
+        raw, target = self.channel.raw, self._target
+        listeners = read_server_report(raw.server).listeners
+        error = startup_error(target, reply, self.channel.take_output(), listeners)
+        return StartupError(error, reply, read_refusals(raw), listeners)
 
     def _run_batch(self, hang_limit_ms: int) -> BatchResult:
         """If the forkserver is lost, `alive` turns false; what it had found is still returned."""

@@ -144,7 +144,7 @@ def start_host(
             *options,
             channel.descriptor,
             shared_corpus,
-            native_path("libkraken-engine.so"),
+            native_path(f"libkraken-{'socket-' if target.socket else ''}engine.so"),
             native_path("libkraken-pin.so") if target.pinning else "",
             scratch_prefix(mode),
             target.memory_bytes,

@@ -30,6 +30,9 @@ MAX_FRAMES = 256
 MAX_OBJECTS = 16
 MAX_LOOP = 64
 MAX_REFUSALS = 8
+MAX_LISTENERS = 16
+SOCKET_BYTES = 128
+REPLY_BYTES = 1 << 20
 FAULT_KEYS = 1 << 15
 ID_BYTES = 32
 PATH_BYTES = 1024
@@ -42,6 +45,7 @@ FINDS_BYTES = 1 << 27
 # These are the search stages, in the order of the table in executor/engine/stages.h.
 STAGE_NAMES = (
     "options",
+    "messages",
     "custom_mutator",
     "directed",
     "cmplog",
@@ -114,6 +118,7 @@ class Technique(IntEnum):
     SLOW_INPUTS = 2048
     BOUNDARIES = 4096
     COMPRESSED = 8192
+    STATES = 16384
 
 
 class Sanitizer(IntEnum):
@@ -161,6 +166,18 @@ class RefusalKind(IntEnum):
     NETWORK_SOCKET = 1
     LOCAL_SOCKET = 2
     SHARED_MEMORY = 3
+    IO_URING = 4
+
+
+class ServerNote(IntEnum):
+    """The bits for the ways in which a server's emulation can differ from a real system."""
+
+    OUTGOING = 1
+    OTHER_KIND = 2
+    CHROOT = 4
+    HELPERS = 8
+    EARLY_THREAD = 16
+    TLS = 32
 
 
 def _each(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -189,6 +206,7 @@ class Setup(Structure):
         *_each(c_uint32, "max_size option_index option_count site_count keeps_stdout"),
         *_each(c_uint32, "late_setup has_threads first_size sanitizers fallback fallback_call"),
         ("input_path", c_char * PATH_BYTES),
+        ("socket", c_char * SOCKET_BYTES),
     )
 
 
@@ -311,6 +329,22 @@ class SyscallTrace(Structure):
     )
 
 
+class ServerReport(Structure):
+    """What the emulation has learnt about a server, and the replies in its last run."""
+
+    _fields_ = (
+        ("has_forkserver", c_uint32),
+        ("forkserver", c_int32),
+        *_each(c_uint32, "has_given_up type notes listener_count redirected_count sent_count"),
+        ("reply_ends", c_uint32 * (MAX_PARTS + 1)),
+        ("full_read_count", c_uint32),
+        ("full_reads", c_uint32 * MAX_PARTS),
+        ("listeners", c_char * SOCKET_BYTES * MAX_LISTENERS),
+        ("redirected", c_char * PATH_BYTES * MAX_REFUSALS),
+        ("replies", c_uint8 * REPLY_BYTES),
+    )
+
+
 class Option(Structure):
     """One way to give an option, as a row of the engine's table."""
 
@@ -339,6 +373,7 @@ class Channel(Structure):
         ("faults", Fault * MAX_FAULTS),
         ("output", Output),
         ("syscall_trace", SyscallTrace),
+        ("server", ServerReport),
         ("options", Option * MAX_OPTIONS),
         ("sites", c_uint32 * MAX_SITES),
         ("strings", c_uint8 * STRINGS_BYTES),

@@ -75,6 +75,7 @@ class Target(Struct, frozen=True, kw_only=True):
     twins: list[str] = []  # These are sanitized builds of the program.
     option_index: int = 0  # An input's options go before this argument. With 0, they are ignored.
     options: list[OptionForms] = []  # With none, only the input file is mutated.
+    socket: str = ""  # If this is set, the target is a server, and an input is a conversation.
 
     def variants(self) -> list["Target"]:
         """Returns the target and then its sanitized builds. A fault names one by its index."""
@@ -103,6 +104,11 @@ class Module(Struct, frozen=True):
         """What tells this module from others, wherever it lies in the map."""
         return self.id, self.edge_count, self.region_count
 
+    @property
+    def is_code(self) -> bool:
+        """Whether it has a file. If not, it holds extra counters, which only guide the search."""
+        return bool(self.path)
+
 
 class Find(Struct, frozen=True):
     """An input with a feature that its worker had not seen, and its coverage."""
@@ -126,6 +132,15 @@ class RawFrame(Struct, frozen=True):
     instrumented: bool
 
 
+class Exchange(Struct, frozen=True):
+    """The socket on which a server was talked to, and what it said."""
+
+    socket: str
+    # In a replay, these are what it sent before any message, and after each one that it was sent.
+    replies: list[bytes] = []
+    full_reads: list[int] = []  # At these places in the stream, a read filled the server's buffer.
+
+
 class Fault(Struct, frozen=True):
     """A run that crashed, hung or used too much memory, as the engine reported it."""
 
@@ -143,6 +158,7 @@ class Fault(Struct, frozen=True):
     is_guessed: bool = False  # It is not known for sure which frames are instrumented.
     in_child: bool = False  # It happened in a process that the run had started.
     was_killed: bool = False  # A SIGKILL that was not Kraken's ended it.
+    exchange: Exchange | None = None  # A server's fault has one.
 
 
 class RunnerFallback(Struct, frozen=True):
@@ -163,6 +179,7 @@ class BatchResult(Struct):
     fault_hits: dict[int, int] = {}  # This counts the hits of each fault's key.
     outcomes: list[Outcome] = []  # There is one for each job that was reached, in order.
     fallback: RunnerFallback | None = None
+    server_notes: int = 0  # These are bits of ServerNote.
     work: int = 0  # This counts the runs, each weighed by its edge hits.
     cpu_ns: int = 0
     rejected: int = 0  # The harness rejected this many inputs.
@@ -184,6 +201,7 @@ class BatchResult(Struct):
         for key, hits in other.fault_hits.items():
             self.fault_hits[key] = self.fault_hits.get(key, 0) + hits
         self.fallback = self.fallback or other.fallback
+        self.server_notes |= other.server_notes
 
 
 FAULT_LISTS = ("faults", "suspected_hangs", "exits")

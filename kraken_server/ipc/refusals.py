@@ -11,7 +11,12 @@ _WORDS = {
     protocol.RefusalKind.NETWORK_SOCKET: ("a network socket", "--network"),
     protocol.RefusalKind.LOCAL_SOCKET: ("a Unix socket", "--network"),
     protocol.RefusalKind.SHARED_MEMORY: ("shared memory or a message queue", "--no-confinement"),
+    protocol.RefusalKind.IO_URING: ("io_uring", "--no-confinement"),
 }
+_SOCKETS = (protocol.RefusalKind.NETWORK_SOCKET, protocol.RefusalKind.LOCAL_SOCKET)
+# The C library tries a Unix socket for logging and for looking up users, and event loops try
+# io_uring. They do without.
+_ROUTINE = (protocol.RefusalKind.LOCAL_SOCKET, protocol.RefusalKind.IO_URING)
 
 
 class Refusal(NamedTuple):
@@ -19,16 +24,24 @@ class Refusal(NamedTuple):
 
     what: str
     flag: str
-    # The C library tries a Unix socket for logging and for looking up users, and does without.
     is_routine: bool = False
 
+    @property
+    def is_socket(self) -> bool:
+        """Whether a socket was refused."""
+        return self.flag == "--network"
 
-def read_refusals(trace: protocol.SyscallTrace) -> list[Refusal]:
+
+def read_refusals(channel: protocol.Channel) -> list[Refusal]:
     """Returns the refusals that the host has written in the channel."""
-    refusals = []
+    refusals, trace = [], channel.syscall_trace
+    redirected = {path.value for path in channel.server.redirected} - {b""}
     for row in trace.refusals[: trace.refusal_count]:
+        # A server is given other files, and only the C library's lookups ask it for real sockets.
+        if row.path in redirected or (channel.setup.socket and row.kind in _SOCKETS):
+            continue
         if words := _WORDS.get(row.kind):
-            refusals.append(Refusal(*words, row.kind == protocol.RefusalKind.LOCAL_SOCKET))
+            refusals.append(Refusal(*words, row.kind in _ROUTINE))
         else:
             path = printable(row.path)
             folder = os.path.dirname(path) if os.path.isabs(path) else "FOLDER"

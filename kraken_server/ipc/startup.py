@@ -7,7 +7,9 @@ import signal
 from kraken_server.errors import KrakenError
 from kraken_server.ipc import protocol
 from kraken_server.ipc.binary_info import binary_info_of
+from kraken_server.ipc.records import Target
 from kraken_server.ipc.refusals import Refusal
+from kraken_server.ipc.server_report import AUTO
 from kraken_server.util.text import printable
 
 STARTUP_LIMIT_S = 120
@@ -20,11 +22,16 @@ class StartupError(KrakenError):
     """The target did not get as far as its first input."""
 
     def __init__(
-        self, error: KrakenError, reply: protocol.Reply | None, refusals: list[Refusal]
+        self,
+        error: KrakenError,
+        reply: protocol.Reply | None,
+        refusals: list[Refusal],
+        listeners: list[str],
     ) -> None:
         super().__init__(error.cause, error.remedy, error.stderr)
         self.has_ended = reply is not None and reply.kind == protocol.ReplyKind.DIED
         self.refusals = refusals  # These are known only if it was traced.
+        self.listeners = listeners  # These are known only if it was run as a server.
 
 
 def stderr_tail(output: bytes) -> str:
@@ -35,9 +42,25 @@ def stderr_tail(output: bytes) -> str:
     return printable(tail)
 
 
-def startup_error(program: str, reply: protocol.Reply | None, output: bytes) -> KrakenError:
+def not_listening(program: str, socket: str, listeners: list[str], stderr: str) -> KrakenError:
+    """Returns the error that a server never came to wait for a client on its socket."""
+    if listeners and socket not in (AUTO, *listeners):
+        cause = f"{program} listens on {' and '.join(listeners)}, but not on {socket}."
+        return KrakenError(cause, "Correct --socket, or the server's configuration.", stderr)
+    done = "waited for a client" if listeners else "listened"
+    return KrakenError(
+        f"{program} never {done} on {'any socket' if socket == AUTO else socket}.",
+        "Check that it starts by hand with these arguments. Keep it in the foreground to see its "
+        "messages. It must use the C library's sockets, and not io_uring.",
+        stderr,
+    )
+
+
+def startup_error(
+    target: Target, reply: protocol.Reply | None, output: bytes, listeners: list[str]
+) -> KrakenError:
     """Returns the error that best explains a failed start, from the host's reply and stderr."""
-    stderr = stderr_tail(output)
+    program, stderr = target.command[0], stderr_tail(output)
     if library := re.search(r"error while loading shared libraries: ([^:\n]+)", stderr):
         return KrakenError(
             f"{program} needs the shared library {library[1]}, which cannot be loaded.",
@@ -68,6 +91,9 @@ def startup_error(program: str, reply: protocol.Reply | None, output: bytes) -> 
     if reply is None:
         cause = "kraken-host ended before the target was ready."
         return KrakenError(cause, "Check that /dev/shm or $TMPDIR is writable.", stderr)
+    has_crashed = reply.kind == protocol.ReplyKind.DIED and os.WIFSIGNALED(reply.status)
+    if target.socket and not has_crashed and reply.kind != protocol.ReplyKind.OUT_OF_MEMORY:
+        return not_listening(program, target.socket, listeners, stderr)
     if reply.kind == protocol.ReplyKind.TIMED_OUT:
         return KrakenError(
             f"{program} did not finish starting up within {STARTUP_LIMIT_S} s.",
@@ -77,7 +103,7 @@ def startup_error(program: str, reply: protocol.Reply | None, output: bytes) -> 
     if reply.kind == protocol.ReplyKind.OUT_OF_MEMORY:
         cause = f"{program} ran out of memory while starting up."
         return KrakenError(cause, "Raise the memory limit.", stderr)
-    if os.WIFSIGNALED(reply.status):
+    if has_crashed:
         name = signal.strsignal(os.WTERMSIG(reply.status))
         return KrakenError(
             f"{program} crashed while starting up, before it read any input ({name}).",

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from kraken_server.errors import KrakenError
 from kraken_server.ipc import protocol
 from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.listeners import describe_listeners, find_listeners
 from kraken_server.ipc.parts import shorten
 from kraken_server.ipc.records import ExecMode, Target
 from kraken_server.ipc.refusals import Refusal, describe_refusals, read_refusals
@@ -25,6 +26,7 @@ class TracedRun(NamedTuple):
     read_input: bool | None  # This is not known where tracing is forbidden.
     refusals: list[Refusal]
     stderr: str
+    listeners: list[str]  # If it was refused a socket and is a server, these are its sockets.
 
 
 def trace_run(target: Target, data: bytes, should_stop: Callable[[], bool]) -> TracedRun | None:
@@ -39,14 +41,22 @@ def trace_run(target: Target, data: bytes, should_stop: Callable[[], bool]) -> T
     if result.outcomes[0] is not protocol.Outcome.RAN:
         failure = None if result.outcomes[0] is protocol.Outcome.REJECTED else "crashes or hangs"
     read_input = bool(trace.read_input) if trace.has_begun else None
-    return TracedRun(failure, read_input, read_refusals(trace), stderr)
+    refusals = read_refusals(executor.channel.raw)
+    may_listen = not read_input and any(each.is_socket for each in refusals)
+    listeners = find_listeners(target, should_stop) if may_listen else []
+    return TracedRun(failure, read_input, refusals, stderr, listeners)
 
 
 def with_refusals(
     error: KrakenError, target: Target, should_stop: Callable[[], bool]
 ) -> KrakenError:
     """Adds what the sandbox refuses to the error that a target cannot be fuzzed. It blocks."""
-    if not target.sandbox.is_on or (isinstance(error, StartupError) and not error.has_ended):
+    if isinstance(error, StartupError) and not error.has_ended:
+        return error
+    if not target.socket and (listeners := find_listeners(target, should_stop)):
+        cause, remedy = describe_listeners(listeners)
+        return KrakenError(f"{error.cause} {cause}", remedy, error.stderr)
+    if not target.sandbox.is_on:
         return error
     try:
         run = trace_run(target, b"", should_stop)

@@ -88,6 +88,38 @@ class Severity(StrEnum):
     HIGH = "high"
 
 
+class Sender(StrEnum):
+    """Who says something in a conversation."""
+
+    CLIENT = "client"
+    SERVER = "server"
+
+
+class Turn(Model):
+    """One message to a server, or its reply."""
+
+    sender: Sender
+    size: int = Field(description="Its length in bytes. A bug's input is all the client's turns.")
+    text: str = Field(description="Its bytes, with escapes such as `\\r` and `\\x00`.")
+    is_cut: bool = Field(description="Whether `text` is only its start.")
+
+    def __str__(self) -> str:
+        rest = f"... ({self.size:,} bytes)" if self.is_cut else ""
+        return f"{'>' if self.sender is Sender.CLIENT else '<'} {self.text}{rest}"
+
+
+class Conversation(Model):
+    """The messages that lead a server to a bug, and its replies."""
+
+    socket: str
+    turns: list[Turn]
+
+    @property
+    def message_count(self) -> int:
+        """How many messages the client sends."""
+        return sum(turn.sender is Sender.CLIENT for turn in self.turns)
+
+
 class Evidence(Model):
     """What a bug's reproducer shows."""
 
@@ -116,6 +148,9 @@ class Evidence(Model):
         None,
         description="If a harness that Kraken drafted has hit it, the calls there that led to it. "
         "Check that they use the library properly.",
+    )
+    conversation: Conversation | None = Field(
+        None, description="If the target is a server, what it was sent and what it replied."
     )
 
     def needs_text(self) -> str:

@@ -1,4 +1,4 @@
-"""Finds the targets that a project already has: its harnesses, and its programs that read input."""
+"""Finds the targets that a project already has: its harnesses, and its programs and servers."""
 
 import re
 import shutil
@@ -18,6 +18,7 @@ from kraken_server.ipc.protocol import Outcome
 from kraken_server.project.binaries import Binaries
 from kraken_server.project.checkout import C_SOURCES, CXX_SOURCES, Checkout, is_for_testing
 from kraken_server.project.products import HARNESS_FUNCTION
+from kraken_server.project.servers import NEEDS_SETTINGS, find_socket, may_be_server
 from kraken_server.project.targets import Findings, NewTarget, Skip, TargetKind
 from kraken_server.triage.harness_check import check_harness
 
@@ -31,6 +32,7 @@ _ARGUMENTS = (
 _FIRST_SAMPLES = 60
 _PROGRAM_SAMPLES = 400
 _MOST_DICTIONARIES = 2
+_OTHER_SOCKETS = "To fuzz that too, copy its campaign and change `socket`."
 
 
 def find_harnesses(
@@ -83,12 +85,21 @@ def find_programs(
         # Many programs leave their memory for their exit to free, which is no bug.
         more = {"fuzz_options": True, "leaks": False}
         target = NewTarget(name, TargetKind.PROGRAM, path, more=more)
+        is_server = may_be_server(program)
         try:
             binaries.copy(path, *target.programs(checkout))
-            target.arguments = _find_arguments(target, checkout, samples)
+            if is_server and (sockets := find_socket(target, checkout)):
+                target.kind = TargetKind.SERVER
+                if others := " and ".join(sockets[1:]):
+                    findings.warnings.append(f"{name} also listens on {others}. {_OTHER_SOCKETS}")
+            else:
+                target.arguments = _find_arguments(target, checkout, samples)
             findings.find_seeds(target, samples[:_PROGRAM_SAMPLES])
         except KrakenError as error:
-            findings.skipped.append(Skip(str(path), error.cause))
+            is_unstarted = is_server and target.kind is TargetKind.PROGRAM
+            findings.skipped.append(
+                Skip(str(path), NEEDS_SETTINGS if is_unstarted else error.cause)
+            )
             remove_programs(target, checkout)
             continue
         add_dictionaries(target, checkout)

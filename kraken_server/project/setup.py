@@ -72,7 +72,7 @@ def set_up(root: Path, command: str | None, fuzz: Fuzzer, say: Say) -> Setup:
         if binaries.fast.libraries:
             say("Drafting harnesses for the public functions.")
             Drafter(findings, binaries, samples, fuzz, say).draft(reach, known)
-        say("Looking for programs that read a file or stdin.")
+        say("Looking for servers, and programs that read a file or stdin.")
         find_programs(findings, binaries, samples, known)
         _write(findings, project, build.recipe)
     reached = reached.union(*(each.lines for each in findings.targets))

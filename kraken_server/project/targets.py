@@ -39,6 +39,7 @@ class TargetKind(StrEnum):
     HARNESS = "harness"
     DRAFT = "draft"
     PROGRAM = "program"
+    SERVER = "server"
 
 
 @dataclass
@@ -60,13 +61,19 @@ class NewTarget:
     def runnable(self, checkout: Checkout) -> Target:
         """Returns it as an executor runs it."""
         fast, twin = map(str, self.programs(checkout))
-        settings = Settings(command=[fast, *self.arguments], sanitized=[twin])
+        settings = Settings(
+            command=[fast, *self.arguments],
+            sanitized=[twin],
+            socket=self.more.get("socket"),
+            cwd=str(checkout.root) if "cwd" in self.more else None,
+        )
         return replace(target_of(settings, []), leaks=True)
 
     def table(self) -> dict[str, Any]:
         """Returns its table in kraken.toml."""
+        is_program = self.kind in (TargetKind.PROGRAM, TargetKind.SERVER)
         fields: dict[str, Any] = {
-            "program" if self.kind is TargetKind.PROGRAM else "harness": str(self.source),
+            "program" if is_program else "harness": str(self.source),
             "command": [str(BINARIES / self.name), *self.arguments],
             "sanitized": [str(TWINS / self.name)],
         }

@@ -34,17 +34,12 @@ def parts_path(path: Path) -> Path:
     return parts_folder(path.parent) / path.name
 
 
-def with_parts(file: bytes, others: bytes) -> bytes:
-    """Joins a plain file and the content of its file of other parts."""
-    return parts.join([file, *parts.split(others)[1:]])
-
-
 def write_input(path: Path, data: bytes, write: Writer) -> None:
     """Writes an input into a folder of inputs."""
-    file, *others = parts.split(data)
+    file, others = parts.detach(data)
     if others:
         parts_path(path).parent.mkdir(exist_ok=True)
-        write(parts_path(path), parts.join([b"", *others]))
+        write(parts_path(path), others)
     write(path, file)
 
 
@@ -53,7 +48,7 @@ def read_input(path: Path) -> bytes:
     others = b""
     with suppress(FileNotFoundError):
         others = parts_path(path).read_bytes()
-    return with_parts(path.read_bytes(), others)
+    return parts.attach(path.read_bytes(), others)
 
 
 def remove_input(path: Path) -> None:
@@ -70,11 +65,11 @@ def tree_with_parts(folder: Path) -> Iterator[tuple[Path, Path]]:
 
 def bug_input_files(name: str, data: bytes) -> dict[str, bytes]:
     """Returns the files that hold a bug's input, by name, in the order in which to write them."""
-    parsed = OptionInput.parse(data)
-    files = {} if parsed.file == data else {name + _PACKED: data}
+    parsed, file = OptionInput.parse(data), parts.plain(data)
+    files = {} if file == data else {name + _PACKED: data}
     if parsed.uses_second_file:
         files[name + SECOND_SUFFIX] = parsed.second_file
-    return files | {name: parsed.file}
+    return files | {name: file}
 
 
 def write_bug_input(path: Path, data: bytes, write: Writer) -> None:

@@ -46,7 +46,7 @@ def _on_coverage(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, s
             "Rebuild it with kraken-cc, which is also faster.",
         )
         return
-    for module in fast.modules:
+    for module in fast.code:
         if not module.has_regions:
             yield (
                 "no-regions",
@@ -72,8 +72,8 @@ def _on_coverage(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, s
 
 
 def _uninstrumented_libraries(target: Target, fast: TargetInfo) -> list[str]:
-    covered = {os.path.realpath(os.fsdecode(module.path)) for module in fast.modules}
-    is_thin_harness = sum(module.edge_count for module in fast.modules) < _THIN_HARNESS_EDGES
+    covered = {os.path.realpath(os.fsdecode(module.path)) for module in fast.code}
+    is_thin_harness = sum(module.edge_count for module in fast.code) < _THIN_HARNESS_EDGES
     folders = library_folders(target)
     return [
         name
@@ -84,7 +84,7 @@ def _uninstrumented_libraries(target: Target, fast: TargetInfo) -> list[str]:
 
 
 def _on_symbols(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, str]]:
-    modules = (os.fsdecode(module.path) for module in fast.modules)
+    modules = (os.fsdecode(module.path) for module in fast.code)
     paths = map(os.path.realpath, [target.command[0], *modules, *target.twins])
     for path in filter(_is_stripped, dict.fromkeys(paths)):
         yield (

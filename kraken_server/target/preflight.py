@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from kraken_server import ablation
 from kraken_server.corpus import seed_files
+from kraken_server.corpus.conversations import as_conversations
 from kraken_server.corpus.dictionary import load_tokens, without_level
 from kraken_server.corpus.seed_files import DEFAULT_SEEDS, SeedFile, StartingInputs
 from kraken_server.diff.patch import parse_patch
@@ -17,9 +18,10 @@ from kraken_server.errors import KrakenError, concerning
 from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.executor import Executor, StoppedError
-from kraken_server.ipc.parts import plain
+from kraken_server.ipc.parts import plain, shorten, split
 from kraken_server.ipc.protocol import MAX_ARGUMENTS, MAX_INPUT, Outcome, Protection, RunnerKind
 from kraken_server.ipc.records import ExecMode, Sandbox, Target
+from kraken_server.ipc.server_report import read_server_report
 from kraken_server.ipc.startup import REBUILD, stderr_tail
 from kraken_server.ipc.traced_run import with_refusals
 from kraken_server.models import Build, FoundOption, Notice
@@ -31,6 +33,12 @@ from kraken_server.target.build_warnings import build_warnings
 from kraken_server.target.command import extension_of_seeds, option_index, split_extension
 from kraken_server.target.oss_fuzz import with_oss_fuzz_files
 from kraken_server.target.sandbox import describe_confinement, has_landlock, sandbox_of
+from kraken_server.target.servers import (
+    check_listeners,
+    check_server_settings,
+    server_warnings,
+    with_server_folder,
+)
 from kraken_server.target.variants import TargetInfo, describe_build, inspect_twin, suppressions_in
 from kraken_server.toolchain.clang import find_symbolizer
 from kraken_server.util.system import available_memory
@@ -87,6 +95,11 @@ def make_absolute(settings: Settings) -> Settings:
     return settings.model_copy(update={"extension": extension_of_seeds(settings)})
 
 
+def make_local(settings: Settings) -> Settings:
+    """Works as `make_absolute` does, for settings that were typed in the current folder."""
+    return make_absolute(with_server_folder(settings))
+
+
 def target_of(settings: Settings, libraries: list[str], sandbox: Sandbox | None = None) -> Target:
     """Turns settings into the `Target` that an executor runs. It blocks to read the programs.
 
@@ -100,7 +113,9 @@ def target_of(settings: Settings, libraries: list[str], sandbox: Sandbox | None 
         raise KrakenError(f"The working folder {settings.cwd} does not exist.", "Correct the path.")
     suppressing = suppressions_in([command[0], *settings.sanitized])
     # Options can write and delete, so stored ones are replayed only inside the sandbox.
-    takes_options = settings.confinement and not binary_info_of(command[0]).is_harness
+    has_own_arguments = not settings.socket and not binary_info_of(command[0]).is_harness
+    takes_options = settings.confinement and has_own_arguments
+    check_server_settings(settings)
     return Target(
         command=command,
         cwd=settings.cwd,
@@ -118,6 +133,7 @@ def target_of(settings: Settings, libraries: list[str], sandbox: Sandbox | None 
         pinning=settings.pinning,
         without=ablation.techniques_off(),
         option_index=option_index(command) if takes_options else 0,
+        socket=settings.socket or "",
         suppressing=suppressing,
         symbolizer=(find_symbolizer() or "") if suppressing else "",
     )
@@ -148,6 +164,7 @@ async def prepare(
     target, lowered = await in_thread(_within_memory, replace(target, dictionary=tokens))
     with concerning("seeds"):
         seeds, stored = await in_thread(seed_files.list_seeds_and_corpus, settings.seeds, store)
+        seeds, left_out = await in_thread(as_conversations, seeds, settings.socket, settings.seeds)
     by_size = sorted(seeds + stored, key=lambda file: file.size)
     fast = await in_thread(_try_out, target, by_size, should_stop)
     _check_runner(settings, fast.runner)
@@ -155,6 +172,7 @@ async def prepare(
         twins = [await in_thread(inspect_twin, twin, should_stop) for twin in target.variants()[1:]]
     build = await in_thread(describe_build, target, [fast, *twins], settings)
     notices += unused + lowered + await in_thread(build_warnings, target, fast, build, seeds)
+    notices += left_out + server_warnings(target.socket, fast.server)
     confinement, sandbox_warnings = describe_confinement(target.sandbox, fast.protections)
     finds = await in_thread(_finds_in, store) if stored else set()
     discovery = await in_thread(_find_options, settings, target, fast, seeds or stored, should_stop)
@@ -261,14 +279,17 @@ def _find_harmless_input(
         sample = takewhile(lambda _: outcomes.count(Outcome.TIMED_OUT) < _MOST_HANGS - 2, sample)
         for data in chain(sample, DEFAULT_SEEDS):
             executor.channel.take_output()
-            outcomes += executor.measure([plain(data)[: target.max_len]]).outcomes
+            outcomes += executor.measure([shorten(split(data)[0], target.max_len)]).outcomes
             stderr = stderr_tail(executor.channel.take_output())
             if should_stop():
                 raise StoppedError
             if not executor.alive:
                 cause = f"{program} killed its forkserver, or wrote over the fuzzer's memory."
                 raise _ForkserverLostError(cause, "Keep it from signalling its parent.", stderr)
-            if not executor.channel.modules:
+            if target.socket:
+                info.server = read_server_report(executor.channel.raw.server)
+                check_listeners(program, target.socket, info.server, stderr)
+            if not any(module.is_code for module in executor.channel.modules):
                 raise KrakenError(f"The code of {program} is not instrumented.", REBUILD, stderr)
             if outcomes and outcomes[-1] not in _FAILURES:
                 return info

@@ -71,6 +71,7 @@ _REASONS = {
 }
 # These are the system calls that most often prevent rewinding, by their numbers on x86-64.
 _CALLS = {
+    0: "stdio's functions on a socket", 1: "write with more than a socket holds",
     10: "mprotect", 11: "munmap", 13: "sigaction", 28: "madvise", 41: "socket", 56: "clone",
     57: "fork", 58: "vfork", 59: "execve", 62: "kill", 80: "chdir", 81: "fchdir", 95: "umask",
     131: "sigaltstack", 157: "prctl", 160: "setrlimit", 302: "setrlimit", 435: "clone",

@@ -7,6 +7,7 @@ from contextlib import suppress
 from kraken_server.errors import KrakenError
 from kraken_server.health import NOTHING_FUZZED
 from kraken_server.ipc.executor import StoppedError
+from kraken_server.ipc.listeners import describe_listeners
 from kraken_server.ipc.records import Target
 from kraken_server.ipc.refusals import describe_refusals
 from kraken_server.ipc.traced_run import TracedRun, trace_run
@@ -21,6 +22,7 @@ _ABOUT_INPUT = (
     "Check its arguments. If it reads a file, put @@ where the file's name goes, as @@.png if it "
     "needs an extension."
 )
+_ABOUT_CLIENT = "Check that its configuration lets in a client from 127.0.0.1."
 
 
 class StartCheck:
@@ -70,6 +72,12 @@ class StartCheck:
         if not (run := self._run):
             return None
         is_uniform = feature_finds <= 1
+        if run.listeners and edge_finds <= FEW_INPUTS:
+            cause, remedy = describe_listeners(run.listeners)
+            message = f"Nothing was fuzzed: the target was refused a socket. {cause}"
+            return Notice(code=NOTHING_FUZZED, message=message, remedy=remedy, stderr=run.stderr)
+        if run.read_input is False and edge_finds <= FEW_INPUTS and self._target.socket:
+            return _stuck(run, "reads nothing from its client", _ABOUT_CLIENT)
         if run.read_input is False and edge_finds <= FEW_INPUTS:
             return _stuck(run, f"{run.failure or 'ends'} without reading its input", _ABOUT_INPUT)
         if is_uniform and run.failure and (has_tried or self.blames_sandbox):

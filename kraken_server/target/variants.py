@@ -15,6 +15,7 @@ from kraken_server.ipc.executor import Executor
 from kraken_server.ipc.launch import library_folders
 from kraken_server.ipc.protocol import Sanitizer
 from kraken_server.ipc.records import ExecMode, Module, Target
+from kraken_server.ipc.server_report import read_server_report
 from kraken_server.models import Build, Variant
 from kraken_server.settings import Settings
 from kraken_server.target import command
@@ -34,12 +35,18 @@ class TargetInfo:
         self.runner = executor.runner
         self.protections = executor.protections
         self.modules = executor.channel.modules
+        self.server = read_server_report(executor.channel.raw.server)
         self.has_threads = bool(executor.channel.raw.setup.has_threads)
         found = [each for each in Sanitizer if executor.channel.raw.setup.sanitizers & each]
         # The other runtimes include UBSan's, whether or not any code calls it.
         if found[1:] and not any(map(_calls_ubsan, self.modules)):
             found = [each for each in found if each is not Sanitizer.UNDEFINED]
         self.sanitizers = [each.name.lower() for each in found]
+
+    @property
+    def code(self) -> ModuleMap:
+        """Those of its modules that have a file."""
+        return [module for module in self.modules if module.is_code]
 
 
 def inspect_twin(twin: Target, should_stop: Callable[[], bool]) -> TargetInfo:
@@ -69,7 +76,8 @@ def describe_build(target: Target, infos: list[TargetInfo], settings: Settings) 
             )
         )
     ids = map(_identify, target.variants(), infos)
-    identity = hashlib.sha1(repr((target.command[1:], *ids)).encode()).hexdigest()[:12]
+    arguments = [*target.command[1:], *filter(None, [target.socket])]
+    identity = hashlib.sha1(repr((arguments, *ids)).encode()).hexdigest()[:12]
     if (root := settings.source_root) and not os.path.isdir(root):
         raise KrakenError(f"The source root {root} is not a folder.", "Correct the path.")
     root = root or _guess_root(target.command[0], infos[0].modules)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kraken_server.errors import ChangedMeanwhileError, KrakenError, NotFoundError, concerning
 from kraken_server.ipc.option_input import OptionInput
+from kraken_server.ipc.parts import plain
 from kraken_server.models import (
     Bug,
     BugAction,
@@ -34,6 +35,7 @@ from kraken_server.util.threads import in_thread
 _SAMPLE_FRAMES = 4  # Crashes that agree in this many innermost frames share a sample.
 # New evidence causes a `bug.updated` event only if it changes one of these fields.
 _EVENT_FIELDS = ("title", "severity", "location", "flaky", "input_size", "minimised", "options")
+_BYTES_PER_MESSAGE = 4  # A message makes a reproducer as much harder to study as this many bytes.
 _IGNORED_BY_BASELINE = "The baseline ignores it."
 
 # Given a new bug and its project, this returns the id of the same bug in another campaign.
@@ -148,7 +150,7 @@ class BugTracker:
             return None
         if bug and crash.kind not in (kinds.TIMEOUT, kinds.OUT_OF_MEMORY):  # These replay slowly.
             given = OptionInput.parse(crash.fault.data)
-            could_add = not bug.reproduction.crashes or len(given.file) < bug.input_size
+            could_add = not bug.reproduction.crashes or len(plain(given.file)) < bug.input_size
             could_add |= _lacks_an_option(given, bug.options or [])
             # A sanitized build may have been added since the bug was last replayed.
             could_add |= bug.id not in self._verified
@@ -473,7 +475,8 @@ def _lacks_an_option(given: OptionInput, needed: list[str]) -> bool:
 
 def _bulk(evidence: Evidence) -> tuple[int, int]:
     """Returns what makes a reproducer harder to study: its options first, and then its size."""
-    return len(evidence.options or ()), evidence.input_size
+    messages = evidence.conversation.message_count if evidence.conversation else 0
+    return len(evidence.options or ()), evidence.input_size + _BYTES_PER_MESSAGE * messages
 
 
 def _is_better(verified: VerifiedCrash, bug: Bug) -> bool:

@@ -3,9 +3,12 @@
 import re
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 from kraken_server.ipc.option_input import OUTPUT_FILE, SECOND_FILE, SEPARATE, Option, OptionInput
+from kraken_server.ipc.parts import join_messages, plain, split_messages
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import Fault
 from kraken_server.triage import kinds
@@ -89,7 +92,7 @@ class Minimiser:
         self._replayer = replayer
         self._rules = rules
         self._place = crash_place(start, rules)
-        self._tries = self._shrink_parts()
+        self._tries = self._shrink_messages() if start.fault.exchange else self._shrink_parts()
         self._tries_left = _MOST_TRIES
         self._seconds_left: float = _MOST_SECONDS
 
@@ -115,6 +118,43 @@ class Minimiser:
         yield from shrink(self._input.second_file, lambda file: self._fails_with(second_file=file))
         if self.has_shrunk:
             yield from drop_options(self.best.fault.data, self._still_fails)
+
+    def _shrink_messages(self) -> Iterator[None]:
+        """Shrinks a conversation. A message that the server read in pieces may need less apart."""
+        yield from self._shrink_each_message()
+        whole, exchange = self.best, self.best.fault.exchange
+        stream, ends = plain(whole.fault.data), set(accumulate(map(len, self._messages)))
+        cuts = sorted(ends.union(exchange.full_reads if exchange else ()))
+        pieces = [stream[start:end] for start, end in pairwise([0, *cuts])]
+        if len(pieces) > len(ends) and self._still_fails(join_messages(pieces)):
+            yield from self._shrink_each_message()
+            if len(self.best.fault.data) >= len(whole.fault.data):
+                self.best = whole
+
+    def _shrink_each_message(self) -> Iterator[None]:
+        yield from self._drop_messages()
+        for index in reversed(range(len(self._messages))):
+            yield from shrink(self._messages[index], partial(self._fails_with_message, index))
+        yield from self._drop_messages()
+
+    def _drop_messages(self) -> Iterator[None]:
+        messages = self._messages  # A conversation is shrunk as a string of their indexes.
+
+        def still_fails(indexes: bytes) -> bool:
+            return bool(indexes) and self._still_fails(
+                join_messages([messages[i] for i in indexes])
+            )
+
+        return shrink(bytes(range(len(messages))), still_fails)
+
+    def _fails_with_message(self, index: int, message: bytes) -> bool:
+        messages = self._messages
+        messages[index] = message
+        return self._still_fails(join_messages(messages))
+
+    @property
+    def _messages(self) -> list[bytes]:
+        return split_messages(self.best.fault.data)
 
     def _shrink_value(self, index: int) -> Iterator[None]:
         options = list(self._input.options)

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -19,9 +20,11 @@ from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.channel import Channel
 from kraken_server.ipc.launch import start_host, target_environment
 from kraken_server.ipc.option_input import OptionInput
+from kraken_server.ipc.parts import split_messages
 from kraken_server.ipc.protocol import SECOND_SUFFIX, Protection, Reply, RunnerKind
 from kraken_server.ipc.records import ExecMode, Sandbox, Target
 from kraken_server.ipc.single_run import RunResult, run_once
+from kraken_server.ipc.startup import REBUILD
 from kraken_server.models import Bug, Model, Variant
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import CampaignReader
@@ -46,6 +49,8 @@ from kraken_server.util.system import native_path
 from kraken_server.util.text import printable
 
 HERE = "%HERE%"
+MESSAGES = "messages"  # the folder from which TALK reads a conversation
+TALK = Path(__file__).with_name("talk.py")
 _FLAKY_REPLAYS = 20
 _PROBE_MS = 10_000
 
@@ -113,6 +118,8 @@ def bundled_target(folder: Path, command: list[str]) -> tuple[Target, BundleMani
 
 def _target_for(settings: Settings, bug: Bug, command: list[str]) -> Target:
     """Returns a target with the campaign's limits, and the user's command if there is one."""
+    if bug.conversation and not settings.socket:  # The campaign has changed since.
+        settings = settings.model_copy(update={"socket": bug.conversation.socket})
     libraries: list[str] = []
     if command:
         libraries = library_path()
@@ -129,6 +136,11 @@ def _target_for(settings: Settings, bug: Bug, command: list[str]) -> Target:
         runner=RunnerKind.AUTO,
         leaks=bug.kind == kinds.LEAK,
     )
+
+
+def message_files(data: bytes) -> dict[str, bytes]:
+    """Returns a conversation's messages, by the names of their files in a folder."""
+    return {f"{number:02}": each for number, each in enumerate(split_messages(data), 1)}
 
 
 def shown_command(target: Target, data: bytes) -> str:
@@ -187,6 +199,9 @@ def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> ReproR
     if OptionInput.parse(data).options:
         target = _confined(target)
         runs_alone |= binary.is_afl  # Its forkserver cannot change the arguments.
+    if target.socket and runs_alone:
+        cause = f"{target.command[0]} is not instrumented, so its socket cannot be emulated."
+        raise KrakenError(cause, f"{REBUILD} Or replay the bug on it with --gdb.")
     if runs_alone:
         for attempt in range(1, attempts + 1):
             fault, stderr = _run_alone(_with_time_to_start(_standalone(target), bug), data)
@@ -208,10 +223,11 @@ def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> ReproR
     return ReproResult(attempts)
 
 
-def debug(target: Target, data: bytes) -> int:
+def debug(target: Target, data: bytes, bug: Bug) -> int:
     """Runs an input under gdb, and returns gdb's exit status.
 
-    There is no sandbox, so an input with options is not started until the user says `run`.
+    There is no sandbox, so a server or an input with options is not started until the user says
+    `run`.
     """
     parsed = OptionInput.parse(data)
     if not (gdb := shutil.which("gdb")):
@@ -223,10 +239,13 @@ def debug(target: Target, data: bytes) -> int:
         _write_second_file(parsed, str(path))
         words = with_options(target.command, data)[1:]
         arguments = shlex.join(with_input_file(word, str(path)) for word in words)
-        if not takes_input_file(target.command):
+        if not takes_input_file(target.command) and not bug.conversation:
             arguments += f" < {shlex.quote(str(path))}"
         steps = ["set debuginfod enabled off", f"set args {arguments}"]
-        steps += [] if parsed.options else ["run", "backtrace"]
+        if bug.conversation:
+            steps.append("set follow-fork-mode child")
+        elif not parsed.options:
+            steps += ["run", "backtrace"]
         if target.pinning:  # A link is preloaded, since the loader splits its list at spaces.
             os.symlink(native_path("libkraken-pin.so"), link := f"{scratch}/.pin.so")
             steps.insert(0, f"set exec-wrapper env LD_PRELOAD={link}")
@@ -235,6 +254,18 @@ def debug(target: Target, data: bytes) -> int:
             replace(target, leaks=False, sandbox=Sandbox(is_on=False)), ExecMode.STANDALONE
         )
         command = [gdb, "-q", *(f"-ex={step}" for step in steps), target.command[0]]
+        if bug.conversation:
+            (folder := Path(scratch, MESSAGES)).mkdir()
+            for name, message in message_files(data).items():
+                (folder / name).write_bytes(message)
+            command = [
+                sys.executable,
+                "-I",
+                str(TALK),
+                bug.conversation.socket,
+                str(folder),
+                *command,
+            ]
         environment["TMPDIR"] = scratch
         with subprocess.Popen(command, cwd=target.cwd or scratch, env=environment) as child:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the debugger.

@@ -18,6 +18,7 @@ from kraken_server.ipc.startup import stderr_tail
 from kraken_server.models import Evidence, Frame, Location, Reproduction, Stacks
 from kraken_server.triage import dedup, kinds
 from kraken_server.triage.commands import BugCommands
+from kraken_server.triage.conversation import describe_conversation
 from kraken_server.triage.crash import Crash, symbolise_fault, symbolise_stack
 from kraken_server.triage.dedup import Rules, Signature, blamed_frames, signature_of
 from kraken_server.triage.drafts import DRAFT_NOTE
@@ -213,6 +214,7 @@ class CrashVerifier:
             input_size=len(plain(crash.fault.data)),
             command=self._commands.command(crash.fault),
             options=self._commands.options(crash.fault),
+            conversation=describe_conversation(crash.fault, self._variables),
             draft_calls=self._sources.draft_calls(crash.stacks[0]),
         )
 
@@ -238,6 +240,9 @@ def write_report(
         parts.append("The fault was at an address that cannot exist.")
     elif fault.address:
         parts.append(f"The fault was at address {fault.address:#x}.")
+    if talk := describe_conversation(fault, variables):
+        heading = f"The conversation on {talk.socket}, with > before each message to the server:"
+        parts.append("\n".join([heading, *(f"    {turn}" for turn in talk.turns)]))
     if stack:
         lines = (f"    #{i} {_describe_frame(frame)}" for i, frame in enumerate(stack))
         parts.append("\n".join(["Stack:", *lines]))

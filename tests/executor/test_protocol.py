@@ -17,6 +17,7 @@ ENUM_PREFIXES = {
     "StringKind": "STRING_",
     "Fallback": "FALLBACK_",
     "RefusalKind": "REFUSED_",
+    "ServerNote": "NOTE_",
 }
 
 

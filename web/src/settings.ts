@@ -79,6 +79,10 @@ export const SETTINGS = {
     hint: "Options or subcommands that must never be added, between spaces.",
     ...LIST,
   },
+  socket: {
+    label: "Server's socket",
+    hint: "If the target is a server: tcp:PORT, udp:PORT, unix:PATH or auto. No port is opened.",
+  },
   name: { label: "Name", hint: "The default is the target's name." },
   project: {
     label: "Project",

@@ -22,6 +22,7 @@ const WHAT: SettingName[] = [
   "revision",
   "fuzz_options",
   "skip_options",
+  "socket",
 ];
 const HOW: SettingName[] = ["name", "project", "labels", "duration_s", "max_cores", "until_bug"];
 const MORE: SettingName[] = [

@@ -58,9 +58,13 @@ export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string |
         {plural(bug.input_size, "byte")}
         {bug.minimised && ", minimised"}
       </p>
-      <Loaded from={input}>
-        {(bytes) => (bytes.length ? <Input bytes={bytes} /> : <Empty>The input is empty.</Empty>)}
-      </Loaded>
+      {bug.conversation ? (
+        <Conversation {...bug.conversation} />
+      ) : (
+        <Loaded from={input}>
+          {(bytes) => (bytes.length ? <Input bytes={bytes} /> : <Empty>The input is empty.</Empty>)}
+        </Loaded>
+      )}
       <h3>With the build that crashed</h3>
       {build?.pruned && (
         <p class="notice warn">That build is no longer kept, so these use the latest one.</p>
@@ -82,7 +86,8 @@ export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string |
             with <code>-fsanitize={flags.join(",")}</code>
           </>
         )}
-        , and run it on the downloaded input.
+        , and {bug.conversation ? "replay the conversation" : "run it on the downloaded input"}.
+        {bug.conversation && " The server must be built with kraken-cc."}
         {isHarness(bug) && " A harness needs kraken-cc or clang's -fsanitize=fuzzer to link."}
         {bug.variant !== "fast" && " A build without the sanitizer may not show this bug."}
       </p>
@@ -105,6 +110,21 @@ function Command({ label, children }: { label: string; children: string | string
     <section class="text command" aria-label={label}>
       <pre>{children}</pre>
     </section>
+  );
+}
+
+function Conversation({ socket, turns }: NonNullable<Bug["conversation"]>) {
+  const lines = turns.map(({ sender, text, size, is_cut }) => {
+    const rest = is_cut ? `... (${plural(size, "byte")})` : "";
+    return `${sender === "client" ? ">" : "<"} ${text}${rest}`;
+  });
+  return (
+    <>
+      <p class="caption">
+        The conversation on {socket}, with &gt; before each message to the server:
+      </p>
+      <Text label="The conversation">{lines.join("\n")}</Text>
+    </>
   );
 }
 
@@ -152,6 +172,9 @@ function commandFor(
     programOf(bug, program, build),
     ...rest.map((word) => word.replaceAll("@@", file)),
   ];
+  if (bug.conversation) {
+    return `kraken repro ${BASE}/bugs/${bug.id} -- ${words.map(shellQuote).join(" ")}`;
+  }
   const input = rest.some(namesInput) ? "" : ` ${isHarness(bug) ? "" : "< "}${file}`;
   // Without this, UBSan prints its report and carries on.
   const variables = bug.sanitizers.includes("undefined") ? `${UBSAN_OPTIONS} ` : "";
