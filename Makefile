@@ -14,7 +14,7 @@ TEST_PACKAGES += docker-compose curl jq openssl libfaketime shellcheck git gdb l
 TEST_PACKAGES += clang-22 llvm-22 llvm-22-dev libclang-rt-22-dev libomp-dev libc++-dev libc++abi-dev zlib1g-dev
 TEST_PACKAGES += libevent-dev libuv1-dev
 LINT_PACKAGES := clang-format clang-tidy shellcheck
-BENCH_PACKAGES := autoconf automake autopoint libtool pkg-config clang-22 libclang-rt-22-dev g++ git meson ninja-build chromium tcl dpkg-dev bzip2 xz-utils
+BENCH_PACKAGES := autoconf automake autopoint libtool pkg-config clang-22 libclang-rt-22-dev g++ git meson ninja-build chromium tcl iproute2 dpkg-dev bzip2 xz-utils
 
 NATIVE := $(shell find executor llvm_pass -type f -not -path 'executor/tests/*')
 WEB := $(shell find web -name node_modules -prune -o -type f -not -name openapi.d.ts -print)

@@ -143,6 +143,7 @@ enum kraken_technique {
   KRAKEN_BOUNDARIES = 4096,
   KRAKEN_COMPRESSED = 8192,
   KRAKEN_STATES = 16384,
+  KRAKEN_CONFIGURATION = 32768,
 };
 
 enum kraken_sanitizer {

@@ -51,6 +51,14 @@ def _get(path: str) -> bytes:
 
 _CONNECT = _packet(0x10, "MQTT", b"\x04\x02\x00\x3c", "client")
 _SUBSCRIBE = _packet(0x82, b"\x00\x01", "room/+", b"\x00")
+# dnsmasq gets one query for an address for each name in its configuration, and for one other.
+_NAMES = (
+    *(
+        f"{host}example.test"
+        for host in ("www.", "", "alias.", "self.", "_sip._udp.", "_http._tcp.")
+    ),
+    *("a.wild.test", "a.local.test", "host-192-0-2-7.pool.test", "elsewhere.test"),
+)
 _MODULES = str(FOLDER / "lighttpd/source/build/build")
 
 # Each has its default start: dnsmasq and lighttpd daemonise, and two of them drop privileges.
@@ -61,7 +69,7 @@ SERVERS = {
             "dnsmasq",
             "udp:5353",
             ["-C", "server.conf", "--pid-file="],
-            [[_query("www.example.test", 1)], [_query("1.2.0.192.in-addr.arpa", 12)]],
+            [[_query(name, 1)] for name in _NAMES] + [[_query("1.2.0.192.in-addr.arpa", 12)]],
         ),
         Server(
             "lighttpd",

@@ -62,12 +62,15 @@ static bool is_internet(const struct endpoint *endpoint) {
   return endpoint->family == AF_INET || endpoint->family == AF_INET6;
 }
 
+// This is how a socket for both families sees 127.0.0.1.
+static const struct in6_addr mapped_loopback = {.s6_addr = {[10] = 0xff, 0xff, 127, 0, 0, 1}};
+
 struct address endpoint_address(const struct endpoint *endpoint, bool of_client) {
   struct address address = endpoint->address;
   if (endpoint->family == AF_INET && !address.v4.sin_addr.s_addr)
     address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
   if (endpoint->family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&address.v6.sin6_addr))
-    address.v6.sin6_addr = in6addr_loopback;
+    address.v6.sin6_addr = option_of(endpoint, IPPROTO_IPV6, IPV6_V6ONLY) ? in6addr_loopback : mapped_loopback;
   if (of_client && is_internet(endpoint))
     address.v4.sin_port = htons(CLIENT_PORT); // both families keep the port in the same place
   else if (of_client)
@@ -111,12 +114,25 @@ static void list_listener(const struct text *name) {
   }
 }
 
-// A server may bind a port only to see whether it is free, close it, and then bind it again.
 static bool is_wanted(const char *name) {
   const char *wanted = emulation.server->channel->setup.socket;
-  if (emulation.run->is_listening && endpoint_has_client(endpoint_at(chosen_descriptor)))
-    return false;
   return text_equal(name, text_equal(wanted, "auto") ? emulation.report->listeners[0] : wanted);
+}
+
+// Of several sockets for one port, the first for IPv4 is chosen, since that is the client which a
+// configuration is likeliest to let in. A server may also close a socket, and bind its port again.
+static bool takes_over(const struct endpoint *endpoint) {
+  struct endpoint *old = endpoint_at(chosen_descriptor);
+  if (!endpoint_has_client(old))
+    return true;
+  if (old->family != AF_INET6 || endpoint->family != AF_INET)
+    return false;
+  long silent = open_silent_pipe((int)KERNEL(fcntl, chosen_descriptor, F_GETFL));
+  KERNEL(dup3, silent, chosen_descriptor, O_CLOEXEC);
+  KERNEL(close, silent);
+  old->inode = inode_of(chosen_descriptor);
+  old->role = ROLE_LISTENER;
+  return true;
 }
 
 static void begin_listening(struct endpoint *endpoint, int descriptor) {
@@ -127,7 +143,7 @@ static void begin_listening(struct endpoint *endpoint, int descriptor) {
   endpoint->role = ROLE_LISTENER;
   name_of(endpoint, &name);
   list_listener(&name);
-  if (!is_wanted(name.data))
+  if (!is_wanted(name.data) || !takes_over(endpoint))
     return;
   KERNEL(fcntl, FD_SERVER_END, F_SETFL, KERNEL(fcntl, descriptor, F_GETFL));
   KERNEL(dup3, FD_SERVER_END, descriptor, KERNEL(fcntl, descriptor, F_GETFD) ? O_CLOEXEC : 0);

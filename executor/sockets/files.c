@@ -10,21 +10,31 @@ enum { MOST_SUBSTITUTES = 64, MOST_COPIED_BYTES = 64 << 20 };
 static uint32_t substitute_count;
 static uint64_t substitutes[MOST_SUBSTITUTES]; // hashes of the paths that have one
 
-static uint64_t hash_of(const char *path) {
-  return bytes_hash((const uint8_t *)path, bytes_of_string(path).size);
+static uint64_t hash_of(const char *path, uint32_t size) {
+  while (size > 1 && path[size - 1] == '/')
+    size--;
+  return bytes_hash((const uint8_t *)path, size);
 }
 
-static bool has_substitute(const char *path) {
-  for (uint32_t i = 0; path && i < substitute_count; i++)
-    if (substitutes[i] == hash_of(path))
-      return true;
-  return false;
+// This returns how much of a path has a substitute: all of it, a folder on its way, or nothing.
+static uint32_t substituted_size(const char *path) {
+  for (uint32_t size = 1; substitute_count && path && path[size - 1]; size++)
+    for (uint32_t i = 0; (!path[size] || path[size] == '/') && i < substitute_count; i++)
+      if (substitutes[i] == hash_of(path, size))
+        return size;
+  return 0;
 }
 
-// The text is not on the stack, where MemorySanitizer would take it for uninitialised.
+static bool has_substitute(const char *path) { return substituted_size(path); }
+
+// This returns the path to use. It is not on the stack, where MemorySanitizer would distrust it.
 static const char *substitute_of(const char *path) {
   static THREAD_LOCAL struct text text;
-  return text_around_number(&text, emulation.server->channel->setup.input_path, hash_of(path), "");
+  uint32_t size = substituted_size(path);
+  if (!size)
+    return path;
+  return text_around_number(&text, emulation.server->channel->setup.input_path, hash_of(path, size),
+                            path + size);
 }
 
 static void list_for_user(const char *path) {
@@ -45,7 +55,7 @@ static bool add_substitute(const char *path) {
     return true;
   if (substitute_count == MOST_SUBSTITUTES)
     return false;
-  substitutes[substitute_count++] = hash_of(path);
+  substitutes[substitute_count++] = hash_of(path, bytes_of_string(path).size);
   list_for_user(path);
   return true;
 }
@@ -78,6 +88,7 @@ static int open_anywhere(int folder, const char *path, int flags, mode_t mode) {
     return next()->open(substitute_of(path), flags, mode);
   int file = folder == AT_FDCWD ? next()->open(path, flags, mode)
                                 : next()->openat(folder, path, flags, mode);
+  words_note_file(path, file);
   if (file >= 0 || !needs_substitute(folder, path, flags))
     return file;
   return next()->open(substitute_of(path), flags | O_CREAT, mode | S_IRUSR | S_IWUSR);
@@ -106,6 +117,7 @@ static int flags_for(const char *mode) {
   }                                                                                                \
   EXPORT FILE *fopen##bits(const char *restrict path, const char *restrict mode) {                 \
     FILE *stream = has_substitute(path) ? NULL : next()->fopen(path, mode);                        \
+    words_note_file(path, stream ? fileno(stream) : -1); \
     if (stream || !(has_substitute(path) || needs_substitute(AT_FDCWD, path, flags_for(mode))))    \
       return stream;                                                                               \
     return next()->fopen(substitute_of(path), mode);                                               \
@@ -113,19 +125,37 @@ static int flags_for(const char *mode) {
   EXPORT FILE *freopen##bits(const char *restrict path, const char *restrict mode, FILE *stream) { \
     if (path && emulation.server && *mode != 'r')                                                  \
       KERNEL(close, open_anywhere(AT_FDCWD, path, flags_for(mode), DEFFILEMODE));                  \
-    return next()->freopen(has_substitute(path) ? substitute_of(path) : path, mode, stream);       \
+    return next()->freopen(substitute_of(path), mode, stream);       \
   }
 
 OPEN_FUNCTIONS()
 OPEN_FUNCTIONS(64)
 
-// These pretend to succeed where the sandbox refuses them, since nothing real is to change.
+// These act on a path's substitute, if it has one.
 EXPORT int mkdir(const char *path, mode_t mode) {
-  return next()->mkdir(path, mode) < 0 && !was_refused() ? -1 : 0;
+  int result = next()->mkdir(substitute_of(path), mode);
+  if (result == 0 || !was_refused() || !add_substitute(path))
+    return result;
+  return next()->mkdir(substitute_of(path), mode);
 }
 
+EXPORT int access(const char *path, int mode) { return next()->access(substitute_of(path), mode); }
+EXPORT int chdir(const char *path) { return next()->chdir(substitute_of(path)); }
+EXPORT DIR *opendir(const char *path) { return next()->opendir(substitute_of(path)); }
+
+#define STAT_FUNCTION(name, call, type)                                                            \
+  EXPORT int name(const char *restrict path, struct type *restrict out) {                          \
+    return (int)as_libc(KERNEL(call, substitute_of(path), out));                                   \
+  }
+
+STAT_FUNCTION(stat, stat, stat)
+STAT_FUNCTION(stat64, stat, stat64)
+STAT_FUNCTION(lstat, lstat, stat)
+STAT_FUNCTION(lstat64, lstat, stat64)
+
+// A server removes its old pid file or socket. That seems to succeed, and the real one stays.
 EXPORT int unlink(const char *path) {
-  return next()->unlink(has_substitute(path) ? substitute_of(path) : path) < 0 && !was_refused() ? -1 : 0;
+  return next()->unlink(substitute_of(path)) < 0 && !was_refused() ? -1 : 0;
 }
 
 EXPORT int rename(const char *from, const char *to) {

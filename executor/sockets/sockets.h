@@ -13,6 +13,7 @@
 #include "forkserver/kernel.h"
 #include "preload/preload.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -56,7 +57,7 @@ int capset(cap_user_header_t header, cap_user_data_t sets);
   X(write) X(writev) X(sendto) X(sendmsg) X(sendmmsg) X(sendfile) X(fdopen) X(dup2) X(ppoll)       \
   X(pselect) X(epoll_pwait) X(nanosleep) X(clock_nanosleep) X(ioctl) X(getifaddrs)                 \
   X(if_nametoindex) X(if_indextoname) X(open) X(openat) X(fopen) X(freopen) X(mkdir) X(unlink)     \
-  X(rename) X(close) X(syscall)
+  X(rename) X(access) X(chdir) X(opendir) X(close) X(syscall)
 // clang-format on
 
 // This holds a pointer to each of those functions.
@@ -233,6 +234,11 @@ bool waits_await_input(int descriptor, int flags);
 
 // This moves the pinned clocks forward. They stand still until they are next read.
 void waits_skip_time(int64_t ns);
+
+// ---- words.c ----
+
+// This takes tokens from a file that the server has just opened, if it is still starting up.
+void words_note_file(const char *path, int descriptor);
 
 // ---- client.c ----
 

@@ -4,7 +4,6 @@
 #include "forkserver/sanitizers.h"
 #include "sockets/sockets.h"
 
-#include <dirent.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>

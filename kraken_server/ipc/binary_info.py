@@ -2,6 +2,8 @@
 
 import mmap
 import os
+import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,6 +16,9 @@ _AFL_MODES = {
     b"##SIG_AFL_PERSISTENT##\0": "__AFL_PERSISTENT",
     b"##SIG_AFL_DEFER_FORKSRV##\0": "__AFL_DEFER_FORKSRV",
 }
+# A server imports one of these functions, from the C library, libuv or libevent.
+_LISTENS = re.compile(rb"\0(?:listen|bind|uv_listen|uv_udp_bind|ev(?:connlistener|http_bind)\w+)\0")
+_IMPORTS_BYTES = 1 << 22  # The names that a program imports are near the start of its file.
 
 
 class BinaryInfo(NamedTuple):
@@ -37,6 +42,13 @@ def binary_info_of(path: str) -> BinaryInfo:
         return _read(path, status.st_ino, status.st_size, status.st_ctime_ns)
     except (OSError, ValueError):  # The file is gone, or empty.
         return BinaryInfo()
+
+
+def may_be_server(path: str) -> bool:
+    """Says whether a program calls a function by which servers listen. It blocks."""
+    with suppress(OSError), open(path, "rb") as file:
+        return bool(_LISTENS.search(file.read(_IMPORTS_BYTES)))
+    return False
 
 
 @lru_cache(maxsize=256)

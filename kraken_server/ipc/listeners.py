@@ -17,9 +17,9 @@ _LIMIT_S = 3
 
 
 def find_listeners(target: Target, should_stop: Callable[[], bool] = lambda: False) -> list[str]:
-    """Returns the sockets on which a program listens, if it is a server. It blocks."""
+    """Returns the sockets on which a program listens, if it is a server with no `socket` yet."""
     binary = binary_info_of(target.command[0])
-    if binary.is_harness or binary.is_afl:
+    if target.socket or binary.is_harness or binary.is_afl:
         return []
     server = replace(
         target, socket=AUTO, runner=RunnerKind.FORK, option_index=0, options=[], leaks=False

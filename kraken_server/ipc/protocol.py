@@ -119,6 +119,7 @@ class Technique(IntEnum):
     BOUNDARIES = 4096
     COMPRESSED = 8192
     STATES = 16384
+    CONFIGURATION = 32768
 
 
 class Sanitizer(IntEnum):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from kraken_server.errors import KrakenError
 from kraken_server.ipc import protocol
+from kraken_server.ipc.binary_info import may_be_server
 from kraken_server.ipc.executor import Executor
 from kraken_server.ipc.listeners import describe_listeners, find_listeners
 from kraken_server.ipc.parts import shorten
@@ -26,7 +27,7 @@ class TracedRun(NamedTuple):
     read_input: bool | None  # This is not known where tracing is forbidden.
     refusals: list[Refusal]
     stderr: str
-    listeners: list[str]  # If it was refused a socket and is a server, these are its sockets.
+    listeners: list[str]  # If it is a server that has no `socket`, these are its sockets.
 
 
 def trace_run(target: Target, data: bytes, should_stop: Callable[[], bool]) -> TracedRun | None:
@@ -42,7 +43,8 @@ def trace_run(target: Target, data: bytes, should_stop: Callable[[], bool]) -> T
         failure = None if result.outcomes[0] is protocol.Outcome.REJECTED else "crashes or hangs"
     read_input = bool(trace.read_input) if trace.has_begun else None
     refusals = read_refusals(executor.channel.raw)
-    may_listen = not read_input and any(each.is_socket for each in refusals)
+    is_refused_socket = any(each.is_socket for each in refusals)
+    may_listen = not read_input and (is_refused_socket or may_be_server(target.command[0]))
     listeners = find_listeners(target, should_stop) if may_listen else []
     return TracedRun(failure, read_input, refusals, stderr, listeners)
 
@@ -53,7 +55,7 @@ def with_refusals(
     """Adds what the sandbox refuses to the error that a target cannot be fuzzed. It blocks."""
     if isinstance(error, StartupError) and not error.has_ended:
         return error
-    if not target.socket and (listeners := find_listeners(target, should_stop)):
+    if may_be_server(target.command[0]) and (listeners := find_listeners(target, should_stop)):
         cause, remedy = describe_listeners(listeners)
         return KrakenError(f"{error.cause} {cause}", remedy, error.stderr)
     if not target.sandbox.is_on:

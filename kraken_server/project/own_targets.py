@@ -12,13 +12,13 @@ from kraken_server.analysis.sampling import Sample, Sampler, varies
 from kraken_server.coverage.arrays import join
 from kraken_server.drafting.probe import CompileError
 from kraken_server.errors import KrakenError
-from kraken_server.ipc.binary_info import binary_info_of
+from kraken_server.ipc.binary_info import binary_info_of, may_be_server
 from kraken_server.ipc.launch import LIBRARIES
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.project.binaries import Binaries
 from kraken_server.project.checkout import C_SOURCES, CXX_SOURCES, Checkout, is_for_testing
 from kraken_server.project.products import HARNESS_FUNCTION
-from kraken_server.project.servers import NEEDS_SETTINGS, find_socket, may_be_server
+from kraken_server.project.servers import NEEDS_SETTINGS, find_socket
 from kraken_server.project.targets import Findings, NewTarget, Skip, TargetKind
 from kraken_server.triage.harness_check import check_harness
 
@@ -85,7 +85,7 @@ def find_programs(
         # Many programs leave their memory for their exit to free, which is no bug.
         more = {"fuzz_options": True, "leaks": False}
         target = NewTarget(name, TargetKind.PROGRAM, path, more=more)
-        is_server = may_be_server(program)
+        is_server = may_be_server(str(program))
         try:
             binaries.copy(path, *target.programs(checkout))
             if is_server and (sockets := find_socket(target, checkout)):

@@ -1,15 +1,9 @@
 """Tells whether one of a project's programs is a server, and how to start it."""
 
-import os
-import re
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from kraken_server.coverage.elf import open_module
-from kraken_server.errors import KrakenError
 from kraken_server.ipc.listeners import find_listeners
 from kraken_server.project.checkout import Checkout
 from kraken_server.project.targets import NewTarget
@@ -19,19 +13,9 @@ NEEDS_SETTINGS = (
     "campaign with its `command` and a `socket`."
 )
 
-_LISTENS = re.compile(rb"\0(?:listen|bind|uv_listen|uv_udp_bind|ev(?:connlistener|http_bind)\w+)\0")
 _CONFIGURATIONS = (".conf", ".cfg", ".ini", ".example", ".sample")
 _MOST_CONFIGURATIONS = 3
 _PORT = "8080"
-
-
-def may_be_server(program: Path) -> bool:
-    """Says whether a program calls a function by which servers listen."""
-    with suppress(KrakenError), open_module(os.fsencode(program)) as elf:
-        symbols, names = elf.symbols(".dynsym", ".dynstr")
-        used = (names[at:].partition(b"\0")[0] for at in symbols["name"].tolist())
-        return any(_LISTENS.fullmatch(b"\0%s\0" % name) for name in used)
-    return False
 
 
 def find_socket(target: NewTarget, checkout: Checkout) -> list[str]:

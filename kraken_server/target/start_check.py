@@ -39,7 +39,8 @@ class StartCheck:
     @property
     def blames_sandbox(self) -> bool:
         """Says whether the sandbox refused the traced run something that is not routine."""
-        return bool(self._run and any(not each.is_routine for each in self._run.refusals))
+        run = self._run
+        return bool(run and (run.listeners or any(not each.is_routine for each in run.refusals)))
 
     def wants_input(self, feature_finds: int, edge_finds: int) -> bool:
         """Says whether another run is worth tracing, given what the corpus has found so far."""
@@ -74,7 +75,7 @@ class StartCheck:
         is_uniform = feature_finds <= 1
         if run.listeners and edge_finds <= FEW_INPUTS:
             cause, remedy = describe_listeners(run.listeners)
-            message = f"Nothing was fuzzed: the target was refused a socket. {cause}"
+            message = f"Nothing was fuzzed: the target reads no input. {cause}"
             return Notice(code=NOTHING_FUZZED, message=message, remedy=remedy, stderr=run.stderr)
         if run.read_input is False and edge_finds <= FEW_INPUTS and self._target.socket:
             return _stuck(run, "reads nothing from its client", _ABOUT_CLIENT)

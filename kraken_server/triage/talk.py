@@ -100,14 +100,20 @@ def _read_reply(client: socket.socket, pause_s: float) -> bytes:
     return reply
 
 
-def _children() -> List[int]:  # noqa: UP006
+def adopt_orphans() -> None:
+    """Makes a server that daemonises stay a child of this process."""
+    _LIBC.prctl(_SUBREAPER, 1, 0, 0, 0)
+
+
+def children() -> List[int]:  # noqa: UP006
+    """Returns the ids of this process's children."""
     return list(map(int, Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()))
 
 
 def _reap() -> int:
     """Collects the processes that have ended, and returns a shell's status for the worst."""
     worst = 0
-    for child in _children():
+    for child in children():
         status = os.waitpid(child, os.WNOHANG)[1]
         code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         worst = max(worst, code)
@@ -118,18 +124,19 @@ def main(name: str, folder: str, *command: str) -> int:
     """Returns the server's exit status if it has failed, or else ends it and returns 0."""
     paths = sorted(Path(folder).iterdir(), key=lambda path: int(path.name))
     messages = [path.read_bytes() for path in paths]
-    if loopback_of(name) if name[:5] == "unix:" or not enter_private_network() else False:
+    is_private = not name.startswith("unix:") and enter_private_network()
+    if not is_private and loopback_of(name):
         sys.exit(f"Something already listens on {name}. Stop it first.")
-    _LIBC.prctl(_SUBREAPER, 1, 0, 0, 0)  # A server that daemonises stays our child.
+    adopt_orphans()
     is_debugged, status = Path(command[0]).name == "gdb", 0
     started = subprocess.Popen(command)
     if is_debugged:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the debugger.
     try:
-        while _children() and not loopback_of(name):
+        while children() and not loopback_of(name):
             time.sleep(0.01)
             status = max(status, _reap())
-        if not _children():
+        if not children():
             sys.stderr.write(f"The server ended before it listened on {name}.\n")
             return status
         for number, reply in enumerate(converse(connect(name), messages, PAUSE_S)):
@@ -141,8 +148,8 @@ def main(name: str, folder: str, *command: str) -> int:
         time.sleep(3 * PAUSE_S)  # A sanitizer needs time for its report.
         return max(status, _reap())
     finally:
-        while _children():
-            for child in _children():
+        while children():
+            for child in children():
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)
 

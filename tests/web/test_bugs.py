@@ -226,3 +226,17 @@ def test_a_bug_from_a_draft_shows_the_calls_that_led_to_it(page, server):
     calls = page.get_by_label("The calls that led to it")
     expect(calls).to_have_text('int *box = open_box();\nfill(box, "<b>");')
     assert accessibility_violations(page) == []
+
+
+def test_a_server_is_started_from_the_form_and_its_bug_is_a_conversation(page, server, build):
+    sign_in(page, server, view="/new")
+    page.get_by_label("Target", exact=True).set_input_files(build("servers/styles.c", "-w"))
+    page.get_by_label("Arguments").fill("daemon")
+    page.get_by_label("Server's socket").fill("tcp:7070")
+    page.get_by_label("Stop at the first bug").check()
+    page.get_by_role("button", name="Start").click()
+    (bug,) = wait_for(lambda: [each for each in server.all("/bugs") if each["minimised"]])
+    page.goto(f"{server.url}/#/campaigns/{bug['campaign']}/bugs/{bug['id']}")
+    shown = page.get_by_label("The conversation")
+    expect(shown).to_contain_text("> ORDER\n< 250 ordered\\r\\n\n> REFUND")
+    expect(page.get_by_label("Command for the downloaded input")).to_contain_text("kraken repro")
