@@ -135,9 +135,8 @@ def main(
         row += [f"{lines / first.lines[0]:.2f}x", f"{whole:.2f}x", str(sum(t.bugs for t in trials))]
         if total := first.parser_lines:
             share = median(each.in_parser[1] for each in trials) / total
-            print(
-                f"{_PARSER}: {share:.1%} of its lines; the seeds have {first.in_parser[0] / total:.1%}."
-            )
+            seeds = first.in_parser[0] / total
+            print(f"{_PARSER}: {share:.1%} of its lines; the seeds have {seeds:.1%}.")
         if not without:
             with ProcessPoolExecutor(1) as apart:
                 job = apart.submit(_on_loopback, server, name_of(server, 1), last_cores(1)[0])

@@ -9,7 +9,6 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.servers.servers import HERE, Server
@@ -18,6 +17,7 @@ from kraken_server.ipc.parts import split_messages
 from kraken_server.ipc.records import ExecMode, Target
 from kraken_server.ipc.server_report import read_exchange
 from kraken_server.triage import talk
+from kraken_server.util.system import native_path
 
 _PAUSE_S = 0.01
 _LONGER_PAUSE_S = 0.2  # A conversation that differs is tried once more, in case of a slow reply.
@@ -30,16 +30,18 @@ _VARYING = re.compile(
 class Comparison(NamedTuple):
     """How many conversations were compared, and the numbers of those whose replies differed."""
 
-    count: int
+    compared: int
     with_replies: int
     different: list[int]
 
 
 @contextlib.contextmanager
-def _started(server: Server) -> Iterator[socket.socket]:
+def _started(server: Server, **variables: str) -> Iterator[socket.socket]:
     """Starts a server, and yields a client of it. Every process of the server is then ended."""
     quiet = subprocess.DEVNULL
-    with subprocess.Popen(server.command, cwd=HERE / server.name, stdout=quiet, stderr=quiet):
+    with subprocess.Popen(
+        server.command, cwd=HERE / server.name, env=variables, stdout=quiet, stderr=quiet
+    ):
         try:
             while not talk.loopback_of(server.socket):
                 os.sched_yield()
@@ -82,13 +84,10 @@ def compare(server: Server, inputs: Sequence[bytes]) -> Comparison:
         for number, (data, replies) in enumerate(zip(inputs, emulated, strict=True))
         if all(_real_replies(server, data, s) != replies for s in (_PAUSE_S, _LONGER_PAUSE_S))
     ]
-    for number in different if (log := os.environ.get("SHOW")) else []:
-        Path(log).open("a").write(
-            f"{split_messages(inputs[number])!r:.600}\n{emulated[number]!r:.900}\n{_real_replies(server, inputs[number], 0.2)!r:.900}\n\n"
-        )
     return Comparison(len(inputs), sum(map(bool, emulated)), different)
 
 
 def _real_replies(server: Server, data: bytes, pause_s: float) -> bytes:
-    with _started(server) as client:
+    # With Kraken's clock and random bytes, even a date that is compressed comes out the same.
+    with _started(server, LD_PRELOAD=native_path("libkraken-pin.so")) as client:
         return _VARYING.sub(b"", b"".join(talk.converse(client, split_messages(data), pause_s)))

@@ -144,7 +144,8 @@ static __attribute__((noinline)) void calibrate(struct evaluator *evaluator, str
         (struct pending_find){copy, finds->job, finds->count - 1, header.cost_ns};
 }
 
-static uint32_t count_new_edges(const struct evaluator *evaluator, const struct features *features) {
+static uint32_t count_new_edges(const struct evaluator *evaluator,
+                                const struct features *features) {
   uint32_t count = 0;
   for (uint32_t i = 0; i < features->count; i++)
     count += !evaluator->dispatcher->channel->seen[feature_edge(features->items[i])];

@@ -27,7 +27,7 @@ enum stage_kind {
 // apply to the job. STAGE_NAMES in kraken_server/ipc/protocol.py lists the same names.
 #define STAGES(X)                                                                                  \
   X(options, STAGE_MAIN, 0)                                                                        \
-  X(messages, STAGE_MAIN, 0) \
+  X(messages, STAGE_MAIN, 0)                                                                       \
   X(custom_mutator, STAGE_MAIN, 0)                                                                 \
   X(directed, STAGE_MAIN, KRAKEN_COMPARISONS)                                                      \
   X(cmplog, STAGE_EXTRA, KRAKEN_COMPARISONS)                                                       \

@@ -13,8 +13,6 @@ static void add_image(void *context, struct kraken_image *image) {
   images_add(&server.images, server.engine, image);
 }
 
-__attribute__((weak)) const struct socket_hooks *socket_hooks(void) { return NULL; }
-
 static void serve(void *context, const struct kraken_harness *harness) {
   if (socket_hooks()) // a server becomes the forkserver when it first waits for its client
     return;

@@ -40,8 +40,8 @@ struct host {
   struct watchdog watchdog;
   uint32_t protections;
   int signals;
-  int status;       // the forkserver's, once it has ended
-  uint64_t written; // to the output ring
+  int status;         // the forkserver's, once it has ended
+  uint64_t written;   // to the output ring
   bool may_daemonise; // the target is a server that is still starting up
 };
 

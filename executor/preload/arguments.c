@@ -66,7 +66,8 @@ static void write_second_file(struct bytes content, const char *input_path) {
 static int start_main(int count, char **words, char **environment) {
   afl_handover_before_main(words[0]);
   const struct server *server = active_server;
-  if (!server || !server->delivery.option_index || server->delivery.parts.count <= PART_FIRST_OPTION || count > KRAKEN_MAX_ARGUMENTS)
+  if (!server || !server->delivery.option_index ||
+      server->delivery.parts.count <= PART_FIRST_OPTION || count > KRAKEN_MAX_ARGUMENTS)
     return targets_main(count, words, environment);
   const struct delivery *delivery = &server->delivery;
   uint32_t before = min_u32(delivery->option_index, (uint32_t)count);

@@ -63,11 +63,13 @@ bool filter_install(int first_own, int own_end, bool is_server) {
       RETURN(SECCOMP_RET_ALLOW),
   };
   // The list comes first: the kernel skips the filter for a call that it allows by number alone.
-  struct sock_filter code[COUNT_OF(head) + COUNT_OF(harmless) + COUNT_OF(harmless_in_server) + COUNT_OF(tail)];
+  struct sock_filter
+      code[COUNT_OF(head) + COUNT_OF(harmless) + COUNT_OF(harmless_in_server) + COUNT_OF(tail)];
   uint32_t count = COUNT_OF(harmless) + (is_server ? COUNT_OF(harmless_in_server) : 0);
   bytes_move(code, head, sizeof head);
   for (uint32_t i = 0; i < count; i++) {
-    uint16_t number = i < COUNT_OF(harmless) ? harmless[i] : harmless_in_server[i - COUNT_OF(harmless)];
+    uint16_t number =
+        i < COUNT_OF(harmless) ? harmless[i] : harmless_in_server[i - COUNT_OF(harmless)];
     code[COUNT_OF(head) + i] =
         (struct sock_filter)JUMP(BPF_JEQ, number, (uint8_t)(count - i + COUNT_OF(tail) - 2), 0);
   }

@@ -14,11 +14,11 @@ static struct client {
   const struct parts *messages;
   enum { UNCONNECTED, TALKING, HUNG_UP } phase;
   int descriptor;
-  bool is_closed;         // by the server
-  uint32_t sent_bytes;    // of the current message
-  uint32_t reply_size;    // of all replies so far
-  uint32_t status_count;  // the replies whose status has been counted
-  uint64_t status;        // a hash of the latest
+  bool is_closed;        // by the server
+  uint32_t sent_bytes;   // of the current message
+  uint32_t reply_size;   // of all replies so far
+  uint32_t status_count; // the replies whose status has been counted
+  uint64_t status;       // a hash of the latest
 } client;
 
 static void discard_waiting(int descriptor) {
@@ -68,7 +68,8 @@ size_t client_read_replies(void) {
   struct kraken_server_report *report = emulation.report;
   uint32_t before = client.reply_size;
   while (client.descriptor >= 0 && !client.is_closed) {
-    uint8_t *out = report->replies + (emulation.server->channel->setup.replay ? client.reply_size : 0);
+    uint8_t *out =
+        report->replies + (emulation.server->channel->setup.replay ? client.reply_size : 0);
     long size = KERNEL(recvfrom, client.descriptor, out, sizeof report->replies - client.reply_size,
                        MSG_DONTWAIT);
     if (size == -EAGAIN || (!size && report->type == SOCK_DGRAM))

@@ -13,8 +13,10 @@ EXPORT int close(int descriptor) {
 EXPORT int close_range(unsigned first, unsigned last, int flags) {
   if (!emulation.server || first > last || last < FIRST_KEPT || first > LAST_KEPT)
     return (int)next()->syscall(SYS_close_range, first, last, flags);
-  long result = first < FIRST_KEPT ? next()->syscall(SYS_close_range, first, FIRST_KEPT - 1, flags) : 0;
-  return (int)(last > LAST_KEPT ? next()->syscall(SYS_close_range, LAST_KEPT + 1, last, flags) : result);
+  long result =
+      first < FIRST_KEPT ? next()->syscall(SYS_close_range, first, FIRST_KEPT - 1, flags) : 0;
+  return (int)(last > LAST_KEPT ? next()->syscall(SYS_close_range, LAST_KEPT + 1, last, flags)
+                                : result);
 }
 
 EXPORT void closefrom(int first) {

@@ -70,7 +70,8 @@ struct address endpoint_address(const struct endpoint *endpoint, bool of_client)
   if (endpoint->family == AF_INET && !address.v4.sin_addr.s_addr)
     address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
   if (endpoint->family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&address.v6.sin6_addr))
-    address.v6.sin6_addr = option_of(endpoint, IPPROTO_IPV6, IPV6_V6ONLY) ? in6addr_loopback : mapped_loopback;
+    address.v6.sin6_addr =
+        option_of(endpoint, IPPROTO_IPV6, IPV6_V6ONLY) ? in6addr_loopback : mapped_loopback;
   if (of_client && is_internet(endpoint))
     address.v4.sin_port = htons(CLIENT_PORT); // both families keep the port in the same place
   else if (of_client)
@@ -89,8 +90,8 @@ void address_store(struct address address, struct sockaddr *out, socklen_t *size
 static const char *name_of(const struct endpoint *endpoint, struct text *name) {
   const struct address *address = &endpoint->address;
   if (is_internet(endpoint))
-    return text_around_number(name, endpoint->type == SOCK_DGRAM ? "udp:" : "tcp:",
-                              ntohs(address->v4.sin_port), "");
+    return text_around_number(
+        name, endpoint->type == SOCK_DGRAM ? "udp:" : "tcp:", ntohs(address->v4.sin_port), "");
   const char *path = address->local.sun_path;
   uint32_t is_abstract = !*path, size = is_abstract;
   while (size + sizeof(sa_family_t) < address->size && path[size])

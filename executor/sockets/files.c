@@ -71,7 +71,8 @@ static void copy_content(int folder, const char *path) {
 
 static bool was_refused(void) { return emulation.server && (errno == EACCES || errno == EROFS); }
 
-// This follows a failed open. At start-up, the folder may be missing, or a real server's file there.
+// This follows a failed open. At start-up, the folder may be missing, or a real server's file
+// there.
 static bool needs_substitute(int folder, const char *path, int flags) {
   bool is_start_up = emulation.server && !emulation.run->steps && flags & O_CREAT &&
                      (errno == ENOENT || (errno == EEXIST && *path == '/'));
@@ -117,7 +118,7 @@ static int flags_for(const char *mode) {
   }                                                                                                \
   EXPORT FILE *fopen##bits(const char *restrict path, const char *restrict mode) {                 \
     FILE *stream = has_substitute(path) ? NULL : next()->fopen(path, mode);                        \
-    words_note_file(path, stream ? fileno(stream) : -1); \
+    words_note_file(path, stream ? fileno(stream) : -1);                                           \
     if (stream || !(has_substitute(path) || needs_substitute(AT_FDCWD, path, flags_for(mode))))    \
       return stream;                                                                               \
     return next()->fopen(substitute_of(path), mode);                                               \
@@ -125,7 +126,7 @@ static int flags_for(const char *mode) {
   EXPORT FILE *freopen##bits(const char *restrict path, const char *restrict mode, FILE *stream) { \
     if (path && emulation.server && *mode != 'r')                                                  \
       KERNEL(close, open_anywhere(AT_FDCWD, path, flags_for(mode), DEFFILEMODE));                  \
-    return next()->freopen(substitute_of(path), mode, stream);       \
+    return next()->freopen(substitute_of(path), mode, stream);                                     \
   }
 
 OPEN_FUNCTIONS()

@@ -77,8 +77,8 @@ long netlink_send(struct endpoint *endpoint, int descriptor, const struct msghdr
   uint8_t family = first->iov_len > NLMSG_HDRLEN ? *(const uint8_t *)NLMSG_DATA(header) : 0;
   if (!endpoint->request.type)
     KERNEL(write, descriptor, "", 1);
-  endpoint->request =
-      (struct netlink_request){header->nlmsg_seq, header->nlmsg_type | !header->nlmsg_type, family, 0};
+  endpoint->request = (struct netlink_request){header->nlmsg_seq,
+                                               header->nlmsg_type | !header->nlmsg_type, family, 0};
   return (long)first->iov_len;
 }
 
@@ -89,7 +89,8 @@ long netlink_receive(struct endpoint *endpoint, int descriptor, struct msghdr *m
       return -EAGAIN;
   struct answer answer = {.sequence = request->sequence};
   write_answer(&answer, *request);
-  uint32_t size = message->msg_iovlen ? min_u32(answer.size, (uint32_t)message->msg_iov->iov_len) : 0;
+  uint32_t size =
+      message->msg_iovlen ? min_u32(answer.size, (uint32_t)message->msg_iov->iov_len) : 0;
   if (size)
     bytes_move(message->msg_iov->iov_base, answer.data, size);
   struct address kernel = {.size = sizeof(struct sockaddr_nl), .any = {.sa_family = AF_NETLINK}};
@@ -136,7 +137,8 @@ static long answer_request(unsigned long request, void *argument) {
   case SIOCGIFHWADDR:
   case SIOCGIFADDR:
   case SIOCGIFNETMASK:
-    return text_equal(one->ifr_name, LOOPBACK_NAME) ? (describe_loopback(one, request), 0) : -ENODEV;
+    return text_equal(one->ifr_name, LOOPBACK_NAME) ? (describe_loopback(one, request), 0)
+                                                    : -ENODEV;
   default:
     return -EOPNOTSUPP;
   }

@@ -31,9 +31,14 @@ EXPORT int setsockopt(int descriptor, int level, int name, const void *value, so
   return 0;
 }
 
-static int default_of(const struct endpoint *endpoint, int level, int name) {
+static int state_of(int descriptor) {
+  struct pollfd hang_up = {descriptor, POLLRDHUP, 0};
+  return KERNEL(poll, &hang_up, 1, 0) > 0 ? TCP_CLOSE_WAIT : TCP_ESTABLISHED;
+}
+
+static int default_of(const struct endpoint *endpoint, int descriptor, int level, int name) {
   if (level == IPPROTO_TCP)
-    return name == TCP_INFO ? TCP_ESTABLISHED : name == TCP_MAXSEG ? USUAL_SEGMENT_BYTES : 0;
+    return name == TCP_INFO ? state_of(descriptor) : name == TCP_MAXSEG ? USUAL_SEGMENT_BYTES : 0;
   switch (level == SOL_SOCKET ? name : 0) {
   case SO_TYPE:
     return endpoint->type;
@@ -60,7 +65,7 @@ EXPORT int getsockopt(int descriptor, int level, int name, void *restrict out,
   if (!endpoint || is_real)
     return next()->getsockopt(descriptor, level, name, out, size);
   const struct socket_option *option = find(endpoint, level, name);
-  int value = option ? option->value : default_of(endpoint, level, name);
+  int value = option ? option->value : default_of(endpoint, descriptor, level, name);
   if (level == IPPROTO_IP && name == IP_OPTIONS)
     *size = 0;
   bytes_fill(out, 0, *size);

@@ -101,13 +101,13 @@ enum { STATE_COUNTERS = 512 };
 
 // This is what the processes of one run and the forkserver all see.
 struct shared_run {
-  bool is_listening; // the chosen socket exists
-  bool uses_stdio;   // so the server may wait where we cannot see it
-  bool is_over;      // the run's process has been asked to end
-  uint32_t waiters;  // the threads that are blocked in one of our waits
+  bool is_listening;   // the chosen socket exists
+  bool uses_stdio;     // so the server may wait where we cannot see it
+  bool is_over;        // the run's process has been asked to end
+  uint32_t waiters;    // the threads that are blocked in one of our waits
   uint32_t read_bytes; // from the connection
-  uint32_t steps;    // that the client has taken; it is a futex
-  ino_t connection;  // the inode of the server's end, once it has been accepted
+  uint32_t steps;      // that the client has taken; it is a futex
+  ino_t connection;    // the inode of the server's end, once it has been accepted
 };
 
 // This is the state of the emulation. Without a server, all the replaced functions act as usual.
@@ -115,7 +115,7 @@ extern struct emulation {
   struct server *server;
   struct kraken_server_report *report;
   struct shared_run *run;
-  uint8_t *states; // the counters for the statuses of replies
+  uint8_t *states;               // the counters for the statuses of replies
   bool has_snapshot, is_rewound; // the second holds in a run that no forkserver supervises
 } emulation;
 

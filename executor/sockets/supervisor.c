@@ -73,7 +73,8 @@ static void take_survey(struct survey *survey, bool stops_if_busy) {
     clockid_t clock = 0;
     clock_getcpuclockid(survey->processes[i], &clock);
     add_threads(survey, survey->processes[i], stops_if_busy);
-    survey->digest = hash_mix(survey->digest + (uint64_t)survey->processes[i], kernel_clock_ns(clock));
+    survey->digest =
+        hash_mix(survey->digest + (uint64_t)survey->processes[i], kernel_clock_ns(clock));
   }
 }
 
@@ -108,8 +109,8 @@ static void kill_run(struct survey *survey) {
         KERNEL(kill, survey->processes[i], SIGKILL);
     bool has_reaped = false;
     for (uint32_t i = 0; i < survey->count; i++)
-      has_reaped |= !is_helper(survey->processes[i]) &&
-                    KERNEL(wait4, survey->processes[i], 0, __WALL) > 0;
+      has_reaped |=
+          !is_helper(survey->processes[i]) && KERNEL(wait4, survey->processes[i], 0, __WALL) > 0;
     if (!has_reaped) // those that are left are for a helper to reap
       return;
   }

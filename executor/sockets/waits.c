@@ -91,8 +91,8 @@ static void idle_for_one_step(void) {
 // This returns false if the thread is really to sleep.
 static bool skip_sleep(int64_t ns) {
   bool serves_client = is_in_run() && thread.serves_client;
-  bool is_idle = thread.has_polled_client ||
-                 (serves_client && thread.skipped_sleeps++ >= MOST_SKIPPED_SLEEPS);
+  bool is_idle =
+      thread.has_polled_client || (serves_client && thread.skipped_sleeps++ >= MOST_SKIPPED_SLEEPS);
   if (!is_idle && !serves_client)
     return false;
   thread.has_polled_client = false;
@@ -172,7 +172,8 @@ static int64_t ns_of(const struct timespec *time) {
 
 static int64_t ns_of_ms(int ms) { return ms < 0 ? FOR_EVER : (int64_t)ms * NS_PER_MS; }
 
-#define TIMESPEC_OR_NULL(ns) ((ns) < 0 ? NULL : &(struct timespec){(ns) / NS_PER_S, (ns) % NS_PER_S})
+#define TIMESPEC_OR_NULL(ns)                                                                       \
+  ((ns) < 0 ? NULL : &(struct timespec){(ns) / NS_PER_S, (ns) % NS_PER_S})
 
 // The crash handler's signals must get through, whatever mask a wait asks for.
 #define MASK_OF(wait) ((wait)->mask ? (sigset_t[]){crash_handler_unblock((wait)->mask)} : NULL)
@@ -233,7 +234,8 @@ static enum awaited look_at_poll(const struct wait *wait) {
 
 static int wait_for_sources(struct pollfd *sources, nfds_t count, int64_t timeout_ns,
                             const sigset_t *mask) {
-  return wait_for(&(struct wait){call_poll, look_at_poll, timeout_ns, mask, sources, (int)count, 0});
+  return wait_for(
+      &(struct wait){call_poll, look_at_poll, timeout_ns, mask, sources, (int)count, 0});
 }
 
 EXPORT int ppoll(struct pollfd *sources, nfds_t count, const struct timespec *timeout,

@@ -51,7 +51,8 @@ class _Flow:
 
     def messages(self) -> list[bytes]:
         """Returns a message for each datagram, or for each write to a stream."""
-        found, waiting, end = [], b"", 0
+        found: list[bytes] = []
+        waiting, end = b"", 0
         for offset, (data, is_last) in sorted(self.pieces.items()):
             waiting += data[max(0, end - offset) :] if self.kind == "tcp" else data
             end = max(end, offset + len(data))

@@ -16,7 +16,8 @@ int main(int count, char **words) {
 
   struct sockaddr_in address = address_of(PORT);
   int listener = socket(AF_INET, SOCK_STREAM, 0);
-  need(!bind(listener, (struct sockaddr *)&address, sizeof address) && !listen(listener, 1), "bind");
+  need(!bind(listener, (struct sockaddr *)&address, sizeof address) && !listen(listener, 1),
+       "bind");
   int client = accept(listener, NULL, NULL);
   for (ssize_t size, state = 0; (size = read(client, message, sizeof message)) > 0;) {
     given = 5381;

@@ -230,11 +230,11 @@ static const struct {
   const char *name;
   void (*serve)(void);
 } styles[] = {
-    {"blocking", blocking},     {"select", by_select},     {"poll", by_poll},
-    {"epoll", by_epoll},        {"looking", by_looking},   {"threads", by_threads},
-    {"pool", by_pool},          {"processes", by_processes}, {"workers", by_workers},
-    {"stdio", by_stdio},        {"daemon", as_daemon},     {"udp", by_datagrams},
-    {"unix", blocking},         {"backend", with_backend}, {"long", with_long_replies},
+    {"blocking", blocking},  {"select", by_select},       {"poll", by_poll},
+    {"epoll", by_epoll},     {"looking", by_looking},     {"threads", by_threads},
+    {"pool", by_pool},       {"processes", by_processes}, {"workers", by_workers},
+    {"stdio", by_stdio},     {"daemon", as_daemon},       {"udp", by_datagrams},
+    {"unix", blocking},      {"backend", with_backend},   {"long", with_long_replies},
     {"faults", with_faults},
 };
 
