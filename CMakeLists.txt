@@ -20,7 +20,7 @@ add_executable(kraken-host ${HOST_SOURCES})
 # The library that targets load. -fno-builtin keeps the compiler from turning the engine's own
 # loops into calls of libc.
 file(GLOB ENGINE_SOURCES CONFIGURE_DEPENDS executor/engine/*.[cS] executor/forkserver/*.[cS]
-     executor/preload/*.c executor/rewind/*.c)
+     executor/libfuzzer/*.c executor/preload/*.c executor/rewind/*.c)
 add_library(engine OBJECT ${ENGINE_SOURCES})
 set(ENGINE_OPTIONS -fvisibility=hidden -fno-builtin -fno-stack-protector)
 target_compile_options(engine PRIVATE ${ENGINE_OPTIONS})
@@ -28,15 +28,18 @@ add_library(kraken-engine MODULE)
 # The engine for servers also replaces the C library's functions for sockets.
 file(GLOB SOCKET_SOURCES CONFIGURE_DEPENDS executor/sockets/*.c)
 add_library(kraken-socket-engine MODULE ${SOCKET_SOURCES})
-target_compile_options(kraken-socket-engine PRIVATE ${ENGINE_OPTIONS})
+# The engine for Python also has the functions that instrumented Python code calls.
+file(GLOB PYTHON_SOURCES CONFIGURE_DEPENDS executor/python/*.c)
+add_library(kraken-python-engine MODULE ${PYTHON_SOURCES})
 file(GLOB AFL_SOURCES CONFIGURE_DEPENDS executor/afl/*.c)
 add_executable(kraken-afl ${AFL_SOURCES})
-set(ENGINES kraken-engine kraken-socket-engine)
+set(ENGINES kraken-engine kraken-socket-engine kraken-python-engine)
 set_property(TARGET engine ${ENGINES} kraken-afl PROPERTY INTERPROCEDURAL_OPTIMIZATION ${HAS_LTO})
 foreach(user ${ENGINES} kraken-afl)
   target_link_libraries(${user} PRIVATE engine pthread ${CMAKE_DL_LIBS})
 endforeach()
 foreach(library ${ENGINES})
+  target_compile_options(${library} PRIVATE ${ENGINE_OPTIONS})
   target_link_options(${library} PRIVATE -static-libgcc -Wl,--exclude-libs,ALL -Wl,-z,now
                       -Wl,--no-undefined)
 endforeach()

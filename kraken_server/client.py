@@ -241,13 +241,17 @@ class Client:
         """Returns a campaign's coverage over time."""
         return self._ask(CoverageCurve, "GET", _path(campaign, "coverage"))
 
-    def source_coverage(self, campaign: str) -> "RemoteCoverage":
-        """Returns the means to ask about a campaign's lines, blockers and entry points."""
-        return RemoteCoverage(self._request, _path(campaign), "/lines")
+    def source_coverage(self, campaign: str, dependencies: bool = False) -> "RemoteCoverage":
+        """Returns the means to ask about a campaign's lines, blockers and entry points.
 
-    def project_coverage(self, project: str) -> "RemoteCoverage":
+        With `dependencies`, the crates that Cargo has downloaded are counted too.
+        """
+        return RemoteCoverage(self._request, _path(campaign), "/lines", dependencies)
+
+    def project_coverage(self, project: str, dependencies: bool = False) -> "RemoteCoverage":
         """Works as `source_coverage` does, with all of a project's campaigns merged."""
-        return RemoteCoverage(self._request, f"/projects/{quote(project, safe='')}/coverage", "")
+        path = f"/projects/{quote(project, safe='')}/coverage"
+        return RemoteCoverage(self._request, path, "", dependencies)
 
     def try_inputs(self, campaign: str, new: NewTrials) -> Trials:
         """Runs inputs on a campaign's build, and returns what each of them newly reaches."""
@@ -514,8 +518,15 @@ class Client:
 class RemoteCoverage:
     """The source coverage of a campaign or a project on a daemon."""
 
-    def __init__(self, request: Callable[..., httpx.Response], path: str, summary: str) -> None:
+    def __init__(
+        self,
+        request: Callable[..., httpx.Response],
+        path: str,
+        summary: str,
+        dependencies: bool = False,
+    ) -> None:
         self._request, self._path, self._summary = request, path, summary
+        self._query = {"dependencies": True} if dependencies else {}
 
     def summary(self) -> SourceCoverage:
         """Returns the totals, and the coverage of each file and function."""
@@ -527,7 +538,7 @@ class RemoteCoverage:
 
     def lcov(self) -> str:
         """Returns an lcov tracefile."""
-        return self._request("GET", f"{self._path}/lcov").text
+        return self._request("GET", f"{self._path}/lcov", params=self._query).text
 
     def comparison(self, against: str = "previous") -> CoverageComparison:
         """Returns the lines that were gained and lost since a revision, or a build's id."""
@@ -550,7 +561,7 @@ class RemoteCoverage:
 
     def _get(self, model: type[M], path: str, **query: object) -> M:
         return model.model_validate_json(
-            self._request("GET", self._path + path, params=query).content
+            self._request("GET", self._path + path, params=query | self._query).content
         )
 
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, model_validator
 
 from kraken_server.errors import KrakenError, concerning
+from kraken_server.languages.python import script_index
 from kraken_server.util.text import is_utf8, printable
 
 
@@ -36,6 +37,7 @@ class PathKind(Enum):
     """Marks a field of `Settings` as holding paths, and says what they name."""
 
     TARGET = auto()  # only the first word of the command
+    SCRIPT = auto()  # the script in a command that starts with Python's interpreter
     TWIN = auto()  # a sanitized build
     SEEDS = auto()
     DICTIONARY = auto()
@@ -291,6 +293,8 @@ def map_paths(settings: Settings, change: Callable[[str, PathKind], str]) -> Set
                 update[name] = change(value, kind)
             elif kind is PathKind.TARGET:
                 update[name] = [change(value[0], kind), *value[1:]]
+                if index := script_index(value):
+                    update[name][index] = change(value[index], PathKind.SCRIPT)
             else:
                 update[name] = [change(path, kind) for path in value]
     return settings.model_copy(update=update)

@@ -23,6 +23,7 @@ struct children {
 // The threads and child processes of a run write this as they die.
 struct crash_state {
   bool is_recording; // a lock on `info`
+  uint64_t exception; // a hash of the type of an exception that Python has not caught, or 0
   struct handled_signal handled;
   struct children children;
   struct kraken_crash_info info;
@@ -51,6 +52,7 @@ static inline void crash_state_clear(struct crash_state *crash) {
   info->signal = info->stack_exhausted = info->loop_count = info->in_child = info->was_killed = 0;
   info->frame_count = info->object_count = info->report_size = 0;
   crash->handled.signal = crash->children.count = crash->is_recording = 0;
+  crash->exception = 0;
 }
 
 // This counts and perhaps reports the run that just ended in `outcome`, and clears the counters. It

@@ -1,6 +1,7 @@
 // This is the engine library's entry. It maps the shared memory, and hands the runtime its hooks.
 #include "forkserver/afl_loop.h"
 #include "forkserver/crash_handler.h"
+#include "forkserver/elf_file.h"
 #include "forkserver/server.h"
 
 #include <errno.h>
@@ -8,9 +9,21 @@
 static struct server server;
 static struct kraken_hooks hooks;
 
+struct server *attached_server(void) { return &server; }
+
 static void add_image(void *context, struct kraken_image *image) {
   image->hooks = &hooks;
   images_add(&server.images, server.engine, image);
+}
+
+// libFuzzer lets a harness define counters of its own, in this section.
+static void add_extra_counters(void) {
+  struct elf_file file = elf_open_executable();
+  struct extent counters = elf_section(&file, "__libfuzzer_extra_counters");
+  elf_close(&file);
+  if (counters.size)
+    images_copy_after_runs(&server.images, counters.start,
+                           images_add_extras(server.engine, (uint32_t)counters.size), counters.size);
 }
 
 static void serve(void *context, const struct kraken_harness *harness) {
@@ -20,6 +33,8 @@ static void serve(void *context, const struct kraken_harness *harness) {
   server.harness = server.loops ? NULL : harness;
   server.channel->syscall_trace.read_input |= server.harness != NULL;
   server.delivery.kind = server.harness ? DELIVER_ARGUMENTS : DELIVER_FILE;
+  if (server.harness)
+    add_extra_counters();
   server_serve(&server);
 }
 

@@ -18,11 +18,6 @@ static struct kraken_module describe(const struct kraken_image *image) {
   module.has_regions = module.region_count > 0;
   for (uint32_t i = 0; !module.has_regions && i < module.edge_count; i++)
     module.region_count += image->pcs[i].is_function_entry & 1;
-  struct object object;
-  if (object_at((uintptr_t)image, &object)) {
-    object_path(&object, module.path);
-    object_id(&object, module.id);
-  }
   return module;
 }
 
@@ -46,24 +41,38 @@ static uint32_t place(struct kraken_channel *channel, struct kraken_module modul
   return channel->module_count++;
 }
 
+void images_copy_after_runs(struct images *images, uint8_t *from, uint8_t *to, size_t size) {
+  bytes_fill(from, 0, size);
+  images->copied[images->copied_count++] = (struct copied){from, to, size};
+}
+
 // This lays `shared` over the section, so that the target writes straight to it, even when it is
 // killed.
 static void share(struct images *images, struct kraken_section section, uint8_t *shared,
                   uint32_t count) {
+  if (!section.padding) { // Other data shares its pages.
+    images_copy_after_runs(images, section.start, shared, count);
+    return;
+  }
   size_t after = (size_t)(section.end - section.padding) - KRAKEN_PAGE;
   if (!after && (uintptr_t)section.start % KRAKEN_PAGE == 0 &&
       mremap(shared, 0, whole_pages(count), MREMAP_MAYMOVE | MREMAP_FIXED, section.start) !=
           MAP_FAILED)
     return;
   size_t before = count - after;
-  bytes_fill(section.start, 0, (size_t)(section.end - section.start));
-  images->copied[images->copied_count++] = (struct copied){section.start, shared, before};
-  images->copied[images->copied_count++] =
-      (struct copied){section.padding + KRAKEN_PAGE, shared + before, after};
+  images_copy_after_runs(images, section.start, shared, before);
+  images_copy_after_runs(images, section.padding + KRAKEN_PAGE, shared + before, after);
 }
 
-static void register_module(struct engine *engine, const struct kraken_image *image,
-                            const struct kraken_module *module) {
+static const struct kraken_module *register_module(struct engine *engine,
+                                                   const struct kraken_image *image,
+                                                   struct kraken_module described) {
+  struct kraken_channel *channel = engine->dispatcher.channel;
+  uint32_t row = place(channel, described);
+  const struct kraken_module *module = &channel->modules[row];
+  if (engine->knows_module[row]) // A plug-in that is opened during runs comes here in every child.
+    return module;
+  engine->knows_module[row] = true;
   coverage_add_module(&engine->coverage, module);
   search_add_target_tokens(&engine->search, image->tokens,
                            (size_t)(image->tokens_end - image->tokens));
@@ -71,6 +80,7 @@ static void register_module(struct engine *engine, const struct kraken_image *im
   for (uint32_t i = 0; !module->has_regions && i < module->edge_count; i++)
     if (image->pcs[i].is_function_entry & 1)
       coverage_add_function_region(&engine->coverage, module->first_edge + i, region++);
+  return module;
 }
 
 void images_add(struct images *images, struct engine *engine, struct kraken_image *image) {
@@ -78,13 +88,13 @@ void images_add(struct images *images, struct engine *engine, struct kraken_imag
   if ((image->pcs == image->pcs_end && image->region_pcs == image->region_pcs_end) ||
       images->count == COUNT_OF(images->items))
     return;
-  struct kraken_channel *channel = engine->dispatcher.channel;
-  uint32_t row = place(channel, describe(image));
-  const struct kraken_module *module = &channel->modules[row];
-  // A plug-in that is opened during runs comes here again in every child.
-  if (!engine->knows_module[row])
-    register_module(engine, image, module);
-  engine->knows_module[row] = true;
+  struct kraken_module described = describe(image);
+  struct object object;
+  if (object_at((uintptr_t)image->counters.start, &object)) {
+    object_path(&object, described.path);
+    object_id(&object, described.id);
+  }
+  const struct kraken_module *module = register_module(engine, image, described);
 
   struct coverage *coverage = &engine->coverage;
   if (module->edge_count)
@@ -94,6 +104,15 @@ void images_add(struct images *images, struct engine *engine, struct kraken_imag
           module->region_count);
   images->items[images->count++] = image;
   *image->gate = images->is_tracing;
+}
+
+const struct kraken_module *images_add_source(struct engine *engine,
+                                              const struct kraken_image *image, const char *path,
+                                              const uint8_t id[KRAKEN_ID_BYTES]) {
+  struct kraken_module described = describe(image);
+  bytes_move(described.path, path, min_u32(bytes_of_string(path).size, KRAKEN_PATH_BYTES - 1));
+  bytes_move(described.id, id, KRAKEN_ID_BYTES);
+  return register_module(engine, image, described);
 }
 
 uint8_t *images_add_extras(struct engine *engine, uint32_t count) {
@@ -112,7 +131,7 @@ static struct function function_at(const struct kraken_image *image, const struc
     count++;
   // The last counters may lie beyond the padding.
   uint8_t *from_end = section.end - (image->pcs_end - pcs);
-  bool is_beyond = from_end >= section.padding + KRAKEN_PAGE;
+  bool is_beyond = section.padding && from_end >= section.padding + KRAKEN_PAGE;
   return (struct function){pcs, is_beyond ? from_end : section.start + (pcs - image->pcs), count};
 }
 

@@ -15,7 +15,7 @@ struct images {
   bool is_tracing;
   uint32_t count, copied_count;
   struct kraken_image *items[KRAKEN_MAX_MODULES];
-  struct copied copied[KRAKEN_MAX_MODULES * 4];
+  struct copied copied[KRAKEN_MAX_MODULES * 4 + 1];
 };
 
 // This gives an image its place in the shared coverage maps, and gives the engine its tokens.
@@ -23,6 +23,14 @@ void images_add(struct images *images, struct engine *engine, struct kraken_imag
 
 // This adds a module of extra counters, which stand for no code, and returns them.
 uint8_t *images_add_extras(struct engine *engine, uint32_t count);
+
+// This adds a source file that an interpreter runs. Its image has only edges.
+const struct kraken_module *images_add_source(struct engine *engine,
+                                              const struct kraken_image *image, const char *path,
+                                              const uint8_t id[KRAKEN_ID_BYTES]);
+
+// This clears some counters, and has each run's counts moved from there into the shared map.
+void images_copy_after_runs(struct images *images, uint8_t *from, uint8_t *to, size_t size);
 
 // This returns whether a function that starts at this address was instrumented.
 bool images_have_function(const struct images *images, uintptr_t start);

@@ -11,8 +11,8 @@ void run_in_this_process(struct server *server) {
   const struct run *run = &server->engine->dispatcher.run;
   images_set_tracing(&server->images, run->traced);
   crash_state_clear(&server->engine->crash);
+  sanitizers_clear_report_file();
   if (!server->harness) {
-    sanitizers_clear_report_file();
     sanitizers_enter_target();
     return;
   }

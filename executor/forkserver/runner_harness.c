@@ -8,6 +8,7 @@
 #include "forkserver/harness.h"
 #include "forkserver/kernel.h"
 #include "forkserver/outcome.h"
+#include "forkserver/sanitizers.h"
 #include "forkserver/server.h"
 
 #include <signal.h>
@@ -62,8 +63,11 @@ static __attribute__((noinline)) void run_inputs(struct server *server, const st
     if (!*is_original)
       kernel_exit(0);
     images_flush(&server->images);
-    if (outcome_is_crash_elsewhere(server))
-      kernel_exit(0); // the forkserver finds the crash info
+    if (outcome_is_crash_elsewhere(server)) {
+      if (!engine->crash.exception) // An exception does the interpreter no harm.
+        kernel_exit(0); // the forkserver finds the crash info
+      outcome = KRAKEN_CRASHED;
+    }
     engine->faults.unconfirmed_faults += is_retry;
     is_retry = false;
     engine_finish_run(engine, outcome);
@@ -91,6 +95,7 @@ static _Noreturn void be_child(struct server *server) {
   const long limit_kib = peak_kib() + GROWTH_PER_CHILD_KIB;
   struct faults *faults = &server->engine->faults;
   faults->survived_crash = false;
+  sanitizers_clear_report_file();
   // A sanitizer does not expect to go on after its report.
   if (!server->channel->setup.sanitizers && faults->unconfirmed_faults < MOST_UNCONFIRMED_FAULTS)
     server->survive = survive;

@@ -12,7 +12,7 @@
 // The engine's memory takes over this descriptor, once the shared corpus is mapped.
 enum { FD_ENGINE = KRAKEN_FD_SHARED_CORPUS };
 
-// In a program that AFL++ built, sanitizers write their reports to this descriptor.
+// In a program that our compilers did not build, sanitizers write their reports to this descriptor.
 enum { FD_SANITIZER_REPORT = KRAKEN_FD_INPUT + 1 };
 
 // Each process has its own copy of the server, but shares the engine and the channel.
@@ -30,6 +30,8 @@ struct server {
   void (*reset_pins)(void);
   // If this is set, it takes a run that has hit a known crash back to the runner, to spare a fork.
   void (*survive)(struct server *server);
+  // If this is set, it adds the frames of an interpreter's code to a stack that has been recorded.
+  void (*add_interpreted_frames)(struct server *server);
   pid_t child; // one that is stopped between batches, or 0
 };
 
@@ -44,6 +46,11 @@ struct socket_hooks {
 
 // This returns null, except in the engine for servers. Other targets are spared its functions.
 const struct socket_hooks *socket_hooks(void);
+
+// ---- attach.c ----
+
+// This returns the server that kraken_attach() has set up.
+struct server *attached_server(void);
 
 // ---- server.c ----
 

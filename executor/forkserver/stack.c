@@ -133,6 +133,27 @@ void stack_record(struct server *server, const greg_t *registers) {
   uint32_t count = info->frame_count;
   if (count && info->frames[count - 1].object != KRAKEN_NONE && !start_by_table(walk.address))
     search_for_callers(&walk);
+  if (server->add_interpreted_frames)
+    server->add_interpreted_frames(server);
+}
+
+void stack_add_source_frame(struct server *server, struct bytes path, uint32_t line,
+                            bool is_instrumented) {
+  struct kraken_crash_info *info = &server->engine->crash.info;
+  uint64_t hash = bytes_hash(path.data, path.size); // This stands in for the object's bias.
+  uint32_t index = 0;
+  while (index < info->object_count && biases[index] != hash)
+    index++;
+  if (index >= KRAKEN_MAX_OBJECTS || info->frame_count >= KRAKEN_MAX_FRAMES ||
+      path.size >= KRAKEN_PATH_BYTES)
+    return;
+  if (index == info->object_count) {
+    biases[info->object_count++] = hash;
+    bytes_move(info->objects[index], path.data, path.size);
+    info->objects[index][path.size] = 0;
+  }
+  starts[info->frame_count] = 0;
+  info->frames[info->frame_count++] = (struct kraken_frame){line, index, is_instrumented};
 }
 
 static _Unwind_Reason_Code save_frame(struct _Unwind_Context *context, void *argument) {

@@ -8,6 +8,10 @@
 // This fills in the crash info's frames, from the code that has these registers outwards.
 void stack_record(struct server *server, const greg_t *registers);
 
+// This appends a frame of interpreted code, which has a line where others have an offset.
+void stack_add_source_frame(struct server *server, struct bytes path, uint32_t line,
+                            bool is_instrumented);
+
 // This holds a thread's innermost frames, in case they turn out to matter.
 struct saved_stack {
   uint32_t count;

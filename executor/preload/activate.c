@@ -73,9 +73,12 @@ static void *map_forkservers(const char *pid, int descriptor, size_t size) {
   return memory < 0 ? NULL : (void *)memory;
 }
 
-static void add_report(const char *text) { crash_handler_add_text(&server, text); }
+static struct server *reporting_server;
 
-static void collect_asan_reports(void) {
+static void add_report(const char *text) { crash_handler_add_text(reporting_server, text); }
+
+static void collect_asan_reports(struct server *receiver) {
+  reporting_server = receiver;
   void (*set_callback)(void (*)(const char *)) =
       dlsym(RTLD_DEFAULT, "__asan_set_error_report_callback");
   if (set_callback)
@@ -83,11 +86,15 @@ static void collect_asan_reports(void) {
   dlerror();
 }
 
-void preload_leave_afl_forkserver(void) {
-  run_pid = 0;
+void preload_collect_reports(struct server *receiver) {
   if (!sanitizers_open_report_file())
     server_fail("cannot create a file for sanitizers' reports");
-  collect_asan_reports();
+  collect_asan_reports(receiver);
+}
+
+void preload_leave_afl_forkserver(void) {
+  run_pid = 0;
+  preload_collect_reports(&server);
 }
 
 static void watch_started_program(const char *forkserver) {
@@ -95,7 +102,7 @@ static void watch_started_program(const char *forkserver) {
   server.engine = map_forkservers(forkserver, FD_ENGINE, sizeof *server.engine);
   if (!server.channel || !server.engine)
     return;
-  collect_asan_reports(); // The parent may have sent the program's stderr elsewhere.
+  collect_asan_reports(&server); // The parent may have sent the program's stderr elsewhere.
   server.is_in_run = true;
   preload_activate(&server);
 }

@@ -3,6 +3,7 @@
 #include "afl/handover.h"
 #include "engine/option_input.h"
 #include "forkserver/kernel.h"
+#include "libfuzzer/libfuzzer.h"
 #include "preload/preload.h"
 
 #include <dlfcn.h>
@@ -65,6 +66,7 @@ static void write_second_file(struct bytes content, const char *input_path) {
 
 static int start_main(int count, char **words, char **environment) {
   afl_handover_before_main(words[0]);
+  libfuzzer_take_over();
   const struct server *server = active_server;
   if (!server || !server->delivery.option_index ||
       server->delivery.parts.count <= PART_FIRST_OPTION || count > KRAKEN_MAX_ARGUMENTS)

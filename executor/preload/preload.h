@@ -54,6 +54,9 @@ extern struct server *active_server;
 // This installs the signal handlers. Forked children inherit them.
 void preload_activate(struct server *server);
 
+// This has sanitizers' reports recorded, in a program that lacks our __sanitizer_on_print().
+void preload_collect_reports(struct server *receiver);
+
 // A child of AFL++'s forkserver calls this when it no longer reports to kraken-afl.
 void preload_leave_afl_forkserver(void);
 

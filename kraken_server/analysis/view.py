@@ -47,11 +47,12 @@ class CoverageView:
         builds: Sequence[FuzzedBuild],
         notes: Sequence[str] = (),
         policy: SandboxPolicy = lambda settings: Sandbox(),
+        dependencies: bool = False,
     ) -> None:
         """`notes` say which campaigns had to be left out."""
         self.builds = sorted(builds, key=_last_use, reverse=True)
         self.policy = policy
-        self.report = CoverageReport([each.measured for each in self.builds])
+        self.report = CoverageReport([each.measured for each in self.builds], dependencies)
         self._notes = [*notes]
         if rebuilt := [each.summary.name for each in self.builds if each.is_rebuilt]:
             self._notes.append(

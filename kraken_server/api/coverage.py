@@ -43,6 +43,7 @@ _Count = Annotated[int, Query(ge=0, le=1000, description="The most to return of 
 _Earlier = Annotated[
     str, Query(min_length=1, description=f"A revision, a build's id, or `{PREVIOUS}`.")
 ]
+_Dependencies = Annotated[bool, Query(description="Count the crates that Cargo downloaded too.")]
 _Suggestion = Annotated[str, Path(description="The id of a blocker or an entry point.")]
 
 
@@ -62,17 +63,19 @@ def _fuzzed(daemon: TheDaemon, campaign: str, which: str | None = None) -> Fuzze
         return load_fuzzed(reader, which)
 
 
-def _campaign_loader(daemon: TheDaemon, campaign: TheCampaign) -> _Loader:
+def _campaign_loader(
+    daemon: TheDaemon, campaign: TheCampaign, dependencies: _Dependencies = False
+) -> _Loader:
     def load(which: str | None) -> CoverageView:
         with _as_conflict():
             return CoverageView(
-                [_fuzzed(daemon, campaign.id, which)], [], daemon.paths.sandbox_to_run
+                [_fuzzed(daemon, campaign.id, which)], [], daemon.paths.sandbox_to_run, dependencies
             )
 
     return load
 
 
-def _project_loader(daemon: TheDaemon, name: str) -> _Loader:
+def _project_loader(daemon: TheDaemon, name: str, dependencies: _Dependencies = False) -> _Loader:
     members = daemon.campaign_index.in_project(name)
 
     def load(which: str | None) -> CoverageView:
@@ -87,7 +90,7 @@ def _project_loader(daemon: TheDaemon, name: str) -> _Loader:
         with _as_conflict():
             if not builds:
                 raise errors[0]
-            return CoverageView(builds, notes, daemon.paths.sandbox_to_run)
+            return CoverageView(builds, notes, daemon.paths.sandbox_to_run, dependencies)
 
     return load
 

@@ -56,6 +56,8 @@ class TableTokens:
 
 
 def _names_in(coverage: list[ModuleCoverage]) -> list[bytes]:
+    if not any(module.has_regions for module in coverage):  # Only the pass records tables.
+        return []
     graph, (code,) = load_code((module_keys(coverage),))
     if not ((graph.members["name"] >= 0).any() or (graph.uses["name"] >= 0).any()):
         return []

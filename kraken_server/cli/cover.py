@@ -76,6 +76,9 @@ def cover(
     project: Annotated[
         str | None, typer.Option(help="Merge this project's campaigns.", **TEXT)
     ] = None,
+    dependencies: Annotated[
+        bool, typer.Option("--dependencies", help="Count a Rust project's dependencies too.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show which lines are covered, and how to reach more.
@@ -93,7 +96,7 @@ def cover(
         raise KrakenError(f"{chosen[0]} cannot be used with {chosen[1]}.", "Give one of them.")
     skipped = Skipped()
     with ExitStack() as stack:
-        subject = _open(places, project, skipped, stack)
+        subject = _open(places, project, dependencies, skipped, stack)
         coverage = subject.coverage
         if dismiss or restore:
             _change(coverage, dismiss or [], restore or [])
@@ -113,20 +116,24 @@ def cover(
     skipped.raise_if_any()
 
 
-def _open(places: list[str], project: str | None, skipped: Skipped, stack: ExitStack) -> _Subject:
+def _open(
+    places: list[str], project: str | None, dependencies: bool, skipped: Skipped, stack: ExitStack
+) -> _Subject:
     if any(map(is_link, places)):
-        return _open_link(places, project, stack)
+        return _open_link(places, project, dependencies, stack)
     from kraken_server.analysis.view import ranked_options
     from kraken_server.cli.coverage_places import LocalCoverage
 
-    local, options = LocalCoverage(places, project, skipped), []
+    local, options = LocalCoverage(places, project, skipped, dependencies), []
     if len(local.folders) == 1:
         with read_campaign(local.folders[0]) as reader:
             options = ranked_options(reader)
     return _Subject(local, local.locate, options, lambda: local.view.option_advice())
 
 
-def _open_link(places: list[str], project: str | None, stack: ExitStack) -> _Subject:
+def _open_link(
+    places: list[str], project: str | None, dependencies: bool, stack: ExitStack
+) -> _Subject:
     from kraken_server.client import Client
 
     address = parse_link(places[0])
@@ -139,8 +146,10 @@ def _open_link(places: list[str], project: str | None, stack: ExitStack) -> _Sub
         return f"{client.url}/api/v1/campaigns/{found.campaign}/corpus/{found.name}"
 
     if not (campaign := address.campaign):
-        return _Subject(client.project_coverage(project or ""), locate, [], lambda: None)
-    coverage = client.source_coverage(campaign)
+        return _Subject(
+            client.project_coverage(project or "", dependencies), locate, [], lambda: None
+        )
+    coverage = client.source_coverage(campaign, dependencies)
     return _Subject(
         coverage, locate, client.options(campaign), lambda: client.option_advice(campaign)
     )

@@ -28,11 +28,17 @@ if TYPE_CHECKING:
 class LocalCoverage:
     """The coverage of campaigns in folders. It has the methods of the client's `RemoteCoverage`."""
 
-    def __init__(self, places: Sequence[str], project: str | None, skipped: Skipped) -> None:
+    def __init__(
+        self,
+        places: Sequence[str],
+        project: str | None,
+        skipped: Skipped,
+        dependencies: bool = False,
+    ) -> None:
         """Each place is a campaign's folder, or a folder of them."""
         found = {each.resolve(): each for place in places for each in _campaigns_at(Path(place))}
         self.folders = list(found.values())
-        self._project, self._skipped = project, skipped
+        self._project, self._skipped, self._dependencies = project, skipped, dependencies
 
     @cached_property
     def view(self) -> CoverageView:
@@ -55,7 +61,7 @@ class LocalCoverage:
         """Compares with the campaigns in another folder, or with an earlier build of these."""
         if Path(against).is_dir():
             return self.view.compared_with(
-                LocalCoverage([against], self._project, self._skipped).view
+                LocalCoverage([against], self._project, self._skipped, self._dependencies).view
             )
         return self.view.compared_with(self._load(against))
 
@@ -95,7 +101,7 @@ class LocalCoverage:
         if not builds:
             self._skipped.raise_if_any()
             raise KrakenError(f"No campaign there is in the project {self._project}.", "")
-        return CoverageView(builds)
+        return CoverageView(builds, dependencies=self._dependencies)
 
 
 def change(

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from kraken_server.target import command
 from kraken_server.target.discovery import find_targets
 from kraken_server.target.files import FileSet, program_file_set, read_portably, source_file_set
 from kraken_server.target.oss_fuzz import oss_fuzz_files_of
+from kraken_server.target.unsupported import check_sendable
 from kraken_server.util.text import is_utf8
 
 # A folder of targets may hold their data and plug-ins. With more than this, it is a build tree.
@@ -51,6 +53,7 @@ class Uploader:
 
     def upload(self, settings: Settings, is_one_of_many: bool) -> Settings:
         """Uploads a campaign's files, and returns its settings with upload ids for paths."""
+        check_sendable(shutil.which(settings.command[0]) or settings.command[0])
         for word in settings.command[1:]:
             path = word.partition("=")[2] if word.startswith("-") else word
             if os.path.isfile(path) and (os.path.isabs(path) or not settings.cwd):
@@ -81,7 +84,7 @@ class Uploader:
                     return self.send(without_level(path))
                 case PathKind.SOURCE_ROOT:
                     return path  # The bundle of sources takes its place below.
-                case PathKind.WRITABLE:
+                case PathKind.WRITABLE | PathKind.SCRIPT:
                     return absolute(path)
 
         update = {"name": settings.title, "source_root": root}

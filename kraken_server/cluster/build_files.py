@@ -45,7 +45,10 @@ def gather_build_files(target: Target, modules: ModuleMap, warnings: list[str]) 
     """Lists a target's programs, libraries, uploads, working folder and the files that it names."""
     places: dict[str, Path] = {}
     for variant in target.variants():
-        if not binary_info_of(program := variant.command[0]).is_instrumented:
+        if (binary := binary_info_of(program := variant.command[0])).is_python:
+            cause = "A Python target needs its virtual environment, which the nodes lack."
+            raise KrakenError(cause, "Run it on one machine.")
+        if not binary.is_instrumented:
             raise KrakenError(f"{program} is a script.", "Name the program that it runs.")
         file_set = program_file_set(program, library_folders(variant))
         places |= {f"{os.path.dirname(program)}/{name}": path for name, path in file_set.items()}

@@ -10,16 +10,19 @@ import hashlib
 import os
 import re
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
 
-from kraken_server.coverage.elf import Elf
+from kraken_server.coverage.elf import Elf, PythonModule
+from kraken_server.coverage.python_source import functions_in
 from kraken_server.coverage.symbolizer import Symbolizer
 from kraken_server.coverage.units import UnitFiles
+from kraken_server.languages import python
 from kraken_server.toolchain.archives import SECTION, find_records
 from kraken_server.util.text import printable
 
@@ -125,6 +128,9 @@ class Function(NamedTuple):
 
 def source_files(elf: Elf) -> tuple[list[str], set[str]]:
     """Returns the file of each function, and the set of all files, even of dropped code."""
+    if not elf.has_section(_CFGS):
+        files = [scope.file for scope in _entry_scopes(elf) if scope.file]
+        return files, set(files)
     decode = msgspec.json.Decoder(_Files).decode
     found = [decode(text).scopes for text, _, _ in _records(elf)]
     every = {file for scopes in found for _, file, _ in scopes}
@@ -178,15 +184,12 @@ def _clean_path(file: str) -> str:
     return printable(os.path.normpath(file)) if file else ""
 
 
-def read_region_owners(elf: Elf, path: bytes, has_regions: bool) -> list[tuple[Scope, int, int]]:
+def read_region_owners(elf: Elf, has_regions: bool) -> list[tuple[Scope, int, int]]:
     """Returns each function that has regions, with its first region and its count of them."""
-    found: Iterable[tuple[ControlFlowGraph | _Regions, int]]
-    if has_regions:
-        decode, start = msgspec.json.Decoder(_Regions).decode, elf.section(_REGIONS).address
-        found = ((decode(text), (at - start) // _REGION_BYTES) for text, _, at in _records(elf))
-    else:
-        functions = read_functions(elf, path, has_regions, Symbolizer())
-        found = ((function.cfg, function.first_region) for function in functions)
+    if not has_regions:
+        return [(scope, region, 1) for region, scope in enumerate(_entry_scopes(elf))]
+    decode, start = msgspec.json.Decoder(_Regions).decode, elf.section(_REGIONS).address
+    found = ((decode(text), (at - start) // _REGION_BYTES) for text, _, at in _records(elf))
     return [(f.scopes[0], first, len(f.region_blocks)) for f, first in found if f.region_blocks]
 
 
@@ -194,6 +197,8 @@ def read_functions(
     elf: Elf, path: bytes, has_regions: bool, symbolizer: Symbolizer
 ) -> list[Function]:
     """Returns every instrumented function of a module, even if it was built without the pass."""
+    if isinstance(elf, PythonModule):
+        return _python_functions(elf)
     decode = msgspec.json.Decoder(ControlFlowGraph).decode
     edges, regions = elf.section(_EDGES).address, elf.section(_REGIONS).address
     functions = [
@@ -236,6 +241,36 @@ def _records(elf: Elf) -> Iterator[tuple[memoryview, int, int]]:
             text = memoryview(data)[start : start + size]
             yield text, address + at + edges, address + at + regions
         at = (start + size + 7) & ~7 if size else at + 8
+
+
+def _entry_scopes(elf: Elf) -> list[Scope]:
+    """Returns the functions of a module that was built without the pass."""
+    if isinstance(elf, PythonModule):
+        return [function.cfg.scopes[0] for function in _python_functions(elf)]
+    addresses, flags = elf.words(_EDGES).reshape(-1, 2).T
+    entries = tuple(addresses[flags & 1 > 0].tolist())
+    return _scopes_at(elf.path, os.stat(elf.path).st_mtime_ns, entries)
+
+
+@lru_cache(maxsize=8)
+def _scopes_at(path: bytes, modified_ns: int, addresses: tuple[int, ...]) -> list[Scope]:
+    with closing(Symbolizer()) as symbolizer:
+        known = symbolizer.resolve((path, address) for address in addresses)
+    frames = (known[path, address][-1] for address in addresses)
+    return [Scope(each.function, each.file or "", each.function_line or 0) for each in frames]
+
+
+def _python_functions(module: PythonModule) -> list[Function]:
+    """Makes up graphs for a Python file, with a block for each counter."""
+    file, found, first_edge = os.fsdecode(module.path), [], 0
+    for number, each in enumerate(functions_in(module.path, module.source())):
+        scope = Scope(python.name_in(file, each.scopes), file, each.line)
+        places = ([(0, line)] if line else [] for line in each.lines)
+        blocks = [Block(0 if i else -1, [], [], at, at, []) for i, at in enumerate(places)]
+        cfg = ControlFlowGraph(1, "", [scope], blocks, list(range(len(blocks))), [0])
+        found.append(Function(cfg, first_edge, number))
+        first_edge += len(blocks)
+    return found
 
 
 def _functions_without_cfg(

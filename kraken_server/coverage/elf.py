@@ -4,6 +4,7 @@ The tables of symbols and relocations are read with NumPy, because those of a la
 millions of rows.
 """
 
+import hashlib
 import os
 import struct
 from collections.abc import Iterator
@@ -68,7 +69,11 @@ class Elf:
     """An open 64-bit ELF file. A section that it lacks reads as empty."""
 
     def __init__(self, file: BinaryIO) -> None:
+        self.path = os.fsencode(file.name)
         self._file, self._size = file, file.seek(0, os.SEEK_END)
+        self._headers = self._read_headers()
+
+    def _read_headers(self) -> dict[str, _SectionHeader]:
         magic, start, count, names_row = _FILE_HEADER.unpack(self._read(0, _FILE_HEADER.size))
         if magic != _MAGIC or not start:
             raise ValueError("It is not a 64-bit ELF file with sections.")
@@ -81,9 +86,7 @@ class Elf:
             raise ValueError("The table of sections is cut short.")
         found = headers[first.link if names_row == _IN_FIRST_SECTION else names_row]
         names = self._read(found.offset, found.size)
-        self._headers = {
-            os.fsdecode(names[each.name : names.index(0, each.name)]): each for each in headers
-        }
+        return {os.fsdecode(names[each.name : names.index(0, each.name)]): each for each in headers}
 
     def _read(self, offset: int, size: int) -> bytes:
         self._file.seek(min(offset, self._size))
@@ -131,16 +134,31 @@ class Elf:
         return words
 
 
+class PythonModule(Elf):
+    """A Python file, which takes the place of an ELF file that has no sections."""
+
+    def _read_headers(self) -> dict[str, _SectionHeader]:
+        return {}
+
+    def source(self) -> bytes:
+        """Returns the whole file."""
+        return self._read(0, self._size)
+
+    def build_id(self) -> bytes:
+        """Returns the hash by which python_target/imports.py identifies the file."""
+        return hashlib.sha1(self.source()).digest().ljust(protocol.ID_BYTES, b"\0")
+
+
 @contextmanager
 def open_module(path: bytes, module_id: bytes | None = None) -> Iterator[Elf]:
-    """Opens an ELF file, and checks that its build id is `module_id` if that is given.
+    """Opens a module's file, and checks that its build id is `module_id` if that is given.
 
     Raises KrakenError if the file has changed, or proves unreadable or damaged while it is open.
     """
     remedy = "Run the campaign again, to measure the build that is there now."
     try:
         with open(path, "rb") as file:
-            elf = Elf(file)
+            elf = PythonModule(file) if path.endswith(b".py") else Elf(file)
             if module_id and elf.build_id() not in (module_id, None):
                 raise KrakenError(f"{printable(path)} has changed since it was fuzzed.", remedy)
             yield elf

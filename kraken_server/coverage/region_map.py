@@ -10,7 +10,7 @@ from kraken_server.coverage.cfg import Scope, clean_scope, read_region_owners
 from kraken_server.coverage.elf import open_module
 from kraken_server.coverage.program_graph import ModuleKey, module_keys
 from kraken_server.coverage.report import MeasuredBuild
-from kraken_server.coverage.sources import NO_FILE, is_system_file
+from kraken_server.coverage.sources import NO_FILE, is_dependency_file, is_system_file
 from kraken_server.models import MappedFile, MappedFunction
 from kraken_server.store.changes import BY_FIRST_WORKER
 
@@ -34,7 +34,7 @@ def map_regions(build: MeasuredBuild) -> list[MappedFile]:
     for number, (name, file, line) in enumerate(scopes):
         worker = commonest.get(number, 0) - BY_FIRST_WORKER
         row = (name, line, reached[number], totals[number], worker if worker >= 0 else None)
-        if not is_system_file(file):
+        if not is_system_file(file) and not is_dependency_file(file):
             files[sources.show(file) or NO_FILE].append(row)
     return [
         MappedFile(file=file, has_source=sources.has(file), functions=rows)
@@ -50,7 +50,7 @@ def _owners(modules: tuple[ModuleKey, ...]) -> tuple[list[Scope], NDArray[np.int
     base = 0
     for module in (each for each in modules if each.region_count):
         with open_module(module.path, module.id) as elf:
-            for scope, first, count in read_region_owners(elf, module.path, module.has_regions):
+            for scope, first, count in read_region_owners(elf, module.has_regions):
                 number = numbers.setdefault(clean_scope(scope), len(numbers))
                 owners[base + first : base + first + count] = number
         base += module.region_count

@@ -11,8 +11,9 @@ from kraken_server.coverage.arrays import Flags, Numbers, flags_at, largest_by
 from kraken_server.coverage.compiled import load_code
 from kraken_server.coverage.program_graph import module_keys
 from kraken_server.coverage.source_graph import SourceFunction
-from kraken_server.coverage.sources import NO_FILE, SourceTree, is_system_file
+from kraken_server.coverage.sources import NO_FILE, SourceTree, is_dependency_file, is_system_file
 from kraken_server.errors import KrakenError
+from kraken_server.languages import python, rust
 from kraken_server.models import (
     AnnotatedSource,
     FileCoverage,
@@ -63,8 +64,10 @@ class CoverageReport:
     If the builds have different versions of a file, the first build's version is counted.
     """
 
-    def __init__(self, builds: Sequence[MeasuredBuild]) -> None:
+    def __init__(self, builds: Sequence[MeasuredBuild], dependencies: bool = False) -> None:
+        """With `dependencies`, the crates that Cargo has downloaded are counted too."""
         self.builds = builds
+        self._is_left_out = (lambda file: False) if dependencies else is_dependency_file
         self.graph, self.code = load_code(tuple(module_keys(each.modules) for each in builds))
         graph, pairs = self.graph, list(zip(builds, self.code, strict=True))
         # These say how many inputs reach each block of the source: in each build, and in all.
@@ -214,13 +217,20 @@ class CoverageReport:
         )
 
     def _explain(self, left_out: LeftOut) -> list[str]:
+        is_rust = any(rust.is_source(source.path) for source in self.sources)
+        system = "the standard library" if is_rust else "system headers"
         counts = (
-            (left_out.system_edges, "edge", "in system headers"),
+            (left_out.system_edges, "edge", f"in {system}"),
             (left_out.sanitizer_edges, "edge", "of sanitizers' own checks"),
             (left_out.functions, "function", "excluded from instrumentation"),
         )
         parts = [f"{format_count(count, noun)} {words}" for count, noun, words in counts if count]
         notes = [f"The totals leave out {' and '.join(parts)}."] if parts else []
+        if left := {each.file for each in self.graph.functions if self._is_left_out(each.file)}:
+            notes.append(
+                f"They also leave out {format_count(len(left), 'file')} of the crates that Cargo "
+                "has downloaded. To count those, ask for dependencies (--dependencies)."
+            )
         if self._outdated:
             names = sorted(self._outdated)
             more = f" and {len(names) - _NAMED_FILES:,} more" if names[_NAMED_FILES:] else ""
@@ -240,7 +250,14 @@ class CoverageReport:
                 "A static library was built with -flto, so the total lacks whatever the linker "
                 "dropped from it. Build it without -flto to count that."
             )
-        if any(code.is_partly_untraced for code in self.code):
+        if is_rust:
+            notes.append("In Rust, only the lines on which a compiled block starts are counted.")
+        elif any(python.is_source(source.path) for source in self.sources):
+            notes.append(
+                "In Python, only statements within functions are counted, in the modules that "
+                "have been imported."
+            )
+        elif any(code.is_partly_untraced for code in self.code):
             notes.append(
                 "Some code was not built by this version of kraken-cc with its LLVM pass. The "
                 "total lacks what the optimiser and the linker dropped from it, and its blockers "
@@ -280,7 +297,7 @@ class CoverageReport:
             function = graph.functions[index]
             if (key := (function.file, function.version)) not in numbers:
                 trees = [build.sources for build in (*self.builds[builds[index] :], *self.builds)]
-                is_own = not is_system_file(function.file)
+                is_own = not (is_system_file(function.file) or self._is_left_out(function.file))
                 numbers[key] = self._add_file(function, trees, known) if is_own else -1
         return np.array([numbers[each.file, each.version] for each in graph.functions], np.int64)
 

@@ -31,6 +31,16 @@ def sites_in(
     }
 
 
+def has_call(elf: Elf, name: bytes) -> bool:
+    """Says whether any code directly calls a function whose name matches a pattern."""
+    address, data = elf.section(".text")
+    code = np.frombuffer(data, np.uint8)
+    calls = np.flatnonzero(code[:-_CALL_BYTES] == _CALL)
+    offsets = code[calls[:, None] + np.arange(1, _CALL_BYTES)].view("<i4").ravel()
+    wanted = list(_addresses_of(elf, re.compile(name + b"\0")))
+    return bool(np.isin(address + calls + _CALL_BYTES + offsets, wanted).any())
+
+
 def _addresses_of(elf: Elf, name: re.Pattern[bytes]) -> Iterator[int]:
     symbols, names = elf.symbols(".symtab", ".strtab")
     offsets = [match.start() for match in name.finditer(names)]

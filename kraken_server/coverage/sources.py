@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from kraken_server.languages import language_of, rust
 from kraken_server.util.text import printable
 
 NO_FILE = "(no debug information)"
 
 _LARGEST_FILE = 32 << 20
 _SHALLOWEST_ROOT = 3  # in parts of a path, so that /home/me may be guessed but /home may not
-_SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/")
 
 _LITERAL = r""""(?:\\.|[^"\\\n])*"|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n])*'"""
 _LITERAL_OR_COMMENT = re.compile(rf"{_LITERAL}|(//[^\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
@@ -22,7 +22,12 @@ _LITERAL_OR_SPACE = re.compile(rf"({_LITERAL})|[\s\ufeff]+")
 
 def is_system_file(path: str | None) -> bool:
     """Says whether a source file belongs to the system or to the compiler's runtime."""
-    return bool(path and (path.startswith(_SYSTEM_FOLDERS) or "/compiler-rt/" in path))
+    return bool(path and language_of(path).is_runtime(path))
+
+
+def is_dependency_file(path: str) -> bool:
+    """Says whether coverage leaves a file out unless asked. In Python, the script decides that."""
+    return rust.is_source(path) and rust.is_dependency(path)
 
 
 def guess_root(files: Iterable[str], program: str) -> str | None:
@@ -30,7 +35,8 @@ def guess_root(files: Iterable[str], program: str) -> str | None:
 
     The guess is the Git repository that holds most of the functions, or else their common folder.
     """
-    own = (file for file in files if file.startswith("/") and not file.startswith(_SYSTEM_FOLDERS))
+    absolute = (file for file in files if file.startswith("/"))
+    own = (file for file in absolute if not is_system_file(file) and not is_dependency_file(file))
     folders: Counter[Path] = Counter()
     for file, count in Counter(own).items():
         folders[Path(os.path.realpath(file)).parent] += count
@@ -85,7 +91,7 @@ class SourceTree:
         path = self.root / file
         candidates = [path]
         is_here = os.path.lexists(path) and Path(os.path.realpath(path)).is_relative_to(self.root)
-        if not is_here and not file.startswith(_SYSTEM_FOLDERS):
+        if not is_here and not is_system_file(file) and not is_dependency_file(file):
             # The build was made elsewhere, so find the longest tail of the path that exists here.
             ends = (self.root.joinpath(*path.parts[start:]) for start in range(1, len(path.parts)))
             candidates = [*(end for end in ends if self._may_be_copy(end, path)), path]

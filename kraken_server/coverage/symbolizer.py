@@ -9,12 +9,14 @@ from functools import cached_property
 from threading import Lock, Timer
 from typing import Any
 
+from kraken_server.coverage.python_source import frame_at
 from kraken_server.errors import KrakenError
+from kraken_server.languages import rust
 from kraken_server.models import Frame
 from kraken_server.toolchain.clang import find_symbolizer
 from kraken_server.util.text import printable
 
-Address = tuple[bytes, int]  # an object file, and an offset as that file numbers it
+Address = tuple[bytes, int]  # an object file, and an offset in it; or Python source, and a line
 
 _LIMIT_S = 60
 _TRIES = 2
@@ -53,7 +55,8 @@ class Symbolizer:
         """
         wanted = list(dict.fromkeys(addresses))
         missing = [address for address in wanted if address not in self._known]
-        found = self._look_up([a for a in missing if _can_ask_about(a[0])])
+        found = {a: [frame_at(*a)] for a in missing if a[0].endswith(b".py")}
+        found |= self._look_up([a for a in missing if a not in found and _can_ask_about(a[0])])
         self._known |= {address: found.get(address) or [_unnamed(address)] for address in missing}
         return {address: self._known[address] for address in wanted}
 
@@ -128,8 +131,10 @@ def _unnamed(address: Address) -> Frame:
 
 def _frame(address: Address, symbol: dict[str, str]) -> Frame:
     unnamed = _unnamed(address)
+    name = symbol["FunctionName"]
     return Frame(
-        function=printable(symbol["FunctionName"]) or unnamed.function,
+        function=printable(rust.bare_name(name) if rust.is_source(symbol["FileName"]) else name)
+        or unnamed.function,
         file=printable(os.path.normpath(symbol["FileName"])) if symbol["FileName"] else None,
         line=int(symbol["Line"]) or None,
         column=int(symbol["Column"]) or None,

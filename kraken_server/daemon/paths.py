@@ -119,7 +119,7 @@ class PathPolicy:
                 return self.seeds([name])[0]
             case PathKind.DICTIONARY:
                 return self.files([name])[0]
-            case PathKind.SOURCE_ROOT | PathKind.WORKING_FOLDER:
+            case PathKind.SOURCE_ROOT | PathKind.WORKING_FOLDER | PathKind.SCRIPT:
                 return self._path(name)
             case PathKind.WRITABLE:
                 return self._writable(name)

@@ -4,6 +4,8 @@ import os
 import subprocess
 import tempfile
 
+from msgspec.structs import replace
+
 from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.channel import Channel, create_memory
 from kraken_server.ipc.protocol import MAX_EDGES, RunnerKind
@@ -48,6 +50,7 @@ SYSTEM_PATHS = (
     *("/dev/random", "/dev/urandom", "/proc", "/sys/devices/system/cpu", "/sys/kernel/mm"),
 )
 _PATH = "/usr/local/bin:/usr/bin:/bin"
+_PYTHON_TARGET = os.path.join(os.path.dirname(os.path.dirname(__file__)), "python_target")
 _SIGNALS = ("segv", "sigbus", "sigfpe", "sigill", "abort", "sigtrap")
 
 _AFL_VARIABLES = {
@@ -78,6 +81,9 @@ def target_environment(target: Target, mode: ExecMode) -> dict[str, str]:
     if folders := library_folders(target):
         environment["LD_LIBRARY_PATH"] = ":".join(folders)
     binary = binary_info_of(target.command[0])
+    if binary.is_python:
+        environment |= _python_variables(environment, mode)
+        target = replace(target, leaks=False)  # The interpreter keeps much that it never frees.
     fuzzes_program = mode is ExecMode.FUZZ and not binary.is_harness
     for name, preferred in _PREFERRED.items():
         fast = _SMALL_FAKE_STACK if name == "ASAN_OPTIONS" and fuzzes_program else None
@@ -85,6 +91,16 @@ def target_environment(target: Target, mode: ExecMode) -> dict[str, str]:
         environment[name] = ":".join(filter(None, parts))
     environment.setdefault("LD_BIND_NOW", "1")  # Each child would otherwise look up symbols.
     return environment
+
+
+def _python_variables(environment: dict[str, str], mode: ExecMode) -> dict[str, str]:
+    # The target's home is its scratch folder, where `pip install --user` has put nothing.
+    defaults = {"PYTHONHASHSEED": "0", "PYTHONUSERBASE": os.path.expanduser("~/.local")}
+    if "san" in environment.get("LD_PRELOAD", ""):  # A sanitizer cannot see into Python's pools.
+        defaults["PYTHONMALLOC"] = "malloc"
+    stand_in = "" if mode is ExecMode.STANDALONE else f"{_PYTHON_TARGET}/path"
+    folders = ":".join(filter(None, [stand_in, environment.get("PYTHONPATH")]))
+    return defaults | environment | {"PYTHONPATH": folders, "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 def enforced_options(variable: str) -> dict[str, str]:
@@ -139,12 +155,13 @@ def start_host(
     shared_corpus = (
         create_memory("kraken-no-corpus", 1) if shared_corpus is None else os.dup(shared_corpus)
     )
+    variant = "python-" if binary.is_python else "socket-" if target.socket else ""
     try:
         arguments = [
             *options,
             channel.descriptor,
             shared_corpus,
-            native_path(f"libkraken-{'socket-' if target.socket else ''}engine.so"),
+            native_path(f"libkraken-{variant}engine.so"),
             native_path("libkraken-pin.so") if target.pinning else "",
             scratch_prefix(mode),
             target.memory_bytes,
@@ -171,6 +188,7 @@ def _options(target: Target) -> list[str]:
     if sandbox.is_isolated:
         own = [
             os.path.dirname(native_path("libkraken-engine.so")),
+            _PYTHON_TARGET,
             *filter(None, [target.symbolizer]),
         ]
         paths |= {"-h": [*sandbox.hidden, "/"], "-r": [*sandbox.readable, *own, *SYSTEM_PATHS]}

@@ -73,6 +73,8 @@ def startup_error(
             "Build it on a system that is no newer than this one, or fuzz it where it was built.",
             stderr,
         )
+    if binary_info_of(program).is_python and (error := _python_error(target, reply, stderr)):
+        return error
     if symbol := re.search(r"symbol lookup error: .*undefined symbol: ([^,\s]+)", stderr):
         return KrakenError(
             f"{program} needs the symbol {symbol[1]}, which its libraries here do not have.",
@@ -122,5 +124,29 @@ def startup_error(
     return KrakenError(
         f"{cause}: its set-up failed, or it is not instrumented.",
         f"Check that it runs by hand. {REBUILD}",
+        stderr,
+    )
+
+
+def _python_error(target: Target, reply: protocol.Reply | None, stderr: str) -> KrakenError | None:
+    if not reply or reply.kind != protocol.ReplyKind.DIED or os.WIFSIGNALED(reply.status):
+        return None
+    if sanitizer := re.search(r"undefined symbol: __(asan|ubsan)_", stderr):
+        runtime = "asan" if sanitizer[1] == "asan" else "ubsan_standalone"
+        return KrakenError(
+            "An extension was built with a sanitizer, whose runtime must be loaded before Python.",
+            f"Add --env LD_PRELOAD=$(clang -print-file-name=libclang_rt.{runtime}-x86_64.so).",
+            stderr,
+        )
+    if missing := re.search(r"^ModuleNotFoundError: No module named (\S+)", stderr, re.MULTILINE):
+        return KrakenError(
+            f"{target.command[0]} cannot find the module {missing[1]}.",
+            "Name the interpreter of the environment that has it, or give its folder's absolute "
+            "path with --env PYTHONPATH=FOLDER.",
+            stderr,
+        )
+    return KrakenError(
+        "The script ended before it called atheris.Fuzz().",
+        "Check that it is an Atheris script, and that it runs by hand with this interpreter.",
         stderr,
     )

@@ -1,5 +1,7 @@
 """Maps each kind of bug to its entry in the Common Weakness Enumeration, cwe.mitre.org."""
 
+from kraken_server.languages import python, rust
+
 _NAMES = {
     119: "Improper Restriction of Operations within the Bounds of a Memory Buffer",
     121: "Stack-based Buffer Overflow",
@@ -94,6 +96,7 @@ _UNCAUGHT_EXCEPTION = 248
 def weakness_of(kind: str, severity: str, detail: str) -> tuple[str, str] | None:
     """Returns a bug's CWE id and name, or None if its kind says too little, as a `trap` does."""
     number = _BY_SEVERITY.get(kind, {}).get(severity) or _BY_KIND.get(kind)
-    if kind == "abort" and detail.startswith("terminat"):  # The C++ runtime says this.
+    is_cxx = kind == "abort" and detail.startswith("terminat")  # The C++ runtime says this.
+    if is_cxx or kind == rust.PANIC or kind.startswith(python.EXCEPTION):
         number = _UNCAUGHT_EXCEPTION
     return (f"CWE-{number}", _NAMES[number]) if number else None

@@ -8,9 +8,11 @@ from kraken_server.corpus.seed_files import SeedFile
 from kraken_server.coverage.elf import open_module
 from kraken_server.coverage.uninstrumented import find_uncovered
 from kraken_server.errors import KrakenError
+from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.launch import LIBRARIES, library_folders
 from kraken_server.ipc.protocol import RunnerKind
 from kraken_server.ipc.records import Target
+from kraken_server.languages import python
 from kraken_server.models import Build, Notice
 from kraken_server.target.files import find_libraries, is_runtime, is_system_library
 from kraken_server.target.variants import TargetInfo
@@ -27,7 +29,7 @@ def build_warnings(
 ) -> list[Notice]:
     """Returns warnings about missing coverage, symbols and sanitizers, and about input files."""
     found = [*_on_coverage(target, fast), *_on_symbols(target, fast)]
-    found += [*_on_files(target, seeds), *_on_sanitizers(build)]
+    found += [*_on_files(target, seeds), *_on_sanitizers(fast, build)]
     return [Notice(code=code, message=printable(text), remedy=fix) for code, text, fix in found]
 
 
@@ -46,7 +48,18 @@ def _on_coverage(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, s
             "Rebuild it with kraken-cc, which is also faster.",
         )
         return
-    for module in fast.code:
+    binary = binary_info_of(target.command[0])
+    if binary.is_python:
+        yield from _on_python(fast)
+        return
+    if binary.is_libfuzzer and not binary.is_rust:
+        yield (
+            "no-regions",
+            "The target was built for libFuzzer, and runs as it is.",
+            "A rebuild with kraken-cc would add speed, a dictionary of its constants, the search "
+            "for boundaries, exact line coverage, and advice on blockers.",
+        )
+    for module in [] if binary.is_libfuzzer else fast.code:
         if not module.has_regions:
             yield (
                 "no-regions",
@@ -71,6 +84,16 @@ def _on_coverage(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, s
         )
 
 
+def _on_python(fast: TargetInfo) -> Iterator[tuple[str, str, str]]:
+    if len(fast.code) == 1:
+        yield (
+            "uninstrumented-code",
+            "No coverage is seen outside the script, unless its runs import more.",
+            "Import the code to be fuzzed within `with atheris.instrument_imports():`, from its "
+            "source files. Build native extensions with kraken-cc.",
+        )
+
+
 def _uninstrumented_libraries(target: Target, fast: TargetInfo) -> list[str]:
     covered = {os.path.realpath(os.fsdecode(module.path)) for module in fast.code}
     is_thin_harness = sum(module.edge_count for module in fast.code) < _THIN_HARNESS_EDGES
@@ -85,7 +108,9 @@ def _uninstrumented_libraries(target: Target, fast: TargetInfo) -> list[str]:
 
 def _on_symbols(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, str]]:
     modules = (os.fsdecode(module.path) for module in fast.code)
-    paths = map(os.path.realpath, [target.command[0], *modules, *target.twins])
+    programs = [] if binary_info_of(target.command[0]).is_python else [target.command[0]]
+    compiled = (path for path in modules if not python.is_source(path))
+    paths = map(os.path.realpath, [*programs, *compiled, *target.twins])
     for path in filter(_is_stripped, dict.fromkeys(paths)):
         yield (
             "stripped",
@@ -114,7 +139,7 @@ def _on_files(target: Target, seeds: Sequence[SeedFile]) -> Iterator[tuple[str, 
         yield "long-seeds", text, "Use smaller seeds."
 
 
-def _on_sanitizers(build: Build) -> Iterator[tuple[str, str, str]]:
+def _on_sanitizers(fast: TargetInfo, build: Build) -> Iterator[tuple[str, str, str]]:
     if not find_symbolizer():
         text = "llvm-symbolizer is missing, so bugs are grouped by address and have no names."
         yield "no-symbolizer", text, "Install llvm."
@@ -125,7 +150,23 @@ def _on_sanitizers(build: Build) -> Iterator[tuple[str, str, str]]:
                 f"{twin.command[0]} is given as a sanitized build, but has no sanitizer.",
                 "Build it with -fsanitize=address, undefined or memory.",
             )
-    if not any(variant.sanitizers for variant in build.variants):
+    binary = binary_info_of(build.variants[0].command[0])
+    if any(variant.sanitizers for variant in build.variants):
+        return
+    if binary.is_rust:
+        yield (
+            "no-sanitizer",
+            "No build has a sanitizer, so memory errors in unsafe code go unnoticed.",
+            "If it has any, give a build by `cargo +nightly fuzz build` as --sanitized.",
+        )
+    elif binary.is_python:
+        if not all(python.is_source(os.fsdecode(module.path)) for module in fast.code):
+            yield (
+                "no-sanitizer",
+                "No extension has a sanitizer, so most memory errors go unnoticed.",
+                "Build the extensions with -fsanitize=address.",
+            )
+    else:
         yield (
             "no-sanitizer",
             "No build has a sanitizer, so most memory errors go unnoticed.",

@@ -14,7 +14,9 @@ from kraken_server.errors import KrakenError
 from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.option_input import OptionInput
 from kraken_server.ipc.startup import REBUILD
+from kraken_server.languages import python
 from kraken_server.settings import Settings
+from kraken_server.target.unsupported import check_supported
 
 _LONGEST_COMMAND = 100_000  # bytes, which any Linux can pass to a program
 
@@ -38,6 +40,8 @@ def check_executable(path: str) -> None:
         raise KrakenError(f"The target {path} is not a file.", "Name the program itself.")
     if not os.access(path, os.R_OK | os.X_OK):
         remedy = "Name the built program, not its source; or make it executable with chmod +x."
+        if python.is_source(path):
+            remedy = f"Put the interpreter before it: python {shlex.quote(path)}"
         raise KrakenError(f"The target {path} is not executable.", remedy)
 
 
@@ -46,10 +50,11 @@ def check_program(path: str) -> None:
 
     An uninstrumented program is never fuzzed, because it could do anything with its arguments.
     """
+    check_supported(path)
     check_executable(path)
     with open(path, "rb") as file:
         start = file.read(4)
-    if start.startswith(b"#!"):
+    if start.startswith(b"#!") or binary_info_of(path).is_python:
         return  # A script, such as libtool's wrapper, may start an instrumented program.
     if start != b"\x7fELF":
         raise KrakenError(f"The target {path} is not a Linux program.", REBUILD)

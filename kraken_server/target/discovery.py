@@ -6,6 +6,7 @@ import os
 from kraken_server.errors import KrakenError
 from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.startup import REBUILD
+from kraken_server.languages import python
 from kraken_server.settings import Settings
 from kraken_server.store.files import explain_os_errors
 from kraken_server.util.text import is_utf8
@@ -22,6 +23,7 @@ def find_targets(folder: str) -> list[str]:
         for name in names
         if os.path.isfile(path := os.path.join(folder, name))
         if not name.startswith("afl-") and not name.endswith((".so", ".o")) and ".so." not in name
+        if not python.is_interpreter(name)
         if (info := binary_info_of(path)).is_instrumented or info.is_harness
     }
     if not found:

@@ -39,6 +39,7 @@ from kraken_server.target.servers import (
     server_warnings,
     with_server_folder,
 )
+from kraken_server.target.unsupported import check_python_command
 from kraken_server.target.variants import TargetInfo, describe_build, inspect_twin, suppressions_in
 from kraken_server.toolchain.clang import find_symbolizer
 from kraken_server.util.system import available_memory
@@ -153,6 +154,7 @@ async def prepare(
         cause = "This machine cannot isolate a project's target, because it lacks Landlock."
         raise KrakenError(cause, "Use Linux 5.13 or later with Landlock on.")
     await in_thread(command.check_program, settings.command[0])
+    await in_thread(check_python_command, settings.command)
     settings, unused = await in_thread(with_oss_fuzz_files, settings)
     command.check_size(settings.command, settings.environment)
     if settings.diff:

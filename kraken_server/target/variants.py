@@ -5,17 +5,22 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
 
 from kraken_server.coverage.cfg import calls, source_files
 from kraken_server.coverage.elf import open_module
+from kraken_server.coverage.sites import has_call
 from kraken_server.coverage.sources import guess_root
 from kraken_server.errors import KrakenError
+from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.coverage_map import ModuleMap
 from kraken_server.ipc.executor import Executor
 from kraken_server.ipc.launch import library_folders
 from kraken_server.ipc.protocol import Sanitizer
 from kraken_server.ipc.records import ExecMode, Module, Target
 from kraken_server.ipc.server_report import read_server_report
+from kraken_server.languages import python
 from kraken_server.models import Build, Variant
 from kraken_server.settings import Settings
 from kraken_server.target import command
@@ -38,8 +43,9 @@ class TargetInfo:
         self.server = read_server_report(executor.channel.raw.server)
         self.has_threads = bool(executor.channel.raw.setup.has_threads)
         found = [each for each in Sanitizer if executor.channel.raw.setup.sanitizers & each]
-        # The other runtimes include UBSan's, whether or not any code calls it.
-        if found[1:] and not any(map(_calls_ubsan, self.modules)):
+        # The other runtimes and libFuzzer include UBSan's, whether or not any code calls it.
+        has_libfuzzer = any(binary_info_of(os.fsdecode(m.path)).is_libfuzzer for m in self.code)
+        if (found[1:] or has_libfuzzer) and not any(map(_calls_ubsan, self.modules)):
             found = [each for each in found if each is not Sanitizer.UNDEFINED]
         self.sanitizers = [each.name.lower() for each in found]
 
@@ -92,7 +98,26 @@ def _identify(variant: Target, info: TargetInfo) -> list[bytes]:
     program = variant.command[0]
     libraries = find_libraries(program, library_folders(variant)).values()
     files = [program, *(path for path in libraries if path and not is_system_library(path))]
+    if binary_info_of(program).is_python:
+        files += _python_files(variant.command, info.code)
     return sorted({module.id for module in info.modules} | set(map(_id_of_file, files)))
+
+
+def _python_files(words: list[str], modules: ModuleMap) -> set[str]:
+    """Lists what a run may import later: the rest of each package, and the script's folder."""
+    folders = {Path(words[python.script_index(words) or 0]).parent}
+    for path in (Path(os.fsdecode(module.path)) for module in modules):
+        folders.update(takewhile(_is_package, path.parents))
+    found, waiting = set(), list(folders)
+    for folder in waiting:
+        found |= {str(p) for p in folder.glob("*") if p.suffix in (".py", ".so") and p.is_file()}
+        inner = (each for each in folder.glob("*/") if not each.is_symlink())
+        waiting += (each for each in inner if _is_package(each) and each not in folders)
+    return found
+
+
+def _is_package(folder: Path) -> bool:
+    return os.path.isfile(folder / "__init__.py")
 
 
 def _id_of_file(path: str) -> bytes:
@@ -118,6 +143,8 @@ def suppressions_in(programs: list[str]) -> list[str]:
 
 def _calls_ubsan(module: Module) -> bool:
     with suppress(KrakenError), open_module(module.path) as elf:
+        if binary_info_of(os.fsdecode(module.path)).is_libfuzzer:
+            return has_call(elf, rb"__ubsan_handle_\w+")
         return calls(elf, "__ubsan_handle_")
     return False
 

@@ -20,10 +20,13 @@ from kraken_server.coverage.symbolizer import Address, Symbolizer
 from kraken_server.coverage.uninstrumented import find_uncovered
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import Fault, RawFrame
+from kraken_server.languages import python, rust
 from kraken_server.models import Frame
 from kraken_server.triage import kinds
+from kraken_server.util.text import printable
 
 _NEAR_NULL = 1 << 16
+_PANIC_FRAMES = 12  # The functions that handle a panic are among so many of the innermost.
 _DELIBERATE = re.compile(r"abort|raise|signal|kill|assert")
 # The C library's checks under _FORTIFY_SOURCE and -fstack-protector end in these.
 _OVERFLOW_CHECKS = re.compile(r"__(?:GI___)?(?:stack_)?chk_fail")
@@ -33,9 +36,11 @@ _WAS_KILLED = "killed by the kernel or another process, most likely for lack of 
 # Clang moves each OpenMP region or task into a function of its own. In every file, those have the
 # same few names, such as `.omp_outlined.` and `.omp_task_entry.`.
 _OPENMP = ".omp"
-_OUR_DRIVER = re.compile(r".*/executor/runtime/(?:optional/\w+|driver)\.c$")
+_OUR_DRIVER = re.compile(
+    r".*/(?:executor/runtime/(?:optional/\w+|driver)\.c|kraken_server/python_target/\w+\.py)$"
+)
 _RUNTIME = re.compile(
-    r"__(?:[almt]san|ubsan|sanitizer|interceptor|afl)|_start$|LLVMFuzzerRunDriver|"
+    r"__(?:[almt]san|ubsan|sanitizer|interceptor|afl)|_start$|fuzzer::|LLVMFuzzerRunDriver|"
     r"(?:[almt]san|ubsan|sanitizer)_\w+\.cpp\.o$|.*(?:aflpp_driver|afl-compiler-rt|compiler-rt/)"
 )
 # Libraries are preloaded through links whose names have the first of these prefixes.
@@ -66,7 +71,8 @@ def symbolise_fault(fault: Fault, symbolizer: Symbolizer, stderr: bytes = b"") -
     if fault.is_guessed:
         fault = _without_runtimes(fault, symbolizer)
     crashed = fault.outcome is Outcome.CRASHED
-    findings = kinds.parse_sanitizer_report(fault.report) if crashed else []
+    exception = python.parse_exception(fault.report) if crashed else None
+    findings = kinds.parse_sanitizer_report(fault.report) if crashed and not exception else []
     # A program that the run started has not loaded the engine, so its report may only be in stderr.
     if crashed and not findings and (fault.in_child or fault.is_guessed):
         report = kinds.report_within(stderr)
@@ -81,7 +87,7 @@ def symbolise_fault(fault: Fault, symbolizer: Symbolizer, stderr: bytes = b"") -
         callers = [frame for frame in raw[fault.loop_frame + 1 :] if frame.instrumented]
         stacks += (symbolise_stack(_addresses([edge, *callers]), symbolizer) for edge in fault.loop)
     crashes = []
-    for finding in findings or [kinds.SanitizerFinding(_kind_of(fault), kinds.last_words(stderr))]:
+    for finding in findings or [_own_finding(fault, symbolizer, stderr)]:
         is_suspect = not findings and _suggests_corruption(finding.kind, fault, symbolizer)
         full = symbolise_stack(finding.allocation or _addresses(raw), symbolizer)
         crashes.append(
@@ -119,6 +125,21 @@ def symbolise_stack(stack: Sequence[Address], symbolizer: Symbolizer) -> list[Fr
 
 def _addresses(frames: Sequence[RawFrame]) -> list[Address]:
     return [(frame.path, frame.offset) for frame in frames if frame.path]
+
+
+def _own_finding(fault: Fault, symbolizer: Symbolizer, stderr: bytes) -> kinds.SanitizerFinding:
+    """Says what went wrong in a run that no sanitizer has reported."""
+    kind = _kind_of(fault)
+    if kind == kinds.ABORT and (exception := python.parse_exception(fault.report)):
+        name, message = map(printable, exception)
+        # Where the limit of recursion is reached is chance, as it is for a full stack.
+        kind = kinds.STACK_OVERFLOW if name == "RecursionError" else python.EXCEPTION + name
+        return kinds.SanitizerFinding(kind, message)
+    if kind == kinds.ABORT:
+        stack = symbolizer.frames(_addresses(fault.frames[:_PANIC_FRAMES]))
+        if rust.is_panic(frame.function for frame in stack):
+            return kinds.SanitizerFinding(rust.PANIC, printable(rust.panic_message(stderr)))
+    return kinds.SanitizerFinding(kind, kinds.last_words(stderr))
 
 
 def _kind_of(fault: Fault) -> str:

@@ -21,8 +21,10 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import NamedTuple
 
-from kraken_server.coverage.sources import SourceTree, bare_code, is_system_file
+from kraken_server.coverage.sources import SourceTree, bare_code
 from kraken_server.ipc.protocol import Outcome
+from kraken_server.languages import language_of, python, rust
+from kraken_server.languages.c import without_clone_suffix
 from kraken_server.models import Bug, BugStatus, Evidence, Frame, Severity
 from kraken_server.triage import kinds
 from kraken_server.triage.crash import Crash, Stack
@@ -38,13 +40,6 @@ _ABORT_HELPER = re.compile(
 _ALLOCATION_HELPER = re.compile(
     r"(?:malloc|calloc|zalloc|realloc(?:array)?|strn?dup)\d?$|^operator new", re.IGNORECASE
 )
-_SYSTEM_NAME = re.compile(r"std::|__gnu_cxx::")
-_OPERATOR = re.compile(r"\boperator\s*(?:\(\)|[^\w\s(]+|\s[^(]+)")
-_TEMPLATE = re.compile(r"<[^<>]*>")
-_DECORATION = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]")
-# Compilers add a suffix to their copies of a function: `scan.avx2`, `scan.constprop.0`. This does
-# not match within the name of a frame that has no symbol, such as `libz.so.1+0x2f10`.
-_CLONE = re.compile(r"(?<=.)\.[\w.=-]*$")
 # A stored name is a function, followed by a line offset if the user has split the function.
 _STORED_NAME = re.compile(r"(.*?)(\+-?\d+)?", re.DOTALL)
 
@@ -119,7 +114,7 @@ def sign(kind: str, stacks: Sequence[Stack], rules: Rules = NO_RULES) -> Signatu
     frame = next(iter(_blame(kind, stacks, rules)), None)
     if frame is None:
         return Signature(kind, ())
-    name = _bare_name(frame.function)
+    name = _bare_name(frame)
     if frame.line and len(stacks) == 1 and _matches(frame, rules.split_functions):
         name += f"+{frame.line - (frame.function_line or 0)}"
     return Signature(kind, (name,))
@@ -153,8 +148,8 @@ def with_current_forms(stored: Mapping[str, str]) -> dict[str, str]:
         kind, _, place = signature.partition(":")
         old = place.split(",")
         matches = filter(None, map(_STORED_NAME.fullmatch, old))
-        new = [_without_clone_suffix(match[1]) + (match[2] or "") for match in matches]
-        if new != old:
+        new = [without_clone_suffix(match[1]) + (match[2] or "") for match in matches]
+        if new != old and not kind.startswith(python.EXCEPTION):
             current.setdefault(str(Signature(kind, tuple(sorted(set(new))))), stored[signature])
     return current
 
@@ -187,7 +182,7 @@ def _blame(kind: str, stacks: Sequence[Stack], rules: Rules) -> list[Frame]:
             start += 1
     elif kind not in (kinds.TIMEOUT, kinds.STACK_OVERFLOW):
         # Abort helpers are skipped, but a memory error in what one calls is a bug of its own.
-        depth = _MAX_HELPER_DEPTH if kind in (kinds.ABORT, "trap", "ill") else 1
+        depth = _MAX_HELPER_DEPTH if kind in (kinds.ABORT, rust.PANIC, "trap", "ill") else 1
         for index, name in enumerate(names[:-1]):
             if index < start + depth and _ABORT_HELPER.search(name):
                 start = index + 1
@@ -195,20 +190,23 @@ def _blame(kind: str, stacks: Sequence[Stack], rules: Rules) -> list[Frame]:
 
 
 def _user_frames(stack: Stack, rules: Rules) -> list[Frame]:
-    """Drops the system's frames and then the ignored ones, unless that would leave none."""
+    """Drops the frames of the system, of dependencies and the ignored ones, if others remain."""
     users = [frame for frame in stack if not _is_system(frame)] or list(stack)
+    own = [frame for frame in users if not language_of(frame.file).is_dependency(frame.file or "")]
+    # If the user's only file is the harness, then an installed package is what is being fuzzed.
+    if len({frame.file for frame in own}) > 1:
+        users = own
     return [frame for frame in users if not _matches(frame, rules.ignore_frames)] or users
 
 
 def _is_system(frame: Frame) -> bool:
-    """Says whether a frame was inlined or instantiated from the system's headers."""
-    return is_system_file(frame.file) or bool(_SYSTEM_NAME.match(_bare_name(frame.function)))
+    return language_of(frame.file, frame.function).is_runtime(frame.file or "", frame.function)
 
 
 def _matches(frame: Frame, patterns: Sequence[str]) -> bool:
     file = frame.file or ""
     return any(
-        fnmatchcase(_bare_name(frame.function), pattern)
+        fnmatchcase(_bare_name(frame), pattern)
         or fnmatchcase(file, pattern)
         or fnmatchcase(file, f"*/{pattern}")
         for pattern in filter(None, patterns)
@@ -221,23 +219,11 @@ def _recursion(frames: Stack) -> set[str]:
 
 
 def _names(frames: Stack) -> list[str]:
-    return [_bare_name(frame.function) for frame in frames]
+    return [_bare_name(frame) for frame in frames]
 
 
-def _bare_name(function: str) -> str:
-    """Returns a function's name without what a rebuild or a template's arguments could change."""
-    name = _DECORATION.sub("", function)
-    operator = _OPERATOR.search(name)
-    head = name[: operator.start()] if operator else name
-    while _TEMPLATE.search(head):
-        head = _TEMPLATE.sub("", head)
-    if "(" in head or not operator:  # A lambda takes the name of the function that it is in.
-        return _without_clone_suffix(head.partition("(")[0].rpartition(" ")[2]) or function
-    return head.rpartition(" ")[2] + operator[0].strip()
-
-
-def _without_clone_suffix(name: str) -> str:
-    return _CLONE.sub("", name)
+def _bare_name(frame: Frame) -> str:
+    return language_of(frame.file, frame.function).bare_name(frame.function)
 
 
 # 3. One input on several builds
@@ -282,9 +268,9 @@ def share_a_function(one: Crash, other: Crash) -> bool:
 def _may_have_smashed_stack(cause: Crash, effect: Crash) -> bool:
     """Says whether a write past an array may have made one of its function's callers crash."""
     is_write = cause.kind == kinds.BAD_INDEX or (cause.writes and "stack-buffer" in cause.kind)
-    callers = {_bare_name(frame.function) for frame in cause.stacks[0]}
+    callers = {_bare_name(frame) for frame in cause.stacks[0]}
     innermost = blamed_frames(effect, NO_RULES)[:1]
-    is_in_caller = any(_bare_name(frame.function) in callers for frame in innermost)
+    is_in_caller = any(_bare_name(frame) in callers for frame in innermost)
     return is_write and is_in_caller and not effect.by_sanitizer and not effect.detail
 
 
@@ -295,7 +281,7 @@ def _may_have_inlined(effect: Crash, cause: Crash) -> bool:
     """
     callers = _names(blamed_frames(cause, NO_RULES))
     innermost = blamed_frames(effect, NO_RULES)[:1]
-    return any(not frame.line and _bare_name(frame.function) in callers for frame in innermost)
+    return any(not frame.line and _bare_name(frame) in callers for frame in innermost)
 
 
 def aliases_of(signature: Signature, related: Iterable[Crash], rules: Rules) -> list[Signature]:

@@ -10,6 +10,7 @@ from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 from kraken_server.coverage.symbolizer import Address
+from kraken_server.languages import python, rust
 from kraken_server.models import Severity
 from kraken_server.util.text import printable
 
@@ -117,7 +118,8 @@ _MOST_LEAKS = 8
 
 def is_from_sanitizer(kind: str) -> bool:
     """Says whether only a sanitizer can report this kind of bug."""
-    return kind not in (*BY_SIGNAL.values(), "crash", TIMEOUT, OUT_OF_MEMORY, STACK_OVERFLOW)
+    is_plain = kind in (*BY_SIGNAL.values(), "crash", *AT_A_LIMIT, rust.PANIC)
+    return not is_plain and not kind.startswith(python.EXCEPTION)
 
 
 def sanitizer_for(kind: str) -> str | None:

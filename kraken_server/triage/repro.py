@@ -195,7 +195,7 @@ def reproduce(target: Target, data: bytes, bug: Bug, was_fuzzed: bool) -> ReproR
     """Runs a bug's input until it fails or the attempts run out. A flaky bug gets more attempts."""
     attempts = _FLAKY_REPLAYS if bug.flaky else REPLAYS
     binary = binary_info_of(target.command[0])
-    runs_alone = not was_fuzzed and not binary.is_instrumented
+    runs_alone = not (was_fuzzed or binary.is_instrumented or binary.is_python)
     if OptionInput.parse(data).options:
         target = _confined(target)
         runs_alone |= binary.is_afl  # Its forkserver cannot change the arguments.

@@ -15,6 +15,7 @@ from kraken_server.ipc.parts import plain
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import BatchResult, ExecMode, Fault, Target
 from kraken_server.ipc.startup import stderr_tail
+from kraken_server.languages import python
 from kraken_server.models import Evidence, Frame, Location, Reproduction, Stacks
 from kraken_server.triage import dedup, kinds
 from kraken_server.triage.commands import BugCommands
@@ -23,6 +24,7 @@ from kraken_server.triage.crash import Crash, symbolise_fault, symbolise_stack
 from kraken_server.triage.dedup import Rules, Signature, blamed_frames, signature_of
 from kraken_server.triage.drafts import DRAFT_NOTE
 from kraken_server.triage.kinds import RAW_FRAME, leak_check_failed
+from kraken_server.triage.rust_values import value_of
 from kraken_server.triage.stacks import SHOWN_FRAMES, BuildSources, gather_stacks
 from kraken_server.util.text import hide_values, one_line, printable
 
@@ -172,6 +174,8 @@ class CrashVerifier:
         report = write_report(evidence.title, best, self._replayer.symbolizer, self._variables)
         if evidence.options is not None:
             report = f"{self._commands.line_to_paste(best.fault)}\n\n{report}"
+        if value := value_of(self._replayer.variants[best.fault.variant], best.fault.data):
+            report += f"\nThe input, as the harness's type:\n{value}\n"
         if calls := evidence.draft_calls:
             report += "".join([f"\n{DRAFT_NOTE}\n", *(f"    {each}\n" for each in calls)])
         stacks = gather_stacks(best, self._replayer.symbolizer, self._sources, self._variables)
@@ -246,7 +250,9 @@ def write_report(
     if stack:
         lines = (f"    #{i} {_describe_frame(frame)}" for i, frame in enumerate(stack))
         parts.append("\n".join(["Stack:", *lines]))
-    if fault.report:
+    if python.parse_exception(fault.report):
+        parts.append(hide_values(printable(fault.report.partition(b"\n\n")[2]), variables))
+    elif fault.report:
         parts.append(_symbolise_report(fault.report, symbolizer))
     if own_output := crash.stderr.replace(fault.report, b"").strip():
         parts.append(f"The target's stderr:\n{hide_values(stderr_tail(own_output), variables)}")
