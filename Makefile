@@ -12,8 +12,10 @@ PACKAGES += $(if $(shell command -v npm),,nodejs npm)
 TEST_PACKAGES := chromium fonts-dejavu-core afl++ autoconf automake libtool meson ninja-build ccache iproute2
 TEST_PACKAGES += docker-compose curl jq openssl libfaketime shellcheck git gdb lcov strace binutils lld clang-19 llvm-19 llvm-19-dev libclang-rt-19-dev
 TEST_PACKAGES += clang-22 llvm-22 llvm-22-dev libclang-rt-22-dev libomp-dev libc++-dev libc++abi-dev zlib1g-dev
-TEST_PACKAGES += libevent-dev libuv1-dev
-LINT_PACKAGES := clang-format clang-tidy shellcheck
+TEST_PACKAGES += libevent-dev libuv1-dev python3-dev g++
+RUST_PACKAGES := $(if $(shell command -v cargo),,cargo-web rustc-web)
+TEST_PACKAGES += $(RUST_PACKAGES)
+LINT_PACKAGES := python3-dev clang-format clang-tidy shellcheck
 BENCH_PACKAGES := autoconf automake autopoint libtool pkg-config clang-22 libclang-rt-22-dev g++ git meson ninja-build chromium tcl iproute2 dpkg-dev bzip2 xz-utils
 
 NATIVE := $(shell find executor llvm_pass -type f -not -path 'executor/tests/*')

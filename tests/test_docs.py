@@ -147,7 +147,7 @@ def test_the_readme_and_the_pages_that_go_on_from_it(server, build):
     ("page", "preparation"),
     [
         ("bugs.md", "true"),
-        ("from-libfuzzer.md", "kraken-cc -fsanitize=fuzzer parser.c -o fuzz_parser"),
+        ("from-libfuzzer.md", "clang -g -fsanitize=fuzzer parser.c -o fuzz_parser"),
         ("from-afl.md", f"afl-clang-fast {TARGETS}/ladder_main.c -o built_with_afl_cc"),
     ],
     ids=["twins", "libfuzzer", "afl"],

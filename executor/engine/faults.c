@@ -67,8 +67,8 @@ static struct kraken_fault_count *row_for(struct kraken_channel *channel, uint64
 
 static struct kraken_fault_count *count_for(struct faults *faults, enum kraken_outcome outcome) {
   const struct kraken_crash_info *info = &faults->crash->info;
-  return row_for(faults->dispatcher->channel,
-                 hash_mix(place_hash(info) + faults->crash->exception, outcome << 8 | info->signal));
+  return row_for(faults->dispatcher->channel, hash_mix(place_hash(info) + faults->crash->exception,
+                                                       outcome << 8 | info->signal));
 }
 
 static void report(struct faults *faults, enum kraken_outcome outcome,

@@ -22,7 +22,7 @@ struct children {
 
 // The threads and child processes of a run write this as they die.
 struct crash_state {
-  bool is_recording; // a lock on `info`
+  bool is_recording;  // a lock on `info`
   uint64_t exception; // a hash of the type of an exception that Python has not caught, or 0
   struct handled_signal handled;
   struct children children;

@@ -9,7 +9,9 @@
 static struct server server;
 static struct kraken_hooks hooks;
 
-struct server *attached_server(void) { return &server; }
+struct server *attached_server(void) {
+  return &server;
+}
 
 static void add_image(void *context, struct kraken_image *image) {
   image->hooks = &hooks;
@@ -23,7 +25,8 @@ static void add_extra_counters(void) {
   elf_close(&file);
   if (counters.size)
     images_copy_after_runs(&server.images, counters.start,
-                           images_add_extras(server.engine, (uint32_t)counters.size), counters.size);
+                           images_add_extras(server.engine, (uint32_t)counters.size),
+                           counters.size);
 }
 
 static void serve(void *context, const struct kraken_harness *harness) {

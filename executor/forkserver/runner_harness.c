@@ -65,7 +65,7 @@ static __attribute__((noinline)) void run_inputs(struct server *server, const st
     images_flush(&server->images);
     if (outcome_is_crash_elsewhere(server)) {
       if (!engine->crash.exception) // An exception does the interpreter no harm.
-        kernel_exit(0); // the forkserver finds the crash info
+        kernel_exit(0);             // the forkserver finds the crash info
       outcome = KRAKEN_CRASHED;
     }
     engine->faults.unconfirmed_faults += is_retry;

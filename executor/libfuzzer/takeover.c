@@ -66,11 +66,11 @@ static void overwrite(struct extent function, const uint8_t *code, size_t size) 
 // With `is_gated`, an untraced run returns at once, which spares it the far jump.
 static void redirect(struct extent function, void *ours, bool is_gated) {
   uint8_t code[GATE_BYTES + JUMP_BYTES] = {
-      0xa0,   [9] = 0x84,  0xc0, // mov al, [libfuzzer_gate]; test al, al
-      0x75,   0x01,              // jnz over the next instruction
-      RETURN,                    //
-      0x48,   0xb8,              // mov rax, ours
-      [24] = 0xff, 0xe0,         // jmp rax
+      0xa0,        [9] = 0x84, 0xc0, // mov al, [libfuzzer_gate]; test al, al
+      0x75,        0x01,             // jnz over the next instruction
+      RETURN,                        //
+      0x48,        0xb8,             // mov rax, ours
+      [24] = 0xff, 0xe0,             // jmp rax
   };
   store_integer(code + 1, (uintptr_t)&libfuzzer_gate, sizeof(uintptr_t), false);
   store_integer(code + GATE_BYTES + 2, (uintptr_t)ours, sizeof(uintptr_t), false);

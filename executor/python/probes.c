@@ -25,9 +25,7 @@ enum { COMPARISONS_PER_SITE = 8 };
 
 static struct server *server;
 static uint8_t *counters; // or null, while nothing is counted
-static struct {
-  uint32_t stamp, count;
-} sites[1 << 16];
+static struct { uint32_t stamp, count; } sites[1 << 16];
 
 void kraken_python_set_counting(bool is_on) {
   counters = is_on ? server->engine->coverage.counters : NULL;

@@ -33,8 +33,8 @@ def init(
     """Set up the project in this folder for fuzzing.
 
     Builds a copy of it with CMake, Meson, Autotools or make, finds its harnesses, programs and
-    seeds, and drafts harnesses for its libraries. It writes only kraken.toml and fuzz/. Run again,
-    it adds only what is new.
+    seeds, and drafts harnesses for its libraries. In a Rust project, it builds the cargo-fuzz
+    targets. It writes only kraken.toml and fuzz/. Run again, it adds only what is new.
 
     Exits 2 if the project does not build, or has no target.
     """

@@ -94,7 +94,7 @@ def _begin(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """A parallel greybox fuzzer for C and C++. Build targets with kraken-cc or kraken-c++."""
+    """A parallel greybox fuzzer for C, C++, Rust and Python. Start with `kraken init`."""
     handler = logging.StreamHandler()
     handler.setFormatter(LogFormatter())
     logging.basicConfig(handlers=[handler])

@@ -21,7 +21,7 @@ HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++")
 
 _VERSION_CONTROL = {".git", ".hg", ".svn"}
 # A folder with one of these files is a campaign's, a build's or a Python environment's.
-_NOT_SOURCE_MARKS = (DATABASE, "CMakeCache.txt", "meson-private", "pyvenv.cfg")
+_NOT_SOURCE_MARKS = (DATABASE, "CMakeCache.txt", "meson-private", "pyvenv.cfg", ".rustc_info.json")
 # An earlier build in the checkout leaves these, and they would stand in for Kraken's own.
 _BUILD_OUTPUT = re.compile(r".*\.(o|lo|la)|config\.(status|cache|log)|CMakeCache\.txt")
 _TEST_WORDS = (

@@ -16,8 +16,11 @@ from kraken_server.coverage.sources import SourceTree
 from kraken_server.drafting.probe import CompileError
 from kraken_server.drafting.reach import Reach
 from kraken_server.errors import KrakenError
+from kraken_server.languages import rust
 from kraken_server.project.binaries import Binaries
 from kraken_server.project.build import LoggedError, ProjectBuild, Say
+from kraken_server.project.build_systems import SYSTEMS
+from kraken_server.project.cargo import MANIFEST, CargoBuild, find_cargo_targets, fuzz_crates
 from kraken_server.project.checkout import BINARIES, FUZZ, SEEDS, Checkout
 from kraken_server.project.drafts import Drafter
 from kraken_server.project.own_targets import find_harnesses, find_programs
@@ -60,10 +63,20 @@ def set_up(root: Path, command: str | None, fuzz: Fuzzer, say: Say) -> Setup:
         cause = f"{FILE} already says how to build the project."
         raise KrakenError(cause, "Change `command` under [build] there, and leave out --build.")
     recipe = BuildRecipe(command=command) if command else project.build
+    findings = Findings(checkout, set(project.campaigns))
+    known, samples = _known_subjects(checkout, project), gather_samples(checkout)
+    if fuzz_crates(checkout):
+        with ProjectBuild(checkout, say).locked(), writing_to(checkout.root):
+            find_cargo_targets(findings, _built_by_cargo(checkout, project, say), samples, known)
+            if not recipe:  # A Rust project's Makefile seldom builds any C.
+                _write(findings, project, None)
+                return Setup(findings, len(project.campaigns), 0, 0)
+    elif not recipe and _is_only_rust(root):
+        remedy = "Add one with `cargo fuzz init`, and run this again."
+        raise KrakenError("This Rust project has no cargo-fuzz target.", remedy)
     with _built(checkout, recipe, say) as build, writing_to(checkout.root):
-        binaries, findings = Binaries(build), Findings(checkout, set(project.campaigns))
+        binaries = Binaries(build)
         _make_targets(checkout, project, binaries)
-        known, samples = _known_subjects(checkout, project), gather_samples(checkout)
         say(f"Looking for harnesses, with {format_count(len(samples), 'sample')} as seeds.")
         find_harnesses(findings, binaries, samples, known)
         reach = Reach(binaries.fast.graph, SourceTree(str(checkout.root)).relative)
@@ -85,9 +98,36 @@ def build_project(path: Path, say: Say) -> list[str]:
     if not project.recipes:
         cause = f"No campaign in {path} has a `harness` or a `program` to build."
         raise KrakenError(cause, "Run `kraken init`, or add one of those to a campaign.")
-    with _built(checkout, project.build, say) as build:
-        _make_targets(checkout, project, Binaries(build))
+    is_rust = [rust.is_source(each.harness) for each in project.recipes.values()]
+    if any(is_rust):
+        with ProjectBuild(checkout, say).locked():
+            _built_by_cargo(checkout, project, say)
+    if not all(is_rust):
+        with _built(checkout, project.build, say) as build:
+            _make_targets(checkout, project, Binaries(build))
     return list(project.recipes)
+
+
+def _is_only_rust(root: Path) -> bool:
+    marks = (mark for system in SYSTEMS for mark in system.marks)
+    return (root / MANIFEST).is_file() and not any((root / mark).is_file() for mark in marks)
+
+
+def _built_by_cargo(checkout: Checkout, project: Project, say: Say) -> CargoBuild:
+    """Builds the cargo-fuzz targets, and puts those that kraken.toml lists in their places."""
+    build = CargoBuild(checkout, say)
+    for name, recipe in project.recipes.items():
+        if recipe.harness and rust.is_source(recipe.harness):
+            place = Path(project.campaigns[name].command[0])
+            _check_places(checkout, name, [place])
+            build.copy(Path(recipe.harness.replace("\\", "/")), place)
+    return build
+
+
+def _check_places(checkout: Checkout, name: str, places: list[Path]) -> None:
+    if not all(place.resolve().is_relative_to(checkout.root / FUZZ) for place in places):
+        cause = f"The campaign {name} has a program outside {FUZZ}/, which would be overwritten."
+        raise KrakenError(cause, f"Give its `command` and `sanitized` paths in {BINARIES}/.")
 
 
 @contextmanager
@@ -107,14 +147,12 @@ def _built(checkout: Checkout, recipe: BuildRecipe | None, say: Say) -> Iterator
 
 def _make_targets(checkout: Checkout, project: Project, binaries: Binaries) -> None:
     for name, recipe in project.recipes.items():
+        if rust.is_source(recipe.harness):
+            continue
         settings = project.campaigns[name]
         spare = checkout.workspace / "unused-twin"
         places = Path(settings.command[0]), Path(next(iter(settings.sanitized), spare))
-        if not all(p == spare or p.resolve().is_relative_to(checkout.root / FUZZ) for p in places):
-            cause = (
-                f"The campaign {name} has a program outside {FUZZ}/, which would be overwritten."
-            )
-            raise KrakenError(cause, f"Give its `command` and `sanitized` paths in {BINARIES}/.")
+        _check_places(checkout, name, [place for place in places if place != spare])
         if recipe.program:
             binaries.copy(Path(recipe.program), *places)
         elif not (source := checkout.root / (recipe.harness or "").replace("\\", "/")).is_file():
@@ -154,11 +192,11 @@ def _reached_before(checkout: Checkout, project: Project, findings: Findings) ->
     return lines
 
 
-def _write(findings: Findings, project: Project, recipe: BuildRecipe) -> None:
+def _write(findings: Findings, project: Project, recipe: BuildRecipe | None) -> None:
     """Adds to kraken.toml and to fuzz/. Nothing that is there is changed."""
     root, text = findings.checkout.root, ""
     is_new = not (root / FILE).exists()
-    if not project.build:
+    if recipe and not project.build:
         text += _table("build", recipe.model_dump(exclude_none=True))
     if is_new:
         text += _table("defaults", {"project": findings.checkout.name[:100], "source_root": "."})

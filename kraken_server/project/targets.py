@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from kraken_server.analysis.sampling import Line, Sample, Sampler, choose_seeds
 from kraken_server.ipc.records import Target
+from kraken_server.languages import rust
 from kraken_server.models import Bug
 from kraken_server.project.checkout import BINARIES, FUZZ, SEEDS, TWINS, Checkout
 from kraken_server.settings import Settings
@@ -54,6 +55,11 @@ class NewTarget:
     lines: set[Line] = field(default_factory=set)  # those that its seeds reach
     more: dict[str, Any] = field(default_factory=dict)  # further fields of its campaign
 
+    @property
+    def has_twin(self) -> bool:
+        """Whether it has a sanitized build. Stable Rust has no sanitizers."""
+        return not rust.is_source(str(self.source))
+
     def programs(self, checkout: Checkout) -> tuple[Path, Path]:
         """Returns the paths of its fast program and of its twin."""
         return checkout.root / BINARIES / self.name, checkout.root / TWINS / self.name
@@ -63,7 +69,7 @@ class NewTarget:
         fast, twin = map(str, self.programs(checkout))
         settings = Settings(
             command=[fast, *self.arguments],
-            sanitized=[twin],
+            sanitized=[twin] if self.has_twin else [],
             socket=self.more.get("socket"),
             cwd=str(checkout.root) if "cwd" in self.more else None,
         )
@@ -75,8 +81,8 @@ class NewTarget:
         fields: dict[str, Any] = {
             "program" if is_program else "harness": str(self.source),
             "command": [str(BINARIES / self.name), *self.arguments],
-            "sanitized": [str(TWINS / self.name)],
         }
+        fields |= {"sanitized": [str(TWINS / self.name)]} if self.has_twin else {}
         return fields | ({"seeds": [str(SEEDS / self.name)]} if self.seeds else {}) | self.more
 
 

@@ -108,12 +108,8 @@ class Engine:
     def serve(self, harness: Harness, is_instrumented: Callable[[str], bool]) -> None:
         """Becomes the forkserver, and never returns."""
         read = ctypes.string_at
-        # The other threads are missing after a fork, and the interpreter must be told so.
-        is_unforked = [True] if threading.active_count() > 1 else []
 
         def call(function: Callable[..., Any], *arguments: object) -> Any:
-            if is_unforked and is_unforked.pop():
-                ctypes.pythonapi.PyOS_AfterFork_Child()
             try:
                 return function(*arguments)
             except BaseException as error:
@@ -138,10 +134,10 @@ class Engine:
             functions.mutate = _MUTATE(mutate)
         if harness.cross_over:
             functions.cross = _CROSS(cross)
-        self._prepare(bool(is_unforked))
+        self._prepare()
         self._hooks.serve(self._hooks.context, functions)
 
-    def _prepare(self, has_threads: bool) -> None:
+    def _prepare(self) -> None:
         sys.stdout.flush()
         sys.stderr.flush()
         self._library.kraken_python_find_extensions()
@@ -149,8 +145,8 @@ class Engine:
         faulthandler.register(number, stacks, all_threads=False)
         self._library.kraken_python_watch_stack(stacks, number)
         gc.freeze()  # Each child would otherwise copy every page that the collector visits.
-        if has_threads:
-            ctypes.pythonapi.PyOS_BeforeFork()
+        if threading.active_count() > 1:
+            self._library.kraken_python_expect_forks()
         self._set_counting(True)
 
     def _set_counting(self, is_on: bool) -> None:

@@ -34,11 +34,13 @@ def build_warnings(
 
 
 def _on_coverage(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, str]]:
+    binary = binary_info_of(target.command[0])
     if fast.has_threads:
+        place = "the harness" if binary.is_python else "LLVMFuzzerInitialize or in main()"
         yield (
             "threads-before-fork",
             "The target starts threads before its first input, and runs do not inherit them.",
-            "If runs wait for them, start them in LLVMFuzzerInitialize or in main().",
+            f"If runs wait for them, start them in {place}.",
         )
     if fast.runner is RunnerKind.AFL:
         yield (
@@ -48,7 +50,6 @@ def _on_coverage(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, s
             "Rebuild it with kraken-cc, which is also faster.",
         )
         return
-    binary = binary_info_of(target.command[0])
     if binary.is_python:
         yield from _on_python(fast)
         return

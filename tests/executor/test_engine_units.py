@@ -40,7 +40,7 @@ def test_the_loop_has_no_globals_and_calls_nothing_in_libc():
 
 
 def test_the_engine_librarys_files_do_not_call_each_other_in_a_circle():
-    folders = ("engine", "forkserver", "preload", "rewind")
+    folders = ("engine", "forkserver", "libfuzzer", "preload", "rewind")
     sources = [path for folder in folders for path in EXECUTOR.glob(f"{folder}/*.[cS]")]
     owners, needs = {}, {}
     for source in sources:

@@ -1,10 +1,12 @@
 import { useMemo } from "preact/hooks";
+import { withQuery } from "../../api";
 import { Card, Download, Loaded, Swatch } from "../../components/basics";
 import { Paged } from "../../components/navigation";
 import { type Column, Table } from "../../components/Table";
 import { Treemap } from "../../components/Treemap";
 import { type Resource, useResource } from "../../data";
 import { percent, plural, whole } from "../../format";
+import { option, withOptions } from "../../route";
 import type { MappedFile, Schemas } from "../../types";
 import { Comparison } from "./Comparison";
 import { Suggestions } from "./Suggestions";
@@ -13,9 +15,13 @@ import type { Subject } from "./subject";
 type Lines = Schemas["SourceCoverage"];
 type File = Schemas["FileCoverage"];
 
+function withDependencies(path: string): string {
+  return withQuery(path, { dependencies: option("dependencies") && "true" });
+}
+
 /** Fetches the coverage by line, and keeps it current. */
 export function useLines({ linesPath, version }: Subject): Resource<Lines> {
-  return useResource<Lines>(linesPath, { version, minIntervalMs: 5000 });
+  return useResource<Lines>(withDependencies(linesPath), { version, minIntervalMs: 5000 });
 }
 
 /** The coverage of a project: all of its campaigns, merged by source line. */
@@ -41,7 +47,7 @@ export function ProjectCoverage({ subject }: { subject: Subject }) {
 export function Headline({ lines, subject }: { lines: Lines; subject: Subject }) {
   const { total, notes } = lines;
   const tools = (
-    <Download path={`${subject.path}/lcov`} name="coverage.info">
+    <Download path={withDependencies(`${subject.path}/lcov`)} name="coverage.info">
       Download lcov
     </Download>
   );
@@ -55,6 +61,11 @@ export function Headline({ lines, subject }: { lines: Lines; subject: Subject })
       {notes.map((note) => (
         <p class="muted">{note}</p>
       ))}
+      {lines.files.some(({ file }) => file.endsWith(".rs")) && (
+        <a href={withOptions({ dependencies: option("dependencies") ? "" : "true" })}>
+          {option("dependencies") ? "Leave out dependencies" : "Count dependencies too"}
+        </a>
+      )}
     </Card>
   );
 }

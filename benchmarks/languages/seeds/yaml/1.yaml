@@ -1,0 +1,4 @@
+title: a
+owner:
+  age: 7
+  tags: [x, y]
