@@ -293,7 +293,7 @@ def map_paths(settings: Settings, change: Callable[[str, PathKind], str]) -> Set
                 update[name] = change(value, kind)
             elif kind is PathKind.TARGET:
                 update[name] = [change(value[0], kind), *value[1:]]
-                if index := script_index(value):
+                if not settings.cwd and (index := script_index(value)):
                     update[name][index] = change(value[index], PathKind.SCRIPT)
             else:
                 update[name] = [change(path, kind) for path in value]

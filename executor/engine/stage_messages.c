@@ -118,7 +118,7 @@ static enum message_arm pick_arm(const struct messages *state, struct rng *rng) 
     uint32_t yield = min_u32(bandit_relative_yield(&state->yields, i), MOST_YIELD);
     total += weights[i] = max_u32(yield, LEAST_YIELD) * (i ? 1 : OLD_MESSAGE_WEIGHT);
   }
-  for (uint32_t pick = rng_below(rng, total); pick >= weights[arm]; arm++)
+  for (uint32_t pick = rng_below(rng, total); arm + 1 < MESSAGE_ARMS && pick >= weights[arm]; arm++)
     pick -= weights[arm];
   return arm;
 }

@@ -28,7 +28,7 @@ static int add_module(struct dl_phdr_info *info, size_t size, void *unused) {
   images[image_count] = (struct kraken_image){
       .abi = KRAKEN_ABI,
       .gate = &libfuzzer_gate,
-      .counters = {counters.start, counters.start + counters.size},
+      .counters = {.start = counters.start, .end = counters.start + counters.size},
       .pcs = (const struct kraken_pc *)pcs.start,
       .pcs_end = (const struct kraken_pc *)(pcs.start + pcs.size),
   };

@@ -125,12 +125,13 @@ EXPORT ssize_t recvfrom(int descriptor, void *restrict out, size_t size, int fla
   struct endpoint *endpoint = endpoint_at(descriptor);
   if (!endpoint)
     return next()->recvfrom(descriptor, out, size, flags, sender, sender_size);
-  struct msghdr message = {.msg_name = sender.__sockaddr__,
-                           .msg_namelen = sender.__sockaddr__ ? *sender_size : 0,
+  bool wants_sender = sender.__sockaddr__ && sender_size;
+  struct msghdr message = {.msg_name = wants_sender ? sender.__sockaddr__ : NULL,
+                           .msg_namelen = wants_sender ? *sender_size : 0,
                            .msg_iov = &(struct iovec){out, size},
                            .msg_iovlen = 1};
   long result = receive(endpoint, descriptor, &message, flags);
-  if (message.msg_name)
+  if (wants_sender)
     *sender_size = message.msg_namelen;
   return result;
 }

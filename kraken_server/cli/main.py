@@ -13,49 +13,68 @@ import typer
 from typer.core import TyperGroup
 
 import kraken_server
+from kraken_server.cli.help import GroupedCommand
 from kraken_server.cli.output import LogFormatter, complain, show
 from kraken_server.errors import KrakenError
 from kraken_server.util.text import one_line
 
 COULD_NOT_RUN = 2
 
-# These are the commands, in the order of the help, each with its module and function in `cli`.
-_COMMANDS = {
-    "init": ("init", "init"),
-    "build": ("init", "build"),
-    "fuzz": ("fuzz", "fuzz"),
-    "bugs": ("bugs", "bugs"),
-    "mark": ("mark", "mark"),
-    "repro": ("repro", "repro"),
-    "cover": ("cover", "cover"),
-    "try": ("trials", "try_command"),
-    "cmin": ("cmin", "cmin"),
-    "doctor": ("doctor", "doctor"),
-    "serve": ("serve", "serve"),
-    "start": ("push", "start"),
-    "push": ("push", "push"),
-    "status": ("remote", "status"),
-    "trend": ("remote", "trend"),
-    "watch": ("remote", "watch"),
-    "pause": ("manage", "pause"),
-    "resume": ("manage", "resume"),
-    "stop": ("remote", "stop"),
-    "change": ("manage", "change"),
-    "add": ("manage", "add"),
-    "delete": ("manage", "delete"),
-    "token": ("teams", "token"),
-    "project": ("teams", "project"),
-    "report": ("teams", "report"),
-    "backup": ("transfer", "backup"),
-    "restore": ("transfer", "restore"),
-    "export": ("transfer", "export"),
-    "import": ("transfer", "import_campaign"),
-    "list": ("remote", "list_campaigns"),
+# These are the commands, in the groups of the help, each with its module and function in `cli`.
+_GROUPS = {
+    "Commands to start with": {
+        "init": ("init", "init"),
+        "fuzz": ("fuzz", "fuzz"),
+        "bugs": ("bugs", "bugs"),
+        "repro": ("repro", "repro"),
+        "cover": ("cover", "cover"),
+    },
+    "More commands for one machine": {
+        "build": ("init", "build"),
+        "mark": ("mark", "mark"),
+        "try": ("trials", "try_command"),
+        "cmin": ("cmin", "cmin"),
+        "doctor": ("doctor", "doctor"),
+    },
+    "Campaigns on a daemon": {
+        "start": ("push", "start"),
+        "push": ("push", "push"),
+        "list": ("remote", "list_campaigns"),
+        "status": ("remote", "status"),
+        "watch": ("remote", "watch"),
+        "trend": ("remote", "trend"),
+        "pause": ("manage", "pause"),
+        "resume": ("manage", "resume"),
+        "stop": ("remote", "stop"),
+        "change": ("manage", "change"),
+        "add": ("manage", "add"),
+        "delete": ("manage", "delete"),
+    },
+    "Running a daemon": {
+        "serve": ("serve", "serve"),
+        "token": ("teams", "token"),
+        "project": ("teams", "project"),
+        "report": ("teams", "report"),
+        "backup": ("transfer", "backup"),
+        "restore": ("transfer", "restore"),
+        "export": ("transfer", "export"),
+        "import": ("transfer", "import_campaign"),
+    },
 }
+_COMMANDS = {name: place for group in _GROUPS.values() for name, place in group.items()}
+_SUMMARY_WIDTH = 200
 
 
 class _Commands(TyperGroup):
     """The group of commands. It escapes the user's words where a usage error quotes them."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Writes each group of commands, with their summaries."""
+        for title, names in _GROUPS.items():
+            loaded = (name for name in names if name in self.commands)
+            if rows := [(n, self.commands[n].get_short_help_str(_SUMMARY_WIDTH)) for n in loaded]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
     def invoke(self, ctx: Any) -> Any:
         """Runs the chosen command."""
@@ -79,7 +98,8 @@ def build_app(names: Iterable[str] = _COMMANDS) -> typer.Typer:
     )
     for name in names:
         module, function = _COMMANDS[name]
-        app.command(name)(getattr(import_module(f"kraken_server.cli.{module}"), function))
+        run = getattr(import_module(f"kraken_server.cli.{module}"), function)
+        app.command(name, cls=GroupedCommand)(run)
     return app
 
 

@@ -5,6 +5,7 @@ import shlex
 import tarfile
 
 from kraken_server.errors import ConflictError
+from kraken_server.ipc.binary_info import binary_info_of
 from kraken_server.ipc.launch import own_libraries
 from kraken_server.ipc.option_input import OptionInput
 from kraken_server.ipc.protocol import SECOND_SUFFIX
@@ -67,7 +68,8 @@ class BugBundle:
         self._trees = {uploads.content(each): f"files/{i}" for i, each in enumerate(sorted(named))}
         self._file_set: FileSet = {}
         libraries = variant.library_path
-        if not uploads.named_in([program]):
+        # An interpreter is no use without its environment, so the bundle names it by its path.
+        if not uploads.named_in([program]) and not binary_info_of(program).is_python:
             self._file_set = program_file_set(program, libraries)
             program = f"{HERE}/build/{os.path.basename(program)}"
             libraries = [f"{program}.libs"]

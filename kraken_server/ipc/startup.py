@@ -131,6 +131,9 @@ def startup_error(
 def _python_error(target: Target, reply: protocol.Reply | None, stderr: str) -> KrakenError | None:
     if not reply or reply.kind != protocol.ReplyKind.DIED or os.WIFSIGNALED(reply.status):
         return None
+    if "kraken: the target has too many instrumented modules" in stderr:
+        cause = f"The script instruments more than {protocol.MAX_MODULES:,} files."
+        return KrakenError(cause, "Name your packages in instrument_imports(include=[...]).")
     if sanitizer := re.search(r"undefined symbol: __(asan|ubsan)_", stderr):
         runtime = "asan" if sanitizer[1] == "asan" else "ubsan_standalone"
         return KrakenError(

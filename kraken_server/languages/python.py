@@ -31,7 +31,7 @@ def script_index(command: Sequence[str]) -> int | None:
     for index, word in enumerate(command[1:], 1):
         if word.startswith(("-m", "-c")):
             break
-        if is_source(word):
+        if is_source(word) and "@@" not in word:  # That would be the input file.
             return index
     return None
 

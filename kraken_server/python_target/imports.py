@@ -13,7 +13,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, FunctionType, ModuleType
 
 from .engine import Engine
-from .probes import Probes
+from .probes import Probes, deep_recursion
 
 _OWN_FOLDER = os.path.dirname(__file__)
 _STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
@@ -75,7 +75,8 @@ class Instrumenter:
                 probes.place(first_edge, first_site)
                 self.engine.comparisons.sites.update(enumerate(probes.sites, first_site))
             self.engine.add_tokens(probes.tokens)
-            self._code[path] = compile(probes.tree, path, "exec", dont_inherit=True)
+            with deep_recursion():
+                self._code[path] = compile(probes.tree, path, "exec", dont_inherit=True)
         return self._code[path]
 
     def find_spec(

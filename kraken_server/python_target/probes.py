@@ -8,7 +8,10 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +20,7 @@ COUNT, WATCH = "__kraken_count__", "__kraken_watch__"
 
 Node = TypeVar("Node", bound=ast.AST)
 
+_DEEPEST = 10_000  # calls
 _LONGEST_TOKEN = 32
 _PATTERN_WORD = re.compile(
     rb"\\[A-Za-z0-9]|\[[^\]]*\]|\(\?P?<\w+>|\(\?.|((?:\\\W|[^\\\[\](){}|?*+^$.])+)"
@@ -63,6 +67,17 @@ class Function(NamedTuple):
     numbers: list[ast.Constant]  # These are the arguments of its probes.
 
 
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Makes room to walk a tree in which each `elif` or `+` of a long chain is another level."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _DEEPEST))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
 class Probes:
     """A module's tree with probes in it. They get their numbers from `place`."""
 
@@ -77,7 +92,8 @@ class Probes:
         self._scopes: list[str] = []
         self._function: Function | None = None
         self._is_message = False
-        self._visit(self.tree)
+        with deep_recursion():
+            self._visit(self.tree)
 
     def place(self, first_edge: int, first_site: int) -> None:
         """Numbers the probes. An edge's probe is given one more than its number."""

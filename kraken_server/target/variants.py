@@ -99,13 +99,14 @@ def _identify(variant: Target, info: TargetInfo) -> list[bytes]:
     libraries = find_libraries(program, library_folders(variant)).values()
     files = [program, *(path for path in libraries if path and not is_system_library(path))]
     if binary_info_of(program).is_python:
-        files += _python_files(variant.command, info.code)
+        files += _python_files(variant, info.code)
     return sorted({module.id for module in info.modules} | set(map(_id_of_file, files)))
 
 
-def _python_files(words: list[str], modules: ModuleMap) -> set[str]:
+def _python_files(variant: Target, modules: ModuleMap) -> set[str]:
     """Lists what a run may import later: the rest of each package, and the script's folder."""
-    folders = {Path(words[python.script_index(words) or 0]).parent}
+    script = variant.command[python.script_index(variant.command) or 0]
+    folders = {Path(variant.cwd or "/", script).parent}
     for path in (Path(os.fsdecode(module.path)) for module in modules):
         folders.update(takewhile(_is_package, path.parents))
     found, waiting = set(), list(folders)

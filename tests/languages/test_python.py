@@ -4,6 +4,7 @@ import ast
 import builtins
 import json
 import shutil
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from kraken_server.python_target.probes import COUNT, WATCH, Probes
+from kraken_server.settings import Settings, map_paths
 from tests.languages.support import (
     SOURCES,
     by_title,
@@ -108,6 +110,28 @@ def test(data):
     assert (summary["bugs"], "threads-before-fork" in codes(summary)) == (0, True)
 
 
+def test_a_long_chain_of_elifs_is_instrumented(out):
+    chain = "".join(f"    elif data == b'{n}':\n        pass\n" for n in range(600))
+    body = f"def test(data):\n    if not data:\n        pass\n{chain}"
+    assert fuzz(out, sys.executable, arguments=script(body), runs=500)["edges"] > 600
+    assert json.loads(kraken("cover", out, "--json").stdout)["total"]["lines_total"] > 1200
+
+
+@pytest.mark.parametrize(
+    ("words", "cwd", "mapped"),
+    [
+        ("python3.12 -u fuzz.py a.py", None, "/python3.12 -u /fuzz.py a.py"),
+        ("python -m fuzz a.py", None, "/python -m fuzz a.py"),
+        ("python @@.py", None, "/python @@.py"),
+        ("python fuzz.py", "folder", "/python fuzz.py"),
+        ("linter a.py", None, "/linter a.py"),
+    ],
+)
+def test_only_the_script_among_the_arguments_is_a_path(words, cwd, mapped):
+    settings = map_paths(Settings(command=words.split(), cwd=cwd), lambda path, _: f"/{path}")
+    assert settings.command == mapped.split()
+
+
 def test_a_custom_mutator_and_code_that_was_loaded_earlier(out):
     body = """
 import records, zlib
@@ -167,6 +191,11 @@ def test_a_daemon_runs_it_by_its_paths_and_push_says_so(serve, monkeypatch):
     server.wait_until(path, lambda campaign: campaign["bugs"] == len(PLANTED))
     server.api.post(f"{path}/stop")
     assert {bug["title"] for bug in server.all(f"{path}/bugs")} == PLANTED
+    bug = server.all(f"{path}/bugs")[0]
+    bundle = server.api.get(f"{path}/bugs/{bug['id']}/bundle").raise_for_status().content
+    subprocess.run(["tar", "xz"], input=bundle, check=True)
+    replayed = subprocess.run([f"bug-{bug['id']}/run.sh"], capture_output=True, text=True)
+    assert bug["kind"].removeprefix("uncaught-") in replayed.stdout + replayed.stderr
     mapped = server.api.get(f"{path}/map").json()["items"]
     assert "records.read" in [row[0] for file in mapped for row in file["functions"]]
 

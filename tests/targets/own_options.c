@@ -40,7 +40,7 @@ static void check_option(struct bytes option, uint32_t index) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static const struct option_record records[COUNT_OF(table)];
   struct bytes input = {data, (uint32_t)size};
-  parts_split(&focus.parts, input);
+  parts_split(&focus.parts, input, PARTS_OPTIONS);
   require(parts_size(&focus.parts) == size);
 
   static const uint8_t words[] = "\2-a\3@@x\2\n\xff\1-";
@@ -48,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tokens_add_records(&tokens, &long_tokens, words, sizeof words - 1);
   struct rng rng = {bytes_hash(data, size)};
   struct mutation m = {.data = packed, .rng = &rng, .tokens = &tokens};
-  list = (struct option_mutation){.parts = {2, {input, input}},
+  list = (struct option_mutation){.parts = {PARTS_OPTIONS, 2, {input, input}},
                                   .m = &m,
                                   .table = table,
                                   .table_count = COUNT_OF(table),
@@ -58,14 +58,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static uint8_t copies[4][KRAKEN_MAX_INPUT];
     mutate_options(&list);
     uint32_t count = list.parts.count;
-    parts_split(&list.parts, parts_join(&list.parts, copies[round]));
+    parts_split(&list.parts, parts_join(&list.parts, copies[round]), PARTS_OPTIONS);
     require(list.parts.count == count);
     for (uint32_t i = PART_FIRST_OPTION; i < count; i++)
       check_option(list.parts.items[i], i);
   }
   focus.parts = list.parts;
   focus_move(&focus, PART_SECOND_FILE, 0);
-  parts_split(&list.parts, focus_join(&focus, (struct bytes){data, input.size / 2}));
+  parts_split(&list.parts, focus_join(&focus, (struct bytes){data, input.size / 2}), PARTS_OPTIONS);
   require(list.parts.items[PART_SECOND_FILE].size == input.size / 2);
   return 0;
 }

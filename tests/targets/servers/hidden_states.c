@@ -10,8 +10,11 @@ int main(int count, char **words) {
   for (int letter; settings && (letter = fgetc(settings)) > ' ';)
     password = password * 33 + (unsigned long)letter;
   static volatile unsigned char next[STEPS + 1][8];
-  for (int state = 0; state < STEPS; state++)
-    next[state][secret[state] = (char)((state * 5 + 3) % 8)] = (unsigned char)(state + 1);
+  for (int state = 0; state < STEPS; state++) {
+    int symbol = (state * 5 + 3) % 8;
+    secret[state] = (char)symbol;
+    next[state][symbol] = (unsigned char)(state + 1);
+  }
   static void (*volatile const actions[2])(void) = {(void (*)(void))getpid, refund};
 
   struct sockaddr_in address = address_of(PORT);

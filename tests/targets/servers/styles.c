@@ -1,5 +1,7 @@
 // One server in many styles. Its argument names the style.
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include "shop.h"
 
 #include <errno.h>
@@ -210,7 +212,7 @@ static void with_long_replies(void) {
 
 static void with_faults(void) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  static char *volatile kept;
+  static char *volatile kept __attribute__((unused));
   for (char command[8];;) {
     int client = greet();
     while (read(client, command, sizeof command) > 0) {
