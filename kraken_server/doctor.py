@@ -1,5 +1,7 @@
 """Tries this machine's compilers and sandbox on a small program, in a scratch folder."""
 
+import platform
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -15,6 +17,7 @@ from kraken_server.target.run_warnings import explain_fallback
 from kraken_server.target.sandbox import describe_confinement
 from kraken_server.toolchain.clang import find_clang, find_symbolizer
 from kraken_server.toolchain.plugin import find_plugin
+from kraken_server.util.packages import COMPILER_PACKAGES, how_to_install
 from kraken_server.util.system import available_cores
 
 _PROGRAM = """
@@ -22,6 +25,15 @@ int LLVMFuzzerTestOneInput(const char *data, unsigned long size) {
   return size == 1 && data[1];
 }
 """
+
+
+# The oldest version of each part that Kraken supports, and what to do about an older one.
+_LEAST = {
+    "kernel": ("5.13", "The sandbox cannot protect files. Upgrade it, or use a container."),
+    "glibc": ("2.28", "Targets may not start. Use a newer distribution, or a container."),
+    "python": ("3.11", "Install Kraken with a newer one."),
+    "clang": ("14", "Install a newer one, and name it in KRAKEN_CLANG."),
+}
 
 
 class Level(StrEnum):
@@ -43,9 +55,14 @@ class CheckResult(NamedTuple):
 def run_checks(scratch: Path) -> Iterator[CheckResult]:
     """Yields the result of each check, and stops at the first error."""
     yield CheckResult(Level.OK, "cores", f"{available_cores()} may be used")
+    yield _check_version("kernel", platform.release())
+    yield _check_version("glibc", platform.libc_ver()[1])
+    yield _check_version("python", platform.python_version())
     topic = "clang"
     try:
-        yield CheckResult(Level.OK, topic, clang := find_clang())
+        clang = find_clang()
+        answer = subprocess.run([clang, "-dumpversion"], capture_output=True, text=True)
+        yield _check_version(topic, f"{answer.stdout.strip()} at {clang}")
         yield from _check_tools(clang)
         topic = "compiling"
         program = _compile(scratch / "plain", "fuzzer")
@@ -57,6 +74,20 @@ def run_checks(scratch: Path) -> Iterator[CheckResult]:
     yield _check_sanitizer(scratch)
 
 
+def _check_version(topic: str, found: str) -> CheckResult:
+    """Warns of a version that is too old. The later checks try what still works with it."""
+    least, advice = _LEAST[topic]
+    if _as_numbers(found) >= _as_numbers(least):
+        return CheckResult(Level.OK, topic, found)
+    text = f"Kraken needs {least} or later, and found {found or 'none'}. {advice}"
+    return CheckResult(Level.WARNING, topic, text)
+
+
+def _as_numbers(version: str) -> list[int]:
+    """Returns the numbers at the start of a version such as `6.1.0-28-amd64`."""
+    return [int(part) for part in re.split(r"[^\d.]", version)[0].split(".") if part]
+
+
 def _check_tools(clang: str) -> Iterator[CheckResult]:
     try:
         find_plugin(clang)
@@ -66,7 +97,8 @@ def _check_tools(clang: str) -> Iterator[CheckResult]:
     if symbolizer := find_symbolizer():
         yield CheckResult(Level.OK, "symbolizer", symbolizer)
     else:
-        yield CheckResult(Level.WARNING, "symbolizer", "Bugs will have no names. Install llvm.")
+        text = f"llvm-symbolizer is missing, so bugs will have no names. {how_to_install('llvm')}"
+        yield CheckResult(Level.WARNING, "symbolizer", text)
 
 
 def _compile(output: Path, sanitizers: str) -> str:
@@ -75,7 +107,7 @@ def _compile(output: Path, sanitizers: str) -> str:
     done = subprocess.run(command, input=_PROGRAM, capture_output=True, text=True, errors="replace")
     if done.returncode:
         cause = f"kraken-cc -fsanitize={sanitizers} fails: {done.stderr.strip()[:500]}"
-        raise KrakenError(cause, "On Debian: apt-get install clang libclang-rt-dev")
+        raise KrakenError(cause, how_to_install(COMPILER_PACKAGES))
     return str(output)
 
 

@@ -10,6 +10,7 @@ from kraken_server.diff.patch import SOURCE_SUFFIXES, normalise, parse_patch
 from kraken_server.errors import KrakenError
 from kraken_server.settings import LONGEST_DIFF
 from kraken_server.store.files import explain_os_errors
+from kraken_server.util.packages import how_to_install
 from kraken_server.util.text import decode_text
 
 # These override whatever a user's configuration says about the format.
@@ -87,7 +88,7 @@ class _Repository:
         """Returns git's output, cut just past the longest diff. It raises if git fails."""
         command = ["git", "-C", self._folder, *arguments]
         with (
-            explain_os_errors("Install it.", "Cannot run git"),
+            explain_os_errors(how_to_install("git"), "Cannot run git"),
             tempfile.TemporaryFile() as errors,
             subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as git,
         ):

@@ -23,6 +23,7 @@ from clang.cindex import Type as ClangType
 from kraken_server.drafting.api import Api, Function, Kind, Parameter, Record, Style, Type
 from kraken_server.errors import KrakenError
 from kraken_server.toolchain.clang import find_clang, resource_folder
+from kraken_server.util.packages import how_to_install
 
 # Many headers expect their users to have included these.
 _PRELUDE = "#include <stddef.h>\n#include <stdint.h>\n#include <stdio.h>\n"
@@ -61,7 +62,7 @@ def _index() -> Index:
     top = Path(find_clang()).parent.parent
     names = ("libclang.so*", "libclang-[0-9]*.so*")
     found = [path for name in names for path in sorted(top.glob(f"lib*/{name}")) if path.exists()]
-    remedy = "On Debian, it comes with clang. On Fedora: dnf install clang-libs"
+    remedy = how_to_install("libclang-dev")
     if not found:
         raise KrakenError(f"There is no libclang under {top}, to read headers with.", remedy)
     # The bindings are newer than some versions of libclang, and Kraken uses only their old calls.

@@ -22,6 +22,7 @@ from kraken_server.project.checkout import Checkout
 from kraken_server.project_file import FILE, BuildRecipe
 from kraken_server.store.files import explain_os_errors
 from kraken_server.toolchain.clang import find_clang
+from kraken_server.util.packages import how_to_install
 from kraken_server.util.text import OUTPUT_HEADING, format_count, printable
 
 Say = Callable[[str], None]
@@ -69,7 +70,7 @@ class BuildError(LoggedError):
         earlier = [lines[first], "..."] if first < len(lines) - _LOG_LINES else []
         tail = [line[:_LONGEST_LINE] for line in [*earlier, *lines[-_LOG_LINES:]]]
         if not shutil.which(command[0]) and "/" not in command[0]:
-            remedy = f"Install {command[0]}. On Debian: apt-get install {packages}"
+            remedy = f"Install {command[0]}. {how_to_install(packages)}"
         elif missing := _MISSING.search(text):
             name = next(filter(None, missing.groups()))
             remedy = f"It seems to need {name}. Install the package that has it, and try again."

@@ -17,6 +17,7 @@ from kraken_server.models import Build, Notice
 from kraken_server.target.files import find_libraries, is_runtime, is_system_library
 from kraken_server.target.variants import TargetInfo
 from kraken_server.toolchain.clang import find_symbolizer
+from kraken_server.util.packages import how_to_install
 from kraken_server.util.text import printable
 
 # With fewer edges, a program is likely to be only a harness for a library that the system provides.
@@ -66,7 +67,7 @@ def _on_coverage(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, s
                 "no-regions",
                 f"{os.fsdecode(module.path)} was built without Kraken's LLVM pass, so it is "
                 "slower, and functions stand in for regions.",
-                "Install LLVM's headers (on Debian: llvm-dev), and rebuild it with kraken-cc.",
+                f"Install LLVM's headers, and rebuild with kraken-cc. {how_to_install('llvm-dev')}",
             )
         elif functions := find_uncovered(module.path).names:
             more = len(functions) - _MOST_NAMED
@@ -143,7 +144,7 @@ def _on_files(target: Target, seeds: Sequence[SeedFile]) -> Iterator[tuple[str, 
 def _on_sanitizers(fast: TargetInfo, build: Build) -> Iterator[tuple[str, str, str]]:
     if not find_symbolizer():
         text = "llvm-symbolizer is missing, so bugs are grouped by address and have no names."
-        yield "no-symbolizer", text, "Install llvm."
+        yield "no-symbolizer", text, how_to_install("llvm")
     for twin in build.variants[1:]:
         if not twin.sanitizers:
             yield (

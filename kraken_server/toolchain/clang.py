@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 
 from kraken_server.errors import KrakenError
+from kraken_server.util.packages import COMPILER_PACKAGES, how_to_install
 
 _NAMES = ["clang", *(f"clang-{major}" for major in range(30, 13, -1))]
 
@@ -20,8 +21,7 @@ def find_clang() -> str:
     if chosen:
         cause = f"KRAKEN_CLANG is {chosen}, which is not a program."
         raise KrakenError(cause, "Correct it, or unset it.")
-    remedy = "On Debian: apt-get install clang llvm-dev libclang-rt-dev"
-    raise KrakenError("clang is not installed.", remedy)
+    raise KrakenError("clang is not installed.", how_to_install(COMPILER_PACKAGES))
 
 
 def tool_beside(clang: str, name: str) -> str | None:

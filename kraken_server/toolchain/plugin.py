@@ -6,9 +6,10 @@ import os
 
 from kraken_server.errors import KrakenError
 from kraken_server.toolchain.clang import tool_beside
+from kraken_server.util.packages import how_to_install
 from kraken_server.util.system import cache_folder, native_path
 
-_INSTALL_HEADERS = "Install the headers for this clang (on Debian: llvm-dev, or llvm-N-dev)."
+_INSTALL_HEADERS = f"{how_to_install('llvm-dev')} Debian's clang-N needs llvm-N-dev."
 
 
 def find_plugin(clang: str) -> str:

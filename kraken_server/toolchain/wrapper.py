@@ -8,6 +8,7 @@ from kraken_server.toolchain.archives import object_with_records
 from kraken_server.toolchain.arguments import Invocation
 from kraken_server.toolchain.clang import find_clang, tool_beside
 from kraken_server.toolchain.plugin import find_plugin
+from kraken_server.util.packages import how_to_install
 from kraken_server.util.system import native_path
 
 # These macros of AFL++ do nothing in Kraken.
@@ -55,7 +56,7 @@ def llvm_tool() -> None:
     name = os.path.basename(sys.argv[0]).removeprefix("kraken-")
     try:
         if not (tool := tool_beside(find_clang(), name)):
-            raise KrakenError(f"{name} is not installed.", "On Debian: apt-get install llvm")
+            raise KrakenError(f"{name} is not installed.", how_to_install("llvm"))
     except KrakenError as error:
         sys.exit(f"kraken-{name}: error: {error}")
     os.execv(tool, [tool, *sys.argv[1:]])

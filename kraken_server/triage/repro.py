@@ -45,6 +45,7 @@ from kraken_server.target.variants import FAST
 from kraken_server.triage import kinds
 from kraken_server.triage.dedup import NO_RULES, signature_of
 from kraken_server.triage.verify import REPLAYS, Replayer, write_report
+from kraken_server.util.packages import how_to_install
 from kraken_server.util.system import native_path
 from kraken_server.util.text import printable
 
@@ -231,7 +232,7 @@ def debug(target: Target, data: bytes, bug: Bug) -> int:
     """
     parsed = OptionInput.parse(data)
     if not (gdb := shutil.which("gdb")):
-        raise KrakenError("gdb is not installed.", "On Debian, run `apt-get install gdb`.")
+        raise KrakenError("gdb is not installed.", how_to_install("gdb"))
     target = _standalone(target)
     with tempfile.TemporaryDirectory(prefix="kraken-gdb-") as scratch:
         path = Path(scratch, f"input{target.extension}")

@@ -1,4 +1,6 @@
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -58,3 +60,16 @@ def test_the_doctor(build):
     done = kraken("doctor", "--", build("always_aborts.c"), env=os.environ | {"KRAKEN_CLANG": "no"})
     errors = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("error")]
     assert (done.returncode, errors) == (1, ["clang", "target"])
+
+
+def test_the_doctor_names_what_is_too_old_and_the_packages_that_are_missing():
+    Path("clang").write_text('#!/bin/sh\n[ "$1" = -dumpversion ] && echo 13.0.1\n')
+    Path("clang").chmod(0o755)
+    command = ["setarch", "--uname-2.6", "env", "KRAKEN_CLANG=./clang", "kraken", "doctor"]
+    said = " ".join(subprocess.run(command, capture_output=True, text=True).stdout.split())
+    assert "warning kernel Kraken needs 5.13 or later, and found 2.6." in said
+    assert "warning clang Kraken needs 14 or later, and found 13.0.1 at" in said
+    assert "ok glibc 2." in said
+    assert "ok python 3." in said
+    assert "On Debian or Ubuntu, run `apt-get install llvm-dev`." in said
+    assert "On Fedora, run `dnf install clang llvm llvm-devel compiler-rt`." in said
