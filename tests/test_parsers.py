@@ -16,11 +16,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kraken_server.corpus.dictionary import parse_dictionary
+from kraken_server.diff.patch import parse_patch
 from kraken_server.errors import KrakenError
 from kraken_server.ipc import protocol
 from kraken_server.ipc.channel import Channel, CorruptChannelError
 from kraken_server.ipc.coverage_map import numbers
 from kraken_server.ipc.records import BatchResult, ExecMode, Find, Module, Target
+from kraken_server.options.sources import Help
 from kraken_server.settings import Settings
 from kraken_server.store import archives
 from kraken_server.target.files import program_file_set, read_portably, source_file_set
@@ -71,6 +73,52 @@ def test_an_options_file(text):
     Path("target.options").write_bytes(text)
     found, _ = with_oss_fuzz_files(Settings(command=["./target"]))
     assert 1 <= (found.max_len or 1) <= protocol.MAX_INPUT
+
+
+PATCH = """\
+diff --git a/old.c "b/new \\303\\251.c"
+similarity index 90%
+rename from old.c
+rename to "new \\303\\251.c"
+index 1111111..2222222 100644
+--- a/old.c
++++ "b/new \\303\\251.c"
+@@ -1,3 +1,4 @@ int main(void)
+ int a;
+-int b;
++int c;
++int d;
+ int e;
+\\ No newline at end of file
+diff --git a/logo.png b/logo.png
+deleted file mode 100644
+Binary files a/logo.png and /dev/null differ
+"""
+HELP = """\
+Usage: tool [-v] COMMAND FILE
+  pack     Packs a file.
+  -l N, --level=N   One of fast, best or 3.
+
+  --mode {a|b}
+"""
+
+
+@settings(max_examples=500)
+@given(patches=PATCHES, dropped=st.sets(st.integers(0, PATCH.count("\n")), max_size=3))
+def test_a_patch(patches, dropped):
+    lines = damaged(PATCH.encode(), patches).decode(errors="replace").split("\n")
+    with suppress(KrakenError):
+        files = parse_patch("\n".join(text for n, text in enumerate(lines) if n not in dropped))
+        assert all(file.first_mismatch(file.quoted_source()) is None for file in files)
+        assert all(hunk.added or hunk.removed for file in files for hunk in file.hunks)
+
+
+@given(soup(*HELP.encode().split(b" "), b" ", b"\n", b"\r\n", b"\t", b"[", b"("))
+def test_a_help_text(raw):
+    found = Help(text := raw.decode("ascii", "replace"))
+    for name in found.names:
+        assert (name[0], name in text) == ("-", True)
+        assert all(word in text for word in (*found.hints_for([name]), *found.aliases_of(name)))
 
 
 def packed(kind):

@@ -52,13 +52,14 @@ class _Flow:
     def messages(self) -> list[bytes]:
         """Returns a message for each datagram, or for each write to a stream."""
         found: list[bytes] = []
-        waiting, end = b"", 0
+        waiting, end = bytearray(), 0
         for offset, (data, is_last) in sorted(self.pieces.items()):
             waiting += data[max(0, end - offset) :] if self.kind == "tcp" else data
             end = max(end, offset + len(data))
             if is_last:
-                found, waiting = [*found, waiting], b""
-        return list(filter(None, [*found, waiting]))
+                found.append(bytes(waiting))
+                waiting.clear()
+        return list(filter(None, [*found, bytes(waiting)]))
 
 
 def read_capture(stream: IO[bytes], socket: str) -> tuple[list[list[bytes]], str | None]:

@@ -104,6 +104,8 @@ def _read_file(file: PatchedFile) -> FilePatch:
         number = hunk.target_start + (not hunk.target_length)
         if number > _LAST_LINE:
             raise KrakenError(f"The diff names a line past {_LAST_LINE:,}, in {path}.", _REMEDY)
+        if not number:
+            raise KrakenError(f"The diff names a line 0, in {path}.", _REMEDY)
         body = (line for line in hunk if line.is_added or line.is_removed or line.is_context)
         for is_context, group in groupby(body, lambda line: line.is_context):
             change = Hunk(number, 0, [])

@@ -83,9 +83,9 @@ class Help:
 
     def __init__(self, text: str) -> None:
         self.names = list(dict.fromkeys(filter(is_name, _IN_HELP.findall(text))))
-        self.first_words = re.findall(r"^\s+([a-z][\w-]{1,30})\s", text, re.MULTILINE | re.ASCII)
+        self.first_words = re.findall(r"^[ \t]+([a-z][\w-]{1,30})\s", text, re.M | re.ASCII)
         self._aliases: list[tuple[str, str]] = _ALIASES.findall(text)
-        self._paragraphs = re.split(r"\n(?=\s*\[?--?\w)", text)
+        self._paragraphs = re.split(r"\n(?=[ \t]*\[?--?\w)", text)
 
     def aliases_of(self, name: str) -> set[str]:
         """Returns the other names that the text lists with this one, as in `-o, --output`."""

@@ -91,26 +91,36 @@ class Instrumenter:
             each.find_spec(name, path, target) for each in finders if hasattr(each, "find_spec")
         )
         spec = next(filter(None, specs), None)
-        if spec and spec.origin and type(spec.loader) is SourceFileLoader:
+        if spec and spec.origin and (loader := _plain_source_loader(spec.loader)):
             if _is_standard(spec.origin) and _importer() == "__main__":
                 self._standard_packages.add(package)
             is_wanted = package in self._standard_packages or not _is_standard(spec.origin)
             if is_wanted and _is_users_source(spec.origin):
-                spec.loader = _Loader(name, spec.origin, self)
+                self._take_over(loader, spec.origin)
         return spec
 
+    def _take_over(self, loader: SourceFileLoader, path: str) -> None:
+        """Makes a loader run instrumented code. It keeps its own way to find a package's data."""
+        execute = loader.exec_module
 
-class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, instrumenter: Instrumenter) -> None:
-        super().__init__(name, path)
-        self._instrumenter = instrumenter
+        def exec_module(module: ModuleType) -> None:
+            with self.engine.importing():
+                execute(module)
 
-    def get_code(self, fullname: str) -> CodeType:
-        return self._instrumenter.compile(self.path)
+        vars(loader).update(exec_module=exec_module, get_code=lambda _: self.compile(path))
 
-    def exec_module(self, module: ModuleType) -> None:
-        with self._instrumenter.engine.importing():
-            super().exec_module(module)
+
+def _plain_source_loader(loader: object) -> SourceFileLoader | None:
+    """Returns the loader that compiles a module's file, unless it rewrites the source.
+
+    The tools for editable installs derive their loaders from Python's, or wrap it.
+    """
+    inner = getattr(getattr(loader, "get_code", None), "__self__", None)
+    if not isinstance(inner, SourceFileLoader):
+        return None
+    methods = ("get_code", "source_to_code")
+    is_plain = all(getattr(type(inner), m) is getattr(SourceFileLoader, m) for m in methods)
+    return inner if is_plain else None
 
 
 def _is_standard(path: str) -> bool:

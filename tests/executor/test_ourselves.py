@@ -1,13 +1,18 @@
-"""Kraken on its own C code, and against a target that spoils their shared memory."""
+"""Kraken on its own code, and against a target that spoils their shared memory."""
 
 import hashlib
 import json
 import struct
+import sys
 from pathlib import Path
 
+import dpkt
 import pytest
 
-from tests.support import ROOT, fuzz, kraken, titles, write_seeds
+from kraken_server.ipc import parts
+from tests.servers.test_seeds import SESSION, capture
+from tests.support import ROOT, TARGETS, fuzz, kraken, titles, write_seeds
+from tests.test_parsers import HELP, PATCH
 
 EXECUTOR = ROOT / "executor"
 FLAGS = ["-fsanitize=address,undefined", "-D_GNU_SOURCE", f"-I{EXECUTOR}"]
@@ -50,6 +55,26 @@ def test_the_handshake_with_afl(build, out, tmp_path):
     fuzz(out, target, "-i", write_seeds(tmp_path / "seeds", *seeds), runs=3000)
     assert titles(out) == []
     assert coverage_by_file(out)["handshake.c"] > 0.8
+
+
+PARSERS = {
+    "patches": ("patch.py", [PATCH.encode()]),
+    "help_text": ("sources.py", [HELP.encode()]),
+    "captures": ("captures.py", [capture(SESSION), capture(SESSION, 113, dpkt.pcapng.Writer)]),
+    "packed_inputs": (
+        "parts.py",
+        [parts.join([b"file", b"second", b"-f\0\2", b"-a"]), parts.join_messages([b"a", b"bc"])],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PARSERS)
+def test_the_parsers_in_python(name, out, tmp_path):
+    file, seeds = PARSERS[name]
+    options = ["-i", write_seeds(tmp_path / "seeds", *seeds), "--source-root", ROOT]
+    fuzz(out, sys.executable, *options, arguments=[TARGETS / "own_parsers.py", name], runs=10_000)
+    assert titles(out) == []
+    assert coverage_by_file(out)[file] > 0.2
 
 
 @pytest.mark.parametrize("seed", [1, 2])
