@@ -26,10 +26,11 @@ from kraken_server.drafting.verdicts import with_arguments
 from kraken_server.errors import KrakenError
 from kraken_server.project.binaries import Binaries, compile_harness
 from kraken_server.project.build import Say
-from kraken_server.project.checkout import BINARIES, FUZZ
+from kraken_server.project.checkout import BINARIES, FUZZ, Checkout
 from kraken_server.project.own_targets import add_dictionaries, remove_programs
 from kraken_server.project.targets import Findings, Fuzzed, Fuzzer, NewTarget, Skip, TargetKind
 from kraken_server.settings import Settings
+from kraken_server.store.files import replace_text
 from kraken_server.triage.harness_check import (
     IGNORES_INPUT,
     KEEPS_STATE,
@@ -39,6 +40,7 @@ from kraken_server.triage.harness_check import (
 from kraken_server.triage.verify import Replayer
 
 REJECTED = BINARIES / "rejected"
+_UNCHECKED = BINARIES / ".unchecked"  # While a draft is being checked, this links to it.
 
 _SEARCH_S = 150
 _MOST_DRAFTS = 10
@@ -46,6 +48,23 @@ _ROUNDS = 4  # the most times that a draft is fuzzed, and has its faulty calls t
 _WARMING_RUNS, _CHECKING_RUNS = 150_000, 40_000
 _SEEDS_WITH_ARGUMENTS = 3
 _MANY_SEEDS = 4
+
+
+def set_aside_unchecked(checkout: Checkout, known: Container[str], say: Say) -> None:
+    """Moves a draft whose check was interrupted, so that it is not taken for a harness."""
+    if (link := checkout.root / _UNCHECKED).is_symlink():
+        source = link.readlink()
+        if str(source) not in known and source in checkout.files:
+            _reject(checkout.root, source)
+            checkout.files.remove(source)
+            say(f"The check of {source} was interrupted. It is now in {REJECTED}.")
+        link.unlink(missing_ok=True)
+
+
+def _reject(root: Path, source: Path) -> None:
+    (root / REJECTED).mkdir(parents=True, exist_ok=True)
+    shutil.move(root / source, root / REJECTED / source.name)
+    (root / _UNCHECKED).unlink()
 
 
 class Drafter:
@@ -165,9 +184,10 @@ class Drafter:
         source = self._findings.new_source(_name_of(draft), self._suffix)
         target, root = NewTarget(source.stem, TargetKind.DRAFT, source), self._checkout.root
         self._say(f"  Checking {source}.")
-        (root / FUZZ).mkdir(exist_ok=True)
+        (root / BINARIES).mkdir(parents=True, exist_ok=True)
         if not (root / FUZZ / HELPERS).exists():
-            shutil.copy(self._scratch / HELPERS, root / FUZZ / HELPERS)
+            replace_text(root / FUZZ / HELPERS, (self._scratch / HELPERS).read_text())
+        (root / _UNCHECKED).symlink_to(source)
         try:
             for _ in range(_ROUNDS):
                 (root / source).write_text(self._renderer().harness(draft))
@@ -177,6 +197,7 @@ class Drafter:
                     self._findings.targets.append(target)
                     steps = (step for chain in draft for step in chain)
                     self._findings.used |= {step.function.name: target.name for step in steps}
+                    (root / _UNCHECKED).unlink()
                     return
                 self._rejections |= {c[-1].function: each for c, each in faulty.items()}
                 kept = (c for c in draft if not any(c[: len(bad)] == bad for bad in faulty))
@@ -185,8 +206,7 @@ class Drafter:
             raise KrakenError("Too many of its calls have failed.", "")
         except KrakenError as error:
             reason = error.reason if isinstance(error, CompileError) else error.cause
-            (root / REJECTED).mkdir(parents=True, exist_ok=True)
-            shutil.move(root / source, root / REJECTED / source.name)
+            _reject(root, source)
             remove_programs(target, self._checkout)
             where = f"It is in {REJECTED}."
             self._findings.skipped.append(Skip(source.name, f"{reason} {where}", is_final=False))

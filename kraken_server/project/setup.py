@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,13 +23,13 @@ from kraken_server.project.build import LoggedError, ProjectBuild, Say
 from kraken_server.project.build_systems import SYSTEMS
 from kraken_server.project.cargo import MANIFEST, CargoBuild, find_cargo_targets, fuzz_crates
 from kraken_server.project.checkout import BINARIES, FUZZ, SEEDS, Checkout
-from kraken_server.project.drafts import Drafter
+from kraken_server.project.drafts import Drafter, set_aside_unchecked
 from kraken_server.project.own_targets import find_harnesses, find_programs
 from kraken_server.project.products import has_code
 from kraken_server.project.samples import gather_samples
 from kraken_server.project.targets import Findings, Fuzzer, NewTarget
 from kraken_server.project_file import FILE, BuildRecipe, Project, read_project
-from kraken_server.store.files import writing_to
+from kraken_server.store.files import replace_text, writing_to
 from kraken_server.target.preflight import target_of
 from kraken_server.util.text import decode_text, format_count, one_line
 
@@ -76,6 +77,7 @@ def set_up(root: Path, command: str | None, fuzz: Fuzzer, say: Say) -> Setup:
         raise KrakenError("This Rust project has no cargo-fuzz target.", remedy)
     with _built(checkout, recipe, say) as build, writing_to(checkout.root):
         binaries = Binaries(build)
+        set_aside_unchecked(checkout, known, say)
         _make_targets(checkout, project, binaries)
         say(f"Looking for harnesses, with {format_count(len(samples), 'sample')} as seeds.")
         find_harnesses(findings, binaries, samples, known)
@@ -202,7 +204,6 @@ def _write(findings: Findings, project: Project, recipe: BuildRecipe | None) -> 
         text += _table("defaults", {"project": findings.checkout.name[:100], "source_root": "."})
     for target in findings.targets:
         text += _table(f"campaigns.{target.name}", target.table())
-        _write_seeds(root, target)
     if text:
         old = _FILE_HEADING if is_new else decode_text((root / FILE).read_bytes())
         whole = old + "\n" * (not old.endswith("\n")) + text
@@ -211,7 +212,14 @@ def _write(findings: Findings, project: Project, recipe: BuildRecipe | None) -> 
         except tomllib.TOMLDecodeError as error:
             cause = f"Campaigns cannot be added to the end of {FILE}: {error}."
             raise KrakenError(cause, "Give each campaign there a table [campaigns.NAME].") from None
-        (root / FILE).write_text(whole, encoding="utf-8")
+        try:
+            for target in findings.targets:
+                _write_seeds(root, target)
+            replace_text(root / FILE, whole)
+        except OSError:  # These folders are new, and would keep the next try from using the names.
+            for target in findings.targets:
+                shutil.rmtree(root / SEEDS / target.name, ignore_errors=True)
+            raise
     (root / BINARIES).mkdir(parents=True, exist_ok=True)
     (root / BINARIES / ".gitignore").write_text("*\n")
     rows = [f"{t.source}: It is the target {t.name}." for t in findings.targets]
@@ -221,7 +229,7 @@ def _write(findings: Findings, project: Project, recipe: BuildRecipe | None) -> 
         path, added = root / CONSIDERED, "".join(f"{one_line(row)}\n" for row in rows)
         is_kept = path.exists() and project.campaigns
         old = decode_text(path.read_bytes(), "replace") if is_kept else _CONSIDERED_HEADING
-        path.write_text(old + "\n" * (not old.endswith("\n")) + added, encoding="utf-8")
+        replace_text(path, old + "\n" * (not old.endswith("\n")) + added)
 
 
 def _write_seeds(root: Path, target: NewTarget) -> None:

@@ -96,6 +96,15 @@ def write_whole(temporary: str, path: Path | str, data: bytes, durable: bool) ->
     os.replace(temporary, path)
 
 
+def replace_text(path: Path, text: str) -> None:
+    """Writes a user's file so that a kill or a full disk leaves either the old text or the new."""
+    path = path.resolve()
+    with PendingFile(path) as pending:
+        pending.file.write(text.encode())
+        pending.path.chmod(path.stat().st_mode if path.exists() else 0o644)
+        pending.keep(path)
+
+
 class PendingFile(AbstractContextManager["PendingFile"]):
     """A private file that gets its name only when it is kept, so a kill leaves no part of it."""
 

@@ -31,7 +31,8 @@ from kraken_server.models import Page
 from kraken_server.resources import Upload
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import CampaignReader
-from tests.support import run, wait_for, write_seeds
+from tests.project.support import MAKEFILE, init, kinds, write_tiny
+from tests.support import kraken, run, wait_for, write_seeds
 
 HERE = Path(__file__).parent
 TOKEN = "test-token"
@@ -323,6 +324,25 @@ def test_a_fault_at_any_step_leaves_the_state_before_or_after(rig, kind, fault):
             assert (error, step > 2) == (None, True)
             break
         check_recovery(operation, fault, error, before, after)
+
+
+@pytest.mark.parametrize("fault", [KILL, FULL], ids=["kill", "full"])
+def test_a_fault_while_init_adds_to_the_users_file_leaves_it_as_it_was(rig, fault):
+    write_tiny(Makefile=MAKEFILE)
+    (path := Path("kraken.toml").absolute()).write_text(ours := '[build]\nsystem = "make"')
+    path.chmod(0o640)
+    Path("plan").write_bytes(Plan(fault, 1))
+    variables = {"LD_PRELOAD": f"{rig.top}/faults.so", "FAULT_ROOT": str(path)}
+    variables |= {"FAULT_PLAN": os.path.abspath("plan"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    done = kraken("init", env=os.environ | variables, fresh=True)
+    assert done.returncode == (2 if fault == FULL else -signal.SIGKILL), done.stderr
+    assert ("is full" in done.stderr) == (fault == FULL), done.stderr
+    assert path.read_text() == ours
+    found = kinds(init())
+    assert sorted(found.values()) == ["harness", "program"]
+    assert "fuzz_tiny" in found or fault == KILL  # A kill leaves seeds, whose names are then taken.
+    assert (path.read_text().startswith(ours), path.stat().st_mode & 0o777) == (True, 0o640)
+    assert not list(Path().glob(".kraken.toml*"))
 
 
 def check_recovery(operation, fault, error, before, after):

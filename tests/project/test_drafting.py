@@ -3,12 +3,13 @@
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.project.support import contents, copy_project, init, kinds, reasons
-from tests.support import bugs_in, kraken, run
+from tests.support import bugs_in, kraken, run, wait_for
 
 PLANTED = {
     "rows": {"rows_lookup", "rows_mean", "rows_format", "rows_read_reference"},
@@ -91,6 +92,10 @@ def test_drafts_respect_preconditions_list_what_failed_and_grow_with_the_project
     Path("note.h").write_text(HEADER)
     Path("note.c").write_text(SOURCE)
     Path("shopping.txt").write_text("note: buy milk")
+    command = ["kraken", "init", "--build", "$CC -c note.c"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as first:
+        wait_for(Path("fuzz/fuzz_note_parse.c").exists)
+        first.kill()  # The draft has not been checked yet, so the next run must not keep it.
     result = init("--build", "$CC -c note.c")
     assert kinds(result) == {"fuzz_note_parse": "draft"}
     draft = Path("fuzz/fuzz_note_parse.c").read_text()
