@@ -58,6 +58,7 @@ def format_bug(folder: Path | str, bug: Bug) -> list[str]:
     lines += [f"  note      {line}" for line in bug.note.splitlines()]
     lines += [f"  hits      {bug.count:,}; {replays}{' (flaky)' if bug.flaky else ''}{build}"]
     if isinstance(folder, str):
+        lines += [f"  project   {bug.project}"] if bug.project else []
         return [*lines, f"  link      {folder}/#/campaigns/{bug.campaign}/bugs/{bug.id}"]
     files = BugFiles(folder, bug.id)
     lines += [

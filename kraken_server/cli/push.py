@@ -4,8 +4,9 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import closing
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,6 +17,9 @@ from kraken_server.errors import KrakenError
 from kraken_server.models import Page
 from kraken_server.project_file import FILE, load_project
 from kraken_server.settings import Settings, absolute, map_paths
+
+if TYPE_CHECKING:
+    from kraken_server.client import Client
 
 _LONGEST_SENT_DIFF = 1_000_000  # A request's body may have 1 MiB.
 
@@ -47,6 +51,7 @@ def start(
     wanted = list(_gather(given, command, file, names))
     started = []
     with connect(url) as client:
+        _warn_of_new_projects(client, wanted)
         uploader = Uploader(client)
         for settings, is_one_of_many in wanted:
             sent = uploader.upload(settings, is_one_of_many) if upload else _absolute(settings)
@@ -63,7 +68,9 @@ def push(
     given: Given,
     command: Annotated[
         list[str] | None,
-        typer.Argument(metavar="FOLDER | TARGET [-- ARG | @@]", help="The builds to send."),
+        typer.Argument(
+            metavar="NAME... | FOLDER | TARGET [-- ARG | @@]", help="The builds to send."
+        ),
     ] = None,
     file: ProjectFile = Path(FILE),
     url: Url = None,
@@ -71,17 +78,22 @@ def push(
 ) -> None:
     """Send new builds to their campaigns on a daemon.
 
-    A target that has no campaign gets one. If no target is given, those in kraken.toml are pushed.
-    Only the files that the daemon lacks are sent.
+    A target that has no campaign gets one. Give a target, a folder of targets, or the names of
+    campaigns in kraken.toml. With none of those, all of that file's are pushed. Only the files
+    that the daemon lacks are sent.
 
     Exits 2 if any build was refused. That campaign goes on with its previous build.
     """
     from kraken_server.cli.uploader import Uploader
     from kraken_server.client import ApiError
 
-    wanted = list(_gather(given, command or [], file, []))
+    names, command = [], command or []
+    if command and not os.path.exists(command[0]) and _are_campaigns(command, file):
+        names, command = command, []
+    wanted = list(_gather(given, command, file, names))
     pushes, refused = [], []
     with connect(url) as client, closing(Uploader(client)) as uploader:
+        _warn_of_new_projects(client, wanted)
         uploads = [uploader.upload_later(*each) for each in wanted]
         for (settings, _), upload in zip(wanted, uploads, strict=True):
             try:
@@ -98,6 +110,19 @@ def push(
         show_json(Page(items=pushes))
     if refused:
         raise KrakenError(f"These were not pushed: {', '.join(refused)}.", "")
+
+
+def _are_campaigns(words: list[str], file: Path) -> bool:
+    return file.exists() and words[0] in load_project(file)
+
+
+def _warn_of_new_projects(client: "Client", wanted: list[tuple[Settings, bool]]) -> None:
+    """Points out a project that does not exist yet, since its name may be mistyped."""
+    if named := {settings.project for settings, _ in wanted if settings.project}:
+        known = [each.name for each in client.projects()]
+        for name in sorted(named - set(known)):
+            if similar := get_close_matches(name, known, 1):
+                warn(f"there is no project {name} yet. Did you mean {similar[0]}?")
 
 
 def _gather(

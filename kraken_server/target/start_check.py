@@ -22,6 +22,10 @@ _ABOUT_INPUT = (
     "Check its arguments. If it reads a file, put @@ where the file's name goes, as @@.png if it "
     "needs an extension."
 )
+_ABOUT_ISOLATION = (
+    "This target can read only its own uploads. If it needs another file, push that file's folder "
+    "as --cwd."
+)
 _ABOUT_CLIENT = "Check that its configuration lets in a client from 127.0.0.1."
 
 
@@ -70,6 +74,12 @@ class StartCheck:
 
         `has_tried` says that there have been enough runs for inputs to make a difference.
         """
+        notice = self._review(feature_finds, edge_finds, has_tried)
+        if notice and self._run and self._run.failure and self._target.is_isolated:
+            return notice.model_copy(update={"remedy": f"{_ABOUT_ISOLATION} {notice.remedy}"})
+        return notice
+
+    def _review(self, feature_finds: int, edge_finds: int, has_tried: bool) -> Notice | None:
         if not (run := self._run):
             return None
         is_uniform = feature_finds <= 1

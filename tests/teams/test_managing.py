@@ -54,6 +54,13 @@ def test_commands_tell_projects_apart_and_point_out_slips(server, build):
     Path("rules.cfg").touch()
     pushed = run("push", "--execs", 1, "--", build("dozes.c"), "--rules=rules.cfg")
     assert "rules.cfg is not sent" in pushed.stderr
+    Path("kraken.toml").write_text(
+        "".join(f'[campaigns.{name}]\ncommand = ["{build("dozes.c")}"]\n' for name in ("b", "c"))
+    )
+    pushed = run("push", "c", "--execs", 1, "--project", "bnak")
+    assert "there is no project bnak yet. Did you mean bank?" in pushed.stderr
+    assert pushed.stdout.split()[::2] == ["created", "c"]
+    assert "  project   shop\n" in run("bugs", server.url).stdout
     assert json.loads(run("report", "default", "--json").stdout)["project"] == "default"
 
 
