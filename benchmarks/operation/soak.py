@@ -1,4 +1,4 @@
-"""An hour of one daemon with three campaigns and an open dashboard: does anything grow or sag?"""
+"""An hour of a daemon with every kind of target and an open dashboard: does anything grow?"""
 
 import os
 import tempfile
@@ -7,28 +7,29 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from benchmarks.browser import chromium
 from benchmarks.builds import binary, build
+from benchmarks.languages.subjects import SUBJECTS
 from benchmarks.programs import PROGRAMS
 from benchmarks.report import table
-from benchmarks.service import Service, serve
+from benchmarks.servers.servers import HERE as SERVER_FOLDERS
+from benchmarks.servers.servers import SERVERS
+from benchmarks.service import serve
 
 _PERIODS, _PERIOD_S, _SAMPLE_S = 6, 600, 20
-_NAMES = ("libxml2", "luac", "cjson")  # the last is saturated, so its inputs stay as they are
 
 
 def soak() -> str:
-    for name in _NAMES:
-        build(PROGRAMS[name], "kraken")
-    build(PROGRAMS["libxml2"], "kraken-asan")
+    campaigns = _build_campaigns()
     rows = defaultdict[str, list[str]](list)
     with (
         tempfile.TemporaryDirectory() as folder,
         serve(Path(folder), 2) as service,
         chromium() as browser,
     ):
-        first, *_ = (_start(service, name) for name in _NAMES)
+        first, *_ = (service.post("/campaigns", **each)["id"] for each in campaigns)
         page, url = browser.new_page(), service.variables["KRAKEN_URL"]
         page.goto(f"{url}/#token={service.variables['KRAKEN_TOKEN']}")
         page.get_by_role("heading", name="Overview").wait_for()
@@ -48,21 +49,39 @@ def soak() -> str:
             after = service.get("/campaigns")["items"]
             rows["Inputs"].append(f"{sum(each['corpus_size'] for each in after):,}")
             for old, new in zip(before, after, strict=True):
-                speed = (new["execs"] - old["execs"]) / (new["core_seconds"] - old["core_seconds"])
-                rows[f"{new['name']}, runs per core-second"].append(f"{speed:,.0f}")
+                runs = f"{(new['execs'] - old['execs']) / 1e3:,.0f}"
+                rows[f"{new['name']}, thousands of runs"].append(runs)
+            failed = sum(each["state"] == "failed" for each in after)
+            rows["Failed campaigns"].append(str(failed))
             print(*(f"{name}: {cells[-1]}" for name, cells in rows.items()), sep="; ", flush=True)
     minutes = (f"{n * _PERIOD_S // 60} to {(n + 1) * _PERIOD_S // 60}" for n in range(_PERIODS))
     return table([["Minutes", *minutes], *([name, *cells] for name, cells in rows.items())])
 
 
-def _start(service: Service, name: str) -> str:
-    program = PROGRAMS[name]
-    sanitized = [str(binary(program, "kraken-asan"))] if name == "libxml2" else []
-    command = [str(binary(program, "kraken")), *program.arguments]
-    made = service.post(
-        "/campaigns", command=command, seeds=[str(program.seeds)], sanitized=sanitized
-    )
-    return str(made["id"])
+def _build_campaigns() -> list[dict[str, Any]]:
+    """Builds a target of each kind, and returns the settings of their campaigns."""
+
+    def built(name: str, variant: str = "kraken") -> dict[str, Any]:
+        build(program := PROGRAMS[name], variant)
+        command = [str(binary(program, variant)), *program.arguments]
+        return {"command": command, "seeds": [str(program.seeds)]}
+
+    twin = built("libxml2", "kraken-asan")["command"]
+    (server := SERVERS["dnsmasq"]).build()
+    place = {"socket": server.socket, "cwd": str(SERVER_FOLDERS / server.name)}
+    campaigns = {
+        "A harness with a twin (libxml2)": built("libxml2") | {"sanitized": twin},
+        "A program (luac)": built("luac"),
+        "Options (xmllint)": built("xmllint") | {"fuzz_options": True},
+        "A server (dnsmasq)": {"command": server.command, **place},
+        "AFL++ binary (cjson)": built("cjson", "afl"),
+    }
+    for subject in SUBJECTS:
+        if subject.name in ("faad2", "toml", "tomlkit"):
+            subject.build()
+            fields = {"command": subject.command, "seeds": [str(subject.seeds)]}
+            campaigns[f"{subject.language} ({subject.name})"] = fields
+    return [{"name": name, **fields} for name, fields in campaigns.items()]
 
 
 def _family(pid: int) -> list[int]:
