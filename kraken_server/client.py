@@ -356,9 +356,10 @@ class Client:
         """Returns every stack of a bug's report, with the source of the build that crashed."""
         return self._ask(Stacks, "GET", _path(bug.campaign, "bugs", bug.id, "stacks"))
 
-    def reproducer(self, bug: Bug) -> bytes:
-        """Returns the input that reproduces a bug."""
-        return self._request("GET", _path(bug.campaign, "bugs", bug.id, "input")).content
+    def reproducer(self, bug: Bug, packed: bool = False) -> bytes:
+        """Returns a bug's input. If `packed`, it keeps its options or its messages' boundaries."""
+        path = _path(bug.campaign, "bugs", bug.id, "input")
+        return self._request("GET", path, params={"packed": packed}).content
 
     def second_input(self, bug: Bug) -> bytes:
         """Returns the file that a bug's command names as `@@.second`. Without one, it is a 404."""

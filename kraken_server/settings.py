@@ -233,7 +233,7 @@ class Settings(Controls):
         True, description="Give every run the same time of day and the same random bytes."
     )
     environment: Annotated[dict[VariableName, Word], FailFast()] = Field(
-        {}, max_length=200, description="Environment variables for the target. It inherits none."
+        {}, max_length=200, description="Environment variables to give the target."
     )
     writable: Annotated[Items[PathName], PathKind.WRITABLE] = Field(
         [], max_length=100, description="Where the target may write, besides its scratch folder."
@@ -265,8 +265,9 @@ class Settings(Controls):
 
     @property
     def title(self) -> str:
-        """The campaign's name, or else the target's file name."""
-        return self.name or printable(os.path.basename(self.command[0]))
+        """The campaign's name, or else the file name of the target or of its Python script."""
+        target = self.command[script_index(self.command) or 0]
+        return self.name or printable(os.path.basename(target))
 
     @property
     def is_repeatable(self) -> bool:

@@ -32,7 +32,7 @@ def fuzz(folder, target, *options, arguments=(), runs=20_000, status=None, **how
     done = kraken("fuzz", *fixed, *options, "--", target, *arguments, **how)
     assert done.stdout, done.stderr
     summary = json.loads(done.stdout)
-    assert done.returncode == (status or min(summary["bugs"], 1)), done.stderr
+    assert done.returncode == (min(summary["bugs"], 1) if status is None else status), done.stderr
     return summary
 
 

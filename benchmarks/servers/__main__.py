@@ -23,7 +23,7 @@ from kraken_server.analysis.sampling import Line, Sampler
 from kraken_server.corpus.seed_files import list_seeds
 from kraken_server.ipc.parts import join_messages
 from kraken_server.ipc.records import Target
-from kraken_server.triage import talk
+from kraken_server.triage import send_messages
 
 _SEEDS = (1, 2, 3)
 _COMPARED = 200
@@ -89,10 +89,10 @@ def _fuzz(server: Server, name: str, seconds: int, seed: int, core: int, without
 def _on_loopback(server: Server, corpus: str, core: int) -> tuple[float, loopback.Comparison]:
     """Measures the baseline, and compares replies. This needs a process of its own."""
     os.sched_setaffinity(0, [core])
-    if not talk.enter_private_network():
+    if not send_messages.enter_private_network():
         raise SystemExit("The real servers need a network namespace, which is not allowed here.")
     run(["ip", "route", "add", "default", "dev", "lo"])  # Datagrams to other hosts are dropped.
-    talk.adopt_orphans()
+    send_messages.adopt_orphans()
     inputs = sorted(_corpus(corpus))
     chosen = random.Random(1).sample(inputs, min(_COMPARED, len(inputs)))
     return loopback.measure_baseline(server, _BASELINE_S), loopback.compare(server, chosen)

@@ -16,7 +16,7 @@ from kraken_server.ipc.executor import Executor
 from kraken_server.ipc.parts import split_messages
 from kraken_server.ipc.records import ExecMode, Target
 from kraken_server.ipc.server_report import read_exchange
-from kraken_server.triage import talk
+from kraken_server.triage import send_messages
 from kraken_server.util.system import native_path
 
 _PAUSE_S = 0.01
@@ -43,12 +43,12 @@ def _started(server: Server, **variables: str) -> Iterator[socket.socket]:
         server.command, cwd=HERE / server.name, env=variables, stdout=quiet, stderr=quiet
     ):
         try:
-            while not talk.loopback_of(server.socket):
+            while not send_messages.loopback_of(server.socket):
                 os.sched_yield()
-            with talk.connect(server.socket) as client:
+            with send_messages.connect(server.socket) as client:
                 yield client
         finally:
-            while children := talk.children():
+            while children := send_messages.children():
                 for child in children:
                     os.kill(child, signal.SIGKILL)
                     os.waitpid(child, 0)
@@ -90,4 +90,6 @@ def compare(server: Server, inputs: Sequence[bytes]) -> Comparison:
 def _real_replies(server: Server, data: bytes, pause_s: float) -> bytes:
     # With Kraken's clock and random bytes, even a date that is compressed comes out the same.
     with _started(server, LD_PRELOAD=native_path("libkraken-pin.so")) as client:
-        return _VARYING.sub(b"", b"".join(talk.converse(client, split_messages(data), pause_s)))
+        return _VARYING.sub(
+            b"", b"".join(send_messages.converse(client, split_messages(data), pause_s))
+        )

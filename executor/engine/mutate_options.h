@@ -1,5 +1,5 @@
 // These mutators change an input's list of options. A name only ever comes from the worker's table
-// or from the corpus, so an option that the user has skipped is never run.
+// or from the corpus, so they never add an option that the user has skipped.
 #pragma once
 
 #include "engine/mutation.h"

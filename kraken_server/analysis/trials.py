@@ -14,6 +14,7 @@ from kraken_server.coverage.arrays import Flags, Numbers, join
 from kraken_server.errors import KrakenError, concerning
 from kraken_server.ipc.coverage_map import edges_of, numbers
 from kraken_server.ipc.executor import Executor
+from kraken_server.ipc.parts import shorten
 from kraken_server.ipc.protocol import Outcome, RunnerKind
 from kraken_server.ipc.records import ExecMode, Find
 from kraken_server.models import Branch, Trial, Trials
@@ -27,27 +28,30 @@ MOST_INPUTS = 1000
 _NEAREST_LINES = 20
 
 
-def list_inputs(paths: Sequence[str], socket: str | None) -> list[SeedFile]:
-    """Lists the inputs in some files, folders and archives, in the order of the paths."""
-    files = []
+def list_inputs(paths: Sequence[str], socket: str | None) -> tuple[list[SeedFile], list[str]]:
+    """Lists the inputs in some files, folders and archives, and notes on what it has left out."""
+    files, notes = [], []
     for path in paths:
         found, notices = as_conversations(list_seeds([path]), socket, [path])
         if notices and not found:
             raise KrakenError(notices[0].message, notices[0].remedy)
         files += found
+        notes += [f"{notice.message} {notice.remedy}" for notice in notices]
     if not files:
         raise KrakenError("There are no inputs to try.", "Name files, or folders that hold some.")
     if len(files) > MOST_INPUTS:
         cause = f"{len(files):,} inputs are too many to try at once. The limit is {MOST_INPUTS:,}."
         raise KrakenError(cause, "Give them to the campaign as seeds instead.")
-    return files
+    return files, notes
 
 
-def try_inputs(view: CoverageView, files: Sequence[SeedFile], line: str | None) -> Trials:
+def try_inputs(
+    view: CoverageView, files: Sequence[SeedFile], line: str | None, notes: Sequence[str]
+) -> Trials:
     """Runs the inputs on the view's one build. `line` is a goal, as FILE:N. This blocks."""
     with closing(_Trier(view, line)) as trier:
         trials = [trier.run(file) for file in files]
-        return Trials(items=trials, notes=list(dict.fromkeys(trier.notes)))
+        return Trials(items=trials, notes=list(dict.fromkeys([*notes, *trier.notes])))
 
 
 class _Trier:
@@ -85,7 +89,7 @@ class _Trier:
         name = printable(file.path)
         if (data := file.read()) is None:
             raise KrakenError(f"Cannot read {name}.", "Check its permissions.")
-        if file.size > self._target.max_len:
+        if file.size > len(data) or shorten(data, self._target.max_len) != data:
             limit = format_count(self._target.max_len, "byte")
             self.notes.append(f"{name} was cut to the campaign's longest input, {limit}.")
         result = self._running().probe([data])

@@ -6,15 +6,20 @@ import re
 import socket
 from collections.abc import AsyncIterator
 from itertools import accumulate, islice
-from typing import Self
+from typing import Annotated, Self
 
-from fastapi import HTTPException, Request, Response
+from fastapi import HTTPException, Query, Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
 from kraken_server.errors import KrakenError, TooLargeError
 from kraken_server.store.packing import Filling, pack
 from kraken_server.util.threads import in_thread
+
+Packed = Annotated[
+    bool,
+    Query(description="Whether to keep the input's options, or the boundaries of its messages."),
+]
 
 LARGEST_JSON = 1 << 20
 DEEPEST_JSON = 32

@@ -19,7 +19,7 @@ from kraken_server.api.access import (
     by_project,
     needs,
 )
-from kraken_server.api.bodies import Bytes, Tarball, Text
+from kraken_server.api.bodies import Bytes, Packed, Tarball, Text
 from kraken_server.api.conditions import ExpectedTags, with_etag
 from kraken_server.api.paging import Paging
 from kraken_server.daemon.bug_bundle import BugBundle
@@ -42,6 +42,7 @@ from kraken_server.models import (
 )
 from kraken_server.resources import Role
 from kraken_server.store.campaign_reader import BugFiles
+from kraken_server.store.input_files import read_bug_input
 from kraken_server.triage import sarif
 from kraken_server.triage.stacks import first_stack_of
 from kraken_server.util.text import hide_values
@@ -211,9 +212,9 @@ def get_stacks(daemon: TheDaemon, bug: TheBug) -> Stacks:
 
 
 @router.get("/{bug_id}/input", response_class=Bytes)
-async def get_reproducer(daemon: TheDaemon, bug: TheBug) -> Response:
+async def get_reproducer(daemon: TheDaemon, bug: TheBug, packed: Packed = False) -> Response:
     """Downloads the smallest input that is known to hit the bug."""
-    return await _file_response(Bytes, _files_of(daemon, bug).reproducer)
+    return await _file_response(Bytes, _files_of(daemon, bug).reproducer, packed)
 
 
 @router.get("/{bug_id}/second-input", response_class=Bytes)
@@ -226,11 +227,11 @@ async def get_second_input(daemon: TheDaemon, bug: TheBug) -> Response:
 
 
 @router.get("/{bug_id}/original", response_class=Bytes)
-async def get_original(daemon: TheDaemon, bug: TheBug) -> Response:
+async def get_original(daemon: TheDaemon, bug: TheBug, packed: Packed = False) -> Response:
     """Downloads the input that first hit the bug."""
     files = _files_of(daemon, bug)
     path = files.original if await in_thread(os.path.exists, files.original) else files.reproducer
-    return await _file_response(Bytes, path)
+    return await _file_response(Bytes, path, packed)
 
 
 @router.get("/{bug_id}/report", response_class=Text)
@@ -286,10 +287,10 @@ def _variables_of(daemon: Daemon, campaign: str) -> dict[str, str]:
         return settings.environment if (settings := reader.settings()) else {}
 
 
-async def _file_response(kind: type[Response], path: Path) -> Response:
+async def _file_response(kind: type[Response], path: Path, packed: bool = False) -> Response:
     # The file is read whole and not streamed, because a smaller reproducer may replace it.
     try:
-        return kind(await in_thread(path.read_bytes))
+        return kind(await in_thread(read_bug_input if packed else Path.read_bytes, path))
     except FileNotFoundError:
         raise HTTPException(404, "The file was removed from the campaign's folder.") from None
     except OSError as error:

@@ -203,8 +203,8 @@ async def run_trials(
     view = await in_thread(load, None)
     with concerning("inputs"):
         paths = await in_thread(lambda: daemon.paths.seeds(uploads.references(new.inputs)))
-        files = await in_thread(list_inputs, paths, view.builds[0].settings.socket)
-    trials = await in_thread(try_inputs, view, files, new.line)
+        files, notes = await in_thread(list_inputs, paths, view.builds[0].settings.socket)
+    trials = await in_thread(try_inputs, view, files, new.line, notes)
     if new.add:
         async with daemon.campaign_folders.opened(campaign.id) as opened:
             useful = [

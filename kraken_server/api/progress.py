@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from kraken_server.api.access import GuardedRoute, TheCampaign, TheDaemon, TheScope, by_project
-from kraken_server.api.bodies import Bytes, Tarball
+from kraken_server.api.bodies import Bytes, Packed, Tarball
 from kraken_server.daemon.trends import trend_of
 from kraken_server.errors import NotFoundError
 from kraken_server.models import (
@@ -23,6 +23,7 @@ from kraken_server.models import (
 )
 from kraken_server.resources import CoreChange, CoreUse, NodeList
 from kraken_server.store.campaign_reader import MOST_POINTS, CampaignReader
+from kraken_server.store.input_files import read_input
 from kraken_server.store.packing import add_corpus
 from kraken_server.store.untriaged import UNTRIAGED
 
@@ -129,12 +130,14 @@ def get_corpus(daemon: TheDaemon, campaign: TheCampaign) -> Response:
 
 
 @router.get("/corpus/{name}", response_class=Bytes)
-def get_corpus_input(daemon: TheDaemon, campaign: TheCampaign, name: str) -> Response:
+def get_corpus_input(
+    daemon: TheDaemon, campaign: TheCampaign, name: str, packed: Packed = False
+) -> Response:
     """Downloads one input of the corpus, such as a blocker's smallest."""
     path = daemon.campaign_folders.folder_of(campaign.id) / "corpus" / name
     with suppress(OSError):
         if re.fullmatch("[0-9a-f]{40}", name):
-            return Bytes(path.read_bytes())
+            return Bytes(read_input(path) if packed else path.read_bytes())
     raise NotFoundError(f"input {name} in campaign {campaign.id}")
 
 

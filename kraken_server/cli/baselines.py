@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from functools import partial
+from hashlib import sha1
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -171,14 +172,14 @@ def _fetch_corpus(client: Client, campaign: str, folder: Path, deadline: float) 
             tarfile.open(None, "r|gz", file) as tar,
         ):
             parts: dict[str, bytes] = {}  # An input's other parts come before it.
-            for number, member in enumerate(tar):
+            for member in tar:
                 if not (source := member.isreg() and tar.extractfile(member)):
                     continue
                 if member.name.startswith(f"{PARTS}/"):
                     parts[member.name] = source.read()
                 else:
                     data = attach(source.read(), parts.pop(f"{PARTS}/{member.name}", b""))
-                    write_input(folder / str(number), data, Path.write_bytes)
+                    write_input(folder / sha1(data).hexdigest(), data, Path.write_bytes)
             is_whole = True
     os.unlink(packed)
     return is_whole

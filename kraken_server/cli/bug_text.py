@@ -1,5 +1,6 @@
-"""Words bugs and their history for a terminal."""
+"""Formats bugs and their history for a terminal."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -43,17 +44,7 @@ def format_bug(folder: Path | str, bug: Bug) -> list[str]:
     lines += [f"  note      {bug.status_reason}"] if bug.status_reason else []
     lines += [f"  baseline  {bug.baseline_reason}"] if bug.baseline_reason else []
     lines += [f"  since     {bug.introduced_in}"] if bug.introduced_in else []
-    lines += [f"  options   {needs}"] if (needs := bug.needs_text()) else []
-    if talk := bug.conversation:
-        lines.append(
-            f"  socket    {talk.socket}, with {format_count(talk.message_count, 'message')}"
-        )
-        turns = [f"            {turn}" for turn in talk.turns]
-        gap = ["            ... (the report has all of them)"]
-        lines += turns if len(turns) <= _MOST_TURNS else [*turns[:4], *gap, *turns[-4:]]
-    if bug.draft_calls is not None:
-        lines.append(f"  draft     {DRAFT_NOTE}")
-        lines += [f"            {call}" for call in bug.main_draft_calls()]
+    lines += format_what_it_needs(bug)
     lines += [f"  ticket    {bug.external_ref}"] if bug.external_ref else []
     lines += [f"  note      {line}" for line in bug.note.splitlines()]
     lines += [f"  hits      {bug.count:,}; {replays}{' (flaky)' if bug.flaky else ''}{build}"]
@@ -65,10 +56,24 @@ def format_bug(folder: Path | str, bug: Bug) -> list[str]:
         f"  input     {files.reproducer} ({format_count(bug.input_size, 'byte')})",
         f"  report    {files.report}",
     ]
-    if bug.options is not None:
-        from kraken_server.cli.bug_command import command_to_paste
+    if bug.shell_line:
+        top = shlex.quote(str(files.reproducer.parent.absolute()))
+        lines.append(f"  command   (cd {top} && {bug.shell_line})")
+    return lines
 
-        lines.append(f"  command   {command_to_paste(bug.command, files.reproducer.absolute())}")
+
+def format_what_it_needs(bug: Bug) -> list[str]:
+    """Returns the lines for the options, the messages or a draft's calls that lead to a bug."""
+    lines = [f"  options   {needs}"] if (needs := bug.needs_text()) else []
+    if conversation := bug.conversation:
+        count = format_count(conversation.message_count, "message")
+        lines.append(f"  socket    {conversation.socket}, with {count}")
+        turns = [f"            {turn}" for turn in conversation.turns]
+        gap = ["            ... (the report has all of them)"]
+        lines += turns if len(turns) <= _MOST_TURNS else [*turns[:4], *gap, *turns[-4:]]
+    if bug.draft_calls is not None:
+        lines.append(f"  draft     {DRAFT_NOTE}")
+        lines += [f"            {call}" for call in bug.main_draft_calls()]
     return lines
 
 

@@ -37,8 +37,8 @@ OPEN_BUGS = 1
 
 # A command that names no target reuses these stored settings, but not the limits on the work.
 _CARRIED_OVER = {
-    *("command", "name", "dictionaries", "tokens", "sanitized", "source_root", "revision", "leaks"),
-    *options.RUNNING,
+    *("command", "name", "project", "dictionaries", "tokens", "sanitized", "source_root"),
+    *("revision", "leaks", *options.RUNNING),
 }
 # These are always reused, or leaving out an option or the seeds would change them by accident.
 _KEPT = {"ignore_frames", "split_functions", "labels", "extension", "fuzz_options", "skip_options"}
@@ -194,6 +194,10 @@ def _exit_by(verdict: Verdict, skipped: Skipped, is_many: bool) -> None:
     for bug in bugs:
         if not bug.fails_gate and bug.baseline is not Standing.KNOWN:
             warn(f"bug {bug.id} ({bug.title}) is new, but flaky.")
+    if uncounted := verdict.uncounted_files():
+        warn(
+            f"--require-changed counts only C and C++, and not {uncounted[0]}. See `kraken cover`."
+        )
     if has_baseline := any(summary.new_bugs is not None for summary in summaries):
         failing = sum(bug.fails_gate for bug in bugs)
         tell(f"Open bugs: {len(bugs)}. Of those, failing the gate: {failing}.")
@@ -238,7 +242,9 @@ def _with_baselines(
         known, corpus, *_ = loaded = loaded or LoadedBaseline(Baseline(), [])
         update: dict[str, Any] = {"seeds": settings.seeds + corpus, "seed": settings.seed or 0}
         update["extension"] = settings.extension or known.extension
-        for name in ("ignore_frames", "split_functions"):
+        if "fuzz_options" not in settings.model_fields_set and settings.confinement:
+            update["fuzz_options"] = known.fuzz_options and not settings.socket
+        for name in ("ignore_frames", "split_functions", "skip_options"):
             update[name] = list(dict.fromkeys(getattr(known, name) + getattr(settings, name)))
         pairs.append((settings.model_copy(update=update), loaded))
     return pairs

@@ -13,6 +13,7 @@ from kraken_server.cli.progress import open_view, tabulate, tabulate_campaigns
 from kraken_server.errors import KrakenError
 from kraken_server.health import Health
 from kraken_server.models import Page, State, Summary, TrendStep
+from kraken_server.settings import DEFAULT_PROJECT
 
 if TYPE_CHECKING:
     from kraken_server.client import Client
@@ -165,7 +166,9 @@ def find_campaign(client: "Client", which: str) -> Summary:
     """
     campaigns = list(client.campaigns())
     found = [each for each in campaigns if each.name == which]
-    found = found or [each for each in campaigns if f"{each.project}/{each.name}" == which]
+    found = found or [
+        each for each in campaigns if f"{each.project or DEFAULT_PROJECT}/{each.name}" == which
+    ]
     found = [each for each in found if each.wants_to_run] or found
     found = found or [each for each in campaigns if which and each.id.startswith(which)]
     if len(found) != 1:

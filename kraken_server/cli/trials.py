@@ -71,8 +71,8 @@ def _try_in_folder(folder: str, paths: list[str], line: str | None, add: bool) -
         raise KrakenError(
             f"{folder} holds several campaigns.", f"Name one, such as {local.folders[0]}."
         )
-    files = list_inputs(paths, local.view.builds[0].settings.socket)
-    trials = try_inputs(local.view, files, line)
+    files, notes = list_inputs(paths, local.view.builds[0].settings.socket)
+    trials = try_inputs(local.view, files, line, notes)
     useful = [file for file, trial in zip(files, trials.items, strict=True) if trial.is_useful]
     if not (add and useful):
         return trials

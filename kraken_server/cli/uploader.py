@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from kraken_server.cli.output import warn
 from kraken_server.client import Client
 from kraken_server.corpus.dictionary import without_level
-from kraken_server.corpus.seed_files import is_seed_archive
+from kraken_server.corpus.seed_files import is_seed_archive, list_seeds
 from kraken_server.settings import PathKind, Settings, absolute, map_paths, paths_in
 from kraken_server.store.files import explain_os_errors
 from kraken_server.target import command
@@ -54,9 +55,10 @@ class Uploader:
     def upload(self, settings: Settings, is_one_of_many: bool) -> Settings:
         """Uploads a campaign's files, and returns its settings with upload ids for paths."""
         check_sendable(shutil.which(settings.command[0]) or settings.command[0])
-        for word in settings.command[1:]:
-            path = word.partition("=")[2] if word.startswith("-") else word
-            if os.path.isfile(path) and (os.path.isabs(path) or not settings.cwd):
+        for _, path in map(command.split_value, settings.command[1:]):
+            # A server reads the folders that it is given, but other programs mostly write to them.
+            is_read = os.path.isfile(path) or (settings.socket and os.path.isdir(path))
+            if is_read and (os.path.isabs(path) or not settings.cwd):
                 self._warn_once(_NOT_SENT.format(path))
         with explain_os_errors("Check the path."):
             programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
@@ -110,6 +112,10 @@ class Uploader:
         if is_seed_archive(path):  # It keeps its name, so the daemon also sees an archive.
             name = os.path.basename(path)
             return f"{self._bundle({name: Path(path)})}/{name}"
+        if os.path.isfile(path) and (file := list_seeds([path])[0]).parts_path:
+            with tempfile.TemporaryDirectory() as folder:  # It is sent with its other parts.
+                (whole := Path(folder, file.name)).write_bytes(file.read() or b"")
+                return self._client.upload(whole, unpack=False).id
         return self._client.upload(path, unpack=False).id
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
-from kraken_server.cli.bug_text import format_bugs
+from kraken_server.cli.bug_text import format_bugs, format_what_it_needs
 from kraken_server.cli.changed_lines import format_changes
 from kraken_server.cli.output import paragraphs
 from kraken_server.health import doubt_about
@@ -63,6 +63,11 @@ class Verdict:
                 reasons.append(f"It reached {share}, but {self.required_percent:g}% are required.")
         return reasons
 
+    def uncounted_files(self) -> list[str]:
+        """Returns the changed Python and Rust files, which a required share says nothing about."""
+        files = self.changes.other_files if self.changes and self.required_percent else []
+        return [file for file in files if file.endswith((".py", ".rs"))]
+
     def text(self) -> list[list[str]]:
         """Returns the paragraphs for a terminal."""
         parts = [format_changes(self.changes)] if self.changes else []
@@ -106,7 +111,8 @@ def _format_bug(bug: Bug) -> list[str]:
     lines = [f"{bug.title} [{bug.baseline or bug.status}, severity {bug.severity}], bug {bug.id}"]
     if place := bug.location:
         lines.append(f"  {place.file}:{place.line}: {bug.source_line() or ''}".rstrip())
-    return lines + [f"  {text}" for text in (bug.detail, bug.baseline_reason) if text]
+    lines += [f"  {text}" for text in (bug.detail, bug.baseline_reason) if text]
+    return lines + format_what_it_needs(bug)
 
 
 def _section(title: str, lines: list[str]) -> list[str]:

@@ -25,6 +25,7 @@ from kraken_server.ipc.launch import SYSTEM_PATHS, library_folders
 from kraken_server.ipc.records import Fault, RawFrame, Target
 from kraken_server.store.database import lock_folder
 from kraken_server.store.files import explain_os_errors, writing_to
+from kraken_server.target.command import split_value
 from kraken_server.target.files import program_file_set, read_portably
 from kraken_server.util.system import cache_folder
 
@@ -71,7 +72,7 @@ def gather_build_files(target: Target, modules: ModuleMap, warnings: list[str]) 
 
 def _paths_in(words: list[str]) -> list[str]:
     """Returns the absolute paths among the words, whether alone or as --option=PATH."""
-    values = (word.partition("=")[2] if word.startswith("-") else word for word in words)
+    values = (value for _, value in map(split_value, words))
     return [v for v in values if v.startswith("/") and not v.startswith(_SYSTEM_FOLDERS)]
 
 
@@ -222,11 +223,11 @@ class PathMap:
         return replace(fault, frames=moved(fault.frames), loop=moved(fault.loop), report=report)
 
     def _to_node(self, word: str) -> str:
-        option, sign, value = word.partition("=") if word.startswith("-") else ("", "", word)
+        option, value = split_value(word)
         is_copied = value.startswith("/") and not self._copied.isdisjoint(
             [value, *map(str, Path(value).parents)]
         )
-        return option + sign + self._root + os.path.normpath(value) if is_copied else word
+        return option + self._root + os.path.normpath(value) if is_copied else word
 
     def _to_daemon(self, text: bytes) -> bytes:
         return self._node_path.sub(lambda match: self._origins.get(match[1], match[1]), text)

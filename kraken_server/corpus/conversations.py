@@ -11,7 +11,7 @@ from kraken_server.corpus.seed_files import SeedFile
 from kraken_server.ipc import parts
 from kraken_server.ipc.protocol import MAX_INPUT, MAX_PARTS
 from kraken_server.models import Notice
-from kraken_server.util.text import printable
+from kraken_server.util.text import format_count, printable
 
 # These are the names 1, 02.bin, msg3 and 04-quit.txt, for example.
 _NUMBERED = re.compile(r"[A-Za-z]*[-_ .]?([0-9]{1,4})(?:[-_ .].*)?")
@@ -41,7 +41,11 @@ def as_conversations(
     for folder, inside in by_folder.items():
         if not reader.read_folder(folder, inside) or folder in map(os.path.normpath, named):
             reader.seeds += inside
-    return sorted(reader.seeds, key=lambda file: file.size), reader.notices[:_MOST_NOTICES]
+    notices = reader.notices[:_MOST_NOTICES]
+    if hidden := len(reader.notices) - len(notices):
+        message = f"There are problems with {format_count(hidden, 'more seed')}."
+        notices.append(Notice(code="server-seeds", message=message, remedy="Mend these first."))
+    return sorted(reader.seeds, key=lambda file: file.size), notices
 
 
 class _Reader:

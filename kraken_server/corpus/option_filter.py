@@ -11,7 +11,7 @@ NEEDS_FOR_OPTIONS = "the sandbox, and a program with its own main() that kraken-
 def applies_options(executor: Executor) -> bool:
     """Says whether an executor gives its target an input's options, or only the plain file."""
     has_own_main = executor.runner not in (RunnerKind.AFL, RunnerKind.HARNESS)
-    return executor.channel.takes_options and has_own_main
+    return executor.channel.has_place_for_options and has_own_main
 
 
 class OptionFilter:

@@ -22,7 +22,7 @@ from kraken_server.store.campaign_reader import (
     CampaignReader,
 )
 from kraken_server.store.database import COPIES
-from kraken_server.store.input_files import PARTS, parts_folder, parts_path
+from kraken_server.store.input_files import PACKED, PARTS, parts_folder, parts_path
 
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", "__MACOSX", ".state"}  # AFL++ makes .state.
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
@@ -72,6 +72,8 @@ class SeedFile(NamedTuple):
             return self.data
         try:
             others = _read_start(self.parts_path) if self.parts_path else b""
+            if self.parts_path == self.path + PACKED:  # The user may have edited the plain file.
+                others = parts.detach(others)[1]
             return parts.attach(_read_start(self.path), others)
         except OSError:
             return None
@@ -106,7 +108,7 @@ def list_seeds(paths: Iterable[str]) -> list[SeedFile]:
         if is_seed_archive(path):
             files |= {(file.path, file.data): file for file in _members(path)}
             continue
-        for name, others in _walk(path, visited) if os.path.isdir(path) else [(path, None)]:
+        for name, others in _walk(path, visited) if os.path.isdir(path) else [_with_parts(path)]:
             try:
                 status = os.stat(name)
             except OSError:
@@ -173,6 +175,13 @@ def _holds_parts(folder: str) -> bool:
     """Says whether a folder holds the other parts of another folder's inputs."""
     path = os.path.abspath(folder)
     return path.endswith(PARTS) and os.path.isdir(path.removesuffix(PARTS))
+
+
+def _with_parts(path: str) -> tuple[str, str | None]:
+    """Returns the path of one input, and of the file that holds its other parts, if it has one."""
+    file = Path(path)
+    places = (path + PACKED, str(parts_path(file)), str(file.parent / PARTS / file.name))
+    return path, next(filter(os.path.isfile, places), None)
 
 
 def _parts_of(folder: str, real: str) -> dict[str, str]:

@@ -26,9 +26,9 @@ from kraken_server.target.files import FileSet, program_file_set, read_portably
 from kraken_server.target.oss_fuzz import with_oss_fuzz_files
 from kraken_server.triage import kinds
 from kraken_server.triage.repro import (
+    CLIENT_SCRIPT,
     HERE,
     MESSAGES,
-    TALK,
     BundleManifest,
     choose_build,
     message_files,
@@ -100,7 +100,7 @@ class BugBundle:
         if self._bug.conversation:
             for name, message in message_files(self._inputs.get("input", b"")).items():
                 add_bytes(archive, f"{top}/{MESSAGES}/{name}", message)
-            add_bytes(archive, f"{top}/{TALK.name}", TALK.read_bytes())
+            add_bytes(archive, f"{top}/{CLIENT_SCRIPT.name}", CLIENT_SCRIPT.read_bytes())
         if (report := self._files.report).exists():
             text = hide_values(report.read_bytes().decode(errors="replace"), self._secrets)
             add_bytes(archive, f"{top}/{report.name}", text.encode())
@@ -137,8 +137,9 @@ def _write_script(manifest: BundleManifest, variant: Variant, reproducer: Option
     copies = ['cp "${1:-$here/input}" "$input" || exit']
     if reproducer.uses_second_file:
         copies.append(f'cp "${{2:-$here/input{SECOND_SUFFIX}}}" "$input{SECOND_SUFFIX}" || exit')
-    if talk := manifest.bug.conversation:
-        line = f'python3 "$here/{TALK.name}" {quote(talk.socket)} "${{1:-$here/{MESSAGES}}}" {line}'
+    if conversation := manifest.bug.conversation:
+        client = f'python3 "$here/{CLIENT_SCRIPT.name}" {quote(conversation.socket)}'
+        line = f'{client} "${{1:-$here/{MESSAGES}}}" {line}'
         copies = [': > "$input"']
     if reproducer.options:
         lines.append("# Fuzzing chose some of the arguments below. Read them before you run this.")

@@ -12,6 +12,7 @@ from kraken_server.ipc.records import Sandbox
 from kraken_server.models import Build
 from kraken_server.settings import PathKind, Settings, map_paths, paths_in
 from kraken_server.store.uploads import ID, REFERENCE, Uploads
+from kraken_server.target.command import split_value
 from kraken_server.target.preflight import make_absolute
 
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")
@@ -142,8 +143,8 @@ class PathPolicy:
 
     def _word(self, word: str) -> str:
         """Resolves an argument or a variable that names an upload, alone or as --option=ID."""
-        option, sign, value = word.partition("=") if word.startswith("-") else ("", "", word)
-        return option + sign + self._path(value) if REFERENCE.fullmatch(value) else word
+        option, value = split_value(word)
+        return option + self._path(value) if REFERENCE.fullmatch(value) else word
 
     def _writable(self, name: str) -> str:
         if not os.path.isabs(name):

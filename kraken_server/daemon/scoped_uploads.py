@@ -17,6 +17,7 @@ from kraken_server.resources import Bundling, NewBundle, Upload
 from kraken_server.settings import Settings, map_paths
 from kraken_server.store.files import writing_to
 from kraken_server.store.uploads import ID, REFERENCE, Uploads
+from kraken_server.target.command import split_value
 
 _OWNER = "owner.json"  # In an upload's folder, this has its projects and the id that they know.
 _DIGEST = re.compile(r"[0-9a-f]{64}")
@@ -118,11 +119,11 @@ class ScopedUploads:
 
     def _word(self, word: str) -> str:
         """Converts an argument or a variable that names an upload, alone or as --option=ID."""
-        option, sign, value = word.partition("=") if word.startswith("-") else ("", "", word)
+        option, value = split_value(word)
         if self._uploads.named_in([word]) or REFERENCE.fullmatch(value):
             if len(ID.findall(word)) > 1:
                 raise KrakenError("One word cannot name several uploads.", "Put them in one.")
-            return option + sign + self._reference(value)
+            return option + self._reference(value)
         return word
 
 

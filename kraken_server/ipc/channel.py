@@ -15,7 +15,6 @@ from kraken_server.ipc import coverage_map, parts, protocol
 from kraken_server.ipc.coverage_map import FeatureMap, ModuleMap, joined
 from kraken_server.ipc.records import (
     BatchResult,
-    Exchange,
     ExecMode,
     Fault,
     Find,
@@ -23,6 +22,7 @@ from kraken_server.ipc.records import (
     OptionForms,
     RawFrame,
     RunnerFallback,
+    ServerReplies,
     Target,
 )
 from kraken_server.ipc.server_report import read_exchange
@@ -83,7 +83,7 @@ class Channel:
             socket=target.socket.encode(),
         )
         self._socket, self._is_replay = target.socket, mode.is_replay
-        self.takes_options = bool(target.option_index)
+        self.has_place_for_options = bool(target.option_index)
         self._write_options(target.options)
         self._dictionary_version = 0
         self.set_dictionary(target.dictionary)
@@ -134,8 +134,10 @@ class Channel:
         inputs = [parts.shorten(data, self._longest) for data in inputs[: protocol.MAX_JOBS]]
         if self._socket:
             inputs = [parts.split(data)[0] for data in inputs]
-        elif not self.takes_options:
+        elif not self.has_place_for_options:
             inputs = list(map(parts.plain, inputs))
+        else:
+            inputs = [b"".join(parts.split_messages(data)) for data in inputs]
         sizes = np.array([len(data) for data in inputs])
         ends = sizes.cumsum()
         count = int((ends <= protocol.INPUTS_BYTES).sum())
@@ -307,7 +309,7 @@ def _read_module(row: protocol.Module) -> Module:
     return Module(bytes(row.id), *places, bool(row.has_regions), row.path)
 
 
-def _read_fault(fault: protocol.Fault, exchange: Exchange | None) -> Fault:
+def _read_fault(fault: protocol.Fault, exchange: ServerReplies | None) -> Fault:
     outcome, size = fault.outcome, fault.size
     info = protocol.CrashInfo.from_buffer_copy(fault.info)
     _require(outcome in (protocol.Outcome.RAN, *_FAULTS) and size <= protocol.MAX_INPUT)

@@ -73,7 +73,9 @@ class Executor:
                 else:
                     self.runner, self.protections = self._read_handshake(reply)
                     # Where the kernel cannot confine a target, options are never replayed.
-                    self.channel.takes_options &= bool(self.protections & protocol.Protection.FILES)
+                    self.channel.has_place_for_options &= bool(
+                        self.protections & protocol.Protection.FILES
+                    )
                     return
             except BaseException:
                 self.close()

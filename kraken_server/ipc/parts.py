@@ -71,7 +71,7 @@ def detach(data: bytes) -> tuple[bytes, bytes]:
 
 
 def attach(file: bytes, rest: bytes) -> bytes:
-    """Joins what `detach` has parted. A conversation whose file has changed is one message."""
+    """Reverses `detach`. A conversation whose file has changed in length becomes one message."""
     if split_messages(whole := file + rest)[1:]:
         return whole
     return join([file, *split(rest)[1:]])

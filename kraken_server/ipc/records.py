@@ -132,7 +132,7 @@ class RawFrame(Struct, frozen=True):
     instrumented: bool
 
 
-class Exchange(Struct, frozen=True):
+class ServerReplies(Struct, frozen=True):
     """The socket on which a server was talked to, and what it said."""
 
     socket: str
@@ -158,7 +158,7 @@ class Fault(Struct, frozen=True):
     is_guessed: bool = False  # It is not known for sure which frames are instrumented.
     in_child: bool = False  # It happened in a process that the run had started.
     was_killed: bool = False  # A SIGKILL that was not Kraken's ended it.
-    exchange: Exchange | None = None  # A server's fault has one.
+    exchange: ServerReplies | None = None  # A server's fault has one.
 
 
 class RunnerFallback(Struct, frozen=True):

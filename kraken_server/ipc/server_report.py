@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kraken_server.ipc import protocol
-from kraken_server.ipc.records import Exchange
+from kraken_server.ipc.records import ServerReplies
 from kraken_server.util.text import printable
 
 AUTO = "auto"
@@ -25,12 +25,12 @@ def read_server_report(raw: protocol.ServerReport) -> ServerReport:
     return ServerReport(listeners, bool(raw.type), redirected)
 
 
-def read_exchange(raw: protocol.ServerReport, socket: str, has_replies: bool) -> Exchange:
+def read_exchange(raw: protocol.ServerReport, socket: str, has_replies: bool) -> ServerReplies:
     """Returns the socket of the last run, and its replies if those were kept."""
     if socket == AUTO:
         socket = next(iter(read_server_report(raw).listeners), socket)
     if not has_replies:
-        return Exchange(socket)
+        return ServerReplies(socket)
     ends = [min(end, protocol.REPLY_BYTES) for end in raw.reply_ends[: raw.sent_count + 1]]
     replies = [bytes(memoryview(raw.replies)[start:end]) for start, end in pairwise([0, *ends])]
-    return Exchange(socket, replies, raw.full_reads[: raw.full_read_count])
+    return ServerReplies(socket, replies, raw.full_reads[: raw.full_read_count])

@@ -42,7 +42,7 @@ def bare_name(function: str) -> str:
 
 
 def is_runtime(file: str, function: str = "") -> bool:
-    """Says no. The standard library is instrumented only if a script is there to fuzz it."""
+    """Is always false, since the standard library is instrumented only if it is the target."""
     return False
 
 

@@ -144,6 +144,11 @@ class Evidence(Model):
         description="If options are fuzzed, the arguments that it needs besides the campaign's. "
         "An empty list means that it happens with any options.",
     )
+    shell_line: str | None = Field(
+        None,
+        description="If options are fuzzed, a shell's command that shows it when it is run in the "
+        "folder with the bug's files.",
+    )
     draft_calls: list[str] | None = Field(
         None,
         description="If a harness that Kraken drafted has hit it, the calls there that led to it. "

@@ -18,7 +18,7 @@ from kraken_server.ipc.option_input import OptionInput
 from kraken_server.ipc.protocol import SECOND_SUFFIX
 
 PARTS = ".parts"
-_PACKED = ".packed"
+PACKED = ".packed"
 
 # This writes a whole file.
 Writer = Callable[[Path, bytes], object]
@@ -66,7 +66,7 @@ def tree_with_parts(folder: Path) -> Iterator[tuple[Path, Path]]:
 def bug_input_files(name: str, data: bytes) -> dict[str, bytes]:
     """Returns the files that hold a bug's input, by name, in the order in which to write them."""
     parsed, file = OptionInput.parse(data), parts.plain(data)
-    files = {} if file == data else {name + _PACKED: data}
+    files = {} if file == data else {name + PACKED: data}
     if parsed.uses_second_file:
         files[name + SECOND_SUFFIX] = parsed.second_file
     return files | {name: file}
@@ -77,7 +77,7 @@ def write_bug_input(path: Path, data: bytes, write: Writer) -> None:
     files = bug_input_files(path.name, data)
     for name, content in files.items():
         write(path.with_name(name), content)
-    for name in (path.name + _PACKED, path.name + SECOND_SUFFIX):
+    for name in (path.name + PACKED, path.name + SECOND_SUFFIX):
         if name not in files and path.with_name(name).exists():
             path.with_name(name).unlink()
 
@@ -85,6 +85,6 @@ def write_bug_input(path: Path, data: bytes, write: Writer) -> None:
 def read_bug_input(path: Path) -> bytes:
     """Reads the whole of a bug's input, given its plain file. Raises OSError if it cannot."""
     try:
-        return path.with_name(path.name + _PACKED).read_bytes()
+        return path.with_name(path.name + PACKED).read_bytes()
     except FileNotFoundError:
         return path.read_bytes()

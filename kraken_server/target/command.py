@@ -76,6 +76,12 @@ def library_path() -> list[str]:
     return [f if f.startswith("$") else os.path.abspath(f) for f in folders if f]
 
 
+def split_value(word: str) -> tuple[str, str]:
+    """Splits an argument before the part that may be a path: `--in=` and `x`, or "" and a word."""
+    option, sign, value = word.partition("=") if word.startswith("-") else ("", "", word)
+    return option + sign, value
+
+
 def split_extension(command: Sequence[str]) -> tuple[list[str], str]:
     """Returns the command with a lone `@@.png` changed to `@@`, and the extension.
 

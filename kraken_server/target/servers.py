@@ -9,7 +9,7 @@ from kraken_server.ipc.server_report import AUTO, ServerReport
 from kraken_server.ipc.startup import REBUILD, not_listening
 from kraken_server.models import Notice
 from kraken_server.settings import Settings
-from kraken_server.target.command import takes_input_file
+from kraken_server.target.command import split_value, takes_input_file
 
 _NOTES = {
     ServerNote.OUTGOING: (
@@ -73,7 +73,7 @@ def check_server_settings(settings: Settings) -> None:
 
 def with_server_folder(settings: Settings) -> Settings:
     """Runs a server in the current folder if its arguments name a file there, as most do."""
-    values = (word.partition("=")[2] if word[:1] == "-" else word for word in settings.command[1:])
+    values = (value for _, value in map(split_value, settings.command[1:]))
     names_file = any(os.path.exists(path) and not os.path.isabs(path) for path in values)
     if settings.socket and names_file and not settings.cwd:
         return settings.model_copy(update={"cwd": "."})

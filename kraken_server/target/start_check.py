@@ -75,7 +75,7 @@ class StartCheck:
         `has_tried` says that there have been enough runs for inputs to make a difference.
         """
         notice = self._review(feature_finds, edge_finds, has_tried)
-        if notice and self._run and self._run.failure and self._target.is_isolated:
+        if notice and self._run and self._run.failure and self._target.sandbox.is_isolated:
             return notice.model_copy(update={"remedy": f"{_ABOUT_ISOLATION} {notice.remedy}"})
         return notice
 

@@ -38,6 +38,8 @@ class Baseline(Model):
     ignore_frames: list[str] = Field([])
     split_functions: list[str] = Field([])
     extension: str | None = None
+    fuzz_options: bool = False
+    skip_options: list[str] = Field([])
     bugs: dict[str, Bug] = Field({})
     signatures: dict[str, str] = Field({}, description="The bug id for each signature.")
     inputs: list[bytes] = Field([], description="Inputs of the fixed bugs, then the open ones.")
@@ -58,7 +60,7 @@ class Baseline(Model):
             if bug.status is status
             for data in store.inputs_of(bug.id)[:most]
         ]
-        fields = {"ignore_frames", "split_functions", "extension"}
+        fields = {"ignore_frames", "split_functions", "extension", "fuzz_options", "skip_options"}
         return cls(
             **settings.model_dump(include=fields) if settings else {},
             bugs={bug.id: bug for bug in bugs},

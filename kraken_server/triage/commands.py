@@ -1,4 +1,4 @@
-"""Words the command that shows a bug, as a list for its row and as a line for a shell."""
+"""Formats the command that shows a bug, as a list for its row and as a line for a shell."""
 
 import shlex
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from kraken_server.util.text import hide_values, one_line
 
 
 class BugCommands:
-    """Words the commands of one build's bugs, with the values of its variables hidden."""
+    """Formats the commands of one build's bugs, with the values of its variables hidden."""
 
     def __init__(self, target: Target, written: Sequence[str]) -> None:
         """`written` is the campaign's command, which keeps an extension such as `@@.png`."""

@@ -60,7 +60,7 @@ class SuspectedHangs:
             crash, *_ = await in_thread(symbolise_fault, suspect, self._replayer.symbolizer)
             known = self._tracker.find(signature_of(crash, self._tracker.rules))
             is_known = known and known.last_seen_in == self._tracker.build.id
-            data = self._waiting_options.disarm(suspect.data)
+            data = self._waiting_options.without_waiting(suspect.data)
             seen = None if is_known else await in_thread(self._replayer.replay, 0, data)
         finally:
             self._spent_s += time.monotonic() - started

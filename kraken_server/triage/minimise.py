@@ -120,7 +120,7 @@ class Minimiser:
             yield from drop_options(self.best.fault.data, self._still_fails)
 
     def _shrink_messages(self) -> Iterator[None]:
-        """Shrinks a conversation. A message that the server read in pieces may need less apart."""
+        """Shrinks a conversation, and tries splitting its messages where the server's reads end."""
         yield from self._shrink_each_message()
         whole, exchange = self.best, self.best.fault.exchange
         stream, ends = plain(whole.fault.data), set(accumulate(map(len, self._messages)))

@@ -309,7 +309,7 @@ class CrashQueue:
         if await in_thread(self._has_changed):
             raise _UnfinishedError
         data, is_crash = crash.fault.data, crash.fault.outcome is Outcome.CRASHED
-        may_only_wait = not is_crash and self._waiting_options.disarm(data) != data
+        may_only_wait = not is_crash and self._waiting_options.without_waiting(data) != data
         if not may_only_wait and (
             bug := self._tracker.recognise(crash, self._origins.known(crash))
         ):

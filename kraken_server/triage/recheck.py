@@ -7,6 +7,7 @@ from contextlib import suppress
 from kraken_server.corpus.option_filter import NEEDS_FOR_OPTIONS
 from kraken_server.ipc.option_input import OptionInput
 from kraken_server.ipc.records import Fault
+from kraken_server.ipc.server_report import AUTO
 from kraken_server.models import Bug, BugStatus
 from kraken_server.triage import kinds
 from kraken_server.triage.bugs import BugTracker
@@ -82,6 +83,9 @@ class Recheck:
                 return None
             if has_crashed:
                 return "Its input now fails in another way, which may hide it."
+        socket = self._replayer.variants[0].socket
+        if bug.conversation and socket not in (AUTO, bug.conversation.socket):
+            return f"It was found on {bug.conversation.socket}, which is no longer fuzzed."
         if bug.kind == kinds.LEAK and not self._replayer.can_check_leaks:
             return "Leaks are not being checked."
         if bug.flaky or not bug.reproduction.crashes:

@@ -25,6 +25,7 @@ from kraken_server.ipc.protocol import SECOND_SUFFIX, Protection, Reply, RunnerK
 from kraken_server.ipc.records import ExecMode, Sandbox, Target
 from kraken_server.ipc.single_run import RunResult, run_once
 from kraken_server.ipc.startup import REBUILD
+from kraken_server.languages.python import script_index
 from kraken_server.models import Bug, Model, Variant
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import CampaignReader
@@ -50,8 +51,8 @@ from kraken_server.util.system import native_path
 from kraken_server.util.text import printable
 
 HERE = "%HERE%"
-MESSAGES = "messages"  # the folder from which TALK reads a conversation
-TALK = Path(__file__).with_name("talk.py")
+MESSAGES = "messages"  # the folder from which CLIENT_SCRIPT reads a conversation
+CLIENT_SCRIPT = Path(__file__).with_name("send_messages.py")
 _FLAKY_REPLAYS = 20
 _PROBE_MS = 10_000
 
@@ -119,11 +120,16 @@ def bundled_target(folder: Path, command: list[str]) -> tuple[Target, BundleMani
 
 def _target_for(settings: Settings, bug: Bug, command: list[str]) -> Target:
     """Returns a target with the campaign's limits, and the user's command if there is one."""
-    if bug.conversation and not settings.socket:  # The campaign has changed since.
-        settings = settings.model_copy(update={"socket": bug.conversation.socket})
+    if bug.conversation:  # The campaign's settings may have changed since.
+        update = {"socket": bug.conversation.socket, "fuzz_options": False, "network": False}
+        settings = settings.model_copy(update=update)
+    elif takes_input_file(command or settings.command):
+        settings = settings.model_copy(update={"socket": None})
     libraries: list[str] = []
     if command:
         libraries = library_path()
+        if index := script_index(command):  # The target runs in another folder.
+            command = [*command[:index], os.path.abspath(command[index]), *command[index + 1 :]]
         variables = {k: v for k, v in settings.environment.items() if k != "LD_LIBRARY_PATH"}
         settings = settings.model_copy(update={"command": command, "environment": variables})
     program = locate(settings.command[0])
@@ -262,7 +268,7 @@ def debug(target: Target, data: bytes, bug: Bug) -> int:
             command = [
                 sys.executable,
                 "-I",
-                str(TALK),
+                str(CLIENT_SCRIPT),
                 bug.conversation.socket,
                 str(folder),
                 *command,

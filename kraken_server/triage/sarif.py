@@ -14,6 +14,7 @@ from kraken_server.models import (
     ChangeCoverage,
     ChangedLine,
     Location,
+    Sender,
     Severity,
     Standing,
 )
@@ -28,6 +29,7 @@ Json = dict[str, Any]
 _SCORES = {Severity.HIGH: "8.0", Severity.MEDIUM: "5.5", Severity.LOW: "3.0"}
 _HELP = "Replay the bug with `kraken repro`, which prints its stack and the sanitizer's report."
 _MOST_RESULTS = 25_000
+_LONGEST_MESSAGES = 1000  # characters; the report has the whole conversation
 _MOST_NOTES = 1000
 _MISSED_RULE = {
     "id": "changed-line-not-reached",
@@ -113,6 +115,9 @@ def _result(bug: Bug, name: str, sources: SourceTree) -> Json:
     if needs:
         how = f" It {needs}." if bug.options else f" It happens {needs}."
         how += f" Command: `{shlex.join(bug.command)}`" if bug.command else ""
+    if conversation := bug.conversation:
+        sent = (f"`{turn.text}`" for turn in conversation.turns if turn.sender is Sender.CLIENT)
+        how += f" The messages to {conversation.socket} are: {', '.join(sent)[:_LONGEST_MESSAGES]}"
     how += f" It was introduced in {bug.introduced_in}." if bug.introduced_in else ""
     how += f" {bug.baseline_reason}" if bug.baseline_reason else ""
     if bug.draft_calls is not None:

@@ -172,8 +172,8 @@ class CrashVerifier:
         aliases = dedup.aliases_of(signature, related, self.rules)
         evidence = self._describe(best, Reproduction(attempts=attempts, crashes=len(recurred)))
         report = write_report(evidence.title, best, self._replayer.symbolizer, self._variables)
-        if evidence.options is not None:
-            report = f"{self._commands.line_to_paste(best.fault)}\n\n{report}"
+        if evidence.shell_line:
+            report = f"{evidence.shell_line}\n\n{report}"
         if value := value_of(self._replayer.variants[best.fault.variant], best.fault.data):
             report += f"\nThe input, as the harness's type:\n{value}\n"
         if calls := evidence.draft_calls:
@@ -204,6 +204,7 @@ class CrashVerifier:
         ]
         within = (frame for frame in placed if self._sources.tree.relative(frame.file or ""))
         culprit = next(within, placed[0] if placed else None)
+        options = self._commands.options(crash.fault)
         return Evidence(
             kind=crash.kind,
             title=signature_of(crash, self.rules).title,
@@ -217,7 +218,8 @@ class CrashVerifier:
             reproduction=reproduction,
             input_size=len(plain(crash.fault.data)),
             command=self._commands.command(crash.fault),
-            options=self._commands.options(crash.fault),
+            options=options,
+            shell_line=None if options is None else self._commands.line_to_paste(crash.fault),
             conversation=describe_conversation(crash.fault, self._variables),
             draft_calls=self._sources.draft_calls(crash.stacks[0]),
         )
@@ -244,9 +246,9 @@ def write_report(
         parts.append("The fault was at an address that cannot exist.")
     elif fault.address:
         parts.append(f"The fault was at address {fault.address:#x}.")
-    if talk := describe_conversation(fault, variables):
-        heading = f"The conversation on {talk.socket}, with > before each message to the server:"
-        parts.append("\n".join([heading, *(f"    {turn}" for turn in talk.turns)]))
+    if shown := describe_conversation(fault, variables):
+        heading = f"The conversation on {shown.socket}, with > before each message to the server:"
+        parts.append("\n".join([heading, *(f"    {turn}" for turn in shown.turns)]))
     if stack:
         lines = (f"    #{i} {_describe_frame(frame)}" for i, frame in enumerate(stack))
         parts.append("\n".join(["Stack:", *lines]))

@@ -38,28 +38,28 @@ class WaitingOptions:
         self._replayer = replayer
         self._seeds = seeds
         self._waiting: set[frozenset[str]] = set()  # Each group waits when it is given together.
-        self._counting: set[str] = set()  # These wait when they are given a large number.
+        self._slow_if_large: set[str] = set()  # These wait when they are given a large number.
 
     @property
     def names(self) -> list[str]:
         """The names of the options that have been blamed."""
-        return sorted(self._counting.union(*self._waiting))
+        return sorted(self._slow_if_large.union(*self._waiting))
 
-    def disarm(self, data: bytes) -> bytes:
+    def without_waiting(self, data: bytes) -> bytes:
         """Returns an input without the options and the large numbers that have been blamed."""
         parsed = OptionInput.parse(data)
         given = {option.key for option in parsed.options}
         blamed = {name for group in self._waiting if group <= given for name in group}
-        if not blamed and not given & self._counting:
+        if not blamed and not given & self._slow_if_large:
             return data
         kept = [option for option in parsed.options if option.key not in blamed]
-        return _with_small_numbers(parsed._replace(options=kept), self._counting).pack()
+        return _with_small_numbers(parsed._replace(options=kept), self._slow_if_large).pack()
 
     def screen(self, crash: Crash, rules: Rules) -> Crash | None:
         """Returns a hang or a lack of memory with the options that it needs, if it may be a bug."""
         found: Crash | None = crash
-        if (disarmed := self.disarm(crash.fault.data)) != crash.fault.data:
-            found = self._fault_of(disarmed)
+        if (quicker := self.without_waiting(crash.fault.data)) != crash.fault.data:
+            found = self._fault_of(quicker)
         if not found or not (found := self._without_large_numbers(found)):
             return None
         found = with_needed_options(self._replayer, found, rules)
@@ -83,7 +83,7 @@ class WaitingOptions:
             if not self._fault_of(_with_small_numbers(parsed, {name}).pack()):
                 names = {name}
                 break
-        self._counting |= names
+        self._slow_if_large |= names
         return None
 
     def _waits_on(self, file: bytes, parsed: OptionInput) -> bool:

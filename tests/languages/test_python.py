@@ -48,6 +48,8 @@ def test_the_guide_and_then_an_edit():
     assert bugs[NAME]["location"]["file"] == "records/__init__.py"
     assert "Traceback (most recent call last):" in report_of("out", bugs[DOCUMENT])
     assert kraken("repro", "out", bugs[NAME]["id"]).returncode == 1
+    own = kraken("repro", "out", bugs[NAME]["id"], "--", sys.executable, "fuzz_parser.py")
+    assert (own.returncode, NAME in own.stdout + own.stderr) == (1, True)
 
     assert "records/numbers.py" in coverage
     lines = json.loads(kraken("cover", "out", "records/__init__.py", "--json").stdout)["lines"]
@@ -65,6 +67,15 @@ def test_a_fix_in_a_module_that_is_imported_late_closes_its_bug(out):
     Path("records/numbers.py").write_text("def read(data):\n    return 0\n")
     fuzz(out, sys.executable, arguments=["fuzz_parser.py"], runs=100)
     assert by_title(out)["uncaught-IndexError in numbers.read"]["status"] == "fixed"
+
+
+def test_a_campaign_has_its_scripts_name_and_a_diff_in_python_is_not_counted(out):
+    Path("change.diff").write_text("--- /dev/null\n+++ b/new.py\n@@ -0,0 +1 @@\n+pass\n")
+    Path("new.py").write_text("pass\n")
+    options = ["--diff", "change.diff", "--require-changed", 100, "--execs", 1, "--json"]
+    done = kraken("fuzz", "-o", out, *options, "--", sys.executable, "fuzz_parser.py")
+    assert json.loads(done.stdout)["name"] == "fuzz_parser.py"
+    assert "counts only C and C++, and not new.py" in done.stderr
 
 
 def test_types_recursion_and_hangs_are_told_apart(out):

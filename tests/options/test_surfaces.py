@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from kraken_server.cli.bug_command import command_to_paste
 from kraken_server.client import ApiError, Client
+from kraken_server.corpus.seed_files import list_seeds
+from kraken_server.store.input_files import read_input
 from tests.daemon import Server, problem
-from tests.support import fuzz, kraken, write_seeds
+from tests.support import bugs_in, codes, fuzz, kraken, write_seeds
 
 BUDGET = ["-j", 1, "--seed", 1, "--execs", 20_000]
 OWN = "--loud"  # Without it, a bare --rules would take the input as its file.
@@ -53,9 +54,21 @@ def test_a_bug_says_what_it_needs_and_gives_a_command_to_paste(campaign):
     }
 
 
-def test_without_a_plain_input_file_the_command_reads_stdin():
-    line = command_to_paste(["tool", "-e", "$(x)", "--rules=@@.second"], Path("/a b/input"))
-    assert line == "tool -e '$(x)' '--rules=/a b/input.second' < '/a b/input'"
+def test_an_input_that_is_named_alone_keeps_its_options(campaign):
+    out, _ = campaign
+    (bug,) = (bug for bug in bugs_in(out) if bug["options"])
+    (with_options, *_) = sorted((out / "corpus.parts").iterdir())
+    paths = [out / "bugs" / bug["id"] / "input", out / "corpus" / with_options.name]
+    trials = json.loads(kraken("try", out, *paths, "--json").stdout)["items"]
+    assert [each["outcome"] for each in trials] == ["crashed", "ran"]
+    assert list_seeds([str(paths[1])])[0].read() == read_input(paths[1]) != paths[1].read_bytes()
+
+
+def test_a_gate_fuzzes_and_skips_the_options_that_its_baseline_does(campaign, target, out):
+    summary = fuzz(out, target, "--baseline", campaign[0], arguments=[OWN, "@@.txt"], status=0)
+    assert (summary["bugs"], summary["new_bugs"], codes(summary)) == (2, 0, [])
+    assert "--loud: It is skipped" in kraken("cover", out, "--options").stdout
+    assert "needs `--rules @@.txt.second`" in (out / "kraken.md").read_text()
 
 
 def test_cover_lists_the_options_and_why_some_are_dropped(campaign):

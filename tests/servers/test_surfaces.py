@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from kraken_server.client import Client
 from kraken_server.daemon.bug_bundle import BugBundle
+from kraken_server.ipc.parts import split_messages
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.store.uploads import Uploads
 from tests.servers.support import STEPS, TCP, messages_of, seed_folder
@@ -73,6 +75,54 @@ def test_a_corpus_keeps_its_messages_through_cmin_and_a_resume(fuzzed, styles, o
     assert report["total"]["edges"] >= edges
     started = (each for file in report["files"] for each in file["functions"])
     assert next(each["lines"] for each in started if each["name"] == "open_at") > 0
+
+
+def test_a_gate_shows_the_conversation(fuzzed, styles, out):
+    fuzz(out, styles, "--socket", TCP, "--baseline", fuzzed, arguments=["select"], status=0)
+    assert lines_of((out / "kraken.md").read_text()) == [*SHOWN, "> REFUND"]
+    assert "are: `LOGIN`, `ORDER`, `REFUND`" in (out / "kraken.sarif").read_text()
+
+
+def test_a_bug_is_not_fixed_because_another_socket_is_fuzzed(styles, out):
+    seeds = seed_folder(Path("seeds"), STEPS)
+    fuzz(out, styles, "--socket", "udp:7070", "-i", seeds, arguments=["udp"], runs=1)
+    fuzz(out, styles, "--socket", TCP, arguments=["long"], runs=1)
+    (bug,) = bugs_in(out)
+    assert bug["status_reason"] == "It was found on udp:7070, which is no longer fuzzed."
+    assert kraken("repro", out, bug["id"]).returncode == 1
+
+
+def test_try_keeps_messages_apart_and_says_what_it_leaves_out(styles, out):
+    seeds = seed_folder(Path("seeds"), STEPS)
+    fuzz(out, styles, "--socket", TCP, "-i", seeds, "--max-len", 8, arguments=["select"], runs=1)
+    Path("more").mkdir()
+    for name in ("hello", "old.pcap.gz"):
+        Path("more", name).write_bytes(b"HELLO")
+    tried = json.loads(kraken("try", out, seeds / "seed", "more", "--json").stdout)
+    assert [each["outcome"] for each in tried["items"]] == ["crashed", "ran"]
+    assert tried["notes"] == ["more/old.pcap.gz is left out, because it is compressed. Unpack it."]
+
+
+def test_a_daemon_gives_and_takes_whole_conversations(server, styles, out, monkeypatch):
+    monkeypatch.setenv("KRAKEN_URL", server.url)
+    monkeypatch.setenv("KRAKEN_TOKEN", server.token)
+    seed = seed_folder(Path("seeds"), STEPS) / "seed"
+    options = ["--socket", TCP, "-i", seed, "--execs", 1, "--", styles, "select", "seeds"]
+    assert "seeds is not sent" in kraken("start", *options, fresh=True).stderr
+    with Client(server.url, server.token) as client:
+        (campaign,) = client.campaigns()
+        server.wait_for_state(f"/campaigns/{campaign.id}", "finished")
+        (bug,) = client.bugs(campaign.id)
+        assert client.reproducer(bug) == b"".join(STEPS)
+        assert split_messages(client.reproducer(bug, packed=True)) == STEPS
+    assert kraken("watch", f"default/{campaign.name}", fresh=True).returncode != 2
+
+
+def test_a_program_gets_a_conversation_as_a_plain_file(build, out):
+    seeds = seed_folder(Path("seeds"), [b"two ", b"words"])
+    fuzz(out, build("options/second_file.c"), "-i", seeds, arguments=["@@"], runs=1)
+    assert b"two words" in [path.read_bytes() for path in (out / "corpus").iterdir()]
+    assert not (out / "corpus.parts").exists()
 
 
 def test_workers_do_not_clash_with_each_other_or_open_a_port(styles, out):

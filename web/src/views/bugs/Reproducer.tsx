@@ -25,6 +25,7 @@ export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string |
   const command = bug.command.length
     ? bug.command
     : build?.variants.find(({ name }) => name === bug.variant)?.command;
+  const isPython = /(^|\/)python[\d.]*$/.test(command?.[0] ?? "");
   // The bundle unpacks to bug-ID, so the input needs another name.
   const [folder, stem] = [`bug-${bug.id}`, `crash-${bug.id}`];
   const file = stem + extensionIn(bug.command);
@@ -35,9 +36,19 @@ export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string |
   );
   const tools = (
     <>
-      <Download path={`${path}/input`} name={file}>
-        Download
-      </Download>
+      {bug.conversation ? (
+        <Download
+          path={`${path}/input?packed=true`}
+          name={`${stem}.packed`}
+          title="This file keeps the messages apart. It is a seed, and an input for kraken try."
+        >
+          Download
+        </Download>
+      ) : (
+        <Download path={`${path}/input`} name={file}>
+          Download
+        </Download>
+      )}
       {hasSecond && (
         <Download
           path={`${path}/second-input`}
@@ -69,7 +80,11 @@ export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string |
       {build?.pruned && (
         <p class="notice warn">That build is no longer kept, so these use the latest one.</p>
       )}
-      <p class="caption">The bundle has the target and the input, and needs no Kraken:</p>
+      <p class="caption">
+        {isPython
+          ? "The bundle has the input. It needs Python, Atheris and the script, at the same paths:"
+          : "The bundle has the target and the input, and needs no Kraken:"}
+      </p>
       <Command label="Command for the bundle">
         tar xf {folder}.tar.gz && {folder}/run.sh
       </Command>
@@ -79,7 +94,7 @@ export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string |
       </Command>
       <h3>With your own build</h3>
       <p class="caption">
-        Build {build?.revision ? `revision ${build.revision}` : "the target"}
+        {isPython ? "Install" : "Build"} {build?.revision ? `revision ${build.revision}` : "the target"}
         {bug.sanitizers.length > 0 && (
           <>
             {" "}
@@ -88,7 +103,9 @@ export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string |
         )}
         , and {bug.conversation ? "replay the conversation" : "run it on the downloaded input"}.
         {bug.conversation && " The server must be built with kraken-cc."}
-        {isHarness(bug) && " A harness needs kraken-cc or clang's -fsanitize=fuzzer to link."}
+        {isHarness(bug) &&
+          !isPython &&
+          " A harness in C or C++ needs kraken-cc or clang's -fsanitize=fuzzer to link."}
         {bug.variant !== "fast" && " A build without the sanitizer may not show this bug."}
       </p>
       {command && (

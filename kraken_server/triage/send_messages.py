@@ -1,6 +1,6 @@
 """Starts a server, and replays a conversation with it through a real socket.
 
-Usage: python3 talk.py SOCKET FOLDER COMMAND [ARGUMENT]...
+Usage: python3 send_messages.py SOCKET FOLDER COMMAND [ARGUMENT]...
 
 FOLDER has the numbered messages. Bugs' bundles include this file, so it needs only Python 3.6. It
 talks to no server but the one that it starts, and where it may, it gives that a network of its own.
