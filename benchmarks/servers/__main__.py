@@ -14,7 +14,6 @@ import msgspec
 import typer
 
 from benchmarks.jobs import last_cores
-from benchmarks.programs import RECIPES
 from benchmarks.report import table
 from benchmarks.servers import loopback
 from benchmarks.servers.servers import FOLDER, HERE, SERVERS, Server
@@ -104,7 +103,6 @@ def main(
     without: Annotated[str, typer.Option(help="A technique to turn off, such as states.")] = "",
 ) -> None:
     """Fuzzes each server three times on one core. Trials that were saved are not run again."""
-    run(["bash", RECIPES / "fetch.sh", HERE / "SHA256SUMS"])
     free: SimpleQueue[int] = SimpleQueue()
     for core in last_cores(cores):
         free.put(core)

@@ -5,6 +5,7 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.programs import RECIPES
 from benchmarks.work import WORK, digest, run, update
 
 HERE = Path(__file__).parent
@@ -26,6 +27,7 @@ class Server(NamedTuple):
 
     def build(self) -> None:
         """Builds it with kraken-cc, unless that has been done."""
+        run(["bash", RECIPES / "fetch.sh", HERE / "SHA256SUMS"])
         command = ["bash", str(HERE / "build.sh"), self.name, str(FOLDER / self.name)]
         inputs = digest([HERE / "build.sh", HERE / "SHA256SUMS"])
         update(FOLDER / f"{self.name}.built", inputs, self.name, lambda: run(command))
