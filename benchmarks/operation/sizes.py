@@ -1,4 +1,4 @@
-"""Seeds, edges and bugs at their usual number and at ten times that: what do they cost?"""
+"""Seeds, edges, bugs and other inputs at a usual size and at ten times that: what do they cost?"""
 
 import json
 import os
@@ -8,6 +8,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
+
+import dpkt
 
 from benchmarks.report import table
 
@@ -19,6 +21,15 @@ _MAIN = f"""
 void (*parts[1 << 20])(const unsigned char *); int count;
 {_ENTRY} {{ if (n >= 4) parts[(d[0] | d[1] << 8 | d[2] << 16) % count](d); return 0; }}
 """
+_SERVER = """
+#include <netinet/in.h>
+int main(void) {
+  char message[64];
+  int own = socket(AF_INET, SOCK_DGRAM, 0);
+  bind(own, (void *)&(struct sockaddr_in){AF_INET, htons(7070)}, sizeof(struct sockaddr_in));
+  while (recv(own, message, sizeof message, 0) >= 0 && message[0] != 'q') {}
+}
+"""
 
 
 def sizes() -> str:
@@ -27,6 +38,9 @@ def sizes() -> str:
         ("seeds", 10_000, _seeds),
         ("edges", 100_000, _edges),
         ("bugs", 1000, _bugs),
+        ("changed lines", 1000, _changed_lines),
+        ("options", 50, _options),
+        ("packets", 10_000, _packets),
     ):
         costs = []
         for size in (usual, 10 * usual):
@@ -64,10 +78,11 @@ def _link(folder: Path, objects: list[str], picks: Iterable[int]) -> None:
 
 
 def _fuzz(
-    folder: Path, runs: int, is_done: Callable[[], bool] = lambda: False
+    folder: Path, runs: int, *flags: str, is_done: Callable[[], bool] = lambda: False
 ) -> tuple[float, float]:
     """The time of all its processes, and the memory of the largest."""
-    command = ["kraken", "fuzz", "-o", "out", "-i", "seeds", "-j1", "--execs", str(runs), "./a.out"]
+    command = ["kraken", "fuzz", "-o", "out", "-i", "seeds", "-j1", "--execs", str(runs), *flags]
+    command.append("./a.out")
     quiet = subprocess.DEVNULL
     pid = (child := subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet)).pid
     while not (ended := os.wait4(pid, os.WNOHANG))[0]:
@@ -114,6 +129,51 @@ def _bugs(folder: Path, count: int) -> tuple[float, float]:
     ]
     _link(folder, objects, range(count))
     bugs = folder / "out/bugs"
-    cost = _fuzz(folder, 2**40, lambda: bugs.exists() and len(os.listdir(bugs)) >= count)
+    cost = _fuzz(folder, 2**40, is_done=lambda: bugs.exists() and len(os.listdir(bugs)) >= count)
     assert len(os.listdir(bugs)) == count
     return cost
+
+
+def _changed_lines(folder: Path, count: int) -> tuple[float, float]:
+    """Measures a diff that adds so many functions of one line, of which the seeds reach half."""
+    part = compile_functions(folder, "part", {f"f{i}": "if (d[3]) s++;" for i in range(count)})
+    _link(folder, [part], range(0, count, 2))
+    lines = (folder / "part.c").read_text().splitlines()
+    heading = f"--- /dev/null\n+++ b/part.c\n@@ -0,0 +1,{len(lines)} @@\n"
+    (folder / "change.diff").write_text(heading + "".join(f"+{line}\n" for line in lines))
+    cost = _fuzz(folder, 1000, "--diff", "change.diff")
+    assert "changed lines" in (folder / "out/kraken.md").read_text()
+    return cost
+
+
+def _options(folder: Path, count: int) -> tuple[float, float]:
+    """Measures the discovery of so many options, which a hand-written parser reads."""
+    names = [f"--option-{number}" for number in range(count)]
+    text = "".join(f"  {name}  turns on a feature\\n" for name in names)
+    tests = [f'if (!strcmp(v[i], "--help")) puts("{text}");']
+    tests += (f'if (!strcmp(v[i], "{name}")) s++;' for name in names)
+    start = "#include <stdio.h>\n#include <string.h>\nvolatile int s; int main(int n, char **v) {"
+    _build_program(folder, "\n".join([start, "for (int i = 1; i < n; i++) {", *tests, "} }"]))
+    cost = _fuzz(folder, 1000, "--fuzz-options")
+    assert names[-1] in (folder / "out/options.json").read_text()
+    return cost
+
+
+def _packets(folder: Path, count: int) -> tuple[float, float]:
+    """Measures a server whose seed is a capture, in which each client sends ten datagrams."""
+    _build_program(folder, _SERVER)
+    with open(folder / "seeds/all.pcap", "wb") as file:
+        writer = dpkt.pcap.Writer(file, linktype=101)  # These are IP packets with no link header.
+        for number in range(count):
+            data, port = b"message %d" % number, 10_000 + number // 10
+            datagram = dpkt.udp.UDP(sport=port, dport=7070, ulen=8 + len(data), data=data)
+            writer.writepkt(bytes(dpkt.ip.IP(p=17, data=datagram)), 0)
+    cost = _fuzz(folder, 1000, "--socket", "udp:7070")
+    assert any(b"message" in path.read_bytes() for path in (folder / "out/corpus").iterdir())
+    return cost
+
+
+def _build_program(folder: Path, source: str) -> None:
+    (folder / "main.c").write_text(source)
+    subprocess.run(["kraken-cc", "main.c"], cwd=folder, check=True)
+    (folder / "seeds").mkdir()

@@ -27,12 +27,16 @@ import pytest
 
 from kraken_server.client import ApiError, Client
 from kraken_server.errors import KrakenError
+from kraken_server.ipc.option_input import SECOND_FILE, SEPARATE, Option, OptionInput
+from kraken_server.ipc.parts import join_messages
 from kraken_server.models import Page
 from kraken_server.resources import Upload
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import CampaignReader
+from kraken_server.store.input_files import read_bug_input, read_input
 from tests.project.support import MAKEFILE, init, kinds, write_tiny
-from tests.support import kraken, run, wait_for, write_seeds
+from tests.servers.support import STEPS, TCP
+from tests.support import bugs_in, kraken, run, wait_for, write_seeds
 
 HERE = Path(__file__).parent
 TOKEN = "test-token"
@@ -343,6 +347,49 @@ def test_a_fault_while_init_adds_to_the_users_file_leaves_it_as_it_was(rig, faul
     assert "fuzz_tiny" in found or fault == KILL  # A kill leaves seeds, whose names are then taken.
     assert (path.read_text().startswith(ours), path.stat().st_mode & 0o777) == (True, 0o640)
     assert not list(Path().glob(".kraken.toml*"))
+
+
+@pytest.mark.parametrize("fault", [KILL, FULL], ids=["kill", "full"])
+@pytest.mark.parametrize("kind", ["options", "server"])
+def test_a_fault_while_fuzzing_loses_no_options_or_messages(rig, build, kind, fault):
+    if kind == "server":
+        words = ["--socket", TCP, "--", build("servers/styles.c", "-w"), "select"]
+        passing, crashing = join_messages(STEPS[:2]), join_messages(STEPS)
+    else:
+        words = ["--fuzz-options", "--", build("options/second_file.c"), "@@"]
+        rules = [Option(b"--rules", SEPARATE, SECOND_FILE)]
+        passing, crashing = (
+            OptionInput(b"a", rules, text).pack() for text in (b"no", b"include everything")
+        )
+    seeds, out, plan = (
+        write_seeds(Path.cwd() / "seeds", passing, crashing),
+        rig.disk / "out",
+        rig.plan,
+    )
+    command = ["fuzz", "-o", out, "-i", seeds, "-j", 1, "--seed", SEED, "--execs", 1, *words]
+
+    def stored():
+        (bug,) = wait_for(rig.launch(*command).status) == "1" and bugs_in(out)
+        inputs = {read_input(path) for path in (out / "corpus").iterdir()}
+        return inputs, read_bug_input(out / "bugs" / bug["id"] / "input")
+
+    rig.reset(with_data=False)
+    whole = stored()
+    assert passing in whole[0]
+    for step in itertools.count(fault, 1 if os.environ.get("KRAKEN_TEST_EVERY_STEP") else 11):
+        rig.reset(with_data=False)
+        plan.step, plan.steps_seen, plan.call, plan.fault = step, 0, b"", fault
+        try:
+            process = rig.launch(*command)
+            wait_for(lambda it=process: it.status() or "is paused" in it.output())
+        finally:
+            plan.fault = NONE
+        wait_for(process.status)  # A paused campaign goes on by itself once there is room.
+        if plan.steps_seen < step:
+            assert step > 20
+            break
+        assert "Traceback" not in process.output(), plan.call
+        assert stored() == whole, plan.call
 
 
 def check_recovery(operation, fault, error, before, after):

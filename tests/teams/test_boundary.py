@@ -175,6 +175,17 @@ def test_a_projects_operator_cannot_reach_the_machine(server, build):
     assert shop.api.post("/campaigns", json=good, headers=key).json()["id"] != first.json()["id"]
 
 
+def test_a_target_that_cannot_read_a_file_is_told_about_its_isolation(server):
+    Path("needy.c").write_text(
+        '#include <stdio.h>\nint main(void) { return fopen("/etc/passwd", "r") ? getchar() : 1; }'
+    )
+    subprocess.run(["kraken-cc", "needy.c", "-o", "needy"], check=True)
+    api = server.client(server.issue("team", "operator", ["shop"]))
+    body = {"command": [upload(api, Path("needy").read_bytes())], "execs": 5000}
+    path = f"/campaigns/{api.post('/campaigns', json=body).raise_for_status().json()['id']}"
+    wait_for(lambda: "This target can read only its own uploads." in api.get(path).text)
+
+
 READER = """
 #include <fcntl.h>
 #include <stdio.h>
