@@ -29,7 +29,7 @@ QUICK_TESTS += $(addprefix tests/triage/test_,$(addsuffix .py,dedup sanitizer sh
 QUICK_TESTS += $(addprefix tests/campaign/test_,$(addsuffix .py,corpus dictionary search))
 QUICK_TESTS += tests/api/test_campaigns.py tests/cli/test_output.py
 
-.PHONY: install packages demo quick test lint format bench
+.PHONY: install packages wheel demo quick test lint format bench
 
 install: .venv/installed
 	@$(BIN)/python -m compileall -q kraken_server
@@ -56,6 +56,9 @@ packages:
 web/node_modules: web/package-lock.json | packages
 	cd web && npm ci
 	@touch $@
+
+wheel: .venv/bin/uv
+	scripts/build-wheel.sh $(CURDIR)/dist
 
 demo: install
 	@examples/demo.sh build/demo

@@ -75,8 +75,14 @@ EXPORT int timespec_get(struct timespec *now, int base) {
   return base == TIME_UTC && clock_gettime(CLOCK_REALTIME, now) == 0 ? base : 0;
 }
 
+#if __GLIBC_PREREQ(2, 31)
+typedef void zone_type;
+#else
+typedef struct timezone zone_type;
+#endif
+
 // This reads the pinned calendar clock, in microseconds.
-EXPORT int gettimeofday(struct timeval *restrict now, void *restrict zone) {
+EXPORT int gettimeofday(struct timeval *restrict now, zone_type *restrict zone) {
   struct timeval *volatile maybe_null = now; // whatever the header says
   struct timespec pinned = from_ns(pinned_ns(CLOCK_REALTIME));
   if (maybe_null)
