@@ -63,8 +63,8 @@ class DamagedError(ConflictError):
 class NotFoundError(KrakenError):
     """The campaign, bug or other resource that was named does not exist."""
 
-    def __init__(self, what: str) -> None:
-        super().__init__(f"There is no {what}.", "")
+    def __init__(self, what: str, remedy: str = "") -> None:
+        super().__init__(f"There is no {what}.", remedy)
 
 
 class ForbiddenError(KrakenError):

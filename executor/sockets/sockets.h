@@ -22,6 +22,7 @@
 #include <net/if.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <pwd.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -57,7 +58,8 @@ int capset(cap_user_header_t header, cap_user_data_t sets);
   X(write) X(writev) X(sendto) X(sendmsg) X(sendmmsg) X(sendfile) X(fdopen) X(dup2) X(ppoll)       \
   X(pselect) X(epoll_pwait) X(nanosleep) X(clock_nanosleep) X(ioctl) X(getifaddrs)                 \
   X(if_nametoindex) X(if_indextoname) X(open) X(openat) X(fopen) X(freopen) X(mkdir) X(unlink)     \
-  X(rename) X(access) X(chdir) X(opendir) X(close) X(syscall)
+  X(rename) X(access) X(chdir) X(opendir) X(close) X(syscall) X(getpwuid) X(getpwnam)              \
+  X(getgrgid) X(getgrnam)
 // clang-format on
 
 // This holds a pointer to each of those functions.

@@ -128,7 +128,8 @@ class CoverageView:
 
     @cached_property
     def _option_remedy(self) -> str:
-        others = [build.settings for build in self.builds if not build.settings.fuzz_options]
+        every = (build.settings for build in self.builds)
+        others = [each for each in every if not (each.fuzz_options or each.socket)]
         if not others or _LATE_START in self.report.graph.symbols:
             return _ADD_OPTIONS
         is_confined = all(each.confinement for each in others)

@@ -204,9 +204,12 @@ def choose_project(request: Request, project: str | None) -> str | None:
     scope: Scope = request.state.scope
     if not scope.is_whole:
         with concerning("project"):
+            names = ", ".join(sorted(scope.projects or ()))
             if not (project := project or scope.only):
-                names = ", ".join(sorted(scope.projects or ()))
                 raise KrakenError("The token has several projects.", f"Choose one of {names}.")
+            if project not in scope:
+                remedy = f"The token has only {names}. Give --project, or edit kraken.toml."
+                raise NotFoundError(f"project {project}", remedy)
             check_project(request.state.token, Role.OPERATOR, project, f"project {project}")
     request.state.project = project
     return project

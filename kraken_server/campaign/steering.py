@@ -30,6 +30,7 @@ from kraken_server.ipc.records import Sandbox
 from kraken_server.models import ChangeCoverage, Frame, Notice
 from kraken_server.store.changes import ModuleCoverage
 from kraken_server.store.recorder import Recorder
+from kraken_server.target.build_warnings import stale_build_warning
 from kraken_server.target.preflight import CheckedTarget, prepare
 from kraken_server.triage.bugs import BugTracker
 from kraken_server.util.text import printable
@@ -82,7 +83,7 @@ class DiffTracker:
             state = (modules, corpus.shared.length, corpus.reached_regions())
             coverage = await in_thread(EdgeCounts(corpus.shared).take, *state)
             self._map, self.aim = await in_thread(_map_and_aim, self._checked, modules, coverage)
-            notice = _notice_about(self._map)
+            notice = _notice_about(self._map, self._checked.edited_sources)
         except KrakenError as error:
             notice = _unusable(error.cause, error.remedy)
         self._recorder.replace_notice(DIFF_UNUSABLE, notice)
@@ -139,11 +140,15 @@ def _reach(graph: ProgramGraph, coverage: Sequence[ModuleCoverage]) -> Counts:
     return reach_of_blocks(graph, edges, regions)
 
 
-def _notice_about(change_map: ChangeMap) -> Notice | None:
+def _notice_about(change_map: ChangeMap, edited: Sequence[str]) -> Notice | None:
     if change_map.mismatches:
         file, line = change_map.mismatches[0]
         remedy = "Build the revision that the diff leads to, and check --source-root."
         return _unusable(f"It does not match the source: line {line} of {file} differs.", remedy)
+    files = {each.file for line in change_map.lines for each in (line, *line.places)}
+    if stale := sorted(files.intersection(edited)):
+        warning = stale_build_warning(stale)
+        return _unusable(warning.message, warning.remedy)
     if change_map.lines and not any(change_map.scope_files):
         remedy = "Build it with kraken-cc, and leave its debug information in."
         return _unusable("The target does not say which lines its code comes from.", remedy)

@@ -203,6 +203,8 @@ def _exit_by(verdict: Verdict, skipped: Skipped, is_many: bool) -> None:
         tell(f"Open bugs: {len(bugs)}. Of those, failing the gate: {failing}.")
     if failures and (has_baseline or verdict.changes):
         tell(" ".join(["The job fails.", *failures]))
+    elif verdict.has_result and (has_baseline or verdict.changes):
+        tell("The job passes.")
     if failed and not is_many:
         raise KrakenError("The campaign failed.", failed[0].error or "")
     if doubtful and not is_many and not failures:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from kraken_server.cli.output import message_lines, tell
-from kraken_server.models import Notice, State, Summary, now
+from kraken_server.models import Notice, Standing, State, Summary, now
 from kraken_server.store.changes import Changes
 from kraken_server.util.text import format_duration, one_line
 
@@ -52,9 +52,11 @@ class View:
 
     def show_event(self, kind: str, data: dict[str, Any]) -> None:
         """Announces a bug that was found, fixed or reopened, and ignores other events."""
-        if kind in _BUG_EVENTS:
+        if words := _BUG_EVENTS.get(kind):
+            if data.get("baseline") == Standing.KNOWN:
+                words = words.replace("new", "known")
             with suppress(OSError):  # A closed terminal or pipe must not end the campaign.
-                self.say(f"{_BUG_EVENTS[kind]} {data['id']}: {data['title']}")
+                self.say(f"{words} {data['id']}: {data['title']}")
 
     def show_campaign(self, summary: Summary) -> None:
         """Shows a campaign's new warnings and, once it has a build, its figures."""

@@ -37,7 +37,7 @@ def connect(url: str | None) -> "Client":
 def warn_of_empty_project(client: "Client", project: str | None) -> None:
     """Keeps a mistyped project from looking like one that has nothing wrong."""
     if project and not next(client.campaigns(project=project), None):
-        warn(f"the project {project} has no campaigns. Check its name with `kraken project`.")
+        warn(f"the project {project} has no campaigns. Unless it is new, check its name.")
 
 
 def list_campaigns(

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import typer
 
-from kraken_server.cli.bugs import find_bug, folder_with_bug
+from kraken_server.cli.bugs import find_bug, find_remote_bug, folder_with_bug
 from kraken_server.cli.campaign_folders import read_campaign
 from kraken_server.cli.options import split_at_dashes
 from kraken_server.cli.output import show, tell, warn
@@ -106,7 +106,10 @@ def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Tar
     if not (bug_id := address.bug or "".join(own[1:])):
         raise KrakenError(f"{own[0]} names no bug.", "Copy a bug's link from the dashboard.")
     with Client(address.daemon) as client:
-        bug = client.get(Bug, f"/bugs/{quote(os.fsencode(bug_id), safe='')}")
+        if address.bug:
+            bug = client.get(Bug, f"/bugs/{quote(os.fsencode(bug_id), safe='')}")
+        else:
+            bug = find_remote_bug(client, address.campaign, bug_id)
         path = f"/campaigns/{bug.campaign}/bugs/{bug.id}/bundle?build={not command}"
         save(client.download(path), scratch / "bundle")
     unpack(scratch / "bundle", scratch / "unpacked")

@@ -59,7 +59,7 @@ class SourceTree:
         `saved` is a folder that has the root's files as they were built. They are read from there.
         """
         self._saved = Path(os.path.realpath(saved)) if saved else None
-        self._is_copy = is_copy or "/uploads/sha256-" in (root or "")
+        self.is_copy = is_copy or "/uploads/sha256-" in (root or "")
         self.root = Path(os.path.realpath(root)) if root else None
         self.relative = cache(self._relative)
 
@@ -69,7 +69,11 @@ class SourceTree:
 
     def has(self, file: str) -> bool:
         """Says whether a file exists under the root."""
-        return bool(self._locate(self.relative(file)))
+        return bool(self.locate(file))
+
+    def locate(self, file: str) -> Path | None:
+        """Returns the path from which a file is read, if it exists under the root."""
+        return self._locate(self.relative(file))
 
     def read(self, file: str) -> list[str] | None:
         """Returns a file's lines as a compiler counts them, or None if it cannot be read."""
@@ -101,7 +105,7 @@ class SourceTree:
     def _may_be_copy(self, copy: Path, original: Path) -> bool:
         if not os.path.isfile(copy):
             return False
-        is_alone = self._is_copy or not os.path.exists(original)
+        is_alone = self.is_copy or not os.path.exists(original)
         return is_alone or os.path.getsize(copy) == os.path.getsize(original)
 
 

@@ -34,6 +34,14 @@ def build_warnings(
     return [Notice(code=code, message=printable(text), remedy=fix) for code, text, fix in found]
 
 
+def stale_build_warning(edited: Sequence[str]) -> Notice:
+    """Returns the warning that some source files have changed since the target was built."""
+    more = f" and {len(edited) - 1:,} more" if edited[1:] else ""
+    message = f"The target was built before the last change to {edited[0]}{more}."
+    remedy = "Build it again. If `kraken init` set it up, run `kraken build`."
+    return Notice(code="stale-build", message=printable(message), remedy=remedy)
+
+
 def _on_coverage(target: Target, fast: TargetInfo) -> Iterator[tuple[str, str, str]]:
     binary = binary_info_of(target.command[0])
     if fast.has_threads:

@@ -13,6 +13,8 @@ from kraken_server.corpus import seed_files
 from kraken_server.corpus.conversations import as_conversations
 from kraken_server.corpus.dictionary import load_tokens, without_level
 from kraken_server.corpus.seed_files import DEFAULT_SEEDS, SeedFile, StartingInputs
+from kraken_server.coverage.outdated import edited_sources
+from kraken_server.coverage.sources import SourceTree
 from kraken_server.diff.patch import parse_patch
 from kraken_server.errors import KrakenError, concerning
 from kraken_server.ipc.binary_info import binary_info_of
@@ -29,7 +31,7 @@ from kraken_server.options.discover import NO_OPTIONS, Discovery, discover
 from kraken_server.settings import PathKind, Runner, Settings, absolute, map_paths
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.target import command
-from kraken_server.target.build_warnings import build_warnings
+from kraken_server.target.build_warnings import build_warnings, stale_build_warning
 from kraken_server.target.command import extension_of_seeds, option_index, split_extension
 from kraken_server.target.oss_fuzz import with_oss_fuzz_files
 from kraken_server.target.sandbox import describe_confinement, has_landlock, sandbox_of
@@ -39,6 +41,7 @@ from kraken_server.target.servers import (
     server_warnings,
     with_server_folder,
 )
+from kraken_server.target.start_check import ABOUT_ISOLATION
 from kraken_server.target.unsupported import check_python_command
 from kraken_server.target.variants import TargetInfo, describe_build, inspect_twin, suppressions_in
 from kraken_server.toolchain.clang import find_symbolizer
@@ -76,6 +79,7 @@ class CheckedTarget:
     is_harness: bool
     modules: ModuleMap
     twin_modules: list[ModuleMap]
+    edited_sources: list[str]  # These have changed since the target was built.
     inputs: StartingInputs
     confinement: list[str]
     notices: list[Notice]
@@ -174,6 +178,9 @@ async def prepare(
         twins = [await in_thread(inspect_twin, twin, should_stop) for twin in target.variants()[1:]]
     build = await in_thread(describe_build, target, [fast, *twins], settings)
     notices += unused + lowered + await in_thread(build_warnings, target, fast, build, seeds)
+    code = (module.path for module in fast.code)
+    edited = await in_thread(edited_sources, code, SourceTree(build.source_root))
+    notices += [stale_build_warning(edited)] if edited else []
     notices += left_out + server_warnings(target.socket, fast.server)
     confinement, sandbox_warnings = describe_confinement(target.sandbox, fast.protections)
     finds = await in_thread(_finds_in, store) if stored else set()
@@ -187,6 +194,7 @@ async def prepare(
         is_harness=(await in_thread(binary_info_of, target.command[0])).is_harness,
         modules=fast.modules,
         twin_modules=[twin.modules for twin in twins],
+        edited_sources=edited,
         inputs=StartingInputs(seeds, stored, finds),
         confinement=confinement,
         notices=notices + sandbox_warnings + discovery.notices,
@@ -265,6 +273,8 @@ def _try_out(target: Target, seeds: list[SeedFile], should_stop: Callable[[], bo
                 return _find_harmless_input(target, seeds, should_stop)
         return _find_harmless_input(target, seeds, should_stop)
     except KrakenError as error:
+        if target.sandbox.is_isolated and "Permission denied" in error.stderr:
+            error.remedy = f"{ABOUT_ISOLATION} {error.remedy}"
         raise with_refusals(error, target, should_stop) from None
 
 

@@ -22,7 +22,7 @@ _ABOUT_INPUT = (
     "Check its arguments. If it reads a file, put @@ where the file's name goes, as @@.png if it "
     "needs an extension."
 )
-_ABOUT_ISOLATION = (
+ABOUT_ISOLATION = (
     "This target can read only its own uploads. If it needs another file, push that file's folder "
     "as --cwd."
 )
@@ -76,7 +76,7 @@ class StartCheck:
         """
         notice = self._review(feature_finds, edge_finds, has_tried)
         if notice and self._run and self._run.failure and self._target.sandbox.is_isolated:
-            return notice.model_copy(update={"remedy": f"{_ABOUT_ISOLATION} {notice.remedy}"})
+            return notice.model_copy(update={"remedy": f"{ABOUT_ISOLATION} {notice.remedy}"})
         return notice
 
     def _review(self, feature_finds: int, edge_finds: int, has_tried: bool) -> Notice | None:

@@ -106,6 +106,18 @@ def test_an_empty_diff_passes_and_one_for_other_source_gives_no_result(project):
     assert "No bugs" not in done.stdout
 
 
+def test_a_target_that_was_built_before_the_change_gives_no_result(project):
+    project.build()
+    project.source.touch()
+    assert "was built before" not in project.fuzz("touched", runs=1).stderr
+    project.add("sink = 1;")
+    assert "built before the last change to src/records.c" in project.fuzz("plain", runs=1).stderr
+    done = project.fuzz("gate", "--diff", "HEAD")
+    assert (done.returncode, "cannot be mapped" in done.stderr) == (2, True)
+    project.build()
+    assert "The job passes." in project.fuzz("gate", "--diff", "HEAD").stderr
+
+
 def test_a_source_with_crlf_below_another_root_is_found(project):
     project.source.write_bytes(project.source.read_bytes().replace(b"\n", b"\r\n"))
     project.commit()

@@ -14,7 +14,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from tests.daemon import problem
-from tests.support import marked_processes, wait_for
+from tests.support import kraken, marked_processes, wait_for
 from tests.teams.support import ROLES, make_team, upload
 
 OWN_SUBJECTS = ("campaign_id", "bug_id", "webhook_id", "upload_id", "name")
@@ -184,6 +184,41 @@ def test_a_target_that_cannot_read_a_file_is_told_about_its_isolation(server):
     body = {"command": [upload(api, Path("needy").read_bytes())], "execs": 5000}
     path = f"/campaigns/{api.post('/campaigns', json=body).raise_for_status().json()['id']}"
     wait_for(lambda: "This target can read only its own uploads." in api.get(path).text)
+
+
+LOOKS_UP = """
+#include <grp.h>
+#include <netinet/in.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+int main(int count, char **words) {
+  char text[64] = "";
+  if (count > 1 && !fopen(words[1], "r"))
+    return perror("open"), 1;
+  if (!getpwuid(0) || !getgrgid(0) || !getgrnam("bin") || strcmp(getpwnam("bin")->pw_name, "bin"))
+    return 1;
+  int own = socket(AF_INET, SOCK_DGRAM, 0);
+  bind(own, (void *)&(struct sockaddr_in){AF_INET, htons(7070)}, sizeof(struct sockaddr_in));
+  while (recv(own, text, sizeof text, 0) >= 0)
+    if (!memcmp(text, "GET / HTTP/1.1", 14))
+      __builtin_trap();
+}
+"""
+
+
+def test_a_projects_server_can_look_up_accounts_and_is_told_what_it_cannot_read(server):
+    Path("web.c").write_text(LOOKS_UP)
+    subprocess.run(["kraken-cc", "web.c", "-o", "web"], check=True)
+    api = server.client(server.issue("team", "operator", ["shop"]))
+    body = {"command": [upload(api, Path("web").read_bytes())], "socket": "auto", "execs": 1}
+    assert "has only shop" in api.post("/campaigns", json=body | {"project": "web"}).text
+    path = f"/campaigns/{api.post('/campaigns', json=body).raise_for_status().json()['id']}"
+    server.wait_for_state(path, "finished")
+    (bug,) = server.all(f"{path}/bugs")  # A server always gets an HTTP request as a seed.
+    assert kraken("repro", server.url, bug["id"][:4], env=server.environment).returncode == 1
+    body |= {"command": [*body["command"], "/etc/hostname"], "name": "needy"}
+    assert "can read only its own uploads" in api.post("/campaigns", json=body).text
 
 
 READER = """
