@@ -1,6 +1,6 @@
 """Runs the application in uvicorn, with limits on connections and on the time to shut down.
 
-This module and `embedded.py` rely on uvicorn's internals, as they are in versions 0.30 and 0.58.
+This module and `embedded.py` rely on uvicorn's internals, as they are in version 0.58.
 After an upgrade, run `tests/api/test_refusals.py`, `tests/api/test_damage.py` and `tests/web`.
 
 The public settings cannot give the same behaviour. No timeout covers a connection's first request,

@@ -157,7 +157,8 @@ def test_a_full_disk_pauses_a_campaign_until_there_is_room(serve, build, tmp_pat
     filler.unlink()
     resumed = server.wait_for_state(path, "running")
     await_runs(server, path)
-    assert (codes(resumed), len(server.all("/bugs"))) == ([], 1)
+    # If the coverage was due to be stored on the full disk, that warning stays until it next is.
+    assert (set(codes(resumed)) - {"coverage-not-saved"}, len(server.all("/bugs"))) == (set(), 1)
     events = server.all("/events", campaign=before["id"])
     states = [event["data"]["state"] for event in events if event["type"] == "campaign.state"]
     assert states == ["starting", "running", "paused", "running"]
