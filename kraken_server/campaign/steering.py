@@ -145,7 +145,8 @@ def _notice_about(change_map: ChangeMap, edited: Sequence[str]) -> Notice | None
         file, line = change_map.mismatches[0]
         remedy = "Build the revision that the diff leads to, and check --source-root."
         return _unusable(f"It does not match the source: line {line} of {file} differs.", remedy)
-    files = {each.file for line in change_map.lines for each in (line, *line.places)}
+    files = {line.file for line in change_map.lines}
+    files |= {place.file for line in change_map.lines for place in line.places}
     if stale := sorted(files.intersection(edited)):
         warning = stale_build_warning(stale)
         return _unusable(warning.message, warning.remedy)

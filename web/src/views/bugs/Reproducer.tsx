@@ -94,7 +94,8 @@ export function Reproducer(props: { bug: Bug; path: string; crashedIn?: string |
       </Command>
       <h3>With your own build</h3>
       <p class="caption">
-        {isPython ? "Install" : "Build"} {build?.revision ? `revision ${build.revision}` : "the target"}
+        {isPython ? "Install" : "Build"}{" "}
+        {build?.revision ? `revision ${build.revision}` : "the target"}
         {bug.sanitizers.length > 0 && (
           <>
             {" "}
