@@ -199,7 +199,7 @@ def test_a_killed_campaign_resumes_from_its_last_cache(logged):
     listed, stored = cached_in(logged.out).names, corpus_of(logged.out)
     later = [data for data in stored if data and path_of(logged.out, data).name not in listed]
     logged.fuzz("--max-len", 16)
-    assert logged.ran() <= SAMPLED
+    assert logged.ran() < len(SEEDS) / 2  # Besides the sample, a mutated input may equal a seed.
     assert logged.ran(later) == len(later) > 0
 
 

@@ -21,9 +21,9 @@ def styles(build):
 
 
 def find_bug(out, program, *arguments, socket=TCP):
-    summary = fuzz(
-        out, program, "--socket", socket, "--until-bug", arguments=arguments, runs=300_000
-    )
+    # The minimiser has a time limit, which a long message could use up on a busy machine.
+    options = ["--socket", socket, "--until-bug", "--max-len", 32]
+    summary = fuzz(out, program, *options, arguments=arguments, runs=300_000)
     assert messages_of(out) == ["LOGIN", "ORDER", "REFUND"]
     assert bugs_in(out)[0]["title"] == "abort in refund"
     return summary

@@ -201,7 +201,7 @@ int main(int count, char **words) {
   int own = socket(AF_INET, SOCK_DGRAM, 0);
   bind(own, (void *)&(struct sockaddr_in){AF_INET, htons(7070)}, sizeof(struct sockaddr_in));
   while (recv(own, text, sizeof text, 0) >= 0)
-    if (!memcmp(text, "GET / HTTP/1.1", 14))
+    if (!memcmp(text, "hello", 5))
       __builtin_trap();
 }
 """
@@ -215,7 +215,7 @@ def test_a_projects_server_can_look_up_accounts_and_is_told_what_it_cannot_read(
     assert "has only shop" in api.post("/campaigns", json=body | {"project": "web"}).text
     path = f"/campaigns/{api.post('/campaigns', json=body).raise_for_status().json()['id']}"
     server.wait_for_state(path, "finished")
-    (bug,) = server.all(f"{path}/bugs")  # A server always gets an HTTP request as a seed.
+    (bug,) = server.all(f"{path}/bugs")  # A server always gets that word as a seed.
     assert kraken("repro", server.url, bug["id"][:4], env=server.environment).returncode == 1
     body |= {"command": [*body["command"], "/etc/hostname"], "name": "needy"}
     assert "can read only its own uploads" in api.post("/campaigns", json=body).text

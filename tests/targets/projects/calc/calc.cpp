@@ -47,12 +47,14 @@ std::string Program::describe(bool with_positions) const {
 }
 
 int count_brackets(std::istream &stream) {
-  char open[12];
+  struct {
+    char open[12], spare[20]; // In the fast build, the overflow must not cause other crashes.
+  } stack;
   int depth = 0, pairs = 0;
   for (char c; stream.get(c);) {
-    if (c == '(' || c == '[')
-      open[depth++] = c; // Planted: the depth has no limit.
-    else if (depth && c == (open[depth - 1] == '(' ? ')' : ']'))
+    if ((c == '(' || c == '[') && depth < 32)
+      stack.open[depth++] = c; // Planted: the limit is too high.
+    else if (depth && c == (stack.open[depth - 1] == '(' ? ')' : ']'))
       depth--, pairs++;
   }
   return pairs;
