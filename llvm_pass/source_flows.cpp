@@ -301,7 +301,9 @@ void kraken::FlowRecorder::trace(const Value *value, Way way) {
   const Value *bare = isa<Constant>(value) ? value->stripPointerCastsAndAliases() : value;
   if (++way.depth > deepestExpression) {
     emit(way, unknownHolder);
-  } else if (isConstant(value, number)) {
+    return;
+  }
+  if (isConstant(value, number)) {
     emit(way, {FromConstant, number});
   } else if (const auto *function = dyn_cast<Function>(bare)) {
     emit(way, {unit.symbolOf(*function), ownAddress});

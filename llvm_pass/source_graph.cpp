@@ -153,7 +153,8 @@ private:
     for (const auto &part : parts) {
       const DILocation &start = *part.second.start;
       const std::string other = fileNameOf(*start.getScope(), *source);
-      unit.functions.push_back(json::Array{unit.symbols.numberOf(":" + name + " in " + other), name,
+      const std::string symbol = (Twine(":") + name + " in " + other).str();
+      unit.functions.push_back(json::Array{unit.symbols.numberOf(symbol), name,
                                            unit.files.numberOf(other), start.getLine(), first, 0,
                                            static_cast<int>(Private), json::Array()});
     }
