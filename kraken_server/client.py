@@ -250,7 +250,7 @@ class Client:
 
     def project_coverage(self, project: str, dependencies: bool = False) -> "RemoteCoverage":
         """Works as `source_coverage` does, with all of a project's campaigns merged."""
-        path = f"/projects/{quote(project, safe='')}/coverage"
+        path = f"/projects/{_escape(project)}/coverage"
         return RemoteCoverage(self._request, path, "", dependencies)
 
     def try_inputs(self, campaign: str, new: NewTrials) -> Trials:
@@ -267,7 +267,7 @@ class Client:
 
     def project_trend(self, project: str, by: TrendStep = TrendStep.BUILD) -> Trend:
         """Returns the sums of a project's coverage and open bugs, by revision or by week."""
-        path = f"/projects/{quote(project, safe='')}/trend"
+        path = f"/projects/{_escape(project)}/trend"
         return self._ask(Trend, "GET", path, params={"by": str(by)})
 
     def parallelism(self, campaign: str) -> DegreeHistory:
@@ -379,7 +379,7 @@ class Client:
 
     def revoke_token(self, name: str) -> None:
         """Revokes an access token."""
-        self._request("DELETE", f"/tokens/{quote(name, safe='')}")
+        self._request("DELETE", f"/tokens/{_escape(name)}")
 
     def create_webhook(self, new: NewWebhook) -> IssuedWebhook:
         """Creates a webhook. Its secret is returned only this once."""
@@ -391,7 +391,7 @@ class Client:
 
     def delete_webhook(self, webhook: str) -> None:
         """Deletes a webhook."""
-        self._request("DELETE", f"/webhooks/{quote(webhook, safe='')}")
+        self._request("DELETE", f"/webhooks/{_escape(webhook)}")
 
     def audit(self) -> Iterator[AuditEntry]:
         """Lists the requests that have changed something, oldest first."""
@@ -403,7 +403,7 @@ class Client:
 
     def change_limits(self, project: str, limits: ProjectLimits) -> Project:
         """Changes the limits of a project that are given in `limits`."""
-        return self._ask(Project, "PATCH", f"/projects/{quote(project, safe='')}/limits", limits)
+        return self._ask(Project, "PATCH", f"/projects/{_escape(project)}/limits", limits)
 
     def project_report(
         self,
@@ -438,7 +438,7 @@ class Client:
         query: dict[str, object] = {"since": since, "until": until, "format": form}
         query |= zip(("high_days", "medium_days", "low_days"), deadlines or (), strict=False)
         given = {name: str(value) for name, value in query.items() if value is not None}
-        path = f"/projects/{quote(project, safe='')}/report"
+        path = f"/projects/{_escape(project)}/report"
         return self._request("GET", path, params=given).content
 
     def cursor(self) -> str:
@@ -505,6 +505,9 @@ class Client:
         except httpx.TransportError as error:
             remedy = "Check that the daemon is running, and its URL."
             raise ApiError(0, f"Cannot reach {self.url}: {error}.", remedy) from None
+        except UnicodeEncodeError as error:
+            cause = "The daemon takes only UTF-8, and some of this text is not."
+            raise KrakenError(cause, "Check your terminal's encoding.") from error
 
     def _checked(self, response: httpx.Response) -> httpx.Response:
         status, kind = response.status_code, response.headers.get("content-type", "")
@@ -554,11 +557,11 @@ class RemoteCoverage:
 
     def dismiss(self, suggestion: str) -> None:
         """Hides the blocker or the entry point that has this id, in later builds too."""
-        self._request("PUT", f"{self._path}/dismissed/{quote(suggestion, safe='')}")
+        self._request("PUT", f"{self._path}/dismissed/{_escape(suggestion)}")
 
     def restore(self, suggestion: str) -> None:
         """Shows a dismissed suggestion again."""
-        self._request("DELETE", f"{self._path}/dismissed/{quote(suggestion, safe='')}")
+        self._request("DELETE", f"{self._path}/dismissed/{_escape(suggestion)}")
 
     def _get(self, model: type[M], path: str, **query: object) -> M:
         return model.model_validate_json(
@@ -567,7 +570,11 @@ class RemoteCoverage:
 
 
 def _path(*parts: str) -> str:
-    return "/".join(["/campaigns", *(quote(part, safe="") for part in parts)])
+    return "/".join(["/campaigns", *map(_escape, parts)])
+
+
+def _escape(name: str) -> str:
+    return quote(os.fsencode(name), safe="")
 
 
 def _only_if(etag: str | None) -> dict[str, str]:

@@ -86,9 +86,7 @@ class _Trier:
 
     def run(self, file: SeedFile) -> Trial:
         """Tries one input."""
-        name = printable(file.path)
-        if (data := file.read()) is None:
-            raise KrakenError(f"Cannot read {name}.", "Check its permissions.")
+        name, data = printable(file.path), file.read_or_fail()
         if file.size > len(data) or shorten(data, self._target.max_len) != data:
             limit = format_count(self._target.max_len, "byte")
             self.notes.append(f"{name} was cut to the campaign's longest input, {limit}.")

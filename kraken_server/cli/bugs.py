@@ -218,8 +218,7 @@ def find_bug(reader: CampaignReader, start: str) -> Bug:
 
 def find_remote_bug(client: "Client", campaign: str | None, start: str) -> Bug:
     """Returns a daemon's one bug whose id begins with `start`, or raises an error."""
-    alike = client.bugs(campaign, search=start) if start.isascii() else []
-    found = [bug for bug in alike if bug.id.startswith(start)]
+    found = [bug for bug in client.bugs(campaign, search=start) if bug.id.startswith(start)]
     if len(found) != 1:
         cause = (
             f"The daemon has {'several bugs' if found else 'no bug'} whose id starts with {start}."

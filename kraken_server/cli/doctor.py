@@ -99,7 +99,7 @@ def _check_for_misuse(
     settings = with_oss_fuzz_files(make_local(settings))[0]
     if (binary := binary_info_of(settings.command[0])).is_harness and binary.is_ours:
         target = replace(target_of(settings, library_path()), leaks=settings.leaks)
-        seeds = [Sample(each.path, each.read() or b"") for each in list_seeds(settings.seeds)]
+        seeds = [Sample(each.path, each.read_or_fail()) for each in list_seeds(settings.seeds)]
         found = list(check_harness(target, seeds, corpus, bugs))
         yield from (CheckResult(Level.WARNING, "harness", str(each)) for each in found)
         if not found:

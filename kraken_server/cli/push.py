@@ -87,10 +87,7 @@ def push(
     from kraken_server.cli.uploader import Uploader
     from kraken_server.client import ApiError
 
-    names, command = [], command or []
-    if command and not os.path.exists(command[0]) and _are_campaigns(command, file):
-        names, command = command, []
-    wanted = list(_gather(given, command, file, names))
+    wanted = list(_gather(given, command or [], file))
     pushes, refused = [], []
     with connect(url) as client, closing(Uploader(client)) as uploader:
         _warn_of_new_projects(client, wanted)
@@ -112,10 +109,6 @@ def push(
         raise KrakenError(f"These were not pushed: {', '.join(refused)}.", "")
 
 
-def _are_campaigns(words: list[str], file: Path) -> bool:
-    return file.exists() and words[0] in load_project(file)
-
-
 def _warn_of_new_projects(client: "Client", wanted: list[tuple[Settings, bool]]) -> None:
     """Points out a project that does not exist yet, since its name may be mistyped."""
     if named := {settings.project for settings, _ in wanted if settings.project}:
@@ -125,28 +118,30 @@ def _warn_of_new_projects(client: "Client", wanted: list[tuple[Settings, bool]])
                 warn(f"there is no project {name} yet. Did you mean {similar[0]}?")
 
 
-def _gather(
-    given: Given, command: list[str], file: Path, names: list[str]
-) -> Iterator[tuple[Settings, bool]]:
+def _gather(given: Given, words: list[str], file: Path) -> Iterator[tuple[Settings, bool]]:
     """Yields each campaign's settings, and whether its target comes from a folder of targets."""
     from kraken_server.target.discovery import settings_by_target
 
     if len(json.dumps(given.get("diff"))) > _LONGEST_SENT_DIFF:
         warn("the diff is too large to send, so it will not steer the fuzzing. Give a part of it.")
         given = {name: value for name, value in given.items() if name != "diff"}
-    if command:
-        wanted = [validate(given | {"command": command})]
-    else:
-        project = load_project(file)
-        if unknown := [name for name in names if name not in project]:
-            remedy = f"It has {', '.join(project)}. A target's command goes after `--`."
-            raise KrakenError(f"{file} has no campaign {unknown[0]}.", remedy)
-        wanted = [validate(project[name].given() | given) for name in names or project]
-    for settings in wanted:
+    for settings in _named_by(words, given, file):
         if os.path.isdir(settings.command[0]):
             yield from ((each, True) for each in settings_by_target(settings).values())
         else:
             yield settings, False
+
+
+def _named_by(words: list[str], given: Given, file: Path) -> list[Settings]:
+    """Returns the campaigns that the words name, or the one whose command they are."""
+    may_be_names = not words or (file.exists() and not os.path.exists(words[0]))
+    project = load_project(file) if may_be_names else {}
+    if words and words[0] not in project:
+        return [validate(given | {"command": words})]
+    if unknown := [name for name in words if name not in project]:
+        remedy = f"It has {', '.join(project)}. A target's command goes after `--`."
+        raise KrakenError(f"{file} has no campaign {unknown[0]}.", remedy)
+    return [validate(project[name].given() | given) for name in words or project]
 
 
 def _absolute(settings: Settings) -> Settings:

@@ -114,7 +114,7 @@ class Uploader:
             return f"{self._bundle({name: Path(path)})}/{name}"
         if os.path.isfile(path) and (file := list_seeds([path])[0]).parts_path:
             with tempfile.TemporaryDirectory() as folder:  # It is sent with its other parts.
-                (whole := Path(folder, file.name)).write_bytes(file.read() or b"")
+                (whole := Path(folder, file.name)).write_bytes(file.read_or_fail())
                 return self._client.upload(whole, unpack=False).id
         return self._client.upload(path, unpack=False).id
 

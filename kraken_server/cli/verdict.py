@@ -9,6 +9,7 @@ from kraken_server.cli.bug_text import format_bugs, format_what_it_needs
 from kraken_server.cli.changed_lines import format_changes
 from kraken_server.cli.output import paragraphs
 from kraken_server.health import doubt_about
+from kraken_server.languages import python, rust
 from kraken_server.models import Bug, BugStatus, ChangeCoverage, Notice, State, Summary
 from kraken_server.util.text import format_count, one_line
 
@@ -66,7 +67,7 @@ class Verdict:
     def uncounted_files(self) -> list[str]:
         """Returns the changed Python and Rust files, which a required share says nothing about."""
         files = self.changes.other_files if self.changes and self.required_percent else []
-        return [file for file in files if file.endswith((".py", ".rs"))]
+        return [file for file in files if python.is_source(file) or rust.is_source(file)]
 
     def text(self) -> list[list[str]]:
         """Returns the paragraphs for a terminal."""

@@ -44,7 +44,8 @@ def as_conversations(
     notices = reader.notices[:_MOST_NOTICES]
     if hidden := len(reader.notices) - len(notices):
         message = f"There are problems with {format_count(hidden, 'more seed')}."
-        notices.append(Notice(code="server-seeds", message=message, remedy="Mend these first."))
+        remedy = "Fix the seeds that the other warnings name, and start again to see the rest."
+        notices.append(Notice(code="server-seeds", message=message, remedy=remedy))
     return sorted(reader.seeds, key=lambda file: file.size), notices
 
 
@@ -63,7 +64,12 @@ class _Reader:
         numbers = [int(match[1]) for match in matches if match]
         if len(messages) < 2 or len(set(numbers)) < len(messages):
             return False
-        contents = [file.read() or b"" for _, file in sorted(zip(numbers, messages, strict=True))]
+        in_order = [file for _, file in sorted(zip(numbers, messages, strict=True))]
+        contents = [data for file in in_order if (data := file.read()) is not None]
+        if len(contents) < len(messages):
+            cause = f"The conversation {folder} is left out, since a file of it cannot be read."
+            self._warn(cause, "Check the permissions of its files.")
+            return True
         if any(parts.split_messages(data)[1:] for data in contents):
             return False  # They are whole conversations already.
         self._add(folder, contents)

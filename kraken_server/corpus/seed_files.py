@@ -23,6 +23,7 @@ from kraken_server.store.campaign_reader import (
 )
 from kraken_server.store.database import COPIES
 from kraken_server.store.input_files import PACKED, PARTS, parts_folder, parts_path
+from kraken_server.util.text import printable
 
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", "__MACOSX", ".state"}  # AFL++ makes .state.
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
@@ -77,6 +78,14 @@ class SeedFile(NamedTuple):
             return parts.attach(_read_start(self.path), others)
         except OSError:
             return None
+
+    def read_or_fail(self) -> bytes:
+        """Works as `read` does, but raises KrakenError if the file cannot be read."""
+        if (data := self.read()) is None:
+            others = f", or {self.parts_path}" if self.parts_path else ""
+            cause = printable(f"Cannot read {self.path}{others}.")
+            raise KrakenError(cause, "Check its permissions.")
+        return data
 
 
 def _read_start(path: str) -> bytes:
@@ -179,15 +188,21 @@ def _holds_parts(folder: str) -> bool:
 
 def _with_parts(path: str) -> tuple[str, str | None]:
     """Returns the path of one input, and of the file that holds its other parts, if it has one."""
-    file = Path(path)
-    places = (path + PACKED, str(parts_path(file)), str(file.parent / PARTS / file.name))
+    folder, name = os.path.split(path)
+    places = [path + PACKED, *(str(each / name) for each in _parts_folders(folder))]
     return path, next(filter(os.path.isfile, places), None)
 
 
-def _parts_of(folder: str, real: str) -> dict[str, str]:
+def _parts_folders(folder: str) -> list[Path]:
+    """Returns the folders that may hold the other parts of a folder's inputs, the best first."""
+    places = [parts_folder(folder), parts_folder(os.path.realpath(folder)), Path(folder, PARTS)]
+    return list(dict.fromkeys(places))
+
+
+def _parts_of(folder: str) -> dict[str, str]:
     """Returns the paths of the files that hold the other parts of a folder's inputs, by name."""
     found: dict[str, str] = {}
-    for place in dict.fromkeys([Path(folder, PARTS), parts_folder(real), parts_folder(folder)]):
+    for place in reversed(_parts_folders(folder)):
         with suppress(OSError), os.scandir(place) as entries:
             found |= {entry.name: entry.path for entry in entries if entry.is_file()}
     return found
@@ -216,7 +231,7 @@ def _walk(top: str, visited: set[str]) -> Iterator[tuple[str, str | None]]:
             subfolders[:], names = [name for name in subfolders if name.startswith(kept)], []
         elif os.path.basename(real).startswith("crashes"):
             names = [name for name in names if name != "README.txt"]
-        others = _parts_of(folder, real)
+        others = _parts_of(folder)
         prefix = os.path.join(folder, "")  # Joining each name would be slow in a large corpus.
         yield from ((prefix + name, others.get(name)) for name in names)
 

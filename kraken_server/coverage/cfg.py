@@ -134,9 +134,14 @@ def source_files(elf: Elf) -> tuple[list[str], set[str]]:
     decode = msgspec.json.Decoder(_Files).decode
     found = [decode(text).scopes for text, _, _ in _records(elf)]
     every = {file for scopes in found for _, file, _ in scopes}
-    for _, text in find_records(elf.section(SECTION).data):
-        every.update(f.partition("\0")[0] for f in msgspec.json.decode(text, type=UnitFiles).files)
-    return [scopes[0][1] for scopes in found], every
+    return [scopes[0][1] for scopes in found], every | {file for file, _ in recorded_files(elf)}
+
+
+def recorded_files(elf: Elf) -> set[tuple[str, str]]:
+    """Returns each file that the compiler read, with its MD5 checksum if that was recorded."""
+    records = find_records(elf.section(SECTION).data)
+    named = {f for _, text in records for f in msgspec.json.decode(text, type=UnitFiles).files}
+    return {each.partition("\0")[::2] for each in named}
 
 
 def functions_with_lines(

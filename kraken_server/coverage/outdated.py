@@ -3,16 +3,13 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from pathlib import Path
 
-import msgspec
-
+from kraken_server.coverage.cfg import recorded_files
 from kraken_server.coverage.elf import open_module
 from kraken_server.coverage.sources import SourceTree
-from kraken_server.coverage.units import UnitFiles
 from kraken_server.errors import KrakenError
 from kraken_server.languages import python
-from kraken_server.toolchain.archives import SECTION, find_records
 
 
 def edited_sources(modules: Iterable[bytes], sources: SourceTree) -> list[str]:
@@ -20,21 +17,27 @@ def edited_sources(modules: Iterable[bytes], sources: SourceTree) -> list[str]:
 
     The checksum alone is not enough, since a build may generate a file that the checkout also has.
     """
-    found: set[str] = set()
-    for module in modules:
-        if not (sources.is_copy or python.is_source(os.fsdecode(module))):
-            with suppress(KrakenError, OSError):
-                found.update(_edited_in(module, sources))
-    return sorted(found)
+    if sources.is_copy:
+        return []
+    compiled = (module for module in modules if not python.is_source(os.fsdecode(module)))
+    return sorted({file for module in compiled for file in _edited_in(module, sources)})
 
 
 def _edited_in(module: bytes, sources: SourceTree) -> Iterator[str]:
-    built = os.stat(module).st_mtime_ns
-    with open_module(module) as elf:
-        records = find_records(elf.section(SECTION).data)
-        named = {f for _, text in records for f in msgspec.json.decode(text, type=UnitFiles).files}
-    for file, _, checksum in (each.partition("\0") for each in named):
-        if not (checksum and (path := sources.locate(file)) and path.stat().st_mtime_ns > built):
-            continue
-        if hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() != checksum:
+    try:
+        with open_module(module) as elf:
+            built_ns, files = os.stat(module).st_mtime_ns, recorded_files(elf)
+    except KrakenError:
+        return  # A report on coverage says that the module cannot be read.
+    for file, checksum in files:
+        if checksum and (path := sources.locate(file)) and _is_edited(path, built_ns, checksum):
             yield sources.show(file)
+
+
+def _is_edited(path: Path, built_ns: int, checksum: str) -> bool:
+    try:
+        if path.stat().st_mtime_ns <= built_ns:
+            return False
+        return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() != checksum
+    except OSError:
+        return True  # It is newer than the build, and nothing shows that it is the same.

@@ -25,7 +25,7 @@ from kraken_server.ipc.records import (
     ServerReplies,
     Target,
 )
-from kraken_server.ipc.server_report import read_exchange
+from kraken_server.ipc.server_report import read_replies
 
 _FIND = struct.Struct("8I")
 _FAULTS = (protocol.Outcome.CRASHED, protocol.Outcome.TIMED_OUT, protocol.Outcome.OUT_OF_MEMORY)
@@ -194,11 +194,11 @@ class Channel:
         jobs = self._jobs[: self._job_count]
         outcomes = jobs["outcome"][: np.count_nonzero(jobs["is_done"])].tolist()
         _require(max(outcomes, default=0) <= max(_FAULTS))
-        exchange = None
+        server = None
         if self._socket and stats.fault_count:
-            exchange = read_exchange(self.raw.server, self._socket, self._is_replay)
+            server = read_replies(self.raw.server, self._socket, self._is_replay)
         reported = [
-            (_read_fault(fault, exchange), fault.is_suspected)
+            (_read_fault(fault, server), fault.is_suspected)
             for fault in self.raw.faults[: stats.fault_count]
         ]
         certain = [fault for fault, is_suspected in reported if not is_suspected]
@@ -309,7 +309,7 @@ def _read_module(row: protocol.Module) -> Module:
     return Module(bytes(row.id), *places, bool(row.has_regions), row.path)
 
 
-def _read_fault(fault: protocol.Fault, exchange: ServerReplies | None) -> Fault:
+def _read_fault(fault: protocol.Fault, server: ServerReplies | None) -> Fault:
     outcome, size = fault.outcome, fault.size
     info = protocol.CrashInfo.from_buffer_copy(fault.info)
     _require(outcome in (protocol.Outcome.RAN, *_FAULTS) and size <= protocol.MAX_INPUT)
@@ -333,5 +333,5 @@ def _read_fault(fault: protocol.Fault, exchange: ServerReplies | None) -> Fault:
         in_child=bool(info.in_child),
         was_killed=bool(info.was_killed),
         report=bytes(info.report)[: info.report_size],
-        exchange=exchange,
+        server=server,
     )

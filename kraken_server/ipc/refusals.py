@@ -7,6 +7,12 @@ from typing import NamedTuple
 from kraken_server.ipc import protocol
 from kraken_server.util.text import printable
 
+# A refused read is not traced, so this is said whenever one may explain a failure.
+ABOUT_ISOLATION = (
+    "This target can read only its own uploads. If it needs another file, push that file's folder "
+    "as --cwd."
+)
+
 _WORDS = {
     protocol.RefusalKind.NETWORK_SOCKET: ("a network socket", "--network"),
     protocol.RefusalKind.LOCAL_SOCKET: ("a Unix socket", "--network"),

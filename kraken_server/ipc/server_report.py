@@ -25,7 +25,7 @@ def read_server_report(raw: protocol.ServerReport) -> ServerReport:
     return ServerReport(listeners, bool(raw.type), redirected)
 
 
-def read_exchange(raw: protocol.ServerReport, socket: str, has_replies: bool) -> ServerReplies:
+def read_replies(raw: protocol.ServerReport, socket: str, has_replies: bool) -> ServerReplies:
     """Returns the socket of the last run, and its replies if those were kept."""
     if socket == AUTO:
         socket = next(iter(read_server_report(raw).listeners), socket)

@@ -14,7 +14,7 @@ from kraken_server.ipc.executor import Executor
 from kraken_server.ipc.listeners import describe_listeners, find_listeners
 from kraken_server.ipc.parts import shorten
 from kraken_server.ipc.records import ExecMode, Target
-from kraken_server.ipc.refusals import Refusal, describe_refusals, read_refusals
+from kraken_server.ipc.refusals import ABOUT_ISOLATION, Refusal, describe_refusals, read_refusals
 from kraken_server.ipc.startup import StartupError, stderr_tail
 
 _SLOWDOWN = 5
@@ -53,6 +53,8 @@ def with_refusals(
     error: KrakenError, target: Target, should_stop: Callable[[], bool]
 ) -> KrakenError:
     """Adds what the sandbox refuses to the error that a target cannot be fuzzed. It blocks."""
+    if target.sandbox.is_isolated and "Permission denied" in error.stderr:
+        error.remedy = f"{ABOUT_ISOLATION} {error.remedy}"
     if isinstance(error, StartupError) and not error.has_ended:
         return error
     if may_be_server(target.command[0]) and (listeners := find_listeners(target, should_stop)):

@@ -41,7 +41,6 @@ from kraken_server.target.servers import (
     server_warnings,
     with_server_folder,
 )
-from kraken_server.target.start_check import ABOUT_ISOLATION
 from kraken_server.target.unsupported import check_python_command
 from kraken_server.target.variants import TargetInfo, describe_build, inspect_twin, suppressions_in
 from kraken_server.toolchain.clang import find_symbolizer
@@ -273,8 +272,6 @@ def _try_out(target: Target, seeds: list[SeedFile], should_stop: Callable[[], bo
                 return _find_harmless_input(target, seeds, should_stop)
         return _find_harmless_input(target, seeds, should_stop)
     except KrakenError as error:
-        if target.sandbox.is_isolated and "Permission denied" in error.stderr:
-            error.remedy = f"{ABOUT_ISOLATION} {error.remedy}"
         raise with_refusals(error, target, should_stop) from None
 
 

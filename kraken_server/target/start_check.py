@@ -9,7 +9,7 @@ from kraken_server.health import NOTHING_FUZZED
 from kraken_server.ipc.executor import StoppedError
 from kraken_server.ipc.listeners import describe_listeners
 from kraken_server.ipc.records import Target
-from kraken_server.ipc.refusals import describe_refusals
+from kraken_server.ipc.refusals import ABOUT_ISOLATION, describe_refusals
 from kraken_server.ipc.traced_run import TracedRun, trace_run
 from kraken_server.models import Notice
 from kraken_server.target.run_warnings import FEW_INPUTS
@@ -21,10 +21,6 @@ _CLOSING_S = 2.0  # how long a trace may delay the end of a campaign
 _ABOUT_INPUT = (
     "Check its arguments. If it reads a file, put @@ where the file's name goes, as @@.png if it "
     "needs an extension."
-)
-ABOUT_ISOLATION = (
-    "This target can read only its own uploads. If it needs another file, push that file's folder "
-    "as --cwd."
 )
 _ABOUT_CLIENT = "Check that its configuration lets in a client from 127.0.0.1."
 

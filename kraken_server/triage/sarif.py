@@ -13,6 +13,7 @@ from kraken_server.models import (
     BugStatus,
     ChangeCoverage,
     ChangedLine,
+    Conversation,
     Location,
     Sender,
     Severity,
@@ -29,7 +30,7 @@ Json = dict[str, Any]
 _SCORES = {Severity.HIGH: "8.0", Severity.MEDIUM: "5.5", Severity.LOW: "3.0"}
 _HELP = "Replay the bug with `kraken repro`, which prints its stack and the sanitizer's report."
 _MOST_RESULTS = 25_000
-_LONGEST_MESSAGES = 1000  # characters; the report has the whole conversation
+_LONGEST_MESSAGES = 1000  # characters
 _MOST_NOTES = 1000
 _MISSED_RULE = {
     "id": "changed-line-not-reached",
@@ -116,8 +117,7 @@ def _result(bug: Bug, name: str, sources: SourceTree) -> Json:
         how = f" It {needs}." if bug.options else f" It happens {needs}."
         how += f" Command: `{shlex.join(bug.command)}`" if bug.command else ""
     if conversation := bug.conversation:
-        sent = (f"`{turn.text}`" for turn in conversation.turns if turn.sender is Sender.CLIENT)
-        how += f" The messages to {conversation.socket} are: {', '.join(sent)[:_LONGEST_MESSAGES]}"
+        how += f" {describe_messages(conversation)}"
     how += f" It was introduced in {bug.introduced_in}." if bug.introduced_in else ""
     how += f" {bug.baseline_reason}" if bug.baseline_reason else ""
     if bug.draft_calls is not None:
@@ -177,3 +177,12 @@ def _message(text: str) -> Json:
     """Returns a SARIF message, escaping braces and brackets, which mark placeholders and links."""
     escapes = {"{": "{{", "}": "}}", "[": "\\[", "]": "\\]"}
     return {"text": text.translate(str.maketrans(escapes))}
+
+
+def describe_messages(conversation: Conversation) -> str:
+    """Returns a sentence that quotes the client's messages, as far as there is room."""
+    sent = [turn for turn in conversation.turns if turn.sender is Sender.CLIENT]
+    text = ", ".join(f"`{turn.text}`" for turn in sent)
+    is_cut = len(text) > _LONGEST_MESSAGES or any(turn.is_cut for turn in sent)
+    note = "... They are shortened here, and the bug's input has all of them." if is_cut else ""
+    return f"The messages to {conversation.socket} are: {text[:_LONGEST_MESSAGES]}{note}"

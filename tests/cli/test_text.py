@@ -111,7 +111,8 @@ def test_commands_on_a_daemon_and_its_log(server, target):
     (campaign,) = json.loads(output_of("list", "--json", env=environment))["items"]
     assert (campaign["name"], campaign["project"], campaign["labels"]) == (ODD, ODD, [ODD])
     assert list(server.folder.glob("uploads/*/content/b\nFORGED*.c"))
-    assert "no bug" in output_of("repro", server.url, ODD + NOT_UTF8, status=2, env=environment)
+    assert "no bug" in output_of("repro", server.url, ODD, status=2, env=environment)
+    assert "only UTF-8" in output_of("repro", server.url, NOT_UTF8, status=2, env=environment)
     log = server.log.read_bytes().decode()
     assert not UNSAFE.search(log)
     assert len(server.logged()) == log.count("\n") > 0

@@ -3,7 +3,7 @@ from pathlib import Path
 from kraken_server.ipc.executor import Executor
 from kraken_server.ipc.parts import join_messages
 from kraken_server.ipc.records import ExecMode, Target
-from kraken_server.ipc.server_report import read_exchange
+from kraken_server.ipc.server_report import read_replies
 from kraken_server.store.input_files import write_input
 from tests.support import bugs_in
 
@@ -19,9 +19,7 @@ def replay(program, style, *conversations, socket=TCP, **fields):
     with Executor(target, ExecMode.REPLAY) as executor:
         for messages in conversations:
             (outcome,) = executor.measure([join_messages(messages)]).outcomes
-            found.append(
-                (outcome, read_exchange(executor.channel.raw.server, socket, True).replies)
-            )
+            found.append((outcome, read_replies(executor.channel.raw.server, socket, True).replies))
     return found
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from kraken_server.corpus.captures import read_capture
 from kraken_server.corpus.conversations import as_conversations
 from kraken_server.corpus.seed_files import list_seeds
+from kraken_server.errors import KrakenError
 from kraken_server.ipc import parts
 from tests.servers.support import STEPS, TCP
 
@@ -131,3 +132,15 @@ def test_a_stored_conversation_is_a_plain_file_and_the_rest(messages):
     assert (parts.split_messages(data), file) == (messages, b"".join(messages))
     assert parts.attach(file, rest) == data
     assert parts.attach(file + b"edited", rest) == file + b"edited"
+
+
+def test_a_conversation_that_cannot_be_read_whole_is_named_and_left_out():
+    (folder := Path("seeds", "order")).mkdir(parents=True)
+    for number, message in enumerate(STEPS):
+        (folder / str(number)).write_bytes(message)
+    files = list_seeds(["seeds"])
+    (folder / "1").unlink()
+    seeds, (notice,) = as_conversations(files, TCP, ["seeds"])
+    assert (seeds, "seeds/order is left out" in notice.message) == ([], True)
+    with pytest.raises(KrakenError, match="Cannot read seeds/order/1"):
+        [file.read_or_fail() for file in files]

@@ -2,6 +2,8 @@ import json
 import shutil
 import subprocess
 
+from kraken_server.models import Conversation, Sender, Turn
+from kraken_server.triage.sarif import describe_messages
 from tests.support import TARGETS, bugs_in, fuzz, kraken, write_seeds
 
 
@@ -36,6 +38,17 @@ def test_a_crash_in_memcpy_is_placed_in_the_users_repository(tmp_path):
 
     kraken("mark", out, bugs_in(out)[0]["id"], "ignored")
     assert sarif_of(out)["results"] == []
+
+
+def test_a_conversation_that_is_shortened_says_so():
+    turn = Turn(sender=Sender.CLIENT, size=4, text="PING", is_cut=False)
+    for turns, is_whole in (
+        ([turn] * 3, True),
+        ([turn] * 200, False),
+        ([turn.model_copy(update={"is_cut": True})], False),
+    ):
+        text = describe_messages(Conversation(socket="tcp:80", turns=turns))
+        assert ("shortened" not in text, len(text) < 1200) == (is_whole, True)
 
 
 def test_a_clean_run_has_no_results(build, out):
