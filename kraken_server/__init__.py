@@ -1,3 +1,3 @@
 """Kraken: a parallel greybox fuzzer for C and C++."""
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"

@@ -13,6 +13,9 @@ from tests.support import ROOT, TARGETS
 # This is read before conftest.py replaces the authorities that pip and npm need.
 ENVIRONMENT = dict(os.environ)
 ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)  # Each start would compile its imports.
+UV = Path(sys.executable).with_name("uv")
+# An optimised build takes three times as long. `make install` and the wheel's test make one.
+UNOPTIMISED = ["--config-settings", "cmake.build-type=Debug"]
 
 
 def run(*command, path=ENVIRONMENT["PATH"], status=0):
@@ -21,9 +24,16 @@ def run(*command, path=ENVIRONMENT["PATH"], status=0):
     return done.stdout
 
 
+def make_environment(folder, source):
+    """Makes a virtual environment with only the dependencies, which uv installs faster than pip."""
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    packages = ["-r", source / "pyproject.toml", "-c", source / "constraints.txt", "pip"]
+    run(UV, "pip", "install", "--python", folder / "bin/python", *packages)
+
+
 def install_and_fuzz(*words, tools):
     """Installs Kraken into a fresh environment, with only these folders of tools on the path."""
-    run(sys.executable, "-m", "venv", "fresh")
+    make_environment(Path("fresh"), ROOT)
     fresh = os.path.abspath("fresh/bin")
     options = ["--no-compile", "-c", ROOT / "constraints.txt"]
     run("pip", "install", *options, *words, path=":".join([fresh, *tools]))
@@ -38,7 +48,7 @@ def install_and_fuzz(*words, tools):
 
 
 def test_pip_installs_the_last_commit():
-    install_and_fuzz(f"git+file://{ROOT}", tools=["/usr/bin", "/bin"])
+    install_and_fuzz(*UNOPTIMISED, f"git+file://{ROOT}", tools=["/usr/bin", "/bin"])
 
 
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="Building the wheel needs micromamba.")

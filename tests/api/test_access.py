@@ -118,7 +118,7 @@ def test_it_serves_https(serve):
 
 
 def test_metrics_and_the_log_tell_of_a_campaign(server, build):
-    path = server.create(build("maze.c"), name='a "b"\n')
+    path = server.create(build("maze.c", "-DDOZES"), name='a "b"\n')
     campaign = server.wait_until(path, lambda campaign: campaign["execs"])
     text = httpx.get(f"{server.url}/metrics", headers=server.headers).text
     samples = [s for family in text_string_to_metric_families(text) for s in family.samples]

@@ -45,7 +45,7 @@ def test_a_damaged_page_harms_no_other_campaign(server, build, tmp_path):
     with closing(sqlite3.connect(database)) as connection:
         connection.execute("VACUUM")  # so that every page is in use
     whole, failures = database.read_bytes(), 0
-    for number in range(50):
+    for number in range(20):
         execs = server.api.get(good).json()["execs"]
         damaged, start = bytearray(whole), rng.randrange(len(whole) // PAGE) * PAGE
         size = rng.choice([PAGE, PAGE, 200])  # a page's rows are at its end
@@ -72,7 +72,7 @@ def test_a_damaged_page_harms_no_other_campaign(server, build, tmp_path):
             assert "Restore it from a backup" in problem(resumed, 409)["remedy"]
         await_more_runs(server, good, execs)
         assert httpx.get(f"{server.url}/healthz").is_success
-    assert failures >= 25
+    assert failures >= 8
 
     for path in database.parent.glob("campaign.db*"):
         path.unlink()

@@ -125,7 +125,7 @@ def is_abandoned(scratch):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 @pytest.mark.parametrize("part", ["worker", "target"])
 def test_a_dead_or_frozen_part_is_replaced(server, build, part, number):
-    path = server.create(build("maze.c"), max_cores=1)
+    path = server.create(build("maze.c", "-DDOZES"), max_cores=1)
     await_runs(server, path)
     victims = pids_of(server, part)
     for pid in victims:

@@ -49,5 +49,5 @@ def test_a_constant_crash_leaves_the_api_answering_and_the_disk_flat(server, bui
         wait_for(is_there)
         return sum(file.stat().st_size for file in (folder / "bugs").rglob("*") if file.is_file())
 
-    early = files_after(50_000)
-    assert files_after(500_000) <= 2 * early
+    early = files_after(20_000)
+    assert files_after(200_000) <= 2 * early

@@ -24,7 +24,7 @@ finally:
 
 
 def test_no_process_is_pinned(server, build):
-    paths = [server.create(build("maze.c")) for _ in range(2)]
+    paths = [server.create(build("maze.c", "-DDOZES")) for _ in range(2)]
     for path in paths:
         server.wait_until(path, lambda campaign: campaign["execs"])
     workers = [pid for pid, words in marked_processes(server.folder).items() if "-P" in words]

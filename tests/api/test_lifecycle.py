@@ -17,7 +17,7 @@ from tests.support import fuzz, kraken, marked_processes, wait_for, write_seeds
 
 
 def test_pause_resume_stop_and_delete(server, build):
-    path = server.create(build("maze.c"))
+    path = server.create(build("maze.c", "-DDOZES"))
     server.wait_until(path, lambda campaign: campaign["execs"])
     paused = server.api.post(f"{path}/pause").json()
     assert (paused["state"], paused["degree"]) == ("paused", 0)
@@ -52,7 +52,7 @@ def test_a_finished_campaign_goes_on_if_it_is_given_more_time(server, build):
 
 
 def test_requests_that_race_leave_it_whole(server, build):
-    path = server.create(build("maze.c"))
+    path = server.create(build("maze.c", "-DDOZES"))
     with ThreadPoolExecutor(6) as pool:
         verbs = ["pause", "resume", "stop", "resume"] * 6
         statuses = set(pool.map(lambda verb: server.api.post(f"{path}/{verb}").status_code, verbs))
@@ -161,7 +161,7 @@ def test_bugs_across_campaigns(server, build, tmp_path):
 
 
 def test_a_lost_folder_fails_only_its_campaign(server, build):
-    lost, kept = (server.create(build("maze.c")) for _ in range(2))
+    lost, kept = (server.create(build("maze.c", "-DDOZES")) for _ in range(2))
     server.stop(signal.SIGKILL)
     shutil.rmtree(server.folder / lost.lstrip("/"))
     server.start()

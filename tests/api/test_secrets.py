@@ -67,7 +67,7 @@ def test_a_cut_line_of_stderr_is_left_out():
 def test_only_its_owner_can_read_a_daemons_folders(serve, build, tmp_path):
     (tmp_path / "data" / "campaigns").mkdir(0o755, parents=True)  # as an earlier release left it
     server = serve()
-    path = server.create(build("maze.c"), environment=VARIABLES)
+    path = server.create(build("maze.c", "-DDOZES"), environment=VARIABLES)
     databases = list((server.folder / path[1:]).glob("campaign.db*"))
     assert len(databases) == 3
     for place in [*databases, server.folder / "campaigns", server.folder / "uploads"]:

@@ -90,7 +90,7 @@ def test_a_target_that_is_rebuilt_meanwhile_becomes_a_new_build(build, out):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_it_cleanly(build, out, number):
-    with running(out, build("maze.c"), "-j", "2") as process:
+    with running(out, build("maze.c", "-DDOZES"), "-j", "2") as process:
         await_progress(out)
         os.killpg(process.pid, number)
         stdout, stderr = process.communicate()
@@ -119,7 +119,7 @@ def test_the_forked_worker_leaves_the_terminal_and_is_replaced_if_it_dies(build,
 def test_a_kill_loses_nothing_reported_and_leaves_no_process(build, out):
     rng = random.Random(1)
     for _ in range(5):
-        with running(out, build("maze.c"), "-j", "2") as process:
+        with running(out, build("maze.c", "-DDOZES"), "-j", "2") as process:
             time.sleep(rng.uniform(0, 2.5))
             process.kill()
             log = process.first_line + process.stderr.read()
@@ -130,7 +130,7 @@ def test_a_kill_loses_nothing_reported_and_leaves_no_process(build, out):
 
 
 def test_time_for_which_it_was_stopped_does_not_count(build, out):
-    with running(out, build("maze.c"), "-j", "1") as process:
+    with running(out, build("maze.c", "-DDOZES"), "-j", "1") as process:
         await_progress(out)
         pids = list(marked_processes(out))
         for pid in pids:
@@ -157,7 +157,7 @@ def test_a_jump_of_the_wall_clock_changes_nothing(build, out, tmp_path, jump):
         "FAKETIME_NO_CACHE": "1",
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",
     }
-    with running(out, build("maze.c"), "-j", "1", **faked):
+    with running(out, build("maze.c", "-DDOZES"), "-j", "1", **faked):
         await_progress(out)
         clock.write_text(jump)
         await_progress(out)
@@ -168,7 +168,7 @@ def test_a_jump_of_the_wall_clock_changes_nothing(build, out, tmp_path, jump):
 
 
 def test_a_folder_has_one_writer(build, out):
-    with running(out, build("maze.c"), "-j", "1"):
+    with running(out, build("maze.c", "-DDOZES"), "-j", "1"):
         second = kraken("fuzz", "-o", out, "--", build("maze.c"))
         assert kraken("bugs", out).stdout == "No bugs.\n"
     assert second.returncode == 2

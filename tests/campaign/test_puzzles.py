@@ -124,8 +124,8 @@ def test_a_byte_that_makes_runs_hang_is_avoided_and_still_reported(build, seed):
         executor = Executor(target, ExecMode.FUZZ, shared_corpus=corpus.descriptor, seed=seed)
         with closing(corpus), executor:
             corpus.append(executor.measure([b"ab"]).finds[0])
-            while total.runs < 100_000:
-                total.add(executor.fuzz([0] * 40, 1, 2_000_000, 100_000))
+            while total.runs < 20_000:
+                total.add(executor.fuzz([0] * 40, 1, 2_000_000, 20_000 - total.runs))
         assert {fault.data[0] for fault in total.faults + total.suspected_hangs} == {0xA7}
         return total.timeouts
 

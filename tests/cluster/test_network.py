@@ -72,7 +72,7 @@ def test_nodes_join_fuzz_every_kind_of_target_and_one_is_cut_off(serve, build, s
     assert " in read_" in find_bug(path)["title"]
     server.api = server.client(server.token)
 
-    path = server.create(build("maze.c"))
+    path = server.create(build("maze.c", "-DDOZES"))
     names = await_work(server, path, 2)
     before = server.api.get(path).json()
     ip("link set cable3 down")

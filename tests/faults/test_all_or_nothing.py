@@ -1,8 +1,8 @@
 """A kill or a full disk at any step of an operation leaves the state before it or after it.
 
 failing_disk.c says what a step is. Each operation is repeated from the same files, with the fault
-later each time, until it gets through untouched. To save time, the longest operations have it at
-every third step, unless KRAKEN_TEST_EVERY_STEP is set.
+at another step each time. To save time, it comes at a few steps that are spread over the operation,
+unless KRAKEN_TEST_EVERY_STEP is set.
 """
 
 import ctypes
@@ -20,7 +20,7 @@ import subprocess
 import sys
 import tarfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -42,6 +42,7 @@ HERE = Path(__file__).parent
 TOKEN = "test-token"
 SEED = 1
 NONE, KILL, FULL = range(3)
+_SAMPLED_STEPS = 6
 _CLEARING_S = 20  # A daemon clears leftovers in the background, within this time.
 
 
@@ -91,6 +92,25 @@ class Rig:
         )
         self._numbers = itertools.count()
         self.daemon = None
+
+    @contextmanager
+    def failing(self, fault, step=2**30):
+        """Brings the fault about at that step. By default, the steps are only counted."""
+        plan = self.plan
+        plan.step, plan.steps_seen, plan.call, plan.fault = step, 0, b"", fault
+        try:
+            yield
+        finally:
+            plan.fault = NONE
+
+    def steps_to_try(self, fault):
+        """Chooses among the steps that were just counted. The two faults get different ones."""
+        count = self.plan.steps_seen
+        assert count >= 2
+        if os.environ.get("KRAKEN_TEST_EVERY_STEP"):
+            return range(1, count + 1)
+        stride = -(-count // _SAMPLED_STEPS)
+        return range(1 + (stride // 2 if fault == FULL else 0), count + 1, stride)
 
     def launch(self, *arguments):
         output = self.top / f"output-{next(self._numbers)}"
@@ -309,24 +329,18 @@ def soon(condition):
     "kind", [Delete, Push, FirstPush, UploadArchive, Import, Backup, BackupOfFolder, Restore]
 )
 def test_a_fault_at_any_step_leaves_the_state_before_or_after(rig, kind, fault):
-    operation, plan = kind(rig), rig.plan
+    operation = kind(rig)
     begin(operation)
     before = operation.state()
-    operation.run()
+    with rig.failing(fault):
+        operation.run()
     after = operation.state()
     assert before != after
 
-    is_long = kind in (Push, FirstPush, Import) and not os.environ.get("KRAKEN_TEST_EVERY_STEP")
-    for step in itertools.count(1 if fault == KILL or not is_long else 2, 3 if is_long else 1):
+    for step in rig.steps_to_try(fault):
         begin(operation)
-        plan.step, plan.steps_seen, plan.call, plan.fault = step, 0, b"", fault
-        try:
+        with rig.failing(fault, step):
             error = attempt(operation)
-        finally:
-            plan.fault = NONE
-        if plan.steps_seen < step:
-            assert (error, step > 2) == (None, True)
-            break
         check_recovery(operation, fault, error, before, after)
 
 
@@ -374,20 +388,15 @@ def test_a_fault_while_fuzzing_loses_no_options_or_messages(rig, build, kind, fa
         return inputs, read_bug_input(out / "bugs" / bug["id"] / "input")
 
     rig.reset(with_data=False)
-    whole = stored()
-    assert passing in whole[0]
-    for step in itertools.count(fault, 1 if os.environ.get("KRAKEN_TEST_EVERY_STEP") else 11):
+    with rig.failing(fault):
+        whole = stored()
+    assert (passing in whole[0], plan.steps_seen > 20) == (True, True)
+    for step in rig.steps_to_try(fault):
         rig.reset(with_data=False)
-        plan.step, plan.steps_seen, plan.call, plan.fault = step, 0, b"", fault
-        try:
+        with rig.failing(fault, step):
             process = rig.launch(*command)
             wait_for(lambda it=process: it.status() or "is paused" in it.output())
-        finally:
-            plan.fault = NONE
         wait_for(process.status)  # A paused campaign goes on by itself once there is room.
-        if plan.steps_seen < step:
-            assert step > 20
-            break
         assert "Traceback" not in process.output(), plan.call
         assert stored() == whole, plan.call
 

@@ -24,7 +24,9 @@ HASH = "::h0123456789abcdef"
 
 def test_the_guide_and_then_a_new_version_with_other_symbols(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("CXXFLAGS", "-O0 -g0")  # libFuzzer then compiles in half the time.
+    # With these, libFuzzer compiles in half the time, and only for the first build.
+    monkeypatch.setenv("CXXFLAGS", "-O0 -g0")
+    monkeypatch.setenv("CXX", "ccache c++")
     monkeypatch.chdir(shutil.copytree(SOURCES / "crate", tmp_path / "records"))
     table, _, listed, coverage, _ = follow(block("from-cargo-fuzz.md", "sh"))
     assert "fuzz/fuzz_targets/resize.rs" in table

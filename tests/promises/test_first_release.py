@@ -2,13 +2,12 @@
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support import ROOT, TARGETS, bugs_in, fuzz
-from tests.test_install import ENVIRONMENT
+from tests.test_install import ENVIRONMENT, UNOPTIMISED, make_environment
 
 COMMIT = "05f466f"
 CLIENT = """
@@ -28,10 +27,9 @@ def install_first_release(folder):
     (source := folder / "source").mkdir(parents=True)
     archive = subprocess.check_output(["git", "-C", ROOT, "archive", COMMIT])
     subprocess.run(["tar", "x", "-C", source], input=archive, check=True)
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    make_environment(folder, source)
     # uv refuses that release, for the name of its command kraken-c++.
-    command = ["pip", "--python", folder / "bin/python", "install", "--no-compile", source]
-    command += ["-c", source / "constraints.txt"]
+    command = [folder / "bin/pip", "install", "--no-compile", *UNOPTIMISED, source]
     subprocess.run(command, env=ENVIRONMENT | {"PATH": os.environ["PATH"]}, check=True)
     return folder / "bin"
 

@@ -16,6 +16,9 @@ ROOMS(ROOM)
 static unsigned (*const rooms[])(uint8_t) = {ROOMS(NAME) room0};
 
 HARNESS {
+#ifdef DOZES // A campaign with no limit then leaves the cores to other tests.
+  usleep(1000);
+#endif
   unsigned room = 0;
   for (size_t i = 0; i < size; i++)
     room = rooms[room](data[i]);

@@ -109,7 +109,7 @@ def test_figures_are_not_shown_as_live_when_they_are_not(page, server, build):
     def cells(title):
         return page.locator(f"[data-title='{title}']")
 
-    path = server.create(build("maze.c"), parallelism="fixed")
+    path = server.create(build("maze.c", "-DDOZES"), parallelism="fixed")
     sign_in(page, server, view=f"{path}/workers")
     expect(card(page, "Workers").locator("[data-title=State]")).to_have_text(["fuzzing"] * 2)
     server.api.patch(path, json={"max_cores": 1}).raise_for_status()
@@ -136,7 +136,7 @@ def test_figures_are_not_shown_as_live_when_they_are_not(page, server, build):
     expect(page.get_by_text("0 workers: the daemon ended without warning")).to_be_visible()
 
     # Three campaigns cannot all have one of two cores.
-    others = [server.create(build("maze.c"), max_cores=1) for _ in range(2)]
+    others = [server.create(build("maze.c", "-DDOZES"), max_cores=1) for _ in range(2)]
     page.get_by_role("link", name="Campaigns").click()
     waiting = page.get_by_role("row", name="no worker now: other campaigns have their turn").first
     expect(waiting.locator("[data-title='Runs/s']")).to_have_text("0")

@@ -148,7 +148,7 @@ def test_errors_appear_at_their_fields(page, server, build, tmp_path):
     button(page, "Remove").click()
     submit("path", "not instrumented")
     page.get_by_label("Path").clear()
-    page.get_by_label("Target").set_input_files(build("maze.c"))
+    page.get_by_label("Target").set_input_files(build("maze.c", "-DDOZES"))
     page.get_by_label("Duration").fill("10 5")
     submit("duration_s", "10m")
     page.get_by_label("Duration").fill("10m")
