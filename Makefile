@@ -63,10 +63,10 @@ wheel: .venv/bin/uv
 demo: install
 	@examples/demo.sh build/demo
 
-# Some tests mostly wait, so there is one more process than cores.
+# Many tests mostly wait, so there are more processes than cores.
 test: install web/node_modules .venv/bin/actionlint
 	@scripts/install-packages.sh $(TEST_PACKAGES)
-	pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 4 --dist worksteal $(ARGS)
+	pytest --numprocesses $$((2 * $$(nproc))) --maxprocesses 4 --dist worksteal $(ARGS)
 
 quick:
 	@$(MAKE) --no-print-directory test ARGS="$(QUICK_TESTS) $(ARGS)"

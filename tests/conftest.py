@@ -1,4 +1,6 @@
+import fcntl
 import functools
+import hashlib
 import os
 import subprocess
 import sys
@@ -34,18 +36,25 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session")
-def build(tmp_path_factory):
-    """Compiles a program of tests/targets, once for each set of flags."""
+def build(tmp_path_factory, worker_id):
+    """Compiles a program of tests/targets, once for each set of flags and for all processes."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
 
     @functools.cache
     def compile_target(name, *flags, clang="clang-14"):
         source = TARGETS / name
-        output = tmp_path_factory.mktemp("target") / source.stem
+        key = hashlib.sha256(repr((str(name), flags, clang)).encode()).hexdigest()[:10]
+        (folder := shared / f"target-{key}").mkdir(exist_ok=True)
+        output = folder / source.stem
         compiler = "kraken-c++" if source.suffix == ".cpp" else "kraken-cc"
         if "-shared" not in flags and "int main(" not in source.read_text():
             flags = ("-fsanitize=fuzzer", *flags)
         command = [compiler, "-O1", source, *flags, "-o", output]
-        subprocess.run(command, env=os.environ | {"KRAKEN_CLANG": clang}, check=True)
+        with open(folder.with_suffix(".lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not output.exists():
+                subprocess.run(command, env=os.environ | {"KRAKEN_CLANG": clang}, check=True)
         return output
 
     return compile_target

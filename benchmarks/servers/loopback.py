@@ -15,7 +15,7 @@ from benchmarks.servers.servers import HERE, Server
 from kraken_server.ipc.executor import Executor
 from kraken_server.ipc.parts import split_messages
 from kraken_server.ipc.records import ExecMode, Target
-from kraken_server.ipc.server_report import read_exchange
+from kraken_server.ipc.server_report import read_replies
 from kraken_server.triage import send_messages
 from kraken_server.util.system import native_path
 
@@ -77,8 +77,8 @@ def compare(server: Server, inputs: Sequence[bytes]) -> Comparison:
     with Executor(target, ExecMode.REPLAY) as executor:
         for data in inputs:
             executor.measure([data])
-            exchange = read_exchange(executor.channel.raw.server, server.socket, has_replies=True)
-            emulated.append(_VARYING.sub(b"", b"".join(exchange.replies)))
+            said = read_replies(executor.channel.raw.server, server.socket, has_replies=True)
+            emulated.append(_VARYING.sub(b"", b"".join(said.replies)))
     different = [
         number
         for number, (data, replies) in enumerate(zip(inputs, emulated, strict=True))

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from difflib import get_close_matches
 from pathlib import Path
@@ -48,7 +48,8 @@ def start(
     names, command = split_at_dashes(words or [])
     if command and names:
         raise KrakenError("Both names and a target were given.", "Give one or the other.")
-    wanted = list(_gather(given, command, file, names))
+    campaigns = [] if command else _choose(load_project(file), names, file)
+    wanted = list(_gather(given, command, campaigns))
     started = []
     with connect(url) as client:
         _warn_of_new_projects(client, wanted)
@@ -87,7 +88,7 @@ def push(
     from kraken_server.cli.uploader import Uploader
     from kraken_server.client import ApiError
 
-    wanted = list(_gather(given, command or [], file))
+    wanted = list(_gather(given, *_command_or_campaigns(command or [], file)))
     pushes, refused = [], []
     with connect(url) as client, closing(Uploader(client)) as uploader:
         _warn_of_new_projects(client, wanted)
@@ -118,30 +119,38 @@ def _warn_of_new_projects(client: "Client", wanted: list[tuple[Settings, bool]])
                 warn(f"there is no project {name} yet. Did you mean {similar[0]}?")
 
 
-def _gather(given: Given, words: list[str], file: Path) -> Iterator[tuple[Settings, bool]]:
+def _gather(
+    given: Given, command: list[str], campaigns: list[Settings]
+) -> Iterator[tuple[Settings, bool]]:
     """Yields each campaign's settings, and whether its target comes from a folder of targets."""
     from kraken_server.target.discovery import settings_by_target
 
     if len(json.dumps(given.get("diff"))) > _LONGEST_SENT_DIFF:
         warn("the diff is too large to send, so it will not steer the fuzzing. Give a part of it.")
         given = {name: value for name, value in given.items() if name != "diff"}
-    for settings in _named_by(words, given, file):
+    fields = [given | {"command": command}] if command else [c.given() | given for c in campaigns]
+    for settings in [validate(each) for each in fields]:
         if os.path.isdir(settings.command[0]):
             yield from ((each, True) for each in settings_by_target(settings).values())
         else:
             yield settings, False
 
 
-def _named_by(words: list[str], given: Given, file: Path) -> list[Settings]:
-    """Returns the campaigns that the words name, or the one whose command they are."""
+def _command_or_campaigns(words: list[str], file: Path) -> tuple[list[str], list[Settings]]:
+    """Takes the words as a target's command, unless the first is the name of a campaign."""
     may_be_names = not words or (file.exists() and not os.path.exists(words[0]))
     project = load_project(file) if may_be_names else {}
     if words and words[0] not in project:
-        return [validate(given | {"command": words})]
-    if unknown := [name for name in words if name not in project]:
+        return words, []
+    return [], _choose(project, words, file)
+
+
+def _choose(project: Mapping[str, Settings], names: list[str], file: Path) -> list[Settings]:
+    """Returns the file's campaigns that have these names, or else all of them."""
+    if unknown := [name for name in names if name not in project]:
         remedy = f"It has {', '.join(project)}. A target's command goes after `--`."
         raise KrakenError(f"{file} has no campaign {unknown[0]}.", remedy)
-    return [validate(project[name].given() | given) for name in words or project]
+    return [project[name] for name in names or project]
 
 
 def _absolute(settings: Settings) -> Settings:

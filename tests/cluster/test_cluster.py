@@ -51,7 +51,7 @@ def test_two_nodes_find_what_neither_can_and_their_loss_loses_nothing(serve, bui
         )
         path = server.create(upload, seeds=[seed])
         await_work(server, path, 1)
-        assert server.wait_until(path, lambda campaign: campaign["execs"] > 500_000)["bugs"] == 0
+        assert server.wait_until(path, lambda campaign: campaign["execs"] > 10_000)["bugs"] == 0
 
         second = cluster.add_node(UBSAN_OPTIONS="second=zR4nVb8k")
         before = server.wait_until(path, lambda campaign: campaign["bugs"])

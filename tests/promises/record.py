@@ -15,8 +15,12 @@ import typer
 
 from kraken_server.cli.main import build_app
 from kraken_server.client import Client
+from kraken_server.ipc.option_input import SECOND_FILE, SEPARATE, Option, OptionInput
+from kraken_server.ipc.parts import join_messages
+from kraken_server.store.campaign_reader import SAVED_BUILDS
 from tests.daemon import Server
 from tests.promises.imports import importable
+from tests.servers.support import STEPS, TCP
 from tests.support import TARGETS, run
 
 RELEASES = Path(__file__).parent / "releases"
@@ -95,7 +99,28 @@ def _fill(server):
     parts = ("", "/builds", "/days", "/coverage", "/parallelism", "/bugs")
     files = [f"{bug}/{name}" for bug in bugs for name in ("input", "original", "report")]
     lists = ["/bugs", "/webhooks", "/uploads", "/audit", "/events"]
-    return token, [*lists, *(path + part for part in parts), *files]
+    return token, [*(path + part for part in parts), *files, *_fill_with_parts(server), *lists]
+
+
+def _fill_with_parts(server):
+    """Adds bugs that need options and a conversation, and yields the routes that show them."""
+    shutil.copytree(TARGETS, "targets")
+    rules = [Option(b"--rules", SEPARATE, SECOND_FILE)]
+    options = [OptionInput(b"a", rules, text).pack() for text in (b"no", b"include everything")]
+    messages = [join_messages(STEPS[:2]), join_messages(STEPS)]
+    for source, argument, seeds, fields in (
+        ("options/second_file", "@@", options, {"fuzz_options": True}),
+        ("servers/styles", "select", messages, {"socket": TCP}),
+    ):
+        program = os.path.abspath(os.path.basename(source))
+        run("kraken-cc", "-O1", "-w", f"targets/{source}.c", "-o", program)
+        fields |= {"seeds": list(map(server.upload, seeds)), "execs": 1, "max_cores": 1}
+        path = server.api.post("/builds", json={"command": [program, argument], **fields})
+        path = f"/campaigns/{path.json()['campaign']['id']}"
+        server.wait_for_state(path, "finished")
+        (bug,) = server.all(f"{path}/bugs")
+        yield from (path, f"{path}/options")
+        yield from (f"{path}/bugs/{bug['id']}/{name}" for name in ("input?packed=true", "stacks"))
 
 
 def answer_of(response):
@@ -123,7 +148,8 @@ def record(release):
     files = {
         name: _dump(path) if path.suffix == ".db" else path.read_bytes().hex()
         for name, path in paths.items()
-        if path.is_file() and ".db-" not in name
+        # Saved builds are only copies of the programs, and are large.
+        if path.is_file() and ".db-" not in name and SAVED_BUILDS not in name
     }
     release.mkdir(parents=True, exist_ok=True)
     (release / "surface.txt").write_text("\n".join(facts) + "\n")

@@ -69,7 +69,8 @@ def test_its_data_opens_whole(serve, build, tmp_path, release):
         assert holds(new, old), route
     server.stop()
 
-    (folder,) = server.folder.glob("campaigns/*")
+    (route,) = (each for each in stored["answers"] if each.endswith("/builds"))
+    folder = server.folder / "campaigns" / route.split("/")[2]
     bugs = {bug["id"]: bug["status"] for bug in bugs_in(folder)}
     assert sorted(bugs.values()) == ["fixed", "open"]
     assert fuzz(folder, build("nightly.c", "-DDEEP"), runs=1000)["execs"] == 201_000

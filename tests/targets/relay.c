@@ -21,6 +21,7 @@ STAGE(second, 8, 0x823e8b3fb81ca936)
 STAGE(third, 16, 0xc1764bc00ad2aa48)
 
 HARNESS {
+  usleep(500); // This leaves the cores to Ray.
   if (size >= 24 && first(data) && step() && second(data) && step() && third(data))
     abort();
   return 0;
