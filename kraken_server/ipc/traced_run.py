@@ -18,6 +18,7 @@ from kraken_server.ipc.refusals import ABOUT_ISOLATION, Refusal, describe_refusa
 from kraken_server.ipc.startup import StartupError, stderr_tail
 
 _SLOWDOWN = 5
+_LEAST_LIMIT_MS = 1000  # On a busy machine, a run may wait long for its tracer.
 
 
 class TracedRun(NamedTuple):
@@ -32,16 +33,23 @@ class TracedRun(NamedTuple):
 
 def trace_run(target: Target, data: bytes, should_stop: Callable[[], bool]) -> TracedRun | None:
     """Runs one input under the tracer. It blocks, and returns None if the run was not finished."""
+    limit_ms = max(target.hang_limit_ms * _SLOWDOWN, _LEAST_LIMIT_MS)
     with _start(target, should_stop) as executor:
-        result = executor.measure([shorten(data, target.max_len)], target.hang_limit_ms * _SLOWDOWN)
+        result = executor.measure([shorten(data, target.max_len)], limit_ms)
         trace, status = executor.channel.raw.syscall_trace, executor.channel.raw.stats.status
         stderr = stderr_tail(executor.channel.take_output())
     if not result.outcomes:
         return None
-    failure = _describe_status(status, bool(result.exits))
-    if result.outcomes[0] is not protocol.Outcome.RAN:
-        failure = None if result.outcomes[0] is protocol.Outcome.REJECTED else "crashes or hangs"
     read_input = bool(trace.read_input) if trace.has_begun else None
+    match result.outcomes[0]:
+        case protocol.Outcome.RAN:
+            failure = _describe_status(status, bool(result.exits))
+        case protocol.Outcome.REJECTED:
+            failure = None
+        case protocol.Outcome.TIMED_OUT if read_input:
+            failure = None  # The target has started, so the input or the tracer made it slow.
+        case _:
+            failure = "crashes or hangs"
     refusals = read_refusals(executor.channel.raw)
     is_refused_socket = any(each.is_socket for each in refusals)
     may_listen = not read_input and (is_refused_socket or may_be_server(target.command[0]))

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from kraken_server.ipc.records import Target
+from kraken_server.ipc.traced_run import trace_run
 from tests.support import TARGETS, codes, fuzz, kraken, run, write_seeds
 
 
@@ -27,6 +29,12 @@ def test_timeouts_that_no_byte_can_be_blamed_for_are_named(build, out, tmp_path)
     options = ["--timeout=50ms", "-i", write_seeds(tmp_path / "seeds", bytes(range(256)) * 16)]
     summary = fuzz(out, build("awkward.c"), *options, arguments=["parity", "@@"], runs=80)
     assert [code for code in codes(summary) if code != "no-rewind"] == ["timeouts"]
+
+
+def test_a_traced_run_that_hangs_after_reading_its_input_is_no_failure_to_start(build):
+    target = Target(command=[str(build("awkward.c")), "parity", "@@"], hang_limit_ms=50)
+    run = trace_run(target, b"\1", lambda: False)
+    assert (run.read_input, run.failure) == (True, None)
 
 
 def test_a_program_that_lacks_its_input_file_is_told_so(build, out):
