@@ -27,6 +27,16 @@ hypothesis.settings.load_profile("seeded")
 os.environ.pop("PYTHONUNBUFFERED", None)  # users have buffers, and bugs can hide in them
 os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1,localhost"
 
+_LONGEST = (
+    *("tests/cluster/", "tests/project/test_drafting", "tests/api/test_schema"),
+    *("tests/test_install", "tests/languages/test_rust", "tests/promises/test_first_release"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Puts the longest tests first, since at the end they would leave the other processes idle."""
+    items.sort(key=lambda item: not item.nodeid.startswith(_LONGEST))
+
 
 def pytest_configure(config):
     """Linux shares the cores by session, and each target has its own. If all tests had one between

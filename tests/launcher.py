@@ -18,6 +18,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import pydantic
 import typer
 
 # Python, the loader and /proc see these variables only as they were when the process started.
@@ -26,6 +27,7 @@ _MODULES = [
     *("kraken_server.cli.main", "kraken_server.cli.local", "kraken_server.client"),
     *("kraken_server.triage.repro", "httpcore", "numpy.ma"),
     *("kraken_server.cli.coverage_places", "scipy.sparse.csgraph"),
+    "kraken_server.target.discovery",
 ]
 _LONGEST_REQUEST = 1 << 16
 
@@ -134,6 +136,13 @@ def _leave(statuses):
         os._exit(*statuses)
 
 
+def _build_models(parent):
+    """Builds the validators that each command would otherwise build on first use."""
+    for model in parent.__subclasses__():
+        model.model_rebuild(raise_errors=False)
+        _build_models(model)
+
+
 def main():
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # A process that forks should have one thread.
     statuses = []
@@ -141,6 +150,7 @@ def main():
     program, local, *_ = map(importlib.import_module, _MODULES)
     app = typer.main.get_command(program.build_app())  # Each command would build this.
     program.build_app = lambda _: app
+    _build_models(pydantic.BaseModel)
     gc.freeze()
     with socket.socket(fileno=int(sys.argv[1])) as connection:
         (command, variables, folder), pipes = _fork_for_each_request(connection)

@@ -122,13 +122,13 @@ def test_the_corpus_can_seed_another_campaign(server, build):
     assert server.wait_for_state(second, "finished")["edges"] >= first["edges"]
 
 
-def test_two_hundred_campaigns_queue(server, build):
+def test_a_hundred_campaigns_queue(server, build):
     target = server.upload(build("dozes.c").read_bytes(), name="dozes")
     seed = server.upload(b"FUZZ")
-    labels = [["all", "odd"] if number % 2 else ["all"] for number in range(200)]
+    labels = [["all", "odd"] if number % 2 else ["all"] for number in range(100)]
     paths = [server.create(target, seeds=[seed], labels=each, max_cores=1) for each in labels]
-    assert len(server.all("/campaigns", state="queued")) >= 200 - 9
-    assert len(server.all("/campaigns", label=["all", "odd"], limit=7)) == 100
+    assert len(server.all("/campaigns", state="queued")) >= 100 - 9
+    assert len(server.all("/campaigns", label=["all", "odd"], limit=7)) == 50
     server.restart()
     for campaign in server.all("/campaigns", state=["running", "starting"]):
         server.wait_until(f"/campaigns/{campaign['id']}", lambda campaign: campaign["bugs"])

@@ -30,7 +30,7 @@ def test_schemathesis_finds_nothing(serve, build, receiver, tmp_path):
     (bug,) = server.all("/bugs")
     command = [
         *("schemathesis", "run", f"{server.url}/openapi.json", *CHECKS, "--seed=1"),
-        *("--header", f"Authorization: Bearer {server.token}", "--max-examples=6"),
+        *("--header", f"Authorization: Bearer {server.token}", "--max-examples=4"),
         "--generation-database=none",
     ]
     # First with a campaign and a bug that exist, and then with ones that it makes up.

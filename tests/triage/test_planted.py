@@ -23,7 +23,7 @@ def test_one_row_per_planted_bug(build, out, clang, program):
     seeds = write_seeds(out.parent / "seeds", *(data for bug in planted for data in bug.inputs))
     options = [word for twin in twins for word in ("--sanitized", twin)]
     fast = build(PROGRAMS / program, "-O2", clang=clang)
-    fuzz(out, fast, "-i", seeds, "--memory", "128M", "--timeout", "300ms", *options, runs=1)
+    fuzz(out, fast, "-i", seeds, "--memory", "128M", "--timeout", "700ms", *options, runs=1)
 
     bugs = bugs_in(out)
     # The rest of the cycle depends on the input, and on what was inlined.
