@@ -266,12 +266,15 @@ def share_a_function(one: Crash, other: Crash) -> bool:
 
 
 def _may_have_smashed_stack(cause: Crash, effect: Crash) -> bool:
-    """Says whether a write past an array may have made one of its function's callers crash."""
+    """Says whether a write past an array may have damaged a caller's frame or a return address.
+
+    The run then crashes in one of the function's callers, or in a place that has no stack.
+    """
     is_write = cause.kind == kinds.BAD_INDEX or (cause.writes and "stack-buffer" in cause.kind)
     callers = {_bare_name(frame) for frame in cause.stacks[0]}
     innermost = blamed_frames(effect, NO_RULES)[:1]
-    is_in_caller = any(_bare_name(frame) in callers for frame in innermost)
-    return is_write and is_in_caller and not effect.by_sanitizer and not effect.detail
+    is_elsewhere = any(_bare_name(frame) not in callers for frame in innermost)
+    return is_write and not (is_elsewhere or effect.by_sanitizer or effect.detail)
 
 
 def _may_have_inlined(effect: Crash, cause: Crash) -> bool:

@@ -56,7 +56,7 @@ def test_the_nightly_job_builds_fuzzes_and_pushes_with_no_target_named(server, t
     assert "fuzz_tiny   the harness runner" in kraken("doctor").stdout
 
     Path("tiny.c").write_text(
-        LIBRARY.replace("{ return", "{ volatile char b[2]; b[strlen(text)] = 1; return")
+        LIBRARY.replace("{ return", "{ volatile char b[2]; b[strlen(text) > 1 ? 2 : 0] = 1; return")
     )
     assert kraken("build").stdout == "Built 2 targets: fuzz_tiny, tool.\n"
     assert kraken("fuzz", "-o", "out", *BRIEF).returncode == 1

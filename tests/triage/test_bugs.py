@@ -57,3 +57,11 @@ def test_a_crash_that_does_not_recur_is_kept_as_flaky(build, out, tmp_path):
     (bug,) = bugs_in(out)
     assert bug["reproduction"] == {"attempts": 3, "crashes": 0}
     assert "stateful.c" in report_of(out, bug)
+
+
+def test_a_smashed_return_address_belongs_to_the_overrun_that_the_twin_sees(build, out):
+    twin = build("smashes.c", "-fsanitize=address,undefined")
+    seeds = write_seeds(out.parent / "seeds", *map(bytes, range(5)))
+    fuzz(out, build("smashes.c"), "-i", seeds, "--sanitized", twin, runs=1)
+    (bug,) = bugs_in(out)
+    assert bug["title"] == "out-of-bounds-index in store"
