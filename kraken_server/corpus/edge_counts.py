@@ -39,7 +39,8 @@ class EdgeCounts:
             edges = edges_of(self._shared.features(start, start + len(entries)))
             # A smaller input that replaces another is not counted again.
             is_new = np.repeat(entries["replaces"] == protocol.NONE, entries["feature_count"])
-            self._counts[:end] += np.bincount(edges[is_new], minlength=end).astype(np.uint32)
+            counts = np.bincount(edges[is_new], minlength=end)  # Some edges may be in no module.
+            self._counts[: len(counts)] += counts.astype(np.uint32)
         self._counted = length
         return [
             ModuleCoverage(
