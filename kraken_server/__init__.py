@@ -1,3 +1,3 @@
-"""Kraken: a parallel greybox fuzzer for C and C++."""
+"""Kraken: a parallel greybox fuzzer for C, C++, Rust and Python."""
 
 __version__ = "1.1.0"

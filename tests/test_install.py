@@ -14,7 +14,7 @@ from tests.support import ROOT, TARGETS
 ENVIRONMENT = dict(os.environ)
 ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)  # Each start would compile its imports.
 UV = Path(sys.executable).with_name("uv")
-# An optimised build takes three times as long. `make install` and the wheel's test make one.
+# An optimised build takes longer. `make install` and the wheel's test make one.
 UNOPTIMISED = ["--config-settings", "cmake.build-type=Debug"]
 
 

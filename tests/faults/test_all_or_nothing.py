@@ -104,7 +104,7 @@ class Rig:
             plan.fault = NONE
 
     def steps_to_try(self, fault):
-        """Chooses among the steps that were just counted. The two faults get different ones."""
+        """Chooses among the steps just counted. If some are skipped, each fault gets its own."""
         count = self.plan.steps_seen
         assert count >= 2
         if os.environ.get("KRAKEN_TEST_EVERY_STEP"):
