@@ -193,7 +193,7 @@ class Client:
 
     def download(self, path: str) -> Generator[bytes, None, None]:
         """Gets any route, by its path under /api/v1, and yields the answer in chunks."""
-        with self._connection_errors(), self._http.stream("GET", path) as response:
+        with self._explain_failures(), self._http.stream("GET", path) as response:
             if not response.is_success:
                 response.read()
             try:
@@ -333,6 +333,10 @@ class Client:
             linked_to=linked_to,
             sort=sort and str(sort),
         )
+
+    def bug(self, bug_id: str) -> Bug:
+        """Returns the bug that has this id, in whichever campaign it is."""
+        return self.get(Bug, f"/bugs/{_escape(bug_id)}")
 
     def edit_bug(self, bug: Bug, edit: BugEdit, if_match: str | None = None) -> Bug:
         """Changes the fields of a bug that are given in `edit`.
@@ -495,11 +499,11 @@ class Client:
         return model.model_validate_json(self._request(method, path, **options).content)
 
     def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        with self._connection_errors():
+        with self._explain_failures():
             return self._checked(self._http.request(method, path, **options))
 
     @contextmanager
-    def _connection_errors(self) -> Iterator[None]:
+    def _explain_failures(self) -> Iterator[None]:
         try:
             yield
         except httpx.TransportError as error:

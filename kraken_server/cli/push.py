@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from difflib import get_close_matches
 from pathlib import Path
@@ -48,8 +48,8 @@ def start(
     names, command = split_at_dashes(words or [])
     if command and names:
         raise KrakenError("Both names and a target were given.", "Give one or the other.")
-    campaigns = [] if command else _choose(load_project(file), names, file)
-    wanted = list(_gather(given, command, campaigns))
+    campaigns = [{"command": command}] if command else _choose(load_project(file), names, file)
+    wanted = list(_gather(campaigns, given))
     started = []
     with connect(url) as client:
         _warn_of_new_projects(client, wanted)
@@ -88,7 +88,7 @@ def push(
     from kraken_server.cli.uploader import Uploader
     from kraken_server.client import ApiError
 
-    wanted = list(_gather(given, *_command_or_campaigns(command or [], file)))
+    wanted = list(_gather(_named_campaigns(command or [], file), given))
     pushes, refused = [], []
     with connect(url) as client, closing(Uploader(client)) as uploader:
         _warn_of_new_projects(client, wanted)
@@ -119,38 +119,38 @@ def _warn_of_new_projects(client: "Client", wanted: list[tuple[Settings, bool]])
                 warn(f"there is no project {name} yet. Did you mean {similar[0]}?")
 
 
-def _gather(
-    given: Given, command: list[str], campaigns: list[Settings]
-) -> Iterator[tuple[Settings, bool]]:
-    """Yields each campaign's settings, and whether its target comes from a folder of targets."""
+def _gather(campaigns: Sequence[Given], given: Given) -> Iterator[tuple[Settings, bool]]:
+    """Yields each campaign's settings, and whether its target comes from a folder of targets.
+
+    The options that were given on the command line override each campaign's own.
+    """
     from kraken_server.target.discovery import settings_by_target
 
     if len(json.dumps(given.get("diff"))) > _LONGEST_SENT_DIFF:
         warn("the diff is too large to send, so it will not steer the fuzzing. Give a part of it.")
         given = {name: value for name, value in given.items() if name != "diff"}
-    fields = [given | {"command": command}] if command else [c.given() | given for c in campaigns]
-    for settings in [validate(each) for each in fields]:
+    for settings in [validate(each | given) for each in campaigns]:
         if os.path.isdir(settings.command[0]):
             yield from ((each, True) for each in settings_by_target(settings).values())
         else:
             yield settings, False
 
 
-def _command_or_campaigns(words: list[str], file: Path) -> tuple[list[str], list[Settings]]:
+def _named_campaigns(words: list[str], file: Path) -> list[Given]:
     """Takes the words as a target's command, unless the first is the name of a campaign."""
     may_be_names = not words or (file.exists() and not os.path.exists(words[0]))
     project = load_project(file) if may_be_names else {}
     if words and words[0] not in project:
-        return words, []
-    return [], _choose(project, words, file)
+        return [{"command": words}]
+    return _choose(project, words, file)
 
 
-def _choose(project: Mapping[str, Settings], names: list[str], file: Path) -> list[Settings]:
-    """Returns the file's campaigns that have these names, or else all of them."""
+def _choose(project: Mapping[str, Settings], names: list[str], file: Path) -> list[Given]:
+    """Returns the settings of the file's campaigns that have these names, or else of them all."""
     if unknown := [name for name in names if name not in project]:
         remedy = f"It has {', '.join(project)}. A target's command goes after `--`."
         raise KrakenError(f"{file} has no campaign {unknown[0]}.", remedy)
-    return [project[name] for name in names or project]
+    return [project[name].given() for name in names or project]
 
 
 def _absolute(settings: Settings) -> Settings:

@@ -1,10 +1,8 @@
 """The command `kraken repro`."""
 
-import os
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
-from urllib.parse import quote
 
 import typer
 
@@ -107,7 +105,7 @@ def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Tar
         raise KrakenError(f"{own[0]} names no bug.", "Copy a bug's link from the dashboard.")
     with Client(address.daemon) as client:
         if address.bug:
-            bug = client.get(Bug, f"/bugs/{quote(os.fsencode(bug_id), safe='')}")
+            bug = client.bug(bug_id)
         else:
             bug = find_remote_bug(client, address.campaign, bug_id)
         path = f"/campaigns/{bug.campaign}/bugs/{bug.id}/bundle?build={not command}"

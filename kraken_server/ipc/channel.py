@@ -194,11 +194,11 @@ class Channel:
         jobs = self._jobs[: self._job_count]
         outcomes = jobs["outcome"][: np.count_nonzero(jobs["is_done"])].tolist()
         _require(max(outcomes, default=0) <= max(_FAULTS))
-        server = None
+        replies = None
         if self._socket and stats.fault_count:
-            server = read_replies(self.raw.server, self._socket, self._is_replay)
+            replies = read_replies(self.raw.server, self._socket, self._is_replay)
         reported = [
-            (_read_fault(fault, server), fault.is_suspected)
+            (_read_fault(fault, replies), fault.is_suspected)
             for fault in self.raw.faults[: stats.fault_count]
         ]
         certain = [fault for fault, is_suspected in reported if not is_suspected]
@@ -309,7 +309,7 @@ def _read_module(row: protocol.Module) -> Module:
     return Module(bytes(row.id), *places, bool(row.has_regions), row.path)
 
 
-def _read_fault(fault: protocol.Fault, server: ServerReplies | None) -> Fault:
+def _read_fault(fault: protocol.Fault, replies: ServerReplies | None) -> Fault:
     outcome, size = fault.outcome, fault.size
     info = protocol.CrashInfo.from_buffer_copy(fault.info)
     _require(outcome in (protocol.Outcome.RAN, *_FAULTS) and size <= protocol.MAX_INPUT)
@@ -333,5 +333,5 @@ def _read_fault(fault: protocol.Fault, server: ServerReplies | None) -> Fault:
         in_child=bool(info.in_child),
         was_killed=bool(info.was_killed),
         report=bytes(info.report)[: info.report_size],
-        server=server,
+        server_replies=replies,
     )

@@ -158,7 +158,7 @@ class Fault(Struct, frozen=True):
     is_guessed: bool = False  # It is not known for sure which frames are instrumented.
     in_child: bool = False  # It happened in a process that the run had started.
     was_killed: bool = False  # A SIGKILL that was not Kraken's ended it.
-    server: ServerReplies | None = None  # For a server, this has its socket and its replies.
+    server_replies: ServerReplies | None = None  # Only a server's fault has these.
 
 
 class RunnerFallback(Struct, frozen=True):

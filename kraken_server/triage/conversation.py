@@ -13,14 +13,14 @@ _SHOWN_BYTES = 256  # of each message and reply
 
 def describe_conversation(fault: Fault, variables: Mapping[str, str]) -> Conversation | None:
     """Returns a fault's conversation, if it has one, with the values of `variables` hidden."""
-    if not fault.server:
+    if not fault.server_replies:
         return None
-    greeting, *replies = fault.server.replies or [b""]
+    greeting, *replies = fault.server_replies.replies or [b""]
     turns = [_turn(Sender.SERVER, greeting, variables)]
     for message, reply in zip_longest(split_messages(fault.data), replies, fillvalue=b""):
         turns += [_turn(Sender.CLIENT, message, {}), _turn(Sender.SERVER, reply, variables)]
     shown = [turn for turn in turns if turn.size or turn.sender is Sender.CLIENT]
-    return Conversation(socket=fault.server.socket, turns=shown)
+    return Conversation(socket=fault.server_replies.socket, turns=shown)
 
 
 def _turn(sender: Sender, data: bytes, variables: Mapping[str, str]) -> Turn:

@@ -92,7 +92,9 @@ class Minimiser:
         self._replayer = replayer
         self._rules = rules
         self._place = crash_place(start, rules)
-        self._tries = self._shrink_messages() if start.fault.server else self._shrink_parts()
+        self._tries = (
+            self._shrink_messages() if start.fault.server_replies else self._shrink_parts()
+        )
         self._tries_left = _MOST_TRIES
         self._seconds_left: float = _MOST_SECONDS
 
@@ -122,7 +124,7 @@ class Minimiser:
     def _shrink_messages(self) -> Iterator[None]:
         """Shrinks a conversation, and tries splitting its messages where the server's reads end."""
         yield from self._shrink_each_message()
-        whole, server = self.best, self.best.fault.server
+        whole, server = self.best, self.best.fault.server_replies
         stream, ends = plain(whole.fault.data), set(accumulate(map(len, self._messages)))
         cuts = sorted(ends.union(server.full_reads if server else ()))
         pieces = [stream[start:end] for start, end in pairwise([0, *cuts])]

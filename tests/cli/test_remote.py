@@ -11,6 +11,7 @@ import pytest
 from kraken_server.client import ApiError, Client
 from kraken_server.models import BugEdit, BugStatus, State
 from kraken_server.settings import Controls, Settings
+from kraken_server.store.input_files import PACKED
 from tests.support import kraken, write_seeds
 
 PROJECT = """
@@ -78,6 +79,15 @@ def test_a_project_is_started_watched_listed_and_stopped(remote, build):
 def test_a_target_is_started_with_the_options_of_fuzz(remote, build):
     assert remote("start", "--execs", 100, "--", build("maze.c")).returncode == 0
     assert remote("watch", "maze").returncode == 0
+
+
+def test_a_seed_whose_parts_cannot_be_read_is_named(remote, build):
+    Path("seed").write_bytes(b"a")
+    Path(f"seed{PACKED}").symlink_to("/proc/self/mem")  # Not even root can read its first bytes.
+    for command in ("push", "doctor"):
+        done = remote(command, "-i", "seed", "--", build("maze.c"))
+        assert done.returncode == 2, done.stdout
+        assert re.search(rf"Cannot read \S*seed, or \S*seed{PACKED}", done.stdout + done.stderr)
 
 
 def test_mistakes_are_explained(remote, build):

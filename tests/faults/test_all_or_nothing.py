@@ -27,15 +27,14 @@ import pytest
 
 from kraken_server.client import ApiError, Client
 from kraken_server.errors import KrakenError
-from kraken_server.ipc.option_input import SECOND_FILE, SEPARATE, Option, OptionInput
-from kraken_server.ipc.parts import join_messages
 from kraken_server.models import Page
 from kraken_server.resources import Upload
 from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.store.input_files import read_bug_input, read_input
 from tests.project.support import MAKEFILE, init, kinds, write_tiny
-from tests.servers.support import STEPS, TCP
+from tests.seeds_with_parts import OPTION_SEEDS, SERVER_SEEDS
+from tests.servers.support import TCP
 from tests.support import bugs_in, kraken, run, wait_for, write_seeds
 
 HERE = Path(__file__).parent
@@ -104,13 +103,18 @@ class Rig:
             plan.fault = NONE
 
     def steps_to_try(self, fault):
-        """Chooses among the steps just counted. If some are skipped, each fault gets its own."""
+        """Yields some of the steps just counted. If some are skipped, each fault gets its own."""
         count = self.plan.steps_seen
         assert count >= 2
-        if os.environ.get("KRAKEN_TEST_EVERY_STEP"):
-            return range(1, count + 1)
-        stride = -(-count // _SAMPLED_STEPS)
-        return range(1 + (stride // 2 if fault == FULL else 0), count + 1, stride)
+        stride = 1 if os.environ.get("KRAKEN_TEST_EVERY_STEP") else -(-count // _SAMPLED_STEPS)
+        steps = range(1 + (stride // 2 if fault == FULL else 0), count + 1, stride)
+        missed = []
+        for step in steps:
+            yield step
+            if not self.plan.call:
+                missed.append(step)
+        # The number of commits depends on timing, so a repeat may end before its last steps.
+        assert all(step > count / 2 for step in missed), f"No fault came at {missed} of {count}."
 
     def launch(self, *arguments):
         output = self.top / f"output-{next(self._numbers)}"
@@ -368,18 +372,12 @@ def test_a_fault_while_init_adds_to_the_users_file_leaves_it_as_it_was(rig, faul
 def test_a_fault_while_fuzzing_loses_no_options_or_messages(rig, build, kind, fault):
     if kind == "server":
         words = ["--socket", TCP, "--", build("servers/styles.c", "-w"), "select"]
-        passing, crashing = join_messages(STEPS[:2]), join_messages(STEPS)
+        passing, crashing = SERVER_SEEDS
     else:
         words = ["--fuzz-options", "--", build("options/second_file.c"), "@@"]
-        rules = [Option(b"--rules", SEPARATE, SECOND_FILE)]
-        passing, crashing = (
-            OptionInput(b"a", rules, text).pack() for text in (b"no", b"include everything")
-        )
-    seeds, out, plan = (
-        write_seeds(Path.cwd() / "seeds", passing, crashing),
-        rig.disk / "out",
-        rig.plan,
-    )
+        passing, crashing = OPTION_SEEDS
+    seeds = write_seeds(Path.cwd() / "seeds", passing, crashing)
+    out, plan = rig.disk / "out", rig.plan
     command = ["fuzz", "-o", out, "-i", seeds, "-j", 1, "--seed", SEED, "--execs", 1, *words]
 
     def stored():

@@ -15,12 +15,11 @@ import typer
 
 from kraken_server.cli.main import build_app
 from kraken_server.client import Client
-from kraken_server.ipc.option_input import SECOND_FILE, SEPARATE, Option, OptionInput
-from kraken_server.ipc.parts import join_messages
 from kraken_server.store.campaign_reader import SAVED_BUILDS
 from tests.daemon import Server
 from tests.promises.imports import importable
-from tests.servers.support import STEPS, TCP
+from tests.seeds_with_parts import OPTION_SEEDS, SERVER_SEEDS
+from tests.servers.support import TCP
 from tests.support import TARGETS, run
 
 RELEASES = Path(__file__).parent / "releases"
@@ -105,18 +104,15 @@ def _fill(server):
 def _fill_with_parts(server):
     """Adds bugs that need options and a conversation, and yields the routes that show them."""
     shutil.copytree(TARGETS, "targets")
-    rules = [Option(b"--rules", SEPARATE, SECOND_FILE)]
-    options = [OptionInput(b"a", rules, text).pack() for text in (b"no", b"include everything")]
-    messages = [join_messages(STEPS[:2]), join_messages(STEPS)]
     for source, argument, seeds, fields in (
-        ("options/second_file", "@@", options, {"fuzz_options": True}),
-        ("servers/styles", "select", messages, {"socket": TCP}),
+        ("options/second_file", "@@", OPTION_SEEDS, {"fuzz_options": True}),
+        ("servers/styles", "select", SERVER_SEEDS, {"socket": TCP}),
     ):
         program = os.path.abspath(os.path.basename(source))
         run("kraken-cc", "-O1", "-w", f"targets/{source}.c", "-o", program)
         fields |= {"seeds": list(map(server.upload, seeds)), "execs": 1, "max_cores": 1}
-        path = server.api.post("/builds", json={"command": [program, argument], **fields})
-        path = f"/campaigns/{path.json()['campaign']['id']}"
+        response = server.api.post("/builds", json={"command": [program, argument], **fields})
+        path = f"/campaigns/{response.json()['campaign']['id']}"
         server.wait_for_state(path, "finished")
         (bug,) = server.all(f"{path}/bugs")
         yield from (path, f"{path}/options")
