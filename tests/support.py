@@ -5,6 +5,7 @@ import os
 import subprocess
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,16 @@ def wait_for(condition, limit_s=120):
             pytest.fail(f"`{caller.line}` was still waiting after {limit_s} s.")
         time.sleep(0.05)
     return value
+
+
+def mapped_corpora(pid="[0-9]*"):
+    """Returns the inodes of the shared corpora that a process has mapped, or that any has."""
+    found = set()
+    for path in Path("/proc").glob(f"{pid}/maps"):
+        with suppress(OSError):
+            lines = path.read_text().splitlines()
+            found |= {line.split()[4] for line in lines if "memfd:kraken-corpus" in line}
+    return found
 
 
 def marked_environment(mark):

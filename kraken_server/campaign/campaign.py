@@ -14,6 +14,7 @@ import numpy as np
 from kraken_server.campaign.core_pool import Cores
 from kraken_server.campaign.open_campaign import OpenCampaign
 from kraken_server.campaign.session import Session
+from kraken_server.corpus.corpus import free_closed_corpora_soon
 from kraken_server.errors import DiskFullError, KrakenError
 from kraken_server.health import NOTHING_FUZZED
 from kraken_server.ipc.executor import StoppedError
@@ -194,8 +195,10 @@ class Campaign:
         self._tracker.compare_with_baseline()
         try:
             with suppress(StoppedError):
-                while await self._fuzz_build(checked or await self.prepare()):
+                while watch := await self._fuzz_build(checked or await self.prepare()):
                     checked = None
+                    if not await self._await_rebuild(watch):
+                        break
             state = self._requested or State.FINISHED
             if self.has_plateaued and state is not State.STOPPED:
                 state = State.FINISHED
@@ -251,8 +254,11 @@ class Campaign:
         """Returns whether to stop fuzzing. Any thread may call it."""
         return self._has_failed or self._reason_to_end() is not None
 
-    async def _fuzz_build(self, checked: CheckedTarget) -> bool:
-        """Runs one session. It returns true if another is needed, for a new build or for memory."""
+    async def _fuzz_build(self, checked: CheckedTarget) -> FileWatch | None:
+        """Runs one session.
+
+        If another is needed, for a new build or for memory, it returns the watch on the target.
+        """
         programs = (variant.command[0] for variant in checked.build.variants)
         modules = (module.path for module in checked.modules if module.is_code)
         watch = await in_thread(FileWatch, [*programs, *modules])
@@ -289,7 +295,8 @@ class Campaign:
             finally:
                 await session.publish(is_last=True)
                 self._session = None
-        return bool(restart) and await self._await_rebuild(watch)
+                free_closed_corpora_soon()
+        return watch if restart else None
 
     async def _supervise(self, session: Session, watch: FileWatch) -> str | None:
         """Keeps a session going, and returns why it must be restarted, if it must."""

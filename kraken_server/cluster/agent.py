@@ -12,7 +12,7 @@ from kraken_server.cluster import messages
 from kraken_server.cluster.build_files import Checkout, FileCache, PathMap
 from kraken_server.cluster.corpus_sync import CorpusSync
 from kraken_server.cluster.messages import SessionReport, SessionRequest, SessionStart
-from kraken_server.corpus.corpus import Corpus
+from kraken_server.corpus.corpus import Corpus, free_closed_corpora_soon
 from kraken_server.errors import KrakenError
 from kraken_server.ipc import coverage_map
 from kraken_server.ipc.coverage_map import ModuleMap
@@ -118,6 +118,7 @@ class NodeSession:
         """Stops the workers. What they have found can still be reported."""
         self._is_closing = True
         await self._task
+        free_closed_corpora_soon()
 
     async def _run(self) -> None:
         checkout: Checkout | None = None

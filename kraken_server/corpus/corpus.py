@@ -5,6 +5,8 @@ have some feature, and it then owns that feature. It is replaced when a smaller 
 features that it owns.
 """
 
+import asyncio
+import gc
 import hashlib
 from array import array
 from dataclasses import dataclass
@@ -22,6 +24,16 @@ from kraken_server.store.recorder import Recorder
 from kraken_server.worker.messages import Learnt, Report
 
 _ENTRY_OVERHEAD_BYTES = 1000  # This is roughly what an entry takes besides its data and coverage.
+_FREEING_DELAY_S = 1
+
+
+def free_closed_corpora_soon() -> None:
+    """Frees the corpora of sessions that have ended, once the caller has let go of them.
+
+    A session's parts refer to each other, so only a full garbage collection frees its corpus.
+    Python seldom starts one by itself, since it counts objects and not their bytes.
+    """
+    asyncio.get_running_loop().call_later(_FREEING_DELAY_S, gc.collect)
 
 
 @dataclass(slots=True)

@@ -11,7 +11,7 @@ from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.store.campaign_writer import KEPT_LINEAGE, CampaignWriter
 from kraken_server.store.changes import Changes, NewInput
-from tests.support import wait_for, write_seeds
+from tests.support import mapped_corpora, wait_for, write_seeds
 
 # This is `kraken`, but with no allowance of memory for replaced inputs.
 THRIFTY = """
@@ -30,12 +30,23 @@ def test_replaced_inputs_are_freed_by_a_reload(build, out, tmp_path):
     seeds = write_seeds(tmp_path / "seeds", bytes(range(256)) * 64)
     command = [sys.executable, "-c", THRIFTY, "fuzz", "-o", out, "-i", seeds, "-j", "1"]
     with subprocess.Popen([*command, "--", build("maze.c")]) as fuzzer:
-        wait_for(lambda: (out / "corpus").exists() and reloaded())
-        fuzzer.terminate()
+        try:
+            wait_for(lambda: (out / "corpus").exists() and reloaded())
+            wait_for(lambda: len(mapped_corpora(fuzzer.pid)) == 1, 20)
+        finally:
+            fuzzer.terminate()
     with CampaignReader(out) as store:
         edges = [point.edges for point in store.points()]
         assert (store.summary().state, len(store.builds())) == ("stopped", 1)
     assert edges == sorted(edges)
+
+
+def test_a_daemon_frees_the_corpus_of_a_campaign_that_has_stopped(server, build):
+    path = server.create(build("maze.c"), max_cores=1)
+    server.wait_for_state(path, "running")
+    assert mapped_corpora(server.process.pid)
+    server.api.post(f"{path}/stop")
+    wait_for(lambda: not mapped_corpora(server.process.pid), 20)
 
 
 def test_old_rows_of_replaced_inputs_are_dropped(out):

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from benchmarks.browser import chromium
 from benchmarks.cluster.rig import rig
-from tests.support import TARGETS, codes, run, wait_for
+from tests.support import TARGETS, codes, mapped_corpora, run, wait_for
 
 pytestmark = pytest.mark.cluster
 
@@ -72,7 +72,9 @@ def test_two_nodes_find_what_neither_can_and_their_loss_loses_nothing(serve, bui
         cluster.add_node()
         assert not await_work(server, path, 1) & names
 
+        assert len(mapped_corpora()) == 2  # The daemon has one, and so has the node.
         after = server.api.post(f"{path}/stop").json()
+        wait_for(lambda: not mapped_corpora(), 20)
         assert all(after[name] >= before[name] for name in ("execs", "edges", "bugs"))
         assert [each["id"] for each in server.all("/bugs")] == [bug["id"]]
         history = server.api.get(f"{path}/parallelism").json()["history"]
