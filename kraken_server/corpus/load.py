@@ -12,6 +12,7 @@ from kraken_server.corpus.coverage_cache import CoverageCache, DamagedCacheError
 from kraken_server.corpus.option_filter import OptionFilter, applies_options
 from kraken_server.corpus.seed_files import (
     DEFAULT_SEEDS,
+    HTTP_SEED,
     SERVER_SEEDS,
     SeedFile,
     StartingInputs,
@@ -294,7 +295,8 @@ class CorpusLoader:
             if not self._corpus.entries:
                 await self._measure(seed_runner, DEFAULT_SEEDS)
             if self._target.socket:
-                await self._measure(seed_runner, SERVER_SEEDS)
+                guesses = [] if self._inputs.seeds else [HTTP_SEED]
+                await self._measure(seed_runner, SERVER_SEEDS + guesses)
         finally:
             await in_thread(seed_runner.close)
         self._corpus.shared.set_seeding(False)

@@ -9,7 +9,7 @@ from kraken_server.ipc.parts import join_messages
 from kraken_server.ipc.protocol import Outcome
 from kraken_server.ipc.records import ExecMode, Target
 from tests.servers.support import SOCKETS, STEPS, TCP, messages_of, replay, seed_folder
-from tests.support import bugs_in, codes, fuzz
+from tests.support import bugs_in, codes, fuzz, write_seeds
 
 REWOUND = ("blocking", "select", "poll", "epoll", "looking", "workers", "daemon", "udp", "unix")
 FORKED = {"threads": "no-rewind", "processes": "no-rewind", "pool": "server-threads"}
@@ -94,7 +94,7 @@ def test_a_sanitized_server_has_no_false_alarm(build, sanitizer):
 
 def test_replies_lead_through_states_that_have_no_edges(build, tmp_path, monkeypatch):
     program = build("servers/hidden_states.c", "-w")
-    options = ["--socket", TCP, "--until-bug"]
+    options = ["--socket", TCP, "--until-bug", "-i", write_seeds(tmp_path / "seeds", b"0")]
     assert fuzz(tmp_path / "with", program, *options, runs=60_000)["bugs"] == 1
     monkeypatch.setenv("KRAKEN_WITHOUT", "states")
     assert fuzz(tmp_path / "without", program, *options, runs=60_000)["bugs"] == 0
@@ -105,3 +105,11 @@ def test_the_words_of_a_configuration_are_tokens(build, out):
     options = ["--socket", TCP, "--until-bug"]
     fuzz(out, build("servers/hidden_states.c", "-w"), *options, arguments=["shop.conf"])
     assert messages_of(out) == ["opensesame"]
+
+
+def test_a_server_with_no_seeds_is_sent_an_http_request(build, out):
+    Path("shop.conf").write_text("GET\n")
+    program = build("servers/hidden_states.c", "-w")
+    assert fuzz(out, program, "--socket", TCP, arguments=["shop.conf"], runs=1)["bugs"] == 1
+    (original,) = out.glob("bugs/*/original")
+    assert original.read_bytes().startswith(b"GET / HTTP/1.1\r\n")
