@@ -25,7 +25,7 @@ from kraken_server.ipc.records import BatchResult, ExecMode, Find, Module, Targe
 from kraken_server.options.sources import Help
 from kraken_server.settings import Settings
 from kraken_server.store import archives
-from kraken_server.target.files import program_file_set, read_portably, source_file_set
+from kraken_server.target.files import find_sources, program_file_set, read_portably
 from kraken_server.target.oss_fuzz import with_oss_fuzz_files
 from kraken_server.util.framing import HEADER, frame
 from kraken_server.worker.messages import Report, decode_for_pool
@@ -161,7 +161,7 @@ def test_a_programs_file(build, patches):
     assert "program" in program_file_set("program", [])
     assert len(read_portably(Path("program"))) >= len(image)
     assert all(
-        path.is_file() for path in source_file_set("program", [Path("program")], None).values()
+        path.is_file() for path in find_sources("program", [Path("program")], None)[1].values()
     )
 
 

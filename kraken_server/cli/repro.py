@@ -72,11 +72,27 @@ def repro(
         result = reproduce(target, data, bug, was_fuzzed=not command)
     if result.report:
         tell(*result.report.rstrip().split("\n"), "")
+    if command or not is_link(own[0]):  # A bundle's build is meant to be the one that crashed.
+        _warn_if_stale(target)
     if not result.fault:
         show(f"Bug {bug.id} did not recur in {result.attempts} runs.")
         return
     show(f"Bug {bug.id} ({bug.title}) still fails: {result.fault}")
     raise typer.Exit(STILL_CRASHES)
+
+
+def _warn_if_stale(target: "Target") -> None:
+    """Warns if the user has edited the source, perhaps to fix the bug, and has not built it."""
+    from kraken_server.coverage.outdated import edited_sources
+    from kraken_server.ipc.launch import library_folders
+    from kraken_server.target.build_warnings import stale_build_warning
+    from kraken_server.target.files import find_sources, program_file_set
+
+    program = target.command[0]
+    modules = list(program_file_set(program, library_folders(target)).values())
+    tree, _ = find_sources(program, modules, root=None)
+    if edited := edited_sources(map(bytes, modules), tree):
+        warn(stale_build_warning(edited))
 
 
 def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:

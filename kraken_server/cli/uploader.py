@@ -12,11 +12,13 @@ from kraken_server.cli.output import warn
 from kraken_server.client import Client
 from kraken_server.corpus.dictionary import without_level
 from kraken_server.corpus.seed_files import is_seed_archive, list_seeds
+from kraken_server.coverage.outdated import edited_sources
 from kraken_server.settings import PathKind, Settings, absolute, map_paths, paths_in
 from kraken_server.store.files import explain_os_errors
 from kraken_server.target import command
+from kraken_server.target.build_warnings import stale_build_warning
 from kraken_server.target.discovery import find_targets
-from kraken_server.target.files import FileSet, program_file_set, read_portably, source_file_set
+from kraken_server.target.files import FileSet, find_sources, program_file_set, read_portably
 from kraken_server.target.oss_fuzz import oss_fuzz_files_of
 from kraken_server.target.unsupported import check_sendable
 from kraken_server.util.text import is_utf8
@@ -64,7 +66,10 @@ class Uploader:
             programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
             hashing = [self._pool.submit(self._digest, Path(program)) for program in programs]
             files = [self._file_set(program, is_one_of_many) for program in programs]
-            sources = source_file_set(programs[0], list(files[0].values()), settings.source_root)
+            modules = list(files[0].values())
+            tree, sources = find_sources(programs[0], modules, settings.source_root)
+            if edited := edited_sources(map(bytes, modules), tree):
+                self._warn_once(f"{settings.title}: {stale_build_warning(edited)}")
             files[0] |= {name: Path(path) for name, path in oss_fuzz_files_of(programs[0]).items()}
             wait(hashing)
             fast, *sanitized = (

@@ -106,8 +106,10 @@ def program_file_set(
     return {name: Path(program)} | file_set
 
 
-def source_file_set(program: str, modules: Sequence[Path], root: str | None) -> FileSet:
-    """Returns the source files under the root that the modules' debug information names."""
+def find_sources(
+    program: str, modules: Sequence[Path], root: str | None
+) -> tuple[SourceTree, FileSet]:
+    """Returns the source tree, and the files in it that the modules' debug information names."""
     named: set[str] = set()
     mains: list[str] = []
     for module in modules:
@@ -116,7 +118,7 @@ def source_file_set(program: str, modules: Sequence[Path], root: str | None) -> 
             mains, named = mains + own, named | every
     tree = _tree_at(root or guess_root(mains, program))
     found = {name: tree.root / name for name in map(tree.relative, named) if name and tree.root}
-    return {name: path for name, path in found.items() if path.is_file()}
+    return tree, {name: path for name, path in found.items() if path.is_file()}
 
 
 def read_portably(path: Path) -> bytes:

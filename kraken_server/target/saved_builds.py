@@ -19,10 +19,10 @@ from kraken_server.store.files import has_room, scratch_folder, writing_to
 from kraken_server.store.uploads import ID
 from kraken_server.target.files import (
     FileSet,
+    find_sources,
     is_system_library,
     program_file_set,
     read_portably,
-    source_file_set,
 )
 
 SOURCE = "source"
@@ -120,7 +120,7 @@ def _gather(build: Build, is_wanted: Callable[[Path], bool]) -> FileSet:
         files[f"{number}/{name}"] = program
         files |= {f"{number}/{name}": path for name, path in libraries if is_wanted(path)}
     modules = [path for name, path in files.items() if name.startswith("0/")]
-    sources = source_file_set(build.variants[0].command[0], modules, build.source_root)
+    _, sources = find_sources(build.variants[0].command[0], modules, build.source_root)
     return files | {f"{SOURCE}/{name}": path for name, path in sources.items() if is_wanted(path)}
 
 

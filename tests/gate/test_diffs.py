@@ -9,7 +9,7 @@ from kraken_server.cli.diffs import read_diff
 from kraken_server.diff.patch import parse_patch
 from kraken_server.errors import KrakenError
 from kraken_server.settings import LONGEST_DIFF
-from tests.support import kraken
+from tests.support import bugs_in, kraken
 
 
 def added(name):
@@ -116,6 +116,25 @@ def test_a_target_that_was_built_before_the_change_gives_no_result(project):
     assert (done.returncode, "cannot be mapped" in done.stderr) == (2, True)
     project.build()
     assert "The job passes." in project.fuzz("gate", "--diff", "HEAD").stderr
+
+
+def test_push_and_repro_warn_of_a_fix_that_has_not_been_built(project, server):
+    project.add("if (value == 12) __builtin_trap();")
+    project.build()
+    project.fuzz("found", runs=1)
+    (bug,) = bugs_in("found")
+
+    def warnings():
+        repro = kraken("repro", "found", bug["id"], "--", "out/records")
+        push = kraken("push", "--execs", 1, "out/records", env=server.environment)
+        assert push.returncode == 0, push.stderr
+        stale = "built before the last change to src/records.c"
+        return repro.returncode, stale in repro.stderr, stale in push.stderr
+
+    project.git("checkout", ".")
+    assert warnings() == (1, True, True)
+    project.build()
+    assert warnings() == (0, False, False)
 
 
 def test_a_source_with_crlf_below_another_root_is_found(project):
