@@ -1,6 +1,7 @@
 """Helpers for the event loop: blocking calls in threads, and locks by name."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
@@ -9,18 +10,14 @@ from weakref import WeakValueDictionary
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# The pool has no limit, so that slow targets cannot take every thread and hold up other campaigns.
+# It reuses its threads, since starting one blocks the event loop until a core is free to run it.
+_POOL = ThreadPoolExecutor(max_workers=sys.maxsize)
+
 
 async def in_thread(call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Runs a blocking call without blocking the event loop.
-
-    Each call gets its own thread. In a shared pool, such as that of `asyncio.to_thread`, slow
-    targets could take every thread and hold up other campaigns' work.
-    """
-    pool = ThreadPoolExecutor(1)
-    try:
-        return await asyncio.wrap_future(pool.submit(call, *args, **kwargs))
-    finally:
-        pool.shutdown(wait=False)
+    """Runs a blocking call at once, without blocking the event loop."""
+    return await asyncio.wrap_future(_POOL.submit(call, *args, **kwargs))
 
 
 class NamedLocks:
