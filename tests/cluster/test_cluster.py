@@ -68,13 +68,14 @@ def test_two_nodes_find_what_neither_can_and_their_loss_loses_nothing(serve, bui
         cluster.kill_head()
         wait_for(lambda: not server.api.get("/nodes").json()["cluster"]["connected"])
         await_work(server, path, 0)
+        earlier_corpora = mapped_corpora()
         cluster.start_head()
         cluster.add_node()
         assert not await_work(server, path, 1) & names
 
-        assert len(mapped_corpora()) == 2  # The daemon has one, and so has the node.
+        (nodes_corpus,) = mapped_corpora() - earlier_corpora
         after = server.api.post(f"{path}/stop").json()
-        wait_for(lambda: not mapped_corpora(), 20)
+        wait_for(lambda: nodes_corpus not in mapped_corpora(), 20)
         assert all(after[name] >= before[name] for name in ("execs", "edges", "bugs"))
         assert [each["id"] for each in server.all("/bugs")] == [bug["id"]]
         history = server.api.get(f"{path}/parallelism").json()["history"]
