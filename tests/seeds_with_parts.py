@@ -9,4 +9,4 @@ _RULES = [Option(b"--rules", SEPARATE, SECOND_FILE)]
 # These are for targets/options/second_file.c.
 OPTION_SEEDS = [OptionInput(b"a", _RULES, text).pack() for text in (b"no", b"include everything")]
 # These are for targets/servers/styles.c.
-SERVER_SEEDS = [join_messages(STEPS[:2]), join_messages(STEPS)]
+CONVERSATION_SEEDS = [join_messages(STEPS[:2]), join_messages(STEPS)]

@@ -137,7 +137,10 @@ def _gather(campaigns: Sequence[Given], given: Given) -> Iterator[tuple[Settings
 
 
 def _named_campaigns(words: list[str], file: Path) -> list[Given]:
-    """Takes the words as a target's command, unless the first is the name of a campaign."""
+    """Returns the settings of the campaigns that the words stand for.
+
+    The words are a target's command, unless the first is the name of a campaign in the file.
+    """
     may_be_names = not words or (file.exists() and not os.path.exists(words[0]))
     project = load_project(file) if may_be_names else {}
     if words and words[0] not in project:

@@ -41,7 +41,7 @@ _STORED_NAME = r"[0-9a-f]{40}"  # Kraken names an input by its SHA-1.
 DEFAULT_SEEDS = [b"", b"\n", b"0", b"hello world\n", bytes(64), bytes(range(256)), b"A" * 4096]
 # A server always gets these. The empty conversation is given the coverage of its start-up.
 SERVER_SEEDS = [b"", b"hello world\r\n"]
-# A server that has no seeds also gets this, since a web server refuses all but a whole request.
+# A server that has no seeds also gets this, since mutation may never make a valid request.
 HTTP_SEED = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 

@@ -42,7 +42,7 @@ def test_replaced_inputs_are_freed_by_a_reload(build, out, tmp_path):
 
 
 def test_a_daemon_frees_the_corpus_of_a_campaign_that_has_stopped(server, build):
-    path = server.create(build("maze.c"), max_cores=1)
+    path = server.create(build("dozes.c"), max_cores=1)
     server.wait_for_state(path, "running")
     assert mapped_corpora(server.process.pid)
     server.api.post(f"{path}/stop")

@@ -33,7 +33,7 @@ from kraken_server.settings import Settings
 from kraken_server.store.campaign_reader import CampaignReader
 from kraken_server.store.input_files import read_bug_input, read_input
 from tests.project.support import MAKEFILE, init, kinds, write_tiny
-from tests.seeds_with_parts import OPTION_SEEDS, SERVER_SEEDS
+from tests.seeds_with_parts import CONVERSATION_SEEDS, OPTION_SEEDS
 from tests.servers.support import TCP
 from tests.support import bugs_in, kraken, run, wait_for, write_seeds
 
@@ -372,7 +372,7 @@ def test_a_fault_while_init_adds_to_the_users_file_leaves_it_as_it_was(rig, faul
 def test_a_fault_while_fuzzing_loses_no_options_or_messages(rig, build, kind, fault):
     if kind == "server":
         words = ["--socket", TCP, "--", build("servers/styles.c", "-w"), "select"]
-        passing, crashing = SERVER_SEEDS
+        passing, crashing = CONVERSATION_SEEDS
     else:
         words = ["--fuzz-options", "--", build("options/second_file.c"), "@@"]
         passing, crashing = OPTION_SEEDS

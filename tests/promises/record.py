@@ -18,7 +18,7 @@ from kraken_server.client import Client
 from kraken_server.store.campaign_reader import SAVED_BUILDS
 from tests.daemon import Server
 from tests.promises.imports import importable
-from tests.seeds_with_parts import OPTION_SEEDS, SERVER_SEEDS
+from tests.seeds_with_parts import CONVERSATION_SEEDS, OPTION_SEEDS
 from tests.servers.support import TCP
 from tests.support import TARGETS, run
 
@@ -106,7 +106,7 @@ def _fill_with_parts(server):
     shutil.copytree(TARGETS, "targets")
     for source, argument, seeds, fields in (
         ("options/second_file", "@@", OPTION_SEEDS, {"fuzz_options": True}),
-        ("servers/styles", "select", SERVER_SEEDS, {"socket": TCP}),
+        ("servers/styles", "select", CONVERSATION_SEEDS, {"socket": TCP}),
     ):
         program = os.path.abspath(os.path.basename(source))
         run("kraken-cc", "-O1", "-w", f"targets/{source}.c", "-o", program)
