@@ -176,6 +176,33 @@ def test_msan_does_not_report_coverage(build, clang, level):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+CHECKED_HEADER = """
+#include <assert.h>
+static inline int weight(int index) {
+  static const int weights[] = {1, 26, 676};
+  assert(index);
+  return weights[index];
+}
+"""
+CHECKED_SOURCE = """
+#include <string.h>
+#include "weight.h"
+const char *place(void) { return __FILE__ ":4"; }
+int weigh(const char *word, int index) { return strcmp(word, "data.csv") + weight(index); }
+"""
+
+
+@pytest.mark.parametrize("clang", EVERY_CLANG)
+@pytest.mark.parametrize("spell", [str, os.path.abspath], ids=["relative", "absolute"])
+def test_file_names_and_the_sanitizers_strings_are_not_tokens(clang, spell):
+    Path("weight.h").write_text(CHECKED_HEADER)
+    Path("a.c").write_text(CHECKED_SOURCE)
+    done = compile_with(clang, "-c", "-fsanitize=address,undefined", spell("a.c"))
+    assert done.returncode == 0, done.stderr
+    run("objcopy", "-O", "binary", "--only-section=__kraken_tokens", "a.o", "tokens")
+    assert Path("tokens").read_bytes() == b"\x08data.csv\x05index"
+
+
 def test_a_missing_clang_is_named():
     done = compile_with("no-such-clang", "-c", "x.c")
     assert done.returncode == 1
