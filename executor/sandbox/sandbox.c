@@ -20,8 +20,16 @@ uint32_t sandbox_protections(const struct sandbox *sandbox) {
   return protections;
 }
 
+// Otherwise, the kernel takes root's next exec() for a gain of privileges, and turns address
+// randomisation on again. The loop ends after the last capability, or at once for other users.
+static void shrink_bounding_set(void) {
+  for (long each = 0; each == CAP_DAC_OVERRIDE || prctl(PR_CAPBSET_DROP, each, 0, 0, 0) == 0;)
+    each++;
+}
+
 // Root keeps only its way past file modes, or it could not run a target from a user's home.
 static bool drop_capabilities(void) {
+  shrink_bounding_set();
   struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
   struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
   if (syscall(SYS_capget, &header, sets) < 0)

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -87,6 +88,20 @@ def test_the_options_loosen_it_and_the_campaign_says_what_is_in_force(build, tmp
         ("--env=COLOUR=red", "getenv", "COLOUR"),
     ]:
         assert "always crashes" in kraken("fuzz", "-o", "x", option, "--", target, *attempt).stderr
+
+
+@pytest.mark.parametrize("sandbox", [Sandbox(), OFF], ids=["confined", "not confined"])
+def test_addresses_are_the_same_at_each_start(build, tmp_path, sandbox):
+    if subprocess.run(["setarch", "--addr-no-randomize", "true"]).returncode:
+        pytest.skip("This container does not let a process turn address randomisation off.")
+    program, environment = str(build("maze.c")), {"KRAKEN_TEST_MARK": str(tmp_path)}
+    target = Target(command=[program], environment=environment, sandbox=sandbox)
+    first_mappings = []
+    for _ in range(2):
+        with Executor(target, ExecMode.SEED):
+            (pid,) = (p for p, words in marked_processes(tmp_path).items() if words[0] == program)
+            first_mappings.append(Path(f"/proc/{pid}/maps").read_text().splitlines()[0])
+    assert first_mappings[0] == first_mappings[1]
 
 
 def untidy(build, habit, mark):
