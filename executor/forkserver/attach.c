@@ -33,7 +33,11 @@ static void serve(void *context, const struct kraken_harness *harness) {
   if (socket_hooks()) // a server becomes the forkserver when it first waits for its client
     return;
   server.loops = harness && !harness->run;
-  server.harness = server.loops ? NULL : harness;
+  if (harness && harness->run) {
+    static struct kraken_harness copy; // The original is on the stack, which a run may overwrite.
+    copy = *harness;
+    server.harness = &copy;
+  }
   server.channel->syscall_trace.read_input |= server.harness != NULL;
   server.delivery.kind = server.harness ? DELIVER_ARGUMENTS : DELIVER_FILE;
   if (server.harness)

@@ -26,9 +26,12 @@ enum {
   MOST_UNCONFIRMED_FAULTS = 3,
 };
 
-// This says where a child goes on after a known crash, and how many it has survived.
+// This says where a child goes on after a known crash, and how many it has survived. None of it is
+// on the stack, which the crashed run may have overwritten.
 static struct {
   void *loop[5]; // for __builtin_setjmp
+  struct server *server;
+  const volatile bool *is_original;
   uint32_t crashes, runs_since;
 } survival;
 
@@ -38,7 +41,11 @@ static long peak_kib(void) {
   return usage.ru_maxrss;
 }
 
-static void survive(struct server *server) { __builtin_longjmp(survival.loop, 1); }
+// If this returns, the child ends. The limit also stops a loop in which going on crashes again.
+static void survive(struct server *server) {
+  if (++survival.crashes <= CRASHES_PER_CHILD)
+    __builtin_longjmp(survival.loop, 1);
+}
 
 static enum kraken_outcome call_harness(struct server *server, const struct run *run) {
   deliver_input(&server->delivery, run->input, false);
@@ -47,11 +54,13 @@ static enum kraken_outcome call_harness(struct server *server, const struct run 
   return harness_call(server, run) == -1 ? KRAKEN_REJECTED : KRAKEN_RAN;
 }
 
-// This starts with `run`, if there is one, and returns at the end of the batch.
-static __attribute__((noinline)) void run_inputs(struct server *server, const struct run *run,
+// This starts with the run that is waiting, if there is one, and returns at the end of the batch.
+static __attribute__((noinline)) void run_inputs(struct server *server,
                                                  const volatile bool *is_original) {
   static bool has_run;
   struct engine *engine = server->engine;
+  const struct dispatcher *dispatcher = &engine->dispatcher;
+  const struct run *run = dispatcher->phase == ENGINE_WAITING ? &dispatcher->run : NULL;
   for (bool is_retry = run && !run->fresh; run || (run = engine_next(engine)); run = NULL) {
     if (engine->faults.survived_crash && run->fresh)
       kernel_exit(0);
@@ -77,21 +86,25 @@ static __attribute__((noinline)) void run_inputs(struct server *server, const st
   }
 }
 
-static __attribute__((noinline)) void run_batch(struct server *server,
-                                                const volatile bool *is_original) {
-  if (__builtin_setjmp(survival.loop)) {
-    engine_finish_run(server->engine, KRAKEN_CRASHED);
-    server->engine->faults.survived_crash = true;
-    survival.runs_since = 0;
-    if (++survival.crashes == CRASHES_PER_CHILD)
-      kernel_exit(0);
-  }
-  const struct dispatcher *dispatcher = &server->engine->dispatcher;
-  run_inputs(server, dispatcher->phase == ENGINE_WAITING ? &dispatcher->run : NULL, is_original);
+// This cannot return, since the frames of its callers may have been overwritten.
+static __attribute__((noinline)) _Noreturn void finish_batch_after_crash(void) {
+  struct engine *engine = survival.server->engine;
+  engine_finish_run(engine, KRAKEN_CRASHED);
+  engine->faults.survived_crash = true;
+  survival.runs_since = 0;
+  run_inputs(survival.server, survival.is_original);
+  kernel_exit(0);
+}
+
+static __attribute__((noinline)) void run_batch(void) {
+  if (__builtin_setjmp(survival.loop))
+    finish_batch_after_crash();
+  run_inputs(survival.server, survival.is_original);
 }
 
 static _Noreturn void be_child(struct server *server) {
-  const volatile bool *is_original = server_mark_process();
+  survival.server = server;
+  survival.is_original = server_mark_process();
   const long limit_kib = peak_kib() + GROWTH_PER_CHILD_KIB;
   struct faults *faults = &server->engine->faults;
   faults->survived_crash = false;
@@ -100,8 +113,8 @@ static _Noreturn void be_child(struct server *server) {
   if (!server->channel->setup.sanitizers && faults->unconfirmed_faults < MOST_UNCONFIRMED_FAULTS)
     server->survive = survive;
   for (int batch = 1;; batch++) {
-    run_batch(server, is_original);
-    if (batch == BATCHES_PER_CHILD || faults->survived_crash || peak_kib() > limit_kib)
+    run_batch();
+    if (batch == BATCHES_PER_CHILD || peak_kib() > limit_kib)
       kernel_exit(0);
     kill(getpid(), SIGSTOP);
   }

@@ -2,6 +2,10 @@
 #include "harness.h"
 
 static NOINLINE void shallow(uint8_t sum) {
+#ifdef SMASH // The crash follows an overrun that reaches the frames of the harness's callers.
+  for (int i = 0; sum & 1 && i < 1024; i++)
+    ((volatile char *)__builtin_frame_address(0))[i] = 'A';
+#endif
 #ifdef SEGV
   if (sum & 1)
     *(volatile int *)(uintptr_t)(sink & 0) = 1;

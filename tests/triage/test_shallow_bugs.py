@@ -17,6 +17,7 @@ VARIANTS = [
     ("shallow_main.c",),
     ("shallow_main.c", "-DSEGV"),
 ]
+SMASHING = [(source, "-DSEGV", "-DSMASH") for source in ("shallow.c", "shallow_main.c")]
 
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
@@ -29,7 +30,7 @@ def test_a_deeper_bug_is_still_found_and_little_is_stored(build, out, variant):
     assert len(list((out / "bugs").rglob("*"))) < 20
 
 
-@pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
+@pytest.mark.parametrize("variant", VARIANTS + SMASHING, ids=" ".join)
 def test_a_familiar_crash_costs_no_process(build, variant):
     with Executor(Target(command=[str(build(*variant))]), ExecMode.SEED) as executor:
         executor.measure([b"a"])  # a batch ends at a crash that is new
