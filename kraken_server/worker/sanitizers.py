@@ -89,8 +89,9 @@ class SanitizerRunner:
         jobs = min(len(entries), int(self._credit_ns / _IDLE_PRICE / len(self._targets) / _JOB_NS))
         # Time piles up until there is enough for one replay, so it is not all spent here.
         if had_time_to_spare and jobs >= min(_LEAST_JOBS, len(entries)):
+            job_ns = _JOB_NS // (_COUNTED_SLOWDOWN if self._start.target.repeatable else 1)
             spent_ns, finds = self._run(
-                fast, lambda build: build.fuzz(entries[:jobs], entry_count, _JOB_NS, 2**32)
+                fast, lambda build: build.fuzz(entries[:jobs], entry_count, job_ns, 2**32)
             )
             self._credit_ns -= spent_ns * _IDLE_PRICE
         self._credit_ns = min(self._credit_ns, max(_MOST_CREDIT_NS, 2 * self._replay_ns))
