@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -20,6 +20,13 @@ if TYPE_CHECKING:
     from kraken_server.ipc.records import Target
 
 STILL_CRASHES = 1
+
+
+class _Replay(NamedTuple):
+    bug: Bug
+    target: "Target"
+    inputs: Path  # the folder of the bug's inputs
+    source_root: str | None = None  # If this is not known, it is guessed from the target.
 
 
 def repro(
@@ -49,7 +56,7 @@ def repro(
     if len(own) not in (1, 2):
         raise KrakenError("Name one campaign and one bug.", "Put a command of your own after `--`.")
     with tempfile.TemporaryDirectory(prefix="kraken-repro-") as scratch:
-        bug, target, place = (
+        bug, target, place, source_root = (
             _fetch(own, command, Path(scratch)) if is_link(own[0]) else _open(own, command)
         )
         path = place / ("original" if original and (place / "original").exists() else "input")
@@ -73,7 +80,7 @@ def repro(
     if result.report:
         tell(*result.report.rstrip().split("\n"), "")
     if command or not is_link(own[0]):  # A bundle's build is meant to be the one that crashed.
-        _warn_if_stale(target)
+        _warn_if_stale(target, source_root)
     if not result.fault:
         show(f"Bug {bug.id} did not recur in {result.attempts} runs.")
         return
@@ -81,7 +88,7 @@ def repro(
     raise typer.Exit(STILL_CRASHES)
 
 
-def _warn_if_stale(target: "Target") -> None:
+def _warn_if_stale(target: "Target", source_root: str | None) -> None:
     """Warns if the user has edited the source, perhaps to fix the bug, and has not built it."""
     from kraken_server.coverage.outdated import edited_sources
     from kraken_server.ipc.launch import library_folders
@@ -90,13 +97,13 @@ def _warn_if_stale(target: "Target") -> None:
 
     program = target.command[0]
     modules = list(program_file_set(program, library_folders(target)).values())
-    tree, _ = find_sources(program, modules, root=None)
+    tree, _ = find_sources(program, modules, source_root)
     if edited := edited_sources(map(bytes, modules), tree):
         warn(stale_build_warning(edited))
 
 
-def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
-    """Returns a bug in a local folder, the target that replays it, and the folder of its inputs."""
+def _open(own: list[str], command: list[str]) -> _Replay:
+    """Finds a bug in a local folder."""
     from kraken_server.triage.repro import stored_target
 
     folder, start = Path(own[0]), "".join(own[1:])
@@ -106,11 +113,14 @@ def _open(own: list[str], command: list[str]) -> tuple[Bug, "Target", Path]:
     folder = folder_with_bug(folder, start) if start else folder
     with read_campaign(folder) as reader:
         bug = find_bug(reader, start)
-        return bug, stored_target(reader, bug, command), BugFiles(folder, bug.id).reproducer.parent
+        target, build = stored_target(reader, bug, command), reader.build()
+    # The user's own command may have been built in another checkout.
+    root = build.source_root if build and not command else None
+    return _Replay(bug, target, BugFiles(folder, bug.id).reproducer.parent, root)
 
 
-def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Target", Path]:
-    """Downloads a bug's bundle from a daemon, and returns the same three things as `_open`."""
+def _fetch(own: list[str], command: list[str], scratch: Path) -> _Replay:
+    """Downloads a bug's bundle from a daemon."""
     from kraken_server.cli.transfer import save
     from kraken_server.client import Client
     from kraken_server.store.archives import unpack
@@ -132,4 +142,4 @@ def _fetch(own: list[str], command: list[str], scratch: Path) -> tuple[Bug, "Tar
     if unset := [name for name in manifest.withheld if name not in target.environment]:
         cause = f"The campaign sets {', '.join(unset)}, which only an operator may see."
         warn(f"{cause} Set that yourself, if the bug depends on it.")
-    return bug, target, place
+    return _Replay(bug, target, place)

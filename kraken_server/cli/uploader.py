@@ -62,8 +62,10 @@ class Uploader:
             is_read = os.path.isfile(path) or (settings.socket and os.path.isdir(path))
             if is_read and (os.path.isabs(path) or not settings.cwd):
                 self._warn_once(_NOT_SENT.format(path))
+        programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
+        if missing := [program for program in programs if not os.path.exists(program)]:
+            raise command.missing_target_error(missing[0])
         with explain_os_errors("Check the path."):
-            programs = paths_in(settings, PathKind.TARGET, PathKind.TWIN)
             hashing = [self._pool.submit(self._digest, Path(program)) for program in programs]
             files = [self._file_set(program, is_one_of_many) for program in programs]
             modules = list(files[0].values())

@@ -30,8 +30,15 @@ def locate(program: str) -> str:
     path = program if os.sep in program else shutil.which(program)
     if path and os.path.lexists(path):
         return os.path.abspath(path)
-    remedy = f"Did you mean ./{program}?" if os.path.isfile(program) else "Check the path."
-    raise KrakenError(f"The target {program or repr(program)} does not exist.", remedy)
+    raise missing_target_error(program)
+
+
+def missing_target_error(program: str) -> KrakenError:
+    """Returns the error for a target that cannot be found."""
+    remedy = "Check the path. If `kraken init` set it up, run `kraken build`."
+    if os.path.isfile(program):
+        remedy = f"Did you mean ./{program}?"
+    return KrakenError(f"The target {program or repr(program)} does not exist.", remedy)
 
 
 def check_executable(path: str) -> None:

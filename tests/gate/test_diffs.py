@@ -137,6 +137,15 @@ def test_push_and_repro_warn_of_a_fix_that_has_not_been_built(project, server):
     assert warnings() == (0, False, False)
 
 
+def test_repro_looks_for_an_edit_under_the_campaigns_source_root(project):
+    project.add("if (value == 12) __builtin_trap();")
+    project.build(f"-fdebug-prefix-map={os.getcwd()}=/built/in/a/container")
+    project.fuzz("found", "--source-root", ".", runs=1)
+    (bug,) = bugs_in("found")
+    project.git("checkout", ".")
+    assert "the last change to src/records.c" in kraken("repro", "found", bug["id"]).stderr
+
+
 def test_a_source_with_crlf_below_another_root_is_found(project):
     project.source.write_bytes(project.source.read_bytes().replace(b"\n", b"\r\n"))
     project.commit()

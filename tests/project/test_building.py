@@ -50,6 +50,8 @@ def test_the_nightly_job_builds_fuzzes_and_pushes_with_no_target_named(server, t
     init()
     shutil.rmtree("fuzz/bin")
     assert "Run `kraken build`." in kraken("fuzz", "-o", "out", *BRIEF).stderr
+    for command in ("push", "start", "doctor"):
+        assert "run `kraken build`." in kraken(command, env=server.environment).stderr
     assert "has not changed" in kraken("build").stderr
     assert kraken("fuzz", "-o", "out", *BRIEF).returncode == 0
     assert "tiny.c" in kraken("cover", "out").stdout
@@ -61,8 +63,7 @@ def test_the_nightly_job_builds_fuzzes_and_pushes_with_no_target_named(server, t
     assert kraken("build").stdout == "Built 2 targets: fuzz_tiny, tool.\n"
     assert kraken("fuzz", "-o", "out", *BRIEF).returncode == 1
     assert [bug["location"]["file"] for bug in bugs_in("out/fuzz_tiny")] == ["tiny.c"]
-    environment = os.environ | {"KRAKEN_URL": server.url, "KRAKEN_TOKEN": server.token}
-    assert kraken("push", env=environment).returncode == 0
+    assert kraken("push", env=server.environment).returncode == 0
     assert {each["project"] for each in server.all("/campaigns")} == {"a project"}
 
 
