@@ -78,7 +78,7 @@ def compare(server: Server, inputs: Sequence[bytes]) -> Comparison:
         for data in inputs:
             executor.measure([data])
             said = read_replies(executor.channel.raw.server, server.socket, has_replies=True)
-            emulated.append(_VARYING.sub(b"", b"".join(said.replies)))
+            emulated.append(_VARYING.sub(b"", b"".join(said.by_turn)))
     different = [
         number
         for number, (data, replies) in enumerate(zip(inputs, emulated, strict=True))

@@ -118,7 +118,6 @@ class NodeSession:
         """Stops the workers. What they have found can still be reported."""
         self._is_closing = True
         await self._task
-        free_closed_corpora_soon()
 
     async def _run(self) -> None:
         checkout: Checkout | None = None
@@ -204,7 +203,8 @@ class NodeAgent:
         poll, sessions = msgpack.decode(body, type=messages.PollRequest), self._sessions
         if poll.chunks:
             await in_thread(self._file_cache.receive, poll.chunks)
-        ending = [sessions.pop(key) for key in sessions.keys() - poll.requests.keys()]
+        dropped = sessions.keys() - poll.requests.keys()
+        ending = [sessions.pop(key) for key in dropped]
         for key, request in poll.requests.items():
             if request.start:
                 sessions[key] = NodeSession(request.start, request, self._file_cache)
@@ -213,6 +213,8 @@ class NodeAgent:
             elif key in sessions:
                 sessions[key].apply(request)
         await asyncio.gather(*(session.stop() for session in ending))
+        if dropped:
+            free_closed_corpora_soon()
         reports = {
             key: sessions[key].report() if key in sessions else SessionReport(is_gone=True)
             for key in poll.requests
@@ -226,3 +228,4 @@ class NodeAgent:
             await asyncio.sleep(1)
             while self._sessions and time.monotonic() - self._polled_at > _LONGEST_SILENCE_S:
                 await self._sessions.popitem()[1].stop()
+                free_closed_corpora_soon()

@@ -137,7 +137,7 @@ class ServerReplies(Struct, frozen=True):
 
     socket: str
     # In a replay, these are what it sent before any message, and after each one that it was sent.
-    replies: list[bytes] = []
+    by_turn: list[bytes] = []
     full_reads: list[int] = []  # At these places in the stream, a read filled the server's buffer.
 
 

@@ -15,7 +15,7 @@ def describe_conversation(fault: Fault, variables: Mapping[str, str]) -> Convers
     """Returns a fault's conversation, if it has one, with the values of `variables` hidden."""
     if not fault.server_replies:
         return None
-    greeting, *replies = fault.server_replies.replies or [b""]
+    greeting, *replies = fault.server_replies.by_turn or [b""]
     turns = [_turn(Sender.SERVER, greeting, variables)]
     for message, reply in zip_longest(split_messages(fault.data), replies, fillvalue=b""):
         turns += [_turn(Sender.CLIENT, message, {}), _turn(Sender.SERVER, reply, variables)]

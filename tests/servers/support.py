@@ -19,7 +19,7 @@ def replay(program, style, *conversations, socket=TCP, **fields):
     with Executor(target, ExecMode.REPLAY) as executor:
         for messages in conversations:
             (outcome,) = executor.measure([join_messages(messages)]).outcomes
-            found.append((outcome, read_replies(executor.channel.raw.server, socket, True).replies))
+            found.append((outcome, read_replies(executor.channel.raw.server, socket, True).by_turn))
     return found
 
 
