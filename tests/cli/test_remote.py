@@ -97,7 +97,7 @@ def test_mistakes_are_explained(remote, build):
         ("campaigns = 3", "does not list campaigns"),
         ('[campaigns.a]\ncommand = ["a"]\nseds = []', "Did you mean seeds"),
         ('[campaigns.a]\ncommand = ["a"]\nduration = "long"', "not a duration"),
-        ('[campaigns.a]\ncommand = ["a"]', "Cannot read .*/a"),
+        ('[campaigns.a]\ncommand = ["a"]', "The target .*/a does not exist"),
     ]:
         Path("kraken.toml").write_text(text)
         assert re.search(expected, remote("start").stderr)
