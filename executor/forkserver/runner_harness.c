@@ -41,7 +41,8 @@ static long peak_kib(void) {
   return usage.ru_maxrss;
 }
 
-// If this returns, the child ends. The limit also stops a loop in which going on crashes again.
+// This jumps back to the loop after a known crash. Past the limit it returns, and the child exits.
+// So a child that crashes again after every jump cannot loop for ever.
 static void survive(struct server *server) {
   if (++survival.crashes <= CRASHES_PER_CHILD)
     __builtin_longjmp(survival.loop, 1);
@@ -55,9 +56,10 @@ static enum kraken_outcome call_harness(struct server *server, const struct run 
 }
 
 // This starts with the run that is waiting, if there is one, and returns at the end of the batch.
-static __attribute__((noinline)) void run_inputs(struct server *server,
-                                                 const volatile bool *is_original) {
+static __attribute__((noinline)) void run_inputs(void) {
   static bool has_run;
+  struct server *server = survival.server;
+  const volatile bool *is_original = survival.is_original;
   struct engine *engine = server->engine;
   const struct dispatcher *dispatcher = &engine->dispatcher;
   const struct run *run = dispatcher->phase == ENGINE_WAITING ? &dispatcher->run : NULL;
@@ -92,14 +94,14 @@ static __attribute__((noinline)) _Noreturn void finish_batch_after_crash(void) {
   engine_finish_run(engine, KRAKEN_CRASHED);
   engine->faults.survived_crash = true;
   survival.runs_since = 0;
-  run_inputs(survival.server, survival.is_original);
+  run_inputs();
   kernel_exit(0);
 }
 
 static __attribute__((noinline)) void run_batch(void) {
   if (__builtin_setjmp(survival.loop))
     finish_batch_after_crash();
-  run_inputs(survival.server, survival.is_original);
+  run_inputs();
 }
 
 static _Noreturn void be_child(struct server *server) {

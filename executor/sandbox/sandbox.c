@@ -20,8 +20,9 @@ uint32_t sandbox_protections(const struct sandbox *sandbox) {
   return protections;
 }
 
-// Otherwise, the kernel takes root's next exec() for a gain of privileges, and turns address
-// randomisation on again. The loop ends after the last capability, or at once for other users.
+// This drops the capabilities that root would be offered again at its next exec(). The kernel takes
+// that offer for a gain of privileges, and turns address randomisation back on. The loop ends after
+// the last capability, or at once for other users.
 static void shrink_bounding_set(void) {
   for (long each = 0; each == CAP_DAC_OVERRIDE || prctl(PR_CAPBSET_DROP, each, 0, 0, 0) == 0;)
     each++;

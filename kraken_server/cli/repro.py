@@ -23,6 +23,8 @@ STILL_CRASHES = 1
 
 
 class _Replay(NamedTuple):
+    """A bug, and what is needed to replay it."""
+
     bug: Bug
     target: "Target"
     inputs: Path  # the folder of the bug's inputs

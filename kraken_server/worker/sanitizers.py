@@ -89,6 +89,7 @@ class SanitizerRunner:
         jobs = min(len(entries), int(self._credit_ns / _IDLE_PRICE / len(self._targets) / _JOB_NS))
         # Time piles up until there is enough for one replay, so it is not all spent here.
         if had_time_to_spare and jobs >= min(_LEAST_JOBS, len(entries)):
+            # A repeatable job is charged a multiple of its length, so it is that much shorter.
             job_ns = _JOB_NS // (_COUNTED_SLOWDOWN if self._start.target.repeatable else 1)
             spent_ns, finds = self._run(
                 fast, lambda build: build.fuzz(entries[:jobs], entry_count, job_ns, 2**32)
