@@ -1,10 +1,10 @@
-import re
-
 from playwright.sync_api import expect
 
 from tests.support import ROOT
 
 AXE = ROOT / "web/node_modules/axe-core/axe.min.js"
+# Chromium words this in many ways, depending on how far a request had got when the daemon died.
+LOST_CONNECTION = "net::ERR_|WebSocket connection to"
 
 
 def sign_in(page, server, token=None, view="/"):
@@ -14,8 +14,8 @@ def sign_in(page, server, token=None, view="/"):
 
 
 def ignore_errors(page, pattern):
-    """Drops the console errors that a test expects, since Chromium logs every failed request."""
-    page.errors[:] = [error for error in page.errors if not re.search(pattern, error)]
+    """Names failed requests that a test expects, whether Chromium has logged them yet or not."""
+    page.expected_errors.append(pattern)
 
 
 def accessibility_violations(page):

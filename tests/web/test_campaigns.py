@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from tests.orders import push, seeds_for
 from tests.support import wait_for
 from tests.web.support import (
+    LOST_CONNECTION,
     accessibility_violations,
     button,
     card,
@@ -144,7 +145,7 @@ def test_figures_are_not_shown_as_live_when_they_are_not(page, server, build):
         server.api.post(f"{each}/stop").raise_for_status()
     expect(cells("Health")).to_have_text(["–"] * 3)  # noqa: RUF001
     assert len(set(page.locator("td.main > a").all_inner_texts())) == 3
-    ignore_errors(page, "net::ERR_")
+    ignore_errors(page, LOST_CONNECTION)
 
 
 def test_trends_and_more_events_than_one_page(page, server, build):

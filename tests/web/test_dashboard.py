@@ -9,7 +9,14 @@ from playwright.sync_api import expect
 
 from kraken_server.util.system import native_path
 from tests.support import TARGETS, wait_for, write_seeds
-from tests.web.support import accessibility_violations, button, ignore_errors, sign_in, tab_to
+from tests.web.support import (
+    LOST_CONNECTION,
+    accessibility_violations,
+    button,
+    ignore_errors,
+    sign_in,
+    tab_to,
+)
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -45,7 +52,7 @@ def test_from_the_form_to_a_bug_and_through_a_restart(page, server, build, tmp_p
     server.api.patch(path, json={"name": "renamed"}).raise_for_status()
     expect(page.get_by_role("status")).to_contain_text("Reconnected")
     expect(page.get_by_role("heading", name="renamed running")).to_be_visible()
-    ignore_errors(page, "net::ERR_")
+    ignore_errors(page, LOST_CONNECTION)
 
     page.get_by_role("link", name="abort in").first.click()
     expect(page.get_by_label("Source at").first).to_contain_text("abort();")

@@ -6,7 +6,14 @@ from playwright.sync_api import expect
 
 from tests.support import wait_for
 from tests.teams.support import make_team
-from tests.web.support import accessibility_violations, button, card, ignore_errors, sign_in
+from tests.web.support import (
+    LOST_CONNECTION,
+    accessibility_violations,
+    button,
+    card,
+    ignore_errors,
+    sign_in,
+)
 
 
 def sign_in_at_provider(page, login=None):
@@ -53,14 +60,14 @@ def test_single_sign_on(new_page, serve, provider, build):
     server.restart()
     sign_in_at_provider(page)
     expect(page.get_by_role("alert")).to_have_text("Your session has ended. Sign in again.")
-    ignore_errors(page, "401|404|ERR_CONNECTION|WebSocket")
+    ignore_errors(page, f"status of 40[14]|{LOST_CONNECTION}")
 
     stranger = browse("/")
     sign_in_at_provider(stranger, "sales")
     expect(stranger.get_by_role("alert")).to_contain_text("sales@example.test has no role")
     stranger.goto(f"{server.url}/sign-on/callback?code=stolen&state=guessed")
     expect(stranger.get_by_role("alert")).to_contain_text("in another browser")
-    ignore_errors(stranger, "404")
+    ignore_errors(stranger, "status of 404")
 
 
 def test_administration_and_a_report(page, new_page, serve, build, receiver, tmp_path):
@@ -116,4 +123,4 @@ def test_administration_and_a_report(page, new_page, serve, build, receiver, tmp
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_label("Revoke lead").click()
     expect(lead.get_by_role("alert")).to_contain_text("It may have been revoked.")
-    ignore_errors(lead, "401")
+    ignore_errors(lead, "status of 401")
